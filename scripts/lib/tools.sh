@@ -1,0 +1,137 @@
+# shellcheck shell=bash
+# Finds or installs the tools that the scripts need. Source it from bash.
+#
+# A tool is taken from PATH if it is there, else from conda-forge if micromamba is installed, else
+# from its makers. Whatever is installed goes under $INFORMLET_TOOLS.
+#
+#   wasm_cargo ARGS...                  cargo, able to build wasm32-unknown-unknown
+#   need_wasm_rust                      the same toolchain on PATH; best in a subshell
+#   need_control_plane                  etcd, kube-apiserver, kube-controller-manager, kubectl on PATH
+#   need_conda_tool PROGRAM [SPEC...]   PROGRAM on PATH
+#   need_venv NAME REQUIREMENT...       a Python environment's programs on PATH
+
+INFORMLET_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+INFORMLET_TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/informlet
+WASM_TARGET=wasm32-unknown-unknown
+# Two compilers that share a target folder rebuild each other's work.
+WASM_TARGET_DIR=${WASM_TARGET_DIR:-${CARGO_TARGET_DIR:-$INFORMLET_ROOT/target}/wasm}
+
+WASM_RUST_VERSION=1.96.0
+KUBERNETES_VERSION=1.34.3
+ENVTEST_VERSION=1.34.1
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# conda_install NAME SPEC...: installs conda-forge packages in $INFORMLET_TOOLS/NAME.
+conda_install() {
+    local prefix=$INFORMLET_TOOLS/$1
+    shift
+    say "installing $* in $prefix"
+    if ! micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@" >&2; then
+        rm -rf "$prefix"
+        die "micromamba could not install $*"
+    fi
+}
+
+# need_conda_tool PROGRAM [SPEC...]: SPEC defaults to the program's name.
+need_conda_tool() {
+    local program=$1
+    shift
+    have "$program" && return
+    local bin=$INFORMLET_TOOLS/$program/bin
+    if [[ ! -x $bin/$program ]]; then
+        have micromamba || die "$program is missing: install it, or micromamba so that this script can"
+        conda_install "$program" "${@:-$program}"
+    fi
+    # Last, so that the package's dependencies shadow nothing.
+    export PATH=$PATH:$bin
+}
+
+# need_venv NAME REQUIREMENT...: the environment is $INFORMLET_TOOLS/NAME, and is made again when
+# the requirements change. It goes first on PATH, so `python` is its Python.
+need_venv() {
+    local venv=$INFORMLET_TOOLS/$1
+    shift
+    if [[ ! -x $venv/bin/python || ! -f $venv/requirements || $(<"$venv/requirements") != "$*" ]]; then
+        say "installing $* in $venv"
+        python3 -m venv --clear "$venv" || die "python3 with the venv module is needed for $*"
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 ||
+            die "pip could not install $*"
+        echo "$*" >"$venv/requirements"
+    fi
+    export PATH=$venv/bin:$PATH
+}
+
+# builds_wasm RUSTC
+builds_wasm() {
+    local libraries
+    libraries=$("$1" --print target-libdir --target "$WASM_TARGET" 2>/dev/null) && [[ -d $libraries ]]
+}
+
+need_wasm_rust() {
+    builds_wasm rustc && return
+    local bin=$INFORMLET_TOOLS/wasm-rust/bin
+    if ! builds_wasm "$bin/rustc"; then
+        if ! have micromamba; then
+            have rustup || die "Rust has no $WASM_TARGET target, and there is no rustup to add it"
+            rustup target add "$WASM_TARGET" >&2 || die "rustup could not add $WASM_TARGET"
+            return
+        fi
+        conda_install wasm-rust "rust=$WASM_RUST_VERSION" "rust-std-$WASM_TARGET=$WASM_RUST_VERSION"
+    fi
+    export PATH=$bin:$PATH
+}
+
+# Builds into $WASM_TARGET_DIR. The caller passes --target.
+wasm_cargo() (
+    need_wasm_rust
+    CARGO_TARGET_DIR=$WASM_TARGET_DIR exec cargo "$@"
+)
+
+has_control_plane() {
+    have etcd && have kube-apiserver && have kube-controller-manager && have kubectl
+}
+
+# download_control_plane BIN. The envtest archive lacks the controller manager, which Kubernetes
+# releases for Linux only.
+download_control_plane() {
+    local bin=$1 arch
+    [[ $(uname -s) == Linux ]] ||
+        die "put etcd, kube-apiserver, kube-controller-manager and kubectl on PATH, or install micromamba"
+    case $(uname -m) in
+    x86_64) arch=amd64 ;;
+    aarch64) arch=arm64 ;;
+    *) arch=$(uname -m) ;;
+    esac
+    local release=envtest-v$ENVTEST_VERSION partial=$bin.partial
+    say "downloading Kubernetes $ENVTEST_VERSION and etcd to $bin"
+    mkdir -p "$partial"
+    curl -fsSL "https://github.com/kubernetes-sigs/controller-tools/releases/download/$release/$release-linux-$arch.tar.gz" |
+        tar -xz -C "$partial" --strip-components 2 || die "could not download $release"
+    curl -fsSL -o "$partial/kube-controller-manager" \
+        "https://dl.k8s.io/release/v$ENVTEST_VERSION/bin/linux/$arch/kube-controller-manager" ||
+        die "could not download kube-controller-manager"
+    chmod +x "$partial"/*
+    rm -rf "$bin"
+    mv "$partial" "$bin"
+}
+
+need_control_plane() {
+    [[ -z ${KUBEBUILDER_ASSETS:-} ]] || export PATH=$KUBEBUILDER_ASSETS:$PATH
+    has_control_plane && return
+    local bin=$INFORMLET_TOOLS/control-plane/bin
+    export PATH=$PATH:$bin
+    has_control_plane && return
+    if have micromamba; then
+        conda_install control-plane "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd
+    else
+        download_control_plane "$bin"
+    fi
+}
