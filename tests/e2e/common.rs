@@ -1,0 +1,67 @@
+//! What several topics share.
+
+use informlet_tests::prelude::*;
+
+/// The pipeline `feed` reports each change to a ConfigMap. More of its keys, or more pipelines,
+/// may be appended.
+pub const FEED: &str = "\
+pipelines:
+  feed:
+    plugin: changes
+    watch: [{kind: ConfigMap}]
+";
+
+/// The pipeline `dns` keeps `out/hosts`. It can be appended to like [`FEED`].
+pub const DNS: &str = "\
+pipelines:
+  dns:
+    plugin: hosts
+    allow: {dir: ./out}
+";
+
+/// A scripted server that holds `objects`, and a folder connected to it.
+pub fn scripted(objects: impl IntoIterator<Item = Value>) -> (ScriptedServer, Workdir) {
+    let server = ScriptedServer::start(objects);
+    let dir = Workdir::connected(server.kubeconfig());
+    (server, dir)
+}
+
+/// The lines of `out/hosts`, or one that says that there is no such file.
+pub fn hosts(dir: &Workdir) -> Vec<String> {
+    dir.read("out/hosts")
+        .map_or(vec!["no file".into()], |text| host_lines(&text))
+}
+
+/// The records of `feed`, like `added web initial`.
+pub fn feed(host: &Host) -> Vec<String> {
+    summaries(&host.records("feed"), &["type", "name", "cause"])
+}
+
+/// Creates a ConfigMap and waits for `feed` to report it. Whatever came before has been handled
+/// by then, so the test can assert that something did *not* happen.
+#[track_caller]
+pub fn barrier(server: &ScriptedServer, host: &Host, name: &str) {
+    server.apply(config_map(name, ""));
+    host.wait_record("feed", json!({"name": name}));
+}
+
+/// The log lines with this message about this pipeline.
+pub fn logs_of(host: &Host, pipeline: &str, message: &str) -> Vec<Value> {
+    Vec::from_iter(
+        host.logs(message)
+            .into_iter()
+            .filter(|line| line["pipeline"] == pipeline),
+    )
+}
+
+/// The keys of a pipeline's dead letters.
+pub fn dead_letters(host: &Host, pipeline: &str) -> Vec<String> {
+    let status = host.pipeline(pipeline);
+    summaries(
+        status["deadLetters"].as_array().map_or(&[], Vec::as_slice),
+        &["key"],
+    )
+}
+
+/// An empty list that `assert_eq!` and `wait_eq` can compare with lines.
+pub const NONE: [&str; 0] = [];

@@ -1,0 +1,103 @@
+//! Past a limit on input comes a refusal that names it. The limits on a running plugin are in
+//! `modules` and `misbehaving`.
+
+use std::fs::File;
+
+use informlet_tests::prelude::*;
+
+use crate::common::*;
+
+const MIB: usize = 1 << 20;
+
+/// A ConfigMap that is `levels` deep in all.
+fn deep(name: &str, levels: usize) -> Value {
+    config_map(name, "").with(
+        "nest",
+        (2..levels).fold(json!([]), |inner, _| Value::Array(vec![inner])),
+    )
+}
+
+#[test]
+fn a_plugin_file_may_be_64_mib() {
+    let dir = Workdir::new();
+    dir.write("big.wasm", plugins::bundled("hosts"));
+    File::options()
+        .write(true)
+        .open(dir.path("big.wasm"))
+        .unwrap()
+        .set_len(64 * MIB as u64 + 1)
+        .unwrap();
+    dir.run("plugin inspect big.wasm")
+        .exits(2)
+        .complains(&["big.wasm", "64 MiB"]);
+}
+
+#[test]
+fn a_configuration_may_be_1_mib() {
+    let dir = Workdir::new();
+    let padded = |size: usize| format!("{DNS}#{}\n", "x".repeat(size - DNS.len() - 2));
+    dir.write("informlet.yaml", padded(MIB));
+    dir.run("validate -c informlet.yaml").exits(0);
+    dir.write("informlet.yaml", padded(MIB + 1));
+    dir.run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&["informlet.yaml", "1 MiB"]);
+}
+
+#[test]
+fn yaml_that_expands_without_bound_is_refused() {
+    let mut bomb = String::from("a0: &a0 [x, x]\n");
+    bomb.extend((1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)));
+    let dir = Workdir::new();
+    dir.write(
+        "informlet.yaml",
+        format!("{DNS}    config:\n      {}", bomb.replace('\n', "\n      ")),
+    );
+    dir.write(
+        "input.yaml",
+        format!("apiVersion: v1\nkind: Node\nmetadata: {{name: a}}\n{bomb}"),
+    );
+    dir.run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&["informlet.yaml"]);
+    dir.run("run hosts --from input.yaml")
+        .exits(2)
+        .complains(&["input.yaml"]);
+}
+
+#[test]
+fn an_object_over_a_limit_is_skipped_and_reported_and_the_watch_goes_on() {
+    let batch = |when: &str| {
+        [
+            config_map(&format!("{when}-big"), &"x".repeat(16 * MIB)),
+            deep(&format!("{when}-deep"), 257),
+            deep(&format!("{when}-fine"), 256),
+        ]
+    };
+    let (server, dir) = scripted(batch("listed"));
+    let host = dir.start(&FEED.replace("ConfigMap", "ConfigMap, fields: [data]"));
+    host.wait_synced("feed");
+    server.apply_all(batch("watched"));
+    host.wait_eq(
+        || feed(&host),
+        ["added listed-fine initial", "added watched-fine live"],
+    );
+    host.wait_until("four reports", || {
+        host.logs_with(&["16 MiB"]).len() >= 2 && host.logs_with(&["256 levels"]).len() >= 2
+    });
+    host.wait_log(&["listed-deep"]);
+    assert_eq!(server.lists("ConfigMap"), 1);
+}
+
+#[test]
+fn a_file_with_an_object_too_deep_gets_the_same_report() {
+    let dir = Workdir::new();
+    let nest = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
+    let object = config_map("deep", "")
+        .with("nest", "NEST")
+        .to_string()
+        .replace("\"NEST\"", &nest);
+    dir.write("input.json", object);
+    dir.run("run changes --kind cm --from input.json")
+        .complains(&["256"]);
+}

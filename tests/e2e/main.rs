@@ -1,0 +1,33 @@
+//! End-to-end tests of the `informlet` binary, a module per topic.
+//!
+//! The modules behind the feature `full` need the control plane, the plugins of `tests/plugins`
+//! or other programs. `scripts/test` provides those; the rest run in a plain `cargo test`.
+
+mod addresses;
+mod command_line;
+mod common;
+mod drop_ins;
+mod events;
+mod grants;
+mod limits;
+mod live_changes;
+mod modules;
+mod output;
+mod plugin_test;
+mod recording;
+mod refusals;
+mod saved_files;
+mod watches;
+
+#[cfg(feature = "full")]
+mod authoring;
+#[cfg(feature = "full")]
+mod misbehaving;
+#[cfg(feature = "full")]
+mod mounts;
+#[cfg(feature = "full")]
+mod probe;
+#[cfg(feature = "full")]
+mod real_server;
+#[cfg(feature = "full")]
+mod retries;

@@ -1,0 +1,161 @@
+//! Files and stdout, as their readers meet them.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use informlet_tests::prelude::*;
+use informlet_tests::workdir::binary;
+
+use crate::common::*;
+
+const NODES: usize = 2000;
+
+fn nodes() -> impl Iterator<Item = Value> {
+    (0..NODES).map(|index| node(&format!("n{index}"), &address(index)))
+}
+
+#[test]
+fn a_reader_sees_a_whole_file_through_rewrites_and_kills() {
+    let (server, dir) = scripted(nodes());
+    dir.run("run hosts --dir out --once").exits(0);
+    let mut changes = NODES;
+    for _ in 0..3 {
+        let host = dir.start(DNS);
+        host.wait_until("ten rewrites", || {
+            changes += 1;
+            server.apply(node("n0", &address(changes)));
+            for _ in 0..200 {
+                let text = dir.read("out/hosts").unwrap();
+                assert!(
+                    text.starts_with('#') && text.ends_with("\tn999\n"),
+                    "a partial file"
+                );
+            }
+            host.logs("wrote file").len() >= 10
+        });
+        host.kill();
+        assert_eq!(hosts(&dir).len(), NODES);
+    }
+}
+
+#[test]
+fn a_new_version_is_a_new_file_so_an_open_one_never_changes() {
+    let (server, dir) = scripted([node("a", "10.0.0.1")]);
+    let host = dir.start(DNS);
+    host.wait_ready();
+    let open = fs::File::open(dir.path("out/hosts")).unwrap();
+    server.apply(node("a", "10.0.0.2"));
+    host.wait_eq(|| hosts(&dir), ["10.0.0.2 a"]);
+    assert_eq!(
+        host_lines(&std::io::read_to_string(open).unwrap()),
+        ["10.0.0.1 a"]
+    );
+    host.stop();
+    assert_eq!(dir.list("out"), [".informlet-owned.dns", "hosts"]);
+}
+
+#[test]
+fn unchanged_content_is_not_rewritten_even_across_a_restart() {
+    let (_server, dir) = scripted([node("a", "10.0.0.1")]);
+    let stamp = || {
+        dir.run("run hosts --dir out --once").exits(0);
+        let file = fs::metadata(dir.path("out/hosts")).unwrap();
+        (file.ino(), file.modified().unwrap())
+    };
+    assert_eq!(stamp(), stamp());
+}
+
+#[test]
+fn another_user_can_read_the_file_whatever_the_umask() {
+    let (_server, dir) = scripted([]);
+    let script = r#"umask 077; exec "$0" run hosts --dir out --set file=dns/hosts --once"#;
+    dir.program("sh")
+        .args(["-c", script])
+        .args([binary()])
+        .finish()
+        .exits(0);
+    let mode = |path| fs::metadata(dir.path(path)).unwrap().mode() & 0o777;
+    assert_eq!(
+        [mode("out"), mode("out/dns"), mode("out/dns/hosts")],
+        [0o755, 0o755, 0o644]
+    );
+}
+
+#[test]
+fn a_file_that_a_pipeline_stops_writing_goes_and_a_strangers_stays() {
+    let (_server, dir) = scripted([]);
+    dir.write("out/notes", "mine");
+    dir.run("run hosts --dir out --once --set file=before")
+        .exits(0);
+    dir.run("run hosts --dir out --once --set file=after")
+        .exits(0);
+    assert_eq!(
+        dir.list("out"),
+        [".informlet-owned.hosts", "after", "notes"]
+    );
+}
+
+#[test]
+fn object_text_forges_no_hosts_line_record_or_log_line() {
+    let forgery = "x\n10.6.6.6\t\tbank\n{\"pipeline\":\"forged\"}\u{1b}[2J\r";
+    let nodes = [
+        node("a", "10.0.0.1"),
+        node(forgery, "10.0.0.2"),
+        node("b", &format!("10.0.0.3 {forgery}")),
+    ];
+    let (_server, dir) = scripted(
+        nodes
+            .into_iter()
+            .chain([pod(forgery, "web", "", true).with("status", 1)]),
+    );
+    let more = "  feed: {plugin: changes, watch: [{kind: Node}]}\n  pods: {plugin: pods, config: {targets: [web.default]}}\n";
+    dir.write("informlet.yaml", format!("{DNS}{more}"));
+    let run = dir
+        .run("run -c informlet.yaml --once --log-level debug")
+        .exits(1)
+        .complains(&["bank"]);
+
+    assert_eq!(hosts(&dir), ["10.0.0.1 a"]);
+    let records = run.records();
+    assert!(records.iter().any(|record| record["name"] == forgery));
+    assert!(records.iter().all(|record| record["pipeline"] != "forged"));
+    assert!(!run.output().contains(['\u{1b}', '\r']), "{run}");
+    assert!(!run.stderr.contains("\n10.6.6.6"), "{run}");
+}
+
+#[test]
+fn a_closed_stdout_is_a_clean_exit() {
+    let (server, dir) = scripted([]);
+    let mut host = dir.informlet("run changes --kind cm").start_unread();
+    host.wait_synced("changes");
+    host.close_stdout();
+    server.apply(config_map("a", ""));
+    assert_eq!(host.wait_exit(), Some(0));
+    assert_eq!(host.logs_with(&["panicked"]), [] as [Value; 0]);
+}
+
+#[test]
+fn a_slow_stdout_holds_up_only_the_pipelines_that_write_to_it() {
+    let (server, dir) = scripted([]);
+    dir.write(
+        "informlet.yaml",
+        format!("{FEED}  dns: {{plugin: hosts, allow: {{dir: ./out}}}}\n"),
+    );
+    let mut host = dir.informlet("run -c informlet.yaml").start_unread();
+    host.wait_ready();
+    let filler = "x".repeat(4000);
+    server.apply_all((0..500).map(|index| config_map(&format!("c{index}"), &filler)));
+    host.wait_until("the watch to take them all", || {
+        host.status()["watches"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|watch| watch["objects"] == 500)
+    });
+    server.apply(node("a", "10.0.0.1"));
+    host.wait_eq(|| hosts(&dir), ["10.0.0.1 a"]);
+    assert!(host.pipeline("feed")["queued"].as_u64() > Some(0));
+
+    host.read_stdout();
+    host.wait_eq(|| host.records("feed").len(), 500);
+}

@@ -1,0 +1,178 @@
+//! A mistake gets a message that names it and exit 2, and existing output stays.
+
+use informlet_tests::prelude::*;
+
+use crate::common::*;
+
+/// Adds `pipeline` to a good configuration. `validate` and `run` must both refuse it.
+#[track_caller]
+fn refused(pipeline: &str, words: &[&str]) {
+    let (_server, dir) = scripted([node("new", "10.0.0.2")]);
+    dir.write("out/hosts", "10.0.0.1\t\told\n");
+    dir.write("notes.wasm", "these are not the bytes of a plugin");
+    dir.write(
+        "informlet.yaml",
+        format!("{DNS}  second:\n    {}\n", pipeline.replace('\n', "\n    ")),
+    );
+    for command in ["validate -c informlet.yaml", "run -c informlet.yaml"] {
+        assert_eq!(dir.run(command).exits(2).complains(words).stdout, "");
+    }
+    assert_eq!(hosts(&dir), ["10.0.0.1 old"]);
+    assert_eq!(dir.list("out"), ["hosts"]);
+}
+
+#[test]
+fn a_misspelt_key_is_shown_with_its_place_and_the_nearest_known_key() {
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod}]\ndebunce: 1s",
+        &["debunce", "debounce", "informlet.yaml:8:5"],
+    );
+}
+
+#[test]
+fn a_misspelt_plugin_setting_is_named() {
+    refused(
+        "plugin: hosts\nallow: {dir: ./other}\nconfig: {domian: lan}",
+        &["domian"],
+    );
+}
+
+#[test]
+fn a_plugin_setting_of_the_wrong_type_is_named() {
+    refused(
+        "plugin: hosts\nallow: {dir: ./other}\nconfig: {addressTypes: {a: b}}",
+        &["addressTypes"],
+    );
+}
+
+#[test]
+fn an_unknown_plugin_is_named() {
+    refused("plugin: hostz", &["hostz", "hosts"]);
+}
+
+#[test]
+fn a_missing_plugin_file_is_named() {
+    refused("plugin: ./absent.wasm", &["absent.wasm"]);
+}
+
+#[test]
+fn a_file_that_is_not_a_plugin_is_named() {
+    refused("plugin: ./notes.wasm", &["notes.wasm", "not"]);
+}
+
+#[test]
+fn bad_jq_is_refused_at_load() {
+    let filter = "filters: [{plugin: filter, config: {includes: ['.spec.[broken']}}]";
+    refused(
+        &format!("plugin: changes\nwatch: [{{kind: Pod}}]\n{filter}"),
+        &[".spec.[broken"],
+    );
+}
+
+#[test]
+fn a_bad_selector_is_named() {
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod, labelSelector: 'tier in (web'}]",
+        &["tier in (web"],
+    );
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod, fieldSelector: metadata.name}]",
+        &["selector", "metadata.name"],
+    );
+}
+
+#[test]
+fn a_bad_field_path_or_duration_is_named() {
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod, fields: ['spec..nodeName']}]",
+        &["spec..nodeName"],
+    );
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod}]\nresync: soon",
+        &["soon"],
+    );
+}
+
+#[test]
+fn a_missing_grant_comes_with_the_line_to_add() {
+    refused("plugin: hosts", &["second", "allow:", "dir:"]);
+}
+
+#[test]
+fn a_handler_with_no_watch_is_refused() {
+    refused("plugin: changes", &["second", "watch"]);
+}
+
+#[test]
+fn an_unset_variable_is_named() {
+    refused(
+        "plugin: hosts\nallow: {dir: ./other}\nconfig: {domain: {fromEnv: NOT_SET}}",
+        &["NOT_SET"],
+    );
+}
+
+#[test]
+fn a_granted_folder_may_not_hold_the_configuration() {
+    refused("plugin: hosts\nallow: {dir: .}", &["configuration"]);
+}
+
+#[test]
+fn a_granted_folder_may_not_hold_a_plugin_or_the_compile_cache() {
+    let (_server, dir) = scripted([]);
+    dir.write("out/mine.wasm", plugins::bundled("hosts"));
+    dir.run("run out/mine.wasm --dir out --once")
+        .exits(2)
+        .complains(&["plugin", "out"]);
+    dir.run("run hosts --dir out --cache-dir out/cache --once")
+        .exits(2)
+        .complains(&["cache"]);
+}
+
+#[test]
+fn an_unknown_kind_is_an_error_unless_it_may_be_a_custom_one() {
+    let (_server, dir) = scripted([]);
+    dir.run("run changes --kind Depolyment")
+        .exits(2)
+        .complains(&["Depolyment"]);
+    dir.write(
+        "informlet.yaml",
+        FEED.replace("kind: ConfigMap", "apiVersion: apps/v1, kind: Depolyment"),
+    );
+    dir.run("run -c informlet.yaml")
+        .exits(2)
+        .complains(&["Depolyment"]);
+}
+
+#[test]
+fn a_missing_or_empty_configuration_is_an_error() {
+    let (_server, dir) = scripted([]);
+    dir.run("run -c absent.yaml")
+        .exits(2)
+        .complains(&["absent.yaml"]);
+    dir.write("empty.yaml", "");
+    dir.run("run -c empty.yaml")
+        .exits(2)
+        .complains(&["pipeline"]);
+}
+
+#[test]
+fn bad_usage_exits_2() {
+    let dir = Workdir::new();
+    for args in [
+        "run",
+        "walk",
+        "run hosts --no-such-flag",
+        "run hosts --set novalue",
+        "run hosts --timeout x",
+    ] {
+        assert_ne!(dir.run(args).exits(2).stderr, "");
+    }
+}
+
+#[test]
+fn with_no_cluster_the_message_points_to_from_and_demo() {
+    Workdir::new()
+        .run("run hosts")
+        .exits(2)
+        .complains(&["cluster", "--from", "demo"]);
+}

@@ -1,0 +1,231 @@
+//! Failed events: retries, dead letters, timers, traps and the backlog.
+
+use informlet_tests::prelude::*;
+
+use crate::common::*;
+use crate::probe::*;
+
+const STATE_FILE: &str = "allow: {dir: ./out}, config: {file: state}";
+
+#[test]
+fn a_key_that_always_fails_becomes_a_dead_letter_until_it_changes() {
+    let probed = Probed::start("retries: 3");
+    probed.order("bad", "fail 99");
+    probed.wait_dead(&["default/bad"]);
+    probed.ask("");
+    let letter = &probed.host.pipeline("probe")["deadLetters"][0];
+    assert!(
+        mentions(&letter["error"].to_string(), &["probe fails on purpose"]),
+        "{letter}"
+    );
+    assert_eq!(letter["attempts"], 4);
+    probed
+        .host
+        .wait_log(&["dead letter", "default/bad", "probe fails on purpose"]);
+    assert_eq!(
+        probed.events("bad"),
+        NONE,
+        "a failed event's records are dropped"
+    );
+
+    probed.order("bad", "mended");
+    probed.wait_dead(&[]);
+    probed
+        .host
+        .wait_eq(|| probed.events("bad"), ["added mended live"]);
+}
+
+#[test]
+fn a_rejected_event_is_a_dead_letter_at_once_and_still_gets_its_delete() {
+    let probed = Probed::start("");
+    probed.order("bad", "reject");
+    probed.wait_dead(&["default/bad"]);
+    assert_eq!(
+        probed.host.pipeline("probe")["deadLetters"][0]["attempts"],
+        1
+    );
+    assert_eq!(logs_of(&probed.host, "probe", "retrying"), [] as [Value; 0]);
+    probed.delete("bad");
+    probed
+        .host
+        .wait_eq(|| probed.events("bad"), ["deleted reject live"]);
+    probed.wait_dead(&[]);
+}
+
+#[test]
+fn once_tries_three_times_and_exits_1_if_that_is_not_enough() {
+    let (server, dir) = with_fixtures([config_map("a", "fail 2")]);
+    let run = || dir.run("run probe.wasm --once");
+    assert_eq!(
+        summaries(&run().exits(0).records(), &["key", "attempt"]),
+        ["default/a 3"]
+    );
+    server.apply(config_map("b", "fail 3"));
+    assert_eq!(
+        summaries(
+            &run().exits(1).complains(&["default/b"]).records(),
+            &["key"]
+        ),
+        ["default/a"]
+    );
+}
+
+#[test]
+fn a_name_reused_while_its_delete_is_retried_keeps_the_new_output() {
+    let probed = Probed::start("retries: 6, allow: {dir: ./out}, config: {filePerObject: true}");
+    let file = || probed.dir.read("out/a").map(Value::from);
+    let old = probed.order("a", "undeletable");
+    probed.host.wait_eq(file, Some(old));
+    probed.delete("a");
+    probed.host.wait_log(&["retrying", "will not let go"]);
+    let new = probed.order("a", "new");
+    probed.host.wait_eq(file, Some(new.clone()));
+    probed.ask("");
+    probed.host.wait_until("no retry to be left", || {
+        probed.host.pipeline("probe")["retrying"] == 0
+    });
+    assert_eq!(dead_letters(&probed.host, "probe"), NONE);
+    assert_eq!(file(), Some(new));
+}
+
+#[test]
+fn a_file_is_not_pruned_while_its_key_is_still_being_retried() {
+    let (server, dir) = with_fixtures([config_map("kept", ""), config_map("stale", "")]);
+    let args = "run probe.wasm --dir out --set filePerObject=true";
+    dir.run(&format!("{args} --once")).exits(0);
+    server.delete("ConfigMap", "default/stale");
+    server.apply(config_map("kept", "fail-until default/release"));
+    let host = dir.informlet(args).start();
+    host.wait_synced("probe");
+    host.wait_until("a few tries", || host.logs("retrying").len() > 3);
+    assert!(dir.read("out/kept").is_some());
+    server.apply(config_map("release", ""));
+    host.wait_eq(
+        || dir.list("out"),
+        [".informlet-owned.probe", "kept", "release"],
+    );
+}
+
+#[test]
+fn a_requeued_key_comes_back_as_an_update() {
+    let probed = Probed::start("");
+    probed.order("a", "requeue");
+    probed.host.wait_eq(
+        || probed.events("a"),
+        ["added requeue live", "updated requeue requeue"],
+    );
+}
+
+#[test]
+fn after_a_trap_the_guilty_key_is_found_and_the_state_is_replayed_in_silence() {
+    let probed = Probed::start(&format!("retries: 1, {STATE_FILE}"));
+    probed.order("a", "1");
+    probed
+        .host
+        .wait_record("probe", json!({"key": "default/a"}));
+    probed.server.apply_all([
+        config_map("b", "2"),
+        config_map("c", "panic"),
+        config_map("d", "3"),
+    ]);
+    probed.wait_dead(&["default/c"]);
+    probed.order("e", "4");
+    let state = || probed.dir.read("out/state").unwrap();
+    probed.host.wait_eq(
+        state,
+        "default/a 1\ndefault/b 2\ndefault/d 3\ndefault/e 4\n",
+    );
+    probed.host.stop();
+    let mut keys = summaries(&probed.host.records("probe"), &["key"]);
+    keys.sort();
+    assert_eq!(keys, ["default/a", "default/b", "default/d", "default/e"]);
+}
+
+#[test]
+fn a_key_that_traps_only_in_replay_does_not_stop_the_pipeline() {
+    let probed = Probed::start(&format!("retries: 1, {STATE_FILE}"));
+    probed.order("a", "panic-in-replay");
+    probed
+        .host
+        .wait_record("probe", json!({"key": "default/a"}));
+    probed.order("b", "panic");
+    probed.host.wait_log(&["probe cannot replay default/a"]);
+    probed.delete("b");
+    probed.delete("a");
+    probed.order("c", "1");
+    probed
+        .host
+        .wait_eq(|| probed.dir.read("out/state").unwrap(), "default/c 1\n");
+    probed
+        .host
+        .wait_record("probe", json!({"key": "default/a", "type": "deleted"}));
+}
+
+#[test]
+fn a_filter_that_fails_or_panics_leaves_its_previous_verdict() {
+    let verdict =
+        |name: &str, verdict: &str| config_map(name, "").with("metadata.labels.verdict", verdict);
+    let (server, dir) = with_fixtures([verdict("in", "keep"), verdict("out", "drop")]);
+    let config = FEED.replace("ConfigMap", "ConfigMap, fields: [data]");
+    let host = dir.start(&format!(
+        "{config}    retries: 1\n    filters: [{{plugin: ./picky.wasm}}]\n"
+    ));
+    host.wait_synced("feed");
+    server.apply_all([verdict("in", "panic"), verdict("out", "error")]);
+    host.wait_eq(|| dead_letters(&host, "feed").len(), 2);
+    host.wait_log(&["picky choked on default/in"]);
+    host.wait_log(&["picky cannot decide"]);
+    barrier(&server, &host, "end");
+    server.delete("ConfigMap", "default/in");
+    host.wait_eq(
+        || feed(&host),
+        ["added in initial", "added end live", "deleted in live"],
+    );
+}
+
+/// Makes 100 changes to one object while its first event is stuck, and gives the values delivered.
+fn values_after_falling_behind(probed: &Probed) -> Vec<String> {
+    probed.order("a", "fail-until default/release");
+    probed.host.wait_log(&["retrying", "default/a"]);
+    probed
+        .server
+        .apply_all((1..=100).map(|state| config_map("a", &state.to_string())));
+    probed.order("release", "");
+    probed
+        .host
+        .wait_record("probe", json!({"key": "default/a", "value": "100"}));
+    probed.events("a")
+}
+
+#[test]
+fn delivery_every_keeps_each_state_behind_a_failing_one() {
+    let events = values_after_falling_behind(&Probed::start("delivery: every"));
+    assert_eq!(events[0], "added fail-until default/release live");
+    assert_eq!(
+        events[1..],
+        Vec::from_iter((1..=100).map(|state| format!("updated {state} live")))
+    );
+}
+
+#[test]
+fn past_its_backlog_delivery_every_falls_back_to_latest_and_warns() {
+    let probed = Probed::start("delivery: every, backlog: 10");
+    let events = values_after_falling_behind(&probed);
+    assert!(events.len() < 100, "{events:?}");
+    probed.host.wait_log(&["warn", "probe", "backlog"]);
+}
+
+#[test]
+fn delivery_latest_skips_what_a_busy_pipeline_missed() {
+    let probed = Probed::start("limits: {timeout: 1m}");
+    probed.order("busy", "sleep 2000");
+    probed.host.wait_log(&["probe sleeps"]);
+    probed.order("brief", "");
+    probed.delete("brief");
+    probed
+        .server
+        .apply_all((1..=20).map(|state| config_map("a", &state.to_string())));
+    probed.host.wait_record("probe", json!({"value": "20"}));
+    assert_eq!(probed.events("a"), ["added 20 live"]);
+    assert_eq!(probed.events("brief"), NONE);
+}

@@ -1,0 +1,280 @@
+//! A real control plane on loopback: etcd, kube-apiserver and, on request, the controller manager.
+//!
+//! The programs come from `KUBEBUILDER_ASSETS` or `PATH`. There is no kubelet: [`Cluster::apply`]
+//! writes an object's `status` itself.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::client::{Client, Response};
+use crate::kinds::{Kind, identify};
+use crate::objects::{base64, kubeconfig};
+use crate::process::{Process, free_port};
+use crate::wait::{wait_for, wait_until};
+
+/// The token of a cluster administrator.
+pub const ADMIN: &str = "admin-token";
+/// The token of the user `tenant`, who has no rights until a test binds some.
+pub const TENANT: &str = "tenant-token";
+
+pub struct Cluster {
+    // In the order in which they must stop.
+    controllers: Option<Process>,
+    api_server: Process,
+    _etcd: Process,
+    dir: TempDir,
+    etcd_url: String,
+    addr: SocketAddr,
+    client: Client,
+}
+
+impl Cluster {
+    /// Returns when the API server is ready.
+    pub fn start() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let tokens = format!("{ADMIN},admin,1,system:masters\n{TENANT},tenant,2\n");
+        fs::write(dir.path().join("tokens.csv"), tokens).unwrap();
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
+        let etcd = start_etcd(dir.path(), &etcd_url);
+        let (api_server, client) = start_api_server(dir.path(), &etcd_url, addr);
+        Self {
+            controllers: None,
+            api_server,
+            _etcd: etcd,
+            dir,
+            etcd_url,
+            addr,
+            client,
+        }
+    }
+
+    /// Starts kube-controller-manager with these controllers, like `endpointslice-controller`.
+    pub fn start_controllers(&mut self, controllers: &[&str]) {
+        let mut command = tool("kube-controller-manager", self.dir.path());
+        fs::write(
+            self.dir.path().join("kubeconfig"),
+            self.kubeconfig().to_string(),
+        )
+        .unwrap();
+        command
+            .arg(format!("--controllers={}", controllers.join(",")))
+            .args([
+                "--kubeconfig=kubeconfig",
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=200",
+            ]);
+        let log = self.dir.path().join("controllers.log");
+        self.controllers = Some(Process::spawn_logged(command, &log));
+    }
+
+    /// Kills the API server and starts another on the same port and data. It has forgotten its
+    /// history, so a watch that resumes from before the last write must list again.
+    pub fn restart(&mut self) {
+        self.api_server.kill();
+        (self.api_server, self.client) =
+            start_api_server(self.dir.path(), &self.etcd_url, self.addr);
+    }
+
+    pub fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+
+    /// The PEM file that a client must trust.
+    pub fn certificate(&self) -> PathBuf {
+        self.dir.path().join("apiserver.crt")
+    }
+
+    /// For an administrator.
+    pub fn kubeconfig(&self) -> Value {
+        self.kubeconfig_for(self.addr, ADMIN)
+    }
+
+    /// For `token`, by way of `addr`, which may be a proxy's.
+    pub fn kubeconfig_for(&self, addr: SocketAddr, token: &str) -> Value {
+        let authority = base64(fs::read(self.certificate()).unwrap());
+        let cluster =
+            json!({"server": format!("https://{addr}"), "certificate-authority-data": authority});
+        kubeconfig(cluster, json!({"token": token}))
+    }
+
+    /// An administrator's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// kubectl, as an administrator.
+    pub fn kubectl(&self) -> Command {
+        let path = self.dir.path().join("kubectl-config");
+        fs::write(&path, self.kubeconfig().to_string()).unwrap();
+        let mut command = tool("kubectl", self.dir.path());
+        command.env("KUBECONFIG", path).env("HOME", self.dir.path());
+        command
+    }
+
+    /// Creates or updates an object, and its `status` if it has one.
+    #[track_caller]
+    pub fn apply(&self, object: &Value) -> Value {
+        let (kind, key) = identify(object);
+        let apply = |part: &str| {
+            let path = format!("{}{part}?fieldManager=tests&force=true", kind.path(&key));
+            self.send("PATCH", &path, "application/apply-patch+yaml", object)
+        };
+        // A custom kind is served a moment after its definition is accepted.
+        let answer = wait_for("the kind to be served", || {
+            Some(apply(""))
+                .filter(|answer| answer.status != 404 || answer.body.contains("\"namespaces\""))
+        });
+        let applied = answer.json();
+        match object.get("status") {
+            Some(status) if *status != applied["status"] => apply("/status").json(),
+            _ => applied,
+        }
+    }
+
+    /// Applies many objects, several at a time.
+    pub fn apply_all(&self, objects: impl IntoIterator<Item = Value>) {
+        let objects = Vec::from_iter(objects);
+        thread::scope(|scope| {
+            for share in objects.chunks(objects.len() / 8 + 1) {
+                scope.spawn(move || share.iter().for_each(|object| drop(self.apply(object))));
+            }
+        });
+    }
+
+    /// A JSON merge patch. For the status, end `key` with `/status`.
+    #[track_caller]
+    pub fn patch(&self, kind: &str, key: &str, patch: &Value) -> Value {
+        let path = match key.strip_suffix("/status") {
+            Some(key) => Kind::named(kind).path(key) + "/status",
+            None => Kind::named(kind).path(key),
+        };
+        self.send("PATCH", &path, "application/merge-patch+json", patch)
+            .json()
+    }
+
+    /// One object, or a list if `key` is empty or `namespace/`.
+    #[track_caller]
+    pub fn get(&self, kind: &str, key: &str) -> Option<Value> {
+        let answer = self.client.get(&Kind::named(kind).path(key)).unwrap();
+        (answer.status != 404).then(|| answer.json())
+    }
+
+    /// Deletes with no grace period: one object, or all if `key` is empty or `namespace/`.
+    #[track_caller]
+    pub fn delete(&self, kind: &str, key: &str) {
+        let options = json!({"gracePeriodSeconds": 0});
+        self.send(
+            "DELETE",
+            &Kind::named(kind).path(key),
+            "application/json",
+            &options,
+        )
+        .json();
+    }
+
+    fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Response {
+        self.client
+            .send(method, path, content_type, &body.to_string())
+            .unwrap()
+    }
+}
+
+fn tool(name: &str, dir: &Path) -> Command {
+    let asset = std::env::var_os("KUBEBUILDER_ASSETS").map(|assets| Path::new(&assets).join(name));
+    let mut command = Command::new(asset.filter(|path| path.exists()).unwrap_or(name.into()));
+    command.current_dir(dir);
+    command
+}
+
+fn start_etcd(dir: &Path, url: &str) -> Process {
+    let peer = format!("http://127.0.0.1:{}", free_port());
+    let mut command = tool("etcd", dir);
+    command
+        .args([
+            "--data-dir=etcd",
+            "--heartbeat-interval=20",
+            "--election-timeout=200",
+        ])
+        .args([
+            format!("--listen-client-urls={url}"),
+            format!("--advertise-client-urls={url}"),
+            format!("--listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+        ]);
+    let etcd = Process::spawn_logged(command, &dir.join("etcd.log"));
+    let client = Client::new(url);
+    wait_until("etcd", || {
+        assert!(etcd.ended().is_none(), "etcd stopped");
+        client
+            .get("/health")
+            .is_ok_and(|answer| answer.status == 200)
+    });
+    etcd
+}
+
+fn start_api_server(dir: &Path, etcd_url: &str, addr: SocketAddr) -> (Process, Client) {
+    write_signing_key(&dir.join("service-accounts.key"));
+    let mut command = tool("kube-apiserver", dir);
+    command
+        .arg(format!("--etcd-servers={etcd_url}"))
+        .arg(format!("--secure-port={}", addr.port()))
+        .args([
+            "--cert-dir=.",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=service-accounts.key",
+            "--service-account-signing-key-file=service-accounts.key",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--disable-admission-plugins=ServiceAccount",
+            "--enable-priority-and-fairness=false",
+        ]);
+    // Collecting less often takes a good part off the start.
+    command.env("GOGC", "400");
+    let server = Process::spawn_logged(command, &dir.join("kube-apiserver.log"));
+    let client = wait_for("kube-apiserver", || {
+        assert!(server.ended().is_none(), "kube-apiserver stopped");
+        let pem = fs::read(dir.join("apiserver.crt")).ok()?;
+        let client = Client::trusting(&format!("https://{addr}"), &pem).with_token(ADMIN);
+        let ok = |path| client.get(path).is_ok_and(|answer| answer.status == 200);
+        (ok("/readyz") && ok("/api/v1/namespaces/default")).then_some(client)
+    });
+    (server, client)
+}
+
+/// Makes the key that signs ServiceAccount tokens, unless an earlier start did.
+fn write_signing_key(path: &Path) {
+    use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
+    if path.exists() {
+        return;
+    }
+    let random = ring::rand::SystemRandom::new();
+    let pkcs8 = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &random).unwrap();
+    // The server reads public keys only from the SEC 1 form, which ends the PKCS #8 document.
+    let secret = &pkcs8.as_ref()[36..68];
+    let p256 = [
+        0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07,
+    ];
+    let sec1 = [&[0x30, 0x31, 0x02, 0x01, 0x01, 0x04, 0x20], secret, &p256].concat();
+    let label = "EC PRIVATE KEY";
+    fs::write(
+        path,
+        format!(
+            "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
+            base64(sec1)
+        ),
+    )
+    .unwrap();
+}
