@@ -1,0 +1,87 @@
+//! The host's imports, in this crate's types. `testing::imports` has the same functions.
+
+use super::handler::informlet::plugin as host;
+use crate::effect::cache::Page;
+use crate::{Error, Response, Result};
+
+fn failed(failure: host::types::Failure) -> Error {
+    Error::from_host(&failure.code, failure.message)
+}
+
+pub fn log(level: &str, message: &str) {
+    host::log::write(level, message);
+}
+
+pub fn emit(event: Option<&str>, record: &str) -> Result<()> {
+    host::records::emit(event, record, None).map_err(failed)
+}
+
+pub fn add_to_counter(name: &str, amount: f64, options: &str) -> Result<()> {
+    host::metrics::add(name, amount, Some(options)).map_err(failed)
+}
+
+pub fn set_gauge(name: &str, value: f64, options: &str) -> Result<()> {
+    host::metrics::set(name, value, Some(options)).map_err(failed)
+}
+
+pub fn remove_series(name: &str, options: &str) -> Result<()> {
+    host::metrics::remove(name, Some(options)).map_err(failed)
+}
+
+pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
+    host::cache::get(watch, key).map_err(failed)
+}
+
+pub fn list_page(watch: &str, options: &str) -> Result<Page> {
+    let page = host::cache::list_page(watch, Some(options)).map_err(failed)?;
+    Ok(Page {
+        entries: page
+            .entries
+            .into_iter()
+            .map(|entry| (entry.key, entry.object))
+            .collect(),
+        next: page.next,
+    })
+}
+
+pub fn enqueue(watch: &str, key: &str) -> Result<()> {
+    host::cache::enqueue(watch, key).map_err(failed)
+}
+
+pub fn write_file(path: &str, content: &[u8], options: Option<&str>) -> Result<()> {
+    host::files::write(path, content, options).map_err(failed)
+}
+
+pub fn remove_file(path: &str) -> Result<()> {
+    host::files::remove(path, None).map_err(failed)
+}
+
+pub fn publish(name: &str, addresses: &[String], options: &str) -> Result<()> {
+    host::xds::publish(name, addresses, Some(options)).map_err(failed)
+}
+
+pub fn withdraw(name: &str) -> Result<()> {
+    host::xds::withdraw(name, None).map_err(failed)
+}
+
+pub fn send(grant: &str, body: &[u8], options: &str) -> Result<Response> {
+    let response = host::http::send(grant, body, Some(options)).map_err(failed)?;
+    let headers = response
+        .headers
+        .into_iter()
+        .map(|header| (header.name, header.value))
+        .collect();
+    Ok(Response {
+        status: response.status,
+        headers,
+        body: response.body,
+    })
+}
+
+pub fn apply(object: &str) -> Result<()> {
+    host::apply::apply(object, None).map_err(failed)
+}
+
+pub fn delete(object: &str) -> Result<()> {
+    host::apply::delete(object, None).map_err(failed)
+}

@@ -1,0 +1,116 @@
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::driver::Event;
+use crate::effect::to_json;
+use crate::{Pipeline, Result, imports};
+
+/// Why an event was delivered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The object was there when the pipeline started.
+    Initial,
+    /// The API server reported the change.
+    Live,
+    /// The change was found by listing again, after a broken watch.
+    Relist,
+    /// The object entered or left a filter.
+    Filter,
+    /// The pipeline's `resync` timer fired.
+    Resync,
+    /// The key's timer fired, or the key was enqueued.
+    Requeue,
+    /// A new instance is being given the state that the last one acknowledged.
+    Replay,
+    /// A cause that is newer than this SDK, or the flush, which has none.
+    Other,
+}
+
+/// The event in hand, and the way to every effect.
+///
+/// Records, files and address sets are staged, and committed only if the call returns. Requests,
+/// writes to the cluster and metrics happen at once. To log, use [`log`](crate::log).
+#[derive(Debug)]
+pub struct Context<'a> {
+    /// Absent in the flush.
+    event: Option<&'a Event>,
+    pipeline: &'a Pipeline,
+    pub(crate) requeue: Option<Duration>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(event: Option<&'a Event>, pipeline: &'a Pipeline) -> Self {
+        Self {
+            event,
+            pipeline,
+            requeue: None,
+        }
+    }
+
+    /// The name of the event's watch. Empty in the flush.
+    pub fn watch(&self) -> &'a str {
+        self.event.map_or("", |event| &event.watch)
+    }
+
+    /// `namespace/name`, or `name` for a kind that has no namespace. Empty in the flush.
+    pub fn key(&self) -> &'a str {
+        self.event.map_or("", |event| &event.key)
+    }
+
+    /// The same on every attempt at this event. Empty in the flush.
+    pub fn id(&self) -> &'a str {
+        self.event.map_or("", |event| &event.id)
+    }
+
+    /// Which try at this event this is, from 1. Always 1 in the flush.
+    pub fn attempt(&self) -> u32 {
+        self.event.map_or(1, |event| event.attempt)
+    }
+
+    /// Why the event was delivered.
+    pub fn cause(&self) -> Cause {
+        match self.cause_name() {
+            "initial" => Cause::Initial,
+            "live" => Cause::Live,
+            "relist" => Cause::Relist,
+            "filter" => Cause::Filter,
+            "resync" => Cause::Resync,
+            "requeue" => Cause::Requeue,
+            "replay" => Cause::Replay,
+            _ => Cause::Other,
+        }
+    }
+
+    /// The cause as the host spells it, even one that is newer than this SDK. Empty in the flush.
+    pub fn cause_name(&self) -> &'a str {
+        self.event.map_or("", |event| &event.cause)
+    }
+
+    /// Whether this event only rebuilds a new instance's state. The host drops its records and
+    /// sends none of its requests, so most handlers need not ask.
+    pub fn is_replay(&self) -> bool {
+        self.cause() == Cause::Replay
+    }
+
+    /// The pipeline's name, current namespace and grants.
+    pub fn pipeline(&self) -> &'a Pipeline {
+        self.pipeline
+    }
+
+    /// Writes one line to the host's stdout. `record` is a JSON object with no key `pipeline`.
+    /// It is dropped if this event or flush fails.
+    pub fn emit(&mut self, record: impl Serialize) -> Result<()> {
+        imports::emit(
+            self.event.map(|event| event.id.as_str()),
+            &to_json(&record)?,
+        )
+    }
+
+    /// Sets this key's one timer, if the event succeeds. The key then comes back as `updated` with
+    /// [`Cause::Requeue`]. In the flush, it asks for another flush.
+    pub fn requeue_after(&mut self, delay: Duration) {
+        self.requeue = Some(delay);
+    }
+}

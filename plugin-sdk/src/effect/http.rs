@@ -1,0 +1,137 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::to_json;
+use crate::{Context, Error, Result, decode, imports};
+
+/// A request for [`Context::send`]. The URL and credentials are the grant's.
+///
+/// ```
+/// # use informlet_sdk::prelude::*;
+/// # fn unregister(cx: &mut Context) -> Result<()> {
+/// let request = Request::new("DELETE").path("services/web").accept_status(404);
+/// cx.send("catalog", &request)?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone, Serialize)]
+#[must_use]
+pub struct Request {
+    method: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    headers: BTreeMap<String, String>,
+    #[serde(skip)]
+    body: Vec<u8>,
+    #[serde(skip)]
+    accepted: Vec<u16>,
+}
+
+impl Request {
+    /// A request with no body, to the grant's own URL.
+    pub fn new(method: impl Into<String>) -> Self {
+        Self {
+            method: method.into(),
+            path: None,
+            headers: BTreeMap::new(),
+            body: Vec::new(),
+            accepted: Vec::new(),
+        }
+    }
+
+    /// Sets a path below the grant's URL. It may have a query.
+    pub fn path(mut self, path: impl Into<String>) -> Self {
+        self.path = Some(path.into());
+        self
+    }
+
+    /// Sets a header.
+    pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.insert(name.to_ascii_lowercase(), value.into());
+        self
+    }
+
+    /// Sets the body.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    /// Sets a JSON body and its content type.
+    pub fn json(self, body: impl Serialize) -> Result<Self> {
+        Ok(self
+            .header("content-type", "application/json")
+            .body(to_json(&body)?))
+    }
+
+    /// Counts `status` as success, as every 2xx is.
+    pub fn accept_status(mut self, status: u16) -> Self {
+        self.accepted.push(status);
+        self
+    }
+}
+
+/// The answer to a [`Request`]. In a replay or a dry run it is an empty 204.
+#[derive(Debug, Clone)]
+pub struct Response {
+    pub(crate) status: u16,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Response {
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The first header of this name, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let (_, value) = self
+            .headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value)
+    }
+
+    /// The body.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// The body, decoded. One that does not decode rejects the event.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        decode::plain(&String::from_utf8_lossy(&self.body))
+            .map_err(|error| error.context("the response"))
+    }
+}
+
+/// Requests. These need [`Grant::Http`](crate::Grant::Http) of that name. The host adds the
+/// grant's headers, and the event's id as `Idempotency-Key`.
+impl Context<'_> {
+    /// Sends a request. A 2xx succeeds. A 5xx, 408, 429 or no answer means retry, and any other
+    /// status reject. An error never quotes the response.
+    pub fn send(&mut self, grant: &str, request: &Request) -> Result<Response> {
+        let response = imports::send(grant, &request.body, &to_json(request)?)?;
+        let status = response.status;
+        if (200..300).contains(&status) || request.accepted.contains(&status) {
+            return Ok(response);
+        }
+        let code = if matches!(status, 408 | 429 | 500..) {
+            "unavailable"
+        } else {
+            "rejected"
+        };
+        Err(Error::from_host(
+            code,
+            format!("{grant:?} answered with status {status}"),
+        ))
+    }
+
+    /// Sends `body` as JSON, by POST, to the grant's own URL.
+    pub fn post_json(&mut self, grant: &str, body: impl Serialize) -> Result<Response> {
+        self.send(grant, &Request::new("POST").json(body)?)
+    }
+}

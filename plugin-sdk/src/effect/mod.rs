@@ -1,0 +1,17 @@
+//! The methods of [`Context`](crate::Context), one module per import of the host.
+
+mod apply;
+pub(crate) mod cache;
+pub(crate) mod files;
+pub(crate) mod http;
+pub(crate) mod metrics;
+pub(crate) mod xds;
+
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+/// A value that has no JSON form never will, so this rejects.
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::reject(error).context("cannot write JSON"))
+}

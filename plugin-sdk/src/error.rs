@@ -1,0 +1,102 @@
+use std::fmt;
+use std::time::Duration;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an event, a flush or `init` failed, and whether another try may help.
+///
+/// `?` on any standard error means *retry*. An error from the host means *reject* if its
+/// [code](Error::code) is `denied`, `invalid`, `conflict`, `rejected` or `limit`, and otherwise
+/// *retry*. The message is logged, so keep secrets out of it.
+///
+/// ```
+/// use informlet_sdk::prelude::*;
+///
+/// fn port(text: &str) -> Result<u16> {
+///     text.parse().map_err(|_| Error::reject("the port is not a number"))
+/// }
+/// assert!(port("http").unwrap_err().is_rejection());
+/// ```
+#[derive(Debug, Clone)]
+pub struct Error {
+    pub(crate) message: String,
+    pub(crate) next: Next,
+    code: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Next {
+    Retry(Option<Duration>),
+    Reject,
+}
+
+impl Error {
+    /// A failure that may pass. The event is tried again, with back-off.
+    pub fn retry(message: impl fmt::Display) -> Self {
+        Self::new(message.to_string(), Next::Retry(None))
+    }
+
+    /// As [`retry`](Self::retry), but no sooner than `delay`.
+    pub fn retry_after(delay: Duration, message: impl fmt::Display) -> Self {
+        Self::new(message.to_string(), Next::Retry(Some(delay)))
+    }
+
+    /// A failure that waiting will not mend. The event is a dead letter until its object changes.
+    pub fn reject(message: impl fmt::Display) -> Self {
+        Self::new(message.to_string(), Next::Reject)
+    }
+
+    /// Puts `what: ` before the message.
+    #[must_use]
+    pub fn context(mut self, what: impl fmt::Display) -> Self {
+        self.message = format!("{what}: {}", self.message);
+        self
+    }
+
+    /// The host's code, such as `conflict`, if this error came from the host.
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+
+    /// Whether the event becomes a dead letter at once, instead of being retried.
+    pub fn is_rejection(&self) -> bool {
+        self.next == Next::Reject
+    }
+
+    pub(crate) fn from_host(code: &str, message: impl Into<String>) -> Self {
+        let next = match code {
+            "denied" | "invalid" | "conflict" | "rejected" | "limit" => Next::Reject,
+            _ => Next::Retry(None),
+        };
+        Self {
+            code: Some(code.to_owned()),
+            ..Self::new(message.into(), next)
+        }
+    }
+
+    fn new(message: String, next: Next) -> Self {
+        Self {
+            message,
+            next,
+            code: None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// This impl is why `Error` cannot itself be a `std::error::Error`.
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        let mut message = error.to_string();
+        for source in std::iter::successors(error.source(), |source| source.source()) {
+            message = format!("{message}: {source}");
+        }
+        Self::new(message, Next::Retry(None))
+    }
+}

@@ -1,0 +1,57 @@
+use serde_json::Value;
+
+use super::builder::Settings;
+use super::cluster::{key_of, kind_of};
+use super::host::{Host, LogLine};
+use super::imports::serve;
+use super::projection::project;
+use crate::driver::Instance;
+use crate::{Filter, Result};
+
+/// Runs a [`Filter`], which has an example. The current namespace is `default`.
+pub struct FilterHarness<F> {
+    instance: Instance<F>,
+    fields: Option<Vec<String>>,
+    context: String,
+    host: Host,
+}
+
+impl<F: Filter> FilterHarness<F> {
+    /// Starts the filter with these settings.
+    pub fn start(config: Value) -> Result<Self> {
+        let (mut host, context) = (Host::default(), Settings::default().context());
+        let (instance, setup) = serve(&mut host, || {
+            Instance::<F>::init_filter(&config.to_string(), &context)
+        })?;
+        Ok(Self {
+            instance,
+            fields: setup.fields,
+            context,
+            host,
+        })
+    }
+
+    /// The verdict on `object`, cut to the filter's fields, from a watch named after its kind.
+    pub fn keep(&mut self, object: Value) -> Result<bool> {
+        let json = project(&object, self.fields.as_deref()).to_string();
+        serve(&mut self.host, || {
+            self.instance
+                .keep(kind_of(&object), &key_of(&object), &json, &self.context)
+        })
+    }
+
+    /// The fields that the filter asked for; `None` is the whole object.
+    pub fn fields(&self) -> Option<&[String]> {
+        self.fields.as_deref()
+    }
+
+    /// The log lines since the last call of this.
+    pub fn take_logs(&mut self) -> Vec<LogLine> {
+        std::mem::take(&mut self.host.logs)
+    }
+
+    /// The value of the series with exactly these labels.
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        self.host.metric(name, labels)
+    }
+}

@@ -1,0 +1,167 @@
+//! The state behind the harness's imports.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::cluster::{Cluster, View};
+use crate::{Pipeline, Response};
+
+/// A line that the plugin logged.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// `error`, `warn`, `info` or `debug`.
+    pub level: String,
+    /// The text.
+    pub message: String,
+}
+
+/// A request that the plugin sent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SentRequest {
+    /// The name of the grant.
+    pub grant: String,
+    /// Such as `POST`.
+    pub method: String,
+    /// Below the grant's URL; empty for that URL itself.
+    pub path: String,
+    /// With names in lower case. During an event they include `idempotency-key`.
+    pub headers: BTreeMap<String, String>,
+    /// The body.
+    pub body: Vec<u8>,
+}
+
+impl SentRequest {
+    /// The body as JSON. Panics if it is not.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).expect("the request's body is JSON")
+    }
+}
+
+/// What the other end does with a request; see [`Harness::reply`](super::Harness::reply).
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Reply(pub(super) Option<Response>);
+
+impl Reply {
+    /// An answer with this status and no body.
+    pub fn status(status: u16) -> Self {
+        Self(Some(Response {
+            status,
+            headers: Vec::new(),
+            body: Vec::new(),
+        }))
+    }
+
+    /// No answer, as when the connection is refused.
+    pub fn unavailable() -> Self {
+        Self(None)
+    }
+
+    /// Adds a header to the answer.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        if let Some(response) = &mut self.0 {
+            response.headers.push((name.into(), value.into()));
+        }
+        self
+    }
+
+    /// Sets the answer's body.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        if let Some(response) = &mut self.0 {
+            response.body = body.into();
+        }
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct File {
+    pub content: Vec<u8>,
+    pub mode: u32,
+}
+
+#[derive(Clone)]
+pub struct AddressSet {
+    pub addresses: Vec<String>,
+    pub aliases: Vec<String>,
+}
+
+/// Files or address sets. `wanted` is all that this instance has written, so publishing it also
+/// prunes what an earlier instance left.
+pub struct Outputs<T> {
+    pub wanted: BTreeMap<String, T>,
+    pub published: BTreeMap<String, T>,
+    /// Names that this instance removed.
+    pub removed: BTreeSet<String>,
+}
+
+impl<T> Default for Outputs<T> {
+    fn default() -> Self {
+        Self {
+            wanted: BTreeMap::new(),
+            published: BTreeMap::new(),
+            removed: BTreeSet::new(),
+        }
+    }
+}
+
+impl<T: Clone> Outputs<T> {
+    pub fn remove(&mut self, name: &str) {
+        self.wanted.remove(name);
+        self.removed.insert(name.to_owned());
+    }
+
+    pub fn commit(&mut self, prune: bool) {
+        let removed = std::mem::take(&mut self.removed);
+        self.published
+            .retain(|name, _| !prune && !removed.contains(name));
+        self.published.extend(self.wanted.clone());
+    }
+
+    pub fn forget_instance(&mut self) {
+        self.wanted.clear();
+        self.removed.clear();
+    }
+}
+
+/// A metric's name and labels.
+pub type SeriesId = (String, BTreeMap<String, String>);
+
+#[derive(Default)]
+pub struct Host {
+    pub pipeline: Pipeline,
+    pub cluster: Cluster,
+    pub watch_names: BTreeSet<String>,
+    /// Fixed for the length of a call.
+    pub view: View,
+    pub replaying: bool,
+    /// The id of the event in hand.
+    pub event: Option<String>,
+    pub enqueued: Vec<(String, String)>,
+    /// Those of the event or flush in hand.
+    pub staged_records: Vec<Value>,
+    pub records: Vec<Value>,
+    pub logs: Vec<LogLine>,
+    pub metrics: BTreeMap<SeriesId, f64>,
+    pub files: Outputs<File>,
+    pub file_writes: usize,
+    pub address_sets: Outputs<AddressSet>,
+    pub requests: Vec<SentRequest>,
+    pub replies: BTreeMap<String, VecDeque<Reply>>,
+    pub cluster_writes: usize,
+}
+
+impl Host {
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let labels = labels
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        self.metrics.get(&(name.to_owned(), labels)).copied()
+    }
+}

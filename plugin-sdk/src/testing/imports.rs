@@ -1,0 +1,333 @@
+//! The host's imports in a native build. `abi::imports` has the same functions.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use super::cluster::{key_of, kind_of};
+use super::host::{AddressSet, File, Host, LogLine, Reply, SentRequest, SeriesId};
+use crate::effect::cache::Page;
+use crate::{Error, Grant, Response, Result};
+
+/// Small, so that a test with a few objects crosses a page.
+const PAGE_SIZE: usize = 2;
+const OWNER_LABEL: &str = "informlet.dev/pipeline";
+
+thread_local! {
+    static HOST: RefCell<Option<Host>> = const { RefCell::new(None) };
+}
+
+/// Runs plugin code with `host` behind the imports.
+pub(super) fn serve<T>(host: &mut Host, call: impl FnOnce() -> T) -> T {
+    HOST.set(Some(std::mem::take(host)));
+    let result = call();
+    *host = HOST
+        .take()
+        .expect("a harness is not run from inside a plugin");
+    result
+}
+
+fn with_host<T>(call: impl FnOnce(&mut Host) -> Result<T>) -> Result<T> {
+    HOST.with_borrow_mut(|host| match host {
+        Some(host) => call(host),
+        None => refuse("invalid", "the host can be used only during a call"),
+    })
+}
+
+fn with_grant<T>(grant: Grant<'_>, call: impl FnOnce(&mut Host) -> Result<T>) -> Result<T> {
+    with_host(|host| match host.pipeline.allows(grant) {
+        true => call(host),
+        false => refuse(
+            "denied",
+            format!("the pipeline lacks the grant `{}`", grant.need()),
+        ),
+    })
+}
+
+fn with_watch<T>(watch: &str, call: impl FnOnce(&mut Host) -> T) -> Result<T> {
+    with_host(|host| match host.watch_names.contains(watch) {
+        true => Ok(call(host)),
+        false => refuse("invalid", format!("no watch is named {watch:?}")),
+    })
+}
+
+fn refuse<T>(code: &str, message: impl Into<String>) -> Result<T> {
+    Err(Error::from_host(code, message))
+}
+
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).expect("the SDK writes valid JSON")
+}
+
+pub fn log(level: &str, message: &str) {
+    // The test runner shows this if the test fails.
+    eprintln!("{level}: {message}");
+    HOST.with_borrow_mut(|host| {
+        if let Some(host) = host {
+            host.logs.push(LogLine {
+                level: level.to_owned(),
+                message: message.to_owned(),
+            });
+        }
+    });
+}
+
+pub fn emit(_event: Option<&str>, record: &str) -> Result<()> {
+    let record = parse(record);
+    if !record.is_object() || record.get("pipeline").is_some() {
+        return refuse(
+            "invalid",
+            "a record is a JSON object with no key `pipeline`",
+        );
+    }
+    with_host(|host| {
+        host.staged_records.push(record);
+        Ok(())
+    })
+}
+
+fn with_series(name: &str, options: &str, call: impl FnOnce(&mut Host, SeriesId)) -> Result<()> {
+    let series: SeriesId = (
+        name.to_owned(),
+        serde_json::from_value(parse(options)["labels"].take())?,
+    );
+    let is_valid = |name: &String| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    if let Some(name) = std::iter::once(&series.0)
+        .chain(series.1.keys())
+        .find(|name| !is_valid(name))
+    {
+        return refuse(
+            "invalid",
+            format!("{name:?} cannot name a metric or a label"),
+        );
+    }
+    with_host(|host| {
+        call(host, series);
+        Ok(())
+    })
+}
+
+pub fn add_to_counter(name: &str, amount: f64, options: &str) -> Result<()> {
+    if amount.is_nan() || amount < 0.0 {
+        return refuse("invalid", "a counter cannot go down");
+    }
+    with_series(name, options, |host, series| {
+        if !host.replaying {
+            *host.metrics.entry(series).or_default() += amount;
+        }
+    })
+}
+
+pub fn set_gauge(name: &str, value: f64, options: &str) -> Result<()> {
+    with_series(name, options, |host, series| {
+        host.metrics.insert(series, value);
+    })
+}
+
+pub fn remove_series(name: &str, options: &str) -> Result<()> {
+    with_series(name, options, |host, series| {
+        host.metrics.remove(&series);
+    })
+}
+
+pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
+    with_watch(watch, |host| {
+        host.view
+            .get(&(watch.to_owned(), key.to_owned()))
+            .map(Value::to_string)
+    })
+}
+
+pub fn list_page(watch: &str, options: &str) -> Result<Page> {
+    let options = parse(options);
+    let after = options["after"].as_str().unwrap_or_default();
+    with_watch(watch, |host| {
+        let entries: Vec<_> = (host.view.iter())
+            .filter(|((name, key), _)| name == watch && key.as_str() > after)
+            .filter(|(_, object)| {
+                options
+                    .get("namespace")
+                    .is_none_or(|wanted| object["metadata"]["namespace"] == *wanted)
+            })
+            .map(|((_, key), object)| (key.clone(), object.to_string()))
+            .take(PAGE_SIZE)
+            .collect();
+        Page {
+            next: entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone()),
+            entries,
+        }
+    })
+}
+
+pub fn enqueue(watch: &str, key: &str) -> Result<()> {
+    with_watch(watch, |host| {
+        host.enqueued.push((watch.to_owned(), key.to_owned()))
+    })
+}
+
+/// The harness's folder has no absolute path, so every absolute path is outside it.
+fn inside_folder(path: &str) -> Result<String> {
+    let parts: Vec<&str> = path
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    if path.starts_with('/') || parts.contains(&"..") {
+        return refuse("denied", format!("{path:?} is outside the granted folder"));
+    }
+    if parts.is_empty() || path.contains('\0') {
+        return refuse("invalid", format!("{path:?} cannot name a file"));
+    }
+    Ok(parts.join("/"))
+}
+
+pub fn write_file(path: &str, content: &[u8], options: Option<&str>) -> Result<()> {
+    let mode: Option<u32> = serde_json::from_value(parse(options.unwrap_or("{}"))["mode"].take())?;
+    with_grant(Grant::Dir, |host| {
+        let default_mode = if host.pipeline.allows(Grant::SecretValues) {
+            0o640
+        } else {
+            0o644
+        };
+        let file = File {
+            content: content.to_vec(),
+            mode: mode.unwrap_or(default_mode),
+        };
+        host.files.wanted.insert(inside_folder(path)?, file);
+        host.file_writes += 1;
+        Ok(())
+    })
+}
+
+pub fn remove_file(path: &str) -> Result<()> {
+    with_grant(Grant::Dir, |host| {
+        host.files.remove(&inside_folder(path)?);
+        Ok(())
+    })
+}
+
+pub fn publish(name: &str, addresses: &[String], options: &str) -> Result<()> {
+    let aliases: Vec<String> = serde_json::from_value(parse(options)["aliases"].take())?;
+    with_grant(Grant::Xds, |host| {
+        if let Some(address) = addresses
+            .iter()
+            .find(|address| address.parse::<SocketAddr>().is_err())
+        {
+            return refuse(
+                "invalid",
+                format!("{address:?} is not an IP address and a port"),
+            );
+        }
+        let is_ours = |taken: &String| taken == name || aliases.contains(taken);
+        for (other, set) in host
+            .address_sets
+            .wanted
+            .iter()
+            .filter(|(other, _)| *other != name)
+        {
+            if is_ours(other) || set.aliases.iter().any(is_ours) {
+                return refuse(
+                    "conflict",
+                    format!("the sets {name:?} and {other:?} claim one name"),
+                );
+            }
+        }
+        host.address_sets.wanted.insert(
+            name.to_owned(),
+            AddressSet {
+                addresses: addresses.to_vec(),
+                aliases,
+            },
+        );
+        Ok(())
+    })
+}
+
+pub fn withdraw(name: &str) -> Result<()> {
+    with_grant(Grant::Xds, |host| {
+        host.address_sets.remove(name);
+        Ok(())
+    })
+}
+
+pub fn send(grant: &str, body: &[u8], options: &str) -> Result<Response> {
+    let mut request = SentRequest {
+        grant: grant.to_owned(),
+        body: body.to_vec(),
+        ..serde_json::from_str(options)?
+    };
+    with_grant(Grant::Http(grant), |host| {
+        if request.path.split(['/', '?']).any(|part| part == "..") {
+            return refuse("denied", "the path leaves the granted URL");
+        }
+        let mut reply = Reply::status(204);
+        if !host.replaying {
+            request.headers.extend(
+                host.event
+                    .clone()
+                    .map(|id| ("idempotency-key".to_owned(), id)),
+            );
+            host.requests.push(request);
+            reply = host
+                .replies
+                .get_mut(grant)
+                .and_then(|replies| replies.pop_front())
+                .unwrap_or(reply);
+        }
+        reply
+            .0
+            .ok_or_else(|| Error::from_host("unavailable", format!("{grant:?} did not answer")))
+    })
+}
+
+fn write_to_cluster(object: &str, write: impl FnOnce(&mut Host, Value)) -> Result<()> {
+    let object = parse(object);
+    with_grant(Grant::Apply, |host| {
+        if ![
+            &object["apiVersion"],
+            &object["kind"],
+            &object["metadata"]["name"],
+        ]
+        .into_iter()
+        .all(Value::is_string)
+        {
+            return refuse(
+                "invalid",
+                "an object needs `apiVersion`, `kind` and `metadata.name`",
+            );
+        }
+        if host.replaying {
+            return Ok(());
+        }
+        let (kind, key) = (kind_of(&object), key_of(&object));
+        let is_foreign =
+            |old: &Value| old["metadata"]["labels"][OWNER_LABEL] != host.pipeline.name();
+        if host.cluster.get(kind, &key).is_some_and(is_foreign) {
+            return refuse(
+                "conflict",
+                format!("this pipeline did not create {kind} {key}"),
+            );
+        }
+        host.cluster_writes += 1;
+        write(host, object);
+        Ok(())
+    })
+}
+
+pub fn apply(object: &str) -> Result<()> {
+    write_to_cluster(object, |host, mut object| {
+        object["metadata"]["labels"][OWNER_LABEL] = host.pipeline.name().into();
+        host.cluster.put(object);
+    })
+}
+
+pub fn delete(object: &str) -> Result<()> {
+    write_to_cluster(object, |host, object| {
+        host.cluster.remove(kind_of(&object), &key_of(&object));
+    })
+}

@@ -1,0 +1,152 @@
+use serde::Serialize;
+
+use crate::{Grant, Pipeline};
+
+/// What a handler asks of the host, filled in by [`Handler::init`](crate::Handler::init).
+#[derive(Debug, Serialize)]
+pub struct Watches {
+    pub(crate) watches: Vec<Watch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery: Option<&'static str>,
+    pub(crate) needs: Vec<String>,
+    #[serde(skip)]
+    pub(crate) pipeline: Pipeline,
+}
+
+impl Watches {
+    pub(crate) fn new(pipeline: Pipeline) -> Self {
+        Self {
+            watches: Vec::new(),
+            fields: None,
+            delivery: None,
+            needs: Vec::new(),
+            pipeline,
+        }
+    }
+
+    /// Watches a kind, by default in all namespaces and with all fields.
+    pub fn add(&mut self, api_version: impl Into<String>, kind: impl Into<String>) -> &mut Watch {
+        self.watches
+            .push_mut(Watch::new(api_version.into(), kind.into()))
+    }
+
+    /// Sets the [fields](Watch::fields) of watches that the operator adds with none of their own.
+    pub fn default_fields(
+        &mut self,
+        paths: impl IntoIterator<Item = impl Into<String>>,
+    ) -> &mut Self {
+        add_fields(&mut self.fields, paths);
+        self
+    }
+
+    /// Asks for each state of an object. By default a handler that is behind gets only the latest.
+    pub fn deliver_every(&mut self) -> &mut Self {
+        self.delivery = Some("every");
+        self
+    }
+
+    /// Has the host refuse to start without `grant`. For one that does not depend on the
+    /// settings, use [`Handler::NEEDS`](crate::Handler::NEEDS).
+    pub fn needs(&mut self, grant: Grant<'_>) -> &mut Self {
+        self.needs.push(grant.need());
+        self
+    }
+
+    /// The pipeline's name, current namespace and grants.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+}
+
+/// One watch, made by [`Watches::add`].
+///
+/// ```
+/// # use informlet_sdk::prelude::*;
+/// # fn init(watches: &mut Watches) {
+/// watches
+///     .add("v1", "Pod")
+///     .namespaces(["shop"])
+///     .label_selector("tier in (web,api)")
+///     .fields(["spec.containers.image", r#"metadata.labels."app.kubernetes.io/name""#]);
+/// # }
+/// ```
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watch {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) label_selector: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) field_selector: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<Vec<String>>,
+}
+
+impl Watch {
+    pub(crate) fn new(api_version: String, kind: String) -> Self {
+        Self {
+            api_version,
+            kind,
+            name: None,
+            namespaces: Vec::new(),
+            label_selector: String::new(),
+            field_selector: String::new(),
+            fields: None,
+        }
+    }
+
+    /// Names the watch, for events and cache reads. The default is its kind, so two watches of one
+    /// kind need names.
+    pub fn name(&mut self, name: impl Into<String>) -> &mut Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Watches only these namespaces. `"."` is the current one, and an empty list is all.
+    pub fn namespaces(
+        &mut self,
+        namespaces: impl IntoIterator<Item = impl Into<String>>,
+    ) -> &mut Self {
+        self.namespaces
+            .extend(namespaces.into_iter().map(Into::into));
+        self
+    }
+
+    /// Watches only objects with these labels, written as for `kubectl -l`.
+    pub fn label_selector(&mut self, selector: impl Into<String>) -> &mut Self {
+        self.label_selector = selector.into();
+        self
+    }
+
+    /// Watches only objects with these fields, written as for `kubectl --field-selector`.
+    pub fn field_selector(&mut self, selector: impl Into<String>) -> &mut Self {
+        self.field_selector = selector.into();
+        self
+    }
+
+    /// Cuts objects to these paths, plus `apiVersion`, `kind` and
+    /// `metadata.{name,namespace,uid,resourceVersion}`. The host keeps nothing else, and a change
+    /// elsewhere is no event. A path passes through arrays; a key with dots is quoted.
+    ///
+    /// A parent that holds none of the paths is left out, so give your structs defaults.
+    pub fn fields(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        add_fields(&mut self.fields, paths);
+        self
+    }
+}
+
+pub(crate) fn add_fields(
+    fields: &mut Option<Vec<String>>,
+    paths: impl IntoIterator<Item = impl Into<String>>,
+) {
+    fields
+        .get_or_insert_default()
+        .extend(paths.into_iter().map(Into::into));
+}
