@@ -1,0 +1,184 @@
+//! A feed of changes to any kind, as records and to a webhook.
+
+mod diff;
+
+use std::collections::BTreeSet;
+
+use informlet_plugin_shared_jq::{self as jq, Expression};
+use informlet_sdk::prelude::*;
+use serde_json::value::RawValue;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    /// The changes to report.
+    #[schemars(length(min = 1))]
+    types: Vec<Type>,
+    /// Leaves out the objects that are there when the host starts.
+    skip_initial: bool,
+    /// The name of an http grant. Each change is also sent there, by POST.
+    webhook: Option<String>,
+    /// A jq expression that makes the webhook's body from the record. No output, no request.
+    body: Option<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            types: vec![Type::Added, Type::Updated, Type::Deleted],
+            skip_initial: false,
+            webhook: None,
+            body: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Type {
+    Added,
+    Updated,
+    Deleted,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Record<'a> {
+    r#type: Type,
+    cause: &'a str,
+    api_version: Option<String>,
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+    uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<BTreeSet<String>>,
+    object: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    old: Option<&'a RawValue>,
+}
+
+/// Nothing else is decoded, so that no odd object is kept from the feed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    api_version: Option<String>,
+    kind: String,
+    metadata: Names,
+}
+
+#[derive(Deserialize)]
+struct Names {
+    namespace: Option<String>,
+    name: String,
+    uid: Option<String>,
+}
+
+struct Changes {
+    config: Config,
+    body: Option<Expression>,
+}
+
+impl Handler for Changes {
+    type Config = Config;
+    type Object = Box<RawValue>;
+
+    fn init(config: Config, watches: &mut Watches) -> Result<Self> {
+        watches.deliver_every();
+        if let Some(webhook) = &config.webhook {
+            watches.needs(Grant::Http(webhook));
+        } else if config.body.is_some() {
+            return Err(Error::reject("`body` is for a webhook; set `webhook` too"));
+        }
+        let body = config.body.as_deref().map(Expression::compile).transpose();
+        Ok(Self {
+            body: body.map_err(|error| Error::reject(error).context("body"))?,
+            config,
+        })
+    }
+
+    fn added(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
+        if self.config.skip_initial && cx.cause() == Cause::Initial {
+            return Ok(());
+        }
+        self.report(cx, Type::Added, None, &object)
+    }
+
+    fn updated(&mut self, cx: &mut Context, old: Box<RawValue>, new: Box<RawValue>) -> Result<()> {
+        self.report(cx, Type::Updated, Some(&old), &new)
+    }
+
+    fn deleted(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
+        self.report(cx, Type::Deleted, None, &object)
+    }
+}
+
+impl Changes {
+    fn report(
+        &self,
+        cx: &mut Context,
+        r#type: Type,
+        old: Option<&RawValue>,
+        object: &RawValue,
+    ) -> Result<()> {
+        if cx.is_replay() || !self.config.types.contains(&r#type) {
+            return Ok(());
+        }
+        let Identity {
+            api_version,
+            kind,
+            metadata:
+                Names {
+                    namespace,
+                    name,
+                    uid,
+                },
+        } = serde_json::from_str(object.get()).map_err(|_| {
+            Error::reject("the object's kind, name, namespace or UID is not a string")
+        })?;
+        let changed = old.map(|old| diff::changed_paths(old, object));
+        let record = Record {
+            r#type,
+            cause: cx.cause_name(),
+            api_version,
+            kind,
+            namespace,
+            name,
+            uid,
+            changed,
+            object,
+            old,
+        };
+        if let Some(webhook) = &self.config.webhook
+            && let Some(body) = self.body(&record)?
+        {
+            cx.post_json(webhook, body)?;
+        }
+        cx.emit(record)
+    }
+
+    fn body(&self, record: &Record) -> Result<Option<Box<RawValue>>> {
+        let json = serde_json::value::to_raw_value(record)?;
+        let Some(body) = &self.body else {
+            return Ok(Some(json));
+        };
+        let failed = |reason: &str| Error::reject(reason).context("`body` failed");
+        let mut outputs = body.run(jq::parse(json.get())?);
+        match (outputs.next(), outputs.next()) {
+            (None, _) => Ok(None),
+            (Some(Err(error)), _) | (_, Some(Err(error))) => {
+                Err(failed(jq::safe_error(&error, &record.kind)))
+            }
+            (Some(_), Some(_)) => Err(failed("it gave more than one output")),
+            // jaq has values that JSON lacks, such as NaN.
+            (Some(Ok(value)), None) => RawValue::from_string(value.to_string())
+                .map(Some)
+                .map_err(|_| failed("its output is not JSON")),
+        }
+    }
+}
+
+export_handler!(Changes);
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,149 @@
+//! The little of a Pod that matters here.
+
+use std::num::NonZeroU16;
+use std::rc::Rc;
+
+use informlet_plugin_shared_sets::{Port, address};
+use informlet_sdk::prelude::*;
+
+pub const RUNNING_FIELDS: [&str; 3] = ["status.phase", "status.podIP", "status.podIPs"];
+pub const READY_FIELDS: [&str; 3] = [
+    "metadata.deletionTimestamp",
+    "status.conditions.type",
+    "status.conditions.status",
+];
+/// An init container that keeps running, a sidecar, can serve a port too.
+pub const PORT_FIELDS: [&str; 4] = [
+    "spec.containers.ports.name",
+    "spec.containers.ports.containerPort",
+    "spec.initContainers.ports.name",
+    "spec.initContainers.ports.containerPort",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta {
+    labels: Labels,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Labels {
+    app: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    ports: Vec<ContainerPort>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ContainerPort {
+    name: Option<String>,
+    container_port: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: Option<Word>,
+    #[serde(rename = "podIP")]
+    ip: Option<String>,
+    #[serde(rename = "podIPs")]
+    ips: Option<Vec<PodIp>>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize)]
+struct PodIp {
+    ip: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: Option<Word>,
+    status: Option<Word>,
+}
+
+/// The only words that are looked for. Unlike a `String`, this allocates nothing.
+#[derive(Deserialize, PartialEq)]
+#[serde(field_identifier)]
+enum Word {
+    Running,
+    Ready,
+    True,
+    #[serde(other)]
+    Other,
+}
+
+impl Pod {
+    pub fn app(&self) -> Option<&str> {
+        self.metadata.labels.app.as_deref()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status.phase == Some(Word::Running)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let says_ready = |condition: &Condition| {
+            condition.r#type == Some(Word::Ready) && condition.status == Some(Word::True)
+        };
+        self.is_running()
+            && self.metadata.deletion_timestamp.is_none()
+            && self.status.conditions.iter().any(says_ready)
+    }
+
+    pub fn port(&self, port: &Port) -> Option<NonZeroU16> {
+        match port {
+            Port::Number(number) => Some(*number),
+            Port::Name(name) => {
+                let containers = self
+                    .spec
+                    .containers
+                    .iter()
+                    .chain(&self.spec.init_containers);
+                let mut ports = containers.flat_map(|container| &container.ports);
+                Port::number(
+                    ports
+                        .find(|port| port.name.as_ref() == Some(name))?
+                        .container_port,
+                )
+            }
+        }
+    }
+
+    /// One for each IP family.
+    pub fn addresses(&self, port: NonZeroU16) -> Vec<Rc<str>> {
+        let first = self.status.ip.as_ref();
+        let others = self
+            .status
+            .ips
+            .iter()
+            .flatten()
+            .filter_map(|entry| entry.ip.as_ref())
+            .filter(|ip| Some(*ip) != first);
+        first
+            .into_iter()
+            .chain(others)
+            .filter_map(|ip| address(ip, port))
+            .collect()
+    }
+}
