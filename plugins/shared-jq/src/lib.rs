@@ -1,5 +1,7 @@
 //! jq expressions, run by jaq. Whatever goes wrong in one is an error, never the instance's end.
 
+mod regex;
+
 use jaq_core::data::JustLut;
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars};
@@ -37,8 +39,9 @@ impl Expression {
         let builtins = jaq_core::funs()
             .chain(jaq_std::funs())
             .chain(jaq_json::funs());
-        let compiler = Compiler::default()
-            .with_funs(builtins.filter(|(name, ..)| !UNAVAILABLE.contains(name)));
+        let kept = builtins
+            .filter(|(name, ..)| !UNAVAILABLE.contains(name) && !regex::NAMES.contains(name));
+        let compiler = Compiler::default().with_funs(kept.chain(regex::builtins()));
         compiler.compile(modules).map(Self).map_err(|errors| {
             let undefined = errors.into_iter().flat_map(|(_, undefined)| undefined);
             let fault =
@@ -93,3 +96,6 @@ fn syntax_faults(error: load::Error<&str>) -> Vec<String> {
             .collect(),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,6 @@
+//! The SDK and its harness, through the public API.
+
+mod decoding;
+mod delivery;
+mod effects;
+mod script;

@@ -1,0 +1,123 @@
+//! Renders a Jinja template over all of the pipeline's objects.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use informlet_sdk::prelude::*;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
+
+const NAME: &str = "template";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    /// The file to write, in the granted folder.
+    file: String,
+    /// Jinja text. `objects` is every object of the pipeline's watches, sorted by key.
+    template: String,
+}
+
+struct Template {
+    file: String,
+    environment: Environment<'static>,
+    /// By key, then watch. Each is decoded once, not at every render.
+    objects: BTreeMap<(String, String), minijinja::Value>,
+    changed: bool,
+}
+
+impl Handler for Template {
+    type Config = Config;
+    type Object = minijinja::Value;
+    const NEEDS: &[Grant<'_>] = &[Grant::Dir];
+
+    fn init(config: Config, _: &mut Watches) -> Result<Self> {
+        let mut environment = Environment::new();
+        environment.set_syntax(
+            SyntaxConfig::builder()
+                .keep_trailing_newline(true)
+                .build()?,
+        );
+        // Kubernetes leaves out what is empty, so `pod.status.podIP` must not fail on a new Pod.
+        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+        environment.set_auto_escape_callback(|_| AutoEscape::Custom("line".into()));
+        environment.set_formatter(write_on_one_line);
+        environment
+            .add_template_owned(NAME, config.template)
+            .map_err(|error| failed(&error, true))?;
+        Ok(Self {
+            file: config.file,
+            environment,
+            objects: BTreeMap::new(),
+            changed: true,
+        })
+    }
+
+    fn added(&mut self, cx: &mut Context, object: minijinja::Value) -> Result<()> {
+        self.objects
+            .insert((cx.key().to_owned(), cx.watch().to_owned()), object);
+        self.changed = true;
+        Ok(())
+    }
+
+    fn deleted(&mut self, cx: &mut Context, _: minijinja::Value) -> Result<()> {
+        self.changed |= self
+            .objects
+            .remove(&(cx.key().to_owned(), cx.watch().to_owned()))
+            .is_some();
+        Ok(())
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        if self.changed {
+            let objects: minijinja::Value = self.objects.values().cloned().collect();
+            let text = (self
+                .environment
+                .get_template(NAME)?
+                .render(minijinja::Value::from_pairs([("objects", objects)])))
+            .map_err(|error| failed(&error, !cx.pipeline().allows(Grant::SecretValues)))?;
+            cx.write_file(&self.file, text)?;
+            self.changed = false;
+        }
+        Ok(())
+    }
+}
+
+/// An object's text must not add a line to a proxy's configuration, so `{{ }}` writes a control
+/// character as its escape. The filter `safe` turns that off.
+fn write_on_one_line(
+    out: &mut Output,
+    _: &mut State,
+    value: &minijinja::Value,
+) -> Result<(), minijinja::Error> {
+    let text = value.to_string();
+    if value.is_safe() || !text.contains(char::is_control) {
+        return Ok(out.write_str(&text)?);
+    }
+    for character in text.chars() {
+        match character.is_control() {
+            true => write!(out, "{}", character.escape_default())?,
+            false => out.write_char(character)?,
+        }
+    }
+    Ok(())
+}
+
+/// The detail may quote a value.
+fn failed(error: &minijinja::Error, with_detail: bool) -> Error {
+    let detail = error
+        .detail()
+        .filter(|_| with_detail)
+        .map(|detail| format!(": {detail}"))
+        .unwrap_or_default();
+    Error::reject(format!(
+        "line {} of the template: {}{detail}",
+        error.line().unwrap_or(1),
+        error.kind()
+    ))
+}
+
+export_handler!(Template);
+
+#[cfg(test)]
+mod tests;
