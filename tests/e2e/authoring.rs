@@ -12,7 +12,7 @@ use crate::common::*;
 
 /// Gives a command the user's own cargo set-up, a Rust with the Wasm target, and a target folder
 /// that outlives the test.
-fn with_rust(mut command: Invocation, project: PathBuf) -> Invocation {
+pub fn with_rust(mut command: Invocation, project: PathBuf) -> Invocation {
     let setting =
         |name| env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: run scripts/test"));
     command
@@ -58,24 +58,11 @@ fn build_new(dir: &Workdir, name: &str, flags: &str) {
     assert!(size < 250_000, "{size} bytes");
 }
 
-/// The sample input of a new project.
-fn sample(dir: &Workdir, name: &str) -> String {
-    let is_input = |file: &String| file.ends_with(".yaml") || file.ends_with(".json");
-    let file = dir
-        .list(name)
-        .into_iter()
-        .find(|file| file.starts_with("sample") && is_input(file));
-    format!("{name}/{}", file.expect("a sample input"))
-}
-
 #[test]
 fn a_new_handler_and_a_new_filter_pass_their_tests_build_and_run() {
     let dir = Workdir::new();
     build_new(&dir, "my-handler", "");
-    let args = format!(
-        "my-handler/my-handler.wasm --from {}",
-        sample(&dir, "my-handler")
-    );
+    let args = "my-handler/my-handler.wasm --from my-handler/sample.yaml";
     assert_ne!(dir.run(&format!("run {args}")).exits(0).stdout, "");
     dir.run(&format!("plugin test {args} --update")).exits(0);
 
@@ -85,13 +72,16 @@ fn a_new_handler_and_a_new_filter_pass_their_tests_build_and_run() {
         .prints(&["my-filter", "filter"]);
     dir.write(
         "informlet.yaml",
-        format!("{FEED}    filters: [{{plugin: ./my-filter/my-filter.wasm}}]\n"),
+        FEED.replace("ConfigMap", "Pod") + "    filters: [{plugin: ./my-filter/my-filter.wasm}]\n",
     );
-    dir.run(&format!(
-        "run -c informlet.yaml --from {}",
-        sample(&dir, "my-filter")
-    ))
-    .exits(0);
+    let kept = dir
+        .run("run -c informlet.yaml --from my-filter/sample.yaml")
+        .exits(0)
+        .records();
+    assert_eq!(
+        summaries(&kept, &["type", "name"]),
+        ["added web", "updated web"]
+    );
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod command_line;
 mod common;
 mod drop_ins;
 mod events;
+mod example_jobs;
 mod grants;
 mod limits;
 mod live_changes;
@@ -21,6 +22,8 @@ mod watches;
 
 #[cfg(feature = "full")]
 mod authoring;
+#[cfg(feature = "full")]
+mod example_plugins;
 #[cfg(feature = "full")]
 mod misbehaving;
 #[cfg(feature = "full")]

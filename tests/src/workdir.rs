@@ -83,6 +83,18 @@ impl Workdir {
         fs::rename(partial, path).unwrap();
     }
 
+    /// Copies a file or a folder here, less what building or running an example leaves in it.
+    pub fn copy(&self, from: &Path, to: &str) {
+        let Ok(entries) = fs::read_dir(from) else {
+            return self.write(to, fs::read(from).unwrap());
+        };
+        for name in entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+            if !["out", "target", "node_modules"].contains(&name.as_str()) {
+                self.copy(&from.join(&name), &format!("{to}/{name}"));
+            }
+        }
+    }
+
     /// A file's text, if it is there.
     pub fn read(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.path(path)).ok()

@@ -1,0 +1,70 @@
+//! Each `examples/JOB/informlet.yaml` runs on the sample beside it.
+
+use informlet_tests::prelude::*;
+
+/// Each job, and what its records, printed effects and files must hold.
+const JOBS: [(&str, &[&str]); 7] = [
+    (
+        "dns",
+        &["192.0.2.3\t\tnode-b.nodes.internal", "2001:db8::1"],
+    ),
+    (
+        "grafana",
+        &[
+            "./overview.json",
+            "./Shop/orders.json",
+            "\"Orders\"",
+            "dashboards",
+        ],
+    ),
+    ("grpc", &["web.default:grpc", "127.0.1.2:9090"]),
+    ("haproxy", &["server web-1-2 127.0.1.2:8080"]),
+    ("prometheus", &["./targets.json", "\"127.0.1.2:9100\""]),
+    ("replicate", &["shop", "the second certificate"]),
+    ("webhook", &["*shop/web* now runs web:2"]),
+];
+
+#[test]
+fn each_example_job_is_valid_and_does_its_work_on_its_sample() {
+    let dir = Workdir::new();
+    for (job, expected) in JOBS {
+        dir.copy(&repository("examples").join(job), job);
+        dir.run(&format!("validate -c {job}/informlet.yaml"))
+            .exits(0);
+        let run = dir
+            .run(&format!(
+                "run -c {job}/informlet.yaml --from {job}/sample.yaml"
+            ))
+            .exits(0);
+        let result = run.output() + &contents(&dir, &format!("{job}/out"), ".");
+        assert!(
+            mentions(&result, expected),
+            "expected {expected:?} in\n{result}"
+        );
+    }
+
+    let examples = repository("examples").display().to_string();
+    let mut jobs = dir.list(&examples);
+    jobs.retain(|name| {
+        dir.read(&format!("{examples}/{name}/informlet.yaml"))
+            .is_some()
+    });
+    assert_eq!(
+        jobs,
+        JOBS.map(|(job, _)| job),
+        "each job needs a line in JOBS"
+    );
+}
+
+/// The path and text of each file under `root/path`.
+fn contents(dir: &Workdir, root: &str, path: &str) -> String {
+    let place = format!("{root}/{path}");
+    match dir.read(&place) {
+        Some(text) => format!("{path}\n{text}"),
+        None => String::from_iter(
+            dir.list(&place)
+                .iter()
+                .map(|name| contents(dir, root, &format!("{path}/{name}"))),
+        ),
+    }
+}
