@@ -32,10 +32,12 @@ enum Api {
     Endpoints,
 }
 
+type TargetAndPort = (Rc<Target>, Option<Port>);
+
 /// The targets in one namespace, which share a watch.
 #[derive(Default)]
 struct Namespace {
-    by_service: BTreeMap<String, Vec<(Rc<Target>, Option<Port>)>>,
+    by_service: BTreeMap<String, Vec<TargetAndPort>>,
     /// The port of each `*` target.
     wildcards: Vec<Option<Port>>,
 }

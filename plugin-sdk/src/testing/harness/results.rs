@@ -1,0 +1,126 @@
+use serde_json::Value;
+
+use super::Harness;
+use crate::Handler;
+use crate::testing::delivery::Failing;
+use crate::testing::{LogLine, SentRequest};
+
+/// An event, or the flush, whose last attempt failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The name of the watch. Empty for the flush.
+    pub watch: String,
+    /// The object's key. Empty for the flush.
+    pub key: String,
+    /// The error's message.
+    pub error: String,
+    /// How often it has been tried.
+    pub attempts: u32,
+    /// Whether it was rejected, or has run out of retries.
+    pub dead_letter: bool,
+}
+
+/// Looking at the results.
+impl<H: Handler> Harness<H> {
+    /// The records since the last call of this, without the key `pipeline`.
+    pub fn take_records(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.host.records)
+    }
+
+    /// The log lines since the last call of this.
+    pub fn take_logs(&mut self) -> Vec<LogLine> {
+        std::mem::take(&mut self.host.logs)
+    }
+
+    /// The requests since the last call of this.
+    pub fn take_requests(&mut self) -> Vec<SentRequest> {
+        std::mem::take(&mut self.host.requests)
+    }
+
+    /// The paths of all published files, sorted.
+    pub fn files(&self) -> Vec<&str> {
+        self.host
+            .files
+            .published
+            .keys()
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// A published file, as text.
+    pub fn file(&self, path: &str) -> Option<String> {
+        self.file_bytes(path)
+            .map(|content| String::from_utf8_lossy(content).into_owned())
+    }
+
+    /// A published file.
+    pub fn file_bytes(&self, path: &str) -> Option<&[u8]> {
+        Some(&self.host.files.published.get(path)?.content)
+    }
+
+    /// A published file's permission bits.
+    pub fn file_mode(&self, path: &str) -> Option<u32> {
+        Some(self.host.files.published.get(path)?.mode)
+    }
+
+    /// How often the plugin has written a file, changed or not.
+    pub fn file_writes(&self) -> usize {
+        self.host.file_writes
+    }
+
+    /// What a client that dials `xds:///NAME` is served.
+    pub fn address_set(&self, name: &str) -> Option<Vec<&str>> {
+        let mut sets = self.host.address_sets.published.iter();
+        let (_, set) =
+            sets.find(|(own, set)| *own == name || set.aliases.iter().any(|alias| alias == name))?;
+        Some(set.addresses.iter().map(String::as_str).collect())
+    }
+
+    /// An object in the cluster, whether the test or the plugin put it there.
+    pub fn object(&self, kind: &str, key: &str) -> Option<&Value> {
+        self.host.cluster.get(kind, key)
+    }
+
+    /// How many applies and deletes the plugin has sent.
+    pub fn cluster_writes(&self) -> usize {
+        self.host.cluster_writes
+    }
+
+    /// The value of the series with exactly these labels.
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        self.host.metric(name, labels)
+    }
+
+    /// The events, and the flush, that are being retried or are dead letters.
+    pub fn failures(&self) -> Vec<Failure> {
+        let events = self
+            .keys
+            .iter()
+            .map(|((watch, key), state)| (watch.as_str(), key.as_str(), &state.failing));
+        let failure = |(watch, key, failing): (&str, &str, &Option<Failing>)| {
+            let failing = failing.as_ref()?;
+            Some(Failure {
+                watch: watch.to_owned(),
+                key: key.to_owned(),
+                error: failing.error.to_string(),
+                attempts: failing.attempts,
+                dead_letter: failing.is_dead_letter(),
+            })
+        };
+        events
+            .chain([("", "", &self.flush_failing)])
+            .filter_map(failure)
+            .collect()
+    }
+
+    /// The names of the pipeline's watches, sorted.
+    pub fn watches(&self) -> Vec<&str> {
+        self.host.watch_names.iter().map(String::as_str).collect()
+    }
+
+    /// The plugin itself.
+    pub fn plugin(&self) -> &H {
+        &self.instance.plugin
+    }
+}
