@@ -8,6 +8,7 @@
 #   need_wasm_rust                      the same toolchain on PATH; best in a subshell
 #   need_control_plane                  etcd, kube-apiserver, kube-controller-manager, kubectl on PATH
 #   need_conda_tool PROGRAM [SPEC...]   PROGRAM on PATH
+#   need_debian_tool PROGRAM            the same, for what only Debian and Ubuntu package
 #   need_venv NAME REQUIREMENT...       a Python environment's programs on PATH
 
 INFORMLET_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -52,6 +53,41 @@ need_conda_tool() {
     fi
     # Last, so that the package's dependencies shadow nothing.
     export PATH=$PATH:$bin
+}
+
+# unpack_debian_package PROGRAM PREFIX: with package lists of its own, so it needs no root.
+unpack_debian_package() (
+    local program=$1 prefix=$2 work package
+    work=$(mktemp -d) || return
+    trap 'rm -rf "$work"' EXIT
+    mkdir -p "$work/lists/partial" "$work/archives/partial" "$prefix/bin" || return
+    local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
+        -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+    # An unrelated source may be broken. If a needed one is, the next step says so.
+    "${apt[@]}" update || true
+    "${apt[@]}" install --download-only --no-install-recommends --reinstall "$program" || return
+    for package in "$work"/archives/*.deb; do
+        dpkg-deb --extract "$package" "$prefix" || return
+    done
+    local binary libraries
+    binary=$(find "$prefix" -type f -path "*bin/$program" -print -quit)
+    libraries=$(find "$prefix" -name '*.so.*' -printf '%h\n' | sort -u | paste -sd :)
+    [[ -n $binary ]] || return
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$binary" >"$prefix/bin/$program"
+    chmod +x "$prefix/bin/$program"
+)
+
+# need_debian_tool PROGRAM: the package of that name is unpacked, not installed, so no service starts.
+need_debian_tool() {
+    local program=$1 prefix=$INFORMLET_TOOLS/$1
+    have "$program" && return
+    if [[ ! -x $prefix/bin/$program ]]; then
+        have apt-get || die "$program is missing: install it"
+        say "unpacking $program in $prefix"
+        rm -rf "$prefix"
+        unpack_debian_package "$program" "$prefix" >&2 || die "apt-get could not download $program"
+    fi
+    export PATH=$PATH:$prefix/bin
 }
 
 # need_venv NAME REQUIREMENT...: the environment is $INFORMLET_TOOLS/NAME, and is made again when

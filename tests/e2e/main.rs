@@ -29,6 +29,8 @@ mod misbehaving;
 #[cfg(feature = "full")]
 mod mounts;
 #[cfg(feature = "full")]
+mod outputs;
+#[cfg(feature = "full")]
 mod probe;
 #[cfg(feature = "full")]
 mod real_server;

@@ -1,0 +1,16 @@
+//! Each effect, with the program that consumes it on the other end.
+
+mod apply;
+mod dns;
+mod endpoint;
+mod files;
+mod grpc;
+mod grpc_peers;
+mod haproxy;
+mod http;
+mod metrics;
+mod reload;
+mod replicate;
+mod site;
+mod webhook;
+mod xds;

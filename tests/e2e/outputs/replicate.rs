@@ -1,0 +1,230 @@
+//! The plugin `replicate`, with the example's configuration.
+
+use informlet_tests::prelude::*;
+
+use super::site::{Site, all_output, example};
+use crate::common::*;
+
+/// The source is in the site's namespace. Its name, and the label that asks for a copy, are the
+/// namespace's too, so that tests on one cluster do not meet.
+struct Replica(Site);
+
+impl Replica {
+    fn new() -> Self {
+        let replica = Self(Site::new());
+        replica.set_source(json!({"ca": "first"}));
+        replica
+    }
+
+    fn name(&self) -> &str {
+        &self.0.namespace
+    }
+
+    fn config(&self) -> String {
+        let (source, label) = (self.0.key(self.name()), format!("{}=true", self.name()));
+        let edits = [("infra/ca-bundle", &*source), ("ca-bundle=true", &label)];
+        example("replicate/informlet.yaml", &edits)
+    }
+
+    fn set_source(&self, data: Value) {
+        self.0
+            .apply(object("ConfigMap", self.name()).with("data", data));
+    }
+
+    /// Makes a namespace that does or does not ask for a copy.
+    fn label(&self, namespace: &str, wanted: bool) {
+        let namespace = object("Namespace", &format!("{}-{namespace}", self.name()));
+        let labels = json!({self.name(): wanted.to_string()});
+        self.0
+            .cluster
+            .apply(&namespace.with("metadata.labels", labels));
+    }
+
+    fn key(&self, namespace: &str) -> String {
+        format!("{0}-{namespace}/{0}", self.name())
+    }
+
+    /// The ConfigMap in a namespace, or null.
+    fn copy(&self, namespace: &str) -> Value {
+        self.0
+            .cluster
+            .get("ConfigMap", &self.key(namespace))
+            .unwrap_or_default()
+    }
+
+    #[track_caller]
+    fn wait_data(&self, host: &Host, namespace: &str, data: Value) {
+        host.wait_eq(|| self.copy(namespace)["data"].take(), data);
+    }
+}
+
+#[test]
+fn copies_follow_the_source_and_the_namespaces_and_outlive_the_source() {
+    let replica = Replica::new();
+    replica.label("a", true);
+    replica.label("b", false);
+    let host = replica.0.start(&replica.config());
+    replica.wait_data(&host, "a", json!({"ca": "first"}));
+    assert_eq!(replica.copy("b"), Value::Null);
+
+    replica.label("b", true);
+    replica.set_source(json!({"renamed": "second"}));
+    for namespace in ["a", "b"] {
+        replica.wait_data(&host, namespace, json!({"renamed": "second"}));
+    }
+
+    replica.0.delete("ConfigMap", replica.name());
+    replica.label("a", false);
+    replica.wait_data(&host, "a", Value::Null);
+    host.stop();
+    assert_eq!(replica.copy("b")["data"], json!({"renamed": "second"}));
+    assert_eq!(host.logs("dead letter"), NONE);
+}
+
+#[test]
+fn an_edited_or_deleted_copy_is_repaired_also_after_downtime() {
+    let replica = Replica::new();
+    let (cluster, key) = (&replica.0.cluster, replica.key("a"));
+    let intact = || json!({"ca": "first"});
+    replica.label("a", true);
+    replica.label("b", true);
+    let host = replica.0.start(&replica.config());
+    replica.wait_data(&host, "a", intact());
+    for edit in [
+        json!({"ca": "edited"}),
+        json!({"ca": null}),
+        json!({"extra": "key"}),
+    ] {
+        cluster.patch("ConfigMap", &key, &json!({"data": edit}));
+        replica.wait_data(&host, "a", intact());
+    }
+    cluster.delete("ConfigMap", &key);
+    replica.wait_data(&host, "a", intact());
+    replica.wait_data(&host, "b", intact());
+    host.stop();
+
+    cluster.patch("ConfigMap", &key, &json!({"data": {"ca": "edited"}}));
+    replica.label("b", false);
+    let host = replica.0.start(&replica.config());
+    replica.wait_data(&host, "a", intact());
+    replica.wait_data(&host, "b", Value::Null);
+}
+
+#[test]
+fn its_own_writes_cause_no_more_writes() {
+    const COPIES: u64 = 10;
+    let replica = Replica::new();
+    let host = replica.0.start(&replica.config());
+    let before = host.pipeline("ca-bundle")["events"].as_u64().unwrap();
+    let copies = Vec::from_iter((0..COPIES).map(|index| {
+        let namespace = index.to_string();
+        replica.label(&namespace, true);
+        replica.wait_data(&host, &namespace, json!({"ca": "first"}));
+        (replica.copy(&namespace), namespace)
+    }));
+    // One for each namespace, and one for the sight of its copy.
+    let events = || host.pipeline("ca-bundle")["events"].as_u64().unwrap();
+    host.wait_eq(events, before + 2 * COPIES);
+    host.stop();
+
+    replica.0.dir.run("run -c informlet.yaml --once").exits(0);
+    for (copy, namespace) in copies {
+        assert_eq!(replica.copy(&namespace), copy);
+    }
+}
+
+#[test]
+fn an_object_of_the_same_name_that_it_did_not_make_is_left_alone() {
+    let replica = Replica::new();
+    replica.label("taken", true);
+    replica.label("free", true);
+    let theirs = replica
+        .0
+        .cluster
+        .apply(&config_map(&replica.key("taken"), "theirs"));
+    let host = replica.0.start(&replica.config());
+    host.wait_log(&["warn", &replica.key("taken")]);
+    replica.set_source(json!({"ca": "second"}));
+    replica.wait_data(&host, "free", json!({"ca": "second"}));
+    replica.label("taken", false);
+    replica.label("free", false);
+    replica.wait_data(&host, "free", Value::Null);
+    assert_eq!(replica.copy("taken"), theirs);
+}
+
+#[test]
+fn a_dry_run_prints_each_write_and_makes_none() {
+    let replica = Replica::new();
+    let dir = &replica.0.dir;
+    replica.label("old", true);
+    dir.write("informlet.yaml", replica.config());
+    dir.run("run -c informlet.yaml --once").exits(0);
+    let old = replica.copy("old");
+    assert_eq!(old["data"]["ca"], "first");
+
+    replica.label("old", false);
+    replica.label("new", true);
+    let run = dir.run("run -c informlet.yaml --once --dry-run").exits(0);
+    for (verb, namespace) in [("delete", "old"), ("apply", "new")] {
+        let words = [verb, &format!("{}-{namespace}", replica.name())];
+        assert!(
+            run.output().lines().any(|line| mentions(line, &words)),
+            "{run}"
+        );
+    }
+    assert_eq!(
+        [replica.copy("old"), replica.copy("new")],
+        [old, Value::Null]
+    );
+}
+
+#[test]
+fn copies_go_only_where_the_grant_allows() {
+    let replica = Replica::new();
+    let (dir, config) = (&replica.0.dir, replica.config());
+    dir.write("informlet.yaml", config.split("    allow:").next().unwrap());
+    dir.run("run -c informlet.yaml --once")
+        .exits(2)
+        .complains(&["allow:", "apply"]);
+
+    replica.label("allowed", true);
+    replica.label("denied", true);
+    let host = replica
+        .0
+        .start(&config.replace("\"*\"", &format!("{}-allowed", replica.name())));
+    replica.wait_data(&host, "allowed", json!({"ca": "first"}));
+    host.wait_log(&[
+        "dead letter",
+        "apply",
+        &format!("{}-denied", replica.name()),
+    ]);
+    assert_eq!(replica.copy("denied"), Value::Null);
+}
+
+#[test]
+fn a_secret_is_copied_with_its_type_and_its_value_is_never_shown() {
+    let replica = Replica::new();
+    let Replica(site) = &replica;
+    let source =
+        site.apply(secret(replica.name(), "private-value").with("type", "example.com/key"));
+    replica.label("a", true);
+    let config =
+        replica.config().replace("kind: ConfigMap", "kind: Secret") + "      secrets: values\n";
+    site.dir.write("informlet.yaml", config);
+    let dry = site
+        .dir
+        .run("run -c informlet.yaml --once --dry-run")
+        .exits(0);
+
+    let host = site
+        .dir
+        .informlet("run -c informlet.yaml --log-level debug")
+        .start();
+    let copy = host.wait_for("the copy", || site.cluster.get("Secret", &replica.key("a")));
+    assert_eq!(
+        [&copy["type"], &copy["data"]],
+        [&source["type"], &source["data"]]
+    );
+    let shown = all_output(&host) + &dry.output();
+    assert!(!crate::grants::leaks(&shown, "private-value"), "{shown}");
+}
