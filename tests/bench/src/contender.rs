@@ -1,0 +1,310 @@
+//! Starting a contender, reading its output, and measuring it from outside.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use informlet_tests::client::Client;
+use informlet_tests::wait::patience;
+use informlet_tests::{Process, free_port};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::machine;
+use crate::objects::{NAMESPACE, Sets, TARGETS, apps, target};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Contender {
+    Informlet,
+    Native,
+    Tuned,
+    Kopf,
+}
+
+impl Contender {
+    pub const ALL: [Self; 4] = [Self::Informlet, Self::Native, Self::Tuned, Self::Kopf];
+    pub const IN_RUST: [Self; 3] = [Self::Informlet, Self::Native, Self::Tuned];
+
+    pub fn name(self) -> &'static str {
+        ["informlet", "native", "tuned", "kopf"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Job {
+    Pods,
+    /// `pods` in this many pipelines of informlet, with `/status` served.
+    Pipelines(usize),
+    Hosts,
+}
+
+pub struct Programs {
+    pub informlet: PathBuf,
+    /// Holds `bench-native` and `bench-tuned`.
+    pub contenders: PathBuf,
+    pub compile_cache: PathBuf,
+}
+
+impl Programs {
+    pub fn start(&self, contender: Contender, job: Job, kubeconfig: &Value) -> Result<Run> {
+        let dir = tempfile::tempdir()?;
+        fs::create_dir(dir.path().join("out"))?;
+        fs::write(dir.path().join("kubeconfig"), kubeconfig.to_string())?;
+        let mut status = None;
+        let mut command;
+        match contender {
+            Contender::Informlet => {
+                fs::write(
+                    dir.path().join("informlet.yaml"),
+                    configuration(job).to_string(),
+                )?;
+                command = Command::new(&self.informlet);
+                command.args(["run", "-c", "informlet.yaml"]);
+                command.env("INFORMLET_CACHE_DIR", &self.compile_cache);
+                if let Job::Pipelines(_) = job {
+                    let addr = format!("127.0.0.1:{}", free_port());
+                    command.args(["--listen", &addr]);
+                    status = Some(Client::new(&format!("http://{addr}")));
+                }
+            }
+            Contender::Native | Contender::Tuned => {
+                command = Command::new(self.contenders.join(format!("bench-{}", contender.name())));
+                match job {
+                    Job::Hosts => command.args(["hosts", "out/hosts"]),
+                    _ => command.args(["pods", NAMESPACE]).args(apps()),
+                };
+            }
+            Contender::Kopf => {
+                fs::write(
+                    dir.path().join("pods.py"),
+                    include_str!("../contenders/kopf_pods.py"),
+                )?;
+                command = Command::new("kopf");
+                command.args(["run", "--standalone", "--quiet", "-n", NAMESPACE, "pods.py"]);
+                command.env("APPS", apps().join(","));
+            }
+        }
+        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            command.env_remove(proxy);
+        }
+        command
+            .current_dir(dir.path())
+            .env("KUBECONFIG", dir.path().join("kubeconfig"))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::create(dir.path().join("log"))?);
+        let started = Instant::now();
+        let mut process = Process::spawn(command);
+        let records = Arc::<Mutex<Records>>::default();
+        let (stdout, shared) = (process.child().stdout.take(), records.clone());
+        thread::spawn(move || stdout.map(|stdout| read_records(stdout, &shared)));
+        let pipelines = match job {
+            Job::Pipelines(count) => count,
+            _ => 1,
+        };
+        Ok(Run {
+            process,
+            dir,
+            started,
+            pipelines,
+            records,
+            status,
+        })
+    }
+}
+
+fn configuration(job: Job) -> Value {
+    let targets: Vec<String> = (0..TARGETS).map(target).collect();
+    let pods = json!({"plugin": "pods", "config": {"targets": targets}});
+    let pipelines: Value = match job {
+        Job::Hosts => json!({"hosts": {"plugin": "hosts", "allow": {"dir": "out"}}}),
+        Job::Pods => json!({"pods": pods}),
+        Job::Pipelines(count) => (0..count)
+            .map(|n| (format!("pods-{n}"), pods.clone()))
+            .collect(),
+    };
+    json!({"pipelines": pipelines})
+}
+
+/// A record, left unparsed so that reading it takes little from the contender.
+#[derive(Clone)]
+pub struct Line {
+    pub at: Instant,
+    pub text: Arc<str>,
+}
+
+impl Line {
+    pub fn addresses(&self) -> Option<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Record {
+            addresses: Vec<String>,
+        }
+        let record: Record = serde_json::from_str(&self.text).ok()?;
+        Some(record.addresses)
+    }
+}
+
+/// By target, then pipeline.
+type Records = BTreeMap<(String, String), Vec<Line>>;
+
+fn read_records(stdout: ChildStdout, records: &Mutex<Records>) {
+    for text in BufReader::with_capacity(1 << 16, stdout)
+        .lines()
+        .map_while(Result::ok)
+    {
+        let at = Instant::now();
+        let string_after = |key: &str| {
+            let rest = text.split_once(key).map_or("", |(_, rest)| rest);
+            rest.split('"').next().unwrap_or_default().to_owned()
+        };
+        let key = (
+            string_after(r#""target":""#),
+            string_after(r#""pipeline":""#),
+        );
+        let text = text.into();
+        records
+            .lock()
+            .entry(key)
+            .or_default()
+            .push(Line { at, text });
+    }
+}
+
+/// A running contender. Dropping it kills the process.
+pub struct Run {
+    process: Process,
+    dir: TempDir,
+    started: Instant,
+    pipelines: usize,
+    records: Arc<Mutex<Records>>,
+    status: Option<Client>,
+}
+
+impl Run {
+    /// User and system seconds of all its threads, since it started.
+    pub fn cpu(&self) -> Result<f64> {
+        machine::cpu_of(self.process.id())
+    }
+
+    /// Resident megabytes.
+    pub fn memory(&self) -> f64 {
+        self.process.memory() as f64 / 1e6
+    }
+
+    pub fn peak_memory(&self) -> f64 {
+        self.process.peak_memory() as f64 / 1e6
+    }
+
+    /// Waits until it has stopped working, so that what it does after its output counts too.
+    /// Returns [`Self::cpu`].
+    pub fn settle(&self) -> Result<f64> {
+        let mut before = f64::MIN;
+        self.wait("it never came to rest", Duration::from_millis(100), || {
+            let now = self.cpu().ok()?;
+            (now - std::mem::replace(&mut before, now) < 0.002).then_some(now)
+        })
+    }
+
+    /// Waits for the first records, which must be `expected`. Returns how long they took.
+    pub fn sync(&self, expected: &Sets) -> Result<Duration> {
+        self.wait("it printed too few sets", Duration::from_millis(10), || {
+            (self.records.lock().len() >= expected.len() * self.pipelines).then_some(())
+        })?;
+        let mut last = self.started;
+        for ((target, _), lines) in self.records.lock().iter() {
+            let first = &lines[0];
+            ensure!(
+                first
+                    .addresses()
+                    .is_some_and(|set| Some(&set) == expected.get(target)),
+                "wrong output: {}",
+                first.text
+            );
+            last = last.max(first.at);
+        }
+        Ok(last - self.started)
+    }
+
+    /// Waits until the newest record of each target is as `expected`.
+    pub fn wait_for_sets(&self, expected: &Sets) -> Result<()> {
+        self.wait(
+            "wrong output: its sets differ from the server's",
+            Duration::from_millis(20),
+            || {
+                let records = self.records.lock();
+                let mut newest = records
+                    .iter()
+                    .map(|((target, _), lines)| (target, lines.last()));
+                newest
+                    .all(|(target, line)| {
+                        line.and_then(Line::addresses).as_ref() == expected.get(target)
+                    })
+                    .then_some(())
+            },
+        )
+    }
+
+    /// Waits until the hosts file, less its comment, is `expected`.
+    pub fn wait_for_hosts(&self, expected: &str) -> Result<()> {
+        self.wait(
+            "wrong output: its hosts file differs",
+            Duration::from_millis(2),
+            || {
+                let text = fs::read_to_string(self.dir.path().join("out/hosts")).ok()?;
+                (text.split_once('\n')?.1 == expected).then_some(())
+            },
+        )
+    }
+
+    pub fn records_of(&self, wanted: &str) -> Vec<Line> {
+        let records = self.records.lock();
+        let of_target = records.iter().filter(|((target, _), _)| target == wanted);
+        of_target.flat_map(|(_, lines)| lines.clone()).collect()
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.records.lock().values().map(Vec::len).sum()
+    }
+
+    /// How often informlet has called the plugin of its first pipeline.
+    pub fn plugin_calls(&self) -> Result<f64> {
+        let status = self.status.as_ref().context("nothing serves /status")?;
+        let calls = status.get("/status")?.json()["pipelines"][0]["calls"].as_f64();
+        calls
+            .filter(|calls| *calls > 0.0)
+            .context("/status counts no calls")
+    }
+
+    fn wait<T>(
+        &self,
+        failure: &str,
+        step: Duration,
+        mut probe: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + 2 * patience();
+        let failure = loop {
+            if let Some(value) = probe() {
+                return Ok(value);
+            } else if let Some(status) = self.process.ended() {
+                break format!("it ended with {status}");
+            } else if Instant::now() > deadline {
+                break failure.to_owned();
+            }
+            thread::sleep(step);
+        };
+        let log = fs::read_to_string(self.dir.path().join("log"))?;
+        let lines: Vec<&str> = log.lines().collect();
+        Err(anyhow!(
+            "{failure}\n{}",
+            lines[lines.len().saturating_sub(15)..].join("\n")
+        ))
+    }
+}

@@ -1,0 +1,110 @@
+//! The benchmark: informlet and its contenders, each a process of its own, on the same bytes.
+//! scripts/bench builds and runs it; docs/performance.md has the method.
+
+mod chart;
+mod contender;
+mod machine;
+mod objects;
+mod report;
+mod rows;
+mod server;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use informlet_tests::repository;
+
+use contender::Programs;
+use report::Report;
+use rows::{Bench, Row, Sizes};
+
+/// Measures informlet against native controllers. It fails if any gives the wrong output; a missed
+/// target is printed, and is no failure.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Args {
+    /// A few hundred objects and dev builds: checks the benchmark, and judges no target
+    #[arg(long)]
+    tiny: bool,
+    /// Run only this row; may be repeated
+    #[arg(long, value_name = "ROW")]
+    only: Vec<Row>,
+    /// How often to run each contender [default: 3, or 1 with --tiny]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// Rewrite the tables and the chart of docs/performance.md
+    #[arg(long, conflicts_with_all = ["tiny", "only"])]
+    write_docs: bool,
+    /// The host to measure [default: the one beside this program]
+    #[arg(long, env = "INFORMLET_BIN", value_name = "FILE")]
+    informlet: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let ticks = machine::Ticks::now()?;
+    let beside = std::env::current_exe()?.with_file_name("");
+    let informlet = args.informlet.unwrap_or_else(|| beside.join("informlet"));
+    let scratch = tempfile::tempdir()?;
+    let compile_cache = std::env::var_os("INFORMLET_CACHE_DIR").map(PathBuf::from);
+    let bench = Bench {
+        programs: Programs {
+            informlet: fs::canonicalize(&informlet)
+                .with_context(|| informlet.display().to_string())?,
+            contenders: beside,
+            compile_cache: std::path::absolute(
+                compile_cache.unwrap_or(scratch.path().join("cache")),
+            )?,
+        },
+        sizes: if args.tiny { Sizes::TINY } else { Sizes::FULL },
+        rounds: args.rounds.unwrap_or(if args.tiny { 1 } else { 3 }).into(),
+    };
+
+    bench
+        .warm_compile_cache()
+        .context("informlet's first start")?;
+    let mut report = Report::default();
+    for row in Row::value_variants() {
+        if args.only.is_empty() || args.only.contains(row) {
+            let name = format!("{row:?}").to_lowercase();
+            eprintln!("==> {name}");
+            row.run(&bench, &mut report)
+                .context(format!("the row {name}"))?;
+        }
+    }
+
+    let text = format!(
+        "{}\nMedians, with the least and the most in brackets. Rounds: {}. Every contender gave the expected \
+         output in each.\nMachine: {}. Other programs took {:.0}% of its CPU during the run.\n",
+        report.markdown(!args.tiny),
+        bench.rounds,
+        machine::describe()?,
+        ticks.foreign_load()?,
+    );
+    print!("{text}");
+    let chart = chart::svg(&report.charted());
+    if args.write_docs {
+        fs::write(repository("docs/performance.svg"), chart)?;
+        replace_results(&text).context("docs/performance.md")?;
+    }
+    Ok(())
+}
+
+fn replace_results(results: &str) -> Result<()> {
+    const START: &str = "<!-- Written by scripts/bench --write-docs -->\n";
+    const END: &str = "<!-- End of the results -->\n";
+    let path = repository("docs/performance.md");
+    let page = fs::read_to_string(&path)?;
+    let (before, rest) = page
+        .split_once(START)
+        .with_context(|| format!("no line {START}"))?;
+    let (_, after) = rest
+        .split_once(END)
+        .with_context(|| format!("no line {END}"))?;
+    Ok(fs::write(
+        path,
+        format!("{before}{START}\n{results}\n{END}{after}"),
+    )?)
+}

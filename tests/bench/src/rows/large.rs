@@ -1,0 +1,101 @@
+//! Ten times as many Pods.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::{Bench, Scene, count};
+use crate::contender::Contender::{self, Informlet, Tuned};
+use crate::contender::Job;
+use crate::report::Goal::{AtMost, Exactly};
+use crate::report::Report;
+
+pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
+    let sizes = [0, bench.sizes.pods, 10 * bench.sizes.pods];
+    let (scenes, [_, few, many]) = (sizes.map(Scene::pods), sizes.map(count));
+    let names = [
+        format!("scripted sync of {few} Pods: CPU (s)"),
+        format!("scripted sync of {many} Pods: CPU (s)"),
+        format!("scripted sync of {few} Pods: added peak memory (MB)"),
+        format!("scripted sync of {many} Pods: added peak memory (MB)"),
+    ];
+    let figures = bench.measure(&Contender::IN_RUST, names, |contender| {
+        let sync = |scene| -> Result<(f64, f64)> {
+            let (run, _server) = bench.synced(contender, Job::Pods, scene)?;
+            Ok((run.cpu()?, run.peak_memory()))
+        };
+        let (none, few, many) = (sync(&scenes[0])?, sync(&scenes[1])?, sync(&scenes[2])?);
+        Ok([few.0, many.0, few.1 - none.1, many.1 - none.1])
+    })?;
+
+    for (measure, pair) in ["CPU", "added memory"].iter().zip(figures.chunks(2)) {
+        let growth = pair[1].ours() / pair[0].ours();
+        report.target(
+            format!("{many} Pods against {few}: {measure}"),
+            growth,
+            AtMost(11.0),
+            " ×",
+        );
+    }
+    report.figures(figures);
+    Ok(())
+}
+
+/// native is left out: its store is doubled during a relist, which takes over 10 GB.
+pub fn relist(bench: &Bench, report: &mut Report) -> Result<()> {
+    let scene = Scene::pods(10 * bench.sizes.pods);
+    let mut world = scene.world.clone();
+    let one_change = Arc::new(world.updates(1, 1));
+
+    let title = format!("relist of {} unchanged Pods", count(world.count()));
+    let names = [
+        "CPU (s)",
+        "resident before (MB)",
+        "peak before (MB)",
+        "peak after (MB)",
+    ];
+    let names = names.map(|name| format!("{title}: {name}"));
+    let mut most_calls = 0.0_f64;
+    let [cpu, resident, before, after] =
+        bench.measure(&[Informlet, Tuned], names, |contender| {
+            let (run, server) = bench.synced(contender, Job::Pipelines(1), &scene)?;
+            let calls = || {
+                if contender == Informlet {
+                    run.plugin_calls()
+                } else {
+                    Ok(0.0)
+                }
+            };
+            let (calls_before, records) = (calls()?, run.record_count());
+            let (cpu, resident, before) = (run.cpu()?, run.memory(), run.peak_memory());
+            server.expire()?;
+            server.wait_for_watch(2)?;
+            let values = [run.settle()? - cpu, resident, before, run.peak_memory()];
+            most_calls = most_calls.max(calls()? - calls_before);
+            ensure!(server.lists() == 2, "it did not list again");
+            ensure!(
+                run.record_count() == records,
+                "wrong output: a record, though nothing changed"
+            );
+            // Its silence counts only if it still works.
+            server.send(&one_change)?;
+            run.wait_for_sets(&world.sets())?;
+            Ok(values)
+        })?;
+
+    let rise = 100.0 * (after.ours() / before.ours() - 1.0);
+    report.target(
+        format!("{title}: plugin calls"),
+        most_calls,
+        Exactly(0.0),
+        "",
+    );
+    report.target(
+        format!("{title}: rise in peak memory"),
+        rise,
+        AtMost(20.0),
+        "%",
+    );
+    report.figures([cpu, resident, before, after]);
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! The rows of the benchmark, and the rounds that each is run in.
+
+mod footprint;
+mod hosts;
+mod large;
+mod stream;
+mod sync;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::contender::{Contender, Job, Programs, Run};
+use crate::objects::{Kind, World};
+use crate::report::{Figure, Report, number};
+use crate::server::{List, Server};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Row {
+    /// 10,000 Pods from a real API server
+    Sync,
+    /// 200,000 updates at full speed
+    Updates,
+    /// From the wire to a record, at 1,000 events a second
+    Latency,
+    /// 100,000 Pods against 10,000
+    Scale,
+    /// 100,000 unchanged Pods, listed again
+    Relist,
+    /// A hosts file of 5,000 Nodes under a storm of changes
+    Hosts,
+    /// 50 pipelines on one watch
+    Pipelines,
+    /// Start-up, and the cost of doing nothing
+    Idle,
+}
+
+impl Row {
+    pub fn run(self, bench: &Bench, report: &mut Report) -> Result<()> {
+        let row = match self {
+            Self::Sync => sync::run,
+            Self::Updates => stream::updates,
+            Self::Latency => stream::latency,
+            Self::Scale => large::scale,
+            Self::Relist => large::relist,
+            Self::Hosts => hosts::run,
+            Self::Pipelines => footprint::pipelines,
+            Self::Idle => footprint::idle,
+        };
+        row(bench, report)
+    }
+}
+
+pub struct Sizes {
+    pods: usize,
+    updates: usize,
+    /// No more than `pods`, so that no event undoes another.
+    paced_events: usize,
+    nodes: usize,
+    node_updates: usize,
+    commits: usize,
+    pipelines: usize,
+    idle_seconds: f64,
+}
+
+impl Sizes {
+    pub const FULL: Self = Self {
+        pods: 10_000,
+        updates: 200_000,
+        paced_events: 4_000,
+        nodes: 5_000,
+        node_updates: 20_000,
+        commits: 100,
+        pipelines: 50,
+        idle_seconds: 5.0,
+    };
+    pub const TINY: Self = Self {
+        pods: 100,
+        updates: 500,
+        paced_events: 100,
+        nodes: 100,
+        node_updates: 200,
+        commits: 5,
+        pipelines: 3,
+        idle_seconds: 0.2,
+    };
+}
+
+pub struct Bench {
+    pub programs: Programs,
+    pub sizes: Sizes,
+    pub rounds: usize,
+}
+
+/// Objects, and their list as the scripted server sends it.
+struct Scene {
+    world: World,
+    list: Arc<List>,
+}
+
+impl Scene {
+    fn new(world: World) -> Self {
+        let list = List::of(&world);
+        Self { world, list }
+    }
+
+    fn pods(count: usize) -> Self {
+        Self::new(World::new(Kind::Pod, count))
+    }
+
+    fn nodes(count: usize) -> Self {
+        Self::new(World::new(Kind::Node, count))
+    }
+}
+
+fn count(count: usize) -> String {
+    number(count as f64)
+}
+
+impl Bench {
+    pub fn warm_compile_cache(&self) -> Result<()> {
+        self.synced(Contender::Informlet, Job::Pods, &Scene::pods(1))?;
+        self.synced(Contender::Informlet, Job::Hosts, &Scene::nodes(1))?;
+        Ok(())
+    }
+
+    /// Starts a contender on a scripted server of its own, checks its first output, and returns
+    /// when it is watching and at rest.
+    fn synced(&self, contender: Contender, job: Job, scene: &Scene) -> Result<(Run, Server)> {
+        let server = Server::start(&scene.list);
+        let run = self.programs.start(contender, job, &server.kubeconfig())?;
+        let output = match job {
+            Job::Hosts => run.wait_for_hosts(&scene.world.hosts()),
+            _ => run.sync(&scene.world.sets()).map(drop),
+        };
+        // An unexpected request explains a missing output.
+        server.check_requests().and(output)?;
+        server.wait_for_watch(1)?;
+        run.settle()?;
+        Ok((run, server))
+    }
+
+    /// Has each contender give a value for each of `names`, once a round. Each round starts with
+    /// another contender, so that none always has the same place.
+    fn measure<const N: usize>(
+        &self,
+        contenders: &[Contender],
+        names: [String; N],
+        mut measure: impl FnMut(Contender) -> Result<[f64; N]>,
+    ) -> Result<[Figure; N]> {
+        let mut rounds = BTreeMap::<Contender, Vec<[f64; N]>>::new();
+        for round in 0..self.rounds {
+            for &contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
+                let values = measure(contender).context(contender.name())?;
+                eprintln!(
+                    "    {:<10}{}",
+                    contender.name(),
+                    values.map(number).join("  ")
+                );
+                rounds.entry(contender).or_default().push(values);
+            }
+        }
+        Ok(std::array::from_fn(|index| Figure {
+            name: names[index].clone(),
+            samples: (rounds.iter())
+                .map(|(contender, rounds)| {
+                    (
+                        *contender,
+                        rounds.iter().map(|values| values[index]).collect(),
+                    )
+                })
+                .collect(),
+        }))
+    }
+}
