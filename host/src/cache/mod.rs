@@ -1,0 +1,173 @@
+//! The objects of one watch, and the changes to them.
+//!
+//! Plain and synchronous: a source feeds it, and it tells each subscriber's inbox what changed.
+
+mod inbox;
+mod object;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use inbox::{Cause, Change, ChangeKind, Inbox};
+pub use object::Object;
+
+use crate::projection::{Oddity, Projected};
+
+struct Entry {
+    object: Arc<Object>,
+    /// The last list that had the object.
+    list: u64,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    entries: HashMap<Arc<str>, Entry>,
+    /// Counts lists, whether or not they finished.
+    list: u64,
+    listing: bool,
+    bytes: usize,
+    /// Each inbox, and which of its pipeline's watches this cache feeds.
+    subscribers: Vec<(Arc<Inbox>, usize)>,
+    unpublished: Vec<(ChangeKind, Arc<Object>, Cause)>,
+}
+
+impl Cache {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// Every object, in no order.
+    pub fn objects(&self) -> Vec<Arc<Object>> {
+        self.entries
+            .values()
+            .map(|entry| entry.object.clone())
+            .collect()
+    }
+
+    /// Returns the objects as they are now; every later change goes to `inbox`.
+    pub fn subscribe(&mut self, inbox: &Arc<Inbox>, watch: usize) -> Vec<Arc<Object>> {
+        self.publish();
+        self.subscribers.push((inbox.clone(), watch));
+        self.objects()
+    }
+
+    pub fn unsubscribe(&mut self, inbox: &Arc<Inbox>) {
+        self.publish();
+        self.subscribers
+            .retain(|(other, _)| !Arc::ptr_eq(other, inbox));
+    }
+
+    /// Starts a list, or starts an unfinished one over.
+    pub fn begin_list(&mut self) {
+        self.list += 1;
+        self.listing = true;
+    }
+
+    /// Deletes what the list lacked. Only a whole list proves that an object is gone.
+    pub fn finish_list(&mut self) {
+        let list = self.list;
+        let mut gone: Vec<_> = self
+            .entries
+            .extract_if(|_, entry| entry.list != list)
+            .collect();
+        gone.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        for (_, entry) in gone {
+            self.bytes -= entry.object.json().len();
+            self.note(ChangeKind::Deleted, entry.object);
+        }
+        self.listing = false;
+    }
+
+    /// Stores a listed, added or modified object. An unchanged one costs no allocation. An odd one
+    /// keeps the state that it had.
+    pub fn put(&mut self, projected: &Projected) -> Result<(), Oddity> {
+        let Some(entry) = self.entries.get_mut(projected.key.as_str()) else {
+            let object = Arc::new(Object::new(projected.key.as_str().into(), projected)?);
+            self.bytes += object.json().len();
+            self.entries.insert(
+                object.key().clone(),
+                Entry {
+                    object: object.clone(),
+                    list: self.list,
+                },
+            );
+            self.note(ChangeKind::Added, object);
+            return Ok(());
+        };
+        entry.list = self.list;
+        if projected.oddity.is_none() && entry.object.matches(projected) {
+            return Ok(());
+        }
+        let new = Arc::new(Object::new(entry.object.key().clone(), projected)?);
+        let old = std::mem::replace(&mut entry.object, new.clone());
+        self.bytes = self.bytes + new.json().len() - old.json().len();
+        if old.is_same_object(&new) {
+            self.note(ChangeKind::Updated, new);
+        } else {
+            self.note(ChangeKind::Deleted, old);
+            self.note(ChangeKind::Added, new);
+        }
+        Ok(())
+    }
+
+    /// Removes an object. `last` is its final state, if the source gave one.
+    pub fn delete(&mut self, key: &str, last: Option<&Projected>) {
+        let Some(Entry { object, .. }) = self.entries.remove(key) else {
+            return;
+        };
+        self.bytes -= object.json().len();
+        let last = last.and_then(|last| Object::new(object.key().clone(), last).ok());
+        let last = last
+            .filter(|last| last.is_same_object(&object))
+            .map_or(object, Arc::new);
+        self.note(ChangeKind::Deleted, last);
+    }
+
+    fn note(&mut self, kind: ChangeKind, object: Arc<Object>) {
+        if !self.subscribers.is_empty() {
+            self.unpublished.push((
+                kind,
+                object,
+                if self.listing {
+                    Cause::Relist
+                } else {
+                    Cause::Live
+                },
+            ));
+        }
+    }
+
+    /// Hands the changes so far to the subscribers. One call per read from the wire wakes each
+    /// pipeline once, however many objects that read held.
+    pub fn publish(&mut self) {
+        self.publish_as(None);
+    }
+
+    /// As [`Cache::publish`], for a source that knows the cause better.
+    pub fn publish_as(&mut self, cause: Option<Cause>) {
+        if self.unpublished.is_empty() {
+            return;
+        }
+        for (inbox, watch) in &self.subscribers {
+            inbox.extend(self.unpublished.iter().map(|(kind, object, noted)| Change {
+                watch: *watch,
+                kind: *kind,
+                object: object.clone(),
+                cause: cause.unwrap_or(*noted),
+            }));
+        }
+        self.unpublished.clear();
+    }
+}

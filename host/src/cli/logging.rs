@@ -1,0 +1,59 @@
+//! The log, on stderr.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::prelude::*;
+
+use crate::text;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+pub fn init(format: Format, level: Level) {
+    let level = match level {
+        Level::Error => LevelFilter::ERROR,
+        Level::Warn => LevelFilter::WARN,
+        Level::Info => LevelFilter::INFO,
+        Level::Debug => LevelFilter::DEBUG,
+    };
+    // Only our own events: libraries log response bodies and URLs.
+    let registry =
+        tracing_subscriber::registry().with(Targets::new().with_target("informlet", level));
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let fields = debug_fn(|out, field, value| {
+        let value = format!("{value:?}");
+        match (field.name(), text::line(&value)) {
+            ("message", value) => write!(out, "{value}"),
+            (name, value) if value.contains(' ') && !value.starts_with('"') => {
+                write!(out, "{name}={value:?}")
+            }
+            (name, value) => write!(out, "{name}={value}"),
+        }
+    });
+    match format {
+        Format::Json => registry.with(layer.json().flatten_event(true)).init(),
+        Format::Text if std::io::stderr().is_terminal() => registry
+            .with(layer.fmt_fields(fields.delimited(" ")).without_time())
+            .init(),
+        Format::Text => registry
+            .with(layer.fmt_fields(fields.delimited(" ")))
+            .init(),
+    }
+}

@@ -1,0 +1,42 @@
+//! The fixed limits. `docs/reliability.md` lists them for users.
+
+use std::time::Duration;
+
+pub const MIB: usize = 1 << 20;
+
+pub const PLUGIN_BYTES: usize = 64 * MIB;
+pub const CONFIG_BYTES: usize = MIB;
+pub const OBJECT_BYTES: usize = 16 * MIB;
+pub const OBJECT_DEPTH: usize = 256;
+
+pub const DEFAULT_MEMORY: usize = 128 * MIB;
+pub const DEFAULT_CALL_TIME: Duration = Duration::from_secs(5);
+/// What `describe` or `init` may answer.
+pub const ANSWER_BYTES: usize = MIB;
+pub const WATCHES_PER_PIPELINE: usize = 1_000;
+pub const HANDLES_PER_INSTANCE: usize = 10_000;
+
+pub const EFFECT_BYTES_PER_CALL: usize = 64 * MIB;
+/// Files and address sets that wait for sync, or for a flush that works.
+pub const HELD_BYTES: usize = 256 * MIB;
+pub const FILES_PER_PIPELINE: usize = 50_000;
+pub const ADDRESS_SET_NAMES_PER_PIPELINE: usize = 50_000;
+pub const ADDRESS_SET_BYTES_PER_PIPELINE: usize = 64 * MIB;
+pub const SERIES_PER_PIPELINE: usize = 1_000;
+pub const REQUESTS_PER_CALL: usize = 1_000;
+pub const REQUEST_TIME: Duration = Duration::from_secs(30);
+pub const RESPONSE_BYTES: usize = MIB;
+
+/// The longest plugin text in a log line, a status or an error.
+pub const MESSAGE_BYTES: usize = 2_048;
+pub const LOG_LINES_PER_SECOND: u32 = 100;
+pub const LOG_BURST: u32 = 1_000;
+
+/// Past this many dead letters a delete that dies is given up, since nothing else bounds them.
+pub const DEAD_DELETES: usize = 10_000;
+
+pub const BATCH_EVENTS: usize = 256;
+pub const BATCH_BYTES: usize = 256 * 1024;
+
+/// The longest timer. It keeps every sum of instants far from overflow.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);

@@ -1,0 +1,206 @@
+//! Loading plugins and calling them. Nothing outside this module names a wasmtime type.
+
+mod compiled;
+mod imports;
+mod instance;
+mod log;
+mod source;
+mod ticker;
+mod worlds;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+pub use instance::Budget;
+use instance::State;
+use parking_lot::Mutex;
+pub use source::{BUNDLED, PluginSource, confined};
+use tracing::{debug, warn};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+pub use worlds::{Launch, Probe, WasmFilter, WasmHandler};
+
+use crate::text;
+
+const PACKAGE: &str = "informlet:plugin/";
+const VERSION: &str = "1.0.";
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum World {
+    Handler,
+    Filter,
+}
+
+impl std::fmt::Display for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Handler {
+            "handler"
+        } else {
+            "filter"
+        })
+    }
+}
+
+/// Compiled and linked; shared by all pipelines that use the same bytes.
+pub struct Plugin {
+    engine: Arc<Engine>,
+    linked: InstancePre<State>,
+    pub world: World,
+    pub sha256: String,
+    pub size: usize,
+}
+
+pub struct Engine {
+    wasmtime: wasmtime::Engine,
+    linker: Linker<State>,
+    ticker: ticker::Ticker,
+    /// Plugins wait on this runtime, from threads outside it.
+    runtime: tokio::runtime::Handle,
+    cache: Option<PathBuf>,
+    /// By digest. The inner lock is held while compiling, so that each is compiled once.
+    loaded: Mutex<HashMap<String, Arc<Mutex<Weak<Plugin>>>>>,
+}
+
+/// A core module from plain `cargo build` carries the types that make it a component.
+fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
+    match bytes {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            let encoded = wit_component::ComponentEncoder::default()
+                .validate(true)
+                .module(bytes)
+                .and_then(|mut encoder| encoder.encode());
+            encoded.map(Cow::Owned).map_err(|error| {
+                format!("is not a plugin, or is cut short: {}", error.root_cause())
+            })
+        }
+        [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
+        _ => Err("is not a plugin: it is not a WebAssembly file".to_owned()),
+    }
+}
+
+impl Engine {
+    pub fn new(
+        cache: Option<PathBuf>,
+        runtime: tokio::runtime::Handle,
+    ) -> anyhow::Result<Arc<Self>> {
+        let mut config = wasmtime::Config::new();
+        config
+            .epoch_interruption(true)
+            .wasm_backtrace_max_frames(None)
+            .generate_address_map(false)
+            .native_unwind_info(false);
+        let wasmtime = wasmtime::Engine::new(&config)?;
+        let mut linker = Linker::new(&wasmtime);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        imports::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        let (ticker, cache) = (
+            ticker::Ticker::start(&wasmtime)?,
+            cache.or_else(compiled::default_folder),
+        );
+        Ok(Arc::new(Self {
+            wasmtime,
+            linker,
+            ticker,
+            runtime,
+            cache,
+            loaded: Mutex::default(),
+        }))
+    }
+
+    pub fn cache_folder(&self) -> Option<&Path> {
+        self.cache.as_deref()
+    }
+
+    /// Blocks while it compiles.
+    pub fn load(self: &Arc<Self>, source: &PluginSource) -> Result<Arc<Plugin>, String> {
+        let bytes = source.bytes()?;
+        let sha256 = text::hex(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref());
+        let slot = self
+            .loaded
+            .lock()
+            .entry(sha256.clone())
+            .or_default()
+            .clone();
+        let mut slot = slot.lock();
+        if let Some(plugin) = slot.upgrade() {
+            return Ok(plugin);
+        }
+        let link = |component: Component| {
+            let world = self.world_of(&component)?;
+            let linked = self
+                .linker
+                .instantiate_pre(&component)
+                .map_err(|error| format!("imports what this host does not have: {error}"))?;
+            Ok((world, linked))
+        };
+        let (world, linked) = self
+            .compile(source, &bytes, &sha256)
+            .and_then(link)
+            .map_err(|why| format!("{source} {why}"))?;
+        let plugin = Arc::new(Plugin {
+            engine: self.clone(),
+            linked,
+            world,
+            sha256,
+            size: bytes.len(),
+        });
+        *slot = Arc::downgrade(&plugin);
+        Ok(plugin)
+    }
+
+    fn compile(
+        &self,
+        source: &PluginSource,
+        bytes: &[u8],
+        sha256: &str,
+    ) -> Result<Component, String> {
+        let mut settings = xxhash_rust::xxh3::Xxh3Default::new();
+        self.wasmtime
+            .precompile_compatibility_hash()
+            .hash(&mut settings);
+        let name = format!("{sha256}-{:016x}.cwasm", settings.finish());
+        let cached = || compiled::load(&self.wasmtime, self.cache.as_ref()?, &name).ok();
+        if let Some(component) = cached() {
+            return Ok(component);
+        }
+
+        debug!(plugin = %source, "compiling");
+        let fresh = Component::from_binary(&self.wasmtime, &as_component(bytes)?);
+        let fresh = fresh.map_err(|error| {
+            format!(
+                "is not a valid plugin, or is cut short: {}",
+                error.root_cause()
+            )
+        })?;
+        if let (Some(folder), Ok(code)) = (&self.cache, fresh.serialize())
+            && let Err(error) = compiled::store(folder, &name, &code)
+        {
+            warn!(folder = %folder.display(), %error, "the compile cache cannot be used, so each start compiles again");
+        }
+        // Mapped from the file, only the pages that run are resident.
+        let component = cached().unwrap_or(fresh);
+        crate::memory::release();
+        Ok(component)
+    }
+
+    fn world_of(&self, component: &Component) -> Result<World, String> {
+        let shape = component.component_type();
+        let mut versions = shape
+            .imports(&self.wasmtime)
+            .filter_map(|(name, _)| Some(name.strip_prefix(PACKAGE)?.split_once('@')?.1));
+        if let Some(other) = versions.find(|version| !version.starts_with(VERSION)) {
+            return Err(format!(
+                "was built for WIT version informlet:plugin@{other}, and this host has informlet:plugin@{VERSION}0"
+            ));
+        }
+        let exports = |name: &str| shape.get_export(&self.wasmtime, name).is_some();
+        match (exports("describe") && exports("init"), exports("handle"), exports("keep")) {
+            (true, true, _) => Ok(World::Handler),
+            (true, _, true) => Ok(World::Filter),
+            _ => Err("is not a plugin: it is WebAssembly, but of neither the world `handler` nor the world `filter`".to_owned()),
+        }
+    }
+}
