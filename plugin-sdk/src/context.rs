@@ -102,10 +102,12 @@ impl<'a> Context<'a> {
     /// Writes one line to the host's stdout. `record` is a JSON object with no key `pipeline`.
     /// It is dropped if this event or flush fails.
     pub fn emit(&mut self, record: impl Serialize) -> Result<()> {
-        imports::emit(
-            self.event.map(|event| event.id.as_str()),
-            &to_json(&record)?,
-        )
+        self.emit_json(&to_json(&record)?)
+    }
+
+    /// As [`emit`](Self::emit), for a record that is JSON text already. The host checks it.
+    pub fn emit_json(&mut self, record: &str) -> Result<()> {
+        imports::emit(self.event.map(|event| event.id.as_str()), record)
     }
 
     /// Sets this key's one timer, if the event succeeds. The key then comes back as `updated` with

@@ -38,7 +38,7 @@ impl Context<'_> {
 
     /// Has a key delivered again, as `updated` with [`Cause::Requeue`](crate::Cause::Requeue): how
     /// a change to one object reaches those joined with it. A key that is not in the view is
-    /// ignored.
+    /// ignored, and so is a call in a replay.
     pub fn enqueue(&mut self, watch: &str, key: &str) -> Result<()> {
         imports::enqueue(watch, key)
     }

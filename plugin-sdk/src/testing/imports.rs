@@ -74,7 +74,7 @@ pub fn log(level: &str, message: &str) {
 }
 
 pub fn emit(_event: Option<&str>, record: &str) -> Result<()> {
-    let record = parse(record);
+    let record: Value = serde_json::from_str(record).unwrap_or_default();
     if !record.is_object() || record.get("pipeline").is_some() {
         return refuse(
             "invalid",

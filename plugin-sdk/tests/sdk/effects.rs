@@ -41,7 +41,8 @@ fn each_effect_works_with_its_grant_and_is_a_dead_letter_without() {
 
 #[test]
 fn bad_arguments_are_dead_letters() {
-    let effects: [Effect; 9] = [
+    let effects: [Effect; 10] = [
+        |cx| cx.emit_json("{"),
         |cx| cx.emit([1]),
         |cx| cx.emit(json!({ "pipeline": "mine" })),
         |cx| cx.write_file("../f", ""),

@@ -184,16 +184,25 @@ impl Group {
     }
 }
 
+/// Each change emits a whole set, so this is the plugin's hottest code. An address is made from a
+/// parsed IP, and needs no escaping.
 fn emit_set(cx: &mut Context, set: &Set) -> Result<()> {
-    #[derive(Serialize)]
-    struct Record<'a> {
-        target: &'a str,
-        addresses: Vec<&'a str>,
+    const USUAL_BYTES: usize = r#""10.100.100.100:8080","#.len();
+    let mut record = format!(
+        r#"{{"target":{},"addresses":["#,
+        serde_json::to_string(set.label())?
+    );
+    record.reserve(set.addresses().len() * USUAL_BYTES + 2);
+    for (index, address) in set.addresses().enumerate() {
+        if index > 0 {
+            record.push(',');
+        }
+        record.push('"');
+        record.push_str(address);
+        record.push('"');
     }
-    cx.emit(Record {
-        target: set.label(),
-        addresses: set.addresses().collect(),
-    })
+    record.push_str("]}");
+    cx.emit_json(&record)
 }
 
 export_handler!(Pods);

@@ -1,6 +1,6 @@
 //! Keeps a copy of one ConfigMap or Secret in each matching namespace.
 //!
-//! This is the shape of an operator: the plugin keeps no state. Each event only names a namespace,
+//! This is the shape of an operator: the plugin remembers no object. Each event only names a namespace,
 //! and `reconcile` compares what should be there with what the cache holds.
 
 mod content;
@@ -36,6 +36,8 @@ struct Replicate {
     kind: &'static str,
     source_namespace: String,
     name: String,
+    /// The watch and key of each replayed object, until the next flush.
+    replayed: Vec<(String, String)>,
 }
 
 impl Handler for Replicate {
@@ -82,13 +84,15 @@ impl Handler for Replicate {
             kind,
             source_namespace,
             name: name.to_owned(),
+            replayed: Vec::new(),
         })
     }
 
     fn added(&mut self, cx: &mut Context, object: Metadata) -> Result<()> {
         if cx.is_replay() {
-            // The settings may be new, and a replay sends nothing.
-            return cx.enqueue(cx.watch(), cx.key());
+            self.replayed
+                .push((cx.watch().to_owned(), cx.key().to_owned()));
+            return Ok(());
         }
         match object.namespace() {
             None => self.reconcile(cx, object.name()),
@@ -105,6 +109,13 @@ impl Handler for Replicate {
             None => self.reconcile(cx, object.name()),
             Some(namespace) => cx.enqueue(NAMESPACES, namespace),
         }
+    }
+
+    /// A new instance may have new settings, and its replay could send nothing.
+    fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        self.replayed
+            .drain(..)
+            .try_for_each(|(watch, key)| cx.enqueue(&watch, &key))
     }
 }
 

@@ -64,7 +64,7 @@ impl Set {
     }
 
     /// Sorted, as are `added` and `removed`.
-    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+    pub fn addresses(&self) -> impl ExactSizeIterator<Item = &str> {
         self.counts.keys().map(|address| &**address)
     }
 

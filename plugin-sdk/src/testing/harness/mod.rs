@@ -184,6 +184,7 @@ impl<H: Handler> Harness<H> {
             }
         }
         self.host.replaying = false;
+        self.host.enqueued.clear();
         self.flush();
         self.deliver("live");
     }
