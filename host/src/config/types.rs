@@ -283,16 +283,21 @@ impl std::fmt::Debug for Text {
 }
 
 impl Text {
-    /// Reads it afresh. A file's final line break is not part of it.
+    /// Reads it afresh. A file of one line, such as a token, loses its line break.
     pub fn read(&self) -> Result<String, String> {
         match self {
             Self::Plain(text) => Ok(text.clone()),
             Self::Env { name } => std::env::var(name).map_err(|_| {
                 format!("the environment variable {name} is not set, or is not UTF-8")
             }),
-            Self::File { path } => {
-                super::read_text(path).map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
-            }
+            Self::File { path } => super::read_text(path).map(|text| {
+                let line = text.trim_end_matches(['\r', '\n']);
+                if line.contains('\n') {
+                    text
+                } else {
+                    line.to_owned()
+                }
+            }),
         }
     }
 

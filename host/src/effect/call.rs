@@ -97,7 +97,13 @@ impl Call {
         };
         let event = event.map(position).transpose()?;
         self.spend(json.len())?;
-        let line = records::line(&self.effects.pipeline.name, json)?;
+        let mut line = records::line(&self.effects.pipeline.name, json)?;
+        if self.effects.sensitive && !self.effects.performs.files {
+            line = records::line(
+                &self.effects.pipeline.name,
+                &format!(r#"{{"effect":"record","bytes":{}}}"#, json.len()),
+            )?;
+        }
         self.staged.records.push(Record { event, line });
         Ok(())
     }

@@ -87,6 +87,27 @@ pub fn relative(path: &str, roots: &[&Path]) -> Result<String, Refusal> {
     Ok(names.join("/"))
 }
 
+/// Whether `folder` is one, with nothing in it but folders and files that `may_go`.
+fn holds_only(folder: &Path, may_go: &dyn Fn(&Path) -> bool) -> bool {
+    let is_fine = |entry: std::fs::DirEntry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => holds_only(&entry.path(), may_go),
+        _ => may_go(&entry.path()),
+    };
+    folder
+        .read_dir()
+        .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_fine)))
+}
+
+/// Removes a tree of folders, as far as it is empty.
+fn remove_empty(dir: &Dir, folder: &Path) {
+    for entry in dir.read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            remove_empty(dir, &folder.join(entry.file_name()));
+        }
+    }
+    let _ = dir.remove_dir(folder);
+}
+
 pub struct Folder {
     pipeline: Arc<str>,
     /// As it was granted, and with symlinks resolved.
@@ -216,20 +237,16 @@ impl Folder {
                 .and_then(Path::to_str)
                 .is_some_and(|file| staged.get(file) == Some(&None))
         };
-        let own: Vec<_> = overlaps(ours)
-            .into_iter()
-            .filter(|file| *file != real)
-            .collect();
-        let in_the_way = real.exists() && !real.is_file()
+        let may_go = |file: &Path| ours.contains(file) && is_going(file);
+        let in_the_way = overlaps(ours)
+            .iter()
+            .any(|file| *file != real && !is_going(file))
+            || real.exists() && !real.is_file() && !holds_only(&real, &may_go)
             || real
                 .ancestors()
                 .skip(1)
-                .any(|above| above.exists() && !above.is_dir());
-        if if own.is_empty() {
-            in_the_way
-        } else {
-            !own.iter().all(|file| is_going(file))
-        } {
+                .any(|above| above.exists() && !above.is_dir() && !may_go(above));
+        if in_the_way {
             return Err(Refusal::conflict(format!(
                 "{shown} cannot be written: one path would be both a file and a folder"
             )));
@@ -424,7 +441,7 @@ impl Folder {
             new.set_permissions(Permissions::from_mode(file.mode))?;
             new.sync_all()?;
             // A folder of ours that is empty now makes way.
-            let _ = dir.remove_dir(path);
+            remove_empty(dir, Path::new(path));
             match dir.rename(&temporary, dir, path) {
                 Err(error)
                     if matches!(

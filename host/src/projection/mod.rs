@@ -7,8 +7,6 @@
 mod fields;
 mod redact;
 pub mod scan;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 

@@ -189,6 +189,8 @@ impl Queue {
                 // It gives way to what came after it.
                 if gone {
                     acknowledge(work, slot);
+                    // The handler may still hold the key, so it gets the next delete in any case.
+                    work.offered = true;
                 } else {
                     advance(work);
                 }

@@ -6,7 +6,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wasmtime::component::{ComponentNamedList, Lift, Lower, ResourceTable, TypedFunc};
+use wasmtime::component::{
+    ComponentNamedList, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
+};
 use wasmtime::{Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
@@ -137,7 +139,13 @@ fn finish<T>(
     });
     let last_words = timer.log.end_call();
     result.map_err(|error| {
-        let cause = error.root_cause().to_string();
+        let cause = match error.downcast_ref() {
+            Some(ResourceTableError::Full) => format!(
+                "over the limit of {} handles for one instance",
+                limits::HANDLES_PER_INSTANCE
+            ),
+            _ => error.root_cause().to_string(),
+        };
         Trap(text::message(&if last_words.is_empty() {
             cause
         } else {
