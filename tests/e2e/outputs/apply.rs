@@ -65,6 +65,7 @@ fn an_object_that_the_pipeline_did_not_make_is_neither_changed_nor_deleted() {
     for (name, labels) in [
         ("plain", json!({})),
         ("reused", json!({})),
+        ("lookalike", json!({OWNER: "effector"})),
         ("rivals", json!({OWNER: "rival"})),
     ] {
         let before = site.apply(config_map(name, "theirs").with("metadata.labels", labels));
@@ -129,7 +130,11 @@ fn a_secret_that_the_server_refuses_is_not_quoted() {
     let object = site
         .local(object("Secret", "made"))
         .with("data", "private-value");
-    assert_refused(&site.ask(&host, json!({"apply": object})), "rejected", &[]);
+    let result = site.ask(&host, json!({"apply": object}));
+    assert!(
+        mentions(&result.to_string(), &["cannot apply", &site.key("made")]),
+        "{result}"
+    );
     let shown = all_output(&host);
     assert!(!shown.contains("private-value"), "{shown}");
 }

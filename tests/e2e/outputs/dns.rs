@@ -52,13 +52,14 @@ fn resolve(port: u16, node: &str, record_type: u8) -> Option<Vec<String>> {
 #[test]
 fn coredns_resolves_a_node_follows_its_new_address_and_forgets_it() {
     let Site { dir, cluster, .. } = &Site::new();
-    let ipv6 = json!({"type": "InternalIP", "address": "2001:db8::2"});
-    let mut dual = node("dual", "10.0.0.2");
-    dual["status"]["addresses"]
-        .as_array_mut()
-        .unwrap()
-        .push(ipv6);
-    cluster.apply_all([node("moving", "10.0.0.1"), dual]);
+    cluster.apply_all([node("moving", "10.0.0.1"), node("dual", "10.0.0.2")]);
+    // Server-side apply takes only one address of a type.
+    let both = ["10.0.0.2", "2001:db8::2"].map(|ip| json!({"type": "InternalIP", "address": ip}));
+    cluster.patch(
+        "Node",
+        "dual/status",
+        &json!({"status": {"addresses": both}}),
+    );
     let host = dir.start(&example("dns/informlet.yaml", &[]));
     host.wait_ready();
 

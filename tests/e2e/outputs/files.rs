@@ -90,18 +90,56 @@ fn a_renamed_key_a_changed_folder_or_a_lost_label_leaves_no_stale_file() {
             in_folder(dashboard("a", "x"), "absolute").with("data", json!({"new.json": "b"})),
             "absolute/new.json=b",
         ),
-        // A file where a folder was, and the reverse.
-        (dashboard("a", "team"), "team=a"),
-        (
-            in_folder(dashboard("a", "new.json"), "team"),
-            "team/new.json=a",
-        ),
     ] {
         site.apply(object);
         host.wait_eq(|| tree(&site.dir), [expected]);
     }
     site.apply(dashboard("a", "new.json").with("metadata.labels", json!({})));
     host.wait_eq(|| tree(&site.dir), NONE);
+}
+
+#[test]
+fn a_file_may_take_the_place_of_a_folder_that_the_pipeline_has_left_and_the_reverse() {
+    let site = Site::new();
+    let host = site.start(FILES);
+    let nested = || (in_folder(dashboard("a", "x"), "team/shop"), "team/shop/x=a");
+    let flat = |name| dashboard("a", name);
+    for (object, expected) in [
+        nested(),
+        (flat("team"), "team=a"),
+        nested(),
+        (flat("other"), "other=a"),
+        (flat("team"), "team=a"),
+    ] {
+        site.apply(object);
+        host.wait_eq(|| tree(&site.dir), [expected]);
+    }
+}
+
+#[test]
+fn a_key_named_like_a_folder_that_holds_a_strangers_file_stops_no_other_object() {
+    let site = Site::new();
+    site.dir.write("out/team/by-hand", "mine");
+    site.apply(in_folder(dashboard("a", "x"), "team"));
+    let host = site.start(FILES);
+    site.apply(dashboard("a", "team"));
+    host.wait_log(&["warn", "team"]);
+    site.apply(dashboard("z", "z"));
+    host.wait_eq(|| tree(&site.dir), ["team/by-hand=mine", "z=z"]);
+}
+
+#[test]
+fn a_list_of_owned_files_from_a_newer_host_is_refused_and_nothing_is_pruned() {
+    let site = Site::new();
+    site.dir.write("out/a.json", "kept");
+    site.dir.write(
+        &format!("out/{OWNED}"),
+        r#"{"version": 2, "files": ["a.json"]}"#,
+    );
+    site.dir.write("informlet.yaml", FILES);
+    let run = site.dir.run("run -c informlet.yaml --once");
+    run.exits(2).complains(&[OWNED, "version 2"]);
+    assert_eq!(tree(&site.dir), ["a.json=kept"]);
 }
 
 #[test]

@@ -147,6 +147,8 @@ fn a_client_that_has_stopped_reading_holds_up_no_other_and_later_catches_up() {
 
     slow.process.signal(SIGCONT);
     slow.wait_set(|set| set.len() == SIZE + VERSIONS);
+    let seen = slow.values("addresses").len();
+    assert!(seen < VERSIONS, "the host kept all {seen} versions for it");
     slow.process.signal(SIGSTOP);
     host.stop();
 }

@@ -141,3 +141,21 @@ fn a_replay_sends_no_request_again() {
     site.trap_after(&host, json!({"setMany": 0}));
     assert_eq!(api.count(), 1);
 }
+
+#[test]
+fn https_needs_a_certificate_that_the_machine_trusts() {
+    // The API server stands in for any server with a private authority.
+    let site = Site::new();
+    let grant = format!(
+        "allow: {{http: {{api: {{url: 'https://{}/version'}}}}}}",
+        site.cluster.addr()
+    );
+    let get = || send(json!({"method": "GET"}));
+    let host = site.start(&site.effector(&grant));
+    assert_refused(&site.ask(&host, get()), "unavailable", &["certificate"]);
+    host.stop();
+
+    let run = site.dir.informlet("run -c informlet.yaml");
+    let host = run.env("SSL_CERT_FILE", site.cluster.certificate()).start();
+    assert_eq!(site.ask(&host, get())["status"], 200);
+}

@@ -114,7 +114,7 @@ fn a_reload_that_is_redirected_has_failed() {
 }
 
 #[test]
-fn a_single_run_and_a_dry_run_send_no_reload() {
+fn a_single_run_and_a_dry_run_send_no_reload_unless_told_to() {
     let site = Site::new();
     let consumer = Endpoint::healthy();
     site.apply(dashboard("a", "a.json"));
@@ -138,6 +138,13 @@ fn a_single_run_and_a_dry_run_send_no_reload() {
         assert!(site.dir.read(file).is_some(), "{source}");
     }
     assert_eq!(consumer.count(), 0);
+
+    site.dir
+        .write("c.json", dashboard("c", "c.json").to_string());
+    site.dir
+        .run("run -c informlet.yaml --from c.json --live-effects")
+        .exits(0);
+    assert_eq!(consumer.count(), 1);
 }
 
 #[test]

@@ -70,6 +70,13 @@ fn a_5xx_is_retried_under_the_same_idempotency_key_and_each_event_has_its_own() 
     site.apply(config_map("a", "1"));
     site.apply(config_map("b", "1"));
     assert_eq!(keys(&hook.wait_requests(&host, 9)).len(), 6);
+
+    // Nor does the next host use a key again for another event.
+    host.stop();
+    site.apply(config_map("a", "3"));
+    site.apply(config_map("b", "3"));
+    let host = site.start(&posting_to(&hook));
+    assert_eq!(keys(&hook.wait_requests(&host, 11)).len(), 8);
 }
 
 #[test]
@@ -239,7 +246,7 @@ fn a_silent_endpoint_times_out_and_holds_up_only_its_own_pipeline() {
 
     for (name, _) in stuck {
         host.wait_eq(|| host.records(name).len(), 2);
-        host.wait_log(&["retrying", name, "30 s"]);
+        host.wait_log(&["retrying", name, "timed out"]);
     }
     assert_eq!(host.logs("plugin trapped"), NONE);
 }
@@ -249,8 +256,8 @@ fn a_dry_run_or_a_run_from_a_file_only_prints_the_request_unless_told_otherwise(
     let site = Site::new();
     let hook = Endpoint::healthy();
     site.dir.write("informlet.yaml", posting_to(&hook));
-    site.dir
-        .write("a.json", site.apply(config_map("a", "1")).to_string());
+    site.apply(config_map("a", "1"));
+    site.dir.write("a.json", config_map("a", "1").to_string());
     for mode in ["--once --dry-run", "--from a.json"] {
         let run = site
             .dir

@@ -82,3 +82,36 @@ fn without_the_grant_nothing_is_published() {
     let answer = host.wait_for("an answer", || subscriber.values("addresses").pop());
     assert!(answer[0].is_null(), "{answer}");
 }
+
+#[test]
+fn a_replaced_pipeline_keeps_serving_its_sets_and_loses_those_it_no_longer_publishes() {
+    let site = Site::new();
+    site.apply(loopback_pod("a", "grpc", 1, true));
+    let [kept, dropped] = ["grpc", "2"].map(|port| format!("web.{}:{port}", site.namespace));
+    let config = |targets: Value| {
+        format!(
+            "pipelines:\n  web: {{plugin: pods, config: {{targets: {targets}}}, allow: {{xds: true}}}}\n{LISTEN}"
+        )
+    };
+    let host = site.start(&config(json!([kept, dropped])));
+    let subscribers = [&kept, &dropped].map(|name| Peer::subscriber(&site.dir, &host, name));
+    subscribers
+        .iter()
+        .for_each(|subscriber| subscriber.wait_set(|set| set.len() == 1));
+
+    site.dir.write("informlet.yaml", config(json!([kept])));
+    host.wait_until("the set to go", || {
+        subscribers[1].values("addresses").pop().unwrap()[0].is_null()
+    });
+    site.apply(loopback_pod("b", "grpc", 3, true));
+    subscribers[0].wait_set(|set| set.len() == 2);
+    let mut seen = subscribers[0].values("addresses");
+    seen.dedup();
+    assert_eq!(
+        seen,
+        [
+            json!(["127.0.0.1:1"]),
+            json!(["127.0.0.1:1", "127.0.0.1:3"])
+        ]
+    );
+}
