@@ -65,16 +65,24 @@ pub struct Engine {
 }
 
 /// A core module from plain `cargo build` carries the types that make it a component.
-fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
+fn as_component<'a>(engine: &wasmtime::Engine, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
     match bytes {
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-            let encoded = wit_component::ComponentEncoder::default()
-                .validate(true)
-                .module(bytes)
-                .and_then(|mut encoder| encoder.encode());
-            encoded.map(Cow::Owned).map_err(|error| {
+            // The encoder takes the module to be valid, and panics on one that is cut short.
+            wasmtime::Module::validate(engine, bytes).map_err(|error| {
                 format!("is not a plugin, or is cut short: {}", error.root_cause())
-            })
+            })?;
+            let encode = || {
+                wit_component::ComponentEncoder::default()
+                    .validate(true)
+                    .module(bytes)?
+                    .encode()
+            };
+            let encoded = std::panic::catch_unwind(encode)
+                .map_err(|_| "is not a plugin: its component types are malformed")?;
+            encoded
+                .map(Cow::Owned)
+                .map_err(|error| format!("is not a plugin: {}", error.root_cause()))
         }
         [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
         _ => Err("is not a plugin: it is not a WebAssembly file".to_owned()),
@@ -168,7 +176,7 @@ impl Engine {
         }
 
         debug!(plugin = %source, "compiling");
-        let fresh = Component::from_binary(&self.wasmtime, &as_component(bytes)?);
+        let fresh = Component::from_binary(&self.wasmtime, &as_component(&self.wasmtime, bytes)?);
         let fresh = fresh.map_err(|error| {
             format!(
                 "is not a valid plugin, or is cut short: {}",
