@@ -35,6 +35,7 @@ pub const LOG_BURST: u32 = 1_000;
 /// Past this many dead letters a delete that dies is given up, since nothing else bounds them.
 pub const DEAD_DELETES: usize = 10_000;
 
+pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;
 pub const BATCH_BYTES: usize = 256 * 1024;
 

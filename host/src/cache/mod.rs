@@ -149,8 +149,8 @@ impl Cache {
         }
     }
 
-    /// Hands the changes so far to the subscribers. One call per read from the wire wakes each
-    /// pipeline once, however many objects that read held.
+    /// Hands the changes so far to the subscribers. It wakes each pipeline once, however many
+    /// there are.
     pub fn publish(&mut self) {
         self.publish_as(None);
     }

@@ -9,8 +9,8 @@ use super::conform::typed;
 use super::{
     Config, Diagnostic, Diagnostics, DropIn, Entry, Origin, Pipeline, Setting, Spec, read_document,
 };
-use crate::text;
 use crate::yaml::{self, Content, Node};
+use crate::{limits, text};
 
 pub struct DropIns<'a> {
     pub dir: &'a Path,
@@ -149,6 +149,16 @@ impl DropIns<'_> {
             });
         }
         let pipeline = errors.or(()).and_then(|()| typed::<Pipeline>(&origin))?;
+        if pipeline
+            .backlog
+            .is_some_and(|backlog| backlog > limits::DEFAULT_BACKLOG)
+        {
+            let message = format!(
+                "a `backlog` over {} is refused in a dropped file, since it takes the host's memory",
+                limits::DEFAULT_BACKLOG
+            );
+            return Err(origin.get("backlog").error(message).into());
+        }
         let pipeline = Pipeline {
             allow: grants.allow,
             reload: grants.reload,

@@ -20,7 +20,7 @@ use crate::source::Cluster;
 use crate::wasm::{Engine, WasmFilter, WasmHandler};
 
 const DEFAULT_RETRIES: u32 = 15;
-const DEFAULT_BACKLOG: usize = 10_000;
+
 /// How often a run that ends tries anything.
 const FINITE_TRIES: u32 = 3;
 
@@ -170,7 +170,7 @@ impl Services {
                 .debounce
                 .filter(|_| live)
                 .map_or(Duration::ZERO, |span| span.0),
-            backlog: every.then(|| config.backlog.unwrap_or(DEFAULT_BACKLOG)),
+            backlog: every.then(|| config.backlog.unwrap_or(limits::DEFAULT_BACKLOG)),
             batch: if config.allow.http.is_empty()
                 && (plan.apply.is_empty() || self.mode == Mode::Simulated)
             {

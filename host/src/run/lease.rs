@@ -23,6 +23,9 @@ const TERM: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(2);
 /// For a change that reaches one replica later than another.
 const SKEW: Duration = Duration::from_secs(5);
+/// How much longer a replica waits that has seen no renewal. It may have started after changes that
+/// the leader did not finish, so a standby that holds them must win.
+const NEWCOMER_DELAY: Duration = Duration::from_secs(4);
 /// In seconds: the leader has finished every change that is older.
 const UNFINISHED: &str = "informlet.dev/unfinished-seconds";
 
@@ -69,6 +72,7 @@ impl Host {
             term: term.clone(),
             seen: None,
             asked: None,
+            is_newcomer: true,
         };
         Election {
             term,
@@ -112,6 +116,7 @@ struct Candidate {
     seen: Option<(Value, Instant)>,
     /// When the last read that was answered began.
     asked: Option<Instant>,
+    is_newcomer: bool,
 }
 
 impl Candidate {
@@ -252,6 +257,7 @@ impl Candidate {
                 .as_ref()
                 .is_none_or(|(seen, _)| seen["spec"] != lease["spec"])
         {
+            self.is_newcomer &= self.seen.is_none() || holder.is_empty();
             self.seen = Some((lease.clone(), Instant::now()));
             // The leader wrote this after our previous read began.
             let age = lease["metadata"]["annotations"][UNFINISHED]
@@ -274,7 +280,13 @@ impl Candidate {
         // A Lease that someone deleted still runs for whoever held it.
         let held_by_another = |(seen, since): &(Value, Instant)| {
             let holder = seen["spec"]["holderIdentity"].as_str().unwrap_or_default();
-            !holder.is_empty() && holder != self.identity && since.elapsed() < DURATION
+            let runs_for = if holder.is_empty() {
+                Duration::ZERO
+            } else {
+                DURATION
+            };
+            holder != self.identity
+                && since.elapsed() < runs_for + NEWCOMER_DELAY * u32::from(self.is_newcomer)
         };
         if self.seen.as_ref().is_some_and(held_by_another) {
             return Ok(false);
@@ -312,6 +324,7 @@ impl Candidate {
             Err(error) if error.code() == Some(409) && !ours => return Ok(false),
             Err(error) => return Err(error),
         }
+        self.is_newcomer = false;
         Ok(true)
     }
 }

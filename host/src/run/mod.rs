@@ -146,7 +146,9 @@ fn succeeded(pipeline: &Pipeline) -> bool {
     pipeline.problem().is_none() && shared.stats.lock().dead_letters == 0
 }
 
-fn verdict(failed: &[String]) -> Result<(), RunFailure> {
+fn verdict(mut failed: Vec<String>) -> Result<(), RunFailure> {
+    failed.sort();
+    failed.dedup();
     if failed.is_empty() {
         Ok(())
     } else {

@@ -89,6 +89,12 @@ pub async fn run(
                         .assemble(&plan, Arc::default())
                         .map_err(Diagnostics::from)?
                         .parts;
+                    if feeds
+                        .of(&plan)
+                        .any(|(_, informer)| informer.progress.lock().skipped > 0)
+                    {
+                        failed.push(name.clone());
+                    }
                     let listed = feeds.subscribe(&plan, &parts.inbox);
                     feeds.unsubscribe(&plan, &parts.inbox);
                     started.push((name, parts, listed));
@@ -104,7 +110,7 @@ pub async fn run(
         if running.is_empty()
             && (preparing.is_empty() && listing.is_empty() || stop.load(Ordering::Relaxed))
         {
-            return Ok(verdict(&failed)?);
+            return Ok(verdict(failed)?);
         }
         tokio::select! {
             Some((name, plan)) = preparing.next() => {

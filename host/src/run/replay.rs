@@ -214,7 +214,7 @@ pub fn run(
             failed.push(plan.spec().name.clone());
         }
     }
-    verdict(&failed)?;
+    verdict(failed)?;
     anyhow::ensure!(
         replay.skipped == 0,
         super::RunFailure("some objects were skipped".to_owned())

@@ -2,6 +2,7 @@
 //! never quote an object.
 
 use std::path::PathBuf;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -208,15 +209,14 @@ fn client_error(error: &kube::Error) -> String {
 pub struct Stream {
     body: Body,
     silence: Duration,
+    ended: bool,
 }
 
 impl Stream {
-    pub async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
-        loop {
-            let frame = tokio::time::timeout(self.silence, self.body.frame())
-                .await
-                .map_err(|_| silent(self.silence))?;
-            let Some(frame) = frame else { return Ok(None) };
+    async fn read(&mut self) -> Result<Option<Bytes>, ApiError> {
+        while !self.ended
+            && let Some(frame) = self.body.frame().await
+        {
             if let Ok(data) = frame
                 .map_err(|error| ApiError::Transport(client_error(&error)))?
                 .into_data()
@@ -224,6 +224,31 @@ impl Stream {
                 return Ok(Some(data));
             }
         }
+        self.ended = true;
+        Ok(None)
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
+        let silence = self.silence;
+        tokio::time::timeout(silence, self.read())
+            .await
+            .map_err(|_| silent(silence))?
+    }
+
+    /// The next chunk, if it has arrived already.
+    pub async fn next_if_ready(&mut self) -> Option<Result<Option<Bytes>, ApiError>> {
+        let mut next = std::pin::pin!(self.read());
+        let mut connection_has_run = false;
+        std::future::poll_fn(|context| match next.as_mut().poll(context) {
+            Poll::Ready(chunk) => Poll::Ready(Some(chunk)),
+            Poll::Pending if std::mem::replace(&mut connection_has_run, true) => Poll::Ready(None),
+            // The connection is a task of its own, which needs a turn to pass on what it has read.
+            Poll::Pending => {
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+        })
+        .await
     }
 
     async fn collect(mut self) -> Result<Vec<u8>, ApiError> {
@@ -275,11 +300,16 @@ impl Cluster {
             .map_err(|error| ApiError::Transport(client_error(&error)))?
             .into_parts();
         if head.status.is_success() {
-            return Ok(Stream { body, silence });
+            return Ok(Stream {
+                body,
+                silence,
+                ended: false,
+            });
         }
         let status = Stream {
             body,
             silence: self.timeout,
+            ended: false,
         }
         .collect()
         .await

@@ -16,6 +16,8 @@ use crate::projection::{Fields, Projected, Projector};
 use crate::text;
 
 const PAGE_SIZE: usize = 500;
+/// The most that is read from a watch before the pipelines hear of it.
+const BURST_BYTES: usize = 2 * crate::limits::MIB;
 /// A watch that ends sooner than this with nothing to show is treated as a failure.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// A watch that lasts this long proves the server well, and ends any back-off.
@@ -234,7 +236,7 @@ impl Task {
         }
     }
 
-    /// Ends the reading of one chunk.
+    /// Hands what was read to the pipelines.
     fn heard(&self) {
         let mut progress = self.progress.lock();
         progress.cache.publish();
@@ -307,54 +309,76 @@ impl Task {
         self.recovered();
         let mut framer = Framer::default();
         while let Some(chunk) = stream.next().await? {
-            let mut ended = None;
-            let on_event = |event: WatchEvent<'_>| {
-                let seen = match event {
-                    _ if ended.is_some() => return,
-                    WatchEvent::Put(object) => {
-                        self.put(object);
-                        &object.resource_version
+            // What has arrived is read before the pipelines are woken, so a burst wakes them once.
+            let burst = async {
+                let (mut next, mut bytes) = (Some(chunk), 0);
+                while let Some(chunk) = next.take() {
+                    self.apply(&chunk, &mut framer, projector, version)?;
+                    bytes += chunk.len();
+                    if bytes < BURST_BYTES {
+                        next = stream.next_if_ready().await.transpose()?.flatten();
                     }
-                    WatchEvent::Delete(object) => {
-                        self.progress.lock().cache.delete(&object.key, Some(object));
-                        &object.resource_version
-                    }
-                    WatchEvent::Bookmark(seen) => seen,
-                    WatchEvent::Error(status) => {
-                        return ended = Some(ApiError::from_status(status, 500, None));
-                    }
-                    WatchEvent::Lost => {
-                        version.clear();
-                        return ended = Some(ApiError::Transport(
-                            "an event is over the limit for one object".to_owned(),
-                        ));
-                    }
-                };
-                if !seen.is_empty() {
-                    seen.clone_into(version);
                 }
+                Ok(())
             };
-            let fed = framer.feed(
-                &chunk,
-                &mut Events {
-                    projector,
-                    on_event,
-                },
-            );
+            let applied: Result<(), ApiError> = burst.await;
             self.heard();
-            if ended.is_none() {
-                self.progress.lock().complete_at = Some(Instant::now());
-            }
-            if fed.is_err() {
-                // The server would send the same bytes again.
-                version.clear();
-            }
-            ended.map_or(fed.map_err(malformed), Err)?;
+            applied?;
+            self.progress.lock().complete_at = Some(Instant::now());
         }
         if framer.is_between_values() {
             Ok(())
         } else {
             Err(malformed(()))
         }
+    }
+
+    /// Applies the events in one chunk of a watch to the cache.
+    fn apply(
+        &self,
+        chunk: &[u8],
+        framer: &mut Framer,
+        projector: &mut Projector,
+        version: &mut String,
+    ) -> Result<(), ApiError> {
+        let mut ended = None;
+        let on_event = |event: WatchEvent<'_>| {
+            let seen = match event {
+                _ if ended.is_some() => return,
+                WatchEvent::Put(object) => {
+                    self.put(object);
+                    &object.resource_version
+                }
+                WatchEvent::Delete(object) => {
+                    self.progress.lock().cache.delete(&object.key, Some(object));
+                    &object.resource_version
+                }
+                WatchEvent::Bookmark(seen) => seen,
+                WatchEvent::Error(status) => {
+                    return ended = Some(ApiError::from_status(status, 500, None));
+                }
+                WatchEvent::Lost => {
+                    version.clear();
+                    return ended = Some(ApiError::Transport(
+                        "an event is over the limit for one object".to_owned(),
+                    ));
+                }
+            };
+            if !seen.is_empty() {
+                seen.clone_into(version);
+            }
+        };
+        let fed = framer.feed(
+            chunk,
+            &mut Events {
+                projector,
+                on_event,
+            },
+        );
+        if fed.is_err() {
+            // The server would send the same bytes again.
+            version.clear();
+        }
+        ended.map_or(fed.map_err(malformed), Err)
     }
 }

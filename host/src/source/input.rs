@@ -279,7 +279,11 @@ impl Input {
                     fields.entry("kind").or_insert_with(|| kind.into());
                 }
                 let node = nodes.get(index);
-                self.document(item, node.map_or(at, |node| node.at), node)?;
+                self.document(item, node.map_or(at, |node| node.at), node)
+                    .map_err(|error| yaml::Error {
+                        message: format!("item {} of the list: {}", index + 1, error.message),
+                        ..error
+                    })?;
             }
         } else if let Some(change) = value["type"].as_str().filter(|_| kind.is_empty()) {
             let deleted = match change {
