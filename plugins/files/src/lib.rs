@@ -112,7 +112,6 @@ impl Handler for Files {
         let mut refused = self.replace(cx, files)?;
         let mut any_written = false;
         for path in &paths {
-            self.warn_of_rivals(path);
             match refused.remove(path) {
                 Some(fault) => faults.push(fault),
                 None => any_written = true,
@@ -151,6 +150,7 @@ impl Files {
         });
         let mut refused = BTreeMap::new();
         for path in paths {
+            self.warn_of_rivals(&path);
             let done = match self.claims.content(&path) {
                 Some(content) => cx.write_file_with(&path, content, &self.options),
                 None => cx.remove_file(&path),
@@ -172,18 +172,15 @@ impl Files {
             .claims
             .rivals(path)
             .map(|(key, kind)| format!("{kind} {key}"));
-        match (rivals.next(), rivals.next()) {
-            (Some(owner), _) if self.claims.content(path).is_none() => {
-                log::warn(format!(
-                    "{path:?} of {owner} is not written: other files need a folder of that name"
-                ));
-            }
-            (Some(winner), Some(loser)) => {
-                log::warn(format!(
-                    "{winner} and {loser} both claim {path:?}; {winner} wins (`uniqueNames` keeps both)"
-                ));
-            }
-            _ => {}
+        let Some(winner) = rivals.next() else { return };
+        if self.claims.content(path).is_none() {
+            log::warn(format!(
+                "{path:?} of {winner} is not written: other files need a folder of that name"
+            ));
+        } else if let Some(loser) = rivals.next() {
+            log::warn(format!(
+                "{winner} and {loser} both claim {path:?}; {winner} wins (`uniqueNames` keeps both)"
+            ));
         }
     }
 }

@@ -76,6 +76,11 @@ fn a_folder_wins_over_a_file_of_its_name() {
     host.put(config_map("a", "", json!({ "team": "file" })));
     host.put(config_map("b", "team", json!({ "board": "x" })));
     assert_eq!(host.files(), ["team/board"]);
+    assert!(
+        host.take_logs()[0]
+            .message
+            .contains("default/a is not written")
+    );
     host.delete("ConfigMap", "default/b");
     assert_eq!(host.files(), ["team"]);
 }
