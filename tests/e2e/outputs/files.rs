@@ -123,7 +123,7 @@ fn a_key_named_like_a_folder_that_holds_a_strangers_file_stops_no_other_object()
     site.apply(in_folder(dashboard("a", "x"), "team"));
     let host = site.start(FILES);
     site.apply(dashboard("a", "team"));
-    host.wait_log(&["warn", "team"]);
+    host.wait_log(&["dead letter", "team", "folder"]);
     site.apply(dashboard("z", "z"));
     host.wait_eq(|| tree(&site.dir), ["team/by-hand=mine", "z=z"]);
 }
