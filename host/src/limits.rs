@@ -37,7 +37,7 @@ pub const DEAD_DELETES: usize = 10_000;
 
 pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;
-pub const BATCH_BYTES: usize = 256 * 1024;
+pub const BATCH_BYTES: usize = 64 * 1024;
 
 /// The longest timer. It keeps every sum of instants far from overflow.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);

@@ -320,9 +320,12 @@ impl Pipeline {
         let (shared, now) = (&self.shared, self.clock.now());
         let overflowed = shared.queue.lock().is_overflowing();
         let retried = shared.verdicts.lock().due(now);
-        for changes in [std::mem::take(&mut self.listed), retried] {
-            self.screen.admit(&changes, shared, &self.clock);
+        if !self.listed.is_empty() {
+            self.screen
+                .admit(&std::mem::take(&mut self.listed), shared, &self.clock);
+            shared.queue.lock().pack();
         }
+        self.screen.admit(&retried, shared, &self.clock);
         let Some(since) = self.inbox.since() else {
             return;
         };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{Debt, Failure, Fate, Key, Queue, Setback, Slot, Step, Work};
 use crate::cache::{Cause, ChangeKind, Object};
@@ -57,6 +57,7 @@ impl Queue {
             let Some(key) = self.ready.front().cloned() else {
                 break;
             };
+            self.unfold(&key);
             let Some(work) = self.work.get_mut(&key) else {
                 self.ready.pop_front();
                 continue;
@@ -132,20 +133,19 @@ impl Queue {
 
     /// Derived from the state, so that another replica, or the next run, gives a change the same id.
     fn id(&self, key: &Key, kind: ChangeKind, object: &Object, cause: Cause) -> u128 {
-        let mut hash = Xxh3Default::new();
+        let mut hash = 0;
         for part in [
             &self.pipeline,
             &self.watches[key.watch].name,
             kind.as_str(),
             object.json(),
         ] {
-            hash.update(part.as_bytes());
-            hash.update(&[0]);
+            hash = xxh3_128_with_seed(part.as_bytes(), hash as u64);
         }
         if matches!(cause, Cause::Resync | Cause::Requeue) {
-            hash.update(&self.redeliveries.to_le_bytes());
+            hash ^= xxh3_128_with_seed(&[], self.redeliveries);
         }
-        hash.digest128()
+        hash
     }
 
     pub fn acknowledge(&mut self, key: &Key, now: Instant) {

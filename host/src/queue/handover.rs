@@ -11,6 +11,7 @@ impl Queue {
     /// that both have. `listed` is what each of our watches holds now.
     pub fn inherit(&mut self, old: &mut Queue, listed: &[Vec<Arc<Object>>], now: Instant) {
         self.started = old.started;
+        old.unfold_all();
         for (from, to) in old.successors(self) {
             self.slots[to] = std::mem::take(&mut old.slots[from]);
             let mut pending: Vec<_> = old.work.extract_if(|key, _| key.watch == from).collect();
@@ -73,6 +74,7 @@ impl Queue {
 
     /// On a standby: acknowledges what arrived before `horizon`, which the leader has finished.
     pub fn assume_delivered(&mut self, horizon: Instant) {
+        self.unfold_all();
         let mut keys: Vec<_> = self.work.keys().cloned().collect();
         keys.sort_by_cached_key(|key| {
             (
@@ -100,6 +102,7 @@ impl Queue {
             .values()
             .filter(|work| !work.is_dead())
             .map(|work| work.steps[0].since)
+            .chain((self.tally.listed > 0).then_some(self.listed_at))
             .min()
     }
 }

@@ -75,6 +75,7 @@ impl Queue {
                     due: self.retry_timers.get(key),
                 },
                 Some(None) => Standing::Queued,
+                None if slot.listed => Standing::Queued,
                 None => Standing::Delivered {
                     at: self.started + Duration::from_secs(slot.acknowledged_at.into()),
                     timer: self.requeue_timers.get(key),

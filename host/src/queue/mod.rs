@@ -13,6 +13,7 @@ mod retry;
 mod schedule;
 mod work;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
@@ -59,6 +60,9 @@ struct Slot {
     acknowledged: Option<Arc<Object>>,
     /// Seconds from the queue's start to the last acknowledgement.
     acknowledged_at: u32,
+    /// It is owed its `initial` event and nothing else. A large list would otherwise cost each
+    /// pipeline a `Work` per object at once; this is turned into one when its turn comes.
+    listed: bool,
 }
 
 pub struct Queue {
@@ -79,6 +83,8 @@ pub struct Queue {
     /// Another replica is delivering, so any state may have been offered there.
     pub standby: bool,
     tally: Tally,
+    listed_at: Instant,
+    /// As `listed_at`, but of the first of the queues that have followed one another.
     started: Instant,
     /// Makes the ids of redeliveries differ.
     redeliveries: u64,
@@ -105,6 +111,7 @@ impl Queue {
             overflowing: false,
             standby: false,
             tally: Tally::default(),
+            listed_at: now,
             started: now,
             redeliveries: fastrand::u64(..),
         }
@@ -128,6 +135,19 @@ impl Queue {
 
     /// Makes `object` the key's state. It is no event if the handler's own fields are as before.
     pub fn put(&mut self, key: &Key, object: Arc<Object>, cause: Cause, now: Instant) {
+        if cause == Cause::Initial
+            && !self.standby
+            && let Entry::Vacant(vacant) = self.slots[key.watch].entry(key.name.clone())
+        {
+            vacant.insert(Slot {
+                current: Some(object),
+                listed: true,
+                ..Slot::default()
+            });
+            self.tally.count_listed(1);
+            return self.ready.push_back(key.clone());
+        }
+        self.unfold(key);
         if let Some(current) = self.current(key.watch, &key.name) {
             if current.looks_like(&object, &self.watches[key.watch].fields) {
                 return self.repoint(key, object);
@@ -145,6 +165,7 @@ impl Queue {
 
     /// Takes the key out of the view. `last` is its final state, if that is newer than the view's.
     pub fn remove(&mut self, key: &Key, last: Option<Arc<Object>>, cause: Cause, now: Instant) {
+        self.unfold(key);
         let Some(current) = self.slots[key.watch]
             .get_mut(&key.name)
             .and_then(|slot| slot.current.take())
@@ -160,6 +181,7 @@ impl Queue {
 
     /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it.
     pub fn touch(&mut self, key: &Key, cause: Cause, now: Instant) {
+        self.unfold(key);
         let Some(current) = self.current(key.watch, &key.name).cloned() else {
             return;
         };
@@ -228,6 +250,49 @@ impl Queue {
             .into_iter()
             .chain(self.requeue_timers.next())
             .min()
+    }
+
+    /// Packs the maps after a list: filled in order, their nodes are half empty.
+    pub fn pack(&mut self) {
+        self.slots
+            .iter_mut()
+            .for_each(|slots| *slots = std::mem::take(slots).into_iter().collect());
+    }
+
+    /// Turns a key that is only `listed` into work like any other.
+    fn unfold(&mut self, key: &Key) {
+        if self.tally.listed == 0 {
+            return;
+        }
+        let Some(slot) = self.slots[key.watch]
+            .get_mut(&key.name)
+            .filter(|slot| slot.listed)
+        else {
+            return;
+        };
+        slot.listed = false;
+        let steps = slot
+            .current
+            .iter()
+            .map(|object| Step::new(object.clone(), false, Cause::Initial, self.listed_at))
+            .collect();
+        let work = Work {
+            steps,
+            tickets: 1,
+            debt: Debt::Untried,
+            ..Work::default()
+        };
+        self.tally.count_listed(-1);
+        self.tally.count(&work, 1);
+        self.work.insert(key.clone(), work);
+    }
+
+    fn unfold_all(&mut self) {
+        if self.tally.listed > 0 {
+            self.keys_where(|slot| slot.listed)
+                .iter()
+                .for_each(|key| self.unfold(key));
+        }
     }
 
     fn keys_where(&self, wanted: impl Fn(&Slot) -> bool) -> Vec<Key> {

@@ -115,9 +115,22 @@ pub struct Tally {
     pub owing: usize,
     pub retrying: usize,
     pub dead: usize,
+    pub(super) listed: usize,
 }
 
 impl Tally {
+    pub(super) fn count_listed(&mut self, sign: isize) {
+        for sum in [
+            &mut self.listed,
+            &mut self.keys,
+            &mut self.steps,
+            &mut self.untried,
+            &mut self.owing,
+        ] {
+            *sum = sum.wrapping_add_signed(sign);
+        }
+    }
+
     pub(super) fn count(&mut self, work: &Work, sign: isize) {
         if work.steps.is_empty() {
             return;
