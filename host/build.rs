@@ -39,6 +39,7 @@ fn table(folder: &Path, suffix: &str, output: &str) -> Result<(), Box<dyn std::e
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rustc-env=TARGET={}", std::env::var("TARGET")?);
     println!("cargo::rerun-if-env-changed=INFORMLET_BUNDLED_DIR");
     let bundled = std::env::var_os("INFORMLET_BUNDLED_DIR").unwrap_or_else(|| "bundled".into());
     table(Path::new(&bundled), ".wasm", "bundled.rs")?;

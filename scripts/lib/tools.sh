@@ -8,7 +8,8 @@
 #   need_wasm_rust                      the same toolchain on PATH; best in a subshell
 #   need_control_plane                  etcd, kube-apiserver, kube-controller-manager, kubectl on PATH
 #   need_conda_tool PROGRAM [SPEC...]   PROGRAM on PATH
-#   need_debian_tool PROGRAM            the same, for what only Debian and Ubuntu package
+#   need_debian_tool PROGRAM [PACKAGE]  the same, for what only Debian and Ubuntu package
+#   need_podman                         podman and runc, which only root can install
 #   need_venv NAME REQUIREMENT...       a Python environment's programs on PATH
 
 INFORMLET_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -55,9 +56,9 @@ need_conda_tool() {
     export PATH=$PATH:$bin
 }
 
-# unpack_debian_package PROGRAM PREFIX: with package lists of its own, so it needs no root.
+# unpack_debian_package PROGRAM PACKAGE PREFIX: with package lists of its own, so it needs no root.
 unpack_debian_package() (
-    local program=$1 prefix=$2 work package
+    local program=$1 name=$2 prefix=$3 work package
     work=$(mktemp -d) || return
     trap 'rm -rf "$work"' EXIT
     mkdir -p "$work/lists/partial" "$work/archives/partial" "$prefix/bin" || return
@@ -65,7 +66,7 @@ unpack_debian_package() (
         -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
     # An unrelated source may be broken. If a needed one is, the next step says so.
     "${apt[@]}" update || true
-    "${apt[@]}" install --download-only --no-install-recommends --reinstall "$program" || return
+    "${apt[@]}" install --download-only --no-install-recommends --reinstall "$name" || return
     for package in "$work"/archives/*.deb; do
         dpkg-deb --extract "$package" "$prefix" || return
     done
@@ -77,7 +78,7 @@ unpack_debian_package() (
     chmod +x "$prefix/bin/$program"
 )
 
-# need_debian_tool PROGRAM: the package of that name is unpacked, not installed, so no service starts.
+# need_debian_tool PROGRAM [PACKAGE]: the package is unpacked, not installed, so no service starts.
 need_debian_tool() {
     local program=$1 prefix=$INFORMLET_TOOLS/$1
     have "$program" && return
@@ -85,9 +86,20 @@ need_debian_tool() {
         have apt-get || die "$program is missing: install it"
         say "unpacking $program in $prefix"
         rm -rf "$prefix"
-        unpack_debian_package "$program" "$prefix" >&2 || die "apt-get could not download $program"
+        unpack_debian_package "$program" "${2:-$program}" "$prefix" >&2 || die "apt-get could not download $program"
     fi
     export PATH=$PATH:$prefix/bin
+}
+
+need_podman() {
+    have podman && have runc && return
+    if ((EUID != 0)) || ! have apt-get; then
+        die "podman or runc is missing: install both"
+    fi
+    say "installing podman and runc"
+    apt-get -qq update >&2 || true
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends podman runc >&2 ||
+        die "apt-get could not install podman and runc"
 }
 
 # need_venv NAME REQUIREMENT...: the environment is $INFORMLET_TOOLS/NAME, and is made again when

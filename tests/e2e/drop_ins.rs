@@ -152,8 +152,8 @@ fn a_dropped_file_cannot_take_the_name_or_folder_of_another_pipeline() {
     dir.write("informlet.yaml", DNS);
     dir.write("plugins/dns.yaml", "plugin: hosts\nconfig: {file: stolen}");
     dir.run("run -c informlet.yaml --plugin-dir plugins --once")
-        .exits(2)
-        .complains(&["dns"]);
+        .complains(&["dns", "name"]);
+    assert_eq!(dir.read("out/stolen"), None);
     fs::remove_file(dir.path("plugins/dns.yaml")).unwrap();
 
     // As pipelines these would be named `..` and `.`, and be granted the folders above their own.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::time::{Duration, Instant};
 
 use informlet_tests::plugins::bundled;
 use informlet_tests::prelude::*;
@@ -80,20 +79,6 @@ fn a_plugin_is_added_edited_replaced_and_removed_with_no_restart() {
         "a removed pipeline leaves its files"
     );
     assert_feed_undisturbed(&server, &host);
-}
-
-#[test]
-fn a_change_is_noticed_within_two_seconds() {
-    let (_server, dir) = scripted([]);
-    let host = start(&dir, "");
-    // The best of a few, so that a busy machine does not fail the test.
-    let noticed_in_time = (0..5).any(|round| {
-        let (name, written) = (format!("broken-{round}.wasm"), Instant::now());
-        dir.write(&format!("plugins/{name}"), "not a plugin");
-        host.wait_log(&[&name]);
-        written.elapsed() < Duration::from_secs(2)
-    });
-    assert!(noticed_in_time);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod common;
 mod drop_ins;
 mod events;
 mod example_jobs;
+mod frozen;
 mod grants;
 mod limits;
 mod live_changes;
@@ -32,6 +33,8 @@ mod mounts;
 mod outputs;
 #[cfg(feature = "full")]
 mod probe;
+#[cfg(feature = "full")]
+mod production;
 #[cfg(feature = "full")]
 mod real_server;
 #[cfg(feature = "full")]

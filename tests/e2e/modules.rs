@@ -205,6 +205,6 @@ fn a_plugin_of_the_wrong_world_gets_a_plain_message() {
     for file in ["module.wasm", "component.wasm"] {
         dir.run(&format!("plugin inspect {file}"))
             .exits(2)
-            .complains(&[file, "not an informlet plugin"]);
+            .complains(&[file, "not a plugin", "world"]);
     }
 }

@@ -41,7 +41,7 @@ fn with_history() -> Workdir {
 fn output_is_compared_with_what_update_saved() {
     let dir = with_history();
     let args = "plugin test hosts --from history.json --histories 5";
-    dir.run(args).exits(1).complains(&["--update"]);
+    dir.run(args).prints(&["history.expected", "--update"]);
     dir.run(&format!("{args} --update")).exits(0);
     assert!(dir.read("history.expected").unwrap().contains("10.0.0.3"));
     dir.run(args).exits(0);

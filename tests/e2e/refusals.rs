@@ -61,6 +61,17 @@ fn a_file_that_is_not_a_plugin_is_named() {
 }
 
 #[test]
+fn a_half_copied_plugin_is_named() {
+    let (dir, plugin) = (Workdir::new(), plugins::bundled("hosts"));
+    for length in [0, 6, 100, plugin.len() / 2, plugin.len() - 1] {
+        dir.write("half.wasm", &plugin[..length]);
+        dir.run("plugin inspect half.wasm")
+            .exits(2)
+            .complains(&["half.wasm"]);
+    }
+}
+
+#[test]
 fn bad_jq_is_refused_at_load() {
     let filter = "filters: [{plugin: filter, config: {includes: ['.spec.[broken']}}]";
     refused(

@@ -201,6 +201,8 @@ fn retry_after_is_waited_out_and_the_cache_is_kept() {
     }
 }
 
+/// Takes a minute: as with the kubelet, the old token works until the client next reads the file.
+#[cfg(feature = "full")]
 #[test]
 fn a_rotated_token_file_is_read_again() {
     let (server, dir) = scripted([]);
@@ -209,7 +211,7 @@ fn a_rotated_token_file_is_read_again() {
         .kubeconfig()
         .with("users.0.user.tokenFile", dir.path("token").to_str());
     dir.write("home/.kube/config", kubeconfig.to_string());
-    let host = dir.start(FEED);
+    let host = start_impatient(&dir);
     server.wait_watched("ConfigMap");
     assert_eq!(
         server.requests(watch)[0].header("authorization"),
@@ -218,6 +220,9 @@ fn a_rotated_token_file_is_read_again() {
 
     dir.write("token", "second");
     let stale = |request: &Request| request.header("authorization") != "Bearer second";
+    host.wait_until("the new token", || {
+        !server.requests(|request| !stale(request)).is_empty()
+    });
     server.always(stale, Reply::Failure(401, "Unauthorized", "Unauthorized"));
     server.end_watches();
     barrier(&server, &host, "end");
@@ -246,7 +251,7 @@ fn a_broken_api_group_holds_up_no_other() {
 
 #[test]
 fn an_odd_object_fails_alone() {
-    let odd = pod("odd", "web", "10.0.0.3", true).with("status.conditions", "private-text");
+    let odd = pod("odd", "web", "10.0.0.3", true).with("status.phase", json!(["private-text"]));
     let novel = pod("novel", "web", "10.0.0.4", true).with("status.phase", "Hibernating");
     let (server, dir) = scripted([pod("a", "web", "10.0.0.1", true), odd, novel]);
     let host = dir
@@ -262,7 +267,7 @@ fn an_odd_object_fails_alone() {
         "pods",
         json!({"addresses": ["10.0.0.1:8080", "10.0.0.2:8080"]}),
     );
-    host.wait_log(&["default/odd", "status.conditions"]);
+    host.wait_log(&["default/odd", "status.phase"]);
     assert_eq!(host.logs_with(&["private-text"]), [] as [Value; 0]);
 }
 

@@ -240,6 +240,7 @@ fn start_api_server(dir: &Path, etcd_url: &str, addr: SocketAddr) -> (Process, C
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount",
             "--enable-priority-and-fairness=false",
+            "--feature-gates=ImageVolume=true",
         ]);
     // Collecting less often takes a good part off the start.
     command.env("GOGC", "400");

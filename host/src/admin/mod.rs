@@ -7,7 +7,7 @@ pub mod status;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -59,6 +59,11 @@ pub async fn serve(listener: TcpListener, host: HostHandle) {
                 .await;
         });
     }
+}
+
+/// A page in a browser on this machine is no operator, and browsers always send `Origin`.
+fn is_operator(peer: SocketAddr, headers: &HeaderMap) -> bool {
+    peer.ip().to_canonical().is_loopback() && !headers.contains_key("origin")
 }
 
 /// `None` once the host is stopping.
@@ -116,11 +121,7 @@ async fn route(request: Request<Incoming>, peer: SocketAddr, host: &HostHandle) 
             )?,
             None => text(StatusCode::BAD_REQUEST, "give ?key=NAMESPACE/NAME"),
         },
-        // A page in a browser on this machine is no operator, and browsers always send `Origin`.
-        "/redrive"
-            if !peer.ip().to_canonical().is_loopback()
-                || request.headers().contains_key("origin") =>
-        {
+        "/redrive" if !is_operator(peer, request.headers()) => {
             text(StatusCode::FORBIDDEN, "redrive is taken from loopback only")
         }
         "/redrive" if request.method() == Method::POST => {
@@ -154,4 +155,16 @@ async fn route(request: Request<Incoming>, peer: SocketAddr, host: &HostHandle) 
             "try /healthz, /readyz, /metrics or /status",
         ),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_peer_on_loopback_may_redrive() {
+        let may = |peer: &str| is_operator(peer.parse().unwrap(), &HeaderMap::new());
+        assert!(may("127.0.0.1:1") && may("[::1]:1") && may("[::ffff:127.0.0.1]:1"));
+        assert!(!may("192.0.2.1:1") && !may("[2001:db8::1]:1") && !may("[::ffff:192.0.2.1]:1"));
+    }
 }

@@ -53,7 +53,7 @@ pub struct ValidateArgs {
 
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let whole = match text.rsplit_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };

@@ -3,7 +3,7 @@
 //! One task owns [`Host`]. Everything else sends it a closure.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -438,9 +438,12 @@ impl Slot {
 }
 
 async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}"))?;
+    let mut bound = TcpListener::bind(address).await;
+    // `[::]` takes both families, but a machine may have no IPv6.
+    if bound.is_err() && address.ip() == Ipv6Addr::UNSPECIFIED {
+        bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await;
+    }
+    let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
     info!(addr = %listener.local_addr()?, "{announcement}");
     Ok(listener)
 }

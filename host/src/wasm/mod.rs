@@ -96,6 +96,9 @@ impl Engine {
     ) -> anyhow::Result<Arc<Self>> {
         let mut config = wasmtime::Config::new();
         config
+            // With the target named, the code needs no feature of this CPU. So what was compiled
+            // into an image loads on every node.
+            .target(env!("TARGET"))?
             .epoch_interruption(true)
             .wasm_backtrace_max_frames(None)
             .generate_address_map(false)
@@ -185,6 +188,8 @@ impl Engine {
         })?;
         if let (Some(folder), Ok(code)) = (&self.cache, fresh.serialize())
             && let Err(error) = compiled::store(folder, &name, &code)
+            // As in the image, by design.
+            && error.kind() != std::io::ErrorKind::ReadOnlyFilesystem
         {
             warn!(folder = %folder.display(), %error, "the compile cache cannot be used, so each start compiles again");
         }

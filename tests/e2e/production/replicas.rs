@@ -1,0 +1,276 @@
+//! `runOn: leader`, with three processes and the real API server.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use informlet_tests::prelude::*;
+
+use super::tenancy::{NAMESPACE, Tenancy, of_kind, text};
+
+const CONFIG: &str = "\
+pipelines:
+  feed:
+    plugin: changes
+    watch: [{kind: ConfigMap, namespaces: ['.']}]
+    runOn: leader
+";
+
+/// Creates, updates and deletes ConfigMaps, each of which lives for a fraction of a second.
+struct Churn {
+    /// As [`delivered`] gives them.
+    changes: Arc<Mutex<Vec<String>>>,
+    done: Arc<AtomicBool>,
+    thread: JoinHandle<()>,
+}
+
+impl Churn {
+    fn start(tenancy: &Tenancy) -> Self {
+        let changes = Arc::new(Mutex::new(Vec::new()));
+        let done = Arc::new(AtomicBool::new(false));
+        let (cluster, prefix) = (tenancy.cluster.clone(), tenancy.key(""));
+        let (log, stop) = (Arc::downgrade(&changes), done.clone());
+        let thread = thread::spawn(move || {
+            for step in 0.. {
+                let Some(log) = log.upgrade().filter(|_| !stop.load(Ordering::SeqCst)) else {
+                    break;
+                };
+                let name = format!("churn-{}", step / 3);
+                let (key, value) = (format!("{prefix}{name}"), ["1", "2", "gone"][step % 3]);
+                match value {
+                    "gone" => cluster.delete("ConfigMap", &key),
+                    _ => drop(cluster.apply(&config_map(&key, value))),
+                }
+                log.lock().unwrap().push(format!("{name} {value}"));
+                // The pace of the load; nothing is waited for.
+                thread::sleep(Duration::from_millis(100));
+            }
+        });
+        Self {
+            changes,
+            done,
+            thread,
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.changes.lock().unwrap().len()
+    }
+
+    fn wait_for_more(&self) {
+        let enough = self.count() + 10;
+        wait_until("more changes", || self.count() >= enough);
+    }
+
+    /// Stops, and waits until each change is in the records of some host.
+    fn assert_nothing_lost(self, hosts: &[&Host]) {
+        self.done.store(true, Ordering::SeqCst);
+        self.thread.join().unwrap();
+        let changes = self.changes.lock().unwrap();
+        let lost = || {
+            let seen = BTreeSet::from_iter(hosts.iter().flat_map(|host| delivered(host)));
+            Vec::from_iter(changes.iter().filter(|change| !seen.contains(*change)))
+        };
+        hosts.last().unwrap().wait_eq(lost, Vec::<&String>::new());
+    }
+}
+
+/// Each record as `NAME VALUE`, or `NAME gone`.
+fn delivered(host: &Host) -> Vec<String> {
+    let line = |record: &Value| match text(&record["type"]) {
+        "deleted" => format!("{} gone", text(&record["name"])),
+        _ => format!(
+            "{} {}",
+            text(&record["name"]),
+            text(&record["object"]["data"]["value"])
+        ),
+    };
+    host.records("feed").iter().map(line).collect()
+}
+
+fn leads(host: &Host) -> bool {
+    !host.logs("leading").is_empty() && host.pipeline("feed")["state"] == "running"
+}
+
+fn lease(tenancy: &Tenancy, name: &str) -> Value {
+    let lease = tenancy.cluster.get("Lease", &tenancy.key(name));
+    lease.unwrap_or_default()["spec"].take()
+}
+
+/// Asserts that `old` had stood down when `new` took over, and has been silent since.
+#[track_caller]
+fn assert_stood_down_first(old: &Host, new: &Host, churn: &Churn) {
+    let last = |host: &Host, message| host.logs(message).pop().unwrap()["timestamp"].take();
+    let records = old.all_records().len();
+    assert!(text(&last(old, "standing by")) < text(&last(new, "leading")));
+    churn.wait_for_more();
+    assert_eq!(old.all_records().len(), records);
+    assert_eq!(old.pipeline("feed")["state"], "standby");
+}
+
+struct Replica {
+    host: Host,
+    /// Its only way to the API server.
+    link: Proxy,
+    _dir: Workdir,
+}
+
+struct Fleet<'a> {
+    tenancy: &'a Tenancy,
+    token: String,
+    replicas: Vec<Replica>,
+}
+
+impl Fleet<'_> {
+    fn add(&mut self) {
+        let cluster = &self.tenancy.cluster;
+        let link = Proxy::to(cluster.addr());
+        let kubeconfig = cluster.kubeconfig_for(link.addr(), &self.token);
+        let dir = Workdir::connected(kubeconfig.with(NAMESPACE, &*self.tenancy.namespace));
+        self.replicas.push(Replica {
+            host: dir.start(CONFIG),
+            link,
+            _dir: dir,
+        });
+    }
+
+    /// Waits until all are ready and one leads, and gives its index.
+    #[track_caller]
+    fn leader(&self) -> usize {
+        self.replicas.iter().for_each(|one| one.host.wait_ready());
+        wait_for("a leader", || {
+            let all = self.replicas.iter().enumerate();
+            let leaders = Vec::from_iter(all.filter(|(_, one)| leads(&one.host)));
+            assert!(leaders.len() < 2, "two replicas lead");
+            leaders.first().map(|(index, _)| *index)
+        })
+    }
+
+    #[track_caller]
+    fn take_leader(&mut self) -> Replica {
+        self.replicas.remove(self.leader())
+    }
+}
+
+#[test]
+fn no_change_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
+    let tenancy = Tenancy::new();
+    tenancy.grant("informlet", CONFIG);
+    let settled = config_map(&tenancy.key("settled"), "1");
+    tenancy.cluster.apply(&settled);
+    let mut fleet = Fleet {
+        tenancy: &tenancy,
+        token: tenancy.token("informlet"),
+        replicas: Vec::new(),
+    };
+    (0..3).for_each(|_| fleet.add());
+    let killed = fleet.take_leader();
+    let churn = Churn::start(&tenancy);
+
+    // A standby keeps its cache, calls no handler, and lets go of what the leader has finished.
+    for Replica { host, .. } in &fleet.replicas {
+        host.wait_until("a standby to drop finished changes", || {
+            let made = churn.count();
+            host.pipeline("feed")["queued"].as_u64().unwrap() + 20 < made as u64
+        });
+        let status = host.pipeline("feed");
+        assert_eq!(summaries(&[status], &["state", "calls"]), ["standby 0"]);
+        assert_eq!(host.get("/readyz").status, 200);
+        assert!(host.status()["watches"][0]["objects"].as_u64() >= Some(1));
+        assert!(host.all_records().is_empty());
+    }
+
+    killed.host.kill();
+    fleet.leader();
+    fleet.add();
+
+    let cut_off = fleet.take_leader();
+    cut_off.link.refuse();
+    let successor = &fleet.replicas[fleet.leader()].host;
+    assert_stood_down_first(&cut_off.host, successor, &churn);
+    assert_eq!(cut_off.host.get("/healthz").status, 200);
+    cut_off.link.restore();
+    cut_off.host.wait_eq(
+        || cut_off.host.status()["watches"][0]["state"].take(),
+        "watching",
+    );
+    fleet.replicas.push(cut_off);
+
+    let stopped = fleet.take_leader();
+    let holder = lease(&tenancy, "informlet-feed")["holderIdentity"].take();
+    stopped.host.stop();
+    let released = lease(&tenancy, "informlet-feed");
+    assert_ne!(released["holderIdentity"], holder, "it keeps the Lease");
+    fleet.leader();
+    churn.wait_for_more();
+
+    let all = [&killed, &stopped].into_iter().chain(&fleet.replicas);
+    let hosts = Vec::from_iter(all.map(|replica| &replica.host));
+    churn.assert_nothing_lost(&hosts);
+    assert_eq!(lease(&tenancy, "informlet-feed")["leaseTransitions"], 3);
+    // What was finished long before a takeover is not repeated.
+    let records = hosts.iter().flat_map(|host| delivered(host));
+    assert_eq!(records.filter(|line| line == "settled 1").count(), 1);
+}
+
+#[test]
+fn a_leader_that_still_sees_changes_but_cannot_renew_stops_before_another_starts() {
+    let tenancy = Tenancy::new();
+    let mut role = of_kind(&tenancy.grant("first", CONFIG), "Role").clone();
+    tenancy.grant("second", CONFIG);
+    let dirs = ["first", "second"].map(|account| tenancy.dir_of(account));
+    let first = dirs[0].start(CONFIG);
+    first.wait_synced("feed");
+    let second = dirs[1].start(CONFIG);
+    second.wait_ready();
+    let churn = Churn::start(&tenancy);
+    churn.wait_for_more();
+
+    let rules = role["rules"].as_array_mut().unwrap();
+    rules.retain(|rule| rule["resources"][0] != "leases");
+    let key = tenancy.key(text(&role["metadata"]["name"]));
+    let patch = json!({"rules": role["rules"]});
+    tenancy.cluster.patch("Role", &key, &patch);
+
+    second.wait_until("the takeover", || leads(&second));
+    assert_stood_down_first(&first, &second, &churn);
+    assert_eq!(first.status()["watches"][0]["state"], "watching");
+    churn.assert_nothing_lost(&[&first, &second]);
+}
+
+#[test]
+fn each_pipeline_has_a_lease_of_its_own() {
+    let tenancy = Tenancy::new();
+    let key = tenancy.key("web");
+    tenancy.cluster.apply(&config_map(&key, "1"));
+    let watch = "plugin: changes, watch: [{kind: ConfigMap, namespaces: ['.']}]";
+    let config = format!("lease: {{prefix: shop}}\n{CONFIG}");
+    let first = tenancy.dir.start(&config);
+    first.wait_synced("feed");
+
+    let dir = Workdir::connected(
+        tenancy
+            .dir
+            .read("home/.kube/config")
+            .unwrap()
+            .parse()
+            .unwrap(),
+    );
+    let second = dir.start(&format!(
+        "{config}  audit: {{{watch}, runOn: leader}}\n  everywhere: {{{watch}}}\n"
+    ));
+    for pipeline in ["audit", "everywhere"] {
+        second.wait_record(pipeline, json!({"name": "web"}));
+    }
+    second.wait_ready();
+    assert_eq!(second.pipeline("feed")["state"], "standby");
+    let [feed, audit] = ["shop-feed", "shop-audit"].map(|name| lease(&tenancy, name));
+    assert_ne!(
+        text(&feed["holderIdentity"]),
+        text(&audit["holderIdentity"])
+    );
+    assert_eq!(feed["leaseDurationSeconds"], 15);
+    assert!(lease(&tenancy, "shop-everywhere").is_null());
+}
