@@ -183,7 +183,7 @@ impl Namespace {
         let mut shares = Vec::new();
         for wildcard in &self.wildcards {
             match wildcard {
-                Some(port) => shares.extend(share(port)),
+                Some(port) => shares.extend(group.has(port).then(|| share(port)).flatten()),
                 None => shares.extend(group.ports().filter_map(share)),
             }
         }

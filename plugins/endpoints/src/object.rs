@@ -149,6 +149,12 @@ impl Group {
         self.ports.iter().map(|(port, _)| port)
     }
 
+    pub fn has(&self, port: &Port) -> bool {
+        let is_it =
+            |(name, number): &(Port, NonZeroU16)| name == port || Port::Number(*number) == *port;
+        self.ports.iter().any(is_it)
+    }
+
     /// The addresses at `port` (by default the first), unless the group lacks it.
     pub fn addresses(&self, port: Option<&Port>) -> Option<Vec<Rc<str>>> {
         let number = match port {

@@ -250,3 +250,18 @@ fn a_malformed_target_is_refused_by_name() {
         );
     }
 }
+
+#[test]
+fn a_wildcard_with_a_number_takes_only_the_services_that_have_it() {
+    let mut host = start(json!({ "targets": ["*.default:90"] }));
+    let other = with(
+        slice("db-a", &["10.0.0.2"]),
+        "ports",
+        json!([{ "port": 5432 }]),
+    );
+    host.put_all([slice("web-a", &["10.0.0.1"]), other]);
+    assert_eq!(
+        ops(&mut host),
+        ["web.default:90 reset", "web.default:90 add 10.0.0.1:90"]
+    );
+}

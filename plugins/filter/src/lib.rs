@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// Keeps only objects in these namespaces; "." is the current one. None listed means all.
+    /// Keeps only objects in these namespaces; "." is the current one. None listed, or "*", means all.
     namespaces: Vec<String>,
     /// Drops objects in these namespaces.
     exclude_namespaces: Vec<String>,
@@ -20,7 +20,8 @@ struct Config {
 }
 
 struct Rule {
-    code: String,
+    /// Like `includes[0]`. The expression itself may come from a Secret.
+    name: String,
     expression: Expression,
     /// True for one of `includes`.
     must_hold: bool,
@@ -43,11 +44,11 @@ impl Filter for JqFilter {
             ("includes", config.includes, true),
             ("excludes", config.excludes, false),
         ] {
-            for code in codes {
+            for (index, code) in codes.into_iter().enumerate() {
                 let expression = Expression::compile(&code)
                     .map_err(|error| Error::reject(error).context(key))?;
                 rules.push(Rule {
-                    code,
+                    name: format!("{key}[{index}]"),
                     expression,
                     must_hold,
                     warned: false,
@@ -81,7 +82,11 @@ impl Filter for JqFilter {
 
     fn keep(&mut self, cx: &mut FilterContext, object: Box<RawValue>) -> Result<bool> {
         let namespace = cx.key().split_once('/').map(|(namespace, _)| namespace);
-        let is_in = |names: &[String]| names.iter().any(|name| Some(name.as_str()) == namespace);
+        let is_in = |names: &[String]| {
+            names
+                .iter()
+                .any(|name| name == "*" || Some(name.as_str()) == namespace)
+        };
         if is_in(&self.exclude_namespaces)
             || !(self.namespaces.is_empty() || is_in(&self.namespaces))
         {
@@ -121,7 +126,7 @@ impl Rule {
             let fault = jq::safe_error(&fault, &kind_of(object)).to_owned();
             log::warn(format!(
                 "`{}` does not hold for {key}: {fault} (logged once)",
-                self.code
+                self.name
             ));
         }
         false

@@ -79,6 +79,7 @@ fn namespaces_alone_need_no_more_of_the_object() {
             .map(|namespace| filter.keep(object(namespace)).unwrap())
     };
     assert_eq!(verdicts(json!({})), [true, true, true]);
+    assert_eq!(verdicts(json!({ "namespaces": ["*"] })), [true, true, true]);
     assert_eq!(
         verdicts(json!({ "namespaces": ["."] })),
         [true, false, false]
@@ -101,13 +102,15 @@ fn fields_narrow_what_the_expressions_see() {
 fn a_warning_never_quotes_a_secret() {
     let mut filter = start(json!({ "includes": [".data.password.x"] }));
     filter.keep(json!({ "kind": "Secret", "metadata": { "name": "a" }, "data": { "password": "aHVudGVyMg==" } })).unwrap();
-    assert!(!filter.take_logs()[0].message.contains("aHVudGVyMg"));
+    let message = filter.take_logs().remove(0).message;
+    assert!(message.starts_with("`includes[0]`") && !message.contains("aHVudGVyMg"));
 }
 
 #[test]
 fn what_cannot_run_is_refused_at_load() {
     for (code, expected) in [
         (".a |", "at the end"),
+        (".a ] hidden", "at character 4"),
         (".a[", "expected closing bracket"),
         ("nosuch", "`nosuch` is not defined"),
         ("now > 0", "not available in the sandbox"),

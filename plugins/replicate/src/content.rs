@@ -10,7 +10,7 @@ const OWNER_LABEL: &str = "informlet.dev/pipeline";
 /// apply removes, from one that someone added to the copy, which no apply does.
 const KEYS_ANNOTATION: &str = "informlet.dev/replicated-keys";
 
-pub fn fields() -> [String; 7] {
+pub fn fields() -> [String; 8] {
     let (label, annotation) = (
         format!("metadata.labels.\"{OWNER_LABEL}\""),
         format!("metadata.annotations.\"{KEYS_ANNOTATION}\""),
@@ -21,6 +21,7 @@ pub fn fields() -> [String; 7] {
         "stringData",
         "type",
         "immutable",
+        "metadata.managedFields.manager",
         &label,
         &annotation,
     ]
@@ -29,11 +30,24 @@ pub fn fields() -> [String; 7] {
 
 type Values = Option<BTreeMap<String, String>>;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Meta {
+    labels: Values,
+    annotations: Values,
+    managed_fields: Option<Vec<Managed>>,
+}
+
+#[derive(Deserialize)]
+struct Managed {
+    manager: Option<String>,
+}
+
 /// The source, or an object of its name in another namespace.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Content {
-    metadata: ObjectMeta,
+    metadata: Meta,
     data: Values,
     binary_data: Values,
     /// Only a manifest has it.
@@ -43,8 +57,13 @@ pub struct Content {
 }
 
 impl Content {
+    /// Anyone may take the label off, while the server's record of who applied the object stays.
     pub fn is_made_by(&self, pipeline: &str) -> bool {
-        self.metadata.label(OWNER_LABEL) == Some(pipeline)
+        let manager = Some(format!("informlet-{pipeline}"));
+        let mut managed = self.metadata.managed_fields.iter().flatten();
+        let label = (self.metadata.labels.as_ref()).and_then(|labels| labels.get(OWNER_LABEL));
+        label.is_some_and(|label| label == pipeline)
+            || managed.any(|entry| entry.manager == manager)
     }
 
     pub fn is_copy_of(&self, source: &Self) -> bool {
@@ -53,11 +72,10 @@ impl Content {
 
     /// Whether an apply can make this a copy of `source`. If not, it must be deleted first.
     pub fn can_become(&self, source: &Self) -> bool {
-        let applied = self
-            .metadata
-            .annotation(KEYS_ANNOTATION)
-            .unwrap_or_default()
-            .split(',');
+        let annotations = self.metadata.annotations.iter();
+        let applied = annotations
+            .filter_map(|all| all.get(KEYS_ANNOTATION))
+            .flat_map(|keys| keys.split(','));
         let known: BTreeSet<&str> = source.keys().chain(applied).collect();
         self.r#type == source.r#type
             && self.immutable != Some(true)

@@ -32,7 +32,7 @@ impl Expression {
             invalid(
                 errors
                     .into_iter()
-                    .flat_map(|(_, error)| syntax_faults(error))
+                    .flat_map(|(_, error)| syntax_faults(code, error))
                     .collect(),
             )
         })?;
@@ -79,10 +79,17 @@ pub fn safe_error<'a>(error: &'a str, kind: &str) -> &'a str {
     }
 }
 
-fn syntax_faults(error: load::Error<&str>) -> Vec<String> {
-    let expected = |what: &str, found: &str| match found {
-        "" => format!("expected {what} at the end"),
-        _ => format!("expected {what} at `{found}`"),
+/// They quote no part of `code`, which may come from a Secret: the host can hide only the whole.
+fn syntax_faults(code: &str, error: load::Error<&str>) -> Vec<String> {
+    let expected = |what: &str, found: &str| {
+        let offset = found.as_ptr().addr().wrapping_sub(code.as_ptr().addr());
+        match code.get(..offset).filter(|_| !found.is_empty()) {
+            Some(before) => format!(
+                "expected {what} at character {}",
+                before.chars().count() + 1
+            ),
+            None => format!("expected {what} at the end"),
+        }
     };
     match error {
         load::Error::Io(_) => vec!["modules cannot be loaded".to_owned()],

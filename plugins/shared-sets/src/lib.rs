@@ -215,7 +215,15 @@ impl Sets {
             any_news = true;
             report(cx, set)?;
             if cx.pipeline().allows(Grant::Xds) {
-                set.publish(cx)?;
+                match set.publish(cx) {
+                    // Another pipeline has one of its names, which must not hold up the other sets.
+                    Err(error) if error.code() == Some("conflict") => {
+                        if set.is_new {
+                            log::warn(format!("{} is not served: {error}", set.label()));
+                        }
+                    }
+                    published => published?,
+                }
             }
         }
         if let Some(file) = &self.file

@@ -311,7 +311,8 @@ impl<H: Handler> Harness<H> {
             }
             Err(error) => {
                 let failing = Failing::after(self.flush_failing.take(), error, self.now);
-                self.flush_timer = failing.due;
+                // Unlike an event, a rejected flush is retried.
+                self.flush_timer = failing.due.or(Some(self.now + Duration::from_secs(1)));
                 self.flush_failing = Some(failing);
             }
         }
