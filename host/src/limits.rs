@@ -35,6 +35,9 @@ pub const LOG_BURST: u32 = 1_000;
 /// Past this many dead letters a delete that dies is given up, since nothing else bounds them.
 pub const DEAD_DELETES: usize = 10_000;
 
+/// How long standbys hold a dead letter, and with it every later change.
+pub const DEAD_LETTER_HOLD: Duration = Duration::from_secs(3600);
+
 pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;
 pub const BATCH_BYTES: usize = 64 * 1024;

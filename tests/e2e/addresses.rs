@@ -128,3 +128,21 @@ fn pods_publishes_the_empty_set_and_never_lists_again() {
     );
     assert_eq!(server.lists("Pod"), 1);
 }
+
+#[test]
+fn an_xds_name_of_another_pipeline_holds_up_no_other_set() {
+    let (server, dir) = scripted([]);
+    let host = dir.start(
+        "pipelines:
+  named: {plugin: endpoints, config: {targets: ['web.default:http']}, allow: {xds: true}}
+  every: {plugin: endpoints, config: {targets: ['*.default']}, allow: {xds: true}}
+xds: {listen: '127.0.0.1:0'}",
+    );
+    host.wait_ready();
+    server.apply_all([
+        slice("web-1", "web", &["10.0.0.1"]),
+        slice("db-1", "db", &["10.0.0.2"]),
+    ]);
+    host.wait_record("every", json!({"address": "10.0.0.2:8080"}));
+    host.wait_log(&["web.default:http", "not served", "named"]);
+}

@@ -177,3 +177,39 @@ fn allow_watch_narrows_a_watch_to_its_namespaces() {
             .is_empty()
     );
 }
+
+#[test]
+fn a_secret_is_a_secret_under_any_plural() {
+    let dir = Workdir::new();
+    dir.write("secret.json", password(PASSWORD).to_string());
+    dir.write(
+        "plugins/feed.yaml",
+        "{plugin: changes, watch: [{apiVersion: v2, kind: Secret, resource: things}]}",
+    );
+    dir.run("run --plugin-dir plugins --from secret.json")
+        .exits(2)
+        .complains(&["secrets:"]);
+}
+
+#[test]
+fn a_grant_that_is_misspelt_in_an_edit_is_withdrawn() {
+    let (server, dir) = scripted([password(PASSWORD)]);
+    let host = dir.start(&secrets("values"));
+    host.wait_ready();
+    dir.write("informlet.yaml", secrets("redact"));
+    host.wait_log(&["a grant was withdrawn"]);
+    host.wait_eq(|| server.open_watches("Secret"), 0);
+}
+
+#[test]
+fn a_dry_run_shows_no_value_that_an_earlier_run_wrote() {
+    let dir = Workdir::new();
+    dir.write("secret.json", secret("password", PASSWORD).to_string());
+    dir.write("informlet.yaml", "pipelines: {files: {plugin: files, config: {kinds: [Secret]}, allow: {dir: out, secrets: values}}}");
+    dir.run("run -c informlet.yaml --from secret.json").exits(0);
+    let run = dir
+        .run("run files --dir out --from secret.json --dry-run")
+        .exits(0)
+        .prints(&["out/value"]);
+    assert!(!leaks(&run.output(), PASSWORD), "{run}");
+}

@@ -294,3 +294,32 @@ fn a_withdrawn_grant_goes_at_once_though_the_replacement_is_refused() {
     assert_eq!(hosts(&dir), ["10.0.0.1 a"]);
     assert_eq!(host.records("spy"), [] as [Value; 0]);
 }
+
+fn filtered(expression: &str) -> String {
+    format!("    filters: [{{plugin: filter, config: {{includes: ['{expression}']}}}}]\n")
+}
+
+#[test]
+fn an_object_that_enters_an_edited_filter_is_not_initial() {
+    let (_server, dir) = scripted([config_map("a", ""), config_map("b", "")]);
+    let host = start(&dir, &filtered(r#".metadata.name == "a""#));
+    dir.write(
+        "informlet.yaml",
+        FEED.to_owned() + &filtered(r#".metadata.name == "b""#),
+    );
+    host.wait_eq(
+        || feed(&host),
+        ["added a initial", "deleted a filter", "added b filter"],
+    );
+}
+
+#[test]
+fn a_filter_that_loops_on_every_object_can_be_replaced() {
+    let (_server, dir) = scripted((0..1000).map(|index| config_map(&format!("c{index}"), "")));
+    let looping = filtered("0 | until(. < 0; . + 1)");
+    let host = dir.start(&format!("{FEED}{looping}    limits: {{timeout: 2s}}\n"));
+    host.wait_log(&["plugin trapped"]);
+    dir.write("informlet.yaml", FEED);
+    host.wait_ready();
+    host.wait_eq(|| host.records("feed").len(), 1000);
+}

@@ -54,3 +54,17 @@ fn a_bind_mounted_file_is_written_in_place_with_one_warning() {
     assert_eq!(host.logs_with(&["warn", "in place"]).len(), 1);
     assert_eq!(dir.list("out"), [".informlet-owned.dns", "hosts"]);
 }
+
+#[test]
+fn an_object_that_names_a_folder_that_cannot_be_written_fails_alone() {
+    let annotations = json!({"k8s-sidecar-target-directory": "locked"});
+    let locked = config_map("a", "").with("metadata.annotations", annotations);
+    let (_server, dir) = scripted([locked, config_map("b", "fine")]);
+    let host = start_after(
+        &dir,
+        "mkdir out/locked && mount -t tmpfs -o ro tmpfs out/locked && sed -i s/hosts/files/ informlet.yaml",
+    );
+    host.wait_ready();
+    assert_eq!(dir.read("out/value").unwrap(), "fine");
+    assert_eq!(dead_letters(&host, "dns"), ["default/a"]);
+}

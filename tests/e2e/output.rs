@@ -159,3 +159,66 @@ fn a_slow_stdout_holds_up_only_the_pipelines_that_write_to_it() {
     host.read_stdout();
     host.wait_eq(|| host.records("feed").len(), 500);
 }
+
+/// A ConfigMap whose one key is `file`, in a folder if `folder` is not empty.
+fn holder(name: &str, folder: &str, file: &str, content: &str) -> Value {
+    let annotations = json!({"k8s-sidecar-target-directory": folder});
+    object("ConfigMap", name)
+        .with("data", json!({file: content}))
+        .with("metadata.annotations", annotations)
+}
+
+const SHARER: &str = "  files: {plugin: files, allow: {dir: ./out}}\n";
+
+#[test]
+fn a_file_stays_its_pipelines_while_that_one_is_still_listing() {
+    let (server, dir) = scripted([node("a", "10.0.0.1")]);
+    dir.write("informlet.yaml", DNS);
+    dir.run("run -c informlet.yaml --once").exits(0);
+    server.always(
+        |request| request.lists("Node"),
+        Reply::Failure(403, "Forbidden", "no"),
+    );
+    server.apply(holder("thief", "", "hosts", "stolen"));
+    let host = dir.start(&format!("{DNS}{SHARER}"));
+    host.wait_log(&["belongs to the pipeline", "dns"]);
+    assert_eq!(hosts(&dir), ["10.0.0.1 a"]);
+}
+
+#[test]
+fn no_plugin_writes_a_file_that_the_host_reads() {
+    let (server, dir) = scripted([]);
+    dir.write("out/kubeconfig", server.kubeconfig().to_string());
+    dir.write("out/token", "first");
+    dir.write("informlet.yaml", format!("pipelines:\n{SHARER}"));
+    let host = dir
+        .informlet("run -c informlet.yaml --kubeconfig out/kubeconfig")
+        .start();
+    host.wait_ready();
+    let reader =
+        "  dns: {plugin: hosts, config: {domain: {fromFile: out/token}}, allow: {dir: other}}";
+    dir.write("informlet.yaml", format!("pipelines:\n{SHARER}{reader}"));
+    host.wait_synced("dns");
+    for file in ["kubeconfig", "token"] {
+        server.apply(holder(file, "", file, "overwritten"));
+        host.wait_log(&[file, "the host reads"]);
+        assert_ne!(dir.read(&format!("out/{file}")).unwrap(), "overwritten");
+    }
+}
+
+#[test]
+fn a_file_that_gave_way_to_a_folder_before_it_was_written_leaves_no_claim() {
+    let dir = Workdir::new();
+    let (file, inner) = (holder("a", "", "dash", ""), |content| {
+        holder("b", "dash", "b.json", content)
+    });
+    let history = [
+        file.clone(),
+        inner("first"),
+        event("DELETED", file),
+        event("MODIFIED", inner("second")),
+    ];
+    dir.write("history.json", json_lines(history));
+    dir.run("run files --dir out --from history.json").exits(0);
+    assert_eq!(dir.read("out/dash/b.json").unwrap(), "second");
+}

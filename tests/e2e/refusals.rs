@@ -187,3 +187,43 @@ fn with_no_cluster_the_message_points_to_from_and_demo() {
         .exits(2)
         .complains(&["cluster", "--from", "demo"]);
 }
+
+#[test]
+fn narrowing_that_would_leave_a_target_with_no_watch_is_refused() {
+    refused(
+        "plugin: endpoints\nconfig: {targets: [web.shop, db.data]}\nwatch: [{kind: EndpointSlice, namespaces: [shop]}]",
+        &["none in common", "data"],
+    );
+    let dir = Workdir::new();
+    dir.run("validate endpoints -n shop --set targets=[web,db.data]")
+        .exits(2)
+        .complains(&["none in common", "data"]);
+    dir.run("validate files -A")
+        .exits(2)
+        .complains(&["-A", "settings"]);
+}
+
+#[test]
+fn namespaces_in_a_grant_of_a_kind_that_has_none_are_refused() {
+    refused(
+        "plugin: changes\nwatch: [{kind: Node}]\nallow: {watch: [{kind: Node, namespaces: [shop]}]}",
+        &["Node", "no namespace"],
+    );
+}
+
+#[test]
+fn no_part_of_a_setting_from_a_file_is_shown() {
+    let dir = Workdir::new();
+    dir.write("rule", ".a ] and .key == \"private-text\"");
+    dir.write(
+        "informlet.yaml",
+        format!(
+            "{FEED}    filters: [{{plugin: filter, config: {{includes: [{{fromFile: rule}}]}}}}]"
+        ),
+    );
+    let run = dir
+        .run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&["character 4"]);
+    assert!(!run.output().contains("private-text"), "{run}");
+}

@@ -306,3 +306,30 @@ fn a_truncated_configuration_names_file_and_line() {
         .exits(2)
         .complains(&["informlet.yaml:4"]);
 }
+
+#[test]
+fn a_custom_kinds_numbers_and_booleans_stay_what_they_are() {
+    let dir = Workdir::new();
+    dir.write("widget.yaml", "apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: a, labels: {version: 1.10}}\nspec: {selector: {port: 80}, annotations: {enabled: false}}");
+    let records = dir
+        .run("run changes --kind Widget --from widget.yaml")
+        .exits(0)
+        .records();
+    let object = &records[0]["object"];
+    assert_eq!(object["metadata"]["labels"]["version"], "1.10");
+    assert_eq!(
+        object["spec"],
+        json!({"selector": {"port": 80}, "annotations": {"enabled": false}})
+    );
+}
+
+#[test]
+fn input_that_never_ends_meets_the_time_out() {
+    let (reader, _writer) = std::io::pipe().unwrap();
+    let dir = Workdir::new();
+    let mut run = dir.informlet("run hosts --from - --timeout 1s");
+    run.0.stdin(reader);
+    run.finish()
+        .exits(1)
+        .complains(&["did not end", "--timeout"]);
+}

@@ -7,6 +7,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 
 use serde_json::{Value, json};
@@ -53,6 +54,15 @@ impl Cluster {
             addr,
             client,
         }
+    }
+
+    /// One that lives while any test holds it, so the last one cleans up.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        *shared = Arc::downgrade(&cluster);
+        cluster
     }
 
     /// Starts kube-controller-manager with these controllers, like `endpointslice-controller`.

@@ -134,7 +134,10 @@ impl PipelineStatus {
             } else {
                 stats.state
             },
-            detail: status.detail.or(stats.problem),
+            detail: status
+                .detail
+                .or_else(|| slot.election.as_ref()?.problem())
+                .or(stats.problem),
             synced: stats.synced,
             objects,
             queued: running.inbox.len() + tally.steps - tally.retrying - tally.dead,

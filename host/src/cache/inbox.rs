@@ -1,6 +1,7 @@
 //! The changes that a pipeline has not looked at yet.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Instant;
@@ -70,6 +71,7 @@ pub struct Inbox {
     /// How many changes are kept as they came.
     capacity: usize,
     reader: OnceLock<Thread>,
+    keeps_deletes: AtomicBool,
 }
 
 #[derive(Default)]
@@ -87,7 +89,13 @@ impl Inbox {
             state: Mutex::default(),
             capacity,
             reader: OnceLock::new(),
+            keeps_deletes: AtomicBool::new(false),
         })
+    }
+
+    /// On a standby even a short-lived object is not skipped, since the leader may have seen it.
+    pub fn keep_deletes(&self, keeps: bool) {
+        self.keeps_deletes.store(keeps, Ordering::Relaxed);
     }
 
     /// Has `reader` unparked whenever changes arrive.
@@ -100,7 +108,7 @@ impl Inbox {
         state.changes.extend(changes);
         state.since.get_or_insert_with(Instant::now);
         if state.changes.len() > self.capacity.max(2 * state.compacted) {
-            state.compact();
+            state.compact(self.keeps_deletes.load(Ordering::Relaxed));
         }
         drop(state);
         if let Some(reader) = self.reader.get() {
@@ -130,7 +138,7 @@ impl Inbox {
 
 impl State {
     /// Leaves for each key the delete of the object that the pipeline may know, and the newest state.
-    fn compact(&mut self) {
+    fn compact(&mut self, keeps_deletes: bool) {
         let before = self.changes.len();
         let mut kept: Vec<Option<Change>> = Vec::with_capacity(before);
         let mut newest: HashMap<(usize, Arc<str>), usize> = HashMap::new();
@@ -138,10 +146,11 @@ impl State {
             let key = (change.watch, change.object.key().clone());
             let earlier = newest.remove(&key).and_then(|at| kept[at].take());
             if let Some(added) = earlier.filter(|earlier| earlier.kind == ChangeKind::Added) {
-                if change.kind == ChangeKind::Deleted {
-                    continue;
+                match change.kind {
+                    ChangeKind::Deleted if keeps_deletes => kept.push(Some(added)),
+                    ChangeKind::Deleted => continue,
+                    _ => (change.kind, change.cause) = (added.kind, added.cause),
                 }
-                (change.kind, change.cause) = (added.kind, added.cause);
             }
             if change.kind != ChangeKind::Deleted {
                 newest.insert(key, kept.len());

@@ -51,6 +51,10 @@ impl Object {
         &self.json.as_bytes()[self.fields_at as usize..]
     }
 
+    pub fn has_version(&self) -> bool {
+        self.version_at < self.fields_at
+    }
+
     /// Whether both are states of one object: the same name with a new UID is another object.
     pub fn is_same_object(&self, other: &Object) -> bool {
         self.identity() == other.identity()

@@ -165,6 +165,7 @@ pub fn one_pipeline(
         .filter(|name| !name.is_empty())
         .unwrap_or("plugin");
     let mut spec = spec(name, keys)?;
+    spec.all_namespaces = scope.all_namespaces;
     if scope.kind.is_empty() {
         spec.narrowing = (scope.namespace.clone(), scope.selector.clone());
     }

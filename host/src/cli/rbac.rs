@@ -47,12 +47,12 @@ fn rules(
         let config = &plan.spec().config;
         // A guessed plural would give a rule that looks right and grants nothing.
         let check = |resource: &Resource| {
-            let declared = config.watch.iter().any(|watch| {
+            let declared = config.kinds().any(|watch| {
                 watch.resource.as_ref() == Some(&resource.plural) && watch.namespaced.is_some()
             });
             if !declared && builtin::by_kind(&resource.qualified()).is_none() {
                 bail!(
-                    "the kind {} is not built in\nhelp: give its `watch` entry the keys `resource` (its plural) and `namespaced`",
+                    "the kind {} is not built in\nhelp: give its entry in `watch` or `allow.apply` the keys `resource` (its plural) and `namespaced`",
                     resource.kind
                 );
             }

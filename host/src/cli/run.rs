@@ -132,7 +132,13 @@ pub async fn validate(args: ValidateArgs, services: Services) -> anyhow::Result<
 
 async fn run_from(args: RunArgs, config: Config, mut services: Services) -> anyhow::Result<()> {
     let paths = args.from.clone();
-    let input = blocking(move || Input::read(&paths)).await?;
+    let read = tokio::time::timeout(args.timeout, blocking(move || Input::read(&paths)));
+    let input = read.await.map_err(|_| {
+        RunFailure(format!(
+            "the input did not end within {:?} (--timeout); --from reads all of it first",
+            args.timeout
+        ))
+    })??;
     services.namespace = args
         .pipelines
         .scope
@@ -161,6 +167,11 @@ pub async fn run(args: RunArgs, mut services: Services) -> anyhow::Result<()> {
     let watch = ConfigWatch::new(sources.clone());
     let config = args.pipelines.load(!args.from.is_empty())?;
     let (acts, lasts) = (!args.dry_run, !args.once && args.from.is_empty());
+    services.inputs = args
+        .cluster
+        .files()
+        .chain(args.from.iter().cloned())
+        .collect();
     services.guard(&sources, &config);
     services.mode = if lasts { Mode::Live } else { Mode::Finite };
     services.performs = Performs {

@@ -7,7 +7,8 @@ use tracing::warn;
 
 use super::conform::typed;
 use super::{
-    Config, Diagnostic, Diagnostics, DropIn, Entry, Origin, Pipeline, Setting, Spec, read_document,
+    Allow, Config, Diagnostic, Diagnostics, DropIn, Entry, Origin, Pipeline, Setting, Spec,
+    read_document,
 };
 use crate::yaml::{self, Content, Node};
 use crate::{limits, text};
@@ -42,16 +43,13 @@ impl DropIns<'_> {
         }
         let mut entries = Vec::new();
         for name in &names {
-            let grants = typed::<DropIn>(&self.grants.get(name)).map(|mut grants| {
-                grants.allow.anchor(self.grant_folder);
-                grants.allow.dir = grants
-                    .allow
-                    .dir
-                    .take()
-                    .or_else(|| std::path::absolute(self.out?.join(name)).ok());
-                grants
+            let mut allow = Allow::salvage(&self.grants.get(name).get("allow"));
+            allow.anchor(self.grant_folder);
+            allow.dir = (allow.dir).or_else(|| std::path::absolute(self.out?.join(name)).ok());
+            let grants = typed::<DropIn>(&self.grants.get(name)).map(|grants| DropIn {
+                allow: allow.clone(),
+                ..grants
             });
-            let allow = grants.as_ref().ok().map(|grants| grants.allow.clone());
             entries.push((
                 name,
                 Entry {

@@ -32,7 +32,7 @@ pub struct Sources {
 pub struct Entry {
     pub spec: Result<Spec, Diagnostics>,
     /// Known even if the rest is broken, since a withdrawn grant goes at once.
-    pub allow: Option<Allow>,
+    pub allow: Allow,
     pub dropped: bool,
 }
 
@@ -89,6 +89,23 @@ pub fn schema() -> Value {
 }
 
 impl Allow {
+    /// The keys that can be read. One that cannot grants nothing.
+    fn salvage(origin: &Origin) -> Self {
+        let read = |entries: Vec<yaml::Entry>| {
+            let (at, content) = (yaml::Position::default(), yaml::Content::Map(entries));
+            typed::<Self>(&origin.with_node(yaml::Node { at, content })).ok()
+        };
+        let entries = origin.node.iter().flat_map(|node| node.entries()).cloned();
+        let (good, bad): (Vec<_>, Vec<_>) =
+            entries.partition(|entry| read(vec![entry.clone()]).is_some());
+        let mut allow = read(good).unwrap_or_default();
+        // This one key grants less when it is there.
+        if bad.iter().any(|entry| entry.key == "watch") {
+            allow.watch = Some(Vec::new());
+        }
+        allow
+    }
+
     fn anchor(&mut self, folder: &Path) {
         self.dir = self.dir.take().map(|dir| folder.join(dir));
         self.http
@@ -136,10 +153,8 @@ impl Config {
 
         for name in file.pipelines.iter().flat_map(BTreeMap::keys) {
             let origin = root.get("pipelines").get(name);
-            let allow = typed::<Allow>(&origin.get("allow")).ok().map(|mut allow| {
-                allow.anchor(&folder);
-                allow
-            });
+            let mut allow = Allow::salvage(&origin.get("allow"));
+            allow.anchor(&folder);
             let spec = typed::<Pipeline>(&origin).and_then(|mut pipeline| {
                 pipeline.allow.anchor(&folder);
                 config.note_plugins(&pipeline, &folder);
@@ -209,7 +224,7 @@ impl Config {
 
     pub fn of_one(spec: Spec) -> Self {
         let entry = Entry {
-            allow: Some(spec.config.allow.clone()),
+            allow: spec.config.allow.clone(),
             spec: Ok(spec.clone()),
             dropped: false,
         };

@@ -34,6 +34,8 @@ pub struct Spec {
     pub prints_files: bool,
     /// `-n` and `-l` with no `--kind`: they narrow every watch that the plugin asks for.
     pub narrowing: (Option<String>, Option<String>),
+    /// `-A`.
+    pub all_namespaces: bool,
     /// Files that the host reads for it, and that no plugin may therefore write.
     pub inputs: Vec<PathBuf>,
     /// What `fromEnv` and `fromFile` gave: kept out of errors.
@@ -240,6 +242,7 @@ impl Spec {
             dropped,
             prints_files: false,
             narrowing: (None, None),
+            all_namespaces: false,
             inputs,
             secrets,
         })

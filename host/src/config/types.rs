@@ -43,11 +43,14 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// A pipeline's name may have capitals and underscores, which a Lease's may not.
+    /// A pipeline's name may have characters that a Lease's may not. A digest keeps such names apart.
     pub fn name(&self, pipeline: &str) -> String {
-        format!("{}-{pipeline}", self.prefix)
-            .to_lowercase()
-            .replace('_', "-")
+        let plain = pipeline.to_lowercase().replace(['_', '.'], "-");
+        if plain == pipeline {
+            return format!("{}-{plain}", self.prefix);
+        }
+        let digest = xxhash_rust::xxh3::xxh3_64(pipeline.as_bytes()) as u32;
+        format!("{}-{plain}-{digest:08x}", self.prefix)
     }
 }
 
@@ -87,6 +90,27 @@ pub struct Pipeline {
     #[serde(default)]
     pub limits: Limits,
     pub run_on: Option<RunOn>,
+}
+
+impl Pipeline {
+    /// Every entry that names a kind: the watches, and the grants written as watches.
+    pub fn kinds(&self) -> impl Iterator<Item = Watch> {
+        let grants = self
+            .allow
+            .apply
+            .iter()
+            .chain(self.allow.watch.iter().flatten());
+        self.watch
+            .iter()
+            .cloned()
+            .chain(grants.cloned().map(|grant| Watch {
+                api_version: grant.api_version,
+                kind: grant.kind,
+                resource: grant.resource,
+                namespaced: grant.namespaced,
+                ..Watch::default()
+            }))
+    }
 }
 
 /// What only the operator may give to a dropped plugin.
@@ -210,6 +234,10 @@ pub struct KindGrant {
     pub kind: String,
     /// "*" is all and "." the current one. Default: all for `watch`, the current one for `apply`.
     pub namespaces: Option<Vec<String>>,
+    /// A custom kind's plural, for commands that ask no cluster.
+    pub resource: Option<String>,
+    /// Whether a custom kind has namespaces, for commands that ask no cluster.
+    pub namespaced: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

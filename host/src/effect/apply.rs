@@ -249,12 +249,15 @@ impl Call {
                 target.apply(cluster, &manager, object).await
             }
         };
-        let time = effects.gate.time_left().map_err(Refusal::unavailable)?;
-        tokio::time::timeout(time, write).await.map_err(|_| {
-            Refusal::unavailable(format!(
-                "the write of {} timed out after {time:.0?}",
-                target.name
-            ))
-        })?
+        let time = crate::limits::REQUEST_TIME;
+        let bounded = async {
+            tokio::time::timeout(time, write).await.map_err(|_| {
+                Refusal::unavailable(format!(
+                    "the write of {} timed out after {time:.0?}",
+                    target.name
+                ))
+            })?
+        };
+        effects.gate.admit(bounded).await
     }
 }

@@ -22,6 +22,8 @@ pub struct Call {
     pub staged: Staged,
     bytes: usize,
     requests: usize,
+    /// Those of the requests that went through `http`.
+    pub(super) sends: usize,
     /// A request met a grant that is paused until then.
     pub paused: Option<Instant>,
 }
@@ -51,6 +53,7 @@ impl Call {
             staged: Staged::default(),
             bytes: 0,
             requests: 0,
+            sends: 0,
             paused: None,
         }
     }

@@ -321,8 +321,13 @@ impl Call {
             }
             headers.insert(name, value);
         }
+        self.sends += 1;
+        let suffix = match self.sends {
+            1 => String::new(),
+            count => format!("-{count}"),
+        };
         if let [id] = self.ids[..]
-            && let Ok(key) = HeaderValue::try_from(format!("{id:032x}"))
+            && let Ok(key) = HeaderValue::try_from(format!("{id:032x}{suffix}"))
         {
             headers.entry("idempotency-key").or_insert(key);
         }
@@ -348,13 +353,9 @@ impl Call {
                 "the grant {shown:?} is paused by a Retry-After"
             )));
         }
-        let time = effects.gate.time_left().map_err(Refusal::unavailable)?;
-        let mut response = send(
-            request(&endpoint.grant, verb, &path, headers, body)?,
-            time,
-            limits::RESPONSE_BYTES,
-        )
-        .await?;
+        let request = request(&endpoint.grant, verb, &path, headers, body)?;
+        let exchange = send(request, limits::REQUEST_TIME, limits::RESPONSE_BYTES);
+        let mut response = effects.gate.admit(exchange).await?;
         let asks_for_a_pause = matches!(
             response.status,
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE

@@ -123,14 +123,14 @@ impl Output {
             file.map_or(&[], |file| &file.content)
         }
         let name = |file: Option<&File>| if file.is_some() { path } else { "/dev/null" };
+        // An earlier run may have had the grant for Secret values.
+        let hidden = self.effects.sensitive || old.is_some_and(|old| old.mode & 0o004 == 0);
         let body = match (str::from_utf8(content(old)), str::from_utf8(content(new))) {
-            (Ok(old), Ok(new)) if !self.effects.sensitive && old != new => {
-                similar::TextDiff::configure()
-                    .timeout(std::time::Duration::from_secs(1))
-                    .diff_lines(old, new)
-                    .unified_diff()
-                    .to_string()
-            }
+            (Ok(old), Ok(new)) if !hidden && old != new => similar::TextDiff::configure()
+                .timeout(std::time::Duration::from_secs(1))
+                .diff_lines(old, new)
+                .unified_diff()
+                .to_string(),
             _ => format!(
                 "{} bytes, was {} bytes\n",
                 content(new).len(),

@@ -291,7 +291,12 @@ impl Pipeline {
                 chore.due = chore.due.and_then(|due| match setback {
                     Setback::Retry { after } => Some(due.max(now + after)),
                     Setback::Pause { until } => Some(due.max(until)),
-                    Setback::Reject => None,
+                    // What stands in the way may be mended outside the cluster, as on the disk.
+                    Setback::Reject => self
+                        .settings
+                        .tries
+                        .is_none()
+                        .then(|| due.max(now + LONGEST_RESTART_DELAY)),
                 });
                 chore
             }

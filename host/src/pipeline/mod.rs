@@ -90,8 +90,6 @@ pub struct Pipeline {
     handler: Box<dyn Handler>,
     sink: Box<dyn Sink>,
     clock: Clock,
-    /// What the watches held at the start, until the first step queues it.
-    listed: Vec<Change>,
     instance: Option<Instance>,
     start: Chore,
     /// The first flush trapped. It outlives the instance, so that events flow between tries.
@@ -129,13 +127,10 @@ impl Pipeline {
             shared: parts.shared,
             settings: parts.settings,
             inbox: parts.inbox,
-            screen: Screen {
-                stages: parts.filters,
-            },
+            screen: Screen::new(parts.filters, changes),
             handler: parts.handler,
             sink: parts.sink,
             clock: parts.clock,
-            listed: changes,
             instance: None,
             start: Chore::default(),
             trapped_flush: Chore::default(),
@@ -151,6 +146,7 @@ impl Pipeline {
     /// acknowledged, and is then delivered what the old one was not.
     pub fn succeed(mut self, parts: Parts, listed: Vec<Vec<Arc<Object>>>) -> Self {
         self.abandon_commit();
+        // What a trapping filter leaves pending, the new pipeline finds by its list.
         self.ingest();
         parts
             .shared
@@ -174,6 +170,7 @@ impl Pipeline {
         self.handler.stop();
         self.instance = None;
         self.paused = Some(state);
+        self.inbox.keep_deletes(state == State::Standby);
         self.shared.queue.lock().standby = state == State::Standby;
         self.shared.stats.lock().state = state;
     }
@@ -185,6 +182,7 @@ impl Pipeline {
             .take_if(|state| *state == State::Standby)
             .is_some()
         {
+            self.inbox.keep_deletes(false);
             self.shared.queue.lock().standby = false;
             self.shared.stats.lock().state = State::Syncing;
         }
@@ -246,7 +244,9 @@ impl Pipeline {
             return self.commit.due.map_or(Next::Idle, Next::At);
         }
 
-        self.ingest();
+        if !self.ingest() {
+            return Next::Now;
+        }
         if self.paused.is_some() {
             return self
                 .shared
@@ -315,27 +315,42 @@ impl Pipeline {
             .map_or(Next::Idle, Next::At)
     }
 
-    /// Moves the changes that have arrived through the filters into the queue.
-    fn ingest(&mut self) {
+    /// Moves the changes that have arrived through the filters into the queue. Returns false if a
+    /// filter trapped before that was done.
+    fn ingest(&mut self) -> bool {
         let (shared, now) = (&self.shared, self.clock.now());
-        let overflowed = shared.queue.lock().is_overflowing();
-        let retried = shared.verdicts.lock().due(now);
-        if !self.listed.is_empty() {
-            self.screen
-                .admit(&std::mem::take(&mut self.listed), shared, &self.clock);
-            shared.queue.lock().pack();
+        let queue = shared.queue.lock();
+        let (overflowed, has_list) = (queue.is_overflowing(), queue.has_list());
+        drop(queue);
+        let mut skipped = 0;
+        if !has_list || !self.screen.pending.is_empty() {
+            self.screen.admit(shared, &self.clock);
+            if !self.screen.pending.is_empty() {
+                return false;
+            } else if !has_list {
+                shared.queue.lock().end_list();
+            }
+        } else if self.inbox.is_empty()
+            && shared
+                .verdicts
+                .lock()
+                .next_timer()
+                .is_none_or(|due| due > now)
+        {
+            return true;
         }
-        self.screen.admit(&retried, shared, &self.clock);
-        let Some(since) = self.inbox.since() else {
-            return;
-        };
-        shared.stats.lock().screening_since = Some(since);
-        let (changes, skipped) = self.inbox.take();
-        self.screen.admit(&changes, shared, &self.clock);
+        let retried = shared.verdicts.lock().due(now);
+        if let Some(since) = self.inbox.since() {
+            shared.stats.lock().screening_since = Some(since);
+            (self.screen.pending, skipped) = self.inbox.take();
+        }
+        self.screen.pending.splice(..0, retried);
+        self.screen.admit(shared, &self.clock);
+        let is_done = self.screen.pending.is_empty();
 
         let queue = shared.queue.lock();
         let mut stats = shared.stats.lock();
-        stats.screening_since = None;
+        stats.screening_since.take_if(|_| is_done);
         if let Some(backlog) = self.settings.backlog
             && (skipped > 0 || queue.is_overflowing())
             && !overflowed
@@ -353,5 +368,6 @@ impl Pipeline {
         if synced && queue.has_ready() && !self.settings.debounce.is_zero() {
             self.window.get_or_insert(now + self.settings.debounce);
         }
+        is_done
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tracing::{error, warn};
 
 use super::screen::Verdicts;
-use crate::cache::{Cause, ChangeKind};
+use crate::cache::{Cause, ChangeKind, Inbox};
 use crate::queue::{DeadLetter, Fate, Key, Queue};
 use crate::text;
 
@@ -93,6 +93,26 @@ impl Shared {
             .collect();
         all.sort_unstable();
         all
+    }
+
+    /// When the oldest change reached `inbox` that is not in the queue yet.
+    pub fn oldest_unqueued(&self, inbox: &Inbox) -> Option<Instant> {
+        // In the order in which changes move, so that none slips by.
+        let in_inbox = inbox.since();
+        let in_screen = self.stats.lock().screening_since;
+        in_screen.or(in_inbox)
+    }
+
+    /// When the oldest change was queued that is not finished. `None` until the list is queued.
+    pub fn oldest_unfinished(&self, now: Instant) -> Option<Instant> {
+        let (verdicts, queue) = (self.verdicts.lock(), self.queue.lock());
+        let both = [
+            verdicts.oldest_unfinished(now),
+            queue.oldest_unfinished(now),
+        ];
+        queue
+            .has_list()
+            .then(|| both.into_iter().flatten().min().unwrap_or(now))
     }
 
     pub(super) fn report_failure(&self, key: &Key, fate: &Fate, error: &str) {

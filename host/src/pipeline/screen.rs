@@ -30,6 +30,7 @@ struct Failing {
     failure: Failure,
     /// It was listed, and has had no verdict since.
     initial: bool,
+    since: Instant,
 }
 
 /// The last verdict on each object that a filter applies to.
@@ -54,6 +55,13 @@ impl Verdicts {
     /// Whether a listed object may yet turn out to be kept.
     pub(super) fn holds_up_pruning(&self) -> bool {
         self.failing.values().any(|failing| failing.initial)
+    }
+
+    /// As [`Queue::oldest_unfinished`].
+    pub(super) fn oldest_unfinished(&self, now: Instant) -> Option<Instant> {
+        let failing = self.failing.values();
+        let open = failing.filter(|one| one.failure.holds_standbys(one.since, now));
+        open.map(|one| one.since).min()
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
@@ -90,17 +98,38 @@ enum Ruling {
 }
 
 pub(super) struct Screen {
-    pub stages: Vec<Stage>,
+    stages: Vec<Stage>,
+    /// Changes that have left the inbox, and are not in the queue yet.
+    pub pending: Vec<Change>,
+    /// So many of those were in a batch that trapped, and are judged alone.
+    suspects: usize,
 }
 
 impl Screen {
-    /// Puts `changes` through the filters and into the queue, in order.
-    pub fn admit(&mut self, changes: &[Change], shared: &Shared, clock: &Clock) {
-        let mut rest = changes;
-        while !rest.is_empty() {
-            let batch;
-            (batch, rest) = rest.split_at(self.batch_len(rest));
-            let rulings = self.judge(batch, shared);
+    pub fn new(stages: Vec<Stage>, listed: Vec<Change>) -> Self {
+        Self {
+            stages,
+            pending: listed,
+            suspects: 0,
+        }
+    }
+
+    /// Puts what is pending through the filters and into the queue, in order. It stops after a
+    /// trap, which may have taken a whole time-out, so that the pipeline can be replaced or stopped.
+    pub fn admit(&mut self, shared: &Shared, clock: &Clock) {
+        let mut changes = std::mem::take(&mut self.pending);
+        let (mut done, mut trapped) = (0, false);
+        while done < changes.len() && !trapped {
+            let rest = &changes[done..];
+            let batch = &rest[..self.batch_len(rest)];
+            let rulings;
+            (rulings, trapped) = self.judge(batch, shared);
+            if trapped && batch.len() > 1 {
+                self.suspects = batch.len();
+                break;
+            }
+            self.suspects = self.suspects.saturating_sub(1);
+            done += batch.len();
             let now = clock.now();
             let mut failed = Vec::new();
             let (mut verdicts, mut queue) = (shared.verdicts.lock(), shared.queue.lock());
@@ -112,11 +141,17 @@ impl Screen {
                 shared.report_failure(&key, &fate, &error);
             }
         }
+        self.pending = changes.split_off(done);
     }
 
     /// A batch holds a key once, since each verdict may rest on the one before.
     fn batch_len(&self, changes: &[Change]) -> usize {
-        let changes = &changes[..changes.len().min(limits::BATCH_EVENTS)];
+        let most = if self.suspects > 0 {
+            1
+        } else {
+            limits::BATCH_EVENTS
+        };
+        let changes = &changes[..changes.len().min(most)];
         if self.stages.is_empty() {
             return changes.len();
         }
@@ -129,7 +164,8 @@ impl Screen {
         changes.iter().take_while(fits).count()
     }
 
-    fn judge(&mut self, batch: &[Change], shared: &Shared) -> Vec<Ruling> {
+    /// Also returns whether a filter trapped, which is then the ruling on the whole batch.
+    fn judge(&mut self, batch: &[Change], shared: &Shared) -> (Vec<Ruling>, bool) {
         let mut rulings = vec![Ruling::Bypass; batch.len()];
         for (index, stage) in self.stages.iter_mut().enumerate() {
             let mut asked = Vec::new();
@@ -156,11 +192,22 @@ impl Screen {
                 }
             }
             drop(verdicts);
+            if asked.is_empty() {
+                continue;
+            }
             let objects: Vec<_> = asked
                 .iter()
                 .map(|at| (batch[*at].watch, batch[*at].object.clone()))
                 .collect();
-            for (at, verdict) in asked.into_iter().zip(ask(stage, &objects, shared)) {
+            let answers = match stage.plugin.keep(&objects) {
+                Ok(answers) => answers,
+                Err(Trap(error)) => {
+                    let error = format!("filter {}: {error}", stage.name);
+                    shared.report_trap(&error);
+                    return (vec![Ruling::Error(error); batch.len()], true);
+                }
+            };
+            for (at, verdict) in asked.into_iter().zip(answers) {
                 rulings[at] = match verdict {
                     Verdict::Keep => Ruling::Keep,
                     Verdict::Drop => Ruling::Drop(index),
@@ -170,27 +217,7 @@ impl Screen {
                 };
             }
         }
-        rulings
-    }
-}
-
-/// After a trap, asks about each object alone to find the guilty one.
-fn ask(stage: &mut Stage, objects: &[(usize, Arc<Object>)], shared: &Shared) -> Vec<Verdict> {
-    if objects.is_empty() {
-        return Vec::new();
-    }
-    match stage.plugin.keep(objects) {
-        Ok(verdicts) => verdicts,
-        Err(Trap(error)) => {
-            shared.report_trap(&format!("filter {}: {error}", stage.name));
-            match objects {
-                [_] => vec![Verdict::Error(error)],
-                _ => objects
-                    .chunks(1)
-                    .flat_map(|one| ask(stage, one, shared))
-                    .collect(),
-            }
-        }
+        (rulings, false)
     }
 }
 
@@ -232,6 +259,7 @@ fn apply(
         let initial = failing
             .as_ref()
             .map_or(change.cause == Cause::Initial, |failing| failing.initial);
+        let since = failing.as_ref().map_or(now, |failing| failing.since);
         let mut failure = failing.map(|failing| failing.failure).unwrap_or_default();
         let (fate, due) = queue.retries.book(
             &mut failure,
@@ -250,6 +278,7 @@ fn apply(
                 change: change.clone(),
                 failure,
                 initial,
+                since,
             },
         );
         return Some((key, fate, error));

@@ -45,6 +45,8 @@ pub struct Services {
     pub clock: Clock,
     pub claims: Arc<Claims>,
     pub xds: Arc<xds::Registry>,
+    /// Files named on the command line, which no plugin may write.
+    pub inputs: Vec<PathBuf>,
     guarded: Mutex<Guarded>,
 }
 
@@ -52,8 +54,6 @@ pub struct Services {
 struct Guarded {
     /// What no granted folder may hold, and what to call each.
     apart: Vec<(PathBuf, &'static str)>,
-    /// Files that may be in one, but that no plugin may write.
-    inputs: Vec<PathBuf>,
     has_xds_address: bool,
 }
 
@@ -80,11 +80,12 @@ impl Services {
             clock: Clock::real(),
             claims: Arc::default(),
             xds: Arc::new(xds::Registry::new(xds::Use::Previewed)),
+            inputs: Vec::new(),
             guarded: Mutex::default(),
         }
     }
 
-    /// Notes what the host reads for `config`, to keep it from plugins.
+    /// Notes what the host reads for `config`, and whose files are whose, before any pipeline runs.
     pub fn guard(&self, sources: &Sources, config: &Config) {
         let mut apart: Vec<_> = sources
             .file
@@ -107,10 +108,21 @@ impl Services {
             .pipelines
             .values()
             .filter_map(|entry| entry.spec.as_ref().ok());
-        let inputs = specs.flat_map(|spec| spec.inputs.iter().cloned()).collect();
+        let inputs = specs.flat_map(|spec| &spec.inputs);
+        self.claims.protect(inputs.chain(&self.inputs));
+        for (name, entry) in &config.pipelines {
+            if let Some(dir) = entry
+                .allow
+                .dir
+                .as_ref()
+                .filter(|_| !self.claims.knows(name))
+            {
+                // A list that cannot be read refuses its pipeline, in `check`.
+                let _ = self.claims.load(name, dir);
+            }
+        }
         *self.guarded.lock() = Guarded {
             apart,
-            inputs,
             has_xds_address: config.xds.is_some(),
         };
     }
@@ -152,7 +164,7 @@ impl Services {
                 .error(message)
                 .help("grant a folder of its own, such as ./out".to_owned()));
         }
-        Folder::new(&spec.name, dir, &[], Arc::default())
+        Folder::new(&spec.name, dir, Arc::default())
             .map(drop)
             .map_err(|why| allow.get("dir").error(why))
     }
@@ -209,12 +221,7 @@ impl Services {
 
         let files = match &allow.dir {
             Some(dir) => {
-                let folder = Folder::new(
-                    &spec.name,
-                    dir,
-                    &self.guarded.lock().inputs,
-                    self.claims.clone(),
-                );
+                let folder = Folder::new(&spec.name, dir, self.claims.clone());
                 Files::Folder(Arc::new(folder.map_err(|why| spec.origin.error(why))?))
             }
             None if spec.prints_files => Files::Printed,

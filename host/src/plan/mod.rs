@@ -183,25 +183,14 @@ impl Draft {
 
     /// Every kind that must be looked up.
     pub fn kinds(&self) -> Vec<KindRef> {
-        let config = &self.spec.config;
-        let grants = config
-            .allow
-            .apply
-            .iter()
-            .chain(config.allow.watch.iter().flatten());
         let mut kinds: Vec<_> = self
             .wants
             .watches
             .iter()
             .map(|watch| kind_ref(&watch.api_version, &watch.kind))
             .collect();
-        kinds.extend(
-            config
-                .watch
-                .iter()
-                .map(|watch| kind_ref(&watch.api_version, &watch.kind)),
-        );
-        kinds.extend(grants.map(|grant| kind_ref(&grant.api_version, &grant.kind)));
+        let named = self.spec.config.kinds();
+        kinds.extend(named.map(|entry| kind_ref(&entry.api_version, &entry.kind)));
         let mut seen = std::collections::HashSet::new();
         kinds.retain(|kind| kind.check().is_ok() && seen.insert(kind.clone()));
         kinds
@@ -213,7 +202,7 @@ impl Draft {
         known: impl Fn(&KindRef) -> Option<Lookup>,
     ) -> Result<Plan, Diagnostics> {
         let declared = |wanted: &KindRef| {
-            self.spec.config.watch.iter().find_map(|watch| {
+            self.spec.config.kinds().find_map(|watch| {
                 let mut resource = Resource::guessed(
                     watch.api_version.as_deref()?,
                     &watch.kind,

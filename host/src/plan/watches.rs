@@ -44,6 +44,24 @@ fn intersect(ours: &mut Namespaces, theirs: &Namespaces) {
     }
 }
 
+const SET_NAMESPACES: &str = "set the namespaces in the plugin's own settings";
+
+impl Request {
+    /// A watch of nothing would pass for an empty cluster, and wipe the output.
+    fn narrow(&mut self, namespaces: &Namespaces, origin: &Origin) -> Result<(), Diagnostic> {
+        let own = Vec::from_iter(self.namespaces.iter().flatten().cloned()).join(", ");
+        intersect(&mut self.namespaces, namespaces);
+        if !self.namespaces.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Ok(());
+        }
+        let message = format!(
+            "these namespaces have none in common with those in which the plugin watches {}: {own}",
+            self.resource.kind
+        );
+        Err(origin.error(message).help(SET_NAMESPACES.to_owned()))
+    }
+}
+
 pub(super) struct Planner<'a> {
     pub draft: &'a Draft,
     pub kinds: &'a Kinds,
@@ -102,9 +120,20 @@ impl Planner<'_> {
         let resolve = |(index, grant): (usize, &KindGrant)| {
             let origin = self.draft.spec.origin.get("allow").get(key).get(index);
             let resource = self.resource(&grant.api_version, &grant.kind, &origin)?;
-            let namespaces = self
-                .namespaces(grant.namespaces.as_deref().unwrap_or(&default), &origin)?
-                .filter(|_| resource.namespaced);
+            let namespaces =
+                self.namespaces(grant.namespaces.as_deref().unwrap_or(&default), &origin)?;
+            if !resource.namespaced && namespaces.is_some() && grant.namespaces.is_some() {
+                let message = format!(
+                    "a {} is in no namespace, so this would grant all of them",
+                    resource.kind
+                );
+                return Err(origin
+                    .get("namespaces")
+                    .error(message)
+                    .help("leave out `namespaces`".to_owned())
+                    .into());
+            }
+            let namespaces = namespaces.filter(|_| resource.namespaced);
             Ok(ApplyGrant {
                 resource,
                 namespaces,
@@ -198,12 +227,15 @@ impl Planner<'_> {
         let (namespace, selector) = &spec.narrowing;
         for request in &mut requests {
             if request.resource.namespaced && namespace.is_some() {
-                intersect(
-                    &mut request.namespaces,
-                    &errors
-                        .take(self.namespaces(namespace.as_slice(), &settings))
-                        .flatten(),
+                let given = errors.take(self.namespaces(namespace.as_slice(), &settings));
+                errors.check(request.narrow(&given.flatten(), &settings));
+            }
+            if spec.all_namespaces && request.namespaces.is_some() {
+                let message = format!(
+                    "the plugin names its own namespaces for {}, and -A cannot widen them",
+                    request.resource.kind
                 );
+                errors.push(settings.error(message).help(SET_NAMESPACES.to_owned()));
             }
             errors.take(
                 request
@@ -260,7 +292,7 @@ impl Planner<'_> {
                 )));
             }
             for request in &mut same {
-                intersect(&mut request.namespaces, &entry.namespaces);
+                errors.check(request.narrow(&entry.namespaces, &entry.origin.get("namespaces")));
                 request.selectors.and(&entry.selectors);
                 request.fields = request.fields.take().map(|own| {
                     entry
@@ -268,22 +300,6 @@ impl Planner<'_> {
                         .as_ref()
                         .map_or_else(|| own.clone(), |more| own.union(more))
                 });
-            }
-            if same
-                .iter()
-                .all(|request| request.namespaces.as_ref().is_some_and(BTreeSet::is_empty))
-            {
-                let message = format!(
-                    "these namespaces have none in common with those in which the plugin watches {}",
-                    entry.resource.kind
-                );
-                errors.push(
-                    entry
-                        .origin
-                        .get("namespaces")
-                        .error(message)
-                        .help("set the namespaces in the plugin's `config`".to_owned()),
-                );
             }
             narrowed.push(entry.resource);
         }

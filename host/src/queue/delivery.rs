@@ -26,14 +26,15 @@ pub struct Event {
 
 /// Moves a key past its first step.
 fn advance(work: &mut Work) -> Option<Step> {
-    (
-        work.failure,
-        work.blocked,
-        work.suspect,
-        work.last_try,
-        work.debt,
-    ) = (None, false, false, false, Debt::None);
-    work.steps.pop_front()
+    (work.failure, work.blocked) = (None, false);
+    (work.suspect, work.last_try) = (false, false);
+    let step = work.steps.pop_front();
+    // A new leader publishes nothing until it has caught up with what the old one may have.
+    work.debt = match work.steps.front() {
+        Some(next) if next.held => Debt::Untried,
+        _ => Debt::None,
+    };
+    step
 }
 
 pub(super) fn acknowledge(work: &mut Work, slot: &mut Slot) {
@@ -124,7 +125,7 @@ impl Queue {
                 .saturating_add(1),
             since: step.since,
         };
-        self.redeliveries = self.redeliveries.wrapping_add(1);
+        self.derived += 1;
         let work = self.work.get_mut(key)?;
         work.offered = true;
         work.steps[0].id = Some(event.id);
@@ -143,7 +144,10 @@ impl Queue {
             hash = xxh3_128_with_seed(part.as_bytes(), hash as u64);
         }
         if matches!(cause, Cause::Resync | Cause::Requeue) {
-            hash ^= xxh3_128_with_seed(&[], self.redeliveries);
+            hash ^= xxh3_128_with_seed(&self.salt, self.derived);
+        } else if !object.has_version() {
+            // An object from a file may come back to the very same bytes.
+            hash ^= xxh3_128_with_seed(&[], self.derived);
         }
         hash
     }

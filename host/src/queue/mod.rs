@@ -86,8 +86,13 @@ pub struct Queue {
     listed_at: Instant,
     /// As `listed_at`, but of the first of the queues that have followed one another.
     started: Instant,
-    /// Makes the ids of redeliveries differ.
-    redeliveries: u64,
+    /// Whether all that was listed has been through the filters.
+    has_list: bool,
+    /// For each watch, the cause with which a listed object is new.
+    list_causes: Vec<Cause>,
+    /// These make the ids of redeliveries differ, within a run and between runs.
+    derived: u64,
+    salt: [u8; 8],
 }
 
 impl Queue {
@@ -101,6 +106,7 @@ impl Queue {
         Self {
             pipeline: pipeline.to_owned(),
             slots: watches.iter().map(|_| BTreeMap::new()).collect(),
+            list_causes: vec![Cause::Initial; watches.len()],
             watches,
             work: HashMap::new(),
             ready: VecDeque::new(),
@@ -113,7 +119,9 @@ impl Queue {
             tally: Tally::default(),
             listed_at: now,
             started: now,
-            redeliveries: fastrand::u64(..),
+            has_list: false,
+            derived: 0,
+            salt: fastrand::u64(..).to_le_bytes(),
         }
     }
 
@@ -252,11 +260,16 @@ impl Queue {
             .min()
     }
 
-    /// Packs the maps after a list: filled in order, their nodes are half empty.
-    pub fn pack(&mut self) {
+    /// All that was listed has been put. The maps are packed: filled in order, they are half empty.
+    pub fn end_list(&mut self) {
+        self.has_list = true;
         self.slots
             .iter_mut()
             .for_each(|slots| *slots = std::mem::take(slots).into_iter().collect());
+    }
+
+    pub fn has_list(&self) -> bool {
+        self.has_list
     }
 
     /// Turns a key that is only `listed` into work like any other.
@@ -271,10 +284,11 @@ impl Queue {
             return;
         };
         slot.listed = false;
+        let cause = self.list_causes[key.watch];
         let steps = slot
             .current
             .iter()
-            .map(|object| Step::new(object.clone(), false, Cause::Initial, self.listed_at))
+            .map(|object| Step::new(object.clone(), false, cause, self.listed_at))
             .collect();
         let work = Work {
             steps,
@@ -333,12 +347,17 @@ impl Queue {
         }
     }
 
-    fn push(&mut self, key: &Key, step: Step) {
+    fn push(&mut self, key: &Key, mut step: Step) {
         let skips = self.backlog.is_none() || self.overflowing;
         let (standby, now) = (self.standby, step.since);
+        let is_listed = step.cause == Cause::Initial;
+        if is_listed {
+            step.cause = self.list_causes[key.watch];
+        }
+        step.held = standby;
         let mut wake = None;
         self.edit(key, |work, slot| {
-            if work.steps.is_empty() && step.cause == Cause::Initial {
+            if work.steps.is_empty() && (is_listed || standby) {
                 work.debt = Debt::Untried;
             }
             work.steps.push_back(step);

@@ -80,6 +80,13 @@ pub struct Failure {
     pub not_before: Option<Instant>,
 }
 
+impl Failure {
+    /// Whether another replica that took over should still deliver the change queued at `since`.
+    pub fn holds_standbys(&self, since: Instant, now: Instant) -> bool {
+        !self.dead || !self.rejected && now < since + crate::limits::DEAD_LETTER_HOLD
+    }
+}
+
 /// One pipeline's retry rules and its shared rate limit.
 pub struct Retries {
     limit: u32,

@@ -14,6 +14,8 @@ pub(super) struct Step {
     pub cause: Cause,
     /// Delivered even if the handler's fields are as it acknowledged them.
     pub forced: bool,
+    /// It came while another replica led, which may have delivered it.
+    pub held: bool,
     /// When the first and the last of the changes arrived that this step stands for.
     pub since: Instant,
     pub newest: Instant,
@@ -28,6 +30,7 @@ impl Step {
             gone,
             cause,
             forced: false,
+            held: false,
             since,
             newest: since,
             id: None,
@@ -70,7 +73,7 @@ impl Work {
         self.failure.as_ref().is_some_and(|failure| failure.dead)
     }
 
-    /// Skips intermediate states. What stays is the delete of the object that the handler knows
+    /// Skips intermediate states. What stays is the delete of each object that a handler may know
     /// and the newest state of the one that exists. Returns whether the first step is another now.
     pub fn collapse(&mut self, acknowledged: bool) -> bool {
         if self.steps.len() < 2 {
@@ -79,12 +82,12 @@ impl Work {
         let same_front = self.steps[0].gone;
         let since = self.steps[0].since;
         let mut known = acknowledged || self.offered;
-        let (mut delete, mut newest): (Option<Step>, Option<Step>) = (None, None);
+        let (mut deletes, mut newest): (Vec<Step>, Option<Step>) = (Vec::new(), None);
         for mut step in self.steps.drain(..) {
             if step.gone {
                 newest = None;
-                if std::mem::take(&mut known) {
-                    delete = Some(Step { since, ..step });
+                if std::mem::take(&mut known) || step.held {
+                    deletes.push(Step { since, ..step });
                 }
                 continue;
             }
@@ -92,13 +95,13 @@ impl Work {
                 step.forced |= earlier.forced;
                 step.since = earlier.since;
                 // An add keeps the reason why the object appeared.
-                if (!acknowledged || delete.is_some()) && earlier.cause != Cause::Replay {
+                if (!acknowledged || !deletes.is_empty()) && earlier.cause != Cause::Replay {
                     step.cause = earlier.cause;
                 }
             }
             newest = Some(step);
         }
-        self.steps.extend(delete.into_iter().chain(newest));
+        self.steps.extend(deletes.into_iter().chain(newest));
         !same_front
     }
 }

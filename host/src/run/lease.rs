@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
+use super::horizon::Horizon;
 use super::live::{Host, HostHandle};
 use crate::effect::Gate;
 use crate::pipeline::State;
@@ -34,6 +35,10 @@ type Term = Arc<Mutex<Option<Instant>>>;
 
 pub struct Election {
     term: Term,
+    error: Arc<Mutex<Option<String>>>,
+    /// Of the inbox and the filters, and of the queue.
+    queued: Horizon,
+    finished: Horizon,
     resign: oneshot::Sender<()>,
     task: tokio::task::JoinHandle<()>,
 }
@@ -44,6 +49,11 @@ impl Election {
         let term = *self.term.lock();
         gate.close_at(term.unwrap_or_else(Instant::now));
         term.is_some()
+    }
+
+    /// Why the last round failed, if it did.
+    pub fn problem(&self) -> Option<String> {
+        self.error.lock().clone()
     }
 
     /// Hands the Lease on, so that no one waits for it to expire.
@@ -73,34 +83,34 @@ impl Host {
             seen: None,
             asked: None,
             is_newcomer: true,
+            error: Arc::default(),
         };
         Election {
             term,
+            error: candidate.error.clone(),
+            queued: Horizon::default(),
+            finished: Horizon::default(),
             resign,
             task: tokio::spawn(candidate.run(resigned)),
         }
     }
 
-    /// How old the oldest change is that the pipeline may not have finished. A watch that has been
-    /// silent may be missing changes since it last heard anything.
-    fn unfinished(&self, pipeline: &str) -> Option<Duration> {
-        let running = self.slots.get(pipeline)?.running.as_ref()?;
+    /// How old the oldest change is that the pipeline may not have finished.
+    fn unfinished(&mut self, pipeline: &str) -> Option<Duration> {
+        let slot = self.slots.get_mut(pipeline)?;
+        let (running, election) = (slot.running.as_ref()?, slot.election.as_mut()?);
         let shared = &running.effects.pipeline;
-        let waiting = [
-            running.inbox.since(),
-            shared.stats.lock().screening_since,
-            shared.queue.lock().oldest_unfinished(),
-        ];
-        let heard = self
-            .feeds
-            .of(&running.plan)
-            .map(|(_, informer)| informer.progress.lock().complete_at);
-        waiting
-            .into_iter()
-            .chain(heard)
-            .flatten()
-            .min()
-            .map(|oldest| oldest.elapsed())
+        // A watch that has been silent may be missing changes since it last heard anything.
+        let informers = self.feeds.of(&running.plan);
+        let heard = informers.filter_map(|(_, informer)| informer.progress.lock().complete_at);
+        let (heard, now) = (heard.min()?, Instant::now());
+        let oldest = shared.oldest_unqueued(&running.inbox).unwrap_or(now);
+        let queued = election.queued.advance(now, heard, oldest)?;
+        let now = Instant::now();
+        let finished = election
+            .finished
+            .advance(now, queued, shared.oldest_unfinished(now)?)?;
+        Some(finished.elapsed())
     }
 }
 
@@ -117,6 +127,7 @@ struct Candidate {
     /// When the last read that was answered began.
     asked: Option<Instant>,
     is_newcomer: bool,
+    error: Arc<Mutex<Option<String>>>,
 }
 
 impl Candidate {
@@ -128,7 +139,10 @@ impl Candidate {
                 .lock()
                 .map_or(TERM, |end| end.saturating_duration_since(started));
             let term = match tokio::time::timeout(limit, self.round(started)).await {
-                Ok(Ok(leads)) => leads.then(|| started + TERM),
+                Ok(Ok(leads)) => {
+                    *self.error.lock() = None;
+                    leads.then(|| started + TERM)
+                }
                 failed => {
                     let error = failed
                         .ok()
@@ -140,6 +154,10 @@ impl Candidate {
                         error,
                         "cannot get or renew the Lease"
                     );
+                    *self.error.lock() = Some(format!(
+                        "cannot get or renew the Lease {}: {error}",
+                        self.name
+                    ));
                     self.term
                         .lock()
                         .filter(|end| *end > Instant::now() + INTERVAL)
@@ -293,11 +311,8 @@ impl Candidate {
         }
 
         let name = self.pipeline.clone();
-        let unfinished = self
-            .host
-            .ask(move |host| host.unfinished(&name))
-            .await
-            .flatten();
+        let unfinished = self.host.ask(move |host| host.unfinished(&name));
+        let unfinished = unfinished.await.flatten();
         let now = format!("{:.6}", jiff::Timestamp::now());
         let transitions = lease["spec"]["leaseTransitions"]
             .as_i64()

@@ -1,6 +1,7 @@
 //! Running planned pipelines: for as long as the host lives, once, or over a file.
 
 mod feeds;
+mod horizon;
 mod lease;
 pub mod live;
 pub mod once;

@@ -137,6 +137,18 @@ fn kubeconfig_error(error: KubeconfigError) -> anyhow::Error {
 }
 
 impl ClusterArgs {
+    /// Every file that may be a kubeconfig.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+        let listed = Vec::from_iter(std::env::split_paths(&listed));
+        let default = std::env::home_dir().map(|home| home.join(".kube/config"));
+        self.kubeconfig
+            .clone()
+            .into_iter()
+            .chain(listed)
+            .chain(default)
+    }
+
     /// `None` if nothing names a cluster.
     async fn config(&self) -> anyhow::Result<Option<kube::Config>> {
         let from_env = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());

@@ -79,7 +79,10 @@ fn files_in(path: &Path, files: &mut Vec<PathBuf>, depth: usize) -> anyhow::Resu
 }
 
 /// Puts back as text what can only be text, however it was typed: `version: 1.10`, `name: 007`.
-fn restore_text(node: &Node, value: &mut Value) {
+/// In a custom kind, a key such as `selector` may hold anything.
+fn restore_text(node: &Node, value: &mut Value, built_in: bool) {
+    let api_version = node.get("apiVersion").and_then(Node::text);
+    let built_in = api_version.map_or(built_in, builtin::has_group);
     let restore = |node: &Node, value: &mut Value, wanted: &dyn Fn(&str) -> bool| {
         for entry in node.entries().iter().filter(|entry| wanted(&entry.key)) {
             if let (Some(text), Some(slot)) = (entry.value.text(), value.get_mut(&entry.key)) {
@@ -96,10 +99,11 @@ fn restore_text(node: &Node, value: &mut Value) {
             continue;
         };
         match entry.key.as_str() {
-            "labels" | "annotations" | "matchLabels" | "nodeSelector" | "selector" => {
+            "matchLabels" => restore(&entry.value, inner, &|_| true),
+            "labels" | "annotations" | "nodeSelector" | "selector" if built_in => {
                 restore(&entry.value, inner, &|_| true)
             }
-            "data" | "stringData" | "binaryData" if holds_text => {
+            "data" | "stringData" | "binaryData" if built_in && holds_text => {
                 restore(&entry.value, inner, &|_| true)
             }
             "metadata" => restore(&entry.value, inner, &|key| {
@@ -116,12 +120,12 @@ fn restore_text(node: &Node, value: &mut Value) {
             }
             _ => {}
         }
-        restore_text(&entry.value, inner);
+        restore_text(&entry.value, inner, built_in || entry.key == "metadata");
     }
     node.items()
         .iter()
         .zip(value.as_array_mut().into_iter().flatten())
-        .for_each(|(node, value)| restore_text(node, value));
+        .for_each(|(node, value)| restore_text(node, value, built_in));
 }
 
 /// A stream of JSON values, each with its line.
@@ -232,7 +236,7 @@ impl Input {
         };
         nodes.iter().try_for_each(|node| {
             let mut value = node.to_value();
-            restore_text(node, &mut value);
+            restore_text(node, &mut value, false);
             self.document(value, node.at, Some(node))
         })
     }

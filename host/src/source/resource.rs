@@ -68,7 +68,7 @@ impl Resource {
     }
 
     pub fn is_secret(&self) -> bool {
-        self.group().is_empty() && self.plural == "secrets"
+        self.group().is_empty() && (self.plural == "secrets" || self.kind == "Secret")
     }
 
     /// As kubectl and RBAC errors write it: `deployments.apps`.

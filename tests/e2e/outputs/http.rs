@@ -4,6 +4,7 @@ use informlet_tests::prelude::*;
 
 use super::endpoint::Endpoint;
 use super::site::{Site, assert_refused};
+use crate::common::FEED;
 
 const MIB: usize = 1 << 20;
 
@@ -158,4 +159,28 @@ fn https_needs_a_certificate_that_the_machine_trusts() {
     let run = site.dir.informlet("run -c informlet.yaml");
     let host = run.env("SSL_CERT_FILE", site.cluster.certificate()).start();
     assert_eq!(site.ask(&host, get())["status"], 200);
+}
+
+#[test]
+fn no_two_requests_share_an_idempotency_key() {
+    let api = Endpoint::healthy();
+    let (site, host) = granted(&api);
+    site.ask(&host, json!({"each": [send(json!({})), send(json!({}))]}));
+
+    // These states have no resourceVersion to tell them apart.
+    let dir = Workdir::new();
+    let states = ["a", "b", "a", "b"].map(|value| event("MODIFIED", config_map("flip", value)));
+    dir.write("history.json", json_lines(states));
+    let hook = format!(
+        "    config: {{webhook: api}}\n    allow: {{http: {{api: {{url: '{}'}}}}}}",
+        api.url()
+    );
+    dir.write("informlet.yaml", format!("{FEED}{hook}"));
+    dir.run("run -c informlet.yaml --from history.json --live-effects")
+        .exits(0);
+    let requests = api.requests();
+    let keys = requests
+        .iter()
+        .map(|request| request.header("idempotency-key"));
+    assert_eq!(std::collections::BTreeSet::from_iter(keys).len(), 6);
 }

@@ -228,3 +228,17 @@ fn a_secret_is_copied_with_its_type_and_its_value_is_never_shown() {
     let shown = all_output(&host) + &dry.output();
     assert!(!crate::grants::leaks(&shown, "private-value"), "{shown}");
 }
+
+#[test]
+fn a_copy_that_lost_its_label_is_still_kept() {
+    let replica = Replica::new();
+    replica.label("a", true);
+    let host = replica.0.start(&replica.config());
+    replica.wait_data(&host, "a", json!({"ca": "first"}));
+    let edit = json!({"metadata": {"labels": null}, "data": {"ca": "edited"}});
+    replica
+        .0
+        .cluster
+        .patch("ConfigMap", &replica.key("a"), &edit);
+    replica.wait_data(&host, "a", json!({"ca": "first"}));
+}

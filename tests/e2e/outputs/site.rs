@@ -1,7 +1,7 @@
 //! A test's own namespace and folder, on a real control plane that tests share.
 
 use std::fs;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use informlet_tests::prelude::*;
 
@@ -12,20 +12,9 @@ pub struct Site {
     pub cluster: Arc<Cluster>,
 }
 
-/// The control plane lives while any test holds it, so the last one cleans up.
-fn shared_cluster() -> Arc<Cluster> {
-    static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    let cluster = shared
-        .upgrade()
-        .unwrap_or_else(|| Arc::new(Cluster::start()));
-    *shared = Arc::downgrade(&cluster);
-    cluster
-}
-
 impl Site {
     pub fn new() -> Self {
-        let cluster = shared_cluster();
+        let cluster = Cluster::shared();
         let namespace = format!("site-{:08x}", fastrand::u32(..));
         cluster.apply(&object("Namespace", &namespace));
         let kubeconfig = cluster

@@ -1,7 +1,8 @@
 # For `promtool test rules`: each alert fires for the series named after it, and for no other.
 rule_files: [../../../deploy/alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'informlet_pipeline_synced{pipeline="unsynced",instance="a"}', values: 0x30 }
       - { series: 'informlet_pipeline_standby{pipeline="unsynced",instance="a"}', values: 0x30 }
       - { series: 'informlet_pipeline_standby{pipeline="leaderless",instance="a"}', values: 1x30 }
@@ -20,17 +21,51 @@ tests:
       - { series: 'informlet_watch_failing{watch="failing"}', values: 1x30 }
       - { series: 'informlet_watch_last_contact_seconds{watch="silent"}', values: 0+60x30 }
       - { series: 'informlet_watch_last_contact_seconds{watch="quiet"}', values: 120x30 }
-    promql_expr_test:
-      - expr: count by (alertname, pipeline, watch) (ALERTS{alertstate="firing"})
+    alert_rule_test:
+      - alertname: InformletPipelineNotSynced
         eval_time: 20m
-        exp_samples:
-          - { labels: '{alertname="InformletPipelineNotSynced",pipeline="unsynced"}', value: 1 }
-          - { labels: '{alertname="InformletNoLeader",pipeline="leaderless"}', value: 1 }
-          - { labels: '{alertname="InformletQueueBehind",pipeline="behind"}', value: 1 }
-          - { labels: '{alertname="InformletCommitsFailing",pipeline="failing"}', value: 1 }
-          - { labels: '{alertname="InformletPipelineRefused",pipeline="refused"}', value: 1 }
-          - { labels: '{alertname="InformletDeadLetters",pipeline="dead"}', value: 1 }
-          - { labels: '{alertname="InformletPluginTrapping",pipeline="trapping"}', value: 1 }
-          - { labels: '{alertname="InformletBacklogOverflowed",pipeline="overflowing"}', value: 1 }
-          - { labels: '{alertname="InformletWatchStale",watch="failing"}', value: 1 }
-          - { labels: '{alertname="InformletWatchStale",watch="silent"}', value: 1 }
+        exp_alerts:
+          - exp_labels: { pipeline: unsynced, severity: critical, instance: a }
+            exp_annotations: { summary: "Pipeline unsynced has not synced, so its output is missing or stale." }
+      - alertname: InformletNoLeader
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: leaderless, severity: critical }
+            exp_annotations: { summary: "No replica runs pipeline leaderless. Check their rights on its Lease." }
+      - alertname: InformletCommitsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: failing, severity: critical }
+            exp_annotations: { summary: "Pipeline failing cannot write its output." }
+      - alertname: InformletWatchStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { watch: failing, severity: critical }
+            exp_annotations: { summary: "The watch of failing does not follow the API server." }
+          - exp_labels: { watch: silent, severity: critical }
+            exp_annotations: { summary: "The watch of silent does not follow the API server." }
+      - alertname: InformletPipelineRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: refused, severity: warning }
+            exp_annotations: { summary: "The newest version of pipeline refused is refused. `informlet status` says why." }
+      - alertname: InformletDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: dead, severity: warning }
+            exp_annotations: { summary: "Pipeline dead has dead letters. `informlet status` lists them." }
+      - alertname: InformletPluginTrapping
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: trapping, severity: warning }
+            exp_annotations: { summary: "A plugin of pipeline trapping keeps trapping. The log has its message." }
+      - alertname: InformletQueueBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: behind, severity: warning }
+            exp_annotations: { summary: "Pipeline behind does not keep up with its changes." }
+      - alertname: InformletBacklogOverflowed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: overflowing, severity: warning }
+            exp_annotations: { summary: "Pipeline overflowing passed its `backlog` and skipped states." }

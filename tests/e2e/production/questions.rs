@@ -102,7 +102,7 @@ fn status_shows_pipelines_watches_and_dead_letters() {
     let args = format!("status --watch -o json --addr {}", troubled.host.addr());
     let watcher = troubled.dir.informlet(&args).spawn();
     let objects =
-        || watcher.all_records().pop().unwrap_or_default()["watches"][0]["objects"].take();
+        || watcher.all_records().pop().unwrap_or_default()["watches"][0]["objects"].clone();
     watcher.wait_eq(objects, 4);
     troubled.server.delete("ConfigMap", "default/good");
     watcher.wait_eq(objects, 3);

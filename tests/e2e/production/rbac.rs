@@ -52,10 +52,10 @@ fn the_host_runs_under_exactly_the_printed_rules() {
     assert_eq!(
         lines,
         [
+            "cluster: configmaps list watch",
             "cluster: namespaces list watch",
             "cluster: nodes list watch",
             "own-copy: configmaps create delete get patch",
-            "own: configmaps list watch",
             "own: leases create",
             "own: leases informlet-dns get update",
         ]
@@ -141,4 +141,17 @@ fn a_custom_kind_needs_its_resource_and_scope() {
     dir.run("rbac -c informlet.yaml --service-account nobody")
         .exits(2)
         .complains(&["NAMESPACE/NAME"]);
+}
+
+#[test]
+fn a_custom_kind_that_is_only_applied_is_described_in_its_grant() {
+    let dir = Workdir::new();
+    let grant = "{apiVersion: example.com/v1, kind: Cactus, resource: cacti, namespaced: true}";
+    dir.write(
+        "informlet.yaml",
+        format!("pipelines: {{dns: {{plugin: hosts, allow: {{dir: out, apply: [{grant}]}}}}}}"),
+    );
+    dir.run("rbac -c informlet.yaml")
+        .exits(0)
+        .prints(&["cacti", "patch"]);
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use informlet_tests::prelude::*;
+use informlet_tests::process::SIGTERM;
+use informlet_tests::server::Listener;
 
 use super::tenancy::{NAMESPACE, Tenancy, of_kind, text};
 
@@ -273,4 +275,72 @@ fn each_pipeline_has_a_lease_of_its_own() {
     );
     assert_eq!(feed["leaseDurationSeconds"], 15);
     assert!(lease(&tenancy, "shop-everywhere").is_null());
+}
+
+#[test]
+fn pipelines_whose_names_are_no_lease_names_do_not_share_one() {
+    let tenancy = Tenancy::new();
+    let names = ["pod-feed", "pod_feed", "Pod-feed", "pod..feed"];
+    let keys = "{plugin: changes, watch: [{kind: ConfigMap, namespaces: ['.']}], runOn: leader}";
+    let pipelines = names.map(|name| format!("  {name}: {keys}\n")).concat();
+    let host = tenancy.dir.start(&format!("pipelines:\n{pipelines}"));
+    names.iter().for_each(|name| host.wait_synced(name));
+}
+
+#[test]
+fn status_says_why_a_lease_cannot_be_had() {
+    let tenancy = Tenancy::new();
+    tenancy.grant("informlet", &CONFIG.replace("leader", "all"));
+    let dir = tenancy.dir_of("informlet");
+    let host = dir.start(CONFIG);
+    host.wait_until("the reason", || {
+        mentions(
+            &host.pipeline("feed")["detail"].to_string(),
+            &["informlet-feed", "403"],
+        )
+    });
+}
+
+#[test]
+fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
+    let tenancy = Tenancy::new();
+    let (arrived, arrivals) = mpsc::channel();
+    let (answer, answers) = mpsc::channel::<()>();
+    let answers = Mutex::new(answers);
+    let webhook = Listener::http(move |_, connection| {
+        let _ = arrived.send(());
+        let _ = answers.lock().unwrap().recv();
+        connection.respond(200, &[], b"")
+    });
+    for name in ["a", "b"] {
+        tenancy.cluster.apply(&config_map(&tenancy.key(name), "1"));
+    }
+    let hook = format!(
+        "    config: {{webhook: hook}}\n    allow: {{http: {{hook: {{url: '{}'}}}}}}",
+        webhook.url()
+    );
+    let host = tenancy.dir.start(&format!("{CONFIG}{hook}"));
+    let wait_request = || host.wait_until("a request", || arrivals.try_recv().is_ok());
+    let wait_renewals = |count| {
+        let mut seen = BTreeSet::new();
+        wait_until("renewals", || {
+            seen.insert(lease(&tenancy, "informlet-feed")["renewTime"].to_string());
+            seen.len() > count
+        });
+    };
+
+    // They are at least a second apart, and a term is ten.
+    wait_request();
+    wait_renewals(11);
+    answer.send(()).unwrap();
+    host.wait_record("feed", json!({"name": "a"}));
+    assert_eq!(host.logs("retrying"), [] as [Value; 0]);
+
+    wait_request();
+    host.process().signal(SIGTERM);
+    host.wait_log(&["stopping"]);
+    wait_renewals(2);
+    answer.send(()).unwrap();
+    assert_eq!(host.wait_exit(), Some(0));
+    assert_eq!(lease(&tenancy, "informlet-feed")["holderIdentity"], "");
 }

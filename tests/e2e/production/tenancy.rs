@@ -1,6 +1,6 @@
 //! A test's own namespace on a real control plane, and ServiceAccounts to run as.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use informlet_tests::prelude::*;
 
@@ -14,13 +14,7 @@ pub struct Tenancy {
 
 impl Tenancy {
     pub fn new() -> Self {
-        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let cluster = shared
-            .upgrade()
-            .unwrap_or_else(|| Arc::new(Cluster::start()));
-        *shared = Arc::downgrade(&cluster);
-
+        let cluster = Cluster::shared();
         let namespace = format!("tenancy-{:08x}", fastrand::u32(..));
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         cluster.apply(&object("Namespace", &namespace).with("metadata.labels", labels));

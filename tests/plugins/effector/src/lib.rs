@@ -33,6 +33,7 @@ enum Order {
     Send(Send),
     Apply(Value),
     Delete(Value),
+    Each(Vec<Order>),
     /// Obeys an order, and then traps.
     TrapAfter(Box<Order>),
 }
@@ -86,6 +87,9 @@ fn obey(cx: &mut Context, order: Order) -> Result<Value> {
         Order::Send(order) => return send(cx, order),
         Order::Apply(object) => cx.apply(object),
         Order::Delete(object) => cx.delete(object),
+        Order::Each(orders) => orders
+            .into_iter()
+            .try_for_each(|order| obey(cx, order).map(drop)),
         Order::TrapAfter(order) => panic!("told to trap after {}", obey(cx, *order)?),
     }?;
     Ok(json!("ok"))

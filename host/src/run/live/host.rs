@@ -1,30 +1,20 @@
-//! The long-running host: starts, replaces and stops pipelines as their configuration changes.
-//!
-//! One task owns [`Host`]. Everything else sends it a closure.
+//! Starts, replaces and stops pipelines as their configuration changes.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
-use super::once::PROGRESS_INTERVAL;
-pub use super::watch_config::ConfigWatch;
-use super::{Feeds, RunFailure, prepare};
-use crate::cache::Inbox;
+use super::HostHandle;
+use super::slot::{Running, Slot, Task, Upcoming};
 use crate::config::{
     Allow, Config, Diagnostic, Diagnostics, Entry, Lease, RunOn, Sources, Spec, Xds,
 };
-use crate::effect::{Effects, xds};
 use crate::pipeline::thread::PipelineThread;
 use crate::pipeline::{Pipeline, State};
 use crate::plan::{Assembled, Plan, Services};
-use crate::source::Cluster;
+use crate::run::{Feeds, RunFailure, prepare};
 
 /// How long a stopping pipeline goes on delivering, and how long its last call may then take.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -32,84 +22,45 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// Is given the slot, its name, and whether the host is still starting.
 type SlotChange = Box<dyn FnOnce(&mut Slot, &str, bool) + Send>;
-type Errand = Box<dyn FnOnce(&mut Host) + Send>;
-
-#[derive(Clone)]
-pub struct HostHandle(mpsc::UnboundedSender<Errand>);
-
-impl HostHandle {
-    /// Returns false once the host has stopped.
-    pub fn tell(&self, errand: impl FnOnce(&mut Host) + Send + 'static) -> bool {
-        self.0.send(Box::new(errand)).is_ok()
-    }
-
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        question: impl FnOnce(&mut Host) -> T + Send + 'static,
-    ) -> Option<T> {
-        let (answer, answered) = oneshot::channel();
-        self.tell(move |host| drop(answer.send(question(host))));
-        answered.await.ok()
-    }
-}
-
-/// Aborts its task when dropped.
-pub struct Task(JoinHandle<()>);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-pub struct Running {
-    pub plan: Plan,
-    pub thread: PipelineThread,
-    pub inbox: Arc<Inbox>,
-    pub effects: Arc<Effects>,
-    /// A grant was withdrawn: it calls nothing, and queues changes for a replacement.
-    pub suspended: bool,
-}
-
-/// A version of a pipeline that is on its way.
-pub enum Upcoming {
-    Preparing {
-        task: Task,
-        waits_for: Option<String>,
-    },
-    Listing(Box<Plan>),
-}
-
-#[derive(Default)]
-pub struct Slot {
-    pub running: Option<Running>,
-    pub upcoming: Option<Upcoming>,
-    /// The newest version that was tried.
-    pub wanted: Option<Spec>,
-    /// Why that was refused.
-    pub refusal: Option<Diagnostics>,
-    dropped: bool,
-    /// Tells an answer about the newest version from one about an earlier one.
-    version: u64,
-    pub(super) election: Option<super::lease::Election>,
-}
 
 pub struct Host {
     pub services: Arc<Services>,
     pub feeds: Feeds,
     pub slots: BTreeMap<String, Slot>,
-    pub(super) handle: HostHandle,
+    pub(in crate::run) handle: HostHandle,
     sources: Sources,
     /// These two are read at the start only.
     xds: Option<Xds>,
-    pub(super) lease: Lease,
+    pub(in crate::run) lease: Lease,
     /// Nothing runs until every pipeline has been checked once.
     starting: bool,
     versions: u64,
 }
 
 impl Host {
-    fn configure(&mut self, config: Config) {
+    pub(super) fn new(
+        config: Config,
+        services: Arc<Services>,
+        feeds: Feeds,
+        handle: HostHandle,
+        sources: Sources,
+    ) -> Self {
+        let mut host = Self {
+            services,
+            feeds,
+            slots: BTreeMap::new(),
+            handle,
+            sources,
+            xds: config.xds.clone(),
+            lease: config.lease.clone(),
+            starting: true,
+            versions: 0,
+        };
+        host.configure(config);
+        host
+    }
+
+    pub(super) fn configure(&mut self, config: Config) {
         self.services.guard(&self.sources, &config);
         if (&config.xds, &config.lease) != (&self.xds, &self.lease) {
             warn!("a change to `xds` or `lease` takes a restart");
@@ -136,9 +87,7 @@ impl Host {
         {
             let mut slot = self.slots.remove(&name).unwrap_or_default();
             slot.dropped = dropped;
-            allow
-                .iter()
-                .for_each(|allow| self.enforce(&name, &mut slot, allow));
+            self.enforce(&name, &mut slot, &allow);
             match spec {
                 Ok(spec) if slot.wanted.as_ref() == Some(&spec) => {}
                 Ok(spec) => self.begin(&mut slot, spec),
@@ -244,7 +193,7 @@ impl Host {
     }
 
     /// Starts whatever has become ready.
-    fn advance(&mut self) -> Result<(), Diagnostics> {
+    pub(super) fn advance(&mut self) -> Result<(), Diagnostics> {
         if self.starting {
             if self.slots.values().any(|slot| {
                 matches!(
@@ -371,7 +320,7 @@ impl Host {
     }
 
     /// Commits the work in hand.
-    async fn stop(mut self) -> Result<(), RunFailure> {
+    pub(super) async fn stop(mut self) -> Result<(), RunFailure> {
         info!("stopping");
         let deadline = Instant::now() + DRAIN;
         let feeds = &self.feeds;
@@ -402,120 +351,6 @@ impl Host {
                 "these pipelines could not commit their work: {}",
                 failed.join(", ")
             )))
-        }
-    }
-}
-
-impl Slot {
-    pub fn listing(&self) -> Option<&Plan> {
-        if let Some(Upcoming::Listing(plan)) = &self.upcoming {
-            Some(plan)
-        } else {
-            None
-        }
-    }
-
-    fn refuse(&mut self, name: &str, errors: Diagnostics, starting: bool) {
-        // At the start, an error in the -c file ends the run and is printed then.
-        if self.refusal.as_ref() != Some(&errors) && (self.dropped || !starting) {
-            let keeps_running = self
-                .running
-                .as_ref()
-                .is_some_and(|running| !running.suspended);
-            let outcome = if keeps_running {
-                "the replacement is refused, and the old pipeline keeps running"
-            } else {
-                "the pipeline is refused"
-            };
-            error!(
-                pipeline = crate::text::message(name),
-                error = errors.line(),
-                "{outcome}"
-            );
-        }
-        (self.version, self.upcoming, self.refusal) = (0, None, Some(errors));
-    }
-}
-
-async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {
-    let mut bound = TcpListener::bind(address).await;
-    // `[::]` takes both families, but a machine may have no IPv6.
-    if bound.is_err() && address.ip() == Ipv6Addr::UNSPECIFIED {
-        bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await;
-    }
-    let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
-    info!(addr = %listener.local_addr()?, "{announcement}");
-    Ok(listener)
-}
-
-pub struct Options {
-    pub sources: Sources,
-    pub watch: ConfigWatch,
-    pub listen: Option<SocketAddr>,
-}
-
-pub async fn run(
-    config: Config,
-    services: Arc<Services>,
-    cluster: Cluster,
-    options: Options,
-) -> anyhow::Result<()> {
-    let mut shutdown = std::pin::pin!(super::shutdown()?);
-    let (sender, mut errands) = mpsc::unbounded_channel();
-    let handle = HostHandle(sender);
-    if let Some(address) = options.listen {
-        tokio::spawn(crate::admin::serve(
-            listen(address, "listening").await?,
-            handle.clone(),
-        ));
-    }
-    if let Some(server) = config.xds.as_ref().filter(|_| services.xds.is_served()) {
-        tokio::spawn(xds::serve(
-            listen(server.listen, "xds listening").await?,
-            services.xds.clone(),
-        ));
-    }
-    let reconfigured = handle.clone();
-    options.watch.spawn(&config, move |loaded| {
-        reconfigured.tell(|host| match loaded {
-            Ok(config) => host.configure(config),
-            Err(errors) => error!(
-                error = errors.line(),
-                "the new configuration is refused, and the old one stays"
-            ),
-        })
-    })?;
-
-    let (feeds, xds, lease) = (
-        Feeds::new(cluster, true),
-        config.xds.clone(),
-        config.lease.clone(),
-    );
-    let mut host = Host {
-        services,
-        feeds,
-        slots: BTreeMap::new(),
-        handle,
-        sources: options.sources,
-        xds,
-        lease,
-        starting: true,
-        versions: 0,
-    };
-    host.configure(config);
-    let changed = host.feeds.changed.clone();
-    let mut progress = tokio::time::interval_at(
-        tokio::time::Instant::now() + PROGRESS_INTERVAL,
-        PROGRESS_INTERVAL,
-    );
-    progress.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        host.advance()?;
-        tokio::select! {
-            () = &mut shutdown => return Ok(host.stop().await?),
-            Some(errand) = errands.recv() => errand(&mut host),
-            () = changed.notified() => {}
-            _ = progress.tick(), if host.slots.values().any(|slot| slot.listing().is_some()) => host.feeds.log_progress(),
         }
     }
 }

@@ -1,102 +1,25 @@
-//! A granted folder: which paths a plugin may name, and replacing files atomically.
+//! A granted folder, and replacing its files atomically.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod claims;
+mod paths;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+pub use claims::Claims;
 use parking_lot::Mutex;
+pub use paths::{relative, resolved};
 use tracing::{info, warn};
 
-use super::Refusal;
 use super::owned::{self, Owned};
 use crate::pipeline::File;
-use crate::{limits, text};
 
 /// The start of every name that is the host's own.
 const RESERVED: &str = ".informlet-";
-
-/// Which running pipeline has which file, over all folders: grants may overlap.
-#[derive(Default)]
-pub struct Claims(Mutex<HashMap<Arc<str>, BTreeSet<PathBuf>>>);
-
-impl Claims {
-    /// When a pipeline is removed its files stay, and are free for another.
-    pub fn release(&self, pipeline: &str) {
-        self.0.lock().remove(pipeline);
-    }
-}
-
-/// `path` with no symlink in the part of it that exists.
-pub fn resolved(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    for component in std::path::absolute(path)
-        .unwrap_or_else(|_| path.to_owned())
-        .components()
-    {
-        match component {
-            Component::ParentDir => drop(real.pop()),
-            other => real.push(other),
-        }
-        real = real.canonicalize().unwrap_or(real);
-    }
-    real
-}
-
-/// Checks the spelling of a plugin's path, and makes it relative to one of `roots`.
-pub fn relative(path: &str, roots: &[&Path]) -> Result<String, Refusal> {
-    let shown = || format!("{:?}", text::message(path));
-    let inside = roots
-        .iter()
-        .find_map(|root| Path::new(path).strip_prefix(root).ok())
-        .unwrap_or(Path::new(path));
-    let mut names = Vec::new();
-    for component in inside.components() {
-        match component {
-            Component::CurDir => {}
-            Component::Normal(name) => names.push(name.to_string_lossy()),
-            _ => {
-                return Err(Refusal::denied(format!(
-                    "the path {} leaves the granted folder",
-                    shown()
-                )));
-            }
-        }
-    }
-    if names
-        .iter()
-        .any(|name| name.to_lowercase().starts_with(RESERVED))
-    {
-        return Err(Refusal::denied(format!(
-            "the path {} is refused: names that start with {RESERVED} are the host's own",
-            shown()
-        )));
-    }
-    if names.is_empty()
-        || path.len() > 1024
-        || names.iter().any(|name| name.len() > 255)
-        || path.contains(text::is_unprintable)
-    {
-        return Err(Refusal::invalid(format!(
-            "the path {} is empty, too long, or has a control character",
-            shown()
-        )));
-    }
-    Ok(names.join("/"))
-}
-
-/// Whether `folder` is one, with nothing in it but folders and files that `may_go`.
-fn holds_only(folder: &Path, may_go: &dyn Fn(&Path) -> bool) -> bool {
-    let is_fine = |entry: std::fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => holds_only(&entry.path(), may_go),
-        _ => may_go(&entry.path()),
-    };
-    folder
-        .read_dir()
-        .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_fine)))
-}
 
 /// Removes a tree of folders, as far as it is empty.
 fn remove_empty(dir: &Dir, folder: &Path) {
@@ -113,8 +36,6 @@ pub struct Folder {
     /// As it was granted, and with symlinks resolved.
     granted: PathBuf,
     root: PathBuf,
-    /// Files that the host reads, such as credentials.
-    protected: Vec<PathBuf>,
     claims: Arc<Claims>,
     /// As on disk; `None` until it is first needed.
     owned: Mutex<Option<Owned>>,
@@ -125,29 +46,15 @@ pub struct Folder {
 
 impl Folder {
     /// Touches nothing on disk.
-    pub fn new(
-        pipeline: &str,
-        path: &Path,
-        protected: &[PathBuf],
-        claims: Arc<Claims>,
-    ) -> Result<Self, String> {
+    pub fn new(pipeline: &str, path: &Path, claims: Arc<Claims>) -> Result<Self, String> {
         let root = resolved(path);
         if root.exists() && !root.is_dir() {
             return Err(format!("{} is not a folder", path.display()));
         }
-        let listed = Owned::read(&root.join(owned::file_name(pipeline)))?.files;
-        let mut all = claims.0.lock();
-        let free = listed
-            .iter()
-            .map(|file| root.join(file))
-            .filter(|file| !all.values().any(|theirs| theirs.contains(file)));
-        let free: Vec<_> = free.collect();
-        all.entry(pipeline.into()).or_default().extend(free);
-        drop(all);
+        claims.load(pipeline, &root)?;
         Ok(Self {
             pipeline: pipeline.into(),
             granted: std::path::absolute(path).unwrap_or_else(|_| root.clone()),
-            protected: protected.iter().map(|path| resolved(path)).collect(),
             root,
             claims,
             owned: Mutex::default(),
@@ -158,107 +65,6 @@ impl Folder {
 
     pub fn path(&self, file: &str) -> PathBuf {
         self.granted.join(file)
-    }
-
-    /// Refuses now whatever would fail a commit for good, or touch what is not the pipeline's.
-    pub(super) fn admit(
-        &self,
-        path: &str,
-        writes: bool,
-        staged: &BTreeMap<String, Option<File>>,
-    ) -> Result<String, Refusal> {
-        let named = self
-            .root
-            .join(relative(path, &[&self.granted, &self.root])?);
-        let shown = format!("{:?}", text::message(path));
-        let real = if named.canonicalize().is_ok_and(|real| real == named) {
-            named
-        } else {
-            resolved(&named)
-        };
-        let dangles = real
-            .ancestors()
-            .take_while(|part| *part != self.root)
-            .any(Path::is_symlink);
-        let Some(inside) = real
-            .strip_prefix(&self.root)
-            .ok()
-            .and_then(Path::to_str)
-            .filter(|_| !dangles)
-        else {
-            return Err(Refusal::denied(format!(
-                "the path {shown} leaves the granted folder through a symlink"
-            )));
-        };
-        let inside = relative(inside, &[])?;
-        if self.protected.contains(&real) {
-            return Err(Refusal::denied(format!(
-                "{shown} is a file that the host reads"
-            )));
-        }
-
-        let mut claims = self.claims.0.lock();
-        let overlaps = |files: &BTreeSet<PathBuf>| {
-            let below = files
-                .range(real.clone()..)
-                .take_while(|file| file.starts_with(&real));
-            below
-                .chain(
-                    real.ancestors()
-                        .skip(1)
-                        .filter_map(|above| files.get(above)),
-                )
-                .cloned()
-                .collect::<Vec<_>>()
-        };
-        if let Some((other, _)) = claims
-            .iter()
-            .find(|(other, files)| **other != self.pipeline && !overlaps(files).is_empty())
-        {
-            return Err(Refusal::conflict(format!(
-                "{shown} belongs to the pipeline {other:?}"
-            )));
-        }
-        let ours = claims.entry(self.pipeline.clone()).or_default();
-        if !writes {
-            let foreign = !ours.contains(&real) && real.exists();
-            return if foreign {
-                Err(Refusal::denied(format!(
-                    "{shown} was not written by this pipeline, so it may not remove it"
-                )))
-            } else {
-                Ok(inside)
-            };
-        }
-        // One of our own files may make way for a folder, or the reverse, if it is removed first.
-        let is_going = |file: &Path| {
-            file.strip_prefix(&self.root)
-                .ok()
-                .and_then(Path::to_str)
-                .is_some_and(|file| staged.get(file) == Some(&None))
-        };
-        let may_go = |file: &Path| ours.contains(file) && is_going(file);
-        let in_the_way = overlaps(ours)
-            .iter()
-            .any(|file| *file != real && !is_going(file))
-            || real.exists() && !real.is_file() && !holds_only(&real, &may_go)
-            || real
-                .ancestors()
-                .skip(1)
-                .any(|above| above.exists() && !above.is_dir() && !may_go(above));
-        if in_the_way {
-            return Err(Refusal::conflict(format!(
-                "{shown} cannot be written: one path would be both a file and a folder"
-            )));
-        }
-        if ours.len() >= limits::FILES_PER_PIPELINE && !ours.contains(&real) {
-            return Err(Refusal::limit(format!(
-                "over the limit of {} files for one pipeline",
-                limits::FILES_PER_PIPELINE
-            )));
-        }
-        ours.insert(real);
-        Ok(inside)
     }
 
     /// Gives up the claims that a lost instance made and never committed.
@@ -273,11 +79,7 @@ impl Folder {
             return;
         };
         self.claims
-            .0
-            .lock()
-            .entry(self.pipeline.clone())
-            .or_default()
-            .retain(|file| owned.contains(file));
+            .retain(&self.pipeline, |file| owned.contains(file));
     }
 
     /// Reads the list when it is first needed, which is after any predecessor's last commit.
@@ -358,14 +160,16 @@ impl Folder {
         let dir = self.open()?;
         self.with_owned(|owned| {
             let mut next = owned.clone();
-            next.files.extend(changes.iter().filter(|(_, file)| file.is_some()).map(|(path, _)| path.clone()));
+            let written = changes.iter().filter(|(_, file)| file.is_some());
+            next.files.extend(written.map(|(path, _)| path.clone()));
             changes.retain(|path, file| match file {
-                Some(file) => self.read(path).is_none_or(|old| old.content != file.content || old.mode != file.mode && !self.warned_in_place.load(Ordering::Relaxed)),
+                Some(file) => !self.has(path, file),
                 None => {
-                    let claims = self.claims.0.lock();
-                    let taken_over = claims.iter().any(|(other, files)| *other != self.pipeline && files.contains(&self.root.join(path)));
-                    if taken_over {
+                    let real = self.root.join(path);
+                    if !next.files.contains(path) || self.claims.is_anothers(&self.pipeline, &real)
+                    {
                         next.files.remove(path);
+                        self.claims.give_up(&self.pipeline, &real);
                     }
                     next.files.contains(path)
                 }
@@ -373,10 +177,11 @@ impl Folder {
             let changed = !changes.is_empty();
             next.reload_pending = reloads && (next.reload_pending || changed);
             self.save(&dir, owned, next.clone())?;
-            self.changes.fetch_add(u64::from(changed), Ordering::Relaxed);
+            self.changes.fetch_add(changed.into(), Ordering::Relaxed);
 
             // Removals go first: they may make room, or make way.
-            let removed: Vec<_> = changes.iter().filter(|(_, file)| file.is_none()).map(|(path, _)| path.clone()).collect();
+            let removed = changes.iter().filter(|(_, file)| file.is_none());
+            let removed: Vec<_> = removed.map(|(path, _)| path.clone()).collect();
             for path in &removed {
                 self.remove(&dir, path)?;
                 next.files.remove(path);
@@ -384,15 +189,25 @@ impl Folder {
             self.save(&dir, owned, next)?;
             for path in &removed {
                 changes.remove(path);
-                self.claims.0.lock().entry(self.pipeline.clone()).or_default().remove(&self.root.join(path));
+                self.claims.give_up(&self.pipeline, &self.root.join(path));
             }
             while let Some(entry) = changes.first_entry() {
-                entry.get().iter().try_for_each(|file| self.replace(&dir, entry.key(), file))?;
-                info!(pipeline = &*self.pipeline, path = %self.path(entry.key()).display(), "wrote file");
+                if let Some(file) = entry.get() {
+                    self.replace(&dir, entry.key(), file)?;
+                }
+                let path = self.path(entry.key());
+                info!(pipeline = &*self.pipeline, path = %path.display(), "wrote file");
                 entry.remove();
             }
             Ok(changed)
         })
+    }
+
+    /// Whether `file` is at `path` already. A mounted file keeps a mode of its own.
+    fn has(&self, path: &str, file: &File) -> bool {
+        let any_mode = self.warned_in_place.load(Ordering::Relaxed);
+        self.read(path)
+            .is_some_and(|old| old.content == file.content && (any_mode || old.mode == file.mode))
     }
 
     fn remove(&self, dir: &Dir, path: &str) -> Result<(), String> {
