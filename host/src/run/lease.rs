@@ -70,6 +70,9 @@ impl Host {
         } else {
             &self.lease.namespace
         };
+        // Replicas that start together should each get some Leases. The first is tried at once.
+        let has_others = self.slots.values().any(|slot| slot.election.is_some());
+        let delay = INTERVAL.mul_f64(if has_others { fastrand::f64() } else { 0.0 });
         let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "informlet".to_owned());
         let (term, (resign, resigned)) = (Term::default(), oneshot::channel());
         let candidate = Candidate {
@@ -91,7 +94,7 @@ impl Host {
             queued: Horizon::default(),
             finished: Horizon::default(),
             resign,
-            task: tokio::spawn(candidate.run(resigned)),
+            task: tokio::spawn(candidate.run(delay, resigned)),
         }
     }
 
@@ -131,8 +134,8 @@ struct Candidate {
 }
 
 impl Candidate {
-    async fn run(mut self, mut resigned: oneshot::Receiver<()>) {
-        loop {
+    async fn run(mut self, mut delay: Duration, mut resigned: oneshot::Receiver<()>) {
+        while tokio::time::timeout(delay, &mut resigned).await.is_err() {
             let started = Instant::now();
             let limit = self
                 .term
@@ -164,13 +167,8 @@ impl Candidate {
                 }
             };
             self.announce(term);
-            // The jitter also spreads the pipelines over replicas that start together.
-            if tokio::time::timeout(INTERVAL.mul_f64(0.5 + fastrand::f64() / 2.0), &mut resigned)
-                .await
-                .is_ok()
-            {
-                break;
-            }
+            // The jitter spreads the pipelines of a replica that goes over those that stay.
+            delay = INTERVAL.mul_f64(0.5 + fastrand::f64() / 2.0);
         }
         if let Some((mut lease, _)) = self
             .seen
@@ -178,7 +176,7 @@ impl Candidate {
             .filter(|(lease, _)| lease["spec"]["holderIdentity"] == self.identity)
         {
             lease["spec"]["holderIdentity"] = "".into();
-            // What is unfinished was last written at the last renewal, and still holds for the time since.
+            // The age was true at the last renewal only.
             if let Some(annotations) = lease["metadata"]["annotations"].as_object_mut() {
                 annotations.remove(UNFINISHED);
             }

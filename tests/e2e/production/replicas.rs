@@ -101,6 +101,15 @@ fn lease(tenancy: &Tenancy, name: &str) -> Value {
     lease.unwrap_or_default()["spec"].take()
 }
 
+#[track_caller]
+fn wait_renewals(tenancy: &Tenancy, name: &str, count: usize) {
+    let mut seen = BTreeSet::new();
+    wait_until("renewals", || {
+        seen.insert(lease(tenancy, name)["renewTime"].to_string());
+        seen.len() > count
+    });
+}
+
 /// Asserts that `old` had stood down when `new` took over, and has been silent since.
 #[track_caller]
 fn assert_stood_down_first(old: &Host, new: &Host, churn: &Churn) {
@@ -321,17 +330,10 @@ fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
     );
     let host = tenancy.dir.start(&format!("{CONFIG}{hook}"));
     let wait_request = || host.wait_until("a request", || arrivals.try_recv().is_ok());
-    let wait_renewals = |count| {
-        let mut seen = BTreeSet::new();
-        wait_until("renewals", || {
-            seen.insert(lease(&tenancy, "informlet-feed")["renewTime"].to_string());
-            seen.len() > count
-        });
-    };
 
     // They are at least a second apart, and a term is ten.
     wait_request();
-    wait_renewals(11);
+    wait_renewals(&tenancy, "informlet-feed", 11);
     answer.send(()).unwrap();
     host.wait_record("feed", json!({"name": "a"}));
     assert_eq!(host.logs("retrying"), [] as [Value; 0]);
@@ -339,8 +341,33 @@ fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
     wait_request();
     host.process().signal(SIGTERM);
     host.wait_log(&["stopping"]);
-    wait_renewals(2);
+    wait_renewals(&tenancy, "informlet-feed", 2);
     answer.send(()).unwrap();
     assert_eq!(host.wait_exit(), Some(0));
     assert_eq!(lease(&tenancy, "informlet-feed")["holderIdentity"], "");
+}
+
+#[test]
+fn the_pipelines_of_a_replica_that_stops_spread_over_the_others() {
+    const PIPELINES: usize = 24;
+    let tenancy = Tenancy::new();
+    let keys = "{plugin: hosts, allow: {dir: out/NAME}, runOn: leader}";
+    let pipeline = |index| format!("  NAME: {keys}\n").replace("NAME", &format!("p{index}"));
+    let config = format!(
+        "pipelines:\n{}",
+        String::from_iter((0..PIPELINES).map(pipeline))
+    );
+    let first = tenancy.dir.start(&config);
+    first.wait_eq(|| first.logs("leading").len(), PIPELINES);
+    let start = || tenancy.dir.informlet("run -c informlet.yaml").start();
+    let others = [start(), start()];
+    others.iter().for_each(Host::wait_ready);
+    // Until then the one that started sooner may be the only one to have seen a renewal.
+    wait_renewals(&tenancy, "informlet-p0", 4);
+    first.stop();
+    let led = || others.each_ref().map(|host| host.logs("leading").len());
+    wait_until("every takeover", || {
+        led().iter().sum::<usize>() >= PIPELINES
+    });
+    assert!(!led().contains(&0), "{:?}", led());
 }
