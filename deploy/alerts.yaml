@@ -26,6 +26,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The watch of {{ $labels.watch }} does not follow the API server.
+      - alert: InformletConfigRefused
+        expr: informlet_config_refused == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The newest configuration is refused, and the host would not start with it.
       - alert: InformletPipelineRefused
         expr: informlet_pipeline_refused == 1
         for: 5m

@@ -323,3 +323,20 @@ fn a_filter_that_loops_on_every_object_can_be_replaced() {
     host.wait_ready();
     host.wait_eq(|| host.records("feed").len(), 1000);
 }
+
+#[test]
+fn a_refused_configuration_file_shows_in_status_and_metrics_until_it_is_mended() {
+    let (_server, dir) = scripted([]);
+    let host = start(&dir, "");
+    let is_refused = || {
+        host.get("/metrics")
+            .body
+            .contains("informlet_config_refused{} 1")
+    };
+    dir.write("informlet.yaml", format!("{FEED}pipelins: x"));
+    host.wait_until("the refusal", is_refused);
+    dir.run(&format!("status --addr {}", host.addr()))
+        .prints(&["refused", "pipelins", "running"]);
+    dir.write("informlet.yaml", FEED);
+    host.wait_eq(is_refused, false);
+}

@@ -227,3 +227,34 @@ fn no_part_of_a_setting_from_a_file_is_shown() {
         .complains(&["character 4"]);
     assert!(!run.output().contains("private-text"), "{run}");
 }
+
+#[test]
+fn common_slips_are_told_what_to_write() {
+    refused(
+        "plugin: changes\nwatch: [{kind: Pod, fields: [metadata.labels.app.kubernetes.io/name]}]",
+        &[r#"metadata.labels."app.kubernetes.io/name""#],
+    );
+    refused("plugin: hosts\nallow: {dir: ~/out}", &["~", "not expanded"]);
+    Workdir::new()
+        .run("run informlet.yaml")
+        .exits(2)
+        .complains(&["-c informlet.yaml"]);
+}
+
+#[test]
+fn only_a_command_that_would_send_needs_the_credentials() {
+    let dir = Workdir::new();
+    dir.write("none.json", list([]).to_string());
+    dir.write(
+        "informlet.yaml",
+        FEED.to_owned() + "    allow: {http: {chat: {url: {fromEnv: CHAT_URL}}}}",
+    );
+    for command in ["rbac", "run --from none.json"] {
+        dir.run(&format!("{command} -c informlet.yaml")).exits(0);
+    }
+    for command in ["validate", "run --from none.json --live-effects"] {
+        dir.run(&format!("{command} -c informlet.yaml"))
+            .exits(2)
+            .complains(&["CHAT_URL"]);
+    }
+}

@@ -2,6 +2,14 @@
 {{- fail "set plugins.configMap or plugins.image, not both" }}
 {{- end }}
 {{- $config := include "informlet.config" . | fromYaml }}
+{{- if $config.Error }}
+{{- fail "config is not a YAML map; to give a file, use --set-file config=FILE" }}
+{{- end }}
+{{- range $name, $pipeline := merge dict ($config.pipelines | default dict) ($config.dropIns | default dict) }}
+{{- if not (hasPrefix "/" (dig "allow" "dir" "/" $pipeline)) }}
+{{- fail (printf "pipeline %s: a relative allow.dir would be in the read-only ConfigMap; use a folder under /out" $name) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "informlet.metadata" . | nindent 2 }}

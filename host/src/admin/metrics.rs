@@ -90,6 +90,12 @@ impl Families {
 
 pub fn render(host: &Host) -> String {
     let mut out = Families::default();
+    out.gauge(
+        "config_refused",
+        "1 while the newest configuration file is refused as a whole.",
+        &[],
+        host.refusal.is_some().into(),
+    );
     for (name, slot) in &host.slots {
         let status = PipelineStatus::of(host, name, slot);
         let pipeline = ("pipeline", name.as_str());

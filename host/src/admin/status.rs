@@ -11,8 +11,11 @@ use crate::source::Informer;
 const MOST_DEAD_LETTERS: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Status {
     pub ready: bool,
+    /// Why the newest configuration is refused as a whole.
+    pub config_error: Option<String>,
     pub pipelines: Vec<PipelineStatus>,
     pub watches: Vec<WatchStatus>,
 }
@@ -55,12 +58,17 @@ pub struct WatchStatus {
     pub last_contact_seconds: Option<f64>,
 }
 
-/// The pipelines that readiness waits for. A standby is ready, and a refused one is not waited for.
+/// The pipelines that readiness waits for. A standby is ready once it has got at its Lease, and a
+/// refused one is not waited for.
 pub fn unready(host: &Host) -> Vec<&str> {
     let is_ready = |slot: &Slot| match &slot.running {
         Some(running) => {
             let stats = running.effects.pipeline.stats.lock();
-            stats.synced || stats.state == State::Standby || running.suspended
+            let has_voted = slot
+                .election
+                .as_ref()
+                .is_some_and(|election| election.has_worked());
+            stats.synced || stats.state == State::Standby && has_voted || running.suspended
         }
         None => slot.upcoming.is_none(),
     };
@@ -185,6 +193,7 @@ impl Status {
     pub fn of(host: &Host) -> Self {
         Self {
             ready: unready(host).is_empty(),
+            config_error: host.refusal.clone(),
             pipelines: host
                 .slots
                 .iter()

@@ -175,7 +175,9 @@ fn show_status(status: Status) -> String {
             watch.error.unwrap_or_default(),
         ]);
     }
-    [pipelines, watches, dead]
+    let mut refused = header("REFUSED-CONFIGURATION");
+    refused.extend(status.config_error.map(|error| vec![error]));
+    [pipelines, watches, dead, refused]
         .iter()
         .filter(|rows| rows.len() > 1)
         .map(|rows| table(rows))

@@ -51,6 +51,8 @@ pub struct PipelineArgs {
     pub scope: Scope,
     #[command(flatten)]
     pub settings: Settings,
+    #[arg(skip)]
+    pub sends_nothing: bool,
 }
 
 fn mapping() -> Node {
@@ -117,6 +119,7 @@ pub fn spec(name: &str, keys: Node) -> Result<Spec, Diagnostics> {
             folder: here,
             grant_folder: here,
             dropped: false,
+            sends_nothing: false,
         },
     )?;
     Ok(Spec {
@@ -178,12 +181,16 @@ impl PipelineArgs {
             file: self.config.clone(),
             plugin_dir: self.plugin_dir.clone(),
             out: self.dir.clone(),
+            sends_nothing: self.sends_nothing,
         }
     }
 
     /// `--kind` means the current namespace on a cluster, as in kubectl, and all of them in a file.
     pub fn load(&self, from_file: bool) -> anyhow::Result<Config> {
         match &self.plugin {
+            Some(file) if file.ends_with(".yaml") || file.ends_with(".yml") => {
+                bail!("{file} is not a plugin\nhelp: give a configuration file with `-c {file}`")
+            }
             Some(plugin) => {
                 let allow = json!({ "dir": self.dir.as_ref().map(|dir| dir.to_string_lossy()) });
                 Ok(Config::of_one(one_pipeline(

@@ -121,7 +121,8 @@ fn rules(
     Ok(all)
 }
 
-pub async fn run(args: RbacArgs, mut services: Services) -> anyhow::Result<()> {
+pub async fn run(mut args: RbacArgs, mut services: Services) -> anyhow::Result<()> {
+    args.pipelines.sends_nothing = true;
     let account = args
         .service_account
         .split_once('/')

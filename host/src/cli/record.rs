@@ -108,7 +108,8 @@ fn disjoint(feeds: &[Feed]) -> BTreeSet<Feed> {
     widened.collect()
 }
 
-pub async fn run(args: RecordArgs, mut services: Services) -> anyhow::Result<()> {
+pub async fn run(mut args: RecordArgs, mut services: Services) -> anyhow::Result<()> {
+    args.pipelines.sends_nothing = true;
     let pipelines = &args.pipelines;
     let by_kind = pipelines.plugin.is_none() && !pipelines.scope.kind.is_empty();
     let config = (!by_kind).then(|| pipelines.load(false)).transpose()?;

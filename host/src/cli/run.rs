@@ -162,7 +162,8 @@ async fn run_from(args: RunArgs, config: Config, mut services: Services) -> anyh
     .await
 }
 
-pub async fn run(args: RunArgs, mut services: Services) -> anyhow::Result<()> {
+pub async fn run(mut args: RunArgs, mut services: Services) -> anyhow::Result<()> {
+    args.pipelines.sends_nothing = args.dry_run || !args.from.is_empty() && !args.live_effects;
     let sources = args.pipelines.sources();
     let watch = ConfigWatch::new(sources.clone());
     let config = args.pipelines.load(!args.from.is_empty())?;

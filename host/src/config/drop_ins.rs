@@ -19,6 +19,7 @@ pub struct DropIns<'a> {
     pub grants: Origin,
     pub grant_folder: &'a Path,
     pub out: Option<&'a Path>,
+    pub sends_nothing: bool,
 }
 
 impl DropIns<'_> {
@@ -172,6 +173,7 @@ impl DropIns<'_> {
                 folder: self.dir,
                 grant_folder: self.grant_folder,
                 dropped: true,
+                sends_nothing: self.sends_nothing,
             },
         )
     }

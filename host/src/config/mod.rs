@@ -27,6 +27,8 @@ pub struct Sources {
     pub plugin_dir: Option<PathBuf>,
     /// Each dropped plugin is granted a folder in this one.
     pub out: Option<PathBuf>,
+    /// The command sends no request, so URLs and credentials need not be readable.
+    pub sends_nothing: bool,
 }
 
 pub struct Entry {
@@ -167,6 +169,7 @@ impl Config {
                         folder: &folder,
                         grant_folder: &folder,
                         dropped: false,
+                        sends_nothing: sources.sends_nothing,
                     },
                 )
             });
@@ -190,6 +193,7 @@ impl Config {
                 grants: root.get("dropIns"),
                 grant_folder: &folder,
                 out: sources.out.as_deref(),
+                sends_nothing: sources.sends_nothing,
             };
             dropped.add_to(&mut config)?;
         }

@@ -68,6 +68,7 @@ pub struct Setting<'a> {
     /// Paths in `allow` and `reload` are relative to this.
     pub grant_folder: &'a Path,
     pub dropped: bool,
+    pub sends_nothing: bool,
 }
 
 /// A pipeline's name is part of file names, a label and a Lease.
@@ -148,6 +149,10 @@ impl Builder<'_> {
                 .texts()
                 .filter_map(|text| text.anchor(self.setting.grant_folder)),
         );
+        let is_plain = grant.texts().all(|text| matches!(text, Text::Plain(_)));
+        if self.setting.sends_nothing && !is_plain {
+            return Ok(());
+        }
         check_http_grant(grant)
     }
 }
@@ -174,6 +179,12 @@ impl Spec {
                     .error(format!("{name:?} cannot be the name of a pipeline"))
                     .help(help),
             );
+        }
+        let dir = grants.get("allow").get("dir");
+        if (dir.node.as_deref().and_then(Node::text)).is_some_and(|text| text.starts_with("~/")) {
+            builder
+                .errors
+                .push(dir.error("`~` is not expanded here; write the whole path"));
         }
         let handler = builder.plugin(&config.plugin, &origin);
         let filters = config
@@ -251,8 +262,13 @@ impl Spec {
     /// The text that grants `allow`, for a denial to print.
     pub fn grant_line(&self, allow: &str) -> String {
         if self.dropped {
+            let flag = if allow.starts_with("dir:") {
+                ", or give `--dir OUT`"
+            } else {
+                ""
+            };
             format!(
-                "add `dropIns: {{ {}: {{ allow: {{ {allow} }} }} }}` to the -c file",
+                "add `dropIns: {{ {}: {{ allow: {{ {allow} }} }} }}` to the -c file{flag}",
                 self.name
             )
         } else if self.origin.is_in_a_file() {

@@ -107,6 +107,16 @@ impl Fields {
         for path in paths {
             let path = path.as_ref();
             let keys = split(path).map_err(|why| format!("the field {path:?} {why}"))?;
+            if let [top, map, key @ ..] = &keys[..]
+                && *top == "metadata"
+                && (*map == "labels" || *map == "annotations")
+                && key.len() > 1
+            {
+                let key = key.join(".");
+                return Err(format!(
+                    "the field {path:?} can match nothing; quote a key with dots: metadata.{map}.{key:?}"
+                ));
+            }
             keys.iter()
                 .fold(&mut root, |node, key| node.child_mut(key))
                 .all = true;

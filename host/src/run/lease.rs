@@ -33,9 +33,16 @@ const UNFINISHED: &str = "informlet.dev/unfinished-seconds";
 /// Until when this replica may act.
 type Term = Arc<Mutex<Option<Instant>>>;
 
+#[derive(Default)]
+struct Rounds {
+    any_worked: bool,
+    /// Of the last.
+    error: Option<String>,
+}
+
 pub struct Election {
     term: Term,
-    error: Arc<Mutex<Option<String>>>,
+    rounds: Arc<Mutex<Rounds>>,
     /// Of the inbox and the filters, and of the queue.
     queued: Horizon,
     finished: Horizon,
@@ -53,7 +60,11 @@ impl Election {
 
     /// Why the last round failed, if it did.
     pub fn problem(&self) -> Option<String> {
-        self.error.lock().clone()
+        self.rounds.lock().error.clone()
+    }
+
+    pub fn has_worked(&self) -> bool {
+        self.rounds.lock().any_worked
     }
 
     /// Hands the Lease on, so that no one waits for it to expire.
@@ -86,11 +97,11 @@ impl Host {
             seen: None,
             asked: None,
             is_newcomer: true,
-            error: Arc::default(),
+            rounds: Arc::default(),
         };
         Election {
             term,
-            error: candidate.error.clone(),
+            rounds: candidate.rounds.clone(),
             queued: Horizon::default(),
             finished: Horizon::default(),
             resign,
@@ -130,7 +141,7 @@ struct Candidate {
     /// When the last read that was answered began.
     asked: Option<Instant>,
     is_newcomer: bool,
-    error: Arc<Mutex<Option<String>>>,
+    rounds: Arc<Mutex<Rounds>>,
 }
 
 impl Candidate {
@@ -143,7 +154,10 @@ impl Candidate {
                 .map_or(TERM, |end| end.saturating_duration_since(started));
             let term = match tokio::time::timeout(limit, self.round(started)).await {
                 Ok(Ok(leads)) => {
-                    *self.error.lock() = None;
+                    *self.rounds.lock() = Rounds {
+                        any_worked: true,
+                        error: None,
+                    };
                     leads.then(|| started + TERM)
                 }
                 failed => {
@@ -157,7 +171,7 @@ impl Candidate {
                         error,
                         "cannot get or renew the Lease"
                     );
-                    *self.error.lock() = Some(format!(
+                    self.rounds.lock().error = Some(format!(
                         "cannot get or renew the Lease {}: {error}",
                         self.name
                     ));

@@ -194,7 +194,11 @@ impl Task {
         {
             delay = delay.max(*asked);
         }
-        let message = format!("cannot {verb} {}: {error}", self.feed);
+        let help = match error.code() {
+            Some(403) => "; `informlet rbac` prints the rules that are needed",
+            _ => "",
+        };
+        let message = format!("cannot {verb} {}: {error}{help}", self.feed);
         warn!(watch = %self.feed, error = message, delay_ms = delay.as_millis() as u64, "watch failed");
         {
             let mut progress = self.progress.lock();

@@ -330,13 +330,15 @@ impl Input {
 
     /// Checks an object and fills in what a server would.
     fn object(&mut self, mut object: Value) -> Result<Arc<Value>, String> {
-        let required =
-            |pointer: &str, name: &str| match object.pointer(pointer).and_then(Value::as_str) {
-                Some(text) if !text.is_empty() => Ok(text.to_owned()),
-                _ => Err(format!(
-                    "not a Kubernetes object: it has no `{name}`; is the file cut short?"
-                )),
-            };
+        let required = |pointer: &str, name: &str| match object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+        {
+            Some(text) if !text.is_empty() => Ok(text.to_owned()),
+            _ => Err(format!(
+                "not a Kubernetes object: it has no `{name}`; is the file cut short, or from kubectl without `-o yaml`?"
+            )),
+        };
         let (kind, api_version) = (
             required("/kind", "kind")?,
             required("/apiVersion", "apiVersion")?,

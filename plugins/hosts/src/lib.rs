@@ -110,7 +110,8 @@ impl Handler for Hosts {
             .iter()
             .map(|address| format!("{address}\t\t{names}\n"))
             .collect();
-        if self.lines.get(name) != Some(&lines) {
+        // A resync mends a file that someone else has changed.
+        if self.lines.get(name) != Some(&lines) || cx.cause() == Cause::Resync {
             self.lines.insert(name.to_owned(), lines);
             self.changed = true;
         }

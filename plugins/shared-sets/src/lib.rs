@@ -168,6 +168,8 @@ impl Sets {
 
     /// Makes `shares` all that the event's object adds to any set.
     pub fn replace(&mut self, cx: &Context, shares: Vec<Share>) {
+        // A resync mends a file that someone else has changed.
+        self.file_is_written &= cx.cause() != Cause::Resync;
         let of_watch = match self.shares.get_mut(cx.watch()) {
             Some(of_watch) => of_watch,
             None => self.shares.entry(cx.watch().to_owned()).or_default(),

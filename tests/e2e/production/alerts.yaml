@@ -15,6 +15,7 @@ tests:
       - { series: 'informlet_commit_failures_total{pipeline="failing"}', values: 0+1x30 }
       - { series: 'informlet_commit_failures_total{pipeline="recovered"}', values: 9x30 }
       - { series: 'informlet_pipeline_refused{pipeline="refused"}', values: 1x30 }
+      - { series: informlet_config_refused, values: 1x30 }
       - { series: 'informlet_dead_letters{pipeline="dead"}', values: 1x30 }
       - { series: 'informlet_traps_total{pipeline="trapping"}', values: 0+1x30 }
       - { series: 'informlet_backlog_overflows_total{pipeline="overflowing"}', values: 0+1x30 }
@@ -69,3 +70,8 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: overflowing, severity: warning }
             exp_annotations: { summary: "Pipeline overflowing passed its `backlog` and skipped states." }
+      - alertname: InformletConfigRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "The newest configuration is refused, and the host would not start with it." }

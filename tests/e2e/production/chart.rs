@@ -133,3 +133,17 @@ fn the_sidecar_example_is_accepted_and_keeps_its_file() {
     let name = format!("{}.nodes.internal", tenancy.namespace);
     assert!(dir.read("out/hosts").unwrap().contains(&name));
 }
+
+#[test]
+fn the_chart_refuses_the_usual_mistakes() {
+    let tenancy = Tenancy::new();
+    tenancy.dir.write("informlet.yaml", crate::common::DNS);
+    for (args, named) in [
+        ("-f informlet.yaml", "pipelines"),
+        ("--set config=informlet.yaml", "--set-file"),
+        ("--set replicaCount=3", "replicaCount"),
+        ("--set-file config=informlet.yaml", "under /out"),
+    ] {
+        render(&tenancy, args).exits(1).complains(&[named]);
+    }
+}

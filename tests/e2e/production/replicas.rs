@@ -297,7 +297,7 @@ fn pipelines_whose_names_are_no_lease_names_do_not_share_one() {
 }
 
 #[test]
-fn status_says_why_a_lease_cannot_be_had() {
+fn a_replica_that_cannot_get_at_its_lease_says_why_and_is_not_ready() {
     let tenancy = Tenancy::new();
     tenancy.grant("informlet", &CONFIG.replace("leader", "all"));
     let dir = tenancy.dir_of("informlet");
@@ -308,6 +308,7 @@ fn status_says_why_a_lease_cannot_be_had() {
             &["informlet-feed", "403"],
         )
     });
+    assert_eq!(host.get("/readyz").status, 503);
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Host {
     /// These two are read at the start only.
     xds: Option<Xds>,
     pub(in crate::run) lease: Lease,
+    /// Why the newest version of the `-c` file is refused as a whole.
+    pub refusal: Option<String>,
     /// Nothing runs until every pipeline has been checked once.
     starting: bool,
     versions: u64,
@@ -53,6 +55,7 @@ impl Host {
             sources,
             xds: config.xds.clone(),
             lease: config.lease.clone(),
+            refusal: None,
             starting: true,
             versions: 0,
         };
@@ -61,6 +64,7 @@ impl Host {
     }
 
     pub(super) fn configure(&mut self, config: Config) {
+        self.refusal = None;
         self.services.guard(&self.sources, &config);
         if (&config.xds, &config.lease) != (&self.xds, &self.lease) {
             warn!("a change to `xds` or `lease` takes a restart");

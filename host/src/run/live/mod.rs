@@ -86,10 +86,13 @@ pub async fn run(
     options.watch.spawn(&config, move |loaded| {
         reconfigured.tell(|host| match loaded {
             Ok(config) => host.configure(config),
-            Err(errors) => error!(
-                error = errors.line(),
-                "the new configuration is refused, and the old one stays"
-            ),
+            Err(errors) => {
+                let error = host.refusal.insert(errors.line());
+                error!(
+                    error,
+                    "the new configuration is refused, and the old one stays"
+                );
+            }
         })
     })?;
 
