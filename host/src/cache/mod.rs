@@ -21,7 +21,7 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Cache {
-    entries: HashMap<Arc<str>, Entry>,
+    entries: HashMap<Arc<str>, Entry, foldhash::fast::RandomState>,
     /// Counts lists, whether or not they finished.
     list: u64,
     listing: bool,

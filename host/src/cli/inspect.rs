@@ -28,7 +28,7 @@ fn ungranted(plugin: &str, settings: &Settings) -> anyhow::Result<Spec> {
 pub async fn list(services: Services) -> anyhow::Result<()> {
     blocking(move || {
         let mut rows = vec![["NAME", "WORLD", "SUMMARY"].map(str::to_owned).to_vec()];
-        for (name, _) in BUNDLED {
+        for (name, ..) in BUNDLED {
             let spec = ungranted(name, &Settings::default())?;
             let interview =
                 Interview::begin(&services.engine, &spec.handler, Limits::default().into())

@@ -13,7 +13,7 @@ use crate::run::RunFailure;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The SDK's manifest, sources and WIT. A project gets a copy, so it needs nothing but crates.
-static SDK: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+static SDK: &[(&str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 
 macro_rules! template {
     ($world:literal) => {
@@ -92,7 +92,7 @@ pub fn new(args: &NewArgs) -> anyhow::Result<()> {
             text.replace("{{name}}", &name).as_bytes(),
         )?;
     }
-    for (path, content) in SDK {
+    for (path, content, _) in SDK {
         write(
             folder
                 .join("sdk")

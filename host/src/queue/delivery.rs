@@ -52,7 +52,7 @@ impl Queue {
     /// The next batch, in order of arrival, with one event per key. It is empty only if nothing is ready.
     pub fn take(&mut self, most: usize) -> Vec<Event> {
         let mut batch: Vec<Event> = Vec::new();
-        let mut taken = HashSet::new();
+        let mut taken = HashSet::with_hasher(foldhash::fast::RandomState::default());
         let mut bytes = 0;
         while batch.len() < most && bytes < limits::BATCH_BYTES {
             let Some(key) = self.ready.front().cloned() else {

@@ -70,7 +70,7 @@ pub struct Queue {
     pipeline: String,
     watches: Arc<[Watch]>,
     slots: Vec<BTreeMap<Arc<str>, Slot>>,
-    work: HashMap<Key, Work>,
+    work: HashMap<Key, Work, foldhash::fast::RandomState>,
     /// A ticket per step, in order of arrival. One whose key has nothing to deliver is dropped.
     ready: VecDeque<Key>,
     retry_timers: Schedule,
@@ -108,7 +108,7 @@ impl Queue {
             slots: watches.iter().map(|_| BTreeMap::new()).collect(),
             list_causes: vec![Cause::Initial; watches.len()],
             watches,
-            work: HashMap::new(),
+            work: HashMap::default(),
             ready: VecDeque::new(),
             retry_timers: Schedule::default(),
             requeue_timers: Schedule::default(),

@@ -217,11 +217,17 @@ fn client_error(error: &kube::Error) -> String {
     }
 }
 
+/// How much of a list is read at once, and how long it is left to gather.
+const BATCH_BYTES: usize = 120 * 1024;
+const GATHER: Duration = Duration::from_millis(2);
+
 /// A response body that may not fall silent for long.
 pub struct Stream {
     body: Body,
     silence: Duration,
     ended: bool,
+    /// The last batch was all that had arrived.
+    ran_dry: bool,
 }
 
 impl Stream {
@@ -261,6 +267,28 @@ impl Stream {
             }
         })
         .await
+    }
+
+    /// For a list, which a server writes item by item. Waking for each would cost more than reading
+    /// it, so this lets some gather first. The thread must really sleep: waiting on the runtime, it
+    /// would still be woken by each packet.
+    pub async fn next_batch(&mut self) -> Result<Option<Bytes>, ApiError> {
+        if std::mem::take(&mut self.ran_dry) {
+            std::thread::sleep(GATHER);
+        }
+        let first = match self.next().await? {
+            Some(chunk) if chunk.len() < BATCH_BYTES / 2 => chunk,
+            large_or_none => return Ok(large_or_none),
+        };
+        let mut batch = Vec::with_capacity(BATCH_BYTES);
+        batch.extend_from_slice(&first);
+        while batch.len() + 2 * first.len() < BATCH_BYTES && !self.ended && !self.ran_dry {
+            match self.next_if_ready().await.transpose()? {
+                Some(chunk) => batch.extend_from_slice(&chunk.unwrap_or_default()),
+                None => self.ran_dry = true,
+            }
+        }
+        Ok(Some(batch.into()))
     }
 
     async fn collect(mut self) -> Result<Vec<u8>, ApiError> {
@@ -316,12 +344,14 @@ impl Cluster {
                 body,
                 silence,
                 ended: false,
+                ran_dry: false,
             });
         }
         let status = Stream {
             body,
             silence: self.timeout,
             ended: false,
+            ran_dry: false,
         }
         .collect()
         .await

@@ -272,7 +272,7 @@ impl Task {
                 Framer::default(),
                 Page::new(projector, |object| self.put(object)),
             );
-            while let Some(chunk) = stream.next().await? {
+            while let Some(chunk) = stream.next_batch().await? {
                 let fed = framer.feed(&chunk, &mut page);
                 self.heard();
                 fed.map_err(malformed)?;

@@ -22,8 +22,6 @@ use tracing::{debug, warn};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 pub use worlds::{Launch, Probe, WasmFilter, WasmHandler};
 
-use crate::text;
-
 const PACKAGE: &str = "informlet:plugin/";
 const VERSION: &str = "1.0.";
 
@@ -127,8 +125,7 @@ impl Engine {
 
     /// Blocks while it compiles.
     pub fn load(self: &Arc<Self>, source: &PluginSource) -> Result<Arc<Plugin>, String> {
-        let bytes = source.bytes()?;
-        let sha256 = text::hex(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref());
+        let (bytes, sha256) = source.content()?;
         let slot = self
             .loaded
             .lock()

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::config::read_limited;
 use crate::{limits, text};
 
-pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+/// Name, bytes and SHA-256.
+pub static BUNDLED: &[(&str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PluginSource {
@@ -69,7 +70,7 @@ impl PluginSource {
                 content: xxhash_rust::xxh3::xxh3_128(&bytes),
             });
         }
-        let names = || BUNDLED.iter().map(|(name, _)| *name);
+        let names = || BUNDLED.iter().map(|(name, ..)| *name);
         names()
             .position(|bundled| bundled == name)
             .map(Self::Bundled)
@@ -93,10 +94,15 @@ impl PluginSource {
         }
     }
 
-    pub(super) fn bytes(&self) -> Result<Cow<'static, [u8]>, String> {
+    /// Its bytes and their SHA-256. Those of a bundled plugin stay unread unless it must be compiled.
+    pub(super) fn content(&self) -> Result<(Cow<'static, [u8]>, String), String> {
         match self {
-            Self::Bundled(index) => Ok(BUNDLED[*index].1.into()),
-            Self::File { path, .. } => read(path).map(Cow::Owned),
+            Self::Bundled(index) => Ok((BUNDLED[*index].1.into(), BUNDLED[*index].2.to_owned())),
+            Self::File { path, .. } => {
+                let bytes = read(path)?;
+                let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
+                Ok((bytes.into(), text::hex(digest.as_ref())))
+            }
         }
     }
 }

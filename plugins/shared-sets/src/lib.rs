@@ -3,7 +3,7 @@
 
 mod spelling;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use informlet_sdk::prelude::*;
@@ -34,11 +34,13 @@ pub struct Set {
     names: Vec<String>,
     /// How many shares hold each address.
     counts: BTreeMap<Rc<str>, usize>,
+    /// Empty while the set is new, when all are added.
     added: BTreeSet<Rc<str>>,
     removed: BTreeSet<Rc<str>>,
     /// Its shares, plus one if it is configured. With none, the set ends at the next flush.
     holders: usize,
     is_new: bool,
+    is_touched: bool,
 }
 
 impl Set {
@@ -51,6 +53,7 @@ impl Set {
             removed: BTreeSet::new(),
             holders,
             is_new: true,
+            is_touched: holders > 0,
         }
     }
 
@@ -69,7 +72,8 @@ impl Set {
     }
 
     pub fn added(&self) -> impl Iterator<Item = &str> {
-        self.added.iter().map(|address| &**address)
+        let all = self.is_new.then(|| self.addresses());
+        (all.into_iter().flatten()).chain(self.added.iter().map(|address| &**address))
     }
 
     pub fn removed(&self) -> impl Iterator<Item = &str> {
@@ -83,12 +87,18 @@ impl Set {
         }
     }
 
+    fn touch(&mut self, touched: &mut BTreeSet<String>) {
+        if !std::mem::replace(&mut self.is_touched, true) {
+            touched.insert(self.target.label.clone());
+        }
+    }
+
     fn hold(&mut self, addresses: &[Rc<str>]) {
         self.holders += 1;
         for address in addresses {
             let count = self.counts.entry(address.clone()).or_default();
             *count += 1;
-            if *count == 1 && !self.removed.remove(address) {
+            if *count == 1 && !self.is_new && !self.removed.remove(address) {
                 self.added.insert(address.clone());
             }
         }
@@ -104,7 +114,7 @@ impl Set {
             *count -= 1;
             if *count == 0 {
                 self.counts.remove(address);
-                if !self.added.remove(address) {
+                if !self.is_new && !self.added.remove(address) {
                     self.removed.insert(address.clone());
                 }
             }
@@ -126,12 +136,12 @@ impl Set {
 
 /// All the sets of a pipeline.
 pub struct Sets {
-    /// By label.
-    sets: BTreeMap<String, Set>,
+    /// By label. Comparing text is slow in Wasm, so what each event looks up is hashed.
+    sets: HashMap<String, Set>,
     /// The labels of the sets that an event has touched since the last flush.
     touched: BTreeSet<String>,
     /// By watch, then key.
-    shares: BTreeMap<String, BTreeMap<Box<str>, Box<[Share]>>>,
+    shares: BTreeMap<String, HashMap<Box<str>, Box<[Share]>>>,
     /// The dial names of the configured sets.
     claimed: BTreeSet<String>,
     file: Option<String>,
@@ -147,7 +157,7 @@ impl Sets {
         // A name that is some target's label goes to that target, wherever it is in the list.
         let mut claimed: BTreeSet<String> =
             targets.iter().map(|target| target.label.clone()).collect();
-        let mut sets = BTreeMap::new();
+        let mut sets = HashMap::new();
         for target in targets {
             let mut names = target.dial_names.clone();
             names.retain(|name| *name == target.label || claimed.insert(name.clone()));
@@ -178,26 +188,26 @@ impl Sets {
             return;
         }
         for Share { target, addresses } in &shares {
-            let set = self.sets.entry(target.label.clone()).or_insert_with(|| {
-                let free = target
-                    .dial_names
-                    .iter()
-                    .filter(|name| !self.claimed.contains(*name));
-                Set::new(target.clone(), free.cloned().collect(), 0)
-            });
+            let set = match self.sets.get_mut(&target.label) {
+                Some(set) => set,
+                None => {
+                    let mut free = target.dial_names.clone();
+                    free.retain(|name| !self.claimed.contains(name));
+                    let set = Set::new(target.clone(), free, 0);
+                    self.sets.entry(target.label.clone()).or_insert(set)
+                }
+            };
             set.hold(addresses);
-            self.touched.insert(target.label.clone());
+            set.touch(&mut self.touched);
         }
         let old = match shares.is_empty() {
             true => of_watch.remove(cx.key()),
             false => of_watch.insert(cx.key().into(), shares.into()),
         };
         for Share { target, addresses } in old.unwrap_or_default() {
-            self.sets
-                .get_mut(&target.label)
-                .expect("a share keeps its set")
-                .release(&addresses);
-            self.touched.insert(target.label.clone());
+            let set = (self.sets.get_mut(&target.label)).expect("a share keeps its set");
+            set.release(&addresses);
+            set.touch(&mut self.touched);
         }
     }
 
@@ -239,7 +249,7 @@ impl Sets {
         for label in std::mem::take(&mut self.touched) {
             match self.sets.get_mut(&label) {
                 Some(set) if set.holders > 0 => {
-                    set.is_new = false;
+                    (set.is_new, set.is_touched) = (false, false);
                     set.added.clear();
                     set.removed.clear();
                 }
@@ -260,7 +270,7 @@ impl Sets {
             target: &'a str,
             namespace: &'a str,
         }
-        let groups: Vec<_> = (self.sets.values().filter(|set| set.holders > 0))
+        let mut groups: Vec<_> = (self.sets.values().filter(|set| set.holders > 0))
             .map(|set| Group {
                 targets: set.addresses().collect(),
                 labels: Labels {
@@ -269,6 +279,7 @@ impl Sets {
                 },
             })
             .collect();
+        groups.sort_by_key(|group| group.labels.target);
         Ok(serde_json::to_string_pretty(&groups)? + "\n")
     }
 }

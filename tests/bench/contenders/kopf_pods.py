@@ -1,4 +1,8 @@
-"""The job of the `pods` plugin as a kopf operator, for the apps in $APPS."""
+"""The job of the `pods` plugin as a kopf operator, for the apps in $APPS.
+
+A handler cannot tell when the list is whole, so $PODS says how many to wait for. kopf's indexes
+do know, but their start takes time that is quadratic in the number of objects.
+"""
 
 import json
 import os
@@ -7,8 +11,11 @@ from typing import Any
 import kopf
 
 APPS = os.environ["APPS"].split(",")
+PODS = int(os.environ["PODS"])
 PORT = 8080
 
+shares: dict[str, dict[str, list[str]]] = {app: {} for app in APPS}
+apps: dict[str, str] = {}
 published: dict[str, list[str]] = {}
 
 
@@ -21,10 +28,7 @@ async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
     settings.scanning.disabled = True
 
 
-@kopf.index("pods")
-async def addresses(
-    meta: kopf.Meta, status: kopf.Status, **_: Any
-) -> dict[str, list[str]]:
+def addresses(meta: kopf.Meta, status: kopf.Status) -> list[str]:
     """What one Pod adds to its app's set."""
     ready = (
         status.get("phase") == "Running"
@@ -35,23 +39,26 @@ async def addresses(
         )
     )
     ips = [status.get("podIP"), *(entry["ip"] for entry in status.get("podIPs", []))]
-    return {
-        meta.labels["app"]: [
-            f"[{ip}]:{PORT}" if ":" in ip else f"{ip}:{PORT}"
-            for ip in ips
-            if ready and ip
-        ]
-    }
+    return [
+        f"[{ip}]:{PORT}" if ":" in ip else f"{ip}:{PORT}" for ip in ips if ready and ip
+    ]
 
 
 @kopf.on.event("pods")
-async def publish(event: kopf.RawEvent, meta: kopf.Meta, **kwargs: Any) -> None:
-    """Prints the sets that changed. kopf calls no handler until the index holds the whole list."""
-    if published and event["type"] is None:
+async def publish(
+    event: kopf.RawEvent, meta: kopf.Meta, status: kopf.Status, **_: Any
+) -> None:
+    """Prints the sets that changed."""
+    name, now = meta["name"], meta.labels["app"]
+    before = apps.pop(name, now)
+    shares[before].pop(name, None)
+    if event["type"] != "DELETED":
+        apps[name] = now
+        shares[now][name] = addresses(meta, status)
+    if not published and len(apps) < PODS:
         return
-    index: kopf.Index[str, list[str]] = kwargs["addresses"]
-    for app in [meta.labels["app"]] if published else APPS:
-        current = sorted({address for share in index.get(app, ()) for address in share})
+    for app in {before, now} if published else APPS:
+        current = sorted({one for share in shares[app].values() for one in share})
         if published.get(app) != current:
             published[app] = current
             record = {"target": f"{app}.{meta.namespace}", "addresses": current}

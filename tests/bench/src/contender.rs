@@ -51,6 +51,8 @@ pub struct Programs {
     /// Holds `bench-native` and `bench-tuned`.
     pub contenders: PathBuf,
     pub compile_cache: PathBuf,
+    /// How many Pods kopf waits for.
+    pub kopf_pods: usize,
 }
 
 impl Programs {
@@ -90,6 +92,7 @@ impl Programs {
                 command = Command::new("kopf");
                 command.args(["run", "--standalone", "--quiet", "-n", NAMESPACE, "pods.py"]);
                 command.env("APPS", apps().join(","));
+                command.env("PODS", self.kopf_pods.to_string());
             }
         }
         for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {

@@ -49,16 +49,18 @@ fn main() -> Result<()> {
     let informlet = args.informlet.unwrap_or_else(|| beside.join("informlet"));
     let scratch = tempfile::tempdir()?;
     let compile_cache = std::env::var_os("INFORMLET_CACHE_DIR").map(PathBuf::from);
+    let sizes = if args.tiny { Sizes::TINY } else { Sizes::FULL };
     let bench = Bench {
         programs: Programs {
             informlet: fs::canonicalize(&informlet)
                 .with_context(|| informlet.display().to_string())?,
             contenders: beside,
+            kopf_pods: sizes.pods,
             compile_cache: std::path::absolute(
                 compile_cache.unwrap_or(scratch.path().join("cache")),
             )?,
         },
-        sizes: if args.tiny { Sizes::TINY } else { Sizes::FULL },
+        sizes,
         rounds: args.rounds.unwrap_or(if args.tiny { 1 } else { 3 }).into(),
     };
 

@@ -53,7 +53,7 @@ impl Row {
 }
 
 pub struct Sizes {
-    pods: usize,
+    pub pods: usize,
     updates: usize,
     /// No more than `pods`, so that no event undoes another.
     paced_events: usize,
