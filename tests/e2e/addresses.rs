@@ -130,7 +130,7 @@ fn pods_publishes_the_empty_set_and_never_lists_again() {
 }
 
 #[test]
-fn an_xds_name_of_another_pipeline_holds_up_no_other_set() {
+fn an_xds_name_of_another_pipeline_holds_up_no_other_set_and_is_taken_once_free() {
     let (server, dir) = scripted([]);
     let host = dir.start(
         "pipelines:
@@ -145,4 +145,10 @@ xds: {listen: '127.0.0.1:0'}",
     ]);
     host.wait_record("every", json!({"address": "10.0.0.2:8080"}));
     host.wait_log(&["web.default:http", "not served", "named"]);
+    let config = dir.read("informlet.yaml").unwrap();
+    dir.write(
+        "informlet.yaml",
+        config.replace("'web.default", "'other.default"),
+    );
+    host.wait_log(&["web.default:http is served"]);
 }

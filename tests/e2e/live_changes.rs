@@ -340,3 +340,16 @@ fn a_refused_configuration_file_shows_in_status_and_metrics_until_it_is_mended()
     dir.write("informlet.yaml", FEED);
     host.wait_eq(is_refused, false);
 }
+
+#[test]
+fn objects_on_which_a_filter_loops_hold_up_no_other() {
+    let (server, dir) = scripted((0..6).map(|index| config_map(&format!("bad{index}"), "")));
+    let looping =
+        filtered(r#"if .metadata.name == "good" then true else 0 | until(. < 0; . + 1) end"#);
+    let host = dir.start(&format!("{FEED}{looping}    limits: {{timeout: 1s}}\n"));
+    host.wait_ready();
+    barrier(&server, &host, "good");
+    // Their retries alone would go on for some ninety traps.
+    let traps = host.logs("plugin trapped").len();
+    assert!(traps < 40, "{traps}");
+}

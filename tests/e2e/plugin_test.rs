@@ -93,3 +93,14 @@ fn a_plugin_that_leaves_nothing_to_compare_is_said_to() {
         .exits(0);
     assert!(mentions(&run.output(), &["nothing to compare"]), "{run}");
 }
+
+#[test]
+fn a_plugin_that_fails_only_on_a_delete_is_caught() {
+    let dir = Workdir::new();
+    dir.write("one.json", config_map("a", "").to_string());
+    dir.informlet("plugin test changes --from one.json --set webhook=hook --set")
+        .args([r#"body=if .type == "deleted" then error else . end"#])
+        .finish()
+        .exits(1)
+        .prints(&["fails for good"]);
+}

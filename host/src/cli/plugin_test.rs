@@ -271,14 +271,17 @@ impl Bench {
 
     /// How what `history` leaves differs from what a fresh run on its outcome leaves.
     fn difference(&mut self, history: &History) -> anyhow::Result<Option<String>> {
-        let (left, fresh) = (
-            self.play(history)?.left,
-            self.play(&History {
-                initial: history.outcome(),
-                steps: Vec::new(),
-            })?
-            .left,
-        );
+        let played = self.play(history)?;
+        let fresh = self.play(&History {
+            initial: history.outcome(),
+            steps: Vec::new(),
+        })?;
+        if played.failed && !fresh.failed {
+            return Ok(Some(
+                "an event of it fails for good, and none of a fresh run does\n".to_owned(),
+            ));
+        }
+        let (left, fresh) = (played.left, fresh.left);
         Ok((left != fresh).then(|| {
             diff(
                 &listing(&fresh),

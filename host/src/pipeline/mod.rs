@@ -146,8 +146,14 @@ impl Pipeline {
     /// acknowledged, and is then delivered what the old one was not.
     pub fn succeed(mut self, parts: Parts, listed: Vec<Vec<Arc<Object>>>) -> Self {
         self.abandon_commit();
-        // What a trapping filter leaves pending, the new pipeline finds by its list.
-        self.ingest();
+        // The second finds the inbox, if the first had changes left from before.
+        if self.ingest() && self.has_unscreened() && self.ingest() && self.has_unscreened() {
+            self.shared.stats.lock().overflows += 1;
+            warn!(
+                pipeline = self.shared.name,
+                "changes were waiting for a filter that traps: only their latest states are delivered"
+            );
+        }
         parts
             .shared
             .queue
@@ -215,7 +221,10 @@ impl Pipeline {
     }
 
     pub fn step(&mut self) -> Next {
-        let next = self.work();
+        let mut next = self.work();
+        if self.uncommitted.is_none() && self.has_unscreened() {
+            next = Next::Now;
+        }
         let problem = self.problem();
         let mut stats = self.shared.stats.lock();
         if stats.problem.as_deref() != problem {
@@ -315,38 +324,45 @@ impl Pipeline {
             .map_or(Next::Idle, Next::At)
     }
 
-    /// Moves the changes that have arrived through the filters into the queue. Returns false if a
-    /// filter trapped before that was done.
+    fn has_unscreened(&self) -> bool {
+        !self.screen.pending.is_empty() || !self.inbox.is_empty()
+    }
+
+    /// Moves the changes that have arrived through the filters into the queue, as far as no filter
+    /// traps. Returns whether all that was listed is there.
     fn ingest(&mut self) -> bool {
         let (shared, now) = (&self.shared, self.clock.now());
         let queue = shared.queue.lock();
         let (overflowed, has_list) = (queue.is_overflowing(), queue.has_list());
         drop(queue);
-        let mut skipped = 0;
-        if !has_list || !self.screen.pending.is_empty() {
+        if !has_list {
             self.screen.admit(shared, &self.clock);
             if !self.screen.pending.is_empty() {
                 return false;
-            } else if !has_list {
-                shared.queue.lock().end_list();
             }
-        } else if self.inbox.is_empty()
-            && shared
-                .verdicts
-                .lock()
-                .next_timer()
-                .is_none_or(|due| due > now)
-        {
-            return true;
+            shared.queue.lock().end_list();
         }
-        let retried = shared.verdicts.lock().due(now);
-        if let Some(since) = self.inbox.since() {
+        let mut skipped = 0;
+        if let Some(since) = self
+            .inbox
+            .since()
+            .filter(|_| self.screen.pending.is_empty())
+        {
             shared.stats.lock().screening_since = Some(since);
             (self.screen.pending, skipped) = self.inbox.take();
         }
-        self.screen.pending.splice(..0, retried);
-        self.screen.admit(shared, &self.clock);
+        let mut any = self.screen.admit(shared, &self.clock) || skipped > 0 || !has_list;
         let is_done = self.screen.pending.is_empty();
+        if is_done {
+            // One at a time, since each may take a time-out while other keys wait.
+            self.screen
+                .pending
+                .extend(shared.verdicts.lock().pop_due(now));
+            any |= self.screen.admit(shared, &self.clock);
+        }
+        if !any {
+            return true;
+        }
 
         let queue = shared.queue.lock();
         let mut stats = shared.stats.lock();
@@ -368,6 +384,6 @@ impl Pipeline {
         if synced && queue.has_ready() && !self.settings.debounce.is_zero() {
             self.window.get_or_insert(now + self.settings.debounce);
         }
-        is_done
+        true
     }
 }

@@ -68,10 +68,9 @@ impl Verdicts {
         self.timers.next()
     }
 
-    pub(super) fn due(&mut self, now: Instant) -> Vec<Change> {
-        let keys = std::iter::from_fn(|| self.timers.pop_due(now));
-        keys.filter_map(|key| Some(self.failing.get(&key)?.change.clone()))
-            .collect()
+    pub(super) fn pop_due(&mut self, now: Instant) -> Option<Change> {
+        let key = self.timers.pop_due(now)?;
+        Some(self.failing.get(&key)?.change.clone())
     }
 
     pub(super) fn redrive(&mut self, now: Instant) -> usize {
@@ -116,7 +115,8 @@ impl Screen {
 
     /// Puts what is pending through the filters and into the queue, in order. It stops after a
     /// trap, which may have taken a whole time-out, so that the pipeline can be replaced or stopped.
-    pub fn admit(&mut self, shared: &Shared, clock: &Clock) {
+    /// Returns whether it queued anything.
+    pub fn admit(&mut self, shared: &Shared, clock: &Clock) -> bool {
         let mut changes = std::mem::take(&mut self.pending);
         let (mut done, mut trapped) = (0, false);
         while done < changes.len() && !trapped {
@@ -142,6 +142,7 @@ impl Screen {
             }
         }
         self.pending = changes.split_off(done);
+        done > 0
     }
 
     /// A batch holds a key once, since each verdict may rest on the one before.

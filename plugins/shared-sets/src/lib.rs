@@ -144,6 +144,7 @@ pub struct Sets {
     shares: BTreeMap<String, HashMap<Box<str>, Box<[Share]>>>,
     /// The dial names of the configured sets.
     claimed: BTreeSet<String>,
+    unserved: BTreeSet<String>,
     file: Option<String>,
     file_is_written: bool,
 }
@@ -171,6 +172,7 @@ impl Sets {
             touched,
             shares: BTreeMap::new(),
             claimed,
+            unserved: BTreeSet::new(),
             file,
             file_is_written: false,
         }
@@ -226,18 +228,11 @@ impl Sets {
         {
             any_news = true;
             report(cx, set)?;
-            if cx.pipeline().allows(Grant::Xds) {
-                match set.publish(cx) {
-                    // Another pipeline has one of its names, which must not hold up the other sets.
-                    Err(error) if error.code() == Some("conflict") => {
-                        if set.is_new {
-                            log::warn(format!("{} is not served: {error}", set.label()));
-                        }
-                    }
-                    published => published?,
-                }
-            }
         }
+        let unserved = match cx.pipeline().allows(Grant::Xds) {
+            true => self.publish(cx)?,
+            false => BTreeSet::new(),
+        };
         if let Some(file) = &self.file
             && (any_news || !self.file_is_written)
         {
@@ -245,7 +240,7 @@ impl Sets {
         }
 
         // The host drops the records of a failed flush, so nothing is forgotten before this point.
-        self.file_is_written = true;
+        (self.file_is_written, self.unserved) = (true, unserved);
         for label in std::mem::take(&mut self.touched) {
             match self.sets.get_mut(&label) {
                 Some(set) if set.holders > 0 => {
@@ -257,6 +252,32 @@ impl Sets {
             }
         }
         Ok(())
+    }
+
+    /// Returns the labels of the sets that another pipeline has a name of. They hold up no other
+    /// set, and are tried again, since the name may be on its way from that pipeline to this.
+    fn publish(&self, cx: &mut Context) -> Result<BTreeSet<String>> {
+        let mut unserved = BTreeSet::new();
+        for label in self.touched.union(&self.unserved) {
+            let (set, was_unserved) = (&self.sets[label], self.unserved.contains(label));
+            if !set.has_news() && !was_unserved {
+                continue;
+            }
+            match set.publish(cx) {
+                Err(error) if error.code() == Some("conflict") => {
+                    if !was_unserved {
+                        log::warn(format!("{label} is not served: {error}"));
+                    }
+                    unserved.insert(label.clone());
+                    cx.requeue_after(Duration::from_secs(1));
+                }
+                Ok(()) if was_unserved && set.holders > 0 => {
+                    log::info(format!("{label} is served"))
+                }
+                published => published?,
+            }
+        }
+        Ok(unserved)
     }
 
     fn file_sd(&self) -> Result<String> {

@@ -25,6 +25,13 @@ pub async fn serve(listener: tokio::net::TcpListener, registry: Arc<Registry>) {
     let server =
         tonic::transport::Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let incoming = futures_util::StreamExt::then(incoming, |accepted| async {
+        if accepted.is_err() {
+            // Out of descriptors, most likely.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        accepted
+    });
     if let Err(error) = server
         .serve_with_incoming(
             AggregatedDiscoveryServiceServer::new(Service(registry)),
