@@ -41,7 +41,7 @@ pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// native is left out: its store is doubled during a relist, which takes over 10 GB.
+/// native is left out: its store, of nearly 5 GB, is doubled during a relist.
 pub fn relist(bench: &Bench, report: &mut Report) -> Result<()> {
     let scene = Scene::pods(10 * bench.sizes.pods);
     let mut world = scene.world.clone();
