@@ -1,81 +1,56 @@
-//! Lists the files that the binary embeds (the bundled plugins, and the SDK for `plugin new`), and
-//! orders its code.
+//! Lists the files that the binary embeds: the bundled plugins, and the SDK for `plugin new`.
 
+use std::error::Error;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-fn files_in(folder: &Path, found: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    for entry in std::fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            files_in(&path, found)?
-        } else {
-            found.push(path)
-        }
-    }
-    Ok(())
+fn main() -> Result<(), Box<dyn Error>> {
+    // The host has wasmtime compile plugins for this target, and not for the CPU that it runs on.
+    println!("cargo::rustc-env=TARGET={}", env::var("TARGET")?);
+
+    println!("cargo::rerun-if-env-changed=INFORMLET_BUNDLED_DIR");
+    let bundled = env::var_os("INFORMLET_BUNDLED_DIR").unwrap_or_else(|| "bundled".into());
+    write_table(Path::new(&bundled), ".wasm", "bundled.rs")?;
+    write_table(Path::new("templates/sdk"), "", "sdk.rs")
 }
 
-/// Writes a Rust array of each file's relative path, bytes and SHA-256.
-fn table(folder: &Path, suffix: &str, output: &str) -> Result<(), Box<dyn std::error::Error>> {
+/// Writes a Rust array to `output` in `OUT_DIR`. For each file under `folder` that ends in `suffix`
+/// it holds the relative path less that suffix, the bytes and their SHA-256.
+fn write_table(folder: &Path, suffix: &str, output: &str) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={}", folder.display());
     let folder = std::path::absolute(folder)?;
-    let mut files = Vec::new();
-    files_in(&folder, &mut files)?;
+    let mut files = files_under(&folder)?;
     files.sort();
+
     let mut code = String::from("&[");
     for file in files {
-        if let Some(name) = file
-            .strip_prefix(&folder)?
-            .to_string_lossy()
-            .strip_suffix(suffix)
-        {
-            let digest = Sha256::digest(std::fs::read(&file)?);
-            write!(
-                code,
-                "({name:?}, include_bytes!({file:?}), \"{digest:x}\"),"
-            )?;
-        }
+        let relative = file.strip_prefix(&folder)?.to_string_lossy();
+        let Some(name) = relative.strip_suffix(suffix) else {
+            continue;
+        };
+        let digest = Sha256::digest(fs::read(&file)?);
+        write!(
+            code,
+            "({name:?}, include_bytes!({file:?}), \"{digest:x}\"),"
+        )?;
     }
-    Ok(std::fs::write(
-        Path::new(&std::env::var("OUT_DIR")?).join(output),
-        code + "]",
-    )?)
-}
-
-/// The kernel maps code in large pieces, so the tenth of it that a running host uses would make
-/// most of the rest resident too. This puts it side by side; see `scripts/order-code`.
-fn order_code() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=hot-code.txt");
-    let variable = |name| std::env::var(name).unwrap_or_default();
-    // Not every linker that a user might choose reads such a script.
-    let has_default_linker = variable("RUSTC_LINKER").is_empty()
-        && !variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    if !(has_default_linker
-        && variable("PROFILE") == "release"
-        && variable("TARGET").ends_with("linux-gnu"))
-    {
-        return Ok(());
-    }
-    let mut script = String::from("SECTIONS { .text.used : {\n");
-    // All of C, assembly and the standard library, which are small.
-    script += "*(.text .text.[a-tv-z]* .text._[!Z]* .text.unlikely._R*)\n";
-    for name in std::fs::read_to_string("hot-code.txt")?.lines() {
-        writeln!(script, "*(.text._ZN{name}* .text.unlikely._ZN{name}*)")?;
-    }
-    let path = Path::new(&variable("OUT_DIR")).join("order.ld");
-    std::fs::write(&path, script + "} } INSERT BEFORE .text;\n")?;
-    println!("cargo::rustc-link-arg-bins=-T{}", path.display());
+    code.push(']');
+    fs::write(Path::new(&env::var("OUT_DIR")?).join(output), code)?;
     Ok(())
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rustc-env=TARGET={}", std::env::var("TARGET")?);
-    println!("cargo::rerun-if-env-changed=INFORMLET_BUNDLED_DIR");
-    order_code()?;
-    let bundled = std::env::var_os("INFORMLET_BUNDLED_DIR").unwrap_or_else(|| "bundled".into());
-    table(Path::new(&bundled), ".wasm", "bundled.rs")?;
-    table(Path::new("templates/sdk"), "", "sdk.rs")
+fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_under(&path)?);
+        } else {
+            files.push(path);
+        }
+    }
+    Ok(files)
 }
