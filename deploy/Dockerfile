@@ -5,8 +5,8 @@ ARG RUNTIME_IMAGE=scratch
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package informlet \
-    && deploy/image-root target/release/informlet /image-root
+RUN cargo build --profile dist --locked --package informlet \
+    && deploy/image-root target/dist/informlet /image-root
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /image-root/ /
