@@ -28,15 +28,16 @@ pub enum Cause {
     Other,
 }
 
-/// The event in hand, and the way to every effect.
+/// The event that is being handled, and the methods for every effect.
 ///
 /// Records, files and address sets are staged, and committed only if the call returns. Requests,
 /// writes to the cluster and metrics happen at once. To log, use [`log`](crate::log).
 #[derive(Debug)]
 pub struct Context<'a> {
-    /// Absent in the flush.
+    /// `None` during the flush, which has no event.
     event: Option<&'a Event>,
     pipeline: &'a Pipeline,
+    /// The delay that the plugin last gave to `requeue_after`.
     pub(crate) requeue: Option<Duration>,
 }
 
@@ -59,12 +60,12 @@ impl<'a> Context<'a> {
         self.event.map_or("", |event| &event.key)
     }
 
-    /// The same on every attempt at this event. Empty in the flush.
+    /// The event's id, which is the same on every attempt. Empty in the flush.
     pub fn id(&self) -> &'a str {
         self.event.map_or("", |event| &event.id)
     }
 
-    /// Which try at this event this is, from 1. Always 1 in the flush.
+    /// The number of this attempt at the event, from 1. Always 1 in the flush.
     pub fn attempt(&self) -> u32 {
         self.event.map_or(1, |event| event.attempt)
     }

@@ -27,7 +27,7 @@ pub(crate) enum Change {
     Deleted { old: Option<String>, object: String },
 }
 
-/// Success, with the timer if one was set.
+/// The result of an event or a flush. `Ok` holds the delay given to `requeue_after`, if any.
 pub(crate) type Outcome = Result<Option<Duration>>;
 
 /// The plugin crate's own name, version and description.
@@ -50,7 +50,7 @@ fn describe<C: JsonSchema>(
 ) -> String {
     let needs: Vec<String> = needs
         .iter()
-        .filter(|grant| grant.is_allow_key())
+        .filter(|grant| grant.is_listed_by_describe())
         .map(|grant| grant.need())
         .collect();
     // Inline, so that a reader of the schema sees each setting's type beside its name.
@@ -73,43 +73,46 @@ fn describe<C: JsonSchema>(
 pub(crate) struct Instance<P> {
     pub plugin: P,
     pipeline: Pipeline,
-    /// The text that `pipeline` was read from. It comes with each call and seldom changes.
+    /// The JSON that `pipeline` was parsed from. The host sends it with each call and it seldom
+    /// changes, so it is kept to skip the parsing.
     context: String,
 }
 
 impl<P> Instance<P> {
-    fn refresh(&mut self, context: &str) {
+    fn update_pipeline(&mut self, context: &str) {
         if self.context != context {
-            self.pipeline = read_pipeline(context);
+            self.pipeline = parse_pipeline(context);
             context.clone_into(&mut self.context);
         }
     }
 }
 
-fn read_pipeline(context: &str) -> Pipeline {
+fn parse_pipeline(context: &str) -> Pipeline {
     serde_json::from_str(context).expect("the host sends a valid context")
 }
 
 impl<H: Handler> Instance<H> {
     pub fn init_handler(config: &str, context: &str) -> Result<(Self, Watches)> {
-        let mut watches = Watches::new(read_pipeline(context));
-        for grant in H::NEEDS.iter().filter(|grant| !grant.is_allow_key()) {
+        let mut watches = Watches::new(parse_pipeline(context));
+        // The grants that `describe` could not list are asked for here.
+        for grant in H::NEEDS
+            .iter()
+            .filter(|grant| !grant.is_listed_by_describe())
+        {
             watches.needs(*grant);
         }
         let plugin = H::init(decode::config(config)?, &mut watches)?;
         let pipeline = std::mem::take(&mut watches.pipeline);
-        Ok((
-            Self {
-                plugin,
-                pipeline,
-                context: context.to_owned(),
-            },
-            watches,
-        ))
+        let instance = Self {
+            plugin,
+            pipeline,
+            context: context.to_owned(),
+        };
+        Ok((instance, watches))
     }
 
     pub fn handle(&mut self, event: &Event, context: &str) -> Outcome {
-        self.refresh(context);
+        self.update_pipeline(context);
         let mut cx = Context::new(Some(event), &self.pipeline);
         let decode = |json: &String| decode::object::<H::Object>(&event.watch, json);
         match &event.change {
@@ -118,17 +121,21 @@ impl<H: Handler> Instance<H> {
                 let new = decode(object)?;
                 match decode(old) {
                     Ok(old) => self.plugin.updated(&mut cx, old, new)?,
-                    // An earlier build of the plugin acknowledged it; this one has never seen it.
+                    // The old state does not decode, so it was an earlier build of the plugin that
+                    // acknowledged it. To this build the object is new.
                     Err(_) => self.plugin.added(&mut cx, new)?,
                 }
             }
-            // If neither state decodes, the handler never saw the object and has nothing to undo.
             Change::Deleted { old, object } => {
-                if let Some(last) = std::iter::once(object)
-                    .chain(old)
-                    .find_map(|json| decode(json).ok())
+                let mut last_known = decode(object);
+                if last_known.is_err()
+                    && let Some(old) = old
                 {
-                    self.plugin.deleted(&mut cx, last)?;
+                    last_known = decode(old);
+                }
+                // If neither state decodes, the handler never saw the object: nothing to undo.
+                if let Ok(object) = last_known {
+                    self.plugin.deleted(&mut cx, object)?;
                 }
             }
         }
@@ -136,7 +143,7 @@ impl<H: Handler> Instance<H> {
     }
 
     pub fn flush(&mut self, context: &str) -> Outcome {
-        self.refresh(context);
+        self.update_pipeline(context);
         let mut cx = Context::new(None, &self.pipeline);
         self.plugin.flush(&mut cx)?;
         Ok(cx.requeue)
@@ -147,22 +154,20 @@ impl<F: Filter> Instance<F> {
     pub fn init_filter(config: &str, context: &str) -> Result<(Self, FilterSetup)> {
         let mut setup = FilterSetup {
             fields: None,
-            pipeline: read_pipeline(context),
+            pipeline: parse_pipeline(context),
         };
         let plugin = F::init(decode::config(config)?, &mut setup)?;
         let pipeline = std::mem::take(&mut setup.pipeline);
-        Ok((
-            Self {
-                plugin,
-                pipeline,
-                context: context.to_owned(),
-            },
-            setup,
-        ))
+        let instance = Self {
+            plugin,
+            pipeline,
+            context: context.to_owned(),
+        };
+        Ok((instance, setup))
     }
 
     pub fn keep(&mut self, watch: &str, key: &str, object: &str, context: &str) -> Result<bool> {
-        self.refresh(context);
+        self.update_pipeline(context);
         let mut cx = FilterContext {
             watch,
             key,

@@ -25,9 +25,12 @@ pub struct Error {
     code: Option<String>,
 }
 
+/// What the host does next with an event that failed.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Next {
+    /// Tries again with back-off, and no sooner than the delay if there is one.
     Retry(Option<Duration>),
+    /// Makes the event a dead letter.
     Reject,
 }
 
@@ -90,7 +93,8 @@ impl fmt::Display for Error {
     }
 }
 
-// This impl is why `Error` cannot itself be a `std::error::Error`.
+// `Error` cannot itself be a `std::error::Error`: this impl would then overlap with the standard
+// `From<T> for T`.
 impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
         let mut message = error.to_string();

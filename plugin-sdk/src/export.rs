@@ -5,7 +5,8 @@
 #[macro_export]
 macro_rules! export_handler {
     ($plugin:ty) => {
-        // Keeps the type in use, and checks it, in a native build too.
+        // A native build exports nothing. This line still checks that the type is a handler, and
+        // keeps the compiler from calling it dead code.
         const _: fn($crate::__private::Package) -> ::std::string::String = $crate::__private::describe_handler::<$plugin>;
 
         #[cfg(target_arch = "wasm32")]

@@ -71,7 +71,7 @@ impl FilterSetup {
     }
 }
 
-/// What a filter knows about the object in hand.
+/// What a filter knows about the object that it is asked about.
 #[derive(Debug)]
 pub struct FilterContext<'a> {
     pub(crate) watch: &'a str,

@@ -21,7 +21,7 @@ pub enum Grant<'a> {
 }
 
 impl Grant<'_> {
-    /// The grant as `needs` spells it.
+    /// How the grant is written in the `needs` lists that `describe` and `init` give the host.
     pub(crate) fn need(self) -> String {
         match self {
             Self::Dir => "dir".into(),
@@ -34,8 +34,9 @@ impl Grant<'_> {
         }
     }
 
-    /// Whether `describe` can list it. The others can be asked for only by `init`.
-    pub(crate) fn is_allow_key(self) -> bool {
+    /// Whether the answer to `describe` can list this grant. It takes only plain keys of `allow`,
+    /// so a grant with a qualifier (`http:NAME`, `secrets:values`) is asked for by `init`.
+    pub(crate) fn is_listed_by_describe(self) -> bool {
         !matches!(self, Self::Http(_) | Self::SecretValues)
     }
 }

@@ -1,4 +1,4 @@
-//! The exports of both worlds.
+//! The functions that the host calls: the exports of the WIT worlds `handler` and `filter`.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use super::handler::informlet::plugin::types as wit;
 use crate::driver::{self, Instance, Package};
 use crate::effect::to_json;
 use crate::error::Next;
-use crate::{Filter, Handler, Result, log};
+use crate::{Error, Filter, Handler, Result, log};
 
 /// What an export macro tells about the plugin.
 pub trait Exported {
@@ -24,6 +24,7 @@ pub trait Exported {
 pub struct World<E>(PhantomData<E>);
 
 thread_local! {
+/// The `Instance` that `init` made. It is `Any` because a static cannot be generic.
     static INSTANCE: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
@@ -35,20 +36,21 @@ impl<E: Exported<Plugin: Handler>> super::handler::Guest for World<E> {
 
     fn init(config: String, context: String) -> Result<String, wit::Failure> {
         log_panics();
-        install(Instance::<E::Plugin>::init_handler(&config, &context))
+        finish_init(Instance::<E::Plugin>::init_handler(&config, &context))
     }
 
     fn handle(events: Vec<wit::Event>, synced: bool, context: String) -> wit::Outcomes {
-        with_instance(|instance: &mut Instance<E::Plugin>| wit::Outcomes {
-            events: events
+        with_instance(|instance: &mut Instance<E::Plugin>| {
+            let events = events
                 .into_iter()
-                .map(|event| outcome(instance.handle(&event.into(), &context)))
-                .collect(),
-            flush: if synced {
-                outcome(instance.flush(&context))
+                .map(|event| to_wit_outcome(instance.handle(&event.into(), &context)))
+                .collect();
+            let flush = if synced {
+                to_wit_outcome(instance.flush(&context))
             } else {
                 wit::Outcome::Done
-            },
+            };
+            wit::Outcomes { events, flush }
         })
     }
 }
@@ -61,45 +63,43 @@ impl<E: Exported<Plugin: Filter>> super::filter::Guest for World<E> {
 
     fn init(config: String, context: String) -> Result<String, wit::Failure> {
         log_panics();
-        install(Instance::<E::Plugin>::init_filter(&config, &context))
+        finish_init(Instance::<E::Plugin>::init_filter(&config, &context))
     }
 
     fn keep(candidates: Vec<wit::Candidate>, context: String) -> Vec<wit::Verdict> {
         with_instance(|instance: &mut Instance<E::Plugin>| {
-            let judge = |candidate: wit::Candidate| match instance.keep(
-                &candidate.watch,
-                &candidate.key,
-                &candidate.object,
-                &context,
-            ) {
-                Ok(true) => wit::Verdict::Keep,
-                Ok(false) => wit::Verdict::Drop,
-                Err(error) => wit::Verdict::Error(error.message),
+            let verdict_on = |candidate: wit::Candidate| {
+                let wit::Candidate { watch, key, object } = candidate;
+                match instance.keep(&watch, &key, &object, &context) {
+                    Ok(true) => wit::Verdict::Keep,
+                    Ok(false) => wit::Verdict::Drop,
+                    Err(error) => wit::Verdict::Error(error.message),
+                }
             };
-            candidates.into_iter().map(judge).collect()
+            candidates.into_iter().map(verdict_on).collect()
         })
     }
 }
 
-/// A trap carries no message, and this target has no stderr.
+/// Sends a panic's message to the host's log. It would be lost otherwise: a Wasm trap carries no
+/// message, and this target has no stderr.
 fn log_panics() {
     std::panic::set_hook(Box::new(|panic| {
         log::error(panic.to_string().replacen('\n', " ", 1))
     }));
 }
 
-fn install<P: 'static>(
+/// Stores the new instance for later calls, and returns what it asks of the host, as JSON.
+fn finish_init<P: 'static>(
     started: Result<(Instance<P>, impl Serialize)>,
 ) -> Result<String, wit::Failure> {
-    started
-        .and_then(|(instance, answer)| {
-            INSTANCE.set(Some(Box::new(instance)));
-            to_json(&answer)
-        })
-        .map_err(|error| wit::Failure {
-            code: "invalid".to_owned(),
-            message: error.message,
-        })
+    let invalid = |error: Error| wit::Failure {
+        code: "invalid".to_owned(),
+        message: error.message,
+    };
+    let (instance, answer) = started.map_err(invalid)?;
+    INSTANCE.set(Some(Box::new(instance)));
+    to_json(&answer).map_err(invalid)
 }
 
 fn with_instance<P: 'static, T>(call: impl FnOnce(&mut Instance<P>) -> T) -> T {
@@ -139,7 +139,7 @@ impl From<wit::Event> for driver::Event {
     }
 }
 
-fn outcome(outcome: driver::Outcome) -> wit::Outcome {
+fn to_wit_outcome(outcome: driver::Outcome) -> wit::Outcome {
     match outcome {
         Ok(None) => wit::Outcome::Done,
         Ok(Some(delay)) => wit::Outcome::Requeue(delay.as_secs_f64()),

@@ -4,7 +4,7 @@ use super::handler::informlet::plugin as host;
 use crate::effect::cache::Page;
 use crate::{Error, Response, Result};
 
-fn failed(failure: host::types::Failure) -> Error {
+fn to_error(failure: host::types::Failure) -> Error {
     Error::from_host(&failure.code, failure.message)
 }
 
@@ -13,27 +13,27 @@ pub fn log(level: &str, message: &str) {
 }
 
 pub fn emit(event: Option<&str>, record: &str) -> Result<()> {
-    host::records::emit(event, record, None).map_err(failed)
+    host::records::emit(event, record, None).map_err(to_error)
 }
 
 pub fn add_to_counter(name: &str, amount: f64, options: &str) -> Result<()> {
-    host::metrics::add(name, amount, Some(options)).map_err(failed)
+    host::metrics::add(name, amount, Some(options)).map_err(to_error)
 }
 
 pub fn set_gauge(name: &str, value: f64, options: &str) -> Result<()> {
-    host::metrics::set(name, value, Some(options)).map_err(failed)
+    host::metrics::set(name, value, Some(options)).map_err(to_error)
 }
 
 pub fn remove_series(name: &str, options: &str) -> Result<()> {
-    host::metrics::remove(name, Some(options)).map_err(failed)
+    host::metrics::remove(name, Some(options)).map_err(to_error)
 }
 
 pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
-    host::cache::get(watch, key).map_err(failed)
+    host::cache::get(watch, key).map_err(to_error)
 }
 
 pub fn list_page(watch: &str, options: &str) -> Result<Page> {
-    let page = host::cache::list_page(watch, Some(options)).map_err(failed)?;
+    let page = host::cache::list_page(watch, Some(options)).map_err(to_error)?;
     Ok(Page {
         entries: page
             .entries
@@ -45,27 +45,27 @@ pub fn list_page(watch: &str, options: &str) -> Result<Page> {
 }
 
 pub fn enqueue(watch: &str, key: &str) -> Result<()> {
-    host::cache::enqueue(watch, key).map_err(failed)
+    host::cache::enqueue(watch, key).map_err(to_error)
 }
 
 pub fn write_file(path: &str, content: &[u8], options: Option<&str>) -> Result<()> {
-    host::files::write(path, content, options).map_err(failed)
+    host::files::write(path, content, options).map_err(to_error)
 }
 
 pub fn remove_file(path: &str) -> Result<()> {
-    host::files::remove(path, None).map_err(failed)
+    host::files::remove(path, None).map_err(to_error)
 }
 
 pub fn publish(name: &str, addresses: &[String], options: &str) -> Result<()> {
-    host::xds::publish(name, addresses, Some(options)).map_err(failed)
+    host::xds::publish(name, addresses, Some(options)).map_err(to_error)
 }
 
 pub fn withdraw(name: &str) -> Result<()> {
-    host::xds::withdraw(name, None).map_err(failed)
+    host::xds::withdraw(name, None).map_err(to_error)
 }
 
 pub fn send(grant: &str, body: &[u8], options: &str) -> Result<Response> {
-    let response = host::http::send(grant, body, Some(options)).map_err(failed)?;
+    let response = host::http::send(grant, body, Some(options)).map_err(to_error)?;
     let headers = response
         .headers
         .into_iter()
@@ -79,9 +79,9 @@ pub fn send(grant: &str, body: &[u8], options: &str) -> Result<Response> {
 }
 
 pub fn apply(object: &str) -> Result<()> {
-    host::apply::apply(object, None).map_err(failed)
+    host::apply::apply(object, None).map_err(to_error)
 }
 
 pub fn delete(object: &str) -> Result<()> {
-    host::apply::delete(object, None).map_err(failed)
+    host::apply::delete(object, None).map_err(to_error)
 }

@@ -12,7 +12,8 @@ impl Context<'_> {
         imports::apply(&to_json(&object)?)
     }
 
-    /// Deletes the object that those same four fields name. A missing object is fine.
+    /// Deletes the object with the `apiVersion`, `kind`, name and namespace of `object`. A missing
+    /// object is fine.
     pub fn delete(&mut self, object: impl Serialize) -> Result<()> {
         imports::delete(&to_json(&object)?)
     }

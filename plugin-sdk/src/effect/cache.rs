@@ -12,7 +12,7 @@ impl Context<'_> {
     /// The object with this key in the watch of this name.
     pub fn get<T: DeserializeOwned>(&self, watch: &str, key: &str) -> Result<Option<T>> {
         let json = imports::get(watch, key)?;
-        json.map(|json| entry(watch, key, &json)).transpose()
+        json.map(|json| decode_entry(watch, key, &json)).transpose()
     }
 
     /// Every key and object of a watch, sorted by key.
@@ -50,8 +50,9 @@ impl Context<'_> {
 #[must_use = "iterators are lazy"]
 pub struct Entries<T> {
     watch: String,
-    /// Absent once the last page is in hand.
+    /// How to ask for the next page. `None` once the last page has been fetched.
     next: Option<PageOptions>,
+    /// The keys and JSON objects that are left of the current page.
     page: std::vec::IntoIter<(String, String)>,
     object: PhantomData<fn() -> T>,
 }
@@ -66,6 +67,7 @@ struct PageOptions {
 
 pub(crate) struct Page {
     pub entries: Vec<(String, String)>,
+    /// The `after` with which to ask for the next page, if there may be one.
     pub next: Option<String>,
 }
 
@@ -95,7 +97,7 @@ impl<T: DeserializeOwned> Iterator for Entries<T> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some((key, json)) = self.page.next() {
-                return Some(entry(&self.watch, &key, &json).map(|object| (key, object)));
+                return Some(decode_entry(&self.watch, &key, &json).map(|object| (key, object)));
             }
             let options = self.next.take()?;
             if let Err(error) = self.fetch(options) {
@@ -105,6 +107,6 @@ impl<T: DeserializeOwned> Iterator for Entries<T> {
     }
 }
 
-fn entry<T: DeserializeOwned>(watch: &str, key: &str, json: &str) -> Result<T> {
+fn decode_entry<T: DeserializeOwned>(watch: &str, key: &str, json: &str) -> Result<T> {
     decode::object(watch, json).map_err(|error| error.context(format_args!("{watch} {key}")))
 }

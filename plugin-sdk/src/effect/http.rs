@@ -25,6 +25,7 @@ pub struct Request {
     headers: BTreeMap<String, String>,
     #[serde(skip)]
     body: Vec<u8>,
+    /// The statuses besides 2xx that count as success.
     #[serde(skip)]
     accepted: Vec<u16>,
 }

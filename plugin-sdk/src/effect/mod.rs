@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{Error, Result};
 
-/// A value that has no JSON form never will, so this rejects.
+/// Serializes `value`. A failure rejects the event, since a retry would fail in the same way.
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| Error::reject(error).context("cannot write JSON"))
 }

@@ -11,7 +11,8 @@ use crate::{Grant, Handler, Result, Watch};
 pub(super) struct Settings {
     pub config: Value,
     pub namespace: String,
-    /// As `needs` spells them, with those that each implies.
+    /// The grants given, written as by `Grant::need`. It includes implied ones: `http:NAME` brings
+    /// `http`.
     pub grants: BTreeSet<String>,
     pub watches: Vec<Watch>,
 }
@@ -28,6 +29,7 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The JSON that the host passes with each call, from which a `Pipeline` is parsed.
     pub fn context(&self) -> String {
         let has = |grant: Grant<'_>| self.grants.contains(&grant.need());
         let http: Vec<&str> = self
@@ -101,9 +103,9 @@ impl<H: Handler> Builder<H> {
 
     /// Adds objects that exist before the pipeline starts. They come with cause `initial`.
     pub fn objects(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
-        objects
-            .into_iter()
-            .for_each(|object| self.host.cluster.put(object));
+        for object in objects {
+            self.host.cluster.put(object);
+        }
         self
     }
 

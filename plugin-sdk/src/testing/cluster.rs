@@ -7,11 +7,15 @@ use serde_json::Value;
 use super::{projection, selector};
 use crate::Watch;
 
-/// The objects that each watch sees, by watch name and key.
-pub type View = BTreeMap<(String, String), Value>;
+/// A watch's name and an object's key.
+pub type WatchKey = (String, String);
+
+/// The objects that each watch sees.
+pub type View = BTreeMap<WatchKey, Value>;
 
 #[derive(Default)]
 pub struct Cluster {
+    /// By kind and key.
     objects: BTreeMap<(String, String), Value>,
     /// The last resource version.
     revision: u64,
@@ -36,7 +40,8 @@ pub fn watch_name(watch: &Watch) -> &str {
 }
 
 impl Cluster {
-    /// An object with no UID keeps that of the one it replaces, or gets a new one.
+    /// Creates or replaces an object. If it has no UID, it takes that of the object it replaces,
+    /// or else a new one.
     pub fn put(&mut self, mut object: Value) {
         self.revision += 1;
         let id = (kind_of(&object).to_owned(), key_of(&object));
@@ -59,6 +64,8 @@ impl Cluster {
         self.objects.remove(&(kind.to_owned(), key.to_owned()))
     }
 
+    /// The objects that each watch selects, cut to its fields. Secrets are redacted unless
+    /// `secret_values` is set.
     pub fn view(&self, watches: &[Watch], current_namespace: &str, secret_values: bool) -> View {
         let mut view = View::new();
         for watch in watches {
@@ -77,21 +84,25 @@ impl Cluster {
 }
 
 fn selects(watch: &Watch, object: &Value, current_namespace: &str) -> bool {
-    let in_namespace = object["metadata"]["namespace"]
+    // A test's object may leave `apiVersion` out.
+    let has_api_version = object["apiVersion"]
         .as_str()
-        .is_none_or(|namespace| {
-            let is_it = |wanted: &String| {
-                wanted == namespace || (wanted == "." && namespace == current_namespace)
-            };
-            watch.namespaces.is_empty() || watch.namespaces.iter().any(is_it)
-        });
-    in_namespace
+        .is_none_or(|version| version == watch.api_version);
+    in_watched_namespace(watch, object, current_namespace)
         && watch.kind == kind_of(object)
-        && object["apiVersion"]
-            .as_str()
-            .is_none_or(|version| version == watch.api_version)
+        && has_api_version
         && selector::labels_match(&watch.label_selector, object)
         && selector::fields_match(&watch.field_selector, object)
+}
+
+fn in_watched_namespace(watch: &Watch, object: &Value, current_namespace: &str) -> bool {
+    let Some(namespace) = object["metadata"]["namespace"].as_str() else {
+        // A watch's namespaces do not apply to a cluster-scoped object.
+        return true;
+    };
+    let names_it =
+        |wanted: &String| wanted == namespace || (wanted == "." && namespace == current_namespace);
+    watch.namespaces.is_empty() || watch.namespaces.iter().any(names_it)
 }
 
 /// Swaps each value for a digest, so that a change still shows.

@@ -13,92 +13,115 @@ const FIRST_DELAY: Duration = Duration::from_millis(5);
 const RETRIES: u32 = 15;
 const DEAD_LETTER_DELAY: Duration = Duration::from_secs(300);
 
-/// The failures of one event, or of the flush.
+/// An event, or the flush, whose last attempt failed.
 pub struct Failing {
     pub error: Error,
     pub attempts: u32,
-    /// Absent after a rejection.
-    pub due: Option<Duration>,
+    /// When to try again. `None` after a rejection, which is not retried.
+    pub retry_at: Option<Duration>,
 }
 
 impl Failing {
+    /// Counts one more failed attempt, and schedules the next with exponential back-off.
     pub fn after(previous: Option<Self>, error: Error, now: Duration) -> Self {
         let attempts = previous.map_or(0, |failing| failing.attempts) + 1;
-        let delay = if attempts > RETRIES {
+        let back_off = if attempts > RETRIES {
             DEAD_LETTER_DELAY
         } else {
-            FIRST_DELAY * (1 << (attempts - 1))
+            FIRST_DELAY * 2_u32.pow(attempts - 1)
         };
-        let due = match error.next {
-            Next::Retry(least) => Some(now.saturating_add(delay.max(least.unwrap_or_default()))),
+        let retry_at = match error.next {
+            Next::Retry(least_delay) => {
+                let delay = back_off.max(least_delay.unwrap_or_default());
+                Some(now.saturating_add(delay))
+            }
             Next::Reject => None,
         };
         Self {
             error,
             attempts,
-            due,
+            retry_at,
         }
     }
 
     pub fn is_dead_letter(&self) -> bool {
-        self.due.is_none() || self.attempts > RETRIES
+        self.retry_at.is_none() || self.attempts > RETRIES
     }
+}
+
+/// What stays the same on every attempt at one event.
+#[derive(Clone)]
+pub struct PendingEvent {
+    pub id: String,
+    pub cause: &'static str,
 }
 
 /// What the pipeline remembers of one key.
 #[derive(Default)]
 pub struct KeyState {
+    /// The last state of the object that the handler took without an error.
     pub acknowledged: Option<Value>,
-    /// The last known state of an object that was offered, and so is owed its `deleted`.
+    /// The last known state of an object that the handler has been given, whether or not it
+    /// succeeded. While this is set, the handler must get a `deleted` when the object goes.
     offered: Option<Value>,
     /// What the view held at the last attempt.
     attempted: Option<Value>,
     pub failing: Option<Failing>,
-    pub timer: Option<Duration>,
-    /// The cause of a delivery that is wanted although nothing changed.
-    pub wake: Option<&'static str>,
-    /// The id and cause of the event that has not yet succeeded.
-    pub pending: Option<(String, &'static str)>,
+    /// When the timer that `requeue_after` set fires.
+    pub requeue_at: Option<Duration>,
+    /// Set, to its cause, when the key is to be delivered even if its object has not changed.
+    pub redeliver: Option<&'static str>,
+    /// The event that has been delivered and has not yet succeeded.
+    pub pending: Option<PendingEvent>,
 }
 
 impl KeyState {
-    /// The event that is due now, if any, given what the view holds.
-    pub fn due(&mut self, current: Option<&Value>, now: Duration) -> Option<Change> {
-        if self.timer.take_if(|timer| *timer <= now).is_some() {
-            self.wake.get_or_insert("requeue");
+    /// The change to deliver now, if any. `current` is what the view holds for this key.
+    pub fn next_change(&mut self, current: Option<&Value>, now: Duration) -> Option<Change> {
+        if self.requeue_at.is_some_and(|time| time <= now) {
+            self.requeue_at = None;
+            self.redeliver.get_or_insert("requeue");
         }
-        let moved = match (&self.attempted, current) {
-            (Some(attempted), Some(current)) => differs(attempted, current),
-            (attempted, current) => attempted.is_some() != current.is_some(),
-        };
         if let Some(failing) = &self.failing {
-            if !moved && failing.due.is_none_or(|due| due > now) {
+            let changed = self.changed_since_attempt(current);
+            let retry_is_due = failing.retry_at.is_some_and(|time| time <= now);
+            if !changed && !retry_is_due {
                 return None;
             }
-            if moved && !self.is_gone(self.attempted.as_ref()) {
+            // A new state is a new event, with its own attempts. A failing delete is the
+            // exception: it must end before a new object of the same name is delivered.
+            if changed && !self.attempted_a_delete() {
                 self.failing = None;
                 self.pending = None;
             }
         }
         self.attempted = current.cloned();
-        if self.is_gone(current) {
-            self.wake = None;
-            let old = self.acknowledged.as_ref().map(Value::to_string);
-            return Some(Change::Deleted {
-                old,
-                object: self.offered.as_ref()?.to_string(),
-            });
+        if self.offered_is_gone(current) {
+            self.deletion()
+        } else {
+            self.addition_or_update(current?)
         }
-        let current = current?;
+    }
+
+    fn deletion(&mut self) -> Option<Change> {
+        self.redeliver = None;
+        Some(Change::Deleted {
+            old: self.acknowledged.as_ref().map(Value::to_string),
+            object: self.offered.as_ref()?.to_string(),
+        })
+    }
+
+    fn addition_or_update(&mut self, current: &Value) -> Option<Change> {
         self.offered = Some(current.clone());
         let object = current.to_string();
         let Some(old) = &self.acknowledged else {
-            self.wake = None;
+            self.redeliver = None;
             return Some(Change::Added(object));
         };
         if differs(old, current) {
-            self.wake = None;
-        } else if self.wake.is_none() {
+            // A real change is delivered with its own cause, and serves as the redelivery too.
+            self.redeliver = None;
+        } else if self.redeliver.is_none() {
             return None;
         }
         Some(Change::Updated {
@@ -107,20 +130,25 @@ impl KeyState {
         })
     }
 
-    /// Takes the outcome of the event that [`due`](Self::due) last gave.
-    pub fn settle(&mut self, outcome: Outcome, now: Duration) {
-        let was_delete = self.is_gone(self.attempted.as_ref());
+    /// Records the outcome of the change that [`next_change`](Self::next_change) last gave.
+    pub fn record_outcome(&mut self, outcome: Outcome, now: Duration) {
+        let was_delete = self.attempted_a_delete();
         match outcome {
             Ok(_) if was_delete => *self = Self::default(),
-            Ok(timer) => {
+            Ok(requeue_after) => {
                 self.acknowledged.clone_from(&self.attempted);
-                self.timer = timer.map(|delay| now.saturating_add(delay)).or(self.timer);
-                (self.failing, self.wake, self.pending) = (None, None, None);
+                if let Some(delay) = requeue_after {
+                    self.requeue_at = Some(now.saturating_add(delay));
+                }
+                self.failing = None;
+                self.redeliver = None;
+                self.pending = None;
             }
             Err(error) => {
                 let failing = Failing::after(self.failing.take(), error, now);
-                if was_delete && failing.is_dead_letter() && self.attempted.is_some() {
-                    // A dead delete gives way to the new object of that name.
+                let was_recreated = was_delete && self.attempted.is_some();
+                if was_recreated && failing.is_dead_letter() {
+                    // Give up on the delete, or the new object of that name would wait for ever.
                     *self = Self::default();
                 } else {
                     self.failing = Some(failing);
@@ -129,18 +157,30 @@ impl KeyState {
         }
     }
 
-    /// When the key next needs attention with no change to its object.
+    /// When the key's timer or its retry is due, whichever comes first.
     pub fn deadline(&self) -> Option<Duration> {
-        self.timer
-            .into_iter()
-            .chain(self.failing.as_ref().and_then(|failing| failing.due))
-            .min()
+        let retry_at = self.failing.as_ref().and_then(|failing| failing.retry_at);
+        [self.requeue_at, retry_at].into_iter().flatten().min()
     }
 
-    fn is_gone(&self, current: Option<&Value>) -> bool {
-        let uid = |object: &Value| object["metadata"]["uid"].clone();
-        self.offered
-            .as_ref()
-            .is_some_and(|offered| Some(uid(offered)) != current.map(uid))
+    fn changed_since_attempt(&self, current: Option<&Value>) -> bool {
+        match (&self.attempted, current) {
+            (Some(attempted), Some(current)) => differs(attempted, current),
+            (None, None) => false,
+            (Some(_), None) | (None, Some(_)) => true,
+        }
+    }
+
+    fn attempted_a_delete(&self) -> bool {
+        self.offered_is_gone(self.attempted.as_ref())
+    }
+
+    /// Whether the object that the handler was given is deleted, or replaced by one with
+    /// another UID.
+    fn offered_is_gone(&self, current: Option<&Value>) -> bool {
+        let Some(offered) = &self.offered else {
+            return false;
+        };
+        current.is_none_or(|current| current["metadata"]["uid"] != offered["metadata"]["uid"])
     }
 }

@@ -8,7 +8,7 @@ use super::projection::project;
 use crate::driver::Instance;
 use crate::{Filter, Result};
 
-/// Runs a [`Filter`], which has an example. The current namespace is `default`.
+/// Runs a filter; see [`Filter`] for an example. The current namespace is `default`.
 pub struct FilterHarness<F> {
     instance: Instance<F>,
     fields: Option<Vec<String>>,
@@ -19,7 +19,8 @@ pub struct FilterHarness<F> {
 impl<F: Filter> FilterHarness<F> {
     /// Starts the filter with these settings.
     pub fn start(config: Value) -> Result<Self> {
-        let (mut host, context) = (Host::default(), Settings::default().context());
+        let mut host = Host::default();
+        let context = Settings::default().context();
         let (instance, setup) = serve(&mut host, || {
             Instance::<F>::init_filter(&config.to_string(), &context)
         })?;
@@ -45,7 +46,7 @@ impl<F: Filter> FilterHarness<F> {
         self.fields.as_deref()
     }
 
-    /// The log lines since the last call of this.
+    /// The log lines since they were last taken.
     pub fn take_logs(&mut self) -> Vec<LogLine> {
         std::mem::take(&mut self.host.logs)
     }

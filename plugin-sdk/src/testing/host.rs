@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::{Cluster, View};
+use super::cluster::{Cluster, View, WatchKey};
 use crate::{Pipeline, Response};
 
 /// A line that the plugin logged.
@@ -91,12 +91,13 @@ pub struct AddressSet {
     pub aliases: Vec<String>,
 }
 
-/// Files or address sets. `wanted` is all that this instance has written, so publishing it also
-/// prunes what an earlier instance left.
+/// A pipeline's files, or its address sets, by name.
 pub struct Outputs<T> {
+    /// All that the current instance has written and not removed.
     pub wanted: BTreeMap<String, T>,
+    /// What a test sees. It changes only in `commit`.
     pub published: BTreeMap<String, T>,
-    /// Names that this instance removed.
+    /// The names that the current instance has removed since the last commit.
     pub removed: BTreeSet<String>,
 }
 
@@ -116,10 +117,15 @@ impl<T: Clone> Outputs<T> {
         self.removed.insert(name.to_owned());
     }
 
+    /// Publishes what the instance wrote and removed. With `prune`, whatever an earlier instance
+    /// left is removed too.
     pub fn commit(&mut self, prune: bool) {
         let removed = std::mem::take(&mut self.removed);
-        self.published
-            .retain(|name, _| !prune && !removed.contains(name));
+        if prune {
+            self.published.clear();
+        } else {
+            self.published.retain(|name, _| !removed.contains(name));
+        }
         self.published.extend(self.wanted.clone());
     }
 
@@ -137,13 +143,13 @@ pub struct Host {
     pub pipeline: Pipeline,
     pub cluster: Cluster,
     pub watch_names: BTreeSet<String>,
-    /// Fixed for the length of a call.
+    /// What the plugin's cache reads see. It is rebuilt before each batch, never during one.
     pub view: View,
     pub replaying: bool,
-    /// The id of the event in hand.
-    pub event: Option<String>,
-    pub enqueued: Vec<(String, String)>,
-    /// Those of the event or flush in hand.
+    /// The id of the event that is being handled. `None` during the flush.
+    pub event_id: Option<String>,
+    pub enqueued: Vec<WatchKey>,
+    /// The records of the running event or flush. They move to `records` if it succeeds.
     pub staged_records: Vec<Value>,
     pub records: Vec<Value>,
     pub logs: Vec<LogLine>,

@@ -1,6 +1,7 @@
 //! The host's imports in a native build. `abi::imports` has the same functions.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
 use serde_json::Value;
@@ -36,19 +37,23 @@ fn with_host<T>(call: impl FnOnce(&mut Host) -> Result<T>) -> Result<T> {
 }
 
 fn with_grant<T>(grant: Grant<'_>, call: impl FnOnce(&mut Host) -> Result<T>) -> Result<T> {
-    with_host(|host| match host.pipeline.allows(grant) {
-        true => call(host),
-        false => refuse(
-            "denied",
-            format!("the pipeline lacks the grant `{}`", grant.need()),
-        ),
+    with_host(|host| {
+        if !host.pipeline.allows(grant) {
+            return refuse(
+                "denied",
+                format!("the pipeline lacks the grant `{}`", grant.need()),
+            );
+        }
+        call(host)
     })
 }
 
 fn with_watch<T>(watch: &str, call: impl FnOnce(&mut Host) -> T) -> Result<T> {
-    with_host(|host| match host.watch_names.contains(watch) {
-        true => Ok(call(host)),
-        false => refuse("invalid", format!("no watch is named {watch:?}")),
+    with_host(|host| {
+        if !host.watch_names.contains(watch) {
+            return refuse("invalid", format!("no watch is named {watch:?}"));
+        }
+        Ok(call(host))
     })
 }
 
@@ -88,29 +93,30 @@ pub fn emit(_event: Option<&str>, record: &str) -> Result<()> {
 }
 
 fn with_series(name: &str, options: &str, call: impl FnOnce(&mut Host, SeriesId)) -> Result<()> {
-    let series: SeriesId = (
-        name.to_owned(),
-        serde_json::from_value(parse(options)["labels"].take())?,
-    );
-    let is_valid = |name: &String| {
-        name.starts_with(|first: char| !first.is_ascii_digit())
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    };
-    if let Some(name) = std::iter::once(&series.0)
-        .chain(series.1.keys())
-        .find(|name| !is_valid(name))
-    {
+    let labels: BTreeMap<String, String> = serde_json::from_value(parse(options)["labels"].take())?;
+    check_metric_name(name)?;
+    for label in labels.keys() {
+        check_metric_name(label)?;
+    }
+    with_host(|host| {
+        call(host, (name.to_owned(), labels));
+        Ok(())
+    })
+}
+
+/// Checks the name of a metric, or of one of its labels.
+fn check_metric_name(name: &str) -> Result<()> {
+    let is_valid = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if !is_valid {
         return refuse(
             "invalid",
             format!("{name:?} cannot name a metric or a label"),
         );
     }
-    with_host(|host| {
-        call(host, series);
-        Ok(())
-    })
+    Ok(())
 }
 
 pub fn add_to_counter(name: &str, amount: f64, options: &str) -> Result<()> {
@@ -147,20 +153,24 @@ pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
 pub fn list_page(watch: &str, options: &str) -> Result<Page> {
     let options = parse(options);
     let after = options["after"].as_str().unwrap_or_default();
+    let in_namespace = |object: &Value| match options.get("namespace") {
+        Some(wanted) => object["metadata"]["namespace"] == *wanted,
+        None => true,
+    };
     with_watch(watch, |host| {
-        let entries: Vec<_> = (host.view.iter())
-            .filter(|((name, key), _)| name == watch && key.as_str() > after)
-            .filter(|(_, object)| {
-                options
-                    .get("namespace")
-                    .is_none_or(|wanted| object["metadata"]["namespace"] == *wanted)
-            })
-            .map(|((_, key), object)| (key.clone(), object.to_string()))
-            .take(PAGE_SIZE)
-            .collect();
+        let mut entries = Vec::new();
+        for ((watch_name, key), object) in &host.view {
+            if watch_name == watch && key.as_str() > after && in_namespace(object) {
+                entries.push((key.clone(), object.to_string()));
+            }
+            if entries.len() == PAGE_SIZE {
+                let next = Some(key.clone());
+                return Page { entries, next };
+            }
+        }
         Page {
-            next: entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone()),
             entries,
+            next: None,
         }
     })
 }
@@ -171,7 +181,8 @@ pub fn enqueue(watch: &str, key: &str) -> Result<()> {
     })
 }
 
-/// The harness's folder has no absolute path, so every absolute path is outside it.
+/// Checks that `path` is inside the granted folder, and returns its normal form. The harness's
+/// folder is nowhere on disk, so every absolute path is outside it.
 fn inside_folder(path: &str) -> Result<String> {
     let parts: Vec<&str> = path
         .split('/')
@@ -214,36 +225,28 @@ pub fn remove_file(path: &str) -> Result<()> {
 pub fn publish(name: &str, addresses: &[String], options: &str) -> Result<()> {
     let aliases: Vec<String> = serde_json::from_value(parse(options)["aliases"].take())?;
     with_grant(Grant::Xds, |host| {
-        if let Some(address) = addresses
-            .iter()
-            .find(|address| address.parse::<SocketAddr>().is_err())
-        {
-            return refuse(
-                "invalid",
-                format!("{address:?} is not an IP address and a port"),
-            );
+        for address in addresses {
+            if address.parse::<SocketAddr>().is_err() {
+                return refuse(
+                    "invalid",
+                    format!("{address:?} is not an IP address and a port"),
+                );
+            }
         }
-        let is_ours = |taken: &String| taken == name || aliases.contains(taken);
-        for (other, set) in host
-            .address_sets
-            .wanted
-            .iter()
-            .filter(|(other, _)| *other != name)
-        {
-            if is_ours(other) || set.aliases.iter().any(is_ours) {
+        let is_claimed = |dial_name: &String| dial_name == name || aliases.contains(dial_name);
+        for (other, set) in &host.address_sets.wanted {
+            if other != name && (is_claimed(other) || set.aliases.iter().any(is_claimed)) {
                 return refuse(
                     "conflict",
                     format!("the sets {name:?} and {other:?} claim one name"),
                 );
             }
         }
-        host.address_sets.wanted.insert(
-            name.to_owned(),
-            AddressSet {
-                addresses: addresses.to_vec(),
-                aliases,
-            },
-        );
+        let set = AddressSet {
+            addresses: addresses.to_vec(),
+            aliases,
+        };
+        host.address_sets.wanted.insert(name.to_owned(), set);
         Ok(())
     })
 }
@@ -266,36 +269,33 @@ pub fn send(grant: &str, body: &[u8], options: &str) -> Result<Response> {
             return refuse("denied", "the path leaves the granted URL");
         }
         let mut reply = Reply::status(204);
+        // A replay sends nothing, and uses up no reply.
         if !host.replaying {
-            request.headers.extend(
-                host.event
-                    .clone()
-                    .map(|id| ("idempotency-key".to_owned(), id)),
-            );
+            if let Some(id) = &host.event_id {
+                request
+                    .headers
+                    .insert("idempotency-key".to_owned(), id.clone());
+            }
             host.requests.push(request);
-            reply = host
-                .replies
-                .get_mut(grant)
-                .and_then(|replies| replies.pop_front())
-                .unwrap_or(reply);
+            if let Some(queued) = host.replies.get_mut(grant).and_then(VecDeque::pop_front) {
+                reply = queued;
+            }
         }
-        reply
-            .0
-            .ok_or_else(|| Error::from_host("unavailable", format!("{grant:?} did not answer")))
+        match reply {
+            Reply(Some(response)) => Ok(response),
+            Reply(None) => refuse("unavailable", format!("{grant:?} did not answer")),
+        }
     })
 }
 
+/// Makes the checks that an apply and a delete share, and then calls `write`, except in a replay.
 fn write_to_cluster(object: &str, write: impl FnOnce(&mut Host, Value)) -> Result<()> {
     let object = parse(object);
     with_grant(Grant::Apply, |host| {
-        if ![
-            &object["apiVersion"],
-            &object["kind"],
-            &object["metadata"]["name"],
-        ]
-        .into_iter()
-        .all(Value::is_string)
-        {
+        let is_identified = object["apiVersion"].is_string()
+            && object["kind"].is_string()
+            && object["metadata"]["name"].is_string();
+        if !is_identified {
             return refuse(
                 "invalid",
                 "an object needs `apiVersion`, `kind` and `metadata.name`",
@@ -304,7 +304,8 @@ fn write_to_cluster(object: &str, write: impl FnOnce(&mut Host, Value)) -> Resul
         if host.replaying {
             return Ok(());
         }
-        let (kind, key) = (kind_of(&object), key_of(&object));
+        let kind = kind_of(&object);
+        let key = key_of(&object);
         let is_foreign =
             |old: &Value| old["metadata"]["labels"][OWNER_LABEL] != host.pipeline.name();
         if host.cluster.get(kind, &key).is_some_and(is_foreign) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-const ALWAYS: [&str; 6] = [
+const ALWAYS_KEPT: [&str; 6] = [
     "apiVersion",
     "kind",
     "metadata.name",
@@ -11,25 +11,25 @@ const ALWAYS: [&str; 6] = [
     "metadata.resourceVersion",
 ];
 
+/// `object` as a watch with these `fields` sees it. `None` keeps every field, except that
+/// `metadata.managedFields` is kept only if it is asked for by name.
 pub fn project(object: &Value, fields: Option<&[String]>) -> Value {
     let mut object = object.clone();
-    let is_managed = |field: &String| field.starts_with("metadata.managedFields");
-    if !fields.unwrap_or_default().iter().any(is_managed)
-        && let Some(Value::Object(metadata)) = object.get_mut("metadata")
-    {
+    let wants_managed_fields = fields
+        .unwrap_or_default()
+        .iter()
+        .any(|field| field.starts_with("metadata.managedFields"));
+    if !wants_managed_fields && let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         metadata.remove("managedFields");
     }
     let Some(fields) = fields else { return object };
-    let paths: Vec<Vec<String>> = ALWAYS
+    let paths: Vec<Vec<String>> = ALWAYS_KEPT
         .into_iter()
         .chain(fields.iter().map(String::as_str))
-        .map(keys)
+        .map(split_path)
         .collect();
-    cut(
-        &object,
-        &paths.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-    )
-    .unwrap_or_else(|| json!({}))
+    let paths: Vec<&[String]> = paths.iter().map(Vec::as_slice).collect();
+    cut(&object, &paths).unwrap_or_else(|| json!({}))
 }
 
 /// Whether two states differ in more than their resource version.
@@ -42,10 +42,13 @@ pub fn differs(one: &Value, other: &Value) -> bool {
     unversioned(one) != unversioned(other)
 }
 
-fn keys(path: &str) -> Vec<String> {
+/// The keys of a path such as `metadata.labels."a.b/c"`. A dot in quotes is part of its key.
+fn split_path(path: &str) -> Vec<String> {
     let mut quoted = false;
     let is_separator = |character| {
-        quoted ^= character == '"';
+        if character == '"' {
+            quoted = !quoted;
+        }
         character == '.' && !quoted
     };
     path.split(is_separator)
@@ -53,32 +56,40 @@ fn keys(path: &str) -> Vec<String> {
         .collect()
 }
 
-/// Whatever holds nothing that is wanted is left out, except that an array keeps its length.
+/// The parts of `value` that `paths` lead to, or `None` if it has none of them.
 fn cut(value: &Value, paths: &[&[String]]) -> Option<Value> {
+    let a_path_ends_here = paths.iter().any(|path| path.is_empty());
+    if a_path_ends_here {
+        return Some(value.clone());
+    }
     match value {
-        _ if paths.iter().any(|path| path.is_empty()) => Some(value.clone()),
-        Value::Array(items) => {
-            let items: Vec<_> = items.iter().map(|item| cut(item, paths)).collect();
-            let any_wanted = items.iter().any(Option::is_some);
-            any_wanted.then(|| {
-                items
-                    .into_iter()
-                    .map(|item| item.unwrap_or_else(|| json!({})))
-                    .collect()
-            })
-        }
-        Value::Object(members) => {
-            let wanted = members.iter().filter_map(|(key, member)| {
-                let below: Vec<_> = paths
-                    .iter()
-                    .filter(|path| path[0] == *key)
-                    .map(|path| &path[1..])
-                    .collect();
-                Some((key.clone(), cut(member, &below)?))
-            });
-            let wanted: Map<_, _> = wanted.collect();
-            (!wanted.is_empty()).then_some(Value::Object(wanted))
-        }
+        Value::Array(items) => cut_array(items, paths),
+        Value::Object(members) => cut_object(members, paths),
         _ => None,
     }
+}
+
+/// An array keeps its length: an item that has none of the paths becomes `{}`.
+fn cut_array(items: &[Value], paths: &[&[String]]) -> Option<Value> {
+    let items: Vec<Option<Value>> = items.iter().map(|item| cut(item, paths)).collect();
+    if items.iter().all(Option::is_none) {
+        return None;
+    }
+    let or_empty = |item: Option<Value>| item.unwrap_or_else(|| json!({}));
+    Some(items.into_iter().map(or_empty).collect())
+}
+
+fn cut_object(members: &Map<String, Value>, paths: &[&[String]]) -> Option<Value> {
+    let mut kept = Map::new();
+    for (key, member) in members {
+        let paths_below: Vec<&[String]> = paths
+            .iter()
+            .filter(|path| path[0] == *key)
+            .map(|path| &path[1..])
+            .collect();
+        if let Some(member) = cut(member, &paths_below) {
+            kept.insert(key.clone(), member);
+        }
+    }
+    (!kept.is_empty()).then_some(Value::Object(kept))
 }

@@ -13,7 +13,8 @@ pub fn labels_match(selector: &str, object: &Value) -> bool {
 /// Unlike a label, a missing field counts as empty.
 pub fn fields_match(selector: &str, object: &Value) -> bool {
     matches(selector, |path| {
-        match path.split('.').fold(object, |value, key| &value[key]) {
+        let field = path.split('.').fold(object, |value, key| &value[key]);
+        match field {
             Value::Null => Some(String::new()),
             Value::String(text) => Some(text.clone()),
             other => Some(other.to_string()),
@@ -21,10 +22,16 @@ pub fn fields_match(selector: &str, object: &Value) -> bool {
     })
 }
 
+/// Whether every term of `selector` holds. `lookup` gives the value of a label or a field.
 fn matches(selector: &str, lookup: impl Fn(&str) -> Option<String>) -> bool {
+    // A comma ends a term, except inside a set such as `tier in (web,api)`.
     let mut in_set = false;
     let is_separator = |character| {
-        in_set = character == '(' || (in_set && character != ')');
+        match character {
+            '(' => in_set = true,
+            ')' => in_set = false,
+            _ => {}
+        }
         character == ',' && !in_set
     };
     selector
@@ -35,22 +42,22 @@ fn matches(selector: &str, lookup: impl Fn(&str) -> Option<String>) -> bool {
 }
 
 fn holds(term: &str, lookup: impl Fn(&str) -> Option<String>) -> bool {
-    let is = |key: &str, value: &str| lookup(key.trim()).as_deref() == Some(value.trim());
+    let equals = |key: &str, value: &str| lookup(key.trim()).as_deref() == Some(value.trim());
     if let Some((head, set)) = term.split_once('(') {
-        let within = |key| {
+        let in_set = |key| {
             set.trim_end_matches(')')
                 .split(',')
-                .any(|value| is(key, value))
+                .any(|value| equals(key, value))
         };
         match head.split_whitespace().collect::<Vec<_>>()[..] {
-            [key, "in"] => within(key),
-            [key, "notin"] => !within(key),
+            [key, "in"] => in_set(key),
+            [key, "notin"] => !in_set(key),
             _ => panic!("the selector term {term:?} is not valid"),
         }
     } else if let Some((key, value)) = term.split_once("!=") {
-        !is(key, value)
+        !equals(key, value)
     } else if let Some((key, value)) = term.split_once('=') {
-        is(key, value.trim_start_matches('='))
+        equals(key, value.trim_start_matches('='))
     } else if let Some(key) = term.strip_prefix('!') {
         lookup(key.trim()).is_none()
     } else {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::builder::{Builder, Settings};
-use super::cluster::watch_name;
-use super::delivery::{Failing, KeyState};
+use super::cluster::{WatchKey, watch_name};
+use super::delivery::{Failing, KeyState, PendingEvent};
 use super::host::{Host, Reply};
 use super::imports::serve;
 use crate::driver::{Change, Event, Instance, Outcome};
@@ -24,11 +24,26 @@ pub struct Harness<H> {
     settings: Settings,
     watches: Vec<Watch>,
     host: Host,
-    keys: BTreeMap<(String, String), KeyState>,
-    flush_timer: Option<Duration>,
+    keys: BTreeMap<WatchKey, KeyState>,
+    /// When a flush is due even if there are no events.
+    flush_at: Option<Duration>,
     flush_failing: Option<Failing>,
+    /// The fake clock: the time since the start.
     now: Duration,
-    events: u64,
+    event_ids: EventIds,
+}
+
+/// Hands out `event-1`, `event-2` and so on.
+#[derive(Default)]
+struct EventIds {
+    issued: u64,
+}
+
+impl EventIds {
+    fn issue(&mut self) -> String {
+        self.issued += 1;
+        format!("event-{}", self.issued)
+    }
 }
 
 /// Starting.
@@ -59,49 +74,59 @@ impl<H: Handler> Harness<H> {
             watches,
             host,
             keys: BTreeMap::new(),
-            flush_timer: Some(Duration::ZERO),
+            flush_at: Some(Duration::ZERO),
             flush_failing: None,
             now: Duration::ZERO,
-            events: 0,
+            event_ids: EventIds::default(),
         };
         harness.deliver("initial");
         Ok(harness)
     }
 
+    /// Makes an instance, and checks the grants and watches that it asks for as the host would.
     fn init(settings: &Settings, host: &mut Host) -> Result<(Instance<H>, Vec<Watch>)> {
         let (instance, asked) = serve(host, || {
             Instance::<H>::init_handler(&settings.config.to_string(), &settings.context())
         })?;
         let mut watches = asked.watches;
-        watches.extend(settings.watches.iter().map(|watch| Watch {
-            fields: asked.fields.clone(),
-            ..watch.clone()
-        }));
-
-        let secrets = watches
-            .iter()
-            .any(|watch| watch.kind == "Secret")
-            .then_some(Grant::Secrets);
-        let mut needs = H::NEEDS
-            .iter()
-            .copied()
-            .chain(secrets)
-            .map(Grant::need)
-            .chain(asked.needs);
-        if let Some(missing) = needs.find(|need| !settings.grants.contains(need)) {
-            return Err(Error::from_host(
-                "denied",
-                format!("the plugin needs the grant `{missing}`"),
-            ));
+        // The operator's watches get the plugin's default fields.
+        for watch in &settings.watches {
+            watches.push(Watch {
+                fields: asked.fields.clone(),
+                ..watch.clone()
+            });
         }
+        Self::check_grants(settings, &watches, asked.needs)?;
+
         host.watch_names = watches
             .iter()
             .map(|watch| watch_name(watch).to_owned())
             .collect();
-        match host.watch_names.len() {
-            0 => Err(Error::reject("the pipeline has no watch")),
-            names if names < watches.len() => Err(Error::reject("two watches have one name")),
-            _ => Ok((instance, watches)),
+        if watches.is_empty() {
+            return Err(Error::reject("the pipeline has no watch"));
+        }
+        if host.watch_names.len() < watches.len() {
+            return Err(Error::reject("two watches have one name"));
+        }
+        Ok((instance, watches))
+    }
+
+    fn check_grants(
+        settings: &Settings,
+        watches: &[Watch],
+        asked_by_init: Vec<String>,
+    ) -> Result<()> {
+        let mut needs: Vec<String> = H::NEEDS.iter().map(|grant| grant.need()).collect();
+        if watches.iter().any(|watch| watch.kind == "Secret") {
+            needs.push(Grant::Secrets.need());
+        }
+        needs.extend(asked_by_init);
+        match needs.iter().find(|need| !settings.grants.contains(*need)) {
+            Some(missing) => Err(Error::from_host(
+                "denied",
+                format!("the plugin needs the grant `{missing}`"),
+            )),
+            None => Ok(()),
         }
     }
 }
@@ -116,19 +141,17 @@ impl<H: Handler> Harness<H> {
 
     /// Creates or replaces several objects, which are delivered in one batch.
     pub fn put_all(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects
-            .into_iter()
-            .for_each(|object| self.host.cluster.put(object));
+        for object in objects {
+            self.host.cluster.put(object);
+        }
         self.deliver("live");
     }
 
     /// Deletes an object. `key` is `namespace/name` or `name`. Panics if there is none.
     #[track_caller]
     pub fn delete(&mut self, kind: &str, key: &str) {
-        assert!(
-            self.host.cluster.remove(kind, key).is_some(),
-            "there is no {kind} {key}"
-        );
+        let removed = self.host.cluster.remove(kind, key);
+        assert!(removed.is_some(), "there is no {kind} {key}");
         self.deliver("live");
     }
 
@@ -144,47 +167,21 @@ impl<H: Handler> Harness<H> {
 
     /// Delivers every object again, as the pipeline's `resync` does.
     pub fn resync(&mut self) {
-        self.keys
-            .values_mut()
-            .for_each(|state| state.wake = Some("resync"));
+        for state in self.keys.values_mut() {
+            state.redeliver = Some("resync");
+        }
         self.deliver("live");
     }
 
     /// Replaces the instance, as after a panic: the new one gets a replay, and then a flush.
     pub fn restart(&mut self) {
-        (self.instance, self.watches) =
+        let (instance, watches) =
             Self::init(&self.settings, &mut self.host).expect("`init` gives the same answer again");
+        self.instance = instance;
+        self.watches = watches;
         self.host.files.forget_instance();
         self.host.address_sets.forget_instance();
-        self.host.replaying = true;
-        for id in self.keys.keys().cloned().collect::<Vec<_>>() {
-            let Some(object) = &self.keys[&id].acknowledged else {
-                continue;
-            };
-            let change = Change::Added(object.to_string());
-            let event_id = self.new_id();
-            let event = Event {
-                watch: id.0.clone(),
-                key: id.1.clone(),
-                id: event_id,
-                cause: "replay".to_owned(),
-                attempt: 1,
-                change,
-            };
-            let outcome = self.call(Some(&event));
-            let state = self.keys.entry(id).or_default();
-            match outcome {
-                Ok(timer) => {
-                    state.timer = state
-                        .timer
-                        .or(timer.map(|delay| self.now.saturating_add(delay)))
-                }
-                // The new instance has not taken the object, so it is offered again.
-                Err(_) => state.acknowledged = None,
-            }
-        }
-        self.host.replaying = false;
-        self.host.enqueued.clear();
+        self.replay();
         self.flush();
         self.deliver("live");
     }
@@ -201,18 +198,19 @@ impl<H: Handler> Harness<H> {
 }
 
 impl<H: Handler> Harness<H> {
+    /// Runs batches, each followed by a flush, until nothing is due. `cause` is that of the changes
+    /// in the first batch. Later batches come from the plugin's own effects, so theirs is `live`.
     fn deliver(&mut self, mut cause: &'static str) {
         for _ in 0..MAX_BATCHES {
-            let batch = self.batch(cause);
-            if batch.is_empty() && self.flush_timer.is_none_or(|timer| timer > self.now) {
+            self.update_view();
+            let batch = self.next_batch(cause);
+            if batch.is_empty() && !self.flush_is_due() {
                 return;
             }
             for event in batch {
                 let outcome = self.call(Some(&event));
-                self.keys
-                    .entry((event.watch, event.key))
-                    .or_default()
-                    .settle(outcome, self.now);
+                let state = self.keys.entry((event.watch, event.key)).or_default();
+                state.record_outcome(outcome, self.now);
             }
             self.flush();
             cause = "live";
@@ -222,60 +220,95 @@ impl<H: Handler> Harness<H> {
         );
     }
 
-    fn batch(&mut self, cause: &'static str) -> Vec<Event> {
-        let secret_values = self.host.pipeline.allows(Grant::SecretValues);
-        self.host.view =
-            self.host
-                .cluster
-                .view(&self.watches, &self.settings.namespace, secret_values);
-        for id in self.host.view.keys() {
-            self.keys.entry(id.clone()).or_default();
+    /// Rebuilds the view from the cluster, and marks the keys in it that the plugin has enqueued.
+    fn update_view(&mut self) {
+        let host = &mut self.host;
+        let secret_values = host.pipeline.allows(Grant::SecretValues);
+        host.view = host
+            .cluster
+            .view(&self.watches, &self.settings.namespace, secret_values);
+        for watch_key in host.view.keys() {
+            self.keys.entry(watch_key.clone()).or_default();
         }
-        for id in self
-            .host
-            .enqueued
-            .drain(..)
-            .filter(|id| self.host.view.contains_key(id))
-        {
-            self.keys
-                .entry(id)
-                .or_default()
-                .wake
-                .get_or_insert("requeue");
+        for watch_key in host.enqueued.drain(..) {
+            if host.view.contains_key(&watch_key) {
+                let state = self.keys.entry(watch_key).or_default();
+                state.redeliver.get_or_insert("requeue");
+            }
         }
+    }
+
+    /// One event for each key that has something due.
+    fn next_batch(&mut self, cause: &'static str) -> Vec<Event> {
         let mut batch = Vec::new();
-        for (id, state) in &mut self.keys {
-            let Some(change) = state.due(self.host.view.get(id), self.now) else {
+        for (watch_key, state) in &mut self.keys {
+            let Some(change) = state.next_change(self.host.view.get(watch_key), self.now) else {
                 continue;
             };
-            self.events += 1;
-            let fresh = (
-                format!("event-{}", self.events),
-                state.wake.unwrap_or(cause),
-            );
-            let (event_id, cause) = state.pending.get_or_insert(fresh).clone();
-            let attempt = state.failing.as_ref().map_or(0, |failing| failing.attempts) + 1;
+            let fresh = PendingEvent {
+                id: self.event_ids.issue(),
+                cause: state.redeliver.unwrap_or(cause),
+            };
+            // A retry keeps the id and cause of the first attempt.
+            let pending = state.pending.get_or_insert(fresh).clone();
+            let failed_attempts = state.failing.as_ref().map_or(0, |failing| failing.attempts);
+            let (watch, key) = watch_key.clone();
             batch.push(Event {
-                watch: id.0.clone(),
-                key: id.1.clone(),
-                id: event_id,
-                cause: cause.to_owned(),
-                attempt,
+                watch,
+                key,
+                id: pending.id,
+                cause: pending.cause.to_owned(),
+                attempt: failed_attempts + 1,
                 change,
             });
         }
         batch
     }
 
-    fn new_id(&mut self) -> String {
-        self.events += 1;
-        format!("event-{}", self.events)
+    /// Gives a new instance, as `added`, each object that the last one acknowledged.
+    fn replay(&mut self) {
+        self.host.replaying = true;
+        let watch_keys: Vec<WatchKey> = self.keys.keys().cloned().collect();
+        for watch_key in watch_keys {
+            self.replay_key(watch_key);
+        }
+        self.host.replaying = false;
+        // The real host ignores `enqueue` in a replay.
+        self.host.enqueued.clear();
+    }
+
+    fn replay_key(&mut self, watch_key: WatchKey) {
+        let Some(object) = &self.keys[&watch_key].acknowledged else {
+            return;
+        };
+        let (watch, key) = watch_key.clone();
+        let event = Event {
+            watch,
+            key,
+            id: self.event_ids.issue(),
+            cause: "replay".to_owned(),
+            attempt: 1,
+            change: Change::Added(object.to_string()),
+        };
+        let outcome = self.call(Some(&event));
+        let state = self.keys.entry(watch_key).or_default();
+        match outcome {
+            Ok(None) => {}
+            // A timer that is already running is kept, so that a restart does not put it off.
+            Ok(Some(delay)) => {
+                state
+                    .requeue_at
+                    .get_or_insert(self.now.saturating_add(delay));
+            }
+            // The new instance has not taken the object, so it is offered again.
+            Err(_) => state.acknowledged = None,
+        }
     }
 
     /// Runs one event, or the flush, and keeps its records if it succeeds.
     fn call(&mut self, event: Option<&Event>) -> Outcome {
         let context = self.settings.context();
-        self.host.event = event.map(|event| event.id.clone());
+        self.host.event_id = event.map(|event| event.id.clone());
         let outcome = serve(&mut self.host, || match event {
             Some(event) => self.instance.handle(event, &context),
             None => self.instance.flush(&context),
@@ -293,36 +326,48 @@ impl<H: Handler> Harness<H> {
         outcome
     }
 
+    fn flush_is_due(&self) -> bool {
+        self.flush_at.is_some_and(|time| time <= self.now)
+    }
+
     fn flush(&mut self) {
-        self.flush_timer.take_if(|timer| *timer <= self.now);
+        if self.flush_is_due() {
+            self.flush_at = None;
+        }
         match self.call(None) {
-            Ok(timer) => {
+            Ok(requeue_after) => {
                 self.flush_failing = None;
-                self.flush_timer = timer
-                    .map(|delay| self.now.saturating_add(delay))
-                    .or(self.flush_timer);
-                let prune = self
-                    .keys
-                    .values()
-                    .filter_map(|state| state.failing.as_ref())
-                    .all(Failing::is_dead_letter);
+                if let Some(delay) = requeue_after {
+                    self.flush_at = Some(self.now.saturating_add(delay));
+                }
+                // An event that is being retried may yet write what an earlier instance left.
+                let prune = !self.is_retrying_an_event();
                 self.host.files.commit(prune);
                 self.host.address_sets.commit(prune);
             }
             Err(error) => {
                 let failing = Failing::after(self.flush_failing.take(), error, self.now);
                 // Unlike an event, a rejected flush is retried.
-                self.flush_timer = failing.due.or(Some(self.now + Duration::from_secs(1)));
+                let after_rejection = self.now + Duration::from_secs(1);
+                self.flush_at = Some(failing.retry_at.unwrap_or(after_rejection));
                 self.flush_failing = Some(failing);
             }
         }
     }
 
+    fn is_retrying_an_event(&self) -> bool {
+        self.keys
+            .values()
+            .filter_map(|state| state.failing.as_ref())
+            .any(|failing| !failing.is_dead_letter())
+    }
+
+    /// When the next timer, retry or flush is due.
     fn deadline(&self) -> Option<Duration> {
         self.keys
             .values()
             .filter_map(KeyState::deadline)
-            .chain(self.flush_timer)
+            .chain(self.flush_at)
             .min()
     }
 }

@@ -21,19 +21,31 @@ pub struct Failure {
     pub dead_letter: bool,
 }
 
+impl Failure {
+    fn new(watch: &str, key: &str, failing: &Failing) -> Self {
+        Self {
+            watch: watch.to_owned(),
+            key: key.to_owned(),
+            error: failing.error.to_string(),
+            attempts: failing.attempts,
+            dead_letter: failing.is_dead_letter(),
+        }
+    }
+}
+
 /// Looking at the results.
 impl<H: Handler> Harness<H> {
-    /// The records since the last call of this, without the key `pipeline`.
+    /// The records since they were last taken, without the key `pipeline`.
     pub fn take_records(&mut self) -> Vec<Value> {
         std::mem::take(&mut self.host.records)
     }
 
-    /// The log lines since the last call of this.
+    /// The log lines since they were last taken.
     pub fn take_logs(&mut self) -> Vec<LogLine> {
         std::mem::take(&mut self.host.logs)
     }
 
-    /// The requests since the last call of this.
+    /// The requests since they were last taken.
     pub fn take_requests(&mut self) -> Vec<SentRequest> {
         std::mem::take(&mut self.host.requests)
     }
@@ -71,9 +83,10 @@ impl<H: Handler> Harness<H> {
 
     /// What a client that dials `xds:///NAME` is served.
     pub fn address_set(&self, name: &str) -> Option<Vec<&str>> {
-        let mut sets = self.host.address_sets.published.iter();
-        let (_, set) =
-            sets.find(|(own, set)| *own == name || set.aliases.iter().any(|alias| alias == name))?;
+        let sets = &self.host.address_sets.published;
+        let (_, set) = sets.iter().find(|(set_name, set)| {
+            *set_name == name || set.aliases.iter().any(|alias| alias == name)
+        })?;
         Some(set.addresses.iter().map(String::as_str).collect())
     }
 
@@ -94,24 +107,16 @@ impl<H: Handler> Harness<H> {
 
     /// The events, and the flush, that are being retried or are dead letters.
     pub fn failures(&self) -> Vec<Failure> {
-        let events = self
-            .keys
-            .iter()
-            .map(|((watch, key), state)| (watch.as_str(), key.as_str(), &state.failing));
-        let failure = |(watch, key, failing): (&str, &str, &Option<Failing>)| {
-            let failing = failing.as_ref()?;
-            Some(Failure {
-                watch: watch.to_owned(),
-                key: key.to_owned(),
-                error: failing.error.to_string(),
-                attempts: failing.attempts,
-                dead_letter: failing.is_dead_letter(),
-            })
-        };
-        events
-            .chain([("", "", &self.flush_failing)])
-            .filter_map(failure)
-            .collect()
+        let mut failures = Vec::new();
+        for ((watch, key), state) in &self.keys {
+            if let Some(failing) = &state.failing {
+                failures.push(Failure::new(watch, key, failing));
+            }
+        }
+        if let Some(failing) = &self.flush_failing {
+            failures.push(Failure::new("", "", failing));
+        }
+        failures
     }
 
     /// The names of the pipeline's watches, sorted.
