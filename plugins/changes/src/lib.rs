@@ -58,7 +58,8 @@ struct Record<'a> {
     old: Option<&'a RawValue>,
 }
 
-/// Nothing else is decoded, so that no odd object is kept from the feed.
+/// The fields that name an object. The rest stays raw JSON, so that an object of an unexpected
+/// shape still reaches the feed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Identity {
@@ -90,11 +91,13 @@ impl Handler for Changes {
         } else if config.body.is_some() {
             return Err(Error::reject("`body` is for a webhook; set `webhook` too"));
         }
-        let body = config.body.as_deref().map(Expression::compile).transpose();
-        Ok(Self {
-            body: body.map_err(|error| Error::reject(error).context("body"))?,
-            config,
-        })
+        let body = match &config.body {
+            Some(code) => Some(
+                Expression::compile(code).map_err(|error| Error::reject(error).context("body"))?,
+            ),
+            None => None,
+        };
+        Ok(Self { config, body })
     }
 
     fn added(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
@@ -124,57 +127,51 @@ impl Changes {
         if cx.is_replay() || !self.config.types.contains(&r#type) {
             return Ok(());
         }
-        let Identity {
-            api_version,
-            kind,
-            metadata:
-                Names {
-                    namespace,
-                    name,
-                    uid,
-                },
-        } = serde_json::from_str(object.get()).map_err(|_| {
+        let identity: Identity = serde_json::from_str(object.get()).map_err(|_| {
             Error::reject("the object's kind, name, namespace or UID is not a string")
         })?;
         let changed = old.map(|old| diff::changed_paths(old, object));
         let record = Record {
             r#type,
             cause: cx.cause_name(),
-            api_version,
-            kind,
-            namespace,
-            name,
-            uid,
+            api_version: identity.api_version,
+            kind: identity.kind,
+            namespace: identity.metadata.namespace,
+            name: identity.metadata.name,
+            uid: identity.metadata.uid,
             changed,
             object,
             old,
         };
         if let Some(webhook) = &self.config.webhook
-            && let Some(body) = self.body(&record)?
+            && let Some(body) = self.webhook_body(&record)?
         {
             cx.post_json(webhook, body)?;
         }
         cx.emit(record)
     }
 
-    fn body(&self, record: &Record) -> Result<Option<Box<RawValue>>> {
+    /// The record itself, or what the `body` expression makes of it. `None` means no request.
+    fn webhook_body(&self, record: &Record) -> Result<Option<Box<RawValue>>> {
         let json = serde_json::value::to_raw_value(record)?;
-        let Some(body) = &self.body else {
+        let Some(expression) = &self.body else {
             return Ok(Some(json));
         };
         let failed = |reason: &str| Error::reject(reason).context("`body` failed");
-        let mut outputs = body.run(jq::parse(json.get())?);
-        match (outputs.next(), outputs.next()) {
-            (None, _) => Ok(None),
-            (Some(Err(error)), _) | (_, Some(Err(error))) => {
-                Err(failed(jq::safe_error(&error, &record.kind)))
-            }
-            (Some(_), Some(_)) => Err(failed("it gave more than one output")),
-            // jaq has values that JSON lacks, such as NaN.
-            (Some(Ok(value)), None) => RawValue::from_string(value.to_string())
-                .map(Some)
-                .map_err(|_| failed("its output is not JSON")),
+        let run_failed = |error: String| failed(jq::safe_error(&error, &record.kind));
+        let mut outputs = expression.run(jq::parse(json.get())?);
+        let Some(first) = outputs.next() else {
+            return Ok(None);
+        };
+        let value = first.map_err(run_failed)?;
+        if let Some(second) = outputs.next() {
+            second.map_err(run_failed)?;
+            return Err(failed("it gave more than one output"));
         }
+        // jaq has values that JSON lacks, such as NaN.
+        let body = RawValue::from_string(value.to_string())
+            .map_err(|_| failed("its output is not JSON"))?;
+        Ok(Some(body))
     }
 }
 

@@ -6,11 +6,13 @@ mod target;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use informlet_plugin_shared_sets::{Port, Set, Sets, Share, Target, dial_names, is_dns_label};
+use informlet_plugin_shared_sets::{
+    Contribution, Port, Set, Sets, Target, dial_names, is_dns_label,
+};
 use informlet_sdk::prelude::*;
 
 use object::{ENDPOINTS_FIELDS, Group, Object, SERVICE_LABEL, SLICE_FIELDS};
-use target::{EVERY_SERVICE, Spec};
+use target::{EVERY_SERVICE, ParsedTarget};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +40,7 @@ type TargetAndPort = (Rc<Target>, Option<Port>);
 #[derive(Default)]
 struct Namespace {
     by_service: BTreeMap<String, Vec<TargetAndPort>>,
-    /// The port of each `*` target.
+    /// The port of each `*` target. `None` is every port.
     wildcards: Vec<Option<Port>>,
 }
 
@@ -46,7 +48,7 @@ struct Endpoints {
     api: Api,
     namespaces: BTreeMap<String, Namespace>,
     sets: Sets,
-    /// The labels of the targets whose missing port has been logged.
+    /// The names of the targets whose missing port has been logged.
     warned: BTreeSet<String>,
 }
 
@@ -57,31 +59,22 @@ impl Handler for Endpoints {
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let mut namespaces = BTreeMap::<String, Namespace>::new();
         let mut targets = Vec::new();
-        for label in config.targets.into_iter().collect::<BTreeSet<_>>() {
-            let spec = Spec::parse(&label, watches.pipeline().namespace())
-                .map_err(|error| error.context(format_args!("the target {label:?}")))?;
-            let namespace = namespaces.entry(spec.namespace.clone()).or_default();
-            if spec.service == EVERY_SERVICE {
-                namespace.wildcards.push(spec.port);
+        let distinct_names: BTreeSet<String> = config.targets.into_iter().collect();
+        for name in distinct_names {
+            let parsed = ParsedTarget::parse(&name, watches.pipeline().namespace())
+                .map_err(|error| error.context(format_args!("the target {name:?}")))?;
+            let namespace = namespaces.entry(parsed.namespace.clone()).or_default();
+            if parsed.service == EVERY_SERVICE {
+                namespace.wildcards.push(parsed.port);
                 continue;
             }
-            let mut dial_names =
-                dial_names(&spec.service, &spec.namespace, spec.port.as_ref()).to_vec();
-            dial_names.extend((!label.contains('/')).then(|| label.clone()));
-            let target = Rc::new(Target {
-                label,
-                namespace: spec.namespace,
-                dial_names,
-            });
-            namespace
-                .by_service
-                .entry(spec.service)
-                .or_default()
-                .push((target.clone(), spec.port));
+            let target = Rc::new(configured_target(name, &parsed));
+            let of_service = namespace.by_service.entry(parsed.service).or_default();
+            of_service.push((target.clone(), parsed.port));
             targets.push(target);
         }
         for (name, namespace) in &namespaces {
-            namespace.watch(name, config.api, watches);
+            namespace.add_watch(name, config.api, watches);
         }
         Ok(Self {
             api: config.api,
@@ -92,8 +85,8 @@ impl Handler for Endpoints {
     }
 
     fn added(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let shares = self.shares(cx.key(), object).unwrap_or_default();
-        self.sets.replace(cx, shares);
+        let contributions = self.contributions(cx.key(), object).unwrap_or_default();
+        self.sets.replace(cx, contributions);
         Ok(())
     }
 
@@ -108,45 +101,62 @@ impl Handler for Endpoints {
 }
 
 impl Endpoints {
-    fn shares(&mut self, key: &str, object: Object) -> Option<Vec<Share>> {
+    /// What `object` adds to each target of its Service. `None` if it has no Service, or its
+    /// namespace has no targets.
+    fn contributions(&mut self, key: &str, object: Object) -> Option<Vec<Contribution>> {
         let (namespace, _) = key.split_once('/')?;
         let wanted = self.namespaces.get(namespace)?;
         let service = match self.api {
             Api::EndpointSlice => object.slice_service()?.to_owned(),
             Api::Endpoints => object.name().to_owned(),
         };
-        let mut shares = Vec::new();
-        for group in object
-            .into_groups()
-            .iter()
-            .filter(|group| !group.is_placeholder())
-        {
+        let mut contributions = Vec::new();
+        for group in object.into_groups() {
+            if group.is_placeholder() {
+                continue;
+            }
             for (target, port) in wanted.by_service.get(&service).into_iter().flatten() {
-                match (group.addresses(port.as_ref()), port) {
-                    (Some(addresses), _) => shares.push(Share {
+                if let Some(addresses) = group.addresses(port.as_ref()) {
+                    contributions.push(Contribution {
                         target: target.clone(),
                         addresses,
-                    }),
-                    (None, Some(port)) if self.warned.insert(target.label.clone()) => {
-                        log::warn(format!(
-                            "{key} has no port named {port}, so it adds nothing to {}",
-                            target.label
-                        ));
-                    }
-                    (None, _) => {}
+                    });
+                } else if let Some(port) = port
+                    && self.warned.insert(target.name.clone())
+                {
+                    log::warn(format!(
+                        "{key} has no port named {port}, so it adds nothing to {}",
+                        target.name
+                    ));
                 }
             }
-            // With a dot in its name, one service could pass for another.
+            // A wildcard's sets are named `service.namespace:port`. A Service with a dot in its
+            // name could pass for one in another namespace, so it gets none.
             if is_dns_label(&service) {
-                shares.extend(wanted.wildcard_shares(&service, namespace, group));
+                contributions.extend(wanted.wildcard_contributions(&service, namespace, &group));
             }
         }
-        Some(shares)
+        Some(contributions)
+    }
+}
+
+/// The target that the configuration writes as `name`.
+fn configured_target(name: String, parsed: &ParsedTarget) -> Target {
+    let mut dial_names =
+        dial_names(&parsed.service, &parsed.namespace, parsed.port.as_ref()).to_vec();
+    // Clients may dial the target as it is written, unless that is a `kubernetes://` URL.
+    if !name.contains('/') {
+        dial_names.push(name.clone());
+    }
+    Target {
+        name,
+        namespace: parsed.namespace.clone(),
+        dial_names,
     }
 }
 
 impl Namespace {
-    fn watch(&self, name: &str, api: Api, watches: &mut Watches) {
+    fn add_watch(&self, name: &str, api: Api, watches: &mut Watches) {
         let services: Vec<&str> = self.by_service.keys().map(String::as_str).collect();
         let (api_version, kind, fields) = match api {
             Api::EndpointSlice => ("discovery.k8s.io/v1", "EndpointSlice", &SLICE_FIELDS[..]),
@@ -157,37 +167,49 @@ impl Namespace {
             .name(format!("{kind}/{name}"))
             .namespaces([name])
             .fields(fields.iter().copied());
-        match (api, &services[..], self.wildcards.is_empty()) {
-            (Api::EndpointSlice, _, true) => {
-                watch.label_selector(format!("{SERVICE_LABEL} in ({})", services.join(",")))
+        let wants_every_service = !self.wildcards.is_empty();
+        match api {
+            Api::EndpointSlice if wants_every_service => {
+                watch.label_selector(SERVICE_LABEL);
             }
-            (Api::EndpointSlice, _, false) => watch.label_selector(SERVICE_LABEL),
-            (Api::Endpoints, [only], true) => watch.field_selector(format!("metadata.name={only}")),
-            (Api::Endpoints, ..) => watch,
-        };
-    }
-
-    fn wildcard_shares(&self, service: &str, namespace: &str, group: &Group) -> Vec<Share> {
-        let share = |port: &Port| {
-            let dial_names = dial_names(service, namespace, Some(port)).to_vec();
-            let target = Target {
-                label: dial_names[0].clone(),
-                namespace: namespace.to_owned(),
-                dial_names,
-            };
-            Some(Share {
-                target: Rc::new(target),
-                addresses: group.addresses(Some(port))?,
-            })
-        };
-        let mut shares = Vec::new();
-        for wildcard in &self.wildcards {
-            match wildcard {
-                Some(port) => shares.extend(group.has(port).then(|| share(port)).flatten()),
-                None => shares.extend(group.ports().filter_map(share)),
+            Api::EndpointSlice => {
+                watch.label_selector(format!("{SERVICE_LABEL} in ({})", services.join(",")));
+            }
+            Api::Endpoints => {
+                // A field selector has no `in`, so it can narrow the watch only to a single name.
+                if !wants_every_service && let [only] = services[..] {
+                    watch.field_selector(format!("metadata.name={only}"));
+                }
             }
         }
-        shares
+    }
+
+    /// What `group` adds to the sets of the `*` targets, which have one set per Service and port.
+    fn wildcard_contributions(
+        &self,
+        service: &str,
+        namespace: &str,
+        group: &Group,
+    ) -> Vec<Contribution> {
+        let contribution_at = |port: &Port| {
+            let addresses = group.addresses(Some(port))?;
+            let dial_names = dial_names(service, namespace, Some(port)).to_vec();
+            let target = Rc::new(Target {
+                name: dial_names[0].clone(),
+                namespace: namespace.to_owned(),
+                dial_names,
+            });
+            Some(Contribution { target, addresses })
+        };
+        let mut contributions = Vec::new();
+        for wildcard in &self.wildcards {
+            match wildcard {
+                Some(port) if group.has_port(port) => contributions.extend(contribution_at(port)),
+                Some(_) => {}
+                None => contributions.extend(group.ports().filter_map(contribution_at)),
+            }
+        }
+        contributions
     }
 }
 
@@ -199,20 +221,22 @@ fn emit_difference(cx: &mut Context, set: &Set) -> Result<()> {
         #[serde(skip_serializing_if = "Option::is_none")]
         address: Option<&'a str>,
     }
-    let reset = set.is_new().then_some(("reset", None));
-    let adds = set.added().map(|address| ("add", Some(address)));
-    let deletes = set.removed().map(|address| ("delete", Some(address)));
-    reset
-        .into_iter()
-        .chain(adds)
-        .chain(deletes)
-        .try_for_each(|(op, address)| {
-            cx.emit(Record {
-                target: set.label(),
-                op,
-                address,
-            })
-        })
+    let target = set.name();
+    let record = |op, address| Record {
+        target,
+        op,
+        address,
+    };
+    if set.is_new() {
+        cx.emit(record("reset", None))?;
+    }
+    for address in set.added() {
+        cx.emit(record("add", Some(address)))?;
+    }
+    for address in set.removed() {
+        cx.emit(record("delete", Some(address)))?;
+    }
+    Ok(())
 }
 
 export_handler!(Endpoints);

@@ -23,7 +23,8 @@ pub const ENDPOINTS_FIELDS: [&str; 3] = [
     "subsets.ports.port",
 ];
 
-/// Each watch is of one kind, so the other's members are absent.
+/// An EndpointSlice or an Endpoints. `subsets` belongs to Endpoints, and the other optional fields
+/// to EndpointSlice.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Object {
@@ -77,7 +78,7 @@ struct SubsetAddress {
 /// Ready IPs that serve the same ports: a slice, or a subset.
 pub struct Group {
     ips: Vec<String>,
-    /// Each as a target would name it, with its number.
+    /// Each port by its name (or by its number, if it has no name), and its number.
     ports: Vec<(Port, NonZeroU16)>,
 }
 
@@ -92,38 +93,41 @@ impl Object {
 
     pub fn into_groups(self) -> Vec<Group> {
         if let Some(subsets) = self.subsets {
-            let group = |subset: Subset| {
-                Group::new(
-                    subset
-                        .addresses
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|address| address.ip),
-                    subset.ports,
-                )
-            };
-            return subsets.into_iter().map(group).collect();
+            return subsets.into_iter().map(Subset::into_group).collect();
         }
         if self.address_type.as_deref() == Some("FQDN") {
             return Vec::new();
         }
-        let is_ready = |endpoint: &Endpoint| {
-            endpoint
-                .conditions
-                .as_ref()
-                .and_then(|conditions| conditions.ready)
-                != Some(false)
-        };
-        // An endpoint's further addresses have no defined meaning.
-        let first_address = |endpoint: Endpoint| endpoint.addresses?.into_iter().next();
-        vec![Group::new(
-            self.endpoints
-                .into_iter()
-                .flatten()
-                .filter(is_ready)
-                .filter_map(first_address),
-            self.ports,
-        )]
+        let endpoints = self.endpoints.unwrap_or_default();
+        let ips = endpoints
+            .into_iter()
+            .filter(Endpoint::is_ready)
+            .filter_map(Endpoint::into_ip);
+        vec![Group::new(ips, self.ports)]
+    }
+}
+
+impl Endpoint {
+    /// The API says to take an unknown readiness as ready.
+    fn is_ready(&self) -> bool {
+        let ready = self
+            .conditions
+            .as_ref()
+            .and_then(|conditions| conditions.ready);
+        ready.unwrap_or(true)
+    }
+
+    /// The first address. The API gives no meaning to any further one.
+    fn into_ip(self) -> Option<String> {
+        self.addresses?.into_iter().next()
+    }
+}
+
+impl Subset {
+    fn into_group(self) -> Group {
+        let addresses = self.addresses.unwrap_or_default();
+        let ips = addresses.into_iter().filter_map(|address| address.ip);
+        Group::new(ips, self.ports)
     }
 }
 
@@ -140,7 +144,8 @@ impl Group {
         }
     }
 
-    /// A service with no Pods has such a slice, which says nothing of its ports.
+    /// Whether this is the empty slice that Kubernetes keeps for a Service with no Pods. It lists
+    /// no ports, which does not mean that the Service lacks them.
     pub fn is_placeholder(&self) -> bool {
         self.ips.is_empty() && self.ports.is_empty()
     }
@@ -149,10 +154,10 @@ impl Group {
         self.ports.iter().map(|(port, _)| port)
     }
 
-    pub fn has(&self, port: &Port) -> bool {
-        let is_it =
+    pub fn has_port(&self, port: &Port) -> bool {
+        let matches =
             |(name, number): &(Port, NonZeroU16)| name == port || Port::Number(*number) == *port;
-        self.ports.iter().any(is_it)
+        self.ports.iter().any(matches)
     }
 
     /// The addresses at `port` (by default the first), unless the group lacks it.
@@ -162,11 +167,7 @@ impl Group {
             Some(Port::Number(number)) => *number,
             Some(named) => self.ports.iter().find(|(port, _)| port == named)?.1,
         };
-        Some(
-            self.ips
-                .iter()
-                .filter_map(|ip| address(ip, number))
-                .collect(),
-        )
+        let addresses = self.ips.iter().filter_map(|ip| address(ip, number));
+        Some(addresses.collect())
     }
 }

@@ -3,12 +3,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// An object's key and kind. Of the rivals for a path, the least wins.
-pub type Owner = (String, String);
+/// An object that claims paths. Of several that claim one path, the first by key, then kind, wins.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub key: String,
+    pub kind: String,
+}
 
 #[derive(Default)]
 pub struct Claims {
-    /// The content of those that lost is kept too, for when the winner goes.
+    /// What each claimant wants at each path. A loser's content is kept too, to be written when the
+    /// winner goes.
     by_path: BTreeMap<String, BTreeMap<Owner, Vec<u8>>>,
     by_owner: BTreeMap<Owner, Vec<String>>,
 }
@@ -18,9 +23,9 @@ impl Claims {
     pub fn replace(&mut self, owner: &Owner, files: BTreeMap<String, Vec<u8>>) -> BTreeSet<String> {
         let mut touched = BTreeSet::new();
         for path in self.by_owner.remove(owner).unwrap_or_default() {
-            if let Some(rivals) = self.by_path.get_mut(&path) {
-                rivals.remove(owner);
-                if rivals.is_empty() {
+            if let Some(claimants) = self.by_path.get_mut(&path) {
+                claimants.remove(owner);
+                if claimants.is_empty() {
                     self.by_path.remove(&path);
                 }
             }
@@ -37,51 +42,57 @@ impl Claims {
                 .insert(owner.clone(), content);
             touched.insert(path);
         }
-        let entangled: Vec<String> = touched
+        let related: Vec<String> = touched
             .iter()
-            .flat_map(|path| self.entangled(path))
-            .cloned()
+            .flat_map(|path| self.related_paths(path))
             .collect();
-        touched.extend(entangled);
+        touched.extend(related);
         touched
     }
 
     /// What belongs at `path`. Nothing does, if another file needs it to be a folder.
     pub fn content(&self, path: &str) -> Option<&[u8]> {
         let (_, content) = self.by_path.get(path)?.first_key_value()?;
-        self.under(format!("{path}/"))
-            .next()
-            .is_none()
-            .then_some(content)
+        let is_folder = self.paths_under(format!("{path}/")).next().is_some();
+        if is_folder { None } else { Some(content) }
     }
 
-    /// The winner first.
-    pub fn rivals(&self, path: &str) -> impl Iterator<Item = &Owner> {
+    /// The objects that claim `path`, the winner first.
+    pub fn claimants(&self, path: &str) -> impl Iterator<Item = &Owner> {
         self.by_path.get(path).into_iter().flat_map(BTreeMap::keys)
     }
 
-    fn under(&self, folder: String) -> impl Iterator<Item = &String> {
-        let from = self.by_path.range(folder.clone()..).map(|(path, _)| path);
-        from.take_while(move |path| path.starts_with(&folder))
+    /// The claimed paths below `folder`, which ends in `/`.
+    fn paths_under(&self, folder: String) -> impl Iterator<Item = &String> {
+        let from_folder = self.by_path.range(folder.clone()..).map(|(path, _)| path);
+        from_folder.take_while(move |path| path.starts_with(&folder))
     }
 
-    /// The claimed paths that are folders of `path`, or may be the same file. Only the host knows
-    /// where the granted folder is, so an absolute path may be any relative one that it ends in.
-    fn entangled<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a String> {
+    /// The claimed paths that a change at `path` can affect: those that are folders of `path`, and
+    /// those that may be the same file. Only the host knows where the granted folder is, so an
+    /// absolute path may be the same file as any relative path that it ends in.
+    fn related_paths(&self, path: &str) -> Vec<String> {
         let is_absolute = path.starts_with('/');
-        let splits = path
-            .match_indices('/')
-            .map(move |(at, _)| (&path[..at], &path[at + 1..]));
-        let parts = splits
-            .flat_map(move |(folder, rest)| [Some(folder), is_absolute.then_some(rest)])
-            .flatten();
-        let absolute = self.under("/".to_owned()).take_while(move |_| !is_absolute);
-        (parts.filter_map(|part| Some(self.by_path.get_key_value(part)?.0))).chain(absolute.filter(
-            move |other| {
-                other
-                    .strip_suffix(path)
-                    .is_some_and(|folder| folder.ends_with('/'))
-            },
-        ))
+        let mut related = Vec::new();
+        for (slash, _) in path.match_indices('/') {
+            let folder = &path[..slash];
+            if self.by_path.contains_key(folder) {
+                related.push(folder.to_owned());
+            }
+            let relative = &path[slash + 1..];
+            if is_absolute && self.by_path.contains_key(relative) {
+                related.push(relative.to_owned());
+            }
+        }
+        if !is_absolute {
+            let suffix = format!("/{path}");
+            let absolute_paths = self.paths_under("/".to_owned());
+            related.extend(
+                absolute_paths
+                    .filter(|other| other.ends_with(&suffix))
+                    .cloned(),
+            );
+        }
+        related
     }
 }

@@ -62,36 +62,13 @@ impl Handler for Files {
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let mut options = FileOptions::new();
         if let Some(mode) = &config.mode {
-            let bits = u32::from_str_radix(mode.trim_start_matches("0o"), 8)
-                .ok()
-                .filter(|bits| *bits <= 0o777);
-            options = options.mode(bits.ok_or_else(|| {
-                Error::reject(format!("mode: {mode:?} is not octal, such as \"0640\""))
-            })?);
+            options = options.mode(parse_mode(mode)?);
         }
         if config.folder_annotation.contains(['"', '\\']) {
             return Err(Error::reject("folderAnnotation cannot name an annotation"));
         }
         for kind in &config.kinds {
-            let watch = match kind {
-                Kind::ConfigMap => watches
-                    .add("v1", "ConfigMap")
-                    .fields(["data", "binaryData"]),
-                Kind::Secret => watches
-                    .needs(Grant::SecretValues)
-                    .add("v1", "Secret")
-                    .fields(["data", "stringData"]),
-            };
-            watch.label_selector(&config.label_selector);
-            if !config.folder_annotation.is_empty() {
-                watch.fields([format!(
-                    "metadata.annotations.\"{}\"",
-                    config.folder_annotation
-                )]);
-            }
-            if !config.namespaces.iter().any(|namespace| namespace == "*") {
-                watch.namespaces(&config.namespaces);
-            }
+            add_watch(kind, &config, watches);
         }
         Ok(Self {
             config,
@@ -101,11 +78,14 @@ impl Handler for Files {
     }
 
     fn added(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+        let mut files = BTreeMap::new();
+        let mut errors = Vec::new();
         for file in object.into_files(&self.config.folder_annotation, self.config.unique_names) {
             match file {
-                Ok((path, content)) => drop(files.insert(path, content)),
-                Err(fault) => faults.push(fault),
+                Ok((path, content)) => {
+                    files.insert(path, content);
+                }
+                Err(error) => errors.push(error),
             }
         }
         let paths: Vec<String> = files.keys().cloned().collect();
@@ -113,71 +93,109 @@ impl Handler for Files {
         let mut any_written = false;
         for path in &paths {
             match refused.remove(path) {
-                Some(fault) => faults.push(fault),
+                Some(error) => errors.push(error),
                 None => any_written = true,
             }
         }
-        // A rejected object is not replayed to the next instance, which would lose its good files.
-        if !any_written && !faults.is_empty() {
-            return Err(faults.swap_remove(0));
+        // Reject the object only if none of its files is good. The host does not replay a rejected
+        // object to the next instance, so its good files would be pruned then.
+        if !any_written && !errors.is_empty() {
+            return Err(errors.swap_remove(0));
         }
-        for fault in faults {
-            log::warn(format!("{} {}: {fault}", cx.watch(), cx.key()));
+        for error in errors {
+            log::warn(format!("{} {}: {error}", cx.watch(), cx.key()));
         }
         Ok(())
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Object) -> Result<()> {
-        self.replace(cx, BTreeMap::new()).map(drop)
+        self.replace(cx, BTreeMap::new())?;
+        Ok(())
+    }
+}
+
+fn parse_mode(mode: &str) -> Result<u32> {
+    match u32::from_str_radix(mode.trim_start_matches("0o"), 8) {
+        Ok(bits) if bits <= 0o777 => Ok(bits),
+        _ => Err(Error::reject(format!(
+            "mode: {mode:?} is not octal, such as \"0640\""
+        ))),
+    }
+}
+
+fn add_watch(kind: &Kind, config: &Config, watches: &mut Watches) {
+    let watch = match kind {
+        Kind::ConfigMap => watches
+            .add("v1", "ConfigMap")
+            .fields(["data", "binaryData"]),
+        Kind::Secret => watches
+            .needs(Grant::SecretValues)
+            .add("v1", "Secret")
+            .fields(["data", "stringData"]),
+    };
+    watch.label_selector(&config.label_selector);
+    if !config.folder_annotation.is_empty() {
+        watch.fields([format!(
+            "metadata.annotations.\"{}\"",
+            config.folder_annotation
+        )]);
+    }
+    if !config.namespaces.iter().any(|namespace| namespace == "*") {
+        watch.namespaces(&config.namespaces);
     }
 }
 
 impl Files {
-    /// Makes `files` those of the event's object. Returns the paths that the host refused.
+    /// Replaces the claims of the event's object with `files`, and writes or removes each file that
+    /// this affects. Returns the paths that the host refused, each with its error.
     fn replace(
         &mut self,
         cx: &mut Context,
         files: BTreeMap<String, Vec<u8>>,
     ) -> Result<BTreeMap<String, Error>> {
-        let owner: Owner = (cx.key().to_owned(), cx.watch().to_owned());
+        let owner = Owner {
+            key: cx.key().to_owned(),
+            kind: cx.watch().to_owned(),
+        };
         let mut paths = Vec::from_iter(self.claims.replace(&owner, files));
-        // Removals first and winners last, since two paths may be one file.
+        // An absolute path and a relative one may be the same file, and then the last call decides.
+        // So removals come first, and the owner that should win writes last.
         paths.sort_by_key(|path| {
-            (
-                self.claims.content(path).is_some(),
-                Reverse(self.claims.rivals(path).next()),
-            )
+            let is_write = self.claims.content(path).is_some();
+            let winner = self.claims.claimants(path).next();
+            (is_write, Reverse(winner))
         });
         let mut refused = BTreeMap::new();
         for path in paths {
-            self.warn_of_rivals(&path);
-            let done = match self.claims.content(&path) {
+            self.warn_of_conflict(&path);
+            let result = match self.claims.content(&path) {
                 Some(content) => cx.write_file_with(&path, content, &self.options),
                 None => cx.remove_file(&path),
             };
-            match done {
-                Ok(()) => {}
-                // The limit is per call, and the retry comes in another.
-                Err(error) if error.code() == Some("limit") || !error.is_rejection() => {
-                    return Err(Error::retry(error));
-                }
-                Err(error) => drop(refused.insert(path, error)),
+            let Err(error) = result else { continue };
+            // `limit` is a rejection, but worth a retry here: the host limits what one call may
+            // write, and the retry comes in another call.
+            if error.code() == Some("limit") || !error.is_rejection() {
+                return Err(Error::retry(error));
             }
+            refused.insert(path, error);
         }
         Ok(refused)
     }
 
-    fn warn_of_rivals(&self, path: &str) {
-        let mut rivals = self
+    fn warn_of_conflict(&self, path: &str) {
+        let mut claimants = self
             .claims
-            .rivals(path)
-            .map(|(key, kind)| format!("{kind} {key}"));
-        let Some(winner) = rivals.next() else { return };
+            .claimants(path)
+            .map(|Owner { key, kind }| format!("{kind} {key}"));
+        let Some(winner) = claimants.next() else {
+            return;
+        };
         if self.claims.content(path).is_none() {
             log::warn(format!(
                 "{path:?} of {winner} is not written: other files need a folder of that name"
             ));
-        } else if let Some(loser) = rivals.next() {
+        } else if let Some(loser) = claimants.next() {
             log::warn(format!(
                 "{winner} and {loser} both claim {path:?}; {winner} wins (`uniqueNames` keeps both)"
             ));

@@ -16,7 +16,7 @@ pub struct Object {
     metadata: ObjectMeta,
     data: Values,
     binary_data: Values,
-    /// Only a manifest has it.
+    /// Only a Secret read from a manifest has this. The API server merges it into `data`.
     string_data: Values,
 }
 
@@ -27,60 +27,73 @@ impl Object {
         folder_annotation: &str,
         unique_names: bool,
     ) -> Vec<Result<(String, Vec<u8>)>> {
-        let Self {
-            kind,
-            metadata,
-            data,
-            binary_data,
-            string_data,
-        } = self;
-        let folder = folder(metadata.annotation(folder_annotation).unwrap_or_default());
-        let prefix = match unique_names {
-            true => {
-                let namespace = metadata.namespace.as_deref().unwrap_or_default();
-                format!(
-                    "namespace_{namespace}.{}_{}.",
-                    kind.to_lowercase(),
-                    metadata.name
-                )
-            }
-            false => String::new(),
+        let folder = normalize_folder(
+            self.metadata
+                .annotation(folder_annotation)
+                .unwrap_or_default(),
+        );
+        let prefix = if unique_names {
+            self.unique_prefix()
+        } else {
+            String::new()
         };
-        let file = |key: String, value: Option<String>, is_base64: bool| {
+        let file = |key: String, value: Option<String>, encoding: Encoding| {
             let name = format!("{prefix}{key}");
             if !is_file_name(&name) {
                 return Err(Error::reject(format!("{name:?} cannot name a file")));
             }
-            let value = value.unwrap_or_default();
-            let content = match is_base64 {
-                // The decoder's own error would quote a byte of the value.
-                true => BASE64_STANDARD
-                    .decode(value.replace(['\n', '\r'], ""))
-                    .map_err(|_| Error::reject(format!("the value of {key:?} is not base64")))?,
-                false => value.into_bytes(),
-            };
-            Ok((folder.clone()? + &name, content))
+            let content = encoding.decode(&key, value.unwrap_or_default())?;
+            let path = folder.clone()? + &name;
+            Ok((path, content))
+        };
+        let data_encoding = if self.kind == "Secret" {
+            Encoding::Base64
+        } else {
+            Encoding::Text
         };
         let sections = [
-            (data, kind == "Secret"),
-            (binary_data, true),
-            (string_data, false),
+            (self.data, data_encoding),
+            (self.binary_data, Encoding::Base64),
+            (self.string_data, Encoding::Text),
         ];
         let mut files = Vec::new();
-        for (values, is_base64) in sections {
-            files.extend(
-                values
-                    .into_iter()
-                    .flatten()
-                    .map(|(key, value)| file(key, value, is_base64)),
-            );
+        for (values, encoding) in sections {
+            for (key, value) in values.unwrap_or_default() {
+                files.push(file(key, value, encoding));
+            }
         }
         files
     }
+
+    /// What `uniqueNames` puts before each key.
+    fn unique_prefix(&self) -> String {
+        let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
+        let kind = self.kind.to_lowercase();
+        format!("namespace_{namespace}.{kind}_{}.", self.metadata.name)
+    }
 }
 
-/// Empty, or ending in `/`. One spelling per folder, so that rivals for a file are noticed.
-fn folder(written: &str) -> Result<String> {
+#[derive(Clone, Copy)]
+enum Encoding {
+    Text,
+    Base64,
+}
+
+impl Encoding {
+    fn decode(self, key: &str, value: String) -> Result<Vec<u8>> {
+        match self {
+            Self::Text => Ok(value.into_bytes()),
+            // The decoder's own error is left out, since it would quote a byte of the value.
+            Self::Base64 => BASE64_STANDARD
+                .decode(value.replace(['\n', '\r'], ""))
+                .map_err(|_| Error::reject(format!("the value of {key:?} is not base64"))),
+        }
+    }
+}
+
+/// The folder that an annotation names, as a prefix for file names: empty, or ending in `/`. Each
+/// folder has one normal form, so that two claims to the same file have the same path.
+fn normalize_folder(written: &str) -> Result<String> {
     let mut folder = if written.starts_with('/') { "/" } else { "" }.to_owned();
     for part in written.split('/').filter(|part| !matches!(*part, "" | ".")) {
         if !is_file_name(part) {

@@ -90,7 +90,10 @@ fn an_absolute_and_a_relative_path_that_may_be_one_file_are_settled_together() {
     let mut claims = Claims::default();
     let mut claim = |name: &str, path: &str| {
         claims.replace(
-            &(name.into(), "ConfigMap".into()),
+            &Owner {
+                key: name.into(),
+                kind: "ConfigMap".into(),
+            },
             [(path.into(), vec![])].into(),
         )
     };

@@ -20,11 +20,13 @@ struct Config {
 }
 
 struct Rule {
-    /// Like `includes[0]`. The expression itself may come from a Secret.
+    /// What logs call the rule, such as `includes[0]`. They never quote the expression, which may
+    /// come from a Secret.
     name: String,
     expression: Expression,
-    /// True for one of `includes`.
+    /// True for a rule from `includes`, false for one from `excludes`.
     must_hold: bool,
+    /// Whether a failure of the expression has been logged. Only the first is.
     warned: bool,
 }
 
@@ -40,72 +42,82 @@ impl Filter for JqFilter {
 
     fn init(config: Config, setup: &mut FilterSetup) -> Result<Self> {
         let mut rules = Vec::new();
-        for (key, codes, must_hold) in [
-            ("includes", config.includes, true),
-            ("excludes", config.excludes, false),
-        ] {
-            for (index, code) in codes.into_iter().enumerate() {
-                let expression = Expression::compile(&code)
-                    .map_err(|error| Error::reject(error).context(key))?;
-                rules.push(Rule {
-                    name: format!("{key}[{index}]"),
-                    expression,
-                    must_hold,
-                    warned: false,
-                });
-            }
+        for (index, code) in config.includes.iter().enumerate() {
+            rules.push(Rule::compile("includes", index, code, true)?);
+        }
+        for (index, code) in config.excludes.iter().enumerate() {
+            rules.push(Rule::compile("excludes", index, code, false)?);
         }
         if rules.is_empty() {
             setup.fields(["metadata.namespace"]);
         } else if let Some(fields) = config.fields {
             setup.fields(fields);
         }
-        let resolve = |names: Vec<String>| {
-            let current = setup.pipeline().namespace();
-            names
-                .into_iter()
-                .map(|name| {
-                    if name == "." {
-                        current.to_owned()
-                    } else {
-                        name
-                    }
-                })
-                .collect()
-        };
+        let current = setup.pipeline().namespace();
         Ok(Self {
-            namespaces: resolve(config.namespaces),
-            exclude_namespaces: resolve(config.exclude_namespaces),
+            namespaces: resolve_dots(config.namespaces, current),
+            exclude_namespaces: resolve_dots(config.exclude_namespaces, current),
             rules,
         })
     }
 
     fn keep(&mut self, cx: &mut FilterContext, object: Box<RawValue>) -> Result<bool> {
-        let namespace = cx.key().split_once('/').map(|(namespace, _)| namespace);
-        let is_in = |names: &[String]| {
-            names
-                .iter()
-                .any(|name| name == "*" || Some(name.as_str()) == namespace)
-        };
-        if is_in(&self.exclude_namespaces)
-            || !(self.namespaces.is_empty() || is_in(&self.namespaces))
-        {
+        if !self.keeps_namespace_of(cx.key()) {
             return Ok(false);
         }
         if self.rules.is_empty() {
             return Ok(true);
         }
         let input = jq::parse(object.get())?;
-        Ok(self
-            .rules
-            .iter_mut()
-            .all(|rule| rule.holds(&input, cx.key(), &object) == rule.must_hold))
+        for rule in &mut self.rules {
+            if rule.holds(&input, cx.key(), &object) != rule.must_hold {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
+impl JqFilter {
+    fn keeps_namespace_of(&self, key: &str) -> bool {
+        let namespace = key.split_once('/').map(|(namespace, _)| namespace);
+        let is_in = |names: &[String]| {
+            names
+                .iter()
+                .any(|name| name == "*" || Some(name.as_str()) == namespace)
+        };
+        let is_included = self.namespaces.is_empty() || is_in(&self.namespaces);
+        is_included && !is_in(&self.exclude_namespaces)
+    }
+}
+
+/// Replaces each `.` with the current namespace.
+fn resolve_dots(mut namespaces: Vec<String>, current: &str) -> Vec<String> {
+    for namespace in &mut namespaces {
+        if namespace == "." {
+            *namespace = current.to_owned();
+        }
+    }
+    namespaces
+}
+
 impl Rule {
+    /// Compiles `code`, which is at `index` in the list `setting`.
+    fn compile(setting: &str, index: usize, code: &str, must_hold: bool) -> Result<Self> {
+        let expression =
+            Expression::compile(code).map_err(|error| Error::reject(error).context(setting))?;
+        Ok(Self {
+            name: format!("{setting}[{index}]"),
+            expression,
+            must_hold,
+            warned: false,
+        })
+    }
+
+    /// Whether any output of the expression is true. An expression that fails does not hold.
+    /// `input` is `object`, parsed.
     fn holds(&mut self, input: &Val, key: &str, object: &RawValue) -> bool {
-        let mut fault = None;
+        let mut failure = None;
         for output in self.expression.run(input.clone()) {
             match output {
                 Ok(Val::Bool(true)) => return true,
@@ -113,19 +125,21 @@ impl Rule {
                 Ok(Val::Null | Val::Bool(false)) => {}
                 Ok(Val::TStr(text)) if text.eq_ignore_ascii_case(b"false") => {}
                 Ok(_) => {
-                    fault = Some("it gave something other than true, false or null".to_owned())
+                    failure = Some("it gave something other than true, false or null".to_owned())
                 }
                 Err(error) => {
-                    fault = Some(error);
+                    failure = Some(error);
                     break;
                 }
             }
         }
-        if let Some(fault) = fault.filter(|_| !self.warned) {
+        if let Some(failure) = failure
+            && !self.warned
+        {
             self.warned = true;
-            let fault = jq::safe_error(&fault, &kind_of(object)).to_owned();
+            let failure = jq::safe_error(&failure, &kind_of(object)).to_owned();
             log::warn(format!(
-                "`{}` does not hold for {key}: {fault} (logged once)",
+                "`{}` does not hold for {key}: {failure} (logged once)",
                 self.name
             ));
         }

@@ -6,6 +6,13 @@ use std::net::IpAddr;
 use informlet_sdk::prelude::*;
 
 const HEADER: &str = "# Kubernetes nodes. Written by informlet; changes will be overwritten.\n";
+const ADDRESS_TYPES: [&str; 5] = [
+    "InternalIP",
+    "ExternalIP",
+    "Hostname",
+    "InternalDNS",
+    "ExternalDNS",
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -45,10 +52,17 @@ struct Address {
     address: Option<String>,
 }
 
+impl Address {
+    fn ip(&self) -> Option<IpAddr> {
+        self.address.as_ref()?.parse().ok()
+    }
+}
+
 struct Hosts {
     config: Config,
     /// Each node's finished lines, by name, so that a flush only joins them.
     lines: BTreeMap<String, String>,
+    /// Whether the next flush must write the file.
     changed: bool,
 }
 
@@ -58,36 +72,8 @@ impl Handler for Hosts {
     const NEEDS: &[Grant<'_>] = &[Grant::Dir];
 
     fn init(mut config: Config, watches: &mut Watches) -> Result<Self> {
-        const TYPES: [&str; 5] = [
-            "InternalIP",
-            "ExternalIP",
-            "Hostname",
-            "InternalDNS",
-            "ExternalDNS",
-        ];
-        if let Some(unknown) = config
-            .address_types
-            .iter()
-            .find(|name| !TYPES.contains(&name.as_str()))
-        {
-            return Err(Error::reject(format!(
-                "addressTypes: {unknown:?} is not one of {}",
-                TYPES.join(", ")
-            )));
-        }
-        config.domain = config
-            .domain
-            .map(|domain| domain.trim_matches('.').to_owned())
-            .filter(|domain| !domain.is_empty());
-        if let Some(domain) = config
-            .domain
-            .as_ref()
-            .filter(|domain| !is_host_name(domain))
-        {
-            return Err(Error::reject(format!(
-                "domain: {domain:?} is not a DNS name"
-            )));
-        }
+        check_address_types(&config.address_types)?;
+        config.domain = normalize_domain(config.domain.as_deref())?;
         watches.add("v1", "Node").fields(["status.addresses"]);
         Ok(Self {
             config,
@@ -110,7 +96,7 @@ impl Handler for Hosts {
             .iter()
             .map(|address| format!("{address}\t\t{names}\n"))
             .collect();
-        // A resync mends a file that someone else has changed.
+        // A resync rewrites the file, in case someone else has changed it.
         if self.lines.get(name) != Some(&lines) || cx.cause() == Cause::Resync {
             self.lines.insert(name.to_owned(), lines);
             self.changed = true;
@@ -119,7 +105,9 @@ impl Handler for Hosts {
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Node) -> Result<()> {
-        self.changed |= self.lines.remove(cx.key()).is_some();
+        if self.lines.remove(cx.key()).is_some() {
+            self.changed = true;
+        }
         Ok(())
     }
 
@@ -141,26 +129,49 @@ impl Hosts {
             .status
             .and_then(|status| status.addresses)
             .unwrap_or_default();
-        let of_type = |wanted: &String| {
-            let valid = (listed.iter())
+        for wanted in &self.config.address_types {
+            let ips = listed
+                .iter()
                 .filter(|entry| entry.r#type.as_ref() == Some(wanted))
-                .filter_map(|entry| entry.address.as_ref()?.parse::<IpAddr>().ok());
-            let per_family = [
-                valid.clone().find(IpAddr::is_ipv4),
-                valid.clone().find(IpAddr::is_ipv6),
-            ];
-            per_family.into_iter().flatten().collect::<Vec<_>>()
-        };
-        self.config
-            .address_types
-            .iter()
-            .map(of_type)
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
+                .filter_map(Address::ip);
+            let ipv4 = ips.clone().find(IpAddr::is_ipv4);
+            let ipv6 = ips.clone().find(IpAddr::is_ipv6);
+            if ipv4.is_some() || ipv6.is_some() {
+                return [ipv4, ipv6].into_iter().flatten().collect();
+            }
+        }
+        Vec::new()
     }
 }
 
-/// White space or `#` in a name would add a name or a line of the object's choosing.
+fn check_address_types(types: &[String]) -> Result<()> {
+    for name in types {
+        if !ADDRESS_TYPES.contains(&name.as_str()) {
+            return Err(Error::reject(format!(
+                "addressTypes: {name:?} is not one of {}",
+                ADDRESS_TYPES.join(", ")
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The domain without dots at its ends, or `None` if that leaves nothing.
+fn normalize_domain(domain: Option<&str>) -> Result<Option<String>> {
+    let domain = domain.unwrap_or_default().trim_matches('.');
+    if domain.is_empty() {
+        return Ok(None);
+    }
+    if !is_host_name(domain) {
+        return Err(Error::reject(format!(
+            "domain: {domain:?} is not a DNS name"
+        )));
+    }
+    Ok(Some(domain.to_owned()))
+}
+
+/// Whether `name` is safe to write in a hosts file. With white space or `#` in its name, a Node
+/// could add names or lines of its own choosing.
 fn is_host_name(name: &str) -> bool {
     !name.is_empty()
         && name

@@ -6,18 +6,18 @@ mod target;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use informlet_plugin_shared_sets::{Port, Set, Sets, Share, Target};
+use informlet_plugin_shared_sets::{Contribution, Port, Set, Sets, Target};
 use informlet_sdk::prelude::*;
 
 use pod::{PORT_FIELDS, Pod, READY_FIELDS, RUNNING_FIELDS};
-use target::{Selector, Spec, Written};
+use target::{ParsedTarget, Selector, TargetConfig};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
     /// Each is app.namespace[:port], or {name, namespace, labelSelector, port}.
     #[schemars(length(min = 1))]
-    targets: Vec<Written>,
+    targets: Vec<TargetConfig>,
     /// ready: Running, Ready and not terminating. running: any Running Pod.
     #[serde(default)]
     require: Require,
@@ -33,12 +33,17 @@ enum Require {
     Running,
 }
 
+/// The key in `Group::by_app` of the targets that do not select by app.
+const ANY_APP: &str = "";
+
 /// The targets that share one watch.
 struct Group {
     namespace: String,
-    /// Absent for the short form, where the watch selects all the apps.
+    /// The selector of targets in the long form. `None` for the short form, where one watch selects
+    /// all the apps in `by_app`.
     label_selector: Option<String>,
-    /// With a `label_selector`, all are under the empty name.
+    /// The targets and their ports, by the value of the label `app`. In a group that has a
+    /// `label_selector`, they are all under `ANY_APP`.
     by_app: BTreeMap<String, Vec<(Rc<Target>, Port)>>,
 }
 
@@ -47,7 +52,7 @@ struct Pods {
     /// By watch name.
     groups: BTreeMap<String, Group>,
     sets: Sets,
-    /// The labels of the targets whose missing port has been logged.
+    /// The names of the targets whose missing port has been logged.
     warned: BTreeSet<String>,
 }
 
@@ -56,47 +61,21 @@ impl Handler for Pods {
     type Object = Pod;
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
+        let parsed = parse_targets(&config.targets, watches.pipeline().namespace())?;
         let mut groups = BTreeMap::new();
         let mut targets = Vec::new();
-        let mut seen = BTreeMap::new();
-        for written in &config.targets {
-            let named =
-                |error: Error| error.context(format_args!("the target {:?}", written.label()));
-            match seen.insert(written.label(), written) {
-                Some(same) if same == written => continue,
-                Some(_) => return Err(named(Error::reject("another target has that name"))),
-                None => {}
-            }
-            let Spec {
-                target,
-                selector,
-                port,
-            } = written
-                .parse(watches.pipeline().namespace())
-                .map_err(named)?;
+        for ParsedTarget {
+            target,
+            selector,
+            port,
+        } in parsed
+        {
             let target = Rc::new(target);
-            let (name, app, label_selector) = match selector {
-                Selector::App(app) => (format!("Pod/{}", target.namespace), app, None),
-                Selector::Labels(labels) => (
-                    format!("Pod/{}/{labels}", target.namespace),
-                    String::new(),
-                    Some(labels),
-                ),
-            };
-            let group = groups.entry(name).or_insert(Group {
-                namespace: target.namespace.clone(),
-                label_selector,
-                by_app: BTreeMap::new(),
-            });
-            group
-                .by_app
-                .entry(app)
-                .or_default()
-                .push((target.clone(), port));
+            add_to_group(&mut groups, target.clone(), selector, port);
             targets.push(target);
         }
         for (name, group) in &groups {
-            group.watch(name, config.require, watches);
+            group.add_watch(name, config.require, watches);
         }
         Ok(Self {
             require: config.require,
@@ -107,33 +86,8 @@ impl Handler for Pods {
     }
 
     fn added(&mut self, cx: &mut Context, pod: Pod) -> Result<()> {
-        let counts = match self.require {
-            Require::Ready => pod.is_ready(),
-            Require::Running => pod.is_running(),
-        };
-        let targets = self
-            .groups
-            .get(cx.watch())
-            .filter(|_| counts)
-            .and_then(|group| group.targets(&pod));
-        let mut shares = Vec::new();
-        for (target, port) in targets.into_iter().flatten() {
-            match pod.port(port) {
-                Some(number) => shares.push(Share {
-                    target: target.clone(),
-                    addresses: pod.addresses(number),
-                }),
-                None if self.warned.insert(target.label.clone()) => {
-                    log::warn(format!(
-                        "{} has no port named {port}, so it adds nothing to {}",
-                        cx.key(),
-                        target.label
-                    ));
-                }
-                None => {}
-            }
-        }
-        self.sets.replace(cx, shares);
+        let contributions = self.contributions(cx, &pod);
+        self.sets.replace(cx, contributions);
         Ok(())
     }
 
@@ -147,8 +101,86 @@ impl Handler for Pods {
     }
 }
 
+impl Pods {
+    /// What `pod` adds to each target that selects it.
+    fn contributions(&mut self, cx: &Context, pod: &Pod) -> Vec<Contribution> {
+        let is_eligible = match self.require {
+            Require::Ready => pod.is_ready(),
+            Require::Running => pod.is_running(),
+        };
+        if !is_eligible {
+            return Vec::new();
+        }
+        let Some(targets) = self
+            .groups
+            .get(cx.watch())
+            .and_then(|group| group.targets(pod))
+        else {
+            return Vec::new();
+        };
+        let mut contributions = Vec::new();
+        for (target, port) in targets {
+            if let Some(number) = pod.port(port) {
+                contributions.push(Contribution {
+                    target: target.clone(),
+                    addresses: pod.addresses(number),
+                });
+            } else if self.warned.insert(target.name.clone()) {
+                log::warn(format!(
+                    "{} has no port named {port}, so it adds nothing to {}",
+                    cx.key(),
+                    target.name
+                ));
+            }
+        }
+        contributions
+    }
+}
+
+/// Parses the configured targets. An exact repeat is skipped, but two different targets may not
+/// have one name.
+fn parse_targets(configs: &[TargetConfig], current_namespace: &str) -> Result<Vec<ParsedTarget>> {
+    let mut parsed = Vec::new();
+    let mut by_name = BTreeMap::new();
+    for config in configs {
+        let with_name =
+            |error: Error| error.context(format_args!("the target {:?}", config.name()));
+        match by_name.insert(config.name(), config) {
+            None => parsed.push(config.parse(current_namespace).map_err(with_name)?),
+            Some(earlier) if earlier == config => {}
+            Some(_) => return Err(with_name(Error::reject("another target has that name"))),
+        }
+    }
+    Ok(parsed)
+}
+
+/// Targets in the short form share one watch per namespace. Those in the long form share one per
+/// namespace and selector.
+fn add_to_group(
+    groups: &mut BTreeMap<String, Group>,
+    target: Rc<Target>,
+    selector: Selector,
+    port: Port,
+) {
+    let namespace = target.namespace.clone();
+    let watch_name = match &selector {
+        Selector::App(_) => format!("Pod/{namespace}"),
+        Selector::Labels(labels) => format!("Pod/{namespace}/{labels}"),
+    };
+    let (app, label_selector) = match selector {
+        Selector::App(app) => (app, None),
+        Selector::Labels(labels) => (ANY_APP.to_owned(), Some(labels)),
+    };
+    let group = groups.entry(watch_name).or_insert(Group {
+        namespace,
+        label_selector,
+        by_app: BTreeMap::new(),
+    });
+    group.by_app.entry(app).or_default().push((target, port));
+}
+
 impl Group {
-    fn watch(&self, name: &str, require: Require, watches: &mut Watches) {
+    fn add_watch(&self, name: &str, require: Require, watches: &mut Watches) {
         let watch = watches
             .add("v1", "Pod")
             .name(name)
@@ -165,34 +197,31 @@ impl Group {
         if require == Require::Ready {
             watch.fields(READY_FIELDS);
         }
-        if self
-            .by_app
-            .values()
-            .flatten()
-            .any(|(_, port)| matches!(port, Port::Name(_)))
-        {
+        let mut targets = self.by_app.values().flatten();
+        if targets.any(|(_, port)| matches!(port, Port::Name(_))) {
             watch.fields(PORT_FIELDS);
         }
     }
 
+    /// The targets that select `pod`, which came from this group's watch.
     fn targets(&self, pod: &Pod) -> Option<&Vec<(Rc<Target>, Port)>> {
-        self.by_app.get(if self.label_selector.is_some() {
-            ""
-        } else {
-            pod.app()?
-        })
+        let app = match self.label_selector {
+            Some(_) => ANY_APP,
+            None => pod.app()?,
+        };
+        self.by_app.get(app)
     }
 }
 
-/// Each change emits a whole set, so this is the plugin's hottest code. An address is made from a
-/// parsed IP, and needs no escaping.
+/// Each change emits a whole set, so this is the plugin's hottest code, and writes its JSON without
+/// serde. That is safe because an address is made from a parsed IP, and needs no escaping.
 fn emit_set(cx: &mut Context, set: &Set) -> Result<()> {
-    const USUAL_BYTES: usize = r#""10.100.100.100:8080","#.len();
+    const TYPICAL_ADDRESS_BYTES: usize = r#""10.100.100.100:8080","#.len();
     let mut record = format!(
         r#"{{"target":{},"addresses":["#,
-        serde_json::to_string(set.label())?
+        serde_json::to_string(set.name())?
     );
-    record.reserve(set.addresses().len() * USUAL_BYTES + 2);
+    record.reserve(set.addresses().len() * TYPICAL_ADDRESS_BYTES + 2);
     for (index, address) in set.addresses().enumerate() {
         if index > 0 {
             record.push(',');

@@ -1,4 +1,4 @@
-//! The little of a Pod that matters here.
+//! The fields of a Pod that this plugin reads.
 
 use std::num::NonZeroU16;
 use std::rc::Rc;
@@ -63,7 +63,7 @@ struct ContainerPort {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
-    phase: Option<Word>,
+    phase: Option<Keyword>,
     #[serde(rename = "podIP")]
     ip: Option<String>,
     #[serde(rename = "podIPs")]
@@ -78,14 +78,15 @@ struct PodIp {
 
 #[derive(Deserialize)]
 struct Condition {
-    r#type: Option<Word>,
-    status: Option<Word>,
+    r#type: Option<Keyword>,
+    status: Option<Keyword>,
 }
 
-/// The only words that are looked for. Unlike a `String`, this allocates nothing.
+/// The values of a Pod's phase, and of a condition's type and status, that this plugin looks for.
+/// Unlike a `String`, this is decoded with no allocation.
 #[derive(Deserialize, PartialEq)]
 #[serde(field_identifier)]
-enum Word {
+enum Keyword {
     Running,
     Ready,
     True,
@@ -99,18 +100,19 @@ impl Pod {
     }
 
     pub fn is_running(&self) -> bool {
-        self.status.phase == Some(Word::Running)
+        self.status.phase == Some(Keyword::Running)
     }
 
     pub fn is_ready(&self) -> bool {
         let says_ready = |condition: &Condition| {
-            condition.r#type == Some(Word::Ready) && condition.status == Some(Word::True)
+            condition.r#type == Some(Keyword::Ready) && condition.status == Some(Keyword::True)
         };
         self.is_running()
             && self.metadata.deletion_timestamp.is_none()
             && self.status.conditions.iter().any(says_ready)
     }
 
+    /// The number of `port`. `None` if it is a name that none of the Pod's containers has.
     pub fn port(&self, port: &Port) -> Option<NonZeroU16> {
         match port {
             Port::Number(number) => Some(*number),
@@ -121,29 +123,21 @@ impl Pod {
                     .iter()
                     .chain(&self.spec.init_containers);
                 let mut ports = containers.flat_map(|container| &container.ports);
-                Port::number(
-                    ports
-                        .find(|port| port.name.as_ref() == Some(name))?
-                        .container_port,
-                )
+                let named = ports.find(|port| port.name.as_ref() == Some(name))?;
+                Port::number(named.container_port)
             }
         }
     }
 
-    /// One for each IP family.
+    /// The Pod's addresses at `port`: one for each IP family.
     pub fn addresses(&self, port: NonZeroU16) -> Vec<Rc<str>> {
-        let first = self.status.ip.as_ref();
-        let others = self
-            .status
-            .ips
-            .iter()
-            .flatten()
+        let primary = self.status.ip.as_ref();
+        let listed = self.status.ips.iter().flatten();
+        // `podIPs` repeats `podIP`.
+        let others = listed
             .filter_map(|entry| entry.ip.as_ref())
-            .filter(|ip| Some(*ip) != first);
-        first
-            .into_iter()
-            .chain(others)
-            .filter_map(|ip| address(ip, port))
-            .collect()
+            .filter(|ip| Some(*ip) != primary);
+        let ips = primary.into_iter().chain(others);
+        ips.filter_map(|ip| address(ip, port)).collect()
     }
 }

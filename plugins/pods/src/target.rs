@@ -12,15 +12,15 @@ const DEFAULT_PORT: &str = "8080";
     untagged,
     expecting = "invalid type: neither form, expected app.namespace[:port] or {name, namespace, labelSelector, port}"
 )]
-pub enum Written {
+pub enum TargetConfig {
     /// app.namespace[:port]: the Pods with that app label, at port 8080 by default.
     Short(String),
-    Long(Long),
+    Long(LongForm),
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Long {
+pub struct LongForm {
     /// What records, the file and gRPC clients call the set.
     name: String,
     /// The default is the current one.
@@ -28,62 +28,63 @@ pub struct Long {
     /// As for kubectl -l.
     label_selector: String,
     /// A number, or a container port's name. The default is 8080.
-    port: Option<WrittenPort>,
+    port: Option<PortConfig>,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(untagged)]
-enum WrittenPort {
+enum PortConfig {
     Number(i64),
     Name(String),
 }
 
 pub enum Selector {
+    /// The short form: the value of the label `app`.
     App(String),
+    /// The long form: a label selector.
     Labels(String),
 }
 
-pub struct Spec {
+pub struct ParsedTarget {
     pub target: Target,
     pub selector: Selector,
     pub port: Port,
 }
 
-impl Written {
-    pub fn label(&self) -> &str {
+impl TargetConfig {
+    pub fn name(&self) -> &str {
         match self {
             Self::Short(text) => text,
             Self::Long(long) => &long.name,
         }
     }
 
-    pub fn parse(&self, current_namespace: &str) -> Result<Spec> {
-        let spec = match self {
+    pub fn parse(&self, current_namespace: &str) -> Result<ParsedTarget> {
+        let parsed = match self {
             Self::Short(text) => parse_short(text, current_namespace)?,
             Self::Long(long) => long.parse(current_namespace)?,
         };
-        match is_dns_label(&spec.target.namespace) {
-            true => Ok(spec),
-            false => Err(Error::reject(format!(
-                "{:?} cannot name a namespace",
-                spec.target.namespace
-            ))),
+        let namespace = &parsed.target.namespace;
+        if !is_dns_label(namespace) {
+            return Err(Error::reject(format!(
+                "{namespace:?} cannot name a namespace"
+            )));
         }
+        Ok(parsed)
     }
 }
 
-fn parse_short(text: &str, current_namespace: &str) -> Result<Spec> {
-    let (host, written_port) = text
-        .split_once(':')
-        .map_or((text, None), |(host, port)| (host, Some(port)));
+fn parse_short(text: &str, current_namespace: &str) -> Result<ParsedTarget> {
+    let (host, written_port) = match text.split_once(':') {
+        Some((host, port)) => (host, Some(port)),
+        None => (text, None),
+    };
     let host = without_cluster_suffix(host);
-    // A label's value may hold dots, and a namespace may not.
+    // Split at the last dot: the value of `app` may hold dots, and a namespace may not.
     let (app, namespace) = host.rsplit_once('.').unwrap_or((host, current_namespace));
-    if app.is_empty()
-        || !app
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
-    {
+    let is_label_byte =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
+    if app.is_empty() || !app.bytes().all(is_label_byte) {
         return Err(Error::reject("write it as app.namespace[:port]"));
     }
     let port = Port::parse(written_port.unwrap_or(DEFAULT_PORT))?;
@@ -93,38 +94,37 @@ fn parse_short(text: &str, current_namespace: &str) -> Result<Spec> {
         names.extend(dial_names(app, namespace, None));
     }
     let target = Target {
-        label: text.to_owned(),
+        name: text.to_owned(),
         namespace: namespace.to_owned(),
         dial_names: names,
     };
-    Ok(Spec {
+    Ok(ParsedTarget {
         target,
         selector: Selector::App(app.to_owned()),
         port,
     })
 }
 
-impl Long {
-    fn parse(&self, current_namespace: &str) -> Result<Spec> {
+impl LongForm {
+    fn parse(&self, current_namespace: &str) -> Result<ParsedTarget> {
         if self.name.is_empty() {
             return Err(Error::reject("its name is empty"));
         }
-        let namespace = self
-            .namespace
-            .as_deref()
-            .filter(|namespace| *namespace != ".")
-            .unwrap_or(current_namespace);
+        let namespace = match self.namespace.as_deref() {
+            None | Some(".") => current_namespace,
+            Some(namespace) => namespace,
+        };
         let port = match &self.port {
             None => Port::parse(DEFAULT_PORT)?,
-            Some(WrittenPort::Number(number)) => Port::parse(&number.to_string())?,
-            Some(WrittenPort::Name(name)) => Port::parse(name)?,
+            Some(PortConfig::Number(number)) => Port::parse(&number.to_string())?,
+            Some(PortConfig::Name(name)) => Port::parse(name)?,
         };
         let target = Target {
-            label: self.name.clone(),
+            name: self.name.clone(),
             namespace: namespace.to_owned(),
             dial_names: vec![self.name.clone()],
         };
-        Ok(Spec {
+        Ok(ParsedTarget {
             target,
             selector: Selector::Labels(self.label_selector.trim().to_owned()),
             port,

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use informlet_sdk::prelude::*;
 
-/// The host puts it on whatever a pipeline applies.
+/// The label that the host puts on whatever a pipeline applies.
 const OWNER_LABEL: &str = "informlet.dev/pipeline";
-/// The keys that were last applied. It tells a key that the source has since lost, which the next
-/// apply removes, from one that someone added to the copy, which no apply does.
+/// The annotation that lists the keys of the last apply. A copy may have a key that the source
+/// lacks for two reasons, and this tells them apart: the source has lost the key, and the next
+/// apply removes it; or someone added it to the copy, and no apply removes it.
 const KEYS_ANNOTATION: &str = "informlet.dev/replicated-keys";
 
+/// The fields that the watch must ask for to fill a `Content`.
 pub fn fields() -> [String; 8] {
-    let (label, annotation) = (
-        format!("metadata.labels.\"{OWNER_LABEL}\""),
-        format!("metadata.annotations.\"{KEYS_ANNOTATION}\""),
-    );
+    let label = format!("metadata.labels.\"{OWNER_LABEL}\"");
+    let annotation = format!("metadata.annotations.\"{KEYS_ANNOTATION}\"");
     [
         "data",
         "binaryData",
@@ -50,20 +50,20 @@ pub struct Content {
     metadata: Meta,
     data: Values,
     binary_data: Values,
-    /// Only a manifest has it.
+    /// Only a Secret read from a manifest has this. The API server merges it into `data`.
     string_data: Values,
     r#type: Option<String>,
     immutable: Option<bool>,
 }
 
 impl Content {
-    /// Anyone may take the label off, while the server's record of who applied the object stays.
+    /// Whether `pipeline` applied this object. The label alone is not enough to go by: anyone may
+    /// remove it, while the server's own record in `managedFields` stays.
     pub fn is_made_by(&self, pipeline: &str) -> bool {
+        let has_label = lookup(&self.metadata.labels, OWNER_LABEL) == Some(pipeline);
         let manager = Some(format!("informlet-{pipeline}"));
-        let mut managed = self.metadata.managed_fields.iter().flatten();
-        let label = (self.metadata.labels.as_ref()).and_then(|labels| labels.get(OWNER_LABEL));
-        label.is_some_and(|label| label == pipeline)
-            || managed.any(|entry| entry.manager == manager)
+        let mut managed_fields = self.metadata.managed_fields.iter().flatten();
+        has_label || managed_fields.any(|entry| entry.manager == manager)
     }
 
     pub fn is_copy_of(&self, source: &Self) -> bool {
@@ -72,11 +72,10 @@ impl Content {
 
     /// Whether an apply can make this a copy of `source`. If not, it must be deleted first.
     pub fn can_become(&self, source: &Self) -> bool {
-        let annotations = self.metadata.annotations.iter();
-        let applied = annotations
-            .filter_map(|all| all.get(KEYS_ANNOTATION))
-            .flat_map(|keys| keys.split(','));
-        let known: BTreeSet<&str> = source.keys().chain(applied).collect();
+        let mut known: BTreeSet<&str> = source.keys().collect();
+        if let Some(last_applied) = lookup(&self.metadata.annotations, KEYS_ANNOTATION) {
+            known.extend(last_applied.split(','));
+        }
         self.r#type == source.r#type
             && self.immutable != Some(true)
             && self.keys().all(|key| known.contains(key))
@@ -84,8 +83,8 @@ impl Content {
 
     /// Adds this content to `manifest`, which names the copy.
     pub fn fill(&self, manifest: &mut Value) {
-        manifest["metadata"]["annotations"] =
-            json!({ KEYS_ANNOTATION: self.keys().collect::<Vec<_>>().join(",") });
+        let keys: Vec<&str> = self.keys().collect();
+        manifest["metadata"]["annotations"] = json!({ KEYS_ANNOTATION: keys.join(",") });
         for (section, key, value) in self.entries() {
             manifest[section][key] = value.into();
         }
@@ -94,6 +93,7 @@ impl Content {
         }
     }
 
+    /// The section, key and value of each entry.
     fn entries(&self) -> impl Iterator<Item = (&str, &str, &str)> {
         let sections = [
             ("data", &self.data),
@@ -111,4 +111,8 @@ impl Content {
     fn keys(&self) -> impl Iterator<Item = &str> {
         self.entries().map(|(_, key, _)| key)
     }
+}
+
+fn lookup<'a>(values: &'a Values, key: &str) -> Option<&'a str> {
+    values.as_ref()?.get(key).map(String::as_str)
 }

@@ -1,7 +1,7 @@
 //! Keeps a copy of one ConfigMap or Secret in each matching namespace.
 //!
-//! This is the shape of an operator: the plugin remembers no object. Each event only names a namespace,
-//! and `reconcile` compares what should be there with what the cache holds.
+//! This is the shape of an operator: the plugin remembers no object. Each event only names a
+//! namespace, and `reconcile` compares what should be there with what the cache holds.
 
 mod content;
 
@@ -9,6 +9,7 @@ use informlet_sdk::prelude::*;
 
 use content::Content;
 
+/// The name of the watch of Namespaces.
 const NAMESPACES: &str = "Namespace";
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,7 +33,7 @@ enum Kind {
 }
 
 struct Replicate {
-    /// Also the name of the watch of the source and its copies.
+    /// `ConfigMap` or `Secret`. It is also the name of the watch of the source and its copies.
     kind: &'static str,
     source_namespace: String,
     name: String,
@@ -46,25 +47,11 @@ impl Handler for Replicate {
     const NEEDS: &[Grant<'_>] = &[Grant::Apply];
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
-        let is_name = |text: &str| {
-            !text.is_empty()
-                && text.bytes().all(|byte| {
-                    byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte)
-                })
+        let (namespace, name) = parse_source(&config.source)?;
+        let source_namespace = match namespace {
+            "." => watches.pipeline().namespace().to_owned(),
+            _ => namespace.to_owned(),
         };
-        let (namespace, name) = (config
-            .source
-            .split_once('/')
-            .filter(|(namespace, name)| is_name(namespace) && is_name(name)))
-        .ok_or_else(|| {
-            Error::reject(format!("source: {:?} is not namespace/name", config.source))
-        })?;
-        let source_namespace = if namespace == "." {
-            watches.pipeline().namespace()
-        } else {
-            namespace
-        }
-        .to_owned();
         let kind = match config.kind {
             Kind::ConfigMap => "ConfigMap",
             Kind::Secret => {
@@ -95,12 +82,12 @@ impl Handler for Replicate {
             return Ok(());
         }
         match object.namespace() {
+            // The object is a Namespace.
             None => self.reconcile(cx, object.name()),
-            Some(namespace) if namespace != self.source_namespace => self.reconcile(cx, namespace),
-            // Each namespace gets an event of its own, so that one that fails holds up no other.
-            Some(_) => cx
-                .list::<Metadata>(NAMESPACES)
-                .try_for_each(|entry| cx.enqueue(NAMESPACES, &entry?.0)),
+            // The object is the source.
+            Some(namespace) if namespace == self.source_namespace => enqueue_every_namespace(cx),
+            // The object is a copy, or is in the place of one.
+            Some(namespace) => self.reconcile(cx, namespace),
         }
     }
 
@@ -111,15 +98,39 @@ impl Handler for Replicate {
         }
     }
 
-    /// A new instance may have new settings, and its replay could send nothing.
+    /// Has each replayed object delivered again. A new instance may have new settings, and could
+    /// not act on them in the replay, when the host sends no writes to the cluster.
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
-        self.replayed
-            .drain(..)
-            .try_for_each(|(watch, key)| cx.enqueue(&watch, &key))
+        for (watch, key) in self.replayed.drain(..) {
+            cx.enqueue(&watch, &key)?;
+        }
+        Ok(())
     }
 }
 
+/// Splits `namespace/name`.
+fn parse_source(source: &str) -> Result<(&str, &str)> {
+    let is_name_byte = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    let is_name = |text: &str| !text.is_empty() && text.bytes().all(is_name_byte);
+    match source.split_once('/') {
+        Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok((namespace, name)),
+        _ => Err(Error::reject(format!(
+            "source: {source:?} is not namespace/name"
+        ))),
+    }
+}
+
+/// Gives each namespace an event of its own, so that one that fails holds up no other.
+fn enqueue_every_namespace(cx: &mut Context) -> Result<()> {
+    for entry in cx.list::<Metadata>(NAMESPACES) {
+        let (key, _) = entry?;
+        cx.enqueue(NAMESPACES, &key)?;
+    }
+    Ok(())
+}
+
 impl Replicate {
+    /// Creates, updates or deletes the copy in `namespace`, whichever it needs.
     fn reconcile(&self, cx: &mut Context, namespace: &str) -> Result<()> {
         if namespace == self.source_namespace {
             return Ok(());
@@ -128,9 +139,8 @@ impl Replicate {
             .get::<Metadata>(NAMESPACES, namespace)?
             .is_some_and(|found| found.metadata.deletion_timestamp.is_none());
         let copy = self.content_in(cx, namespace)?;
-        if copy
-            .as_ref()
-            .is_some_and(|copy| !copy.is_made_by(cx.pipeline().name()))
+        if let Some(copy) = &copy
+            && !copy.is_made_by(cx.pipeline().name())
         {
             if is_wanted && cx.watch() == NAMESPACES {
                 log::warn(format!(
@@ -141,24 +151,52 @@ impl Replicate {
             return Ok(());
         }
 
-        let mut manifest = json!({ "apiVersion": "v1", "kind": self.kind, "metadata": { "namespace": namespace, "name": self.name } });
-        if !is_wanted {
-            // Even with no copy in the cache: one that was just applied may not be there yet.
-            return match cx.delete(manifest) {
-                Err(error) if copy.is_none() && error.is_rejection() => Ok(()),
-                deleted => deleted,
-            };
+        if is_wanted {
+            self.apply_copy(cx, namespace, copy)
+        } else {
+            self.delete_copy(cx, namespace, copy)
         }
+    }
+
+    /// Makes the copy in `namespace` match the source. With no source, a copy is left as it is.
+    fn apply_copy(&self, cx: &mut Context, namespace: &str, cached: Option<Content>) -> Result<()> {
         let Some(source) = self.content_in(cx, &self.source_namespace)? else {
             return Ok(());
         };
-        match copy {
-            Some(copy) if copy.is_copy_of(&source) => return Ok(()),
-            Some(copy) if !copy.can_become(&source) => cx.delete(&manifest)?,
-            _ => {}
+        let mut manifest = self.empty_manifest(namespace);
+        if let Some(copy) = cached {
+            if copy.is_copy_of(&source) {
+                return Ok(());
+            }
+            if !copy.can_become(&source) {
+                cx.delete(&manifest)?;
+            }
         }
         source.fill(&mut manifest);
         cx.apply(manifest)
+    }
+
+    /// Sends the delete even if the cache holds no copy, since one that was just applied may not
+    /// have reached the cache yet. Such a delete is only a precaution, so the host may refuse it.
+    fn delete_copy(
+        &self,
+        cx: &mut Context,
+        namespace: &str,
+        cached: Option<Content>,
+    ) -> Result<()> {
+        match cx.delete(self.empty_manifest(namespace)) {
+            Err(error) if cached.is_none() && error.is_rejection() => Ok(()),
+            result => result,
+        }
+    }
+
+    /// A manifest that names the copy in `namespace`, and has no content.
+    fn empty_manifest(&self, namespace: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": self.kind,
+            "metadata": { "namespace": namespace, "name": self.name },
+        })
     }
 
     fn content_in(&self, cx: &Context, namespace: &str) -> Result<Option<Content>> {

@@ -1,59 +1,51 @@
-//! jq expressions, run by jaq. Whatever goes wrong in one is an error, never the instance's end.
+//! jq expressions, run by jaq. Whatever goes wrong in one is an error, and never a panic.
 
 mod regex;
 
 use jaq_core::data::JustLut;
 use jaq_core::load::{self, Arena, File, Loader};
+use jaq_core::native::Fun;
 use jaq_core::{Compiler, Ctx, Vars};
 
 pub use jaq_json::Val;
 
-/// The sandbox has no clock, time zone or environment, and asking for the time would trap.
+/// The builtins that are left out. The sandbox has no clock, time zone or environment, and asking
+/// for the time would trap.
 const UNAVAILABLE: [&str; 4] = ["now", "localtime", "strflocaltime", "env"];
-/// An error quotes values, which may be whole objects.
+/// Errors are cut to this length, since they quote values, which may be whole objects.
 const MAX_ERROR_CHARS: usize = 200;
 
 /// A compiled expression.
 pub struct Expression(jaq_core::Filter<JustLut<Val>>);
 
 impl Expression {
-    /// The error says what is wrong, and where.
+    /// Compiles `code`. The error says what is wrong, and where.
     pub fn compile(code: &str) -> Result<Self, String> {
         let invalid =
-            |faults: Vec<String>| format!("{code:?} is not valid jq: {}", faults.join("; "));
+            |reasons: Vec<String>| format!("{code:?} is not valid jq: {}", reasons.join("; "));
+
         let arena = Arena::default();
-        let modules = Loader::new(
-            jaq_core::defs()
-                .chain(jaq_std::defs())
-                .chain(jaq_json::defs()),
-        )
-        .load(&arena, File { code, path: () })
-        .map_err(|errors| {
-            invalid(
-                errors
-                    .into_iter()
-                    .flat_map(|(_, error)| syntax_faults(code, error))
-                    .collect(),
-            )
+        let definitions = jaq_core::defs()
+            .chain(jaq_std::defs())
+            .chain(jaq_json::defs());
+        let loaded = Loader::new(definitions).load(&arena, File { code, path: () });
+        let modules = loaded.map_err(|errors| {
+            let reasons = errors
+                .into_iter()
+                .flat_map(|(_, error)| syntax_errors(code, error));
+            invalid(reasons.collect())
         })?;
-        let builtins = jaq_core::funs()
-            .chain(jaq_std::funs())
-            .chain(jaq_json::funs());
-        let kept = builtins
-            .filter(|(name, ..)| !UNAVAILABLE.contains(name) && !regex::NAMES.contains(name));
-        let compiler = Compiler::default().with_funs(kept.chain(regex::builtins()));
-        compiler.compile(modules).map(Self).map_err(|errors| {
+
+        let compiled = Compiler::default().with_funs(builtins()).compile(modules);
+        let filter = compiled.map_err(|errors| {
             let undefined = errors.into_iter().flat_map(|(_, undefined)| undefined);
-            let fault =
-                |(name, what): jaq_core::compile::Error<&str>| match UNAVAILABLE.contains(&name) {
-                    true => format!("`{name}` is not available in the sandbox"),
-                    false => format!("the {} `{name}` is not defined", what.as_str()),
-                };
-            invalid(undefined.map(fault).collect())
-        })
+            invalid(undefined.map(undefined_name_error).collect())
+        })?;
+        Ok(Self(filter))
     }
 
-    /// The outputs, lazily. Stop at the first error. It may quote the input.
+    /// The expression's outputs for `input`, computed lazily. The caller should stop at the first
+    /// error. An error may quote the input: see [`safe_error`].
     pub fn run(&self, input: Val) -> impl Iterator<Item = Result<Val, String>> {
         let context = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([]));
         self.0.id.run((context, input)).map(|output| {
@@ -70,7 +62,8 @@ pub fn parse(json: &str) -> Result<Val, impl std::error::Error + use<>> {
     jaq_json::read::parse_single(json.as_bytes())
 }
 
-/// `error` from [`Expression::run`], fit for a log: from a Secret it might quote a value.
+/// Makes an error from [`Expression::run`] fit for a log. If the input's `kind` is Secret the error
+/// is withheld, since it might quote a value.
 pub fn safe_error<'a>(error: &'a str, kind: &str) -> &'a str {
     if kind == "Secret" {
         "the reason is not shown for a Secret"
@@ -79,17 +72,29 @@ pub fn safe_error<'a>(error: &'a str, kind: &str) -> &'a str {
     }
 }
 
-/// They quote no part of `code`, which may come from a Secret: the host can hide only the whole.
-fn syntax_faults(code: &str, error: load::Error<&str>) -> Vec<String> {
-    let expected = |what: &str, found: &str| {
-        let offset = found.as_ptr().addr().wrapping_sub(code.as_ptr().addr());
-        match code.get(..offset).filter(|_| !found.is_empty()) {
-            Some(before) => format!(
-                "expected {what} at character {}",
-                before.chars().count() + 1
-            ),
-            None => format!("expected {what} at the end"),
-        }
+/// jaq's builtins, less the unavailable ones, and with our own for regular expressions.
+fn builtins() -> impl Iterator<Item = Fun<JustLut<Val>>> {
+    let all = jaq_core::funs()
+        .chain(jaq_std::funs())
+        .chain(jaq_json::funs());
+    let kept = all.filter(|(name, ..)| !UNAVAILABLE.contains(name) && !regex::NAMES.contains(name));
+    kept.chain(regex::builtins())
+}
+
+fn undefined_name_error((name, what): jaq_core::compile::Error<&str>) -> String {
+    if UNAVAILABLE.contains(&name) {
+        format!("`{name}` is not available in the sandbox")
+    } else {
+        format!("the {} `{name}` is not defined", what.as_str())
+    }
+}
+
+/// Describes each syntax error by its position, and quotes no part of `code`. The code may come
+/// from a Secret, and the host can redact a secret value only where it appears whole.
+fn syntax_errors(code: &str, error: load::Error<&str>) -> Vec<String> {
+    let expected = |what: &str, found: &str| match position_in(code, found) {
+        Some(position) => format!("expected {what} at character {position}"),
+        None => format!("expected {what} at the end"),
     };
     match error {
         load::Error::Io(_) => vec!["modules cannot be loaded".to_owned()],
@@ -102,6 +107,17 @@ fn syntax_faults(code: &str, error: load::Error<&str>) -> Vec<String> {
             .map(|(what, found)| expected(what.as_str(), found))
             .collect(),
     }
+}
+
+/// The character of `code`, counted from 1, at which its slice `part` starts. jaq gives the place
+/// of an error only as such a slice, which is empty at the end of the code.
+fn position_in(code: &str, part: &str) -> Option<usize> {
+    if part.is_empty() {
+        return None;
+    }
+    let byte_offset = part.as_ptr().addr().wrapping_sub(code.as_ptr().addr());
+    let before = code.get(..byte_offset)?;
+    Some(before.chars().count() + 1)
 }
 
 #[cfg(test)]

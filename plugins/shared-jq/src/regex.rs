@@ -16,13 +16,19 @@ type Data = JustLut<Val>;
 
 pub const NAMES: [&str; 3] = ["matches", "split_matches", "split_"];
 /// A pattern may be built from the object, so the cache is bounded.
-const MAX_COMPILED: usize = 16;
+const MAX_CACHED: usize = 16;
 
 thread_local! {
-    /// Each with its pattern and flags.
-    static COMPILED: RefCell<Vec<(Val, Val, Rc<Regex>)>> = const { RefCell::new(Vec::new()) };
+static CACHE: RefCell<Vec<CachedRegex>> = const { RefCell::new(Vec::new()) };
 }
 
+struct CachedRegex {
+    pattern: Val,
+    flags: Val,
+    regex: Rc<Regex>,
+}
+
+/// What a builtin returns of the text that it searches.
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Matches,
@@ -32,6 +38,8 @@ enum Wanted {
 }
 
 pub fn builtins() -> impl Iterator<Item = Fun<Data>> {
+    // In the order of `NAMES`. `bome` turns one result into a stream of outputs, and `v(2)`
+    // declares two arguments: the pattern and the flags.
     let bodies: [RunPtr<Data>; 3] = [
         |call| native::bome(search(call, Wanted::Matches)),
         |call| native::bome(search(call, Wanted::Both)),
@@ -43,76 +51,88 @@ pub fn builtins() -> impl Iterator<Item = Fun<Data>> {
         .map(|(name, body)| native::run::<Data>((name, native::v(2), body)))
 }
 
+/// Searches `input`, and returns an array of its matches, its gaps, or both in turn. A match is an
+/// array with one object for each group that took part in it.
 fn search((mut context, input): Cv<'_, Data>, wanted: Wanted) -> ValR {
-    let (flags, pattern) = (context.pop_var(), context.pop_var());
-    let regex = compiled(&pattern, &flags)?;
-    let (text, flags) = (
-        input.try_as_utf8_bytes_owned()?,
-        flags.try_as_utf8_bytes_owned()?,
-    );
+    // The arguments come off the stack last first.
+    let flags = context.pop_var();
+    let pattern = context.pop_var();
+    let regex = cached_or_compile(&pattern, &flags)?;
+    let text = input.try_as_utf8_bytes_owned()?;
+    let flags = flags.try_as_utf8_bytes_owned()?;
+    let skip_empty = flags.contains(&b'n');
+    let max_matches = if flags.contains(&b'g') { usize::MAX } else { 1 };
     let span = |captures: &Captures<'_>| captures.get(0).map_or(0..0, |whole| whole.range());
-    let found = (regex.captures_iter(&text))
-        .filter(|captures| !(flags.contains(&b'n') && span(captures).is_empty()))
-        .take(if flags.contains(&b'g') { usize::MAX } else { 1 });
+    let found = regex
+        .captures_iter(&text)
+        .filter(|captures| !(skip_empty && span(captures).is_empty()))
+        .take(max_matches);
 
     let mut parts = Vec::new();
-    // How far the text has been passed, in bytes and in characters.
-    let (mut bytes, mut characters) = (0, 0);
+    // Where the last match ended. The regex counts in bytes, and jq in characters.
+    let mut end_byte = 0;
+    let mut end_char = 0;
     for captures in found {
         let whole = span(&captures);
         if wanted != Wanted::Matches {
-            parts.push(Val::utf8_str(text.slice(bytes..whole.start)));
+            parts.push(Val::utf8_str(text.slice(end_byte..whole.start)));
         }
         if wanted != Wanted::Gaps {
-            let groups = captures
-                .iter()
-                .zip(regex.capture_names())
-                .filter_map(|(group, name)| {
-                    let range = group?.range();
-                    let members = [
-                        (
-                            "offset",
-                            Some(Val::from(characters + count(&text[bytes..range.start]))),
-                        ),
-                        ("length", Some(Val::from(count(&text[range.clone()])))),
-                        ("string", Some(Val::utf8_str(text.slice(range)))),
-                        ("name", name.map(|name| Val::from(name.to_owned()))),
-                    ];
-                    let members = members
-                        .into_iter()
-                        .filter_map(|(key, value)| Some((Val::from(key.to_owned()), value?)));
-                    Some(Val::obj(members.collect()))
-                });
-            parts.push(groups.collect());
+            let mut groups = Vec::new();
+            for (group, name) in captures.iter().zip(regex.capture_names()) {
+                let Some(group) = group else { continue };
+                let offset = end_char + count_chars(&text[end_byte..group.start()]);
+                let length = count_chars(&text[group.range()]);
+                let string = Val::utf8_str(text.slice(group.range()));
+                groups.push(group_object(offset, length, string, name));
+            }
+            parts.push(Val::from_iter(groups));
         }
-        characters += count(&text[bytes..whole.end]);
-        bytes = whole.end;
+        end_char += count_chars(&text[end_byte..whole.end]);
+        end_byte = whole.end;
     }
     if wanted != Wanted::Matches {
-        parts.push(Val::utf8_str(text.slice(bytes..)));
+        parts.push(Val::utf8_str(text.slice(end_byte..)));
     }
-    Ok(parts.into_iter().collect())
+    Ok(Val::from_iter(parts))
 }
 
-/// The characters in UTF-8 text: the bytes that do not continue one.
-fn count(text: &[u8]) -> usize {
-    text.iter().filter(|byte| *byte & 0xC0 != 0x80).count()
+/// One group of a match, as jq describes it. `offset` and `length` count characters.
+fn group_object(offset: usize, length: usize, string: Val, name: Option<&str>) -> Val {
+    let text = |text: &str| Val::from(text.to_owned());
+    let members = [
+        (text("offset"), Val::from(offset)),
+        (text("length"), Val::from(length)),
+        (text("string"), string),
+    ];
+    let name = name.map(|name| (text("name"), text(name)));
+    Val::obj(members.into_iter().chain(name).collect())
 }
 
-fn compiled(pattern: &Val, flags: &Val) -> Result<Rc<Regex>, Error<Val>> {
-    COMPILED.with_borrow_mut(|cache| {
-        if let Some((.., regex)) = cache
-            .iter()
-            .find(|known| (&known.0, &known.1) == (pattern, flags))
-        {
-            return Ok(regex.clone());
+/// Counts the characters in UTF-8 text. Each has one byte that is not a continuation byte.
+fn count_chars(text: &[u8]) -> usize {
+    let is_continuation = |byte: u8| byte & 0b1100_0000 == 0b1000_0000;
+    text.iter().filter(|byte| !is_continuation(**byte)).count()
+}
+
+fn cached_or_compile(pattern: &Val, flags: &Val) -> Result<Rc<Regex>, Error<Val>> {
+    CACHE.with_borrow_mut(|cache| {
+        let is_wanted =
+            |cached: &&CachedRegex| cached.pattern == *pattern && cached.flags == *flags;
+        if let Some(cached) = cache.iter().find(is_wanted) {
+            return Ok(cached.regex.clone());
         }
         let regex = Rc::new(compile(
             &pattern.try_as_utf8_bytes_owned()?,
             &flags.try_as_utf8_bytes_owned()?,
         )?);
-        cache.truncate(MAX_COMPILED - 1);
-        cache.push((pattern.clone(), flags.clone(), regex.clone()));
+        // A full cache gives up its newest entry.
+        cache.truncate(MAX_CACHED - 1);
+        cache.push(CachedRegex {
+            pattern: pattern.clone(),
+            flags: flags.clone(),
+            regex: regex.clone(),
+        });
         Ok(regex)
     })
 }
@@ -121,6 +141,7 @@ fn compile(pattern: &[u8], flags: &[u8]) -> Result<Regex, Error<Val>> {
     let mut builder = RegexBuilder::new(&String::from_utf8_lossy(pattern));
     for flag in flags {
         match flag {
+            // `search` applies these two.
             b'g' | b'n' => &mut builder,
             b'i' => builder.case_insensitive(true),
             b'x' => builder.ignore_whitespace(true),

@@ -1,28 +1,29 @@
 //! Address sets, each the union of what several objects add to it, and their two outputs: xDS and
 //! a Prometheus `file_sd` file. An event costs only as much as its own object's addresses.
 
-mod spelling;
+mod syntax;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use informlet_sdk::prelude::*;
 
-pub use spelling::{Port, address, dial_names, is_dns_label, without_cluster_suffix};
+pub use syntax::{Port, address, dial_names, is_dns_label, without_cluster_suffix};
 
 /// What a set is called.
 #[derive(PartialEq)]
 pub struct Target {
-    /// In records and in the file.
-    pub label: String,
+    /// Identifies the set, and is what records and the file call it.
+    pub name: String,
     pub namespace: String,
-    /// What gRPC clients may dial, best first. One that another set has is left out.
+    /// The names that gRPC clients may dial, best first. The set is not served under one that
+    /// another set has claimed.
     pub dial_names: Vec<String>,
 }
 
-/// What one object adds to one set.
+/// The addresses that one object adds to one set.
 #[derive(PartialEq)]
-pub struct Share {
+pub struct Contribution {
     pub target: Rc<Target>,
     pub addresses: Vec<Rc<str>>,
 }
@@ -30,35 +31,49 @@ pub struct Share {
 /// One set, and how it has changed since the last flush.
 pub struct Set {
     target: Rc<Target>,
-    /// The dial names that this set got.
-    names: Vec<String>,
-    /// How many shares hold each address.
+    /// The target's dial names, less those that another set has claimed.
+    dial_names: Vec<String>,
+    /// Each address, and how many times it has been contributed.
     counts: BTreeMap<Rc<str>, usize>,
-    /// Empty while the set is new, when all are added.
+    /// The addresses gained since the last flush. It stays empty while the set is new, since every
+    /// address of a new set counts as added.
     added: BTreeSet<Rc<str>>,
+    /// The addresses lost since the last flush.
     removed: BTreeSet<Rc<str>>,
-    /// Its shares, plus one if it is configured. With none, the set ends at the next flush.
-    holders: usize,
+    /// One for each contribution, plus one if the configuration names the set. At zero, the next
+    /// flush deletes the set.
+    references: usize,
     is_new: bool,
-    is_touched: bool,
+    /// Whether the set is in `Sets::dirty`. The flag saves each event a search there.
+    is_dirty: bool,
 }
 
 impl Set {
-    fn new(target: Rc<Target>, names: Vec<String>, holders: usize) -> Self {
+    /// A set that exists only while some object contributes to it.
+    fn discovered(target: Rc<Target>, dial_names: Vec<String>) -> Self {
         Self {
             target,
-            names,
+            dial_names,
             counts: BTreeMap::new(),
             added: BTreeSet::new(),
             removed: BTreeSet::new(),
-            holders,
+            references: 0,
             is_new: true,
-            is_touched: holders > 0,
+            is_dirty: false,
         }
     }
 
-    pub fn label(&self) -> &str {
-        &self.target.label
+    /// A set that the configuration names. The first flush reports it even if it is empty.
+    fn configured(target: Rc<Target>, dial_names: Vec<String>) -> Self {
+        Self {
+            references: 1,
+            is_dirty: true,
+            ..Self::discovered(target, dial_names)
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.target.name
     }
 
     /// Whether this instance has yet to report the set.
@@ -66,220 +81,276 @@ impl Set {
         self.is_new
     }
 
-    /// Sorted, as are `added` and `removed`.
+    /// All the set's addresses, sorted.
     pub fn addresses(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.counts.keys().map(|address| &**address)
+        self.counts.keys().map(Rc::as_ref)
     }
 
+    /// The addresses gained since the last flush, sorted. For a new set, that is all of them.
     pub fn added(&self) -> impl Iterator<Item = &str> {
-        let all = self.is_new.then(|| self.addresses());
-        (all.into_iter().flatten()).chain(self.added.iter().map(|address| &**address))
+        let all_if_new = self.is_new.then(|| self.addresses()).into_iter().flatten();
+        all_if_new.chain(self.added.iter().map(Rc::as_ref))
     }
 
+    /// The addresses lost since the last flush, sorted.
     pub fn removed(&self) -> impl Iterator<Item = &str> {
-        self.removed.iter().map(|address| &**address)
+        self.removed.iter().map(Rc::as_ref)
     }
 
-    fn has_news(&self) -> bool {
-        match self.is_new {
-            true => self.holders > 0,
-            false => self.holders == 0 || !self.added.is_empty() || !self.removed.is_empty(),
+    fn is_in_use(&self) -> bool {
+        self.references > 0
+    }
+
+    /// Whether a flush has anything to report. A set that came and went between two has nothing.
+    fn has_changed(&self) -> bool {
+        if self.is_new {
+            return self.is_in_use();
+        }
+        !self.is_in_use() || !self.added.is_empty() || !self.removed.is_empty()
+    }
+
+    fn mark_dirty(&mut self, dirty: &mut BTreeSet<String>) {
+        if !self.is_dirty {
+            self.is_dirty = true;
+            dirty.insert(self.target.name.clone());
         }
     }
 
-    fn touch(&mut self, touched: &mut BTreeSet<String>) {
-        if !std::mem::replace(&mut self.is_touched, true) {
-            touched.insert(self.target.label.clone());
-        }
+    fn mark_flushed(&mut self) {
+        self.is_new = false;
+        self.is_dirty = false;
+        self.added.clear();
+        self.removed.clear();
     }
 
-    fn hold(&mut self, addresses: &[Rc<str>]) {
-        self.holders += 1;
+    fn add_contribution(&mut self, addresses: &[Rc<str>]) {
+        self.references += 1;
         for address in addresses {
             let count = self.counts.entry(address.clone()).or_default();
             *count += 1;
-            if *count == 1 && !self.is_new && !self.removed.remove(address) {
-                self.added.insert(address.clone());
-            }
-        }
-    }
-
-    fn release(&mut self, addresses: &[Rc<str>]) {
-        self.holders -= 1;
-        for address in addresses {
-            let count = self
-                .counts
-                .get_mut(address)
-                .expect("a share's addresses are in its set");
-            *count -= 1;
-            if *count == 0 {
-                self.counts.remove(address);
-                if !self.is_new && !self.added.remove(address) {
-                    self.removed.insert(address.clone());
+            if *count == 1 && !self.is_new {
+                // An address that left and came back between two flushes is no change.
+                let came_back = self.removed.remove(address);
+                if !came_back {
+                    self.added.insert(address.clone());
                 }
             }
         }
     }
 
-    fn publish(&self, cx: &mut Context) -> Result<()> {
-        match self.names.split_first() {
-            None => Ok(()),
-            Some((name, _)) if self.holders == 0 => cx.withdraw(name),
-            Some((name, aliases)) => cx.publish_with(
-                name,
-                self.addresses(),
-                &PublishOptions::new().aliases(aliases),
-            ),
+    fn remove_contribution(&mut self, addresses: &[Rc<str>]) {
+        self.references -= 1;
+        for address in addresses {
+            let count = self
+                .counts
+                .get_mut(address)
+                .expect("a contribution's addresses are in its set");
+            *count -= 1;
+            if *count > 0 {
+                continue;
+            }
+            self.counts.remove(address);
+            // An address that no flush has reported needs no report of its removal.
+            let was_unreported = self.is_new || self.added.remove(address);
+            if !was_unreported {
+                self.removed.insert(address.clone());
+            }
         }
+    }
+
+    /// Serves the set over xDS, or withdraws it if it is no longer in use.
+    fn publish(&self, cx: &mut Context) -> Result<()> {
+        let Some((name, aliases)) = self.dial_names.split_first() else {
+            return Ok(());
+        };
+        if !self.is_in_use() {
+            return cx.withdraw(name);
+        }
+        let options = PublishOptions::new().aliases(aliases);
+        cx.publish_with(name, self.addresses(), &options)
     }
 }
 
+/// The contributions of one watch's objects, by key.
+type ContributionsByKey = HashMap<Box<str>, Box<[Contribution]>>;
+
 /// All the sets of a pipeline.
 pub struct Sets {
-    /// By label. Comparing text is slow in Wasm, so what each event looks up is hashed.
+    /// By name. Comparing strings is slow in Wasm, so the large maps that each event searches are
+    /// hash maps.
     sets: HashMap<String, Set>,
-    /// The labels of the sets that an event has touched since the last flush.
-    touched: BTreeSet<String>,
-    /// By watch, then key.
-    shares: BTreeMap<String, HashMap<Box<str>, Box<[Share]>>>,
-    /// The dial names of the configured sets.
+    /// The names of the sets that an event has touched since the last flush.
+    dirty: BTreeSet<String>,
+    /// By watch name.
+    contributions: BTreeMap<String, ContributionsByKey>,
+    /// The dial names of the configured sets, which no discovered set may take.
     claimed: BTreeSet<String>,
-    unserved: BTreeSet<String>,
+    /// The names of the sets that are not served, because another pipeline serves one of their
+    /// dial names.
+    conflicted: BTreeSet<String>,
     file: Option<String>,
+    /// False when the next flush must write the file even if no set has changed.
     file_is_written: bool,
 }
 
 impl Sets {
-    /// `targets`, whose labels differ, have a set for good. Any other has one while it has a share.
+    /// `targets` are the configured ones, and their names must differ. Each has a set for as long
+    /// as the plugin runs. Any other target has a set only while some object contributes to it.
     pub fn new(targets: &[Rc<Target>], file: Option<String>, watches: &mut Watches) -> Self {
         if file.is_some() {
             watches.needs(Grant::Dir);
         }
-        // A name that is some target's label goes to that target, wherever it is in the list.
+        // A target's own name is reserved for it. Any other dial name goes to the first target that
+        // lists it.
         let mut claimed: BTreeSet<String> =
-            targets.iter().map(|target| target.label.clone()).collect();
+            targets.iter().map(|target| target.name.clone()).collect();
         let mut sets = HashMap::new();
         for target in targets {
-            let mut names = target.dial_names.clone();
-            names.retain(|name| *name == target.label || claimed.insert(name.clone()));
-            names.sort_by_key(|name| *name != target.label);
-            names.dedup();
-            sets.insert(target.label.clone(), Set::new(target.clone(), names, 1));
+            let mut dial_names = target.dial_names.clone();
+            dial_names.retain(|name| *name == target.name || claimed.insert(name.clone()));
+            // Put the target's own name first, and once: the others are published as its aliases.
+            dial_names.sort_by_key(|name| *name != target.name);
+            dial_names.dedup();
+            sets.insert(
+                target.name.clone(),
+                Set::configured(target.clone(), dial_names),
+            );
         }
-        let touched = sets.keys().cloned().collect();
+        let dirty = sets.keys().cloned().collect();
         Self {
             sets,
-            touched,
-            shares: BTreeMap::new(),
+            dirty,
+            contributions: BTreeMap::new(),
             claimed,
-            unserved: BTreeSet::new(),
+            conflicted: BTreeSet::new(),
             file,
             file_is_written: false,
         }
     }
 
-    /// Makes `shares` all that the event's object adds to any set.
-    pub fn replace(&mut self, cx: &Context, shares: Vec<Share>) {
-        // A resync mends a file that someone else has changed.
-        self.file_is_written &= cx.cause() != Cause::Resync;
-        let of_watch = match self.shares.get_mut(cx.watch()) {
-            Some(of_watch) => of_watch,
-            None => self.shares.entry(cx.watch().to_owned()).or_default(),
+    /// Replaces all that the event's object contributes to any set with `new`.
+    pub fn replace(&mut self, cx: &Context, new: Vec<Contribution>) {
+        // A resync rewrites the file, in case someone else has changed it.
+        if cx.cause() == Cause::Resync {
+            self.file_is_written = false;
+        }
+        // Here and below, `get_mut` comes before `entry`, whose key would cost an allocation.
+        let by_key = match self.contributions.get_mut(cx.watch()) {
+            Some(by_key) => by_key,
+            None => self.contributions.entry(cx.watch().to_owned()).or_default(),
         };
-        if of_watch.get(cx.key()).map_or(&[][..], |old| old) == shares {
+        let is_unchanged = match by_key.get(cx.key()) {
+            Some(old) => **old == *new,
+            None => new.is_empty(),
+        };
+        if is_unchanged {
             return;
         }
-        for Share { target, addresses } in &shares {
-            let set = match self.sets.get_mut(&target.label) {
+        // Add before removing, so that an address in both the old and the new never leaves its set.
+        for Contribution { target, addresses } in &new {
+            let set = match self.sets.get_mut(&target.name) {
                 Some(set) => set,
                 None => {
-                    let mut free = target.dial_names.clone();
-                    free.retain(|name| !self.claimed.contains(name));
-                    let set = Set::new(target.clone(), free, 0);
-                    self.sets.entry(target.label.clone()).or_insert(set)
+                    let mut unclaimed = target.dial_names.clone();
+                    unclaimed.retain(|name| !self.claimed.contains(name));
+                    let set = Set::discovered(target.clone(), unclaimed);
+                    self.sets.entry(target.name.clone()).or_insert(set)
                 }
             };
-            set.hold(addresses);
-            set.touch(&mut self.touched);
+            set.add_contribution(addresses);
+            set.mark_dirty(&mut self.dirty);
         }
-        let old = match shares.is_empty() {
-            true => of_watch.remove(cx.key()),
-            false => of_watch.insert(cx.key().into(), shares.into()),
+        let old = if new.is_empty() {
+            by_key.remove(cx.key())
+        } else {
+            by_key.insert(cx.key().into(), new.into())
         };
-        for Share { target, addresses } in old.unwrap_or_default() {
-            let set = (self.sets.get_mut(&target.label)).expect("a share keeps its set");
-            set.release(&addresses);
-            set.touch(&mut self.touched);
+        for Contribution { target, addresses } in old.unwrap_or_default() {
+            let set = self
+                .sets
+                .get_mut(&target.name)
+                .expect("a set outlives its contributions");
+            set.remove_contribution(&addresses);
+            set.mark_dirty(&mut self.dirty);
         }
     }
 
-    /// Calls `report` with each set that is new or has changed, and publishes it.
+    /// Calls `report` with each set that is new or has changed, and updates xDS and the file.
     pub fn flush(
         &mut self,
         cx: &mut Context,
         report: impl Fn(&mut Context, &Set) -> Result<()>,
     ) -> Result<()> {
-        let mut any_news = false;
-        for set in self
-            .touched
-            .iter()
-            .map(|label| &self.sets[label])
-            .filter(|set| set.has_news())
-        {
-            any_news = true;
-            report(cx, set)?;
+        let mut any_changed = false;
+        for name in &self.dirty {
+            let set = &self.sets[name];
+            if set.has_changed() {
+                any_changed = true;
+                report(cx, set)?;
+            }
         }
-        let unserved = match cx.pipeline().allows(Grant::Xds) {
-            true => self.publish(cx)?,
-            false => BTreeSet::new(),
+        let conflicted = if cx.pipeline().allows(Grant::Xds) {
+            self.publish(cx)?
+        } else {
+            BTreeSet::new()
         };
         if let Some(file) = &self.file
-            && (any_news || !self.file_is_written)
+            && (any_changed || !self.file_is_written)
         {
             cx.write_file(file, self.file_sd()?)?;
         }
 
-        // The host drops the records of a failed flush, so nothing is forgotten before this point.
-        (self.file_is_written, self.unserved) = (true, unserved);
-        for label in std::mem::take(&mut self.touched) {
-            match self.sets.get_mut(&label) {
-                Some(set) if set.holders > 0 => {
-                    (set.is_new, set.is_touched) = (false, false);
-                    set.added.clear();
-                    set.removed.clear();
-                }
-                _ => drop(self.sets.remove(&label)),
-            }
-        }
+        // The host drops the records of a failed flush, and the retry must report the same changes.
+        // So the state changes only here, where nothing can fail any more.
+        self.file_is_written = true;
+        self.conflicted = conflicted;
+        self.clear_dirty();
         Ok(())
     }
 
-    /// Returns the labels of the sets that another pipeline has a name of. They hold up no other
-    /// set, and are tried again, since the name may be on its way from that pipeline to this.
+    /// Forgets the changes that have been reported, and deletes the sets that are no longer in use.
+    fn clear_dirty(&mut self) {
+        for name in std::mem::take(&mut self.dirty) {
+            match self.sets.get_mut(&name) {
+                Some(set) if set.is_in_use() => set.mark_flushed(),
+                _ => {
+                    self.sets.remove(&name);
+                }
+            }
+        }
+    }
+
+    /// Publishes each set that has changed or was in conflict, and returns the names of those that
+    /// are in conflict now. A conflict holds up no other set. It is retried every second, since the
+    /// dial name may be moving from the other pipeline to this one.
     fn publish(&self, cx: &mut Context) -> Result<BTreeSet<String>> {
-        let mut unserved = BTreeSet::new();
-        for label in self.touched.union(&self.unserved) {
-            let (set, was_unserved) = (&self.sets[label], self.unserved.contains(label));
-            if !set.has_news() && !was_unserved {
+        let mut conflicted = BTreeSet::new();
+        for name in self.dirty.union(&self.conflicted) {
+            let set = &self.sets[name];
+            let was_conflicted = self.conflicted.contains(name);
+            if !set.has_changed() && !was_conflicted {
                 continue;
             }
             match set.publish(cx) {
-                Err(error) if error.code() == Some("conflict") => {
-                    if !was_unserved {
-                        log::warn(format!("{label} is not served: {error}"));
+                Ok(()) => {
+                    if was_conflicted && set.is_in_use() {
+                        log::info(format!("{name} is served"));
                     }
-                    unserved.insert(label.clone());
+                }
+                Err(error) if error.code() == Some("conflict") => {
+                    if !was_conflicted {
+                        log::warn(format!("{name} is not served: {error}"));
+                    }
+                    conflicted.insert(name.clone());
                     cx.requeue_after(Duration::from_secs(1));
                 }
-                Ok(()) if was_unserved && set.holders > 0 => {
-                    log::info(format!("{label} is served"))
-                }
-                published => published?,
+                Err(error) => return Err(error),
             }
         }
-        Ok(unserved)
+        Ok(conflicted)
     }
 
+    /// The sets as Prometheus `file_sd` JSON, sorted by name.
     fn file_sd(&self) -> Result<String> {
         #[derive(Serialize)]
         struct Group<'a> {
@@ -291,11 +362,14 @@ impl Sets {
             target: &'a str,
             namespace: &'a str,
         }
-        let mut groups: Vec<_> = (self.sets.values().filter(|set| set.holders > 0))
+        let mut groups: Vec<_> = self
+            .sets
+            .values()
+            .filter(|set| set.is_in_use())
             .map(|set| Group {
                 targets: set.addresses().collect(),
                 labels: Labels {
-                    target: set.label(),
+                    target: set.name(),
                     namespace: &set.target.namespace,
                 },
             })

@@ -7,7 +7,7 @@ use informlet_sdk::prelude::*;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
 
-const NAME: &str = "template";
+const TEMPLATE_NAME: &str = "template";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +23,7 @@ struct Template {
     environment: Environment<'static>,
     /// By key, then watch. Each is decoded once, not at every render.
     objects: BTreeMap<(String, String), minijinja::Value>,
+    /// Whether the next flush must write the file.
     changed: bool,
 }
 
@@ -43,8 +44,8 @@ impl Handler for Template {
         environment.set_auto_escape_callback(|_| AutoEscape::Custom("line".into()));
         environment.set_formatter(write_on_one_line);
         environment
-            .add_template_owned(NAME, config.template)
-            .map_err(|error| failed(&error, true))?;
+            .add_template_owned(TEMPLATE_NAME, config.template)
+            .map_err(|error| template_error(&error, true))?;
         Ok(Self {
             file: config.file,
             environment,
@@ -54,28 +55,29 @@ impl Handler for Template {
     }
 
     fn added(&mut self, cx: &mut Context, object: minijinja::Value) -> Result<()> {
-        self.objects
-            .insert((cx.key().to_owned(), cx.watch().to_owned()), object);
+        let id = (cx.key().to_owned(), cx.watch().to_owned());
+        self.objects.insert(id, object);
         self.changed = true;
         Ok(())
     }
 
     fn deleted(&mut self, cx: &mut Context, _: minijinja::Value) -> Result<()> {
-        self.changed |= self
-            .objects
-            .remove(&(cx.key().to_owned(), cx.watch().to_owned()))
-            .is_some();
+        let id = (cx.key().to_owned(), cx.watch().to_owned());
+        if self.objects.remove(&id).is_some() {
+            self.changed = true;
+        }
         Ok(())
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
         if self.changed {
             let objects: minijinja::Value = self.objects.values().cloned().collect();
-            let text = (self
-                .environment
-                .get_template(NAME)?
-                .render(minijinja::Value::from_pairs([("objects", objects)])))
-            .map_err(|error| failed(&error, !cx.pipeline().allows(Grant::SecretValues)))?;
+            let variables = minijinja::Value::from_pairs([("objects", objects)]);
+            let may_quote_values = !cx.pipeline().allows(Grant::SecretValues);
+            let template = self.environment.get_template(TEMPLATE_NAME)?;
+            let text = template
+                .render(variables)
+                .map_err(|error| template_error(&error, may_quote_values))?;
             cx.write_file(&self.file, text)?;
             self.changed = false;
         }
@@ -95,21 +97,22 @@ fn write_on_one_line(
         return Ok(out.write_str(&text)?);
     }
     for character in text.chars() {
-        match character.is_control() {
-            true => write!(out, "{}", character.escape_default())?,
-            false => out.write_char(character)?,
+        if character.is_control() {
+            write!(out, "{}", character.escape_default())?;
+        } else {
+            out.write_char(character)?;
         }
     }
     Ok(())
 }
 
-/// The detail may quote a value.
-fn failed(error: &minijinja::Error, with_detail: bool) -> Error {
-    let detail = error
-        .detail()
-        .filter(|_| with_detail)
-        .map(|detail| format!(": {detail}"))
-        .unwrap_or_default();
+/// Says where the template failed, and how. minijinja's detail may quote an object's value, so
+/// `with_detail` must be false if that could be a Secret's.
+fn template_error(error: &minijinja::Error, with_detail: bool) -> Error {
+    let detail = match error.detail() {
+        Some(detail) if with_detail => format!(": {detail}"),
+        _ => String::new(),
+    };
     Error::reject(format!(
         "line {} of the template: {}{detail}",
         error.line().unwrap_or(1),

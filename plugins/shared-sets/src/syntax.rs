@@ -18,13 +18,14 @@ pub enum Port {
 
 impl Port {
     pub fn parse(text: &str) -> Result<Self> {
-        let port = match text
+        let is_number = text
             .trim_start_matches('-')
             .bytes()
-            .all(|byte| byte.is_ascii_digit())
-        {
-            true => text.parse().ok().map(Self::Number),
-            false => is_dns_label(text).then(|| Self::Name(text.to_owned())),
+            .all(|byte| byte.is_ascii_digit());
+        let port = if is_number {
+            text.parse().ok().map(Self::Number)
+        } else {
+            is_dns_label(text).then(|| Self::Name(text.to_owned()))
         };
         port.ok_or_else(|| {
             Error::reject(format!(
@@ -33,7 +34,7 @@ impl Port {
         })
     }
 
-    /// A port number from an object, if it is one.
+    /// The number in an object's port field, if it is from 1 to 65535.
     pub fn number(number: Option<i64>) -> Option<NonZeroU16> {
         NonZeroU16::new(number?.try_into().ok()?)
     }
@@ -50,11 +51,8 @@ impl fmt::Display for Port {
 
 /// `10.0.0.1:80` or `[fd00::1]:80`, if `ip` is an IP address.
 pub fn address(ip: &str, port: NonZeroU16) -> Option<Rc<str>> {
-    Some(
-        SocketAddr::new(ip.parse::<IpAddr>().ok()?, port.get())
-            .to_string()
-            .into(),
-    )
+    let ip: IpAddr = ip.parse().ok()?;
+    Some(SocketAddr::new(ip, port.get()).to_string().into())
 }
 
 /// `name.namespace[:port]`, without and with the cluster's DNS suffix.
