@@ -9,6 +9,8 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 #[derive(Debug)]
 pub struct Response {
     pub status: u16,
+    /// Empty if the header is absent.
+    pub content_type: String,
     pub body: String,
 }
 
@@ -83,7 +85,7 @@ impl Client {
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
-        let mut response = if body.is_empty() && method == "GET" {
+        let mut response = if body.is_empty() && matches!(method, "GET" | "HEAD") {
             self.agent.run(request.body(())?)?
         } else {
             self.agent.run(request.body(body)?)?
@@ -93,7 +95,11 @@ impl Client {
             .with_config()
             .limit(u64::MAX)
             .read_to_string()?;
+        let content_type = response.headers().get("content-type");
         Ok(Response {
+            content_type: content_type
+                .map_or("", |value| value.to_str().unwrap())
+                .to_owned(),
             status: response.status().as_u16(),
             body,
         })

@@ -25,7 +25,7 @@ pub const ADMIN: &str = "admin-token";
 pub const TENANT: &str = "tenant-token";
 
 pub struct Cluster {
-    // In the order in which they must stop.
+    // Fields are dropped in this order, and each program must stop before what it depends on.
     controllers: Option<Process>,
     api_server: Process,
     _etcd: Process,
@@ -56,7 +56,7 @@ impl Cluster {
         }
     }
 
-    /// One that lives while any test holds it, so the last one cleans up.
+    /// A control plane that tests share. It stops when the last test that holds it ends.
     pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -102,12 +102,12 @@ impl Cluster {
         self.dir.path().join("apiserver.crt")
     }
 
-    /// For an administrator.
+    /// A kubeconfig for an administrator.
     pub fn kubeconfig(&self) -> Value {
         self.kubeconfig_for(self.addr, ADMIN)
     }
 
-    /// For `token`, by way of `addr`, which may be a proxy's.
+    /// A kubeconfig for the owner of `token`. `addr` is the server's, or that of a proxy to it.
     pub fn kubeconfig_for(&self, addr: SocketAddr, token: &str) -> Value {
         let authority = base64(fs::read(self.certificate()).unwrap());
         let cluster =
@@ -137,10 +137,12 @@ impl Cluster {
             let path = format!("{}{part}?fieldManager=tests&force=true", kind.path(&key));
             self.send("PATCH", &path, "application/apply-patch+yaml", object)
         };
-        // A custom kind is served a moment after its definition is accepted.
+        // A custom kind is served a moment after its definition is accepted, and is a 404 until then.
+        // The 404 for a missing namespace would never pass, so it is not waited out.
         let answer = wait_for("the kind to be served", || {
-            Some(apply(""))
-                .filter(|answer| answer.status != 404 || answer.body.contains("\"namespaces\""))
+            let answer = apply("");
+            let lacks_kind = answer.status == 404 && !answer.body.contains("\"namespaces\"");
+            if lacks_kind { None } else { Some(answer) }
         });
         let applied = answer.json();
         match object.get("status") {
@@ -154,7 +156,11 @@ impl Cluster {
         let objects = Vec::from_iter(objects);
         thread::scope(|scope| {
             for share in objects.chunks(objects.len() / 8 + 1) {
-                scope.spawn(move || share.iter().for_each(|object| drop(self.apply(object))));
+                scope.spawn(move || {
+                    for object in share {
+                        self.apply(object);
+                    }
+                });
             }
         });
     }
@@ -252,7 +258,7 @@ fn start_api_server(dir: &Path, etcd_url: &str, addr: SocketAddr) -> (Process, C
             "--enable-priority-and-fairness=false",
             "--feature-gates=ImageVolume=true",
         ]);
-    // Collecting less often takes a good part off the start.
+    // The server starts a good deal sooner if Go collects garbage less often.
     command.env("GOGC", "400");
     let server = Process::spawn_logged(command, &dir.join("kube-apiserver.log"));
     let client = wait_for("kube-apiserver", || {
@@ -273,7 +279,8 @@ fn write_signing_key(path: &Path) {
     }
     let random = ring::rand::SystemRandom::new();
     let pkcs8 = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &random).unwrap();
-    // The server reads public keys only from the SEC 1 form, which ends the PKCS #8 document.
+    // The server can derive the public key only from a private key in SEC 1 form, and ring writes
+    // PKCS #8. So the secret is cut out, and wrapped in SEC 1's header and the name of the curve.
     let secret = &pkcs8.as_ref()[36..68];
     let p256 = [
         0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07,

@@ -50,14 +50,12 @@ impl Lines {
 
     fn tail(&self, count: usize) -> String {
         let values = self.values.lock().unwrap();
-        let last = values[values.len().saturating_sub(count)..]
-            .iter()
-            .map(Value::to_string);
-        tail(Vec::from_iter(last).iter().map(String::as_str), count)
+        let lines = Vec::from_iter(values.iter().map(Value::to_string));
+        tail(lines.iter().map(String::as_str), count)
     }
 }
 
-/// Killed on drop. If the test is failing, the end of its output is shown.
+/// A running host. It is killed on drop. If the test is failing, the end of its output is shown.
 pub struct Host {
     process: Process,
     stdout: Lines,
@@ -108,10 +106,13 @@ impl Host {
         self.stderr.matching(|line| line["message"] == message)
     }
 
-    /// The log lines so far that hold each of `words`, in any field and letter case.
+    /// The log lines so far that hold each of `words`, in any letter case. The timestamp does not
+    /// count, since its digits would sooner or later match any short number.
     pub fn logs_with(&self, words: &[&str]) -> Vec<Value> {
-        self.stderr
-            .matching(|line| mentions(&line.to_string(), words))
+        self.stderr.matching(|line| {
+            let timestamp = line["timestamp"].as_str().unwrap_or_default();
+            mentions(&line.to_string().replace(timestamp, ""), words)
+        })
     }
 
     /// The address of `--listen`.
@@ -147,12 +148,17 @@ impl Host {
     /// As [`wait_for`], but fails at once if the host has exited.
     #[track_caller]
     pub fn wait_for<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-        let outcome = wait_for(what, || match self.process.ended() {
-            Some(status) => {
+        let outcome = wait_for(what, || {
+            let ended = self.process.ended();
+            if ended.is_some() {
+                // Its last output may be what is waited for.
                 self.drain();
-                Some(probe().ok_or(status))
             }
-            None => probe().map(Ok),
+            match (probe(), ended) {
+                (Some(value), _) => Some(Ok(value)),
+                (None, Some(status)) => Some(Err(status)),
+                (None, None) => None,
+            }
         });
         match outcome {
             Ok(value) => value,
@@ -172,17 +178,23 @@ impl Host {
         A: PartialEq<E> + std::fmt::Debug,
         E: std::fmt::Debug,
     {
+        /// Prints its value if the wait panics.
         struct LastSeen<A: std::fmt::Debug>(Option<A>);
         impl<A: std::fmt::Debug> Drop for LastSeen<A> {
             fn drop(&mut self) {
-                if let (true, Some(seen)) = (thread::panicking(), &self.0) {
+                if thread::panicking()
+                    && let Some(seen) = &self.0
+                {
                     eprintln!("last seen: {:.2000}", format!("{seen:?}"));
                 }
             }
         }
         let mut last = LastSeen(None);
         self.wait_until(&format!("{:.2000}", format!("{expected:?}")), || {
-            *last.0.insert(actual()) == expected
+            let value = actual();
+            let is_expected = value == expected;
+            last.0 = Some(value);
+            is_expected
         });
     }
 

@@ -97,12 +97,9 @@ pub fn identify(object: &Value) -> (Kind, String) {
     let namespace = object["metadata"]["namespace"]
         .as_str()
         .unwrap_or("default");
-    (
-        kind,
-        if kind.namespaced {
-            format!("{namespace}/{name}")
-        } else {
-            name.to_owned()
-        },
-    )
+    if kind.namespaced {
+        (kind, format!("{namespace}/{name}"))
+    } else {
+        (kind, name.to_owned())
+    }
 }

@@ -1,6 +1,6 @@
-//! Reading what the bundled plugins write.
+//! Reading what the host and the bundled plugins write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -38,4 +38,34 @@ pub fn summaries(records: &[Value], keys: &[&str]) -> Vec<String> {
     };
     let line = |record: &Value| Vec::from_iter(keys.iter().map(|key| word(&record[key]))).join(" ");
     records.iter().map(line).collect()
+}
+
+/// One line of `/metrics`.
+#[derive(Debug)]
+pub struct Sample {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub value: f64,
+}
+
+/// The samples in Prometheus's text format. It cannot read a label value that holds a quote.
+#[track_caller]
+pub fn samples(metrics: &str) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for line in metrics.lines().filter(|line| !line.starts_with('#')) {
+        let (series, value) = line.rsplit_once(' ').unwrap();
+        let (name, mut rest) = series.split_once('{').unwrap_or((series, ""));
+        let mut labels = BTreeMap::new();
+        while let Some((label, after_label)) = rest.split_once("=\"") {
+            let (value, after_value) = after_label.split_once('"').unwrap();
+            labels.insert(label.trim_start_matches(',').to_owned(), value.to_owned());
+            rest = after_value;
+        }
+        samples.push(Sample {
+            name: name.to_owned(),
+            labels,
+            value: value.parse().unwrap(),
+        });
+    }
+    samples
 }

@@ -37,29 +37,37 @@ fn read(path: &Path) -> Vec<u8> {
 /// The custom sections of a core module that say which world it implements. Appended to another
 /// module, they make it claim the same world.
 pub fn world_sections(module: &[u8]) -> Vec<u8> {
-    /// A LEB128 length, and the bytes after it.
-    fn length(bytes: &[u8]) -> (usize, &[u8]) {
-        let (digits, rest) =
-            bytes.split_at(1 + bytes.iter().position(|byte| *byte < 0x80).unwrap());
-        (
-            digits
-                .iter()
-                .rev()
-                .fold(0, |sum, digit| sum << 7 | usize::from(digit & 0x7f)),
-            rest,
-        )
-    }
-    let (mut sections, mut found) = (&module[8..], Vec::new());
-    while let [id, rest @ ..] = sections {
-        let (size, content) = length(rest);
-        let (section, later) = sections.split_at(sections.len() - content.len() + size);
-        if *id == 0 && length(content).1.starts_with(b"component-type") {
-            found.extend_from_slice(section);
+    const PREAMBLE: usize = 8;
+    const CUSTOM: u8 = 0;
+    let mut found = Vec::new();
+    // A section is an id, a size and its content. That of a custom one starts with its name.
+    let mut sections = &module[PREAMBLE..];
+    while let [id, after_id @ ..] = sections {
+        let (size, content) = split_length(after_id);
+        let header = sections.len() - content.len();
+        let (section, later) = sections.split_at(header + size);
+        if *id == CUSTOM {
+            let (_, name) = split_length(content);
+            if name.starts_with(b"component-type") {
+                found.extend_from_slice(section);
+            }
         }
         sections = later;
     }
     assert!(!found.is_empty(), "the module names no world");
     found
+}
+
+/// The LEB128 length at the start of `bytes`, and the bytes after it.
+fn split_length(bytes: &[u8]) -> (usize, &[u8]) {
+    let mut length = 0;
+    for (index, byte) in bytes.iter().enumerate() {
+        length |= usize::from(byte & 0x7f) << (7 * index);
+        if byte & 0x80 == 0 {
+            return (length, &bytes[index + 1..]);
+        }
+    }
+    panic!("the module ends inside a length")
 }
 
 /// `bytes` with each `from` replaced by `to`, which is as long.

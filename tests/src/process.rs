@@ -85,18 +85,30 @@ impl Process {
     }
 
     fn status_bytes(&self, key: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id)).unwrap();
-        let line = status
-            .lines()
-            .find_map(|line| line.strip_prefix(key))
-            .expect("a live process");
-        1024 * line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        status_bytes(self.id, key).expect("a live process")
     }
+}
+
+/// The resident bytes of a process that no file backs: heap, stacks and Wasm memories. `None` once
+/// it has ended. Linux only.
+pub fn anonymous_memory(process: u32) -> Option<u64> {
+    status_bytes(process, "RssAnon:")
+}
+
+/// One of the sizes in `/proc/PID/status`.
+fn status_bytes(process: u32, key: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(key))?;
+    let kibibytes: u64 = value.trim_end_matches("kB").trim().parse().ok()?;
+    Some(1024 * kibibytes)
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let (true, Some(log), Some(status)) = (thread::panicking(), &self.log, self.ended()) {
+        if thread::panicking()
+            && let Some(log) = &self.log
+            && let Some(status) = self.ended()
+        {
             let text = fs::read_to_string(log).unwrap_or_default();
             eprintln!(
                 "--- {} ({status})\n{}",

@@ -91,14 +91,16 @@ impl Proxy {
 
     /// Closes the open connections. New ones work.
     pub fn cut(&self) {
-        self.links().iter().for_each(|link| link.close());
+        for link in self.links() {
+            link.close();
+        }
     }
 
     /// The open connections go silent for good, with no reset. New ones work.
     pub fn stall(&self) {
-        self.links()
-            .iter()
-            .for_each(|link| link.stalled.store(true, Ordering::SeqCst));
+        for link in self.links() {
+            link.stalled.store(true, Ordering::SeqCst);
+        }
     }
 
     /// Closes the open connections, and each new one until [`Self::restore`].

@@ -40,11 +40,11 @@ impl Listener {
     ) -> Self {
         Self::start(move |stream| {
             let mut connection = Connection(BufReader::new(stream));
-            while connection
-                .read()
-                .and_then(|request| handle(request, &mut connection))
-                .is_ok()
-            {}
+            while let Ok(request) = connection.read() {
+                if handle(request, &mut connection).is_err() {
+                    break;
+                }
+            }
         })
     }
 
@@ -156,7 +156,7 @@ impl Connection {
         self.send(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n")
     }
 
-    /// An empty chunk ends the response.
+    /// Sends one chunk of a stream. An empty one ends the response.
     pub fn chunk(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.send(&[format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat())
     }

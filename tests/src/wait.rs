@@ -25,10 +25,12 @@ pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
 pub fn poll<T>(patience: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
-        let (value, waited) = (probe(), start.elapsed());
+        let value = probe();
+        let waited = start.elapsed();
         if value.is_some() || waited > patience {
             return value;
         }
+        // A condition that has already taken long is asked less often.
         thread::sleep((waited / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)));
     }
 }

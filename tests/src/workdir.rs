@@ -74,10 +74,8 @@ impl Workdir {
 
     /// Replaces a file in one step, and makes its folders.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
-        let (path, partial) = (
-            self.path(path),
-            self.path(format!("home/{}", fastrand::u64(..))),
-        );
+        let path = self.path(path);
+        let partial = self.path(format!("home/{}", fastrand::u64(..)));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&partial, content).unwrap();
         fs::rename(partial, path).unwrap();
@@ -86,7 +84,8 @@ impl Workdir {
     /// Copies a file or a folder here, less what building or running an example leaves in it.
     pub fn copy(&self, from: &Path, to: &str) {
         let Ok(entries) = fs::read_dir(from) else {
-            return self.write(to, fs::read(from).unwrap());
+            self.write(to, fs::read(from).unwrap());
+            return;
         };
         for name in entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
             if !["out", "target", "node_modules"].contains(&name.as_str()) {
@@ -102,12 +101,14 @@ impl Workdir {
 
     /// The sorted names in a folder, hidden ones too. A missing folder has none.
     pub fn list(&self, path: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(path))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut names =
-            Vec::from_iter(entries.map(|entry| entry.file_name().into_string().unwrap()));
+        let Ok(entries) = fs::read_dir(self.path(path)) else {
+            return Vec::new();
+        };
+        let mut names = Vec::from_iter(
+            entries
+                .flatten()
+                .map(|entry| entry.file_name().into_string().unwrap()),
+        );
         names.sort();
         names
     }
@@ -147,7 +148,7 @@ impl Workdir {
     }
 }
 
-/// A command that has not started.
+/// A command that has not started, and how long [`Self::finish`] waits for it.
 pub struct Invocation(pub Command, Duration);
 
 impl Invocation {
@@ -222,6 +223,7 @@ impl Invocation {
             stderr: text(stderr),
         };
         assert!(status.is_some(), "it did not end\n{finished}");
+        // A signal leaves no code, and a Rust panic gives 101.
         assert!(
             !matches!(finished.code, None | Some(101)),
             "it crashed\n{finished}"

@@ -43,7 +43,8 @@ impl Churn<'_> {
         if self.names.len() < OBJECTS {
             let name = format!("object-{}", self.changes);
             self.put(&name, &self.changes.to_string());
-            return self.names.push(name);
+            self.names.push(name);
+            return;
         }
         let index = self.random.usize(..OBJECTS);
         let name = self.names[index].clone();
@@ -166,7 +167,9 @@ fn main() {
         changes: 0,
     };
     churn.put(ANCHOR, "anchor");
-    (0..OBJECTS).for_each(|_| churn.step());
+    for _ in 0..OBJECTS {
+        churn.step();
+    }
     let dirs = [(); 2].map(|()| {
         let dir = Workdir::connected(cluster.kubeconfig_for(proxy.addr(), ADMIN));
         dir.write("informlet.yaml", CONFIG);
@@ -189,7 +192,11 @@ fn main() {
             memory.push(steady.process().memory());
             if churn.changes.is_multiple_of(150) {
                 cuts += 1;
-                [Proxy::cut, Proxy::stall, Proxy::refuse][cuts % 3](&proxy);
+                match cuts % 3 {
+                    0 => proxy.cut(),
+                    1 => proxy.stall(),
+                    _ => proxy.refuse(),
+                }
             } else if churn.random.u32(..40) == 0 {
                 proxy.restore();
             }

@@ -84,10 +84,11 @@ struct State {
     /// Lists that have more pages, by the number in their continue token.
     snapshots: HashMap<usize, Snapshot>,
     page_size: Option<usize>,
-    /// A watch ends when this changes.
+    /// Counts the calls of `end_watches`. An open watch ends when it changes.
     generation: u64,
     /// The kind of each open watch of this generation.
     open: Vec<Kind>,
+    /// Requests wait while this is set.
     paused: bool,
 }
 
@@ -118,7 +119,7 @@ impl ScriptedServer {
         let server = Self { listener, shared };
         server.change(|state| {
             state.kinds = BUILT_IN.to_vec();
-            // Version 0 has a meaning of its own.
+            // To a client, resourceVersion 0 means any version, so the store must start above it.
             state.store.compact();
         });
         server.apply_all(objects);
@@ -147,9 +148,9 @@ impl ScriptedServer {
     /// Applies all of `objects` before any watch hears of the first.
     pub fn apply_all(&self, objects: impl IntoIterator<Item = Value>) {
         self.change(|state| {
-            objects
-                .into_iter()
-                .for_each(|object| drop(state.store.put(object)))
+            for object in objects {
+                state.store.put(object);
+            }
         });
     }
 
@@ -217,7 +218,7 @@ impl ScriptedServer {
     /// Gives `reply` to the next request that is `wanted`.
     pub fn once(&self, wanted: impl Fn(&Request) -> bool + Send + 'static, reply: Reply) {
         let mut reply = Some(reply);
-        self.intercept(move |request| reply.take_if(|_| wanted(request)));
+        self.intercept(move |request| if wanted(request) { reply.take() } else { None });
     }
 
     /// Gives `reply` to each request that is `wanted`, until [`Self::heal`].

@@ -11,7 +11,8 @@ pub struct Selector {
     fields: Vec<Term>,
 }
 
-/// `key` has one of `values`, or any value if there are none; or the opposite.
+/// One requirement of a selector: that `key` has one of `values`, or with no `values` that it is
+/// set. `negated` asks for the opposite.
 struct Term {
     key: String,
     values: Vec<String>,
@@ -48,9 +49,14 @@ impl Term {
     }
 
     fn parse_all(selector: &str) -> Vec<Self> {
+        // A comma ends a term, except inside the brackets of `key in (a,b)`.
         let mut in_set = false;
         let terms = selector.split(|c| {
-            in_set = (in_set || c == '(') && c != ')';
+            match c {
+                '(' => in_set = true,
+                ')' => in_set = false,
+                _ => {}
+            }
             c == ',' && !in_set
         });
         terms

@@ -55,10 +55,8 @@ impl Shared {
         let (id, start) = match token {
             Some((id, start)) => (id.parse().unwrap(), start.parse().unwrap()),
             None => {
-                let (id, objects) = (
-                    fastrand::usize(..),
-                    state.store.list(kind, &Selector::of(request)),
-                );
+                let id = fastrand::usize(..);
+                let objects = state.store.list(kind, &Selector::of(request));
                 let version = state.store.version;
                 state.snapshots.insert(id, (version, objects.into()));
                 (id, 0)
@@ -67,14 +65,10 @@ impl Shared {
         let Some((version, objects)) = state.snapshots.get(&id).cloned() else {
             return Reply::Failure(410, "Expired", "the continue token is too old");
         };
-        let limit = request
-            .param("limit")
-            .parse()
-            .ok()
-            .filter(|&limit| limit > 0);
-        let size = limit.map_or(objects.len(), |limit: usize| {
-            limit.min(state.page_size.unwrap_or(limit))
-        });
+        let size = match request.param("limit").parse::<usize>() {
+            Ok(limit @ 1..) => limit.min(state.page_size.unwrap_or(limit)),
+            _ => objects.len(),
+        };
         let end = objects.len().min(start + size);
         let mut metadata = json!({"resourceVersion": version.to_string()});
         if end < objects.len() {
@@ -119,8 +113,9 @@ impl Shared {
             drop(state);
             let streamed = self.stream(kind, generation, from, request, connection);
             let mut state = self.lock();
-            let index = state.open.iter().position(|open| *open == kind);
-            if let Some(index) = index.filter(|_| state.generation == generation) {
+            if state.generation == generation
+                && let Some(index) = state.open.iter().position(|open| *open == kind)
+            {
                 state.open.remove(index);
             }
             streamed?;

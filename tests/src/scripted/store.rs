@@ -13,7 +13,7 @@ pub struct Stored {
     pub key: String,
     pub labels: Value,
     uid: Value,
-    /// Without `apiVersion` and `kind`, as in a list of a built-in kind.
+    /// The JSON without `apiVersion` and `kind`, as in a list of a built-in kind.
     pub item: String,
 }
 
@@ -34,7 +34,7 @@ impl Stored {
         })
     }
 
-    /// With `apiVersion` and `kind`.
+    /// The JSON with `apiVersion` and `kind`.
     pub fn whole(&self, kind: Kind) -> String {
         format!(
             r#"{{"kind":"{}","apiVersion":"{}",{}"#,
@@ -70,10 +70,8 @@ impl Entry {
             Change::Delete(last) if selector.matches(last) => ("DELETED", last),
             Change::Delete(_) => return,
             Change::Put { old, new } => {
-                match (
-                    old.as_ref().is_some_and(|old| selector.matches(old)),
-                    selector.matches(new),
-                ) {
+                let matched = old.as_ref().is_some_and(|old| selector.matches(old));
+                match (matched, selector.matches(new)) {
                     (false, true) => ("ADDED", new),
                     (true, true) => ("MODIFIED", new),
                     (true, false) => ("DELETED", new),
@@ -105,11 +103,10 @@ impl Store {
         let old = self.objects.get(&(kind.kind, key.clone())).cloned();
         let uid = &mut object["metadata"]["uid"];
         if uid.is_null() {
-            *uid = old
-                .as_ref()
-                .map_or(format!("uid-{}", self.version).into(), |old| {
-                    old.uid.clone()
-                });
+            *uid = match &old {
+                Some(old) => old.uid.clone(),
+                None => format!("uid-{}", self.version).into(),
+            };
         }
         let uid = uid.clone();
         let new = Stored::new(&key, object, self.version + 1);
@@ -161,8 +158,9 @@ impl Store {
     }
 
     pub fn since(&self, version: u64) -> &[Entry] {
-        &self.history[self
+        let first = self
             .history
-            .partition_point(|entry| entry.version <= version)..]
+            .partition_point(|entry| entry.version <= version);
+        &self.history[first..]
     }
 }
