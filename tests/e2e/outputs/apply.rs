@@ -3,7 +3,7 @@
 use informlet_tests::cluster::TENANT;
 use informlet_tests::prelude::*;
 
-use super::site::{Site, all_output, assert_refused};
+use crate::site::{NAMESPACE, Site, all_output, assert_refused};
 
 const OWNER: &str = "informlet.dev/pipeline";
 
@@ -157,8 +157,10 @@ fn a_write_that_rbac_forbids_says_so() {
                 json!([{"apiGroup": rbac, "kind": "User", "name": "tenant"}]),
             ),
     );
-    let kubeconfig = (site.cluster.kubeconfig_for(site.cluster.addr(), TENANT))
-        .with("contexts.0.context.namespace", &*site.namespace);
+    let kubeconfig = site
+        .cluster
+        .kubeconfig_for(site.cluster.addr(), TENANT)
+        .with(NAMESPACE, &*site.namespace);
     site.dir.write("home/.kube/config", kubeconfig.to_string());
     let host = site.start(&allowing(&site, "ConfigMap"));
     let result = site.ask(&host, json!({"apply": site.local(config_map("made", ""))}));

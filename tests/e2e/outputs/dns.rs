@@ -6,7 +6,7 @@ use std::time::Duration;
 use informlet_tests::prelude::*;
 use informlet_tests::{Process, free_port};
 
-use super::site::{Site, example};
+use crate::site::{Site, example};
 
 const A: u8 = 1;
 const AAAA: u8 = 28;

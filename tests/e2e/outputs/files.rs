@@ -5,8 +5,8 @@ use std::os::unix::fs::{MetadataExt, symlink};
 
 use informlet_tests::prelude::*;
 
-use super::site::Site;
 use crate::common::*;
+use crate::site::Site;
 
 /// More keys of the pipeline may be appended.
 pub const FILES: &str = "\

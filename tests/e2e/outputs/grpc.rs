@@ -5,8 +5,8 @@ use informlet_tests::prelude::*;
 use informlet_tests::process::{SIGCONT, SIGSTOP};
 
 use super::grpc_peers::Peer;
-use super::site::{Site, example, loopback_pod, loopback_slice};
 use crate::common::*;
+use crate::site::{Site, example, loopback_pod, loopback_slice};
 
 /// The example, which serves `*.default`, on `port`.
 fn every_service(port: u16) -> String {

@@ -10,7 +10,7 @@ use std::thread;
 use informlet_tests::Process;
 use informlet_tests::prelude::*;
 
-use super::site::example;
+use crate::site::example;
 
 pub struct Peer {
     pub process: Process,

@@ -7,8 +7,8 @@ use informlet_tests::prelude::*;
 use informlet_tests::server::Listener;
 use informlet_tests::{Process, free_port};
 
-use super::site::{Site, example, loopback_pod, loopback_slice};
 use crate::common::*;
+use crate::site::{Site, example, loopback_pod, loopback_slice};
 
 /// Takes HAProxy from the backends `a` and `b` to `b` and `c`. `announce` tells the cluster a
 /// backend's name, port and readiness.

@@ -3,8 +3,8 @@
 use informlet_tests::prelude::*;
 
 use super::endpoint::Endpoint;
-use super::site::{Site, assert_refused};
 use crate::common::FEED;
+use crate::site::{Site, assert_refused};
 
 const MIB: usize = 1 << 20;
 

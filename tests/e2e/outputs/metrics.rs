@@ -2,7 +2,7 @@
 
 use informlet_tests::prelude::*;
 
-use super::site::{Site, assert_refused};
+use crate::site::{Site, assert_refused};
 
 fn started() -> (Site, Host) {
     let site = Site::new();

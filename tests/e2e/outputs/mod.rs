@@ -11,6 +11,5 @@ mod http;
 mod metrics;
 mod reload;
 mod replicate;
-mod site;
 mod webhook;
 mod xds;

@@ -8,8 +8,8 @@ use informlet_tests::prelude::*;
 
 use super::endpoint::Endpoint;
 use super::files::{FILES, dashboard};
-use super::site::{Site, all_output, example};
 use crate::common::*;
+use crate::site::{Site, all_output, example};
 
 fn reloading(consumer: &Endpoint) -> String {
     format!("{FILES}    reload: {{url: '{}/reload'}}\n", consumer.url())
@@ -126,10 +126,7 @@ fn a_single_run_and_a_dry_run_send_no_reload_unless_told_to() {
         .dir
         .informlet("run -c informlet.yaml --dry-run")
         .spawn();
-    host.wait_until("the reload to be printed", || {
-        let shown = json!([host.all_records(), host.logs_with(&[])]);
-        mentions(&shown.to_string(), &["reload"])
-    });
+    host.wait_record("files", json!({"effect": "reload"}));
     host.kill();
     for (source, file) in [("--once", "out/a.json"), ("--from b.json", "out/b.json")] {
         site.dir

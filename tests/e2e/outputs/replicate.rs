@@ -2,8 +2,8 @@
 
 use informlet_tests::prelude::*;
 
-use super::site::{Site, all_output, example};
 use crate::common::*;
+use crate::site::{Site, all_output, example};
 
 /// The source is in the site's namespace. Its name, and the label that asks for a copy, are the
 /// namespace's too, so that tests on one cluster do not meet.

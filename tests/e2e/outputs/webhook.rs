@@ -9,8 +9,8 @@ use informlet_tests::prelude::*;
 use informlet_tests::server::{Listener, Request};
 
 use super::endpoint::{Endpoint, body};
-use super::site::{Site, all_output, example};
 use crate::common::*;
+use crate::site::{Site, all_output, example};
 
 /// A pipeline that posts each change to a ConfigMap. More of its keys may be appended.
 fn pipeline(name: &str, grant: &str) -> String {

@@ -3,7 +3,7 @@
 use informlet_tests::prelude::*;
 
 use super::grpc_peers::Peer;
-use super::site::{Site, assert_refused, loopback_pod};
+use crate::site::{Site, assert_refused, loopback_pod};
 
 const LISTEN: &str = "xds: {listen: '127.0.0.1:0'}\n";
 

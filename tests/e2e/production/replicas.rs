@@ -10,7 +10,8 @@ use informlet_tests::prelude::*;
 use informlet_tests::process::SIGTERM;
 use informlet_tests::server::Listener;
 
-use super::tenancy::{NAMESPACE, Tenancy, of_kind, text};
+use super::tenancy::{Tenancy, of_kind, text};
+use crate::site::NAMESPACE;
 
 const CONFIG: &str = "\
 pipelines:

@@ -1,33 +1,26 @@
-//! A test's own namespace on a real control plane, and ServiceAccounts to run as.
+//! A site as a tenant of a cluster gets one, and ServiceAccounts to run as.
 
-use std::sync::Arc;
+use std::ops::Deref;
 
 use informlet_tests::prelude::*;
 
-pub struct Tenancy {
-    /// An administrator's folder, whose current namespace is `namespace`.
-    pub dir: Workdir,
-    /// It enforces the restricted Pod Security profile.
-    pub namespace: String,
-    pub cluster: Arc<Cluster>,
+use crate::site::{NAMESPACE, Site};
+
+/// A [`Site`] whose namespace enforces the restricted Pod Security profile.
+pub struct Tenancy(Site);
+
+impl Deref for Tenancy {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.0
+    }
 }
 
 impl Tenancy {
     pub fn new() -> Self {
-        let cluster = Cluster::shared();
-        let namespace = format!("tenancy-{:08x}", fastrand::u32(..));
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        cluster.apply(&object("Namespace", &namespace).with("metadata.labels", labels));
-        let kubeconfig = cluster.kubeconfig().with(NAMESPACE, &*namespace);
-        Self {
-            dir: Workdir::connected(kubeconfig),
-            namespace,
-            cluster,
-        }
-    }
-
-    pub fn key(&self, name: &str) -> String {
-        format!("{}/{name}", self.namespace)
+        Self(Site::labelled(labels))
     }
 
     /// Runs kubectl as an administrator, with `input` as its stdin.
@@ -86,9 +79,6 @@ impl Tenancy {
         answer.unwrap().json()
     }
 }
-
-/// Where a kubeconfig names its current namespace.
-pub const NAMESPACE: &str = "contexts.0.context.namespace";
 
 #[track_caller]
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {

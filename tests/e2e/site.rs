@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use informlet_tests::prelude::*;
 
+/// Where a kubeconfig names its current namespace.
+pub const NAMESPACE: &str = "contexts.0.context.namespace";
+
 pub struct Site {
+    /// An administrator's folder.
     pub dir: Workdir,
     /// The current namespace of whatever runs in `dir`.
     pub namespace: String,
@@ -14,12 +18,15 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
+        Self::labelled(json!({}))
+    }
+
+    /// A site whose namespace has these labels from the start.
+    pub fn labelled(labels: Value) -> Self {
         let cluster = Cluster::shared();
         let namespace = format!("site-{:08x}", fastrand::u32(..));
-        cluster.apply(&object("Namespace", &namespace));
-        let kubeconfig = cluster
-            .kubeconfig()
-            .with("contexts.0.context.namespace", &*namespace);
+        cluster.apply(&object("Namespace", &namespace).with("metadata.labels", labels));
+        let kubeconfig = cluster.kubeconfig().with(NAMESPACE, &*namespace);
         Self {
             dir: Workdir::connected(kubeconfig),
             namespace,
