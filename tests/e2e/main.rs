@@ -39,3 +39,5 @@ mod production;
 mod real_server;
 #[cfg(feature = "full")]
 mod retries;
+#[cfg(feature = "full")]
+mod site;
