@@ -93,7 +93,7 @@ fn new_overwrites_nothing_and_takes_no_odd_name() {
         .args(["two \"words\""])
         .finish()
         .exits(2)
-        .complains(&["name"]);
+        .complains(&["cannot be the name"]);
     assert_eq!(dir.read("taken/Cargo.toml").unwrap(), "mine");
     assert_eq!(dir.list("."), ["home", "taken"]);
 }

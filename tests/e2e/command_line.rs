@@ -31,7 +31,13 @@ fn plugin_list_names_each_bundled_plugin() {
         "replicate",
         "template",
     ];
-    Workdir::new().run("plugin list").exits(0).prints(&names);
+    // Most of these words also occur in the other columns.
+    let table = Workdir::new().run("plugin list").exits(0).stdout;
+    let listed = table
+        .lines()
+        .skip(1)
+        .filter_map(|row| row.split(' ').next());
+    assert_eq!(Vec::from_iter(listed), names);
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn a_dropped_link_cannot_reach_outside_the_folder() {
         let run = dir
             .run(&format!("run --plugin-dir {folder} --dir out --once"))
             .exits(2)
-            .complains(&["sly"]);
+            .complains(&["sly", "outside the plugin folder"]);
         assert!(!run.stderr.contains("private-text"), "{run}");
     }
 }
@@ -152,7 +152,7 @@ fn a_dropped_file_cannot_take_the_name_or_folder_of_another_pipeline() {
     dir.write("informlet.yaml", DNS);
     dir.write("plugins/dns.yaml", "plugin: hosts\nconfig: {file: stolen}");
     dir.run("run -c informlet.yaml --plugin-dir plugins --once")
-        .complains(&["dns", "name"]);
+        .complains(&["dns", "ignored", "that name"]);
     assert_eq!(dir.read("out/stolen"), None);
     fs::remove_file(dir.path("plugins/dns.yaml")).unwrap();
 

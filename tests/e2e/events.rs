@@ -58,17 +58,19 @@ fn a_relist_that_is_cut_off_deletes_nothing_until_one_is_whole() {
 #[test]
 fn an_add_that_is_still_queued_when_the_relist_lacks_it_leaves_no_ghost() {
     let (server, dir) = scripted([]);
-    let host = dir.start(&format!("{DNS}    debounce: 3s\n"));
+    let host = dir.start(&format!("{DNS}    debounce: 1h\n"));
     host.wait_synced("dns");
     server.apply(node("ghost", "10.0.0.1"));
-    host.wait_until("the node to be cached", || {
-        host.status()["watches"][0]["objects"] == 1
-    });
+    host.wait_eq(|| host.pipeline("dns")["queued"].take(), 1);
     server.outage(|| {
         server.delete("Node", "ghost");
         server.apply(node("real", "10.0.0.2"));
     });
-    host.wait_eq(|| hosts(&dir), ["10.0.0.2 real"]);
+    // The new watch shows that the relist is over, and stopping ends the debounce.
+    server.wait_watched("Node");
+    assert_eq!(hosts(&dir), NONE);
+    host.stop();
+    assert_eq!(hosts(&dir), ["10.0.0.2 real"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ const JOBS: [(&str, &[&str]); 7] = [
             "./Shop/orders.json",
             "\"Orders\"",
             "dashboards",
+            r#""effect":"reload""#,
         ],
     ),
     ("grpc", &["web.default:grpc", "127.0.1.2:9090"]),

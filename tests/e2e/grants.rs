@@ -51,7 +51,9 @@ fn redacted_secrets_show_that_they_changed_and_not_what_they_hold() {
     assert_eq!(update["old"]["data"]["value"], digest);
     assert_ne!(update["object"]["data"]["value"], digest);
 
-    let seen = json!([host.all_records(), host.logs_with(&[]), host.status()]).to_string();
+    let status = host.status();
+    host.stop();
+    let seen = json!([host.all_records(), host.logs_with(&[]), status]).to_string();
     assert!(
         !leaks(&seen, PASSWORD) && !leaks(&seen, "second-password"),
         "{seen}"
@@ -196,6 +198,7 @@ fn a_grant_that_is_misspelt_in_an_edit_is_withdrawn() {
     let (server, dir) = scripted([password(PASSWORD)]);
     let host = dir.start(&secrets("values"));
     host.wait_ready();
+    server.wait_watched("Secret");
     dir.write("informlet.yaml", secrets("redact"));
     host.wait_log(&["a grant was withdrawn"]);
     host.wait_eq(|| server.open_watches("Secret"), 0);

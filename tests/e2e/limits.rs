@@ -59,10 +59,10 @@ fn yaml_that_expands_without_bound_is_refused() {
     );
     dir.run("validate -c informlet.yaml")
         .exits(2)
-        .complains(&["informlet.yaml"]);
+        .complains(&["informlet.yaml", "aliases"]);
     dir.run("run hosts --from input.yaml")
         .exits(2)
-        .complains(&["input.yaml"]);
+        .complains(&["input.yaml", "aliases"]);
 }
 
 #[test]
@@ -99,5 +99,6 @@ fn a_file_with_an_object_too_deep_gets_the_same_report() {
         .replace("\"NEST\"", &nest);
     dir.write("input.json", object);
     dir.run("run changes --kind cm --from input.json")
-        .complains(&["256"]);
+        .exits(2)
+        .complains(&["256 levels"]);
 }

@@ -274,6 +274,7 @@ fn a_withdrawn_grant_goes_at_once_though_the_replacement_is_refused() {
         &dir,
         &format!("{nodes}{dns}dropIns: {{spy: {{allow: {{secrets: values}}}}}}\n"),
     );
+    server.wait_watched("Secret");
 
     dir.write(
         "informlet.yaml",
@@ -328,17 +329,18 @@ fn a_filter_that_loops_on_every_object_can_be_replaced() {
 fn a_refused_configuration_file_shows_in_status_and_metrics_until_it_is_mended() {
     let (_server, dir) = scripted([]);
     let host = start(&dir, "");
-    let is_refused = || {
-        host.get("/metrics")
-            .body
-            .contains("informlet_config_refused{} 1")
+    let refused = || {
+        let mut samples = samples(&host.get("/metrics").body).into_iter();
+        let gauge = samples
+            .find(|sample| sample.name == "informlet_config_refused" && sample.labels.is_empty());
+        gauge.map(|gauge| gauge.value)
     };
     dir.write("informlet.yaml", format!("{FEED}pipelins: x"));
-    host.wait_until("the refusal", is_refused);
+    host.wait_eq(refused, Some(1.0));
     dir.run(&format!("status --addr {}", host.addr()))
         .prints(&["refused", "pipelins", "running"]);
     dir.write("informlet.yaml", FEED);
-    host.wait_eq(is_refused, false);
+    host.wait_eq(refused, Some(0.0));
 }
 
 #[test]

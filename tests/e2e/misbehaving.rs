@@ -63,7 +63,7 @@ fn a_sleep_in_wasi_meets_the_deadline() {
 
 #[test]
 fn a_memory_hog_meets_the_memory_limit() {
-    contained("hog", "1m", &["plugin trapped", "memory", "128"]);
+    contained("hog", "1m", &["plugin trapped", "memory", "128 MiB"]);
 }
 
 #[test]
@@ -110,7 +110,6 @@ fn a_flood_of_log_lines_is_dropped() {
 #[test]
 fn restarts_back_off() {
     let probed = Probed::start("");
-    let started = std::time::Instant::now();
     probed
         .server
         .apply_all((0..50).map(|index| config_map(&format!("bad-{index}"), "panic")));
@@ -120,8 +119,30 @@ fn restarts_back_off() {
     probed.host.wait_until("twelve traps", || {
         probed.host.logs("plugin trapped").len() >= 12
     });
-    assert!(started.elapsed().as_millis() >= 100);
+    // Some key is always ready, so only the back-off parts one trap from the next. It doubles from
+    // 5 ms, and is a second from the ninth trap on. A slow machine can only widen the gaps.
+    let traps = probed.host.logs("plugin trapped");
+    let gaps = Vec::from_iter(
+        traps
+            .windows(2)
+            .map(|pair| seconds_between(&pair[0], &pair[1])),
+    );
+    assert!(gaps[8..].iter().all(|gap| *gap > 0.9), "{gaps:?}");
     barrier(&probed.server, &probed.host, "end");
+}
+
+/// The time from one log line to a later one, on the host's own clock.
+fn seconds_between(earlier: &Value, later: &Value) -> f64 {
+    const DAY: f64 = 86_400.0;
+    let second_of_day = |line: &Value| {
+        let (_, time) = line["timestamp"].as_str().unwrap().split_once('T').unwrap();
+        let mut seconds = 0.0;
+        for part in time.trim_end_matches('Z').split(':') {
+            seconds = 60.0 * seconds + part.parse::<f64>().unwrap();
+        }
+        seconds
+    };
+    (second_of_day(later) - second_of_day(earlier)).rem_euclid(DAY)
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn an_endless_loop_while_loading_meets_the_deadline() {
     ] {
         validate(module, "timeout: 1s")
             .exits(2)
-            .complains(&["odd", "time"]);
+            .complains(&["odd.wasm", "time limit of 1s"]);
     }
 }
 
@@ -131,7 +131,7 @@ fn the_memory_limit_is_one_sum_over_all_memories_and_tables() {
             "",
         )
         .exits(2)
-        .complains(&["memory", "128"]);
+        .complains(&["memory", "128 MiB"]);
     }
 }
 
@@ -161,7 +161,7 @@ fn a_remote_reference_in_a_schema_is_never_fetched() {
         "",
     )
     .exits(2)
-    .complains(&["schema"]);
+    .complains(&["schema is not valid"]);
     assert_eq!(called.try_recv().ok(), None);
 }
 
@@ -170,6 +170,7 @@ fn the_wrong_number_of_verdicts_is_a_trap() {
     let (_server, dir) = scripted([config_map("a", "")]);
     let host = dir.start(&filtered_by(&dir, Module::default(), ""));
     host.wait_log(&["plugin trapped", "verdict"]);
+    host.stop();
     assert_eq!(feed(&host), NONE);
 }
 

@@ -243,11 +243,11 @@ fn the_real_server_decides_on_kinds_selectors_and_rights() {
     tenant
         .run("run changes --kind cm --once")
         .exits(1)
-        .complains(&["list", "configmaps", "default"]);
+        .complains(&["cannot list", "configmaps", "default", "403"]);
     let watch =
         "cm, namespaces: ['.'], labelSelector: tier=web, fieldSelector: metadata.name!=canary";
     let host = tenant.start(&FEED.replace("ConfigMap", watch));
-    host.wait_log(&["list", "configmaps", "default"]);
+    host.wait_log(&["cannot list", "configmaps", "default", "403"]);
 
     let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]});
     cluster.apply(&object("Role", "reader").with("rules", json!([rule])));

@@ -106,5 +106,5 @@ fn a_recording_of_a_later_version_is_refused() {
     );
     dir.run("run hosts --from later.json")
         .exits(2)
-        .complains(&["later.json", "version", "99"]);
+        .complains(&["later.json", "version 99"]);
 }

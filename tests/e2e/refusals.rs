@@ -57,7 +57,7 @@ fn a_missing_plugin_file_is_named() {
 
 #[test]
 fn a_file_that_is_not_a_plugin_is_named() {
-    refused("plugin: ./notes.wasm", &["notes.wasm", "not"]);
+    refused("plugin: ./notes.wasm", &["notes.wasm", "is not a plugin"]);
 }
 
 #[test]
@@ -124,7 +124,10 @@ fn an_unset_variable_is_named() {
 
 #[test]
 fn a_granted_folder_may_not_hold_the_configuration() {
-    refused("plugin: hosts\nallow: {dir: .}", &["configuration"]);
+    refused(
+        "plugin: hosts\nallow: {dir: .}",
+        &["holds the configuration"],
+    );
 }
 
 #[test]
@@ -133,10 +136,10 @@ fn a_granted_folder_may_not_hold_a_plugin_or_the_compile_cache() {
     dir.write("out/mine.wasm", plugins::bundled("hosts"));
     dir.run("run out/mine.wasm --dir out --once")
         .exits(2)
-        .complains(&["plugin", "out"]);
+        .complains(&["out holds the plugins"]);
     dir.run("run hosts --dir out --cache-dir out/cache --once")
         .exits(2)
-        .complains(&["cache"]);
+        .complains(&["out holds the compile cache"]);
 }
 
 #[test]
@@ -167,16 +170,17 @@ fn a_missing_or_empty_configuration_is_an_error() {
 }
 
 #[test]
-fn bad_usage_exits_2() {
+fn bad_usage_is_named_and_exits_2() {
     let dir = Workdir::new();
-    for args in [
-        "run",
-        "walk",
-        "run hosts --no-such-flag",
-        "run hosts --set novalue",
-        "run hosts --timeout x",
+    // With no cluster even good usage exits 2, so only the message shows what was refused.
+    for (args, mistake) in [
+        ("run", "no pipeline"),
+        ("walk", "'walk'"),
+        ("run hosts --no-such-flag", "--no-such-flag"),
+        ("run hosts --set novalue", "novalue"),
+        ("run hosts --timeout x", "not a duration"),
     ] {
-        assert_ne!(dir.run(args).exits(2).stderr, "");
+        dir.run(args).exits(2).complains(&[mistake]);
     }
 }
 

@@ -1,6 +1,9 @@
 //! Failed events: retries, dead letters, timers, traps and the backlog.
 
+use std::sync::{Mutex, mpsc};
+
 use informlet_tests::prelude::*;
+use informlet_tests::server::Listener;
 
 use crate::common::*;
 use crate::probe::*;
@@ -44,6 +47,7 @@ fn a_rejected_event_is_a_dead_letter_at_once_and_still_gets_its_delete() {
         probed.host.pipeline("probe")["deadLetters"][0]["attempts"],
         1
     );
+    probed.host.wait_log(&["dead letter", "default/bad"]);
     assert_eq!(logs_of(&probed.host, "probe", "retrying"), [] as [Value; 0]);
     probed.delete("bad");
     probed
@@ -217,14 +221,35 @@ fn past_its_backlog_delivery_every_falls_back_to_latest_and_warns() {
 
 #[test]
 fn delivery_latest_skips_what_a_busy_pipeline_missed() {
-    let probed = Probed::start("limits: {timeout: 1m}");
-    probed.order("busy", "sleep 2000");
-    probed.host.wait_log(&["probe sleeps"]);
+    // The probe is busy for as long as the test withholds the answer to its request.
+    let (arrived, arrivals) = mpsc::channel();
+    let (answer, answers) = mpsc::channel();
+    let answers = Mutex::new(answers);
+    let hook = Listener::http(move |_, connection| {
+        let _ = arrived.send(());
+        let _ = answers.lock().unwrap().recv();
+        connection.respond(200, &[], b"")
+    });
+    let probed = Probed::start(&format!(
+        "allow: {{http: {{hook: {{url: '{}'}}}}}}",
+        hook.url()
+    ));
+    probed.order("busy", "send hook");
+    probed
+        .host
+        .wait_until("the request", || arrivals.try_recv().is_ok());
+
     probed.order("brief", "");
     probed.delete("brief");
     probed
         .server
         .apply_all((1..=20).map(|state| config_map("a", &state.to_string())));
+    // The first barrier may reach `feed` together with those changes, and before they reach the
+    // probe. The second is sent later, so the watch that both share has handed them all on.
+    barrier(&probed.server, &probed.host, "first");
+    barrier(&probed.server, &probed.host, "second");
+    answer.send(()).unwrap();
+
     probed.host.wait_record("probe", json!({"value": "20"}));
     assert_eq!(probed.events("a"), ["added 20 live"]);
     assert_eq!(probed.events("brief"), NONE);

@@ -114,6 +114,7 @@ fn a_list_that_keeps_failing_is_tried_with_a_growing_delay() {
     );
     let host = dir.start(FEED);
     let gaps = gaps(&server, &host, first_page, 5);
+    host.wait_until("four reports", || host.logs("watch failed").len() >= 4);
     let delays = Vec::from_iter(
         host.logs("watch failed")
             .iter()
@@ -155,15 +156,16 @@ fn a_watch_that_hangs_is_ended_by_a_deadline() {
 fn bookmarks_count_as_contact() {
     let (server, dir) = scripted([]);
     let host = dir.start(FEED);
-    let silence = || {
-        host.status()["watches"][0]["lastContactSeconds"]
-            .as_f64()
-            .unwrap_or(0.0)
-    };
+    let silence = || host.status()["watches"][0]["lastContactSeconds"].as_f64();
     server.wait_watched("ConfigMap");
-    host.wait_until("two seconds of silence", || silence() >= 2.0);
-    server.bookmark("ConfigMap");
-    host.wait_until("contact", || silence() < 2.0);
+    host.wait_until("two seconds of silence", || {
+        silence().is_some_and(|seconds| seconds >= 2.0)
+    });
+    // One bookmark would show for only two seconds, which a slow test could miss.
+    host.wait_until("contact", || {
+        server.bookmark("ConfigMap");
+        silence().is_some_and(|seconds| seconds < 2.0)
+    });
     assert_eq!(server.requests(watch).len(), 1);
     assert_eq!(
         server.requests(watch)[0].param("allowWatchBookmarks"),
@@ -177,11 +179,11 @@ fn a_403_is_named_and_retried_while_other_pipelines_run() {
     server.always(first_page, Reply::Failure(403, "Forbidden", "no"));
     let denied = "  feed: {plugin: changes, watch: [{kind: ConfigMap, namespaces: [shop]}]}\n";
     let host = dir.start(&format!("{DNS}{denied}"));
-    host.wait_log(&["list", "configmaps", "shop"]);
+    host.wait_log(&["cannot list", "configmaps", "shop", "403"]);
     host.wait_eq(|| hosts(&dir), ["10.0.0.1 n"]);
     dir.run("run changes --kind cm -n shop --once")
         .exits(1)
-        .complains(&["list", "configmaps", "shop"]);
+        .complains(&["cannot list", "configmaps", "shop", "403"]);
     server.heal();
     host.wait_eq(|| feed(&host), ["added a initial"]);
 }
@@ -268,6 +270,7 @@ fn an_odd_object_fails_alone() {
         json!({"addresses": ["10.0.0.1:8080", "10.0.0.2:8080"]}),
     );
     host.wait_log(&["default/odd", "status.phase"]);
+    host.stop();
     assert_eq!(host.logs_with(&["private-text"]), [] as [Value; 0]);
 }
 

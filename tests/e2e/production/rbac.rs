@@ -110,9 +110,10 @@ fn without_any_one_rule_the_host_names_the_403() {
         let host = dir.start(&config(&tenancy));
         let resource = text(&removed["resources"][0]);
         let line = host.wait_log(&["403", resource, namespace.unwrap_or("cluster")]);
+        // A bare verb would be found in the message "watch failed", whatever the error says.
         let mut verbs = items(&removed["verbs"]).iter();
         assert!(
-            verbs.any(|verb| mentions(&line.to_string(), &[text(verb)])),
+            verbs.any(|verb| mentions(&line.to_string(), &[&format!("cannot {}", text(verb))])),
             "{line} names no verb of {removed}"
         );
         index += 1;

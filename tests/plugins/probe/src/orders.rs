@@ -29,10 +29,7 @@ pub fn obey(order: &str, event: &Event) -> Result<Value, Outcome> {
         "fail-until" if matches!(cache::get(&event.watch, argument), Ok(None)) => {
             return Err(retry("probe is waiting"));
         }
-        "sleep" if event.cause != "replay" => {
-            log::write("info", "probe sleeps");
-            system::sleep(number().into());
-        }
+        "sleep" if event.cause != "replay" => system::sleep(number().into()),
         "log" => log::write("info", argument),
         "print" => system::print(argument),
         "survey" => return Ok(system::survey(number() as u16)),
