@@ -6,6 +6,7 @@
 mod addresses;
 mod command_line;
 mod common;
+mod compatibility;
 mod drop_ins;
 mod events;
 mod example_jobs;
