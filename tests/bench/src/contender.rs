@@ -6,11 +6,13 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use informlet_tests::client::Client;
+use informlet_tests::process::anonymous_memory;
 use informlet_tests::wait::patience;
 use informlet_tests::{Process, free_port};
 use parking_lot::Mutex;
@@ -181,6 +183,32 @@ fn read_records(stdout: ChildStdout, records: &Mutex<Records>) {
     }
 }
 
+/// The most anonymous memory of a process. The kernel keeps no such peak, so a thread samples it
+/// until this is dropped.
+pub struct AnonymousPeak(Arc<AtomicU64>);
+
+impl AnonymousPeak {
+    const INTERVAL: Duration = Duration::from_millis(5);
+
+    fn follow(process: u32) -> Self {
+        let peak = Arc::new(AtomicU64::new(0));
+        let shared = Arc::downgrade(&peak);
+        thread::spawn(move || {
+            while let Some(peak) = shared.upgrade()
+                && let Some(bytes) = anonymous_memory(process)
+            {
+                peak.fetch_max(bytes, Ordering::Relaxed);
+                thread::sleep(Self::INTERVAL);
+            }
+        });
+        Self(peak)
+    }
+
+    pub fn megabytes(&self) -> f64 {
+        self.0.load(Ordering::Relaxed) as f64 / 1e6
+    }
+}
+
 /// A running contender. Dropping it kills the process.
 pub struct Run {
     process: Process,
@@ -204,6 +232,17 @@ impl Run {
 
     pub fn peak_memory(&self) -> f64 {
         self.process.peak_memory() as f64 / 1e6
+    }
+
+    /// The resident megabytes that no file backs.
+    pub fn anonymous_memory(&self) -> Result<f64> {
+        let bytes = anonymous_memory(self.process.id()).context("it has ended")?;
+        Ok(bytes as f64 / 1e6)
+    }
+
+    /// Starts to follow the peak of [`Self::anonymous_memory`].
+    pub fn sample_anonymous_memory(&self) -> AnonymousPeak {
+        AnonymousPeak::follow(self.process.id())
     }
 
     /// Waits until it has stopped working, so that what it does after its output counts too.

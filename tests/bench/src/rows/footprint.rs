@@ -55,22 +55,29 @@ pub fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
     let scene = Scene::pods(TARGETS);
     let names = [
         "resident (MB)",
+        "anonymous (MB)",
         "start to the last set (ms)",
         "CPU (% of a core)",
     ];
     let names = names.map(|name| format!("idle: {name}"));
-    let [memory, ready, cpu] = bench.measure(&Contender::IN_RUST, names, |contender| {
-        let server = Server::start(&scene.list);
-        let run = bench
-            .programs
-            .start(contender, Job::Pods, &server.kubeconfig())?;
-        let ready = run.sync(&scene.world.sets())?;
-        server.wait_for_watch(1)?;
-        let (before, start) = (run.settle()?, Instant::now());
-        thread::sleep(Duration::from_secs_f64(bench.sizes.idle_seconds));
-        let cpu = (run.cpu()? - before) / start.elapsed().as_secs_f64();
-        Ok([run.memory(), ready.as_secs_f64() * 1e3, cpu * 100.0])
-    })?;
+    let [memory, anonymous, ready, cpu] =
+        bench.measure(&Contender::IN_RUST, names, |contender| {
+            let server = Server::start(&scene.list);
+            let run = bench
+                .programs
+                .start(contender, Job::Pods, &server.kubeconfig())?;
+            let ready = run.sync(&scene.world.sets())?;
+            server.wait_for_watch(1)?;
+            let (before, start) = (run.settle()?, Instant::now());
+            thread::sleep(Duration::from_secs_f64(bench.sizes.idle_seconds));
+            let cpu = (run.cpu()? - before) / start.elapsed().as_secs_f64();
+            Ok([
+                run.memory(),
+                run.anonymous_memory()?,
+                ready.as_secs_f64() * 1e3,
+                cpu * 100.0,
+            ])
+        })?;
 
     report.target("idle: resident memory", memory.ours(), AtMost(25.0), " MB");
     report.target(
@@ -80,6 +87,6 @@ pub fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
         " ms",
     );
     report.target("idle: CPU", cpu.ours(), Under(0.1), "%");
-    report.figures([memory, ready, cpu]);
+    report.figures([memory, anonymous, ready, cpu]);
     Ok(())
 }

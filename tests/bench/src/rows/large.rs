@@ -9,6 +9,30 @@ use crate::contender::Contender::{self, Informlet, Tuned};
 use crate::contender::Job;
 use crate::report::Goal::{AtMost, Exactly};
 use crate::report::Report;
+use crate::server::Server;
+
+/// The CPU seconds of one sync from the scripted server, and its peaks in megabytes.
+struct SyncCost {
+    cpu: f64,
+    resident: f64,
+    anonymous: f64,
+}
+
+impl SyncCost {
+    fn of(bench: &Bench, contender: Contender, scene: &Scene) -> Result<Self> {
+        let server = Server::start(&scene.list);
+        let run = bench
+            .programs
+            .start(contender, Job::Pods, &server.kubeconfig())?;
+        let anonymous = run.sample_anonymous_memory();
+        Bench::wait_synced(&run, &server, Job::Pods, scene)?;
+        Ok(Self {
+            cpu: run.cpu()?,
+            resident: run.peak_memory(),
+            anonymous: anonymous.megabytes(),
+        })
+    }
+}
 
 pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
     let sizes = [0, bench.sizes.pods, 10 * bench.sizes.pods];
@@ -16,18 +40,26 @@ pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
     let names = [
         format!("scripted sync of {few} Pods: CPU (s)"),
         format!("scripted sync of {many} Pods: CPU (s)"),
-        format!("scripted sync of {few} Pods: added peak memory (MB)"),
-        format!("scripted sync of {many} Pods: added peak memory (MB)"),
+        format!("scripted sync of {few} Pods: added peak resident memory (MB)"),
+        format!("scripted sync of {many} Pods: added peak resident memory (MB)"),
+        format!("scripted sync of {few} Pods: added peak anonymous memory (MB)"),
+        format!("scripted sync of {many} Pods: added peak anonymous memory (MB)"),
     ];
     let figures = bench.measure(&Contender::IN_RUST, names, |contender| {
-        let sync = |scene| -> Result<(f64, f64)> {
-            let (run, _server) = bench.synced(contender, Job::Pods, scene)?;
-            Ok((run.cpu()?, run.peak_memory()))
-        };
-        let (none, few, many) = (sync(&scenes[0])?, sync(&scenes[1])?, sync(&scenes[2])?);
-        Ok([few.0, many.0, few.1 - none.1, many.1 - none.1])
+        let none = SyncCost::of(bench, contender, &scenes[0])?;
+        let few = SyncCost::of(bench, contender, &scenes[1])?;
+        let many = SyncCost::of(bench, contender, &scenes[2])?;
+        Ok([
+            few.cpu,
+            many.cpu,
+            few.resident - none.resident,
+            many.resident - none.resident,
+            few.anonymous - none.anonymous,
+            many.anonymous - none.anonymous,
+        ])
     })?;
 
+    // The figures come in pairs of few and many. The last pair has no target.
     for (measure, pair) in ["CPU", "added memory"].iter().zip(figures.chunks(2)) {
         let growth = pair[1].ours() / pair[0].ours();
         report.target(

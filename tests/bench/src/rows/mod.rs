@@ -125,11 +125,16 @@ impl Bench {
         Ok(())
     }
 
-    /// Starts a contender on a scripted server of its own, checks its first output, and returns
-    /// when it is watching and at rest.
+    /// Starts a contender on a scripted server of its own, and waits until it has synced.
     fn synced(&self, contender: Contender, job: Job, scene: &Scene) -> Result<(Run, Server)> {
         let server = Server::start(&scene.list);
         let run = self.programs.start(contender, job, &server.kubeconfig())?;
+        Self::wait_synced(&run, &server, job, scene)?;
+        Ok((run, server))
+    }
+
+    /// Checks a contender's first output, and returns when it is watching and at rest.
+    fn wait_synced(run: &Run, server: &Server, job: Job, scene: &Scene) -> Result<()> {
         let output = match job {
             Job::Hosts => run.wait_for_hosts(&scene.world.hosts()),
             _ => run.sync(&scene.world.sets()).map(drop),
@@ -138,7 +143,7 @@ impl Bench {
         server.check_requests().and(output)?;
         server.wait_for_watch(1)?;
         run.settle()?;
-        Ok((run, server))
+        Ok(())
     }
 
     /// Has each contender give a value for each of `names`, once a round. Each round starts with

@@ -21,14 +21,26 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     fill(&cluster, &world)?;
 
     let title = format!("sync of {} Pods", count(world.count()));
-    let names = ["CPU (s)", "peak memory (MB)", "time to the last set (s)"];
+    let names = [
+        "CPU (s)",
+        "peak resident memory (MB)",
+        "peak anonymous memory (MB)",
+        "time to the last set (s)",
+    ];
     let names = names.map(|name| format!("{title}: {name}"));
-    let [cpu, memory, time] = bench.measure(&Contender::ALL, names, |contender| {
+    let [cpu, memory, anonymous, time] = bench.measure(&Contender::ALL, names, |contender| {
         let run = bench
             .programs
             .start(contender, Job::Pods, &cluster.kubeconfig())?;
+        let anonymous = run.sample_anonymous_memory();
         let time = run.sync(&world.sets())?;
-        Ok([run.settle()?, run.peak_memory(), time.as_secs_f64()])
+        let cpu = run.settle()?;
+        Ok([
+            cpu,
+            run.peak_memory(),
+            anonymous.megabytes(),
+            time.as_secs_f64(),
+        ])
     })?;
 
     report.target(
@@ -44,14 +56,14 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         " × tuned",
     );
     report.target(
-        format!("{title}: peak memory"),
+        format!("{title}: peak resident memory"),
         memory.against(Native),
         AtMost(0.06),
         " × native",
     );
     report.charted_figure(cpu, "less");
     report.charted_figure(memory, "less");
-    report.figures([time]);
+    report.figures([anonymous, time]);
     Ok(())
 }
 
