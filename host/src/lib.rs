@@ -1,23 +1,22 @@
 //! informlet runs Kubernetes informers and a workqueue, and hands each add, update and delete to
-//! sandboxed WebAssembly plugins. `docs/architecture.md` is the map.
+//! sandboxed WebAssembly plugins.
+//!
+//! Each module is a layer, and imports only from the layers before it. `docs/architecture.md`
+//! gives their order, and `tests/layers.rs` enforces it.
 //!
 //! The product is the binary. This library is public for the project's own tests, and its API is
 //! not stable.
 
 pub mod admin;
-pub mod cache;
+pub mod base;
 pub mod cli;
-pub mod clock;
+pub mod cluster;
 pub mod config;
 pub mod effect;
-pub mod limits;
-mod memory;
-pub mod pipeline;
+pub mod engine;
+pub mod grant;
+pub mod model;
+pub mod offline;
 pub mod plan;
-pub mod projection;
-pub mod queue;
-pub mod run;
-pub mod source;
-mod text;
-pub mod wasm;
-pub mod yaml;
+pub mod plugin;
+pub mod supervisor;

@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::status::PipelineStatus;
-use crate::queue::{Failure, Key, Standing};
-use crate::run::live::{Host, Running};
+use super::status;
+use crate::engine::Role;
+use crate::engine::pipeline::KeyReport;
+use crate::engine::queue::{Failure, Key, KeyStatus};
+use crate::supervisor::{RunningPipeline, Snapshot};
 
 #[derive(Serialize, Deserialize)]
 pub struct Explanation {
@@ -17,125 +19,92 @@ pub struct Explanation {
     pub detail: String,
 }
 
-fn failing(failure: &Failure, due: Option<Instant>) -> (&'static str, String) {
-    let next = due
-        .map(|due| {
-            format!(
-                "; next try in {:.1?}",
-                due.saturating_duration_since(Instant::now())
-            )
-        })
-        .unwrap_or_default();
+/// The `state` and the `detail` of an explanation.
+type Finding = (&'static str, String);
+
+fn failing(failure: &Failure, next_try: Option<Instant>) -> Finding {
+    let mut detail = format!("attempt {} failed: {}", failure.attempts, failure.error);
+    if let Some(at) = next_try {
+        let wait = at.saturating_duration_since(Instant::now());
+        detail += &format!("; next try in {wait:.1?}");
+    }
+    (if failure.dead { "dead" } else { "retrying" }, detail)
+}
+
+fn delivered(at: Instant, timer: Option<Instant>) -> Finding {
+    let mut detail = format!("{}s ago", at.elapsed().as_secs());
+    if let Some(fires_at) = timer {
+        let wait = fires_at.saturating_duration_since(Instant::now());
+        detail += &format!("; its timer fires in {}s", wait.as_secs());
+    }
+    ("delivered", detail)
+}
+
+fn queued() -> Finding {
+    ("queued", "it waits for its turn".to_owned())
+}
+
+/// For a key that the pipeline has not seen. If it is cached, it is still in the inbox.
+fn unseen(running: &RunningPipeline, key: &Key) -> Finding {
+    let informers = &running.informers[key.watch];
+    if informers
+        .iter()
+        .any(|informer| informer.progress.lock().cache.contains(&key.name))
+    {
+        return queued();
+    }
+    let feeds: Vec<_> = informers
+        .iter()
+        .map(|informer| informer.feed.to_string())
+        .collect();
     (
-        if failure.dead { "dead" } else { "retrying" },
-        format!(
-            "attempt {} failed: {}{next}",
-            failure.attempts, failure.error
-        ),
+        "absent",
+        format!("not in the cache of {}", feeds.join(", or of ")),
     )
 }
 
-fn of_watch(host: &Host, running: &Running, key: &Key) -> (&'static str, String) {
-    let informers: Vec<_> = host
-        .feeds
-        .of(&running.plan)
-        .filter(|(watch, _)| *watch == key.watch)
-        .map(|(_, informer)| informer)
-        .collect();
-    let shared = &running.effects.pipeline;
-    let verdicts = shared.verdicts.lock();
-    if let Some((_, failure)) = verdicts.failures().find(|(failing, _)| *failing == key) {
-        return failing(failure, None);
-    }
-    let (standing, standby) = {
-        let queue = shared.queue.lock();
-        (queue.standing(key), queue.standby)
-    };
-    match (standing, verdicts.dropped_by(key)) {
-        (Some(Standing::Failing { failure, due }), _) => failing(&failure, due),
-        (Some(_), _) if standby => (
+fn find(running: &RunningPipeline, key: &Key) -> Finding {
+    match running.shared.report_key(key) {
+        KeyReport::Unknown => unseen(running, key),
+        KeyReport::FilterFails(failure) => failing(&failure, None),
+        KeyReport::DroppedBy(index) => {
+            let plugin = &running.plan.spec().config.filters[index].plugin;
+            (
+                "filtered",
+                format!("dropped by filter {} ({plugin})", index + 1),
+            )
+        }
+        KeyReport::InQueue(KeyStatus::Failing { failure, next_try }) => failing(&failure, next_try),
+        KeyReport::InQueue(_) if running.shared.role() == Role::Standby => (
             "queued",
             "this replica is a standby; ask the leader".to_owned(),
         ),
-        (Some(Standing::Delivered { at, timer }), _) => {
-            let timer = timer
-                .map(|at| {
-                    format!(
-                        "; its timer fires in {}s",
-                        at.saturating_duration_since(Instant::now()).as_secs()
-                    )
-                })
-                .unwrap_or_default();
-            (
-                "delivered",
-                format!("{}s ago{timer}", at.elapsed().as_secs()),
-            )
-        }
-        (None, Some(index)) => (
-            "filtered",
-            format!(
-                "dropped by filter {} ({})",
-                index + 1,
-                running.plan.spec().config.filters[index].plugin
-            ),
-        ),
-        (None, None)
-            if !informers
-                .iter()
-                .any(|informer| informer.progress.lock().cache.contains(&key.name)) =>
-        {
-            let feeds: Vec<_> = informers
-                .iter()
-                .map(|informer| informer.feed.to_string())
-                .collect();
-            (
-                "absent",
-                format!("not in the cache of {}", feeds.join(", or of ")),
-            )
-        }
-        (Some(Standing::Queued) | None, _) => ("queued", "it waits for its turn".to_owned()),
+        KeyReport::InQueue(KeyStatus::Queued) => queued(),
+        KeyReport::InQueue(KeyStatus::Delivered { at, timer }) => delivered(at, timer),
     }
 }
 
-pub fn explain(host: &Host, key: &str, only: Option<&str>) -> Vec<Explanation> {
+/// An explanation for each watch of each pipeline, or of the one named `only`.
+pub(super) fn explain(snapshot: &Snapshot, key: &str, only: Option<&str>) -> Vec<Explanation> {
     let mut all = Vec::new();
-    for (name, slot) in host
-        .slots
-        .iter()
-        .filter(|(name, _)| only.is_none_or(|only| only == *name))
-    {
-        let mut add = |watch: Option<&str>, (state, detail): (&str, String)| {
-            all.push(Explanation {
-                pipeline: name.clone(),
-                watch: watch.map(str::to_owned),
-                state: state.to_owned(),
-                detail,
-            });
+    for (name, pipeline) in snapshot.select(only) {
+        let explanation = |watch: Option<&String>, (state, detail): Finding| Explanation {
+            pipeline: name.clone(),
+            watch: watch.cloned(),
+            state: state.to_owned(),
+            detail,
         };
-        let Some(running) = slot.running.as_ref().filter(|running| !running.suspended) else {
-            add(
-                None,
-                (
-                    "waiting",
-                    PipelineStatus::of(host, name, slot)
-                        .detail
-                        .unwrap_or_default(),
-                ),
-            );
+        let Some(running) = pipeline.running.as_ref().filter(|_| !pipeline.lost_grant) else {
+            let detail = status::detail(pipeline).unwrap_or_default();
+            all.push(explanation(None, ("waiting", detail)));
             continue;
         };
         for (watch, planned) in running.plan.watches.iter().enumerate() {
-            add(
-                Some(&planned.name),
-                of_watch(
-                    host,
-                    running,
-                    &Key {
-                        watch,
-                        name: key.into(),
-                    },
-                ),
-            );
+            let key = Key {
+                watch,
+                name: key.into(),
+            };
+            all.push(explanation(Some(&planned.name), find(running, &key)));
         }
     }
     all

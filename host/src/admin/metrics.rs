@@ -1,271 +1,260 @@
-//! `/metrics`, in Prometheus's text format.
+//! `/metrics`. The values are read at each scrape, and the `prometheus` crate writes the text.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
-use super::status::{PipelineStatus, WatchStatus};
-use crate::pipeline::{BUCKETS, Histogram, State};
-use crate::run::live::Host;
-use crate::text;
+use prometheus::proto::{self, Metric, MetricFamily, MetricType};
 
-struct Family {
-    kind: &'static str,
-    help: String,
-    lines: String,
-}
+use super::status::{PipelineState, WatchStatus};
+use crate::base::text;
+use crate::cluster::Informer;
+use crate::effect::metrics::{MetricKind, Series};
+use crate::engine::pipeline::{BUCKETS, Histogram, Report, Stats};
+use crate::supervisor::{PipelineSnapshot, Snapshot};
 
-/// The format wants all series of one name together.
+/// The series of one scrape, grouped by name.
 #[derive(Default)]
-struct Families(BTreeMap<String, Family>);
+struct Families(BTreeMap<String, MetricFamily>);
+
+/// Adds series that all have the same labels.
+struct Labelled<'a> {
+    families: &'a mut Families,
+    labels: Vec<proto::LabelPair>,
+}
 
 impl Families {
-    fn add(
-        &mut self,
-        kind: &'static str,
-        name: &str,
-        help: &str,
-        suffix: &str,
-        labels: &[(&str, &str)],
-        value: f64,
-    ) {
-        let escape = |value: &str| text::block(value).replace('\\', r"\\").replace('\n', r"\n");
-        let family = self
-            .0
-            .entry(format!("informlet_{name}"))
-            .or_insert_with(|| Family {
-                kind,
-                help: escape(help),
-                lines: String::new(),
-            });
-        // Two plugins may disagree on what one name is.
-        if family.kind != kind {
-            family.kind = "untyped";
-        }
-        let labels: Vec<_> = labels
-            .iter()
-            .map(|(label, value)| format!("{label}=\"{}\"", escape(value).replace('"', "\\\"")))
-            .collect();
-        let value = if value == f64::INFINITY {
-            "+Inf".to_owned()
-        } else {
-            value.to_string().replace("inf", "Inf")
+    fn with_labels(&mut self, labels: &[(&str, &str)]) -> Labelled<'_> {
+        let pair = |(name, value): &(&str, &str)| {
+            let mut pair = proto::LabelPair::default();
+            pair.set_name((*name).to_owned());
+            pair.set_value(text::block(value).into_owned());
+            pair
         };
-        let _ = writeln!(
-            family.lines,
-            "informlet_{name}{suffix}{{{}}} {value}",
-            labels.join(",")
-        );
-    }
-
-    fn gauge(&mut self, name: &str, help: &str, labels: &[(&str, &str)], value: usize) {
-        self.add("gauge", name, help, "", labels, value as f64);
-    }
-
-    fn counter(&mut self, name: &str, help: &str, labels: &[(&str, &str)], value: u64) {
-        self.add("counter", name, help, "", labels, value as f64);
-    }
-
-    fn histogram(&mut self, name: &str, help: &str, pipeline: (&str, &str), histogram: &Histogram) {
-        let mut count = 0.0;
-        for (bound, within) in BUCKETS
-            .iter()
-            .map(f64::to_string)
-            .chain(["+Inf".to_owned()])
-            .zip(histogram.counts)
-        {
-            count += within as f64;
-            self.add(
-                "histogram",
-                name,
-                help,
-                "_bucket",
-                &[pipeline, ("le", &bound)],
-                count,
-            );
+        Labelled {
+            families: self,
+            labels: labels.iter().map(pair).collect(),
         }
-        self.add("histogram", name, help, "_sum", &[pipeline], histogram.sum);
-        self.add("histogram", name, help, "_count", &[pipeline], count);
     }
 }
 
-pub fn render(host: &Host) -> String {
-    let mut out = Families::default();
-    out.gauge(
+impl Labelled<'_> {
+    fn add(&mut self, name: &str, help: &str, kind: MetricType, mut metric: Metric) {
+        let name = format!("informlet_{name}");
+        let family = self.families.0.entry(name.clone()).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(name);
+            family.set_help(text::block(help).into_owned());
+            family.set_field_type(kind);
+            family
+        });
+        // Two plugins may use one name for a counter and for a gauge. Only a gauge can be both.
+        if family.get_field_type() != kind {
+            family.set_field_type(MetricType::GAUGE);
+        }
+        metric.set_label(self.labels.clone());
+        family.mut_metric().push(metric);
+    }
+
+    /// The value is set as a counter's and as a gauge's, since the family's type says which is read.
+    fn number(&mut self, name: &str, help: &str, kind: MetricType, value: f64) {
+        let mut counter = proto::Counter::default();
+        counter.set_value(value);
+        let mut gauge = proto::Gauge::default();
+        gauge.set_value(value);
+        let mut metric = Metric::from_gauge(gauge);
+        metric.set_counter(counter);
+        self.add(name, help, kind, metric);
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.number(name, help, MetricType::COUNTER, value as f64);
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: usize) {
+        self.number(name, help, MetricType::GAUGE, value as f64);
+    }
+
+    fn flag(&mut self, name: &str, help: &str, value: bool) {
+        self.gauge(name, help, value.into());
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, observed: &Histogram) {
+        let mut buckets = Vec::new();
+        let mut up_to_bound = 0;
+        for (bound, count) in BUCKETS.into_iter().zip(observed.counts) {
+            up_to_bound += count;
+            let mut bucket = proto::Bucket::default();
+            bucket.set_upper_bound(bound);
+            bucket.set_cumulative_count(up_to_bound);
+            buckets.push(bucket);
+        }
+        let mut histogram = proto::Histogram::default();
+        histogram.set_bucket(buckets);
+        histogram.set_sample_count(observed.counts.iter().sum());
+        histogram.set_sample_sum(observed.sum);
+        let mut metric = Metric::default();
+        metric.set_histogram(histogram);
+        self.add(name, help, MetricType::HISTOGRAM, metric);
+    }
+}
+
+pub fn render(snapshot: &Snapshot) -> String {
+    let mut families = Families::default();
+    families.with_labels(&[]).flag(
         "config_refused",
         "1 while the newest configuration file is refused as a whole.",
-        &[],
-        host.refusal.is_some().into(),
+        snapshot.config_error.is_some(),
     );
-    for (name, slot) in &host.slots {
-        let status = PipelineStatus::of(host, name, slot);
-        let pipeline = ("pipeline", name.as_str());
-        let labels = &[pipeline];
-        out.gauge(
-            "pipeline_synced",
-            "1 once the pipeline has synced and committed.",
-            labels,
-            status.synced.into(),
+    for (name, pipeline) in &snapshot.pipelines {
+        add_pipeline(&mut families, name, pipeline);
+    }
+    for informer in &snapshot.informers {
+        add_watch(&mut families, informer);
+    }
+    prometheus::TextEncoder::new()
+        .encode_to_string(&Vec::from_iter(families.0.into_values()))
+        .expect("each family has a name and a series")
+}
+
+fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot) {
+    let is_standby = PipelineState::of(pipeline) == PipelineState::Standby;
+    let (report, stats) = match &pipeline.running {
+        Some(running) => (running.shared.report(), running.shared.stats()),
+        None => (Report::default(), Stats::default()),
+    };
+    let mut out = families.with_labels(&[("pipeline", name)]);
+    out.flag(
+        "pipeline_synced",
+        "1 once the pipeline has synced and committed.",
+        stats.synced,
+    );
+    out.flag(
+        "pipeline_standby",
+        "1 while another replica runs the pipeline.",
+        is_standby,
+    );
+    out.flag(
+        "pipeline_refused",
+        "1 while the newest version of the pipeline is refused.",
+        pipeline.refusal.is_some(),
+    );
+    out.gauge(
+        "queue_depth",
+        "Changes that wait for their first try.",
+        report.queued,
+    );
+    out.gauge("retrying", "Keys that wait for a retry.", report.retrying);
+    out.gauge("dead_letters", "Keys that are dead letters.", report.dead);
+    if let Some(running) = &pipeline.running {
+        add_stats(families, name, &stats);
+        add_plugin_series(families, name, &running.series);
+    }
+}
+
+fn add_stats(families: &mut Families, pipeline: &str, stats: &Stats) {
+    for ((kind, cause), count) in &stats.events {
+        let labels = [
+            ("pipeline", pipeline),
+            ("type", kind.as_str()),
+            ("cause", cause.as_str()),
+        ];
+        let mut out = families.with_labels(&labels);
+        out.counter("events_total", "Events offered to the handler.", *count);
+    }
+    let mut out = families.with_labels(&[("pipeline", pipeline)]);
+    out.counter(
+        "retries_total",
+        "Retries that were scheduled.",
+        stats.retries,
+    );
+    out.counter(
+        "traps_total",
+        "Instances lost to a trap, a time-out or a limit.",
+        stats.traps,
+    );
+    out.counter("commits_total", "Commits.", stats.commits);
+    out.counter(
+        "commit_failures_total",
+        "Commits that failed.",
+        stats.failed_commits,
+    );
+    out.counter(
+        "backlog_overflows_total",
+        "Falls from `delivery: every` to `latest`.",
+        stats.overflows,
+    );
+    out.histogram(
+        "handler_seconds",
+        "The time of one call of the handler.",
+        &stats.call_time,
+    );
+    out.histogram(
+        "queue_wait_seconds",
+        "The time from queueing a change to its first try.",
+        &stats.queue_wait,
+    );
+}
+
+fn add_plugin_series(families: &mut Families, pipeline: &str, series: &Series) {
+    for (id, sample) in series.samples() {
+        let mut labels = vec![("pipeline", pipeline)];
+        labels.extend(
+            id.labels
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_str())),
         );
-        out.gauge(
-            "pipeline_standby",
-            "1 while another replica runs the pipeline.",
-            labels,
-            (status.state == State::Standby).into(),
-        );
-        out.gauge(
-            "pipeline_refused",
-            "1 while the newest version of the pipeline is refused.",
-            labels,
-            slot.refusal.is_some().into(),
-        );
-        out.gauge(
-            "queue_depth",
-            "Changes that wait for their first try.",
-            labels,
-            status.queued,
-        );
-        out.gauge(
-            "retrying",
-            "Keys that wait for a retry.",
-            labels,
-            status.retrying,
-        );
-        out.gauge(
-            "dead_letters",
-            "Keys that are dead letters.",
-            labels,
-            status.dead_letter_count,
-        );
-        let Some(running) = &slot.running else {
-            continue;
+        let help = if sample.help.is_empty() {
+            "From a plugin."
+        } else {
+            &sample.help
         };
-        let stats = running.effects.pipeline.stats.lock().clone();
-        for ((kind, cause), count) in &stats.events {
-            out.counter(
-                "events_total",
-                "Events offered to the handler.",
-                &[pipeline, ("type", kind.as_str()), ("cause", cause.as_str())],
-                *count,
-            );
-        }
-        out.counter(
-            "retries_total",
-            "Retries that were scheduled.",
-            labels,
-            stats.retries,
-        );
-        out.counter(
-            "traps_total",
-            "Instances lost to a trap, a time-out or a limit.",
-            labels,
-            stats.traps,
-        );
-        out.counter("commits_total", "Commits.", labels, stats.commits);
-        out.counter(
-            "commit_failures_total",
-            "Commits that failed.",
-            labels,
-            stats.failed_commits,
-        );
-        out.counter(
-            "backlog_overflows_total",
-            "Falls from `delivery: every` to `latest`.",
-            labels,
-            stats.overflows,
-        );
-        out.histogram(
-            "handler_seconds",
-            "The time of one call of the handler.",
-            pipeline,
-            &stats.call_time,
-        );
-        out.histogram(
-            "queue_wait_seconds",
-            "The time from queueing a change to its first try.",
-            pipeline,
-            &stats.queue_wait,
-        );
-        for ((name, own), sample) in running.effects.series.samples() {
-            let labels: Vec<_> = [pipeline]
-                .into_iter()
-                .chain(
-                    own.iter()
-                        .map(|(label, value)| (label.as_str(), value.as_str())),
-                )
-                .collect();
-            let help = if sample.help.is_empty() {
-                "From a plugin."
-            } else {
-                &sample.help
-            };
-            out.add(
-                if sample.is_counter {
-                    "counter"
-                } else {
-                    "gauge"
-                },
-                &format!("plugin_{name}"),
-                help,
-                "",
-                &labels,
-                sample.value,
-            );
-        }
+        let kind = match sample.kind {
+            MetricKind::Counter => MetricType::COUNTER,
+            MetricKind::Gauge => MetricType::GAUGE,
+        };
+        let name = format!("plugin_{}", id.name);
+        families
+            .with_labels(&labels)
+            .number(&name, help, kind, sample.value);
     }
-    for informer in host.feeds.all() {
-        let status = WatchStatus::of(informer);
-        let name = format!(
-            "{}{} ({})",
-            informer.feed,
-            if status.redacted { ", redacted" } else { "" },
-            status.api_version
+}
+
+fn add_watch(families: &mut Families, informer: &Informer) {
+    let status = WatchStatus::of(informer);
+    let redacted = if status.redacted { ", redacted" } else { "" };
+    let watch = format!("{}{redacted} ({})", informer.feed, status.api_version);
+    let mut out = families.with_labels(&[("kind", &status.kind), ("watch", &watch)]);
+    out.gauge(
+        "cache_objects",
+        "Objects in the watch's cache.",
+        status.objects,
+    );
+    out.gauge(
+        "cache_bytes",
+        "Bytes of JSON in the watch's cache.",
+        status.bytes,
+    );
+    out.flag(
+        "watch_failing",
+        "1 while the watch's last request has failed.",
+        status.error.is_some(),
+    );
+    out.counter(
+        "relists_total",
+        "Lists after the first.",
+        status.lists.saturating_sub(1),
+    );
+    out.counter(
+        "skipped_objects_total",
+        "Objects that were over a limit or unreadable.",
+        status.skipped,
+    );
+    if let Some(seconds) = status.last_contact_seconds {
+        let help = "The time since the watch last heard from the server.";
+        out.number(
+            "watch_last_contact_seconds",
+            help,
+            MetricType::GAUGE,
+            seconds,
         );
-        let labels = &[("kind", status.kind.as_str()), ("watch", &name)];
-        out.gauge(
-            "cache_objects",
-            "Objects in the watch's cache.",
-            labels,
-            status.objects,
-        );
-        out.gauge(
-            "cache_bytes",
-            "Bytes of JSON in the watch's cache.",
-            labels,
-            status.bytes,
-        );
-        out.gauge(
-            "watch_failing",
-            "1 while the watch's last request has failed.",
-            labels,
-            status.error.is_some().into(),
-        );
-        out.counter(
-            "relists_total",
-            "Lists after the first.",
-            labels,
-            status.lists.saturating_sub(1),
-        );
-        out.counter(
-            "skipped_objects_total",
-            "Objects that were over a limit or unreadable.",
-            labels,
-            status.skipped,
-        );
-        if let Some(seconds) = status.last_contact_seconds {
-            out.add(
-                "gauge",
-                "watch_last_contact_seconds",
-                "The time since the watch last heard from the server.",
-                "",
-                labels,
-                seconds,
-            );
-        }
     }
-    out.0
-        .iter()
-        .map(|(name, Family { kind, help, lines })| {
-            format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{lines}")
-        })
-        .collect()
 }

@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Diagnostics;
-use crate::pipeline::State;
-use crate::queue::DeadLetter;
-use crate::run::live::{Host, Slot, Upcoming};
-use crate::source::Informer;
+use crate::cluster::Informer;
+use crate::engine::Role;
+use crate::engine::pipeline::{Activity, DeadLetter, Report, Stats};
+use crate::supervisor::{PipelineSnapshot, Snapshot};
 
-const MOST_DEAD_LETTERS: usize = 1_000;
+const MAX_DEAD_LETTERS: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,12 +19,24 @@ pub struct Status {
     pub watches: Vec<WatchStatus>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PipelineState {
+    /// For its plugin, a kind or a list.
+    Waiting,
+    Syncing,
+    Running,
+    Restarting,
+    Standby,
+    Stopped,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PipelineStatus {
     pub name: String,
     pub plugin: String,
-    pub state: State,
+    pub state: PipelineState,
     pub detail: Option<String>,
     pub synced: bool,
     pub objects: usize,
@@ -58,116 +69,106 @@ pub struct WatchStatus {
     pub last_contact_seconds: Option<f64>,
 }
 
-/// The pipelines that readiness waits for. A standby is ready once it has got at its Lease, and a
-/// refused one is not waited for.
-pub fn unready(host: &Host) -> Vec<&str> {
-    let is_ready = |slot: &Slot| match &slot.running {
-        Some(running) => {
-            let stats = running.effects.pipeline.stats.lock();
-            let has_voted = slot
-                .election
-                .as_ref()
-                .is_some_and(|election| election.has_worked());
-            stats.synced || stats.state == State::Standby && has_voted || running.suspended
-        }
-        None => slot.upcoming.is_none(),
+/// A standby is ready once it has read its Lease. A pipeline that is refused or stopped is not
+/// waited for.
+fn is_ready(pipeline: &PipelineSnapshot) -> bool {
+    let Some(running) = &pipeline.running else {
+        return pipeline.waits_for.is_none();
     };
-    host.slots
-        .iter()
-        .filter(|(_, slot)| !is_ready(slot))
-        .map(|(name, _)| name.as_str())
-        .collect()
+    let has_reached_lease = pipeline
+        .lease
+        .as_ref()
+        .is_some_and(|lease| lease.has_reached_lease());
+    let stands_by = running.shared.role() == Role::Standby && has_reached_lease;
+    stands_by || pipeline.lost_grant || running.shared.stats().synced
+}
+
+/// The names of the pipelines that readiness waits for.
+pub fn unready(snapshot: &Snapshot) -> Vec<&str> {
+    let pipelines = snapshot.pipelines.iter();
+    let unready = pipelines.filter(|(_, pipeline)| !is_ready(pipeline));
+    unready.map(|(name, _)| name.as_str()).collect()
+}
+
+impl PipelineState {
+    pub fn of(pipeline: &PipelineSnapshot) -> Self {
+        let Some(running) = &pipeline.running else {
+            return if pipeline.waits_for.is_some() {
+                Self::Waiting
+            } else {
+                Self::Stopped
+            };
+        };
+        // The pipeline's own thread may be in a call, and not know yet that it lost a grant.
+        if pipeline.lost_grant || !running.handle.is_alive() {
+            return Self::Stopped;
+        }
+        match running.shared.role() {
+            Role::Standby => Self::Standby,
+            Role::Stopped => Self::Stopped,
+            Role::Active => match running.shared.stats().activity {
+                Activity::Syncing => Self::Syncing,
+                Activity::Running => Self::Running,
+                Activity::Restarting => Self::Restarting,
+            },
+        }
+    }
+}
+
+/// What the operator most needs to know of the pipeline, if anything.
+pub(super) fn detail(pipeline: &PipelineSnapshot) -> Option<String> {
+    let of_new_version = pipeline.waits_for.clone().or(pipeline.refusal.clone());
+    let Some(running) = &pipeline.running else {
+        return of_new_version;
+    };
+    of_new_version
+        .or_else(|| pipeline.lease.as_ref()?.problem())
+        .or_else(|| running.shared.stats().problem)
 }
 
 impl PipelineStatus {
-    pub fn of(host: &Host, name: &str, slot: &Slot) -> Self {
-        let waits_for = slot.upcoming.as_ref().map(|upcoming| match upcoming {
-            Upcoming::Preparing { waits_for, .. } => waits_for
-                .clone()
-                .unwrap_or_else(|| "loading the plugin".to_owned()),
-            Upcoming::Listing(plan) => {
-                let why = |informer: &Informer| {
-                    informer.progress.lock().error.as_ref().map_or_else(
-                        || format!("listing {}", informer.feed),
-                        |(_, why)| why.clone(),
-                    )
-                };
-                host.feeds
-                    .unlisted(plan)
-                    .next()
-                    .map(why)
-                    .unwrap_or_default()
-            }
-        });
-        let spec = slot
-            .running
-            .as_ref()
-            .map(|running| running.plan.spec())
-            .or(slot.wanted.as_ref());
-        let status = Self {
-            name: name.to_owned(),
-            plugin: spec
-                .map(|spec| spec.config.plugin.clone())
-                .unwrap_or_default(),
-            state: if waits_for.is_some() {
-                State::Waiting
-            } else {
-                State::Stopped
-            },
-            detail: waits_for.or_else(|| slot.refusal.as_ref().map(Diagnostics::line)),
-            ..Self::default()
-        };
-        let Some(running) = &slot.running else {
-            return status;
-        };
-
-        let shared = &running.effects.pipeline;
-        let mut dead_letters = shared.dead_letters();
+    fn of(name: &str, pipeline: &PipelineSnapshot) -> Self {
+        // The state is read first, so that the counts are never older than it.
+        let state = PipelineState::of(pipeline);
+        let mut dead_letters = Vec::new();
+        let mut report = Report::default();
+        let mut stats = Stats::default();
+        if let Some(running) = &pipeline.running {
+            dead_letters = running.shared.dead_letters();
+            report = running.shared.report();
+            stats = running.shared.stats();
+        }
         let dead_letter_count = dead_letters.len();
-        dead_letters.truncate(MOST_DEAD_LETTERS);
-        let of_filters = shared
-            .verdicts
-            .lock()
-            .failures()
-            .filter(|(_, failure)| !failure.dead)
-            .count();
-        let (tally, objects) = {
-            let queue = shared.queue.lock();
-            (queue.tally(), queue.objects())
-        };
-        let stats = shared.stats.lock().clone();
+        dead_letters.truncate(MAX_DEAD_LETTERS);
         Self {
-            state: if running.suspended || !running.thread.is_alive() {
-                State::Stopped
-            } else {
-                stats.state
-            },
-            detail: status
-                .detail
-                .or_else(|| slot.election.as_ref()?.problem())
-                .or(stats.problem),
+            name: name.to_owned(),
+            plugin: pipeline.plugin.clone(),
+            state,
+            detail: detail(pipeline),
             synced: stats.synced,
-            objects,
-            queued: running.inbox.len() + tally.steps - tally.retrying - tally.dead,
-            retrying: tally.retrying + of_filters,
+            objects: report.objects,
+            queued: report.queued,
+            retrying: report.retrying,
             calls: stats.calls,
             events: stats.events.values().sum(),
             commits: stats.commits,
             traps: stats.traps,
             dead_letter_count,
             dead_letters,
-            ..status
         }
     }
 }
 
 impl WatchStatus {
-    pub fn of(informer: &Informer) -> Self {
-        let (feed, progress) = (&informer.feed, informer.progress.lock());
-        let state = match progress.error {
-            Some(_) => "failing",
-            None if progress.listing || progress.listed.is_none() => "listing",
-            None => "watching",
+    pub(super) fn of(informer: &Informer) -> Self {
+        let feed = &informer.feed;
+        let progress = informer.progress.lock();
+        let state = if progress.failure.is_some() {
+            "failing"
+        } else if progress.listing || progress.listed_fields.is_none() {
+            "listing"
+        } else {
+            "watching"
         };
         Self {
             api_version: feed.resource.api_version.clone(),
@@ -181,7 +182,10 @@ impl WatchStatus {
             bytes: progress.cache.bytes(),
             lists: progress.lists,
             skipped: progress.skipped,
-            error: progress.error.as_ref().map(|(_, message)| message.clone()),
+            error: progress
+                .failure
+                .as_ref()
+                .map(|failure| failure.message.clone()),
             last_contact_seconds: progress
                 .last_contact
                 .map(|at| at.elapsed().as_millis() as f64 / 1000.0),
@@ -190,16 +194,19 @@ impl WatchStatus {
 }
 
 impl Status {
-    pub fn of(host: &Host) -> Self {
+    pub(super) fn of(snapshot: &Snapshot) -> Self {
+        let pipelines = snapshot.pipelines.iter();
         Self {
-            ready: unready(host).is_empty(),
-            config_error: host.refusal.clone(),
-            pipelines: host
-                .slots
-                .iter()
-                .map(|(name, slot)| PipelineStatus::of(host, name, slot))
+            ready: unready(snapshot).is_empty(),
+            config_error: snapshot.config_error.clone(),
+            pipelines: pipelines
+                .map(|(name, pipeline)| PipelineStatus::of(name, pipeline))
                 .collect(),
-            watches: host.feeds.all().map(WatchStatus::of).collect(),
+            watches: snapshot
+                .informers
+                .iter()
+                .map(|informer| WatchStatus::of(informer))
+                .collect(),
         }
     }
 }

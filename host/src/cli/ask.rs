@@ -2,14 +2,20 @@
 
 use std::time::Duration;
 
+use anyhow::{anyhow, bail};
 use http::Method;
 use serde::de::DeserializeOwned;
+use url::Url;
 
-use super::{OutputFormat, print, table};
+use super::print::{OutputFormat, print, table};
 use crate::admin::explain::Explanation;
-use crate::admin::status::Status;
-use crate::run::RunFailure;
-use crate::{effect, limits, text};
+use crate::admin::status::{PipelineStatus, Status, WatchStatus};
+use crate::base::console::is_stdout_closed;
+use crate::base::{http_client, limits, text};
+use crate::supervisor::RunFailure;
+
+const MAX_ANSWER_BYTES: usize = 64 * limits::MIB;
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 struct HostArgs {
@@ -50,196 +56,187 @@ pub struct RedriveArgs {
 }
 
 impl HostArgs {
+    fn address(&self) -> &str {
+        self.addr
+            .trim_start_matches("http://")
+            .trim_end_matches('/')
+    }
+
+    /// `query` may have parameters with no value, which are left out.
+    fn url(&self, route: &str, query: &[(&str, Option<&str>)]) -> anyhow::Result<Url> {
+        let address = self.address();
+        let default_host = if address.starts_with(':') {
+            "127.0.0.1"
+        } else {
+            ""
+        };
+        let query = query
+            .iter()
+            .filter_map(|(name, value)| Some((name, (*value)?)));
+        Url::parse_with_params(&format!("http://{default_host}{address}{route}"), query)
+            .map_err(|_| anyhow!("--addr takes a host and a port, as in 127.0.0.1:8080"))
+    }
+
     /// Prints the answer as it came, or as `show` makes it.
     async fn ask<T: DeserializeOwned>(
         &self,
         method: Method,
-        route: &str,
-        query: &[(&str, Option<&str>)],
+        url: Url,
         show: impl Fn(T) -> String,
     ) -> anyhow::Result<()> {
-        let address = self
-            .addr
-            .trim_start_matches("http://")
-            .trim_end_matches('/');
-        let query = query
-            .iter()
-            .filter_map(|(name, value)| Some((name, (*value)?)));
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query)
-            .finish();
-        let uri = format!(
-            "http://{}{address}{route}?{query}",
-            if address.starts_with(':') {
-                "127.0.0.1"
-            } else {
-                ""
-            }
-        );
-        let request = http::Request::builder()
-            .method(method)
-            .uri(uri)
-            .body(Default::default());
-        let request = request
-            .map_err(|_| anyhow::anyhow!("--addr takes a host and a port, as in 127.0.0.1:8080"))?;
+        let address = self.address();
         let failed = |why: &str| {
             RunFailure(format!(
                 "cannot ask the host at {address}: {}\nhelp: is it running with `--listen {address}`?",
                 text::message(why)
             ))
         };
-        let response = effect::send_request(request, limits::REQUEST_TIME, 64 * limits::MIB)
+        let response = http_client::send(http_client::Request::new(method, url), MAX_ANSWER_BYTES)
             .await
-            .map_err(|refusal| failed(&refusal.message))?;
+            .map_err(|error| failed(&error.to_string()))?;
         let body = String::from_utf8_lossy(&response.body);
-        anyhow::ensure!(
-            response.status.is_success(),
-            RunFailure(format!(
-                "the host answered {}: {}",
-                response.status,
-                text::message(body.trim())
-            ))
-        );
+        if !response.status.is_success() {
+            let body = text::message(body.trim());
+            bail!(RunFailure(format!(
+                "the host answered {}: {body}",
+                response.status
+            )));
+        }
         let answer =
             serde_json::from_str(&body).map_err(|_| failed("the answer is not informlet's"))?;
-        print(if self.output == OutputFormat::Json {
-            body.into_owned()
-        } else {
-            show(answer)
-        })
+        match self.output {
+            OutputFormat::Json => print(body),
+            OutputFormat::Text => print(show(answer)),
+        }
     }
 }
 
-fn header(names: &str) -> Vec<Vec<String>> {
-    vec![names.split(' ').map(str::to_owned).collect()]
+/// A table under the column names in `header`.
+fn titled_table(header: &str, rows: Vec<Vec<String>>) -> String {
+    let mut all = vec![header.split(' ').map(str::to_owned).collect()];
+    all.extend(rows);
+    table(&all)
+}
+
+fn pipeline_row(pipeline: &PipelineStatus) -> Vec<String> {
+    vec![
+        pipeline.name.clone(),
+        pipeline.plugin.clone(),
+        format!("{:?}", pipeline.state).to_lowercase(),
+        pipeline.objects.to_string(),
+        pipeline.queued.to_string(),
+        pipeline.retrying.to_string(),
+        pipeline.dead_letter_count.to_string(),
+        pipeline.traps.to_string(),
+        pipeline.detail.clone().unwrap_or_default(),
+    ]
+}
+
+fn watch_row(watch: WatchStatus) -> Vec<String> {
+    let selectors = format!("{},{}", watch.label_selector, watch.field_selector);
+    let selectors = match selectors.trim_matches(',') {
+        "" => "-",
+        selectors => selectors,
+    };
+    let heard = match watch.last_contact_seconds {
+        Some(seconds) => format!("{seconds:.0}s ago"),
+        None => "never".to_owned(),
+    };
+    vec![
+        watch.kind,
+        watch.namespace.unwrap_or_else(|| "*".to_owned()),
+        selectors.to_owned(),
+        watch.state,
+        watch.objects.to_string(),
+        watch.lists.to_string(),
+        heard,
+        watch.error.unwrap_or_default(),
+    ]
 }
 
 fn show_status(status: Status) -> String {
-    let mut pipelines = header("PIPELINE PLUGIN STATE OBJECTS QUEUED RETRYING DEAD TRAPS DETAIL");
-    let mut dead = header("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR");
+    let pipelines = status.pipelines.iter().map(pipeline_row).collect();
+    let watches = status.watches.into_iter().map(watch_row).collect();
+    let mut dead_letters = Vec::new();
     for pipeline in status.pipelines {
-        let counts = [
-            pipeline.objects,
-            pipeline.queued,
-            pipeline.retrying,
-            pipeline.dead_letter_count,
-            pipeline.traps as usize,
-        ];
-        let names = [
-            pipeline.name.clone(),
-            pipeline.plugin,
-            format!("{:?}", pipeline.state).to_lowercase(),
-        ];
-        pipelines.push(
-            names
-                .into_iter()
-                .chain(counts.map(|count| count.to_string()))
-                .chain(pipeline.detail)
-                .collect(),
-        );
         for letter in pipeline.dead_letters {
-            dead.push(vec![
+            let attempts = letter.attempts.to_string();
+            dead_letters.push(vec![
                 pipeline.name.clone(),
                 letter.watch,
                 letter.key,
-                letter.attempts.to_string(),
+                attempts,
                 letter.error,
             ]);
         }
     }
-    let mut watches = header("WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ERROR");
-    for watch in status.watches {
-        let selector = format!("{},{}", watch.label_selector, watch.field_selector)
-            .trim_matches(',')
-            .to_owned();
-        let heard = watch.last_contact_seconds.map_or_else(
-            || "never".to_owned(),
-            |seconds| format!("{seconds:.0}s ago"),
-        );
-        let (namespace, selector) = (
-            watch.namespace.unwrap_or_else(|| "*".to_owned()),
-            if selector.is_empty() {
-                "-".to_owned()
-            } else {
-                selector
-            },
-        );
-        watches.push(vec![
-            watch.kind,
-            namespace,
-            selector,
-            watch.state,
-            watch.objects.to_string(),
-            watch.lists.to_string(),
-            heard,
-            watch.error.unwrap_or_default(),
-        ]);
+    let refusal = Vec::from_iter(status.config_error.map(|error| vec![error]));
+
+    let mut tables = Vec::new();
+    for (header, rows) in [
+        (
+            "PIPELINE PLUGIN STATE OBJECTS QUEUED RETRYING DEAD TRAPS DETAIL",
+            pipelines,
+        ),
+        (
+            "WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ERROR",
+            watches,
+        ),
+        ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
+        ("REFUSED-CONFIGURATION", refusal),
+    ] {
+        if !rows.is_empty() {
+            tables.push(titled_table(header, rows));
+        }
     }
-    let mut refused = header("REFUSED-CONFIGURATION");
-    refused.extend(status.config_error.map(|error| vec![error]));
-    [pipelines, watches, dead, refused]
-        .iter()
-        .filter(|rows| rows.len() > 1)
-        .map(|rows| table(rows))
-        .collect::<Vec<_>>()
-        .join("\n")
+    tables.join("\n")
 }
 
 pub async fn status(args: StatusArgs) -> anyhow::Result<()> {
+    let url = args.host.url("/status", &[])?;
+    if !args.watch {
+        return args.host.ask(Method::GET, url, show_status).await;
+    }
     loop {
-        args.host
-            .ask(Method::GET, "/status", &[], |status| {
-                show_status(status) + if args.watch { "\n" } else { "" }
-            })
-            .await?;
-        if !args.watch || effect::is_stdout_closed() {
+        let show = |status| show_status(status) + "\n";
+        args.host.ask(Method::GET, url.clone(), show).await?;
+        if is_stdout_closed() {
             return Ok(());
         }
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        tokio::time::sleep(WATCH_INTERVAL).await;
     }
 }
 
 pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
-    let show = |answers: Vec<Explanation>| {
-        let mut rows = header("PIPELINE WATCH STATE DETAIL");
-        rows.extend(answers.into_iter().map(|answer| {
-            vec![
-                answer.pipeline,
-                answer.watch.unwrap_or_else(|| "-".to_owned()),
-                answer.state,
-                answer.detail,
-            ]
-        }));
-        table(&rows)
+    let row = |answer: Explanation| {
+        let watch = answer.watch.unwrap_or_else(|| "-".to_owned());
+        vec![answer.pipeline, watch, answer.state, answer.detail]
     };
-    args.host
-        .ask(
-            Method::GET,
-            "/explain",
-            &[
-                ("key", Some(&args.key)),
-                ("pipeline", args.pipeline.as_deref()),
-            ],
-            show,
+    let show = |answers: Vec<Explanation>| {
+        titled_table(
+            "PIPELINE WATCH STATE DETAIL",
+            answers.into_iter().map(row).collect(),
         )
+    };
+    let query = [
+        ("key", Some(args.key.as_str())),
+        ("pipeline", args.pipeline.as_deref()),
+    ];
+    args.host
+        .ask(Method::GET, args.host.url("/explain", &query)?, show)
         .await
 }
 
 pub async fn redrive(args: RedriveArgs) -> anyhow::Result<()> {
     let show = |answer: serde_json::Value| {
-        let later = if answer["busyPipelines"] == 0 {
-            ""
-        } else {
-            "; a pipeline that is busy will redrive when its call ends"
-        };
-        format!("dead letters requeued: {}{later}\n", answer["redriven"])
+        let mut line = format!("dead letters requeued: {}", answer["redriven"]);
+        if answer["busyPipelines"] != 0 {
+            line += "; a pipeline that is busy will redrive when its call ends";
+        }
+        line + "\n"
     };
-    args.host
-        .ask(
-            Method::POST,
-            "/redrive",
-            &[("pipeline", args.pipeline.as_deref())],
-            show,
-        )
-        .await
+    let url = args
+        .host
+        .url("/redrive", &[("pipeline", args.pipeline.as_deref())])?;
+    args.host.ask(Method::POST, url, show).await
 }

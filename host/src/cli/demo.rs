@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{pipelines, print};
-use crate::effect::Console;
-use crate::plan::{Draft, Services};
-use crate::run::replay::Replay;
-use crate::run::{RunFailure, blocking};
-use crate::source::input::Input;
-use crate::yaml;
+use super::{DEFAULT_NAMESPACE, print};
+use crate::base::clock::Clock;
+use crate::base::console::Console;
+use crate::base::task::blocking;
+use crate::base::yaml;
+use crate::config::Entry;
+use crate::effect::Backends;
+use crate::engine::RunMode;
+use crate::offline::input::Input;
+use crate::offline::replay::Replay;
+use crate::plan::{Definition, Plan, Planner};
+use crate::plugin::Loader;
+use crate::supervisor::RunFailure;
 
+const MODE: RunMode = RunMode::FromDryRun;
 const PIPELINES: &str = include_str!("../../demo/pipelines.yaml");
 const RECORDING: &[u8] = include_bytes!("../../demo/cluster.jsonl");
 
@@ -35,95 +42,92 @@ Next, with your own cluster:
   informlet plugin new my-plugin              write your own
 ";
 
-/// A record, less the whole objects that would fill the screen.
-fn brief(line: &str) -> String {
-    let Ok(Value::Object(mut record)) = serde_json::from_str(line) else {
-        return line.to_owned();
+const FIRST_SCENE: &str =
+    "The host lists what is there. Files are held until that is done, so none is ever partial.";
+
+/// The keys of a record that are shown. Its whole objects would fill the screen.
+const SHOWN_KEYS: [&str; 7] = [
+    "target", "op", "address", "type", "name", "cause", "changed",
+];
+
+/// A line of the pipelines' output as the demo shows it, or `None` if it is left out.
+fn shorten(line: &str) -> Option<String> {
+    if line.starts_with("--- ") || line.starts_with("@@") {
+        return None;
+    }
+    if let Some(file) = line.strip_prefix("+++ ") {
+        return Some(format!("file {file}:"));
+    }
+    let Ok(record @ Value::Object(_)) = serde_json::from_str(line) else {
+        return Some(line.to_owned());
     };
-    let pipeline = record.remove("pipeline").unwrap_or_default();
-    let shown = [
-        "target", "op", "address", "type", "name", "cause", "changed",
-    ]
-    .into_iter()
-    .filter_map(|key| {
-        let value = record.get(key)?;
-        Some(format!(
-            "{key}={}",
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        ))
-    });
-    format!(
-        "{}: {}",
-        pipeline.as_str().unwrap_or_default(),
-        shown.collect::<Vec<_>>().join(" ")
-    )
+    let mut short = format!("{}:", record["pipeline"].as_str().unwrap_or_default());
+    for key in SHOWN_KEYS {
+        match record.get(key) {
+            Some(Value::String(text)) => short += &format!(" {key}={text}"),
+            Some(other) => short += &format!(" {key}={other}"),
+            None => {}
+        }
+    }
+    Some(short)
 }
 
-fn play(mut services: Services) -> anyhow::Result<()> {
+fn plans(loader: Arc<Loader>) -> anyhow::Result<Vec<Plan>> {
+    let planner = Planner::new(loader, MODE, DEFAULT_NAMESPACE.to_owned());
+    let documents = yaml::parse(PIPELINES).map_err(|error| anyhow!(error.message))?;
+    let mut plans = Vec::new();
+    for pipeline in documents.iter().flat_map(yaml::Node::entries) {
+        let entry = Entry::from_keys(&pipeline.key, pipeline.value.clone(), MODE);
+        plans.push(planner.plan_offline(Definition::of(&entry)?, |_| None)?);
+    }
+    Ok(plans)
+}
+
+/// Lets the pipelines handle what has happened, and shows what they printed into `output`.
+fn show_scene(
+    number: usize,
+    note: &str,
+    replay: &mut Replay,
+    output: &Mutex<Vec<u8>>,
+) -> anyhow::Result<()> {
+    print(format!("\n{number}. {note}\n"))?;
+    replay.settle(None, || true);
+    let printed = std::mem::take(&mut *output.lock());
+    let mut lines: Vec<_> = String::from_utf8_lossy(&printed)
+        .lines()
+        .filter_map(shorten)
+        .collect();
+    if lines.is_empty() {
+        lines.push("(no output)".to_owned());
+    }
+    for line in lines {
+        print(format!("     {line}\n"))?;
+    }
+    Ok(())
+}
+
+fn play(loader: Arc<Loader>) -> anyhow::Result<()> {
     print(OPENING)?;
-    let output = Arc::<Mutex<Vec<u8>>>::default();
-    services.console = Console::Memory(output.clone());
     let mut input = Input::default();
     input
         .add(RECORDING.to_vec())
         .map_err(|error| anyhow!(error.message))?;
-    let mut plans = Vec::new();
-    for entry in yaml::parse(PIPELINES)
-        .map_err(|error| anyhow!(error.message))?
-        .iter()
-        .flat_map(yaml::Node::entries)
-    {
-        plans.push(
-            Draft::new(pipelines::spec(&entry.key, entry.value.clone())?, &services)?
-                .plan_offline(|_| None)?,
-        );
-    }
+    let output = Arc::<Mutex<Vec<u8>>>::default();
+    let backends = Backends::new(MODE, Console::Memory(output.clone()), None);
+    let mut replay = Replay::new(&plans(loader)?, &backends, Clock::Real, &input.initial)?;
 
-    let mut replay = Replay::new(&plans, &services, &input.initial)?;
-    let scene = |replay: &mut Replay, number: usize, note: &str| {
-        print(format!("\n{number}. {note}\n"))?;
-        replay.settle(None, || true);
-        let printed = String::from_utf8_lossy(&std::mem::take(&mut *output.lock())).into_owned();
-        let lines = printed
-            .lines()
-            .filter(|line| !line.starts_with("--- ") && !line.starts_with("@@"));
-        let lines: String = lines
-            .map(|line| {
-                format!(
-                    "     {}\n",
-                    line.strip_prefix("+++ ")
-                        .map_or_else(|| brief(line), |file| format!("file {file}:"))
-                )
-            })
-            .collect();
-        print(if lines.is_empty() {
-            "     (no output)\n".to_owned()
-        } else {
-            lines
-        })
-    };
-    scene(
-        &mut replay,
-        1,
-        "The host lists what is there. Files are held until that is done, so none is ever partial.",
-    )?;
-    for (index, event) in input.events.iter().enumerate() {
-        replay.event(&event.object, event.deleted, event.cause);
-        scene(
-            &mut replay,
-            index + 2,
-            event.note.as_deref().unwrap_or_default(),
-        )?;
+    show_scene(1, FIRST_SCENE, &mut replay, &output)?;
+    for (number, event) in (2..).zip(&input.events) {
+        replay.apply(event);
+        let note = event.note.as_deref().unwrap_or_default();
+        show_scene(number, note, &mut replay, &output)?;
     }
-    anyhow::ensure!(
-        replay.failed().is_empty(),
-        RunFailure("a pipeline of the demo failed".to_owned())
-    );
+    if !replay.failed().is_empty() {
+        bail!(RunFailure("a pipeline of the demo failed".to_owned()));
+    }
     print(CLOSING)
 }
 
-pub async fn run(services: Services) -> anyhow::Result<()> {
-    blocking(move || play(services)).await
+pub async fn run(loader: Arc<Loader>) -> anyhow::Result<()> {
+    blocking(move || play(loader)).await
 }

@@ -1,198 +1,232 @@
 //! `plugin list` and `plugin inspect`. Both run plugins with nothing granted.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::pipelines::{Scope, Settings, one_pipeline};
-use super::{OutputFormat, print, table};
-use crate::config::{Allow, Diagnostics, Limits, Spec};
-use crate::plan::{Interview, Services, WantedWatch, Wants, context};
-use crate::run::blocking;
-use crate::source::builtin;
-use crate::text;
-use crate::wasm::BUNDLED;
+use super::DEFAULT_NAMESPACE;
+use super::pipelines::SettingArgs;
+use super::print::{OutputFormat, print, table};
+use crate::base::task::blocking;
+use crate::base::text;
+use crate::config::{Limits, OnePipeline};
+use crate::engine::RunMode;
+use crate::grant::{Allow, DefinedIn, Grantee};
+use crate::model::{Fields, builtin};
+use crate::plan::{Definition, Description, InitAnswer, Inspection, WantedWatch, context};
+use crate::plugin::{Loader, Plugin, World, bundled_names};
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
     /// A bundled plugin or a path
     plugin: String,
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingArgs,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
 }
 
-fn ungranted(plugin: &str, settings: &Settings) -> anyhow::Result<Spec> {
-    one_pipeline(plugin, &Scope::default(), settings, ".", &json!({}))
+/// All that a plugin says of itself.
+struct Findings {
+    plugin: Arc<Plugin>,
+    description: Description,
+    answer: InitAnswer,
+    /// Why `init` gave no answer. A plugin that needs settings can still be described without them.
+    init_error: Option<String>,
 }
 
-pub async fn list(services: Services) -> anyhow::Result<()> {
+fn definition(plugin: &str, settings: &[String]) -> anyhow::Result<Definition> {
+    let pipeline = OnePipeline {
+        plugin: plugin.to_owned(),
+        settings: settings.to_vec(),
+        ..OnePipeline::default()
+    };
+    Ok(Definition::of(
+        &pipeline.entry(&json!({}), RunMode::Describe)?,
+    )?)
+}
+
+fn begin<'a>(loader: &Arc<Loader>, definition: &'a Definition) -> anyhow::Result<Inspection<'a>> {
+    let budget = Limits::default().into();
+    Ok(Inspection::begin(
+        loader,
+        &definition.spec.handler,
+        &definition.handler,
+        budget,
+    )?)
+}
+
+pub async fn list(loader: Arc<Loader>) -> anyhow::Result<()> {
     blocking(move || {
         let mut rows = vec![["NAME", "WORLD", "SUMMARY"].map(str::to_owned).to_vec()];
-        for (name, ..) in BUNDLED {
-            let spec = ungranted(name, &Settings::default())?;
-            let interview =
-                Interview::begin(&services.engine, &spec.handler, Limits::default().into())
-                    .map_err(Diagnostics::from)?;
-            rows.push(vec![
-                (*name).to_owned(),
-                interview.plugin.world.to_string(),
-                interview.description.summary,
-            ]);
+        for name in bundled_names() {
+            let definition = definition(name, &[])?;
+            let inspection = begin(&loader, &definition)?;
+            let world = inspection.plugin.world.to_string();
+            rows.push(vec![name.to_owned(), world, inspection.description.summary]);
         }
         print(table(&rows))
     })
     .await
 }
 
-/// The grants that the plugin names, and the one that its watches imply.
-pub fn needs(declared: &[String], watches: &[WantedWatch]) -> Vec<String> {
-    let mut needs = declared.to_vec();
-    let watches_secrets = watches
-        .iter()
-        .any(|watch| builtin::by_kind(&watch.kind).is_some_and(|resource| resource.is_secret()));
-    if watches_secrets && !needs.iter().any(|need| need.starts_with("secrets")) {
-        needs.push("secrets".to_owned());
+pub async fn inspect(args: InspectArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
+    let output = args.output;
+    let findings = blocking(move || Findings::of(&args, &loader)).await?;
+    match output {
+        OutputFormat::Json => print(format!("{:#}\n", findings.to_json())),
+        OutputFormat::Text => print(findings.to_text()),
     }
-    needs
 }
 
-fn settings_table(schema: &Value) -> Vec<Vec<String>> {
-    let row = |(name, property): (&String, &Value)| {
-        let required = schema["required"]
-            .as_array()
-            .is_some_and(|names| names.contains(&name.as_str().into()));
-        let default = property
-            .get("default")
-            .filter(|default| !default.is_null())
-            .map(|default| format!("default {default}"));
-        let about = property["description"]
+impl Findings {
+    fn of(args: &InspectArgs, loader: &Arc<Loader>) -> anyhow::Result<Self> {
+        let definition = definition(&args.plugin, &args.settings.set)?;
+        let mut inspection = begin(loader, &definition)?;
+        // As a pipeline of a file it may not even print files.
+        let grantee = Grantee {
+            pipeline: definition.spec.name.clone(),
+            defined_in: DefinedIn::ConfigFile,
+        };
+        let mut answer = InitAnswer {
+            needs: inspection.description.needs.clone(),
+            ..InitAnswer::default()
+        };
+        let mut init_error = None;
+        match inspection.init(&context(&grantee, DEFAULT_NAMESPACE, &Allow::default())) {
+            Ok((_, answered)) => answer = answered,
+            Err(errors) if args.settings.set.is_empty() => init_error = Some(errors.line()),
+            Err(errors) => return Err(errors.into()),
+        }
+        Ok(Self {
+            plugin: inspection.plugin,
+            description: inspection.description,
+            answer,
+            init_error,
+        })
+    }
+
+    /// The grants that the plugin names, and the one that its watches imply.
+    fn needs(&self) -> Vec<String> {
+        let mut needs = self.answer.needs.clone();
+        let is_of_secrets = |watch: &WantedWatch| {
+            builtin::by_kind(&watch.kind).is_some_and(|resource| resource.is_secret())
+        };
+        let names_secrets = needs.iter().any(|need| need.starts_with("secrets"));
+        if self.answer.watches.iter().any(is_of_secrets) && !names_secrets {
+            needs.push("secrets".to_owned());
+        }
+        needs
+    }
+
+    fn to_json(&self) -> Value {
+        json!({
+            "name": self.description.name,
+            "version": self.description.version,
+            "summary": self.description.summary,
+            "world": self.plugin.world,
+            "bytes": self.plugin.size,
+            "sha256": self.plugin.digest.to_string(),
+            "config": self.description.config,
+            "needs": self.needs(),
+            "watches": self.answer.watches,
+            "fields": self.answer.fields,
+            "initError": self.init_error,
+        })
+    }
+
+    fn to_text(&self) -> String {
+        let Self {
+            plugin,
+            description,
+            ..
+        } = self;
+        let name = text::message(&description.name);
+        let version = text::message(&description.version);
+        let summary = text::message(&description.summary);
+        let watches = self
+            .answer
+            .watches
+            .iter()
+            .map(|watch| vec![describe_watch(watch)]);
+        let needs = self.needs().into_iter().map(|need| vec![need]);
+        [
+            format!("{name} {version}: {summary}\n"),
+            format!(
+                "a {}, {} bytes, sha256 {}\n",
+                plugin.world, plugin.size, plugin.digest
+            ),
+            section("Settings", setting_rows(&description.config), "none"),
+            section("Watches", watches.collect(), &self.why_no_watches()),
+            section("Needs granted, under `allow`", needs.collect(), "nothing"),
+        ]
+        .concat()
+    }
+
+    fn why_no_watches(&self) -> String {
+        if let Some(why) = &self.init_error {
+            return format!("not known without settings; give them with --set ({why})");
+        }
+        match (self.plugin.world, &self.answer.fields) {
+            (World::Handler, _) => {
+                "those that the operator gives with `watch` or --kind".to_owned()
+            }
+            (World::Filter, Some(fields)) => {
+                format!("its pipeline's, cut to: {}", fields.join(", "))
+            }
+            (World::Filter, None) => "its pipeline's, cut to: the whole object".to_owned(),
+        }
+    }
+}
+
+/// A title over indented rows, or over `if_empty`.
+fn section(title: &str, mut rows: Vec<Vec<String>>, if_empty: &str) -> String {
+    if rows.is_empty() {
+        rows.push(vec![if_empty.to_owned()]);
+    }
+    // An empty first column makes the indent.
+    for row in &mut rows {
+        row.insert(0, String::new());
+    }
+    format!("\n{title}\n{}", table(&rows))
+}
+
+/// The name, the default and the description of each setting in a plugin's JSON Schema.
+fn setting_rows(schema: &Value) -> Vec<Vec<String>> {
+    let required = schema["required"].as_array().cloned().unwrap_or_default();
+    let mut rows = Vec::new();
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let default = if required.iter().any(|required| required == name) {
+            "required".to_owned()
+        } else if property["default"].is_null() {
+            "optional".to_owned()
+        } else {
+            format!("default {}", property["default"])
+        };
+        let words = property["description"]
             .as_str()
             .unwrap_or_default()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        vec![
-            String::new(),
-            name.clone(),
-            if required {
-                "required".to_owned()
-            } else {
-                default.unwrap_or_else(|| "optional".to_owned())
-            },
-            about,
-        ]
-    };
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(row)
-        .collect()
-}
-
-fn watch_row(watch: &WantedWatch) -> Vec<String> {
-    let namespaces = watch
-        .namespaces
-        .as_ref()
-        .filter(|names| !names.is_empty())
-        .map(|names| format!(" in {}", names.join(", ")));
-    let selectors = [&watch.label_selector, &watch.field_selector]
-        .into_iter()
-        .flatten()
-        .filter(|selector| !selector.is_empty());
-    let selectors: String = selectors
-        .map(|selector| format!(" with {selector}"))
-        .collect();
-    let fields = crate::projection::Fields::from_option(watch.fields.as_deref())
-        .map_or_else(|why| why, |fields| fields.to_string());
-    vec![
-        String::new(),
-        format!(
-            "{}{}{selectors}: {fields}",
-            watch.kind,
-            namespaces.unwrap_or_default()
-        ),
-    ]
-}
-
-fn describe(args: &InspectArgs, services: &Services) -> anyhow::Result<String> {
-    let spec = ungranted(&args.plugin, &args.settings)?;
-    let mut interview = Interview::begin(&services.engine, &spec.handler, Limits::default().into())
-        .map_err(Diagnostics::from)?;
-    // A plugin that needs settings can still be described without them.
-    let (wants, unanswered) = match interview.init(&context(
-        &spec.name,
-        &services.namespace,
-        &Allow::default(),
-        false,
-    )) {
-        Ok((_, wants)) => (wants, None),
-        Err(errors) if args.settings.set.is_empty() => (
-            Wants {
-                needs: interview.description.needs.clone(),
-                ..Wants::default()
-            },
-            Some(errors.line()),
-        ),
-        Err(errors) => return Err(errors.into()),
-    };
-    let (plugin, about, needs) = (
-        &interview.plugin,
-        &interview.description,
-        needs(&wants.needs, &wants.watches),
-    );
-    if args.output == OutputFormat::Json {
-        let json = json!({
-            "name": about.name, "version": about.version, "summary": about.summary, "world": plugin.world, "bytes": plugin.size,
-            "sha256": plugin.sha256, "config": about.config, "needs": needs, "watches": wants.watches, "fields": wants.fields,
-            "initError": unanswered,
-        });
-        return Ok(format!("{json:#}\n"));
+            .split_whitespace();
+        rows.push(vec![name.clone(), default, Vec::from_iter(words).join(" ")]);
     }
-
-    let note = |text: &str| vec![vec![String::new(), text.to_owned()]];
-    let section = |title: &str, rows: Vec<Vec<String>>, empty: &str| {
-        format!(
-            "\n{title}\n{}",
-            table(&if rows.is_empty() { note(empty) } else { rows })
-        )
-    };
-    let no_watches = match (&unanswered, plugin.world) {
-        (Some(why), _) => format!("not known without settings; give them with --set ({why})"),
-        (None, crate::wasm::World::Filter) => format!(
-            "its pipeline's, cut to: {}",
-            wants
-                .fields
-                .map_or_else(|| "the whole object".to_owned(), |fields| fields.join(", "))
-        ),
-        (None, _) => "those that the operator gives with `watch` or --kind".to_owned(),
-    };
-    Ok([
-        format!(
-            "{} {}: {}\n",
-            text::message(&about.name),
-            text::message(&about.version),
-            text::message(&about.summary)
-        ),
-        format!(
-            "a {}, {} bytes, sha256 {}\n",
-            plugin.world, plugin.size, plugin.sha256
-        ),
-        section("Settings", settings_table(&about.config), "none"),
-        section(
-            "Watches",
-            wants.watches.iter().map(watch_row).collect(),
-            &no_watches,
-        ),
-        section(
-            "Needs granted, under `allow`",
-            needs.iter().flat_map(|need| note(need)).collect(),
-            "nothing",
-        ),
-    ]
-    .concat())
+    rows
 }
 
-pub async fn inspect(args: InspectArgs, services: Services) -> anyhow::Result<()> {
-    print(blocking(move || describe(&args, &services)).await?)
+fn describe_watch(watch: &WantedWatch) -> String {
+    let mut line = watch.kind.clone();
+    if let Some(namespaces) = watch.namespaces.as_ref().filter(|names| !names.is_empty()) {
+        line += &format!(" in {}", namespaces.join(", "));
+    }
+    for selector in [&watch.label_selector, &watch.field_selector]
+        .into_iter()
+        .flatten()
+    {
+        if !selector.is_empty() {
+            line += &format!(" with {selector}");
+        }
+    }
+    match Fields::from_option(watch.fields.as_deref()) {
+        Ok(fields) => format!("{line}: {fields}"),
+        Err(why) => format!("{line}: {why}"),
+    }
 }

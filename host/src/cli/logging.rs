@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::text;
+use crate::base::text;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

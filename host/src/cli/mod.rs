@@ -1,28 +1,32 @@
 //! The command line.
 
 mod ask;
+mod cluster;
 mod demo;
 mod inspect;
 mod logging;
 mod pipelines;
 mod plugin_test;
+mod print;
 mod project;
 mod rbac;
 mod record;
 mod run;
-mod shake;
+mod validate;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use print::print;
 
-use crate::effect::Console;
-use crate::plan::Services;
-use crate::run::RunFailure;
-use crate::text;
-use crate::wasm::Engine;
+use crate::base::{memory, text};
+use crate::plugin::Loader;
+use crate::supervisor::RunFailure;
+
+/// The current namespace where neither a cluster, a recording nor a flag names one.
+const DEFAULT_NAMESPACE: &str = "default";
 
 /// Watches Kubernetes and hands each add, update and delete to sandboxed WebAssembly plugins.
 #[derive(Parser)]
@@ -64,7 +68,7 @@ enum Command {
     /// Run pipelines against a cluster, or over files
     Run(run::RunArgs),
     /// Check a configuration and its plugins, with no cluster
-    Validate(run::ValidateArgs),
+    Validate(validate::ValidateArgs),
     /// Print the least RBAC that a configuration needs
     Rbac(rbac::RbacArgs),
     /// Save a watch stream that `run --from` replays
@@ -98,69 +102,22 @@ enum PluginCommand {
     Test(plugin_test::TestArgs),
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum OutputFormat {
-    Text,
-    Json,
-}
-
-/// Unlike `println!`, it does not panic when stdout is closed.
-fn print(text: impl Into<String>) -> anyhow::Result<()> {
-    Ok(Console::Stdout
-        .write(&mut text.into().into_bytes())
-        .map_err(RunFailure)?)
-}
-
-/// Rows in columns. Cells are escaped, since they may hold anyone's text.
-fn table(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<_>> = rows
-        .iter()
-        .map(|row| row.iter().map(|cell| text::line(cell)).collect())
-        .collect();
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
-        .map(width)
-        .collect();
-    let line = |row: &Vec<_>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
 async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Handle::current();
-    let services = || {
-        anyhow::Ok(Services::new(
-            Engine::new(cache_dir, runtime.clone())?,
-            runtime,
-        ))
-    };
+    let loader = || Loader::new(cache_dir, tokio::runtime::Handle::current());
     match command {
-        Command::Demo => demo::run(services()?).await,
-        Command::Run(args) => run::run(args, services()?).await,
-        Command::Validate(args) => run::validate(args, services()?).await,
-        Command::Rbac(args) => rbac::run(args, services()?).await,
-        Command::Record(args) => record::run(args, services()?).await,
+        Command::Demo => demo::run(loader()?).await,
+        Command::Run(args) => run::run(args, loader()?).await,
+        Command::Validate(args) => validate::run(args, loader()?).await,
+        Command::Rbac(args) => rbac::run(args, loader()?).await,
+        Command::Record(args) => record::run(args, loader()?).await,
         Command::Status(args) => ask::status(args).await,
         Command::Explain(args) => ask::explain(args).await,
         Command::Redrive(args) => ask::redrive(args).await,
-        Command::Plugin(PluginCommand::List) => inspect::list(services()?).await,
-        Command::Plugin(PluginCommand::Inspect(args)) => inspect::inspect(args, services()?).await,
+        Command::Plugin(PluginCommand::List) => inspect::list(loader()?).await,
+        Command::Plugin(PluginCommand::Inspect(args)) => inspect::inspect(args, loader()?).await,
         Command::Plugin(PluginCommand::New(args)) => project::new(&args),
         Command::Plugin(PluginCommand::Build) => project::build(),
-        Command::Plugin(PluginCommand::Test(args)) => plugin_test::run(args, services()?).await,
+        Command::Plugin(PluginCommand::Test(args)) => plugin_test::run(args, loader()?).await,
         Command::Schema => print(format!("{:#}\n", crate::config::schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -170,43 +127,40 @@ async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Resul
     }
 }
 
-pub fn main() -> ExitCode {
-    crate::memory::tune();
-    let cli = Cli::parse();
-    let narrates = matches!(
-        cli.command,
-        Command::Demo | Command::Plugin(PluginCommand::Test(_))
-    );
-    logging::init(
-        cli.log_format,
-        cli.log_level.unwrap_or(if narrates {
-            logging::Level::Warn
-        } else {
-            logging::Level::Info
-        }),
-    );
-
+fn run_command(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Result<()> {
     // One thread serves every watch; each pipeline has a thread of its own.
-    let result = tokio::runtime::Builder::new_current_thread()
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let result = runtime.block_on(dispatch(cli.command, cli.cache_dir));
-            // A plugin may still be in a call, and must not find the timers gone under it.
-            std::mem::forget(runtime);
-            result
-        });
-    let Err(error) = result else {
+        .build()?;
+    let result = runtime.block_on(dispatch(command, cache_dir));
+    // A plugin may still be in a call, and must not find the timers gone under it.
+    std::mem::forget(runtime);
+    result
+}
+
+pub fn main() -> ExitCode {
+    memory::tune();
+    let cli = Cli::parse();
+    let default_level = match cli.command {
+        // These tell their own story on stdout, which a log would break up.
+        Command::Demo | Command::Plugin(PluginCommand::Test(_)) => logging::Level::Warn,
+        _ => logging::Level::Info,
+    };
+    logging::init(cli.log_format, cli.log_level.unwrap_or(default_level));
+
+    let Err(error) = run_command(cli.command, cli.cache_dir) else {
         return ExitCode::SUCCESS;
     };
     match cli.log_format {
         logging::Format::Json => tracing::error!("{error:#}"),
-        logging::Format::Text => drop(writeln!(
-            std::io::stderr(),
-            "error: {}",
-            text::block(&format!("{error:#}"))
-        )),
+        logging::Format::Text => {
+            // If stderr is closed too, there is no one left to tell.
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: {}",
+                text::block(&format!("{error:#}"))
+            );
+        }
     }
     ExitCode::from(if error.is::<RunFailure>() { 1 } else { 2 })
 }

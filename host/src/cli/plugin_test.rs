@@ -1,33 +1,23 @@
-//! `plugin test`: the real Wasm against saved output, and then against shaken histories.
+//! `plugin test`: a plugin's output against the saved one, and then under shaken histories.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use anyhow::{Context, anyhow, bail};
+use tracing::subscriber::NoSubscriber;
 
-use super::pipelines::{self, Scope, Settings, one_pipeline};
-use super::print;
-use super::shake::{History, Name, Step, name_of};
-use crate::cache::Cause;
-use crate::clock::Clock;
-use crate::config::{Allow, Diagnostics, Limits, Spec, units};
-use crate::effect::{Console, Shadow, xds};
-use crate::plan::{Draft, Interview, Mode, Plan, Services, context};
-use crate::run::replay::Replay;
-use crate::run::{RunFailure, blocking};
-use crate::source::input::Input;
-use crate::wasm::World;
-use crate::{text, yaml};
-
-/// Fake time for the three tries of a failing event.
-const RETRY_TIME: Duration = Duration::from_millis(50);
-/// Past this many steps in one history, a plugin is taken never to come to rest.
-const MOST_STEPS: usize = 200_000;
-const MOST_ECHOES: usize = 20;
+use super::pipelines::{ScopeArgs, SettingArgs};
+use super::{DEFAULT_NAMESPACE, print};
+use crate::base::task::blocking;
+use crate::base::{text, units, yaml};
+use crate::config::OnePipeline;
+use crate::engine::RunMode;
+use crate::offline::input::Input;
+use crate::offline::simulator::{Counterexample, History, Shaken, Simulator, diff};
+use crate::plan::Planner;
+use crate::plugin::Loader;
+use crate::supervisor::RunFailure;
 
 #[derive(clap::Args)]
 pub struct TestArgs {
@@ -52,291 +42,82 @@ pub struct TestArgs {
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = units::duration)]
     advance: Duration,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeArgs,
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingArgs,
 }
 
-/// Grants whatever the plugin needs, since nothing is performed. A filter is put before a feed.
-fn spec_for(args: &TestArgs, input: &Input, services: &Services) -> anyhow::Result<Spec> {
-    let bare = one_pipeline(&args.plugin, &args.scope, &args.settings, "*", &json!({}))?;
-    let mut interview = Interview::begin(&services.engine, &bare.handler, Limits::default().into())
-        .map_err(Diagnostics::from)?;
-    let (_, wants) = interview.init(&context(
-        &bare.name,
-        &services.namespace,
-        &Allow::default(),
-        true,
-    ))?;
-    let of_input = input
-        .resources
-        .iter()
-        .map(|resource| json!({ "apiVersion": resource.api_version, "kind": resource.kind }));
-    if interview.plugin.world == World::Filter {
-        let named = args.scope.kind.iter().map(|kind| json!({ "kind": kind }));
-        let mut watch: Vec<_> = if args.scope.kind.is_empty() {
-            of_input.collect()
-        } else {
-            named.collect()
-        };
-        watch
-            .iter_mut()
-            .for_each(|watch| watch["fields"] = json!([]));
-        let keys = json!({ "plugin": "changes", "watch": watch, "filters": [{ "plugin": args.plugin }], "allow": { "secrets": "values" } });
-        let keys = yaml::parse(&keys.to_string())
-            .ok()
-            .and_then(|mut documents| documents.pop())
-            .context("the input has kinds that cannot be watched")?;
-        return Ok(Spec {
-            filters: vec![bare.handler.clone()],
-            ..pipelines::spec(&bare.name, keys)?
-        });
-    }
-
-    let names = wants
-        .needs
-        .iter()
-        .filter_map(|need| need.strip_prefix("http"))
-        .map(|name| name.strip_prefix(':').unwrap_or("http"));
-    let http: BTreeMap<_, _> = names
-        .map(|name| (name, json!({ "url": "http://unsent.invalid" })))
-        .collect();
-    let allow = json!({ "xds": true, "secrets": "values", "http": http, "apply": [{ "kind": "ConfigMap" }] });
-    let mut scope = args.scope.clone();
-    if wants.watches.is_empty() && scope.kind.is_empty() {
-        scope.kind = input
-            .resources
-            .iter()
-            .map(|resource| resource.qualified())
-            .collect();
-    }
-    one_pipeline(&args.plugin, &scope, &args.settings, "*", &allow)
+pub async fn run(args: TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
+    blocking(move || test(&args, loader)).await
 }
 
-struct Bench {
-    plan: Plan,
-    services: Services,
-    advance: Duration,
-}
+fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
+    let input = Input::read(std::slice::from_ref(&args.from))?;
+    let namespace = args
+        .scope
+        .namespace_or(input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
+    let planner = Planner::new(loader, RunMode::Simulation, namespace);
+    let pipeline = OnePipeline {
+        plugin: args.plugin.clone(),
+        scope: args.scope.to_scope(),
+        settings: args.settings.set.clone(),
+    };
+    let simulator = Simulator::new(&pipeline, &input, &planner, args.advance)?;
 
-struct Played {
-    output: String,
-    left: Shadow,
-    failed: bool,
-}
-
-/// The cluster of one history.
-struct Stage {
-    replay: Replay,
-    clock: Clock,
-    objects: BTreeMap<Name, Arc<Value>>,
-    /// The applied objects that the watches have been shown.
-    echoed: BTreeMap<String, Value>,
-    steps: usize,
-}
-
-impl Stage {
-    fn change(&mut self, object: &Arc<Value>, deleted: bool, cause: Option<Cause>) {
-        let name = name_of(object);
-        if deleted && name.0 == "Namespace" {
-            self.replay.effects[0]
-                .shadow
-                .lock()
-                .objects
-                .retain(|_, applied| applied["metadata"]["namespace"] != name.1);
-        }
-        drop(if deleted {
-            self.objects.remove(&name)
-        } else {
-            self.objects.insert(name, object.clone())
-        });
-        cause
-            .into_iter()
-            .for_each(|cause| self.replay.event(object, deleted, cause));
-    }
-
-    fn relist(&mut self) {
-        self.replay
-            .list(self.objects.values().map(|object| &**object));
-    }
-
-    /// Lets `time` pass. What the plugin applies comes back through its watches, as in a cluster.
-    fn settle(&mut self, time: Duration) -> anyhow::Result<()> {
-        let mut until = self.clock.now() + time;
-        for _ in 0..MOST_ECHOES {
-            let steps = &mut self.steps;
-            let go_on = || {
-                *steps += 1;
-                *steps < MOST_STEPS
-            };
-            if !self.replay.settle(Some(until), go_on) {
-                break;
-            }
-            let applied = self.replay.effects[0].shadow.lock().objects.clone();
-            let echoed = std::mem::replace(&mut self.echoed, applied.clone());
-            if applied == echoed {
-                return Ok(());
-            }
-            let gone = echoed
-                .iter()
-                .filter(|(name, _)| !applied.contains_key(*name))
-                .map(|(_, object)| (object, true));
-            let written = applied
-                .iter()
-                .filter(|(name, object)| echoed.get(*name) != Some(object))
-                .map(|(_, object)| (object, false));
-            gone.chain(written).for_each(|(object, deleted)| {
-                self.change(&Arc::new(object.clone()), deleted, Some(Cause::Live))
-            });
-            until += RETRY_TIME;
-        }
+    let played = simulator.play(&History::as_given(&input))?;
+    if played.failed {
         bail!(RunFailure(
-            "the plugin never comes to rest: it keeps requeueing, enqueueing or applying"
-                .to_owned()
-        ))
+            "the plugin failed on the input; the log says why".to_owned()
+        ));
     }
-}
-
-impl Bench {
-    fn play(&mut self, history: &History) -> anyhow::Result<Played> {
-        let (output, clock) = (Arc::<Mutex<Vec<u8>>>::default(), Clock::fake());
-        let started = clock.now();
-        (self.services.console, self.services.clock) =
-            (Console::Memory(output.clone()), clock.clone());
-        self.services.xds = Arc::new(xds::Registry::new(xds::Use::Unused));
-        let replay = Replay::new(
-            std::slice::from_ref(&self.plan),
-            &self.services,
-            &history.initial,
-        )?;
-        let objects = history
-            .initial
-            .iter()
-            .map(|object| (name_of(object), object.clone()))
-            .collect();
-        let mut stage = Stage {
-            replay,
-            clock,
-            objects,
-            echoed: BTreeMap::new(),
-            steps: 0,
-        };
-        stage.settle(RETRY_TIME)?;
-        let mut behind = false;
-        for step in &history.steps {
-            match step {
-                Step::Event {
-                    event,
-                    missed,
-                    rushed,
-                } => {
-                    if let Some(wait) = event
-                        .at
-                        .and_then(|at| (started + at).checked_duration_since(stage.clock.now()))
-                    {
-                        stage.settle(wait)?;
-                    }
-                    behind |= missed;
-                    stage.change(
-                        &event.object,
-                        event.deleted,
-                        (!behind).then_some(event.cause),
-                    );
-                    if *rushed {
-                        continue;
-                    }
-                }
-                Step::Relist => {
-                    behind = false;
-                    stage.relist();
-                }
-                Step::Restart => stage.replay.restart(),
-            }
-            stage.settle(RETRY_TIME)?;
-        }
-        if behind {
-            stage.relist();
-        }
-        stage.settle(RETRY_TIME + self.advance)?;
-
-        let mut left = stage.replay.effects[0].shadow.lock().clone();
-        left.files.retain(|_, file| file.is_some());
-        let output = String::from_utf8_lossy(&output.lock()).into_owned();
-        Ok(Played {
-            output,
-            left,
-            failed: !stage.replay.failed().is_empty(),
-        })
+    let mut output = played.printed;
+    let left = played.outputs.to_string();
+    if !left.is_empty() {
+        output += &format!("at the end:\n{}", text::block(&left));
     }
+    compare_with_saved(args, &output)?;
 
-    /// How what `history` leaves differs from what a fresh run on its outcome leaves.
-    fn difference(&mut self, history: &History) -> anyhow::Result<Option<String>> {
-        let played = self.play(history)?;
-        let fresh = self.play(&History {
-            initial: history.outcome(),
-            steps: Vec::new(),
-        })?;
-        if played.failed && !fresh.failed {
-            return Ok(Some(
-                "an event of it fails for good, and none of a fresh run does\n".to_owned(),
-            ));
-        }
-        let (left, fresh) = (played.left, fresh.left);
-        Ok((left != fresh).then(|| {
-            diff(
-                &listing(&fresh),
-                &listing(&left),
-                "a fresh run",
-                "after this history",
-            )
-        }))
-    }
-}
-
-fn listing(shadow: &Shadow) -> String {
-    let files = shadow
-        .files
-        .iter()
-        .filter_map(|(path, file)| Some((path, file.as_ref()?)));
-    let files = files.map(|(path, file)| {
-        format!(
-            "file {path} ({:o}):\n{}\n",
-            file.mode,
-            String::from_utf8_lossy(&file.content)
-        )
+    let seeds = (0..args.histories).map(|index| args.seed.wrapping_add(index));
+    // The log has said what there is to say; each history would say it again.
+    let shaken = tracing::subscriber::with_default(NoSubscriber::default(), || {
+        simulator.shake(&input, seeds)
     });
-    let sets = shadow
-        .sets
-        .iter()
-        .map(|(name, set)| format!("address set {name}: {:?}\n", set.addresses));
-    files
-        .chain(sets)
-        .chain(
-            shadow
-                .objects
-                .iter()
-                .map(|(name, object)| format!("applied {name}: {object}\n")),
-        )
-        .collect()
+    match shaken? {
+        Shaken::AllAgree => print(format!(
+            "ok: {} shaken histories leave the same as a fresh run\n",
+            args.histories
+        )),
+        Shaken::NothingToCompare => print(
+            "the plugin leaves no files, address sets or applied objects, so the shaken histories had nothing to compare\n",
+        ),
+        Shaken::Differs(counterexample) => report(counterexample),
+    }
 }
 
-fn diff(old: &str, new: &str, old_name: &str, new_name: &str) -> String {
-    text::block(
-        &similar::TextDiff::from_lines(old, new)
-            .unified_diff()
-            .header(old_name, new_name)
-            .to_string(),
-    )
-    .into_owned()
+fn report(
+    Counterexample {
+        seed,
+        history,
+        difference,
+    }: Counterexample,
+) -> anyhow::Result<()> {
+    let origin = match seed {
+        Some(seed) => format!("--seed {seed}"),
+        None => "the input as it is".to_owned(),
+    };
+    print(format!(
+        "the smallest history that fails (from {origin}):\n\n{history}\n{difference}"
+    ))?;
+    let message = "what the plugin leaves depends on the history, and not only on the final state";
+    bail!(RunFailure(message.to_owned()))
 }
 
-fn compare(args: &TestArgs, output: &str) -> anyhow::Result<()> {
-    let path = args.expected.clone().unwrap_or_else(|| {
-        args.from
-            .components()
-            .collect::<PathBuf>()
-            .with_extension("expected")
-    });
+fn compare_with_saved(args: &TestArgs, output: &str) -> anyhow::Result<()> {
+    let path = match &args.expected {
+        Some(path) => path.clone(),
+        // Taking the components drops the `/` that may end the name of a folder.
+        None => args.from.components().as_path().with_extension("expected"),
+    };
     let name = path.display().to_string();
     if args.update {
         std::fs::write(&path, output).with_context(|| format!("cannot write {name}"))?;
@@ -347,10 +128,9 @@ fn compare(args: &TestArgs, output: &str) -> anyhow::Result<()> {
             "{output}there is no {name} to compare that output with; --update saves it\n"
         ));
     }
-    let saved = yaml::decode(std::fs::read(&path).with_context(|| format!("cannot read {name}"))?);
-    let saved = saved
-        .map_err(|error| anyhow::anyhow!("{name}: {}", error.message))?
-        .replace("\r\n", "\n");
+    let saved = std::fs::read(&path).with_context(|| format!("cannot read {name}"))?;
+    let saved = yaml::decode(saved).map_err(|error| anyhow!("{name}: {}", error.message))?;
+    let saved = saved.replace("\r\n", "\n");
     if saved.trim_end() != output.trim_end() {
         print(diff(&saved, output, &name, "the output now"))?;
         bail!(RunFailure(format!(
@@ -358,88 +138,4 @@ fn compare(args: &TestArgs, output: &str) -> anyhow::Result<()> {
         )));
     }
     print(format!("ok: the output equals {name}\n"))
-}
-
-fn shake(args: &TestArgs, input: &Input, bench: &mut Bench) -> anyhow::Result<()> {
-    let given = History::as_given(input);
-    let seeds = (0..args.histories).map(|index| args.seed.wrapping_add(index));
-    let mut leaves_something = false;
-    for (seed, history) in [(None, given)]
-        .into_iter()
-        .chain(seeds.map(|seed| (Some(seed), History::shaken(input, seed))))
-    {
-        if bench.difference(&history)?.is_some() {
-            let smallest = history.shrink(|smaller| {
-                bench
-                    .difference(smaller)
-                    .is_ok_and(|difference| difference.is_some())
-            });
-            let origin = seed.map_or_else(
-                || "the input as it is".to_owned(),
-                |seed| format!("--seed {seed}"),
-            );
-            print(format!(
-                "the smallest history that fails (from {origin}):\n\n{smallest}\n{}",
-                bench.difference(&smallest)?.unwrap_or_default()
-            ))?;
-            bail!(RunFailure(
-                "what the plugin leaves depends on the history, and not only on the final state"
-                    .to_owned()
-            ));
-        }
-        leaves_something = leaves_something || bench.play(&history)?.left != Shadow::default();
-    }
-    print(match leaves_something {
-        true => format!("ok: {} shaken histories leave the same as a fresh run\n", args.histories),
-        false => "the plugin leaves no files, address sets or applied objects, so the shaken histories had nothing to compare\n".to_owned(),
-    })
-}
-
-fn test(args: &TestArgs, mut services: Services) -> anyhow::Result<()> {
-    let input = Input::read(std::slice::from_ref(&args.from))?;
-    services.mode = Mode::Simulated;
-    services.namespace = args
-        .scope
-        .namespace
-        .clone()
-        .or(input.namespace.clone())
-        .unwrap_or(services.namespace);
-    let mut plan = Draft::new(spec_for(args, &input, &services)?, &services)?
-        .plan_offline(|kind| input.lookup(kind))?;
-    let built_in = crate::source::builtin::kinds().filter_map(crate::source::builtin::by_kind);
-    let appliable = built_in
-        .chain(input.resources.iter().cloned())
-        .chain(plan.watches.iter().map(|watch| watch.resource.clone()));
-    plan.apply = appliable
-        .map(|resource| crate::effect::ApplyGrant {
-            resource,
-            namespaces: None,
-        })
-        .collect();
-
-    let mut bench = Bench {
-        plan,
-        services,
-        advance: args.advance,
-    };
-    let played = bench.play(&History::as_given(&input))?;
-    let left = listing(&played.left);
-    let output = if left.is_empty() {
-        played.output
-    } else {
-        format!("{}at the end:\n{}", played.output, text::block(&left))
-    };
-    anyhow::ensure!(
-        !played.failed,
-        RunFailure("the plugin failed on the input; the log says why".to_owned())
-    );
-    compare(args, &output)?;
-    // The log has said what there is to say; each history would say it again.
-    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::default(), || {
-        shake(args, &input, &mut bench)
-    })
-}
-
-pub async fn run(args: TestArgs, services: Services) -> anyhow::Result<()> {
-    blocking(move || test(&args, services)).await
 }

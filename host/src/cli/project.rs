@@ -8,13 +8,14 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::print;
-use crate::run::RunFailure;
+use crate::supervisor::RunFailure;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The SDK's manifest, sources and WIT. A project gets a copy, so it needs nothing but crates.
 static SDK: &[(&str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 
+/// The path and the text of each file of a new project, for `"handler"` or `"filter"`.
 macro_rules! template {
     ($world:literal) => {
         [
@@ -51,54 +52,25 @@ pub struct NewArgs {
 pub fn new(args: &NewArgs) -> anyhow::Result<()> {
     let folder = &args.name;
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let well_formed = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.ends_with(|c: char| c.is_ascii_alphanumeric());
-    if !well_formed
-        || name.len() > 63
-        || !name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    {
-        bail!(
-            "{name:?} cannot be the name of a plugin\nhelp: use letters, digits, `-` and `_`, starting with a letter"
-        );
-    }
+    check_name(&name)?;
     ensure!(
-        !["serde", "informlet-sdk", "informlet_sdk"].contains(&&*name),
-        "{name:?} cannot be the name of a plugin: a dependency has it"
-    );
-    ensure!(
-        folder
-            .read_dir()
-            .map_or(!folder.exists(), |mut entries| entries.next().is_none()),
+        is_empty_or_missing(folder),
         "{} exists already",
         folder.display()
     );
 
-    let write = |path: PathBuf, content: &[u8]| {
-        let written = path
-            .parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&path, content));
-        written.with_context(|| format!("cannot write {}", path.display()))
-    };
-    for (path, text) in if args.filter {
+    let template = if args.filter {
         template!("filter")
     } else {
         template!("handler")
-    } {
-        write(
-            folder.join(path),
-            text.replace("{{name}}", &name).as_bytes(),
-        )?;
+    };
+    for (path, text) in template {
+        let text = text.replace("{{name}}", &name);
+        write_file(&folder.join(path), text.as_bytes())?;
     }
     for (path, content, _) in SDK {
-        write(
-            folder
-                .join("sdk")
-                .join(path.strip_suffix(".in").unwrap_or(path)),
-            content,
-        )?;
+        let path = path.strip_suffix(".in").unwrap_or(path);
+        write_file(&folder.join("sdk").join(path), content)?;
     }
     print(format!(
         "made {0}; its code is in {0}/src/lib.rs. Next:\n\n  cd {0}\n  cargo test\n  informlet plugin build\n",
@@ -106,8 +78,38 @@ pub fn new(args: &NewArgs) -> anyhow::Result<()> {
     ))
 }
 
-fn tool(variable: &str, default: &str) -> Command {
-    Command::new(std::env::var_os(variable).unwrap_or_else(|| default.into()))
+fn check_name(name: &str) -> anyhow::Result<()> {
+    let well_formed = name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.ends_with(|c: char| c.is_ascii_alphanumeric())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    ensure!(
+        well_formed,
+        "{name:?} cannot be the name of a plugin\nhelp: use letters, digits, `-` and `_`, starting with a letter"
+    );
+    ensure!(
+        !["serde", "informlet-sdk", "informlet_sdk"].contains(&name),
+        "{name:?} cannot be the name of a plugin: a dependency has it"
+    );
+    Ok(())
+}
+
+fn is_empty_or_missing(folder: &Path) -> bool {
+    match folder.read_dir() {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(_) => !folder.exists(),
+    }
+}
+
+/// Creates the file's folder too.
+fn write_file(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    let cannot_write = || format!("cannot write {}", path.display());
+    if let Some(parent) = path.parent() {
+        std::fs::create_dir_all(parent).with_context(cannot_write)?;
+    }
+    std::fs::write(path, content).with_context(cannot_write)
 }
 
 pub fn build() -> anyhow::Result<()> {
@@ -115,66 +117,96 @@ pub fn build() -> anyhow::Result<()> {
         Path::new("Cargo.toml").exists(),
         "there is no Cargo.toml here\nhelp: run this in a folder that `informlet plugin new` made"
     );
-    let no_rust = |program: &str| {
-        format!("cannot run {program}\nhelp: install Rust, for example with rustup")
-    };
-    let libraries = tool("RUSTC", "rustc")
+    check_target_is_installed()?;
+    let messages = cargo_build()?;
+    let manifest = Path::new("Cargo.toml").canonicalize()?;
+    let artifact = find_artifact(&messages, &manifest).context(
+        "the build made no .wasm file\nhelp: Cargo.toml needs `[lib] crate-type = [\"cdylib\"]`",
+    )?;
+
+    let plugin = format!("{}.wasm", artifact.package);
+    let bytes = copy_atomically(artifact.wasm_path, &plugin)
+        .with_context(|| format!("cannot write {plugin}"))?;
+    print(format!("built {plugin} ({} KB)\n", bytes.div_ceil(1000)))
+}
+
+/// The program that the environment `variable` names, or else `default`.
+fn tool(variable: &str, default: &str) -> Command {
+    Command::new(std::env::var_os(variable).unwrap_or_else(|| default.into()))
+}
+
+fn cannot_run(program: &str) -> String {
+    format!("cannot run {program}\nhelp: install Rust, for example with rustup")
+}
+
+fn check_target_is_installed() -> anyhow::Result<()> {
+    let output = tool("RUSTC", "rustc")
         .args(["--print", "target-libdir", "--target", TARGET])
         .output()
-        .with_context(|| no_rust("rustc"))?;
-    if !Path::new(String::from_utf8_lossy(&libraries.stdout).trim()).is_dir() {
+        .with_context(|| cannot_run("rustc"))?;
+    let library_folder = String::from_utf8_lossy(&output.stdout);
+    if !Path::new(library_folder.trim()).is_dir() {
         bail!(
             "this Rust toolchain has no {TARGET} target\nhelp: add it with `rustup target add {TARGET}`"
         );
     }
+    Ok(())
+}
 
-    let arguments = [
-        "build",
-        "--release",
-        "--target",
-        TARGET,
-        "--message-format",
-        "json-render-diagnostics",
-    ];
-    let built = tool("CARGO", "cargo")
-        .args(arguments)
+/// Returns Cargo's JSON messages. The compiler's errors go straight to the user.
+fn cargo_build() -> anyhow::Result<Vec<Value>> {
+    let output = tool("CARGO", "cargo")
+        .args(["build", "--release", "--target", TARGET])
+        .args(["--message-format", "json-render-diagnostics"])
         .stderr(Stdio::inherit())
         .output()
-        .with_context(|| no_rust("cargo"))?;
+        .with_context(|| cannot_run("cargo"))?;
     ensure!(
-        built.status.success(),
+        output.status.success(),
         RunFailure("the build failed".to_owned())
     );
-    let manifest = Path::new("Cargo.toml").canonicalize()?;
-    let messages = built
-        .stdout
-        .lines()
-        .map_while(Result::ok)
-        .filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-    let mut ours = messages.filter(|message| {
-        message["manifest_path"]
-            .as_str()
-            .and_then(|path| Path::new(path).canonicalize().ok())
-            .is_some_and(|path| path == manifest)
-    });
-    let (module, package) = ours
-        .find_map(|message| {
-            let module = message["filenames"].as_array()?.iter().filter_map(Value::as_str).find(|file| file.ends_with(".wasm"))?;
-            // `…/folder#name@1.0.0`, or `…/name#1.0.0` where the two are the same.
-            let (location, fragment) = message["package_id"].as_str()?.rsplit_once('#')?;
-            let package = fragment.split_once('@').map_or_else(|| location.rsplit('/').next(), |(name, _)| Some(name))?;
-            Some((module.to_owned(), package.to_owned()))
-        })
-        .context("the build made no .wasm file\nhelp: Cargo.toml needs `[lib] crate-type = [\"cdylib\"]`")?;
+    let lines = output.stdout.lines().map_while(Result::ok);
+    Ok(lines
+        .filter_map(|line| serde_json::from_str(&line).ok())
+        .collect())
+}
 
-    // Renamed into place, since a host may be watching this folder.
-    let (temporary, plugin) = (format!(".{package}.wasm.new"), format!("{package}.wasm"));
-    let copied = std::fs::copy(&module, &temporary)
-        .and_then(|bytes| std::fs::rename(&temporary, &plugin).map(|()| bytes));
-    print(format!(
-        "built {plugin} ({} KB)\n",
-        copied
-            .with_context(|| format!("cannot write {plugin}"))?
-            .div_ceil(1000)
-    ))
+struct Artifact<'a> {
+    package: &'a str,
+    wasm_path: &'a str,
+}
+
+/// The module that Cargo built for the package of `manifest`, and not for one of its dependencies.
+fn find_artifact<'a>(messages: &'a [Value], manifest: &Path) -> Option<Artifact<'a>> {
+    messages.iter().find_map(|message| {
+        let built_from = Path::new(message["manifest_path"].as_str()?);
+        if built_from.canonicalize().ok()? != manifest {
+            return None;
+        }
+        let mut files = message["filenames"]
+            .as_array()?
+            .iter()
+            .filter_map(Value::as_str);
+        Some(Artifact {
+            wasm_path: files.find(|file| file.ends_with(".wasm"))?,
+            package: package_name(message["package_id"].as_str()?)?,
+        })
+    })
+}
+
+/// A package id is `…/folder#name@1.0.0`, or `…/name#1.0.0` where the folder has the package's name.
+fn package_name(package_id: &str) -> Option<&str> {
+    let (location, fragment) = package_id.rsplit_once('#')?;
+    match fragment.split_once('@') {
+        Some((name, _version)) => Some(name),
+        None => location.rsplit('/').next(),
+    }
+}
+
+/// Returns the size. A host may be watching this folder, and must never see half a file.
+fn copy_atomically(source: &str, file_name: &str) -> std::io::Result<u64> {
+    let temporary = format!(".{file_name}.new");
+    let bytes = std::fs::copy(source, &temporary)?;
+    std::fs::rename(&temporary, file_name)?;
+    Ok(bytes)
 }

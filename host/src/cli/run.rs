@@ -1,23 +1,33 @@
-//! `run` and `validate`.
+//! `run`: live, `--once` or `--from`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::bail;
+use tokio::net::TcpListener;
+use tracing::info;
+
+use super::DEFAULT_NAMESPACE;
+use super::cluster::ClusterArgs;
 use super::pipelines::PipelineArgs;
-use super::print;
-use crate::config::{Config, units};
-use crate::effect::{Performs, xds};
-use crate::plan::{Mode, Plan, Services};
-use crate::run::live::{self, ConfigWatch};
-use crate::run::{RunFailure, blocking, once, plan_offline, replay, shutdown};
-use crate::source::ClusterArgs;
-use crate::source::input::Input;
+use crate::admin;
+use crate::base::console::{Console, is_stdout_closed};
+use crate::base::task::blocking;
+use crate::base::{listener, units};
+use crate::cluster::Cluster;
+use crate::effect::{Backends, xds};
+use crate::engine::RunMode;
+use crate::offline::input::Input;
+use crate::offline::replay;
+use crate::plan::{Planner, Setup};
+use crate::plugin::Loader;
+use crate::supervisor::{ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal};
 
 /// How long the call in hand may take once a run that ends is told to stop.
-const GRACE: Duration = Duration::from_secs(6);
+const GRACE_AFTER_SIGNAL: Duration = Duration::from_secs(6);
+const GRACE_AFTER_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -45,12 +55,6 @@ pub struct RunArgs {
     cluster: ClusterArgs,
 }
 
-#[derive(clap::Args)]
-pub struct ValidateArgs {
-    #[command(flatten)]
-    pipelines: PipelineArgs,
-}
-
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let whole = match text.rsplit_once(':') {
         Some(("", port)) => format!("[::]:{port}"),
@@ -62,166 +66,162 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "write an IP address and a port, as in 127.0.0.1:8080".to_owned())
 }
 
-/// Runs `work` to its end, the time-out, or a signal.
-async fn bounded(
-    timeout: Duration,
-    stop: &AtomicBool,
-    work: impl Future<Output = anyhow::Result<()>>,
-) -> anyhow::Result<()> {
-    let signalled = shutdown()?;
-    let mut work = std::pin::pin!(work);
-    let timed_out = tokio::select! {
-        result = &mut work => return result,
-        () = tokio::time::sleep(timeout) => true,
-        () = signalled => false,
-    };
-    stop.store(true, Ordering::Relaxed);
-    let _ = tokio::time::timeout(
-        if timed_out {
-            Duration::from_millis(250)
+impl RunArgs {
+    fn mode(&self) -> RunMode {
+        if !self.from.is_empty() {
+            if self.dry_run {
+                RunMode::FromDryRun
+            } else if self.live_effects {
+                RunMode::FromWithLiveEffects
+            } else {
+                RunMode::From
+            }
+        } else if self.once {
+            if self.dry_run {
+                RunMode::OnceDryRun
+            } else {
+                RunMode::Once
+            }
+        } else if self.dry_run {
+            RunMode::LiveDryRun
         } else {
-            GRACE
-        },
-        work,
-    )
-    .await;
-    match timed_out {
-        true => Err(RunFailure(format!("timed out after {timeout:?} (--timeout)")).into()),
-        // The reader has all that it wanted.
-        false if crate::effect::is_stdout_closed() => Ok(()),
-        false => Err(RunFailure("stopped by a signal before the work was done".to_owned()).into()),
+            RunMode::Live
+        }
+    }
+
+    /// The files that the host reads because of these flags, and that no plugin may write.
+    fn inputs(&self) -> Vec<PathBuf> {
+        let mut files = self.cluster.kubeconfig().candidate_files();
+        files.extend(self.from.iter().cloned());
+        files
     }
 }
 
-/// Loads and plans with no cluster.
-pub async fn check(
-    args: &PipelineArgs,
-    mut services: Services,
-) -> anyhow::Result<(Vec<Plan>, crate::config::Lease)> {
-    let config = args.load(false)?;
-    let lease = config.lease.clone();
-    services.namespace = args.scope.namespace.clone().unwrap_or(services.namespace);
-    services.guard(&args.sources(), &config);
-    Ok((
-        plan_offline(config, &Arc::new(services), |_| None).await?,
-        lease,
-    ))
-}
-
-pub async fn validate(args: ValidateArgs, services: Services) -> anyhow::Result<()> {
-    let (plans, _) = check(&args.pipelines, services).await?;
-    for plan in &plans {
-        let feeds: Vec<_> = plan
-            .watches
-            .iter()
-            .flat_map(|watch| &watch.feeds)
-            .map(ToString::to_string)
-            .collect();
-        print(format!(
-            "{}: ok; watches {}\n",
-            plan.spec().name,
-            feeds.join("; ")
-        ))?;
-    }
-    print(format!(
-        "the configuration is valid: {} pipeline{}\n",
-        plans.len(),
-        if plans.len() == 1 { "" } else { "s" }
-    ))
-}
-
-async fn run_from(args: RunArgs, config: Config, mut services: Services) -> anyhow::Result<()> {
-    let paths = args.from.clone();
-    let read = tokio::time::timeout(args.timeout, blocking(move || Input::read(&paths)));
-    let input = read.await.map_err(|_| {
-        RunFailure(format!(
-            "the input did not end within {:?} (--timeout); --from reads all of it first",
-            args.timeout
-        ))
-    })??;
-    services.namespace = args
-        .pipelines
-        .scope
-        .namespace
-        .clone()
-        .or(input.namespace.clone())
-        .unwrap_or(services.namespace);
-    services.performs.requests = args.live_effects;
-    let specs = || config.pipelines.values().flat_map(|entry| &entry.spec);
-    if args.live_effects && specs().any(|spec| !spec.config.allow.apply.is_empty()) {
-        services.cluster = Some(args.cluster.connect().await?);
-    }
-    let services = Arc::new(services);
-    let plans = plan_offline(config, &services, |kind| input.lookup(kind)).await?;
-    let stop = Arc::new(AtomicBool::new(false));
-    bounded(
-        args.timeout,
-        &stop.clone(),
-        blocking(move || replay::run(&plans, &services, &input, &stop)),
-    )
-    .await
-}
-
-pub async fn run(mut args: RunArgs, mut services: Services) -> anyhow::Result<()> {
-    args.pipelines.sends_nothing = args.dry_run || !args.from.is_empty() && !args.live_effects;
-    let sources = args.pipelines.sources();
-    let watch = ConfigWatch::new(sources.clone());
-    let config = args.pipelines.load(!args.from.is_empty())?;
-    let (acts, lasts) = (!args.dry_run, !args.once && args.from.is_empty());
-    services.inputs = args
-        .cluster
-        .files()
-        .chain(args.from.iter().cloned())
-        .collect();
-    services.guard(&sources, &config);
-    services.mode = if lasts { Mode::Live } else { Mode::Finite };
-    services.performs = Performs {
-        files: acts,
-        requests: acts,
-        reloads: acts && lasts,
-    };
-    if acts {
-        services.xds = Arc::new(xds::Registry::new(if lasts {
-            xds::Use::Served
-        } else {
-            xds::Use::Unused
-        }));
-    }
-    if !args.from.is_empty() {
-        return run_from(args, config, services).await;
+pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
+    let mode = args.mode();
+    let config_watch = ConfigWatch::new(args.pipelines.sources(), mode);
+    let setup = args.pipelines.load(mode)?;
+    if mode.reads_files() {
+        return run_from_files(args, setup, loader).await;
     }
 
     let cluster = match args.cluster.connect().await {
         Ok(cluster) => cluster,
-        // What is wrong in the configuration is worth more than that there is no cluster.
-        Err(error) => return config.errors().or(()).map_err(Into::into).and(Err(error)),
+        Err(error) => {
+            // What is wrong in the configuration is worth more than that there is no cluster.
+            setup.check()?;
+            return Err(error);
+        }
     };
-    services.namespace = args
-        .pipelines
-        .scope
-        .namespace
-        .clone()
-        .unwrap_or_else(|| cluster.namespace.clone());
-    services.cluster = Some(cluster.clone());
-    let services = Arc::new(services);
-    if lasts {
-        return live::run(
-            config,
-            services,
-            cluster,
-            live::Options {
-                sources,
-                watch,
-                listen: args.listen,
-            },
-        )
-        .await;
+    let namespace = args.pipelines.scope.namespace_or(&cluster.namespace);
+    let planner = Planner::new(loader, mode, namespace);
+    let backends = Backends::new(mode, Console::Stdout, Some(cluster.clone()));
+    if mode.is_live() {
+        return run_live(&args, setup, config_watch, planner, backends, cluster).await;
     }
-    let stop = Arc::new(AtomicBool::new(false));
-    bounded(
-        args.timeout,
-        &stop,
-        once::run(config, services, cluster, stop.clone()),
-    )
-    .await
+    backends.reserve_files(&setup.config, &args.inputs());
+    let stop = StopFlag::default();
+    let work = once::run(setup, &planner, &backends, cluster, &stop);
+    run_to_end(work, args.timeout, &stop).await
+}
+
+async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {
+    let listener = listener::bind(address).await?;
+    info!(addr = %listener.local_addr()?, "{announcement}");
+    Ok(listener)
+}
+
+async fn run_live(
+    args: &RunArgs,
+    setup: Setup,
+    config_watch: ConfigWatch,
+    planner: Planner,
+    backends: Backends,
+    cluster: Cluster,
+) -> anyhow::Result<()> {
+    let shutdown = shutdown_signal()?;
+    let mut admin_listener = None;
+    if let Some(address) = args.listen {
+        admin_listener = Some(listen(address, "listening").await?);
+    }
+    if let Some(server) = &setup.config.xds
+        && backends.mode.serves_xds()
+    {
+        let listener = listen(server.listen, "xds listening").await?;
+        tokio::spawn(xds::server::serve(listener, backends.xds.clone()));
+    }
+    let reloads = config_watch.start(&setup.config)?;
+    let supervisor = Supervisor::new(setup, planner, backends, cluster, args.inputs());
+    if let Some(listener) = admin_listener {
+        tokio::spawn(admin::serve(listener, supervisor.snapshots()));
+    }
+    supervisor.run(reloads, shutdown).await
+}
+
+async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> anyhow::Result<()> {
+    let (mode, timeout) = (args.mode(), args.timeout);
+    let paths = args.from.clone();
+    let Ok(input) = tokio::time::timeout(timeout, blocking(move || Input::read(&paths))).await
+    else {
+        bail!(RunFailure(format!(
+            "the input did not end within {timeout:?} (--timeout); --from reads all of it first"
+        )));
+    };
+    let input = Arc::new(input?);
+
+    let mut cluster = None;
+    if mode.sends_requests()
+        && setup
+            .config
+            .specs()
+            .any(|spec| !spec.config.allow.apply.is_empty())
+    {
+        cluster = Some(args.cluster.connect().await?);
+    }
+    let backends = Backends::new(mode, Console::Stdout, cluster);
+    backends.reserve_files(&setup.config, &args.inputs());
+
+    let recorded_namespace = input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+    let planner = Planner::new(
+        loader,
+        mode,
+        args.pipelines.scope.namespace_or(recorded_namespace),
+    );
+    let kinds = input.clone();
+    let plans =
+        blocking(move || planner.plan_all_offline(setup, |kind| kinds.lookup(kind))).await?;
+
+    let stop = StopFlag::default();
+    let work = {
+        let stop = stop.clone();
+        blocking(move || replay::run(&plans, &backends, &input, &stop))
+    };
+    run_to_end(work, timeout, &stop).await
+}
+
+/// Runs `work` to its end. At the time-out or a signal it sets `stop`, and waits only a little longer.
+async fn run_to_end(
+    work: impl Future<Output = anyhow::Result<()>>,
+    timeout: Duration,
+    stop: &StopFlag,
+) -> anyhow::Result<()> {
+    let shutdown = shutdown_signal()?;
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        result = &mut work => result,
+        () = tokio::time::sleep(timeout) => {
+            stop.set();
+            let _ = tokio::time::timeout(GRACE_AFTER_TIMEOUT, work).await;
+            bail!(RunFailure(format!("timed out after {timeout:?} (--timeout)")))
+        }
+        () = shutdown => {
+            stop.set();
+            let _ = tokio::time::timeout(GRACE_AFTER_SIGNAL, work).await;
+            // A reader that closed stdout, such as `head`, has all that it wanted.
+            if is_stdout_closed() {
+                return Ok(());
+            }
+            bail!(RunFailure("stopped by a signal before the work was done".to_owned()))
+        }
+    }
 }

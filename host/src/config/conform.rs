@@ -6,192 +6,30 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Diagnostics, Origin};
-use crate::text;
-use crate::yaml::{Content, Node};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::text;
+use crate::base::yaml::{Content, Entry, Node};
 
 /// Bounds the work on a schema whose references multiply.
 const MOST_ALTERNATIVES: usize = 256;
 
-struct Reader<'a> {
-    root: &'a Value,
-    origin: &'a Origin,
-    errors: Diagnostics,
-}
-
-fn admits(schema: &Value, kind: &str) -> bool {
-    let named = |name: &Value| name == kind || name == "number" && kind == "integer";
-    named(&schema["type"])
-        || schema["type"]
-            .as_array()
-            .is_some_and(|names| names.iter().any(named))
-}
-
-impl<'a> Reader<'a> {
-    /// `schemas`, and all that they refer to or offer.
-    fn alternatives(&self, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {
-        let mut next = 0;
-        while let Some(&schema) = schemas.get(next).filter(|_| next < MOST_ALTERNATIVES) {
-            schemas.extend(
-                schema["$ref"]
-                    .as_str()
-                    .and_then(|pointer| self.root.pointer(pointer.strip_prefix('#')?)),
-            );
-            schemas.extend(
-                ["anyOf", "oneOf", "allOf"]
-                    .iter()
-                    .filter_map(|key| schema[key].as_array())
-                    .flatten(),
-            );
-            next += 1;
-        }
-        schemas.truncate(MOST_ALTERNATIVES);
-        schemas
-    }
-
-    fn read(&mut self, node: &Node, schemas: Vec<&'a Value>) -> Value {
-        let schemas = self.alternatives(schemas);
-        match &node.content {
-            Content::Scalar { text, .. } => {
-                let value = node.to_value();
-                let kind = match &value {
-                    Value::Bool(_) => "boolean",
-                    Value::Number(number) if number.is_f64() => "number",
-                    Value::Number(_) => "integer",
-                    _ => return value,
-                };
-                let any = |kind: &str| schemas.iter().any(|schema| admits(schema, kind));
-                if any("string") && !any(kind) {
-                    text.as_str().into()
-                } else {
-                    value
-                }
-            }
-            Content::List(items) => {
-                let of_items: Vec<_> = schemas
-                    .iter()
-                    .filter_map(|schema| schema.get("items"))
-                    .collect();
-                items
-                    .iter()
-                    .map(|item| self.read(item, of_items.clone()))
-                    .collect()
-            }
-            Content::Map(entries) => {
-                let of_maps: Vec<_> = schemas
-                    .iter()
-                    .filter(|schema| admits(schema, "object") || schema["properties"].is_object())
-                    .collect();
-                let known = || {
-                    of_maps
-                        .iter()
-                        .filter_map(|schema| schema["properties"].as_object())
-                        .flat_map(Map::keys)
-                        .map(String::as_str)
-                };
-                let is_closed = |schema: &Value| match &schema["additionalProperties"] {
-                    Value::Null => {
-                        schema["properties"].is_object() && schema["patternProperties"].is_null()
-                    }
-                    others => others == false,
-                };
-                let closed = !of_maps.is_empty() && of_maps.iter().all(|schema| is_closed(schema));
-                let mut map = Map::new();
-                for entry in entries {
-                    let mut of_value: Vec<_> = of_maps
-                        .iter()
-                        .filter_map(|schema| schema["properties"].get(&entry.key))
-                        .collect();
-                    if of_value.is_empty() && closed {
-                        let help = match text::nearest(&entry.key, known()) {
-                            Some(near) => format!("did you mean `{near}`?"),
-                            None if known().next().is_none() => {
-                                "there are no keys to set here".to_owned()
-                            }
-                            None => format!(
-                                "the keys here are {}",
-                                known().collect::<Vec<_>>().join(", ")
-                            ),
-                        };
-                        self.errors.push(
-                            self.origin
-                                .error_at(entry.at, format!("unknown key `{}`", entry.key))
-                                .help(help),
-                        );
-                    } else if of_value.is_empty() || !entry.value.is_null() {
-                        if of_value.is_empty() {
-                            of_value.extend(
-                                of_maps
-                                    .iter()
-                                    .filter_map(|schema| schema.get("additionalProperties")),
-                            );
-                        }
-                        map.insert(entry.key.clone(), self.read(&entry.value, of_value));
-                    }
-                }
-                Value::Object(map)
-            }
-        }
-    }
-}
-
-/// The mapping at `origin`, where a missing one is empty. A known key with no value is left out.
-fn conform(origin: &Origin, schema: &Value) -> (Value, Diagnostics) {
-    let mut reader = Reader {
-        root: schema,
-        origin,
-        errors: Diagnostics::default(),
-    };
-    let value = origin
-        .node
-        .as_deref()
-        .filter(|node| !node.is_null())
-        .map(|node| reader.read(node, vec![schema]));
-    (value.unwrap_or_else(|| Map::new().into()), reader.errors)
-}
+/// How many of the faults in a plugin's settings are reported.
+const MOST_VIOLATIONS: usize = 20;
 
 /// Reads part of the host's configuration.
 pub fn typed<T: DeserializeOwned + JsonSchema>(origin: &Origin) -> Result<T, Diagnostics> {
     let (value, mut errors) = conform(origin, schemars::schema_for!(T).as_value());
-    match serde_path_to_error::deserialize(value) {
-        Ok(typed) => errors.or(typed),
-        // A misspelt key explains a missing one.
-        Err(error)
-            if !errors.0.is_empty() && error.inner().to_string().starts_with("missing field") =>
-        {
-            Err(errors)
-        }
-        Err(error) => {
-            let keys = error
-                .path()
-                .iter()
-                .map(|segment| segment.to_string().trim_matches(['[', ']']).to_owned());
-            let place = keys.fold(origin.clone(), |place, key| place.get(key));
-            // A misplaced value may be a credential, so it is not quoted.
-            let message = error.inner().to_string();
-            let message = match message
-                .rsplit_once(", expected ")
-                .filter(|_| message.starts_with("invalid type"))
-            {
-                Some((_, wanted)) if wanted.starts_with("struct") || wanted == "a map" => {
-                    "expected a mapping".to_owned()
-                }
-                Some((_, "a sequence")) => "expected a list, as in [a, b]".to_owned(),
-                Some((_, "u32" | "usize")) => "expected a whole number".to_owned(),
-                Some((_, wanted)) => format!("expected {wanted}"),
-                None => message
-                    .replace("missing field", "missing key")
-                    .replace("unknown variant", "unknown value"),
-            };
-            let path = error.path().to_string();
-            errors.push(place.error(if path == "." {
-                message
-            } else {
-                format!("`{path}`: {message}")
-            }));
-            Err(errors)
-        }
+    let error = match serde_path_to_error::deserialize(value) {
+        Ok(typed) => return errors.or(typed),
+        Err(error) => error,
+    };
+    // A missing key is most likely the misspelt one that has been reported already.
+    let is_explained =
+        !errors.0.is_empty() && error.inner().to_string().starts_with("missing field");
+    if !is_explained {
+        errors.push(describe_serde_error(origin, &error));
     }
+    Err(errors)
 }
 
 /// Reads a plugin's settings, and checks them against its schema.
@@ -204,43 +42,244 @@ pub fn settings(origin: &Origin, schema: &Value) -> Result<Value, Diagnostics> {
     let validator = jsonschema::validator_for(schema).map_err(|error| {
         origin.error(format!("the plugin's config schema is not valid: {error}"))
     })?;
-    for error in validator.iter_errors(&value).take(20) {
-        let pointer = error.instance_path().to_string();
-        let keys: Vec<_> = pointer
-            .split('/')
-            .skip(1)
-            .map(|key| key.replace("~1", "/").replace("~0", "~"))
-            .collect();
-        let place = keys
-            .iter()
-            .fold(origin.clone(), |place, key| place.get(key));
-        let path: String = keys.iter().map(|key| format!(".{key}")).collect();
-        let reader = Reader {
-            root: schema,
-            origin,
-            errors: Diagnostics::default(),
-        };
-        let offered = reader.alternatives(
-            schema
-                .pointer(&error.schema_path().to_string())
-                .and_then(Value::as_array)
-                .into_iter()
-                .flatten()
-                .collect(),
-        );
-        let values = offered.iter().flat_map(|schema| {
-            schema
-                .get("const")
-                .into_iter()
-                .chain(schema["enum"].as_array().into_iter().flatten())
-        });
-        let values: Vec<_> = values.map(Value::to_string).collect();
-        let help = (!values.is_empty()).then(|| format!("it may be {}", values.join(", ")));
-        let message = error.to_string().replace(
-            "is not valid under any of the schemas listed in the",
-            "is not a form that the plugin takes, by its",
-        );
-        errors.push(place.error(format!("`config{path}`: {message}")).help(help));
+    for violation in validator.iter_errors(&value).take(MOST_VIOLATIONS) {
+        errors.push(describe_violation(origin, schema, &violation));
     }
     errors.or(value)
+}
+
+/// The YAML at `origin` as JSON, and an error for each key that `schema` does not know. Absent YAML
+/// is an empty mapping.
+fn conform(origin: &Origin, schema: &Value) -> (Value, Diagnostics) {
+    let mut reader = Reader {
+        root: schema,
+        origin,
+        errors: Diagnostics::default(),
+    };
+    let value = match origin.node.as_deref() {
+        Some(node) if !node.is_null() => reader.read(node, vec![schema]),
+        _ => Value::Object(Map::new()),
+    };
+    (value, reader.errors)
+}
+
+/// Walks YAML and a schema side by side. Since a schema can offer alternatives, each node is read
+/// against a list of schemas, of which any may apply.
+struct Reader<'a> {
+    /// The whole schema, which `$ref` points into.
+    root: &'a Value,
+    origin: &'a Origin,
+    errors: Diagnostics,
+}
+
+impl<'a> Reader<'a> {
+    fn read(&mut self, node: &Node, schemas: Vec<&'a Value>) -> Value {
+        let schemas = with_alternatives(self.root, schemas);
+        match &node.content {
+            Content::Scalar { text, .. } => read_scalar(node, text, &schemas),
+            Content::List(items) => self.read_list(items, &schemas),
+            Content::Map(entries) => self.read_map(entries, schemas),
+        }
+    }
+
+    fn read_list(&mut self, items: &[Node], schemas: &[&'a Value]) -> Value {
+        let item_schemas = under_keyword(schemas, "items");
+        items
+            .iter()
+            .map(|item| self.read(item, item_schemas.clone()))
+            .collect()
+    }
+
+    fn read_map(&mut self, entries: &[Entry], mut schemas: Vec<&'a Value>) -> Value {
+        schemas.retain(|schema| allows_type(schema, "object") || schema["properties"].is_object());
+        let refuses_unknown_keys =
+            !schemas.is_empty() && schemas.iter().all(|schema| is_closed(schema));
+        let mut map = Map::new();
+        for entry in entries {
+            let mut value_schemas = of_property(&schemas, &entry.key);
+            let is_known = !value_schemas.is_empty();
+            if is_known && entry.value.is_null() {
+                // A known key with no value counts as not given, so that its default applies.
+                continue;
+            }
+            if !is_known {
+                if refuses_unknown_keys {
+                    self.errors.push(unknown_key(self.origin, entry, &schemas));
+                    continue;
+                }
+                value_schemas = under_keyword(&schemas, "additionalProperties");
+            }
+            map.insert(entry.key.clone(), self.read(&entry.value, value_schemas));
+        }
+        Value::Object(map)
+    }
+}
+
+/// A scalar that looks like a number or a boolean stays text where only text is allowed.
+fn read_scalar(node: &Node, text: &str, schemas: &[&Value]) -> Value {
+    let value = node.to_value();
+    let apparent_type = match &value {
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        _ => return value,
+    };
+    let is_allowed = |name: &str| schemas.iter().any(|schema| allows_type(schema, name));
+    if is_allowed("string") && !is_allowed(apparent_type) {
+        text.into()
+    } else {
+        value
+    }
+}
+
+/// `schemas`, and all that they refer to or offer as alternatives, at any depth.
+fn with_alternatives<'a>(root: &'a Value, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {
+    let mut next = 0;
+    while next < schemas.len().min(MOST_ALTERNATIVES) {
+        let schema = schemas[next];
+        if let Some(referred) = follow_reference(root, schema) {
+            schemas.push(referred);
+        }
+        for keyword in ["anyOf", "oneOf", "allOf"] {
+            if let Some(alternatives) = schema[keyword].as_array() {
+                schemas.extend(alternatives);
+            }
+        }
+        next += 1;
+    }
+    schemas.truncate(MOST_ALTERNATIVES);
+    schemas
+}
+
+fn follow_reference<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
+/// The schemas that `schemas` have under a keyword such as `items`.
+fn under_keyword<'a>(schemas: &[&'a Value], keyword: &str) -> Vec<&'a Value> {
+    schemas
+        .iter()
+        .filter_map(|&schema| schema.get(keyword))
+        .collect()
+}
+
+/// The schemas that `schemas` have for the value of `key`.
+fn of_property<'a>(schemas: &[&'a Value], key: &str) -> Vec<&'a Value> {
+    schemas
+        .iter()
+        .filter_map(|&schema| schema["properties"].get(key))
+        .collect()
+}
+
+fn allows_type(schema: &Value, wanted: &str) -> bool {
+    let covers_wanted = |name: &Value| name == wanted || (name == "number" && wanted == "integer");
+    match &schema["type"] {
+        Value::Array(names) => names.iter().any(covers_wanted),
+        name => covers_wanted(name),
+    }
+}
+
+/// Whether a mapping may only have the keys that `schema` lists. Unlike in JSON Schema, that is the
+/// default where keys are listed, so that a misspelt one is caught.
+fn is_closed(schema: &Value) -> bool {
+    match &schema["additionalProperties"] {
+        Value::Null => schema["properties"].is_object() && schema["patternProperties"].is_null(),
+        additional => *additional == Value::Bool(false),
+    }
+}
+
+fn unknown_key(origin: &Origin, entry: &Entry, schemas: &[&Value]) -> Diagnostic {
+    let known: Vec<&str> = schemas
+        .iter()
+        .filter_map(|schema| schema["properties"].as_object())
+        .flat_map(Map::keys)
+        .map(String::as_str)
+        .collect();
+    let help = match text::nearest(&entry.key, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "there are no keys to set here".to_owned(),
+        None => format!("the keys here are {}", known.join(", ")),
+    };
+    origin
+        .error_at(entry.at, format!("unknown key `{}`", entry.key))
+        .help(help)
+}
+
+fn describe_serde_error(
+    origin: &Origin,
+    error: &serde_path_to_error::Error<serde_json::Error>,
+) -> Diagnostic {
+    let mut place = origin.clone();
+    for segment in error.path().iter() {
+        // An index is shown as `[0]`.
+        place = place.get(segment.to_string().trim_matches(['[', ']']));
+    }
+    let message = in_yaml_terms(&error.inner().to_string());
+    let path = error.path().to_string();
+    let is_at_root = path == ".";
+    if is_at_root {
+        place.error(message)
+    } else {
+        place.error(format!("`{path}`: {message}"))
+    }
+}
+
+/// Rewords a message from serde, which speaks of Rust's types.
+fn in_yaml_terms(message: &str) -> String {
+    // Serde quotes a value of the wrong type. That may be a misplaced credential, so it is left out.
+    if message.starts_with("invalid type")
+        && let Some((_, expected)) = message.rsplit_once(", expected ")
+    {
+        let expected = match expected {
+            "a map" => "a mapping",
+            "a sequence" => "a list, as in [a, b]",
+            "u32" | "usize" => "a whole number",
+            other if other.starts_with("struct") => "a mapping",
+            other => other,
+        };
+        return format!("expected {expected}");
+    }
+    message
+        .replace("missing field", "missing key")
+        .replace("unknown variant", "unknown value")
+}
+
+fn describe_violation(
+    origin: &Origin,
+    schema: &Value,
+    violation: &jsonschema::ValidationError<'_>,
+) -> Diagnostic {
+    let mut place = origin.clone();
+    let mut path = "config".to_owned();
+    let pointer = violation.instance_path().to_string();
+    for segment in pointer.split('/').skip(1) {
+        // A JSON Pointer writes `/` as `~1` and `~` as `~0`.
+        let key = segment.replace("~1", "/").replace("~0", "~");
+        place = place.get(&key);
+        path = format!("{path}.{key}");
+    }
+    let values = offered_values(schema, &violation.schema_path().to_string());
+    let help = (!values.is_empty()).then(|| format!("it may be {}", values.join(", ")));
+    let message = violation.to_string().replace(
+        "is not valid under any of the schemas listed in the",
+        "is not a form that the plugin takes, by its",
+    );
+    place.error(format!("`{path}`: {message}")).help(help)
+}
+
+/// If `pointer` leads to a list of alternatives in `root`, the fixed values among them, as JSON.
+fn offered_values(root: &Value, pointer: &str) -> Vec<String> {
+    let Some(Value::Array(alternatives)) = root.pointer(pointer) else {
+        return Vec::new();
+    };
+    let mut values = Vec::new();
+    for schema in with_alternatives(root, alternatives.iter().collect()) {
+        if let Some(value) = schema.get("const") {
+            values.push(value.to_string());
+        }
+        if let Some(listed) = schema["enum"].as_array() {
+            values.extend(listed.iter().map(Value::to_string));
+        }
+    }
+    values
 }

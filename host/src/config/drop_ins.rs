@@ -1,153 +1,175 @@
 //! `--plugin-dir`: pipelines from files that cannot grant themselves anything.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
 use super::conform::typed;
-use super::{
-    Allow, Config, Diagnostic, Diagnostics, DropIn, Entry, Origin, Pipeline, Setting, Spec,
-    read_document,
-};
-use crate::yaml::{self, Content, Node};
-use crate::{limits, text};
+use super::{DropIn, Entry, Pipeline, Place, read_document, readable_grants};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::yaml::{self, Content, Node};
+use crate::base::{limits, paths, text};
+use crate::engine::RunMode;
+use crate::grant::{Allow, DefinedIn};
 
-pub struct DropIns<'a> {
+/// The keys that only the `-c` file may give, under `dropIns`.
+const OPERATOR_KEYS: [&str; 3] = ["allow", "reload", "limits"];
+
+pub(super) struct DropIns<'a> {
     pub dir: &'a Path,
     /// The `dropIns` of the `-c` file.
     pub grants: Origin,
     pub grant_folder: &'a Path,
+    /// A pipeline with no `allow.dir` is granted a folder of its name in this one.
     pub out: Option<&'a Path>,
-    pub sends_nothing: bool,
+    pub mode: RunMode,
+}
+
+/// Refuses a path that leads out of `folder`, or to anything but a regular file. It says the same
+/// whether or not a target outside exists.
+pub(super) fn check_inside_plugin_folder(path: &Path, folder: &Path) -> Result<(), String> {
+    if !paths::resolved(path).starts_with(paths::resolved(folder)) {
+        return Err(format!(
+            "{} is outside the plugin folder, which a dropped file may not name",
+            path.display()
+        ));
+    }
+    if path.exists() && !path.is_file() {
+        return Err(format!("{} is not a regular file", path.display()));
+    }
+    Ok(())
+}
+
+pub(super) fn refuse_key(origin: &Origin, entry: &yaml::Entry) -> Diagnostic {
+    let key = &entry.key;
+    let message =
+        format!("`{key}` is refused in a dropped file, which cannot grant itself anything");
+    origin.error_at(entry.at, message)
+}
+
+/// Whether there is anything at `path`, be it only a broken symlink.
+fn is_present(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// The real paths of all the files that `entries` use as filters.
+fn filter_files<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<PathBuf> {
+    entries
+        .filter_map(|entry| entry.spec.as_ref().ok())
+        .flat_map(|spec| &spec.filters)
+        .filter_map(|filter| filter.file()?.canonicalize().ok())
+        .collect()
+}
+
+/// Gives a mapping that has no `plugin` the key `plugin: FILE`.
+fn default_plugin(origin: Origin, file: String) -> Origin {
+    let (at, mut entries) = match origin.node.as_deref() {
+        None => Default::default(),
+        Some(Node {
+            at,
+            content: Content::Map(entries),
+        }) => (*at, entries.clone()),
+        // Reading it as a pipeline says what is wrong.
+        Some(_) => return origin,
+    };
+    if entries.iter().any(|entry| entry.key == "plugin") {
+        return origin;
+    }
+    let content = Content::Scalar {
+        text: file,
+        plain: false,
+    };
+    entries.push(yaml::Entry {
+        key: "plugin".to_owned(),
+        at,
+        value: Node { at, content },
+    });
+    origin.with_node(Node {
+        at,
+        content: Content::Map(entries),
+    })
 }
 
 impl DropIns<'_> {
-    pub fn add_to(&self, config: &mut Config) -> Result<(), Diagnostic> {
-        let unreadable = |error| {
-            Diagnostic::new(format!(
-                "cannot read the plugin folder {}: {error}",
-                self.dir.display()
-            ))
-        };
-        let mut names = BTreeSet::new();
-        for entry in std::fs::read_dir(self.dir).map_err(unreadable)? {
-            let file = entry.map_err(unreadable)?.file_name();
-            // A ConfigMap's `..data` and an editor's or a copy's temporary files are hidden.
-            if let Some((name, "wasm" | "yaml" | "yml")) = file
-                .to_string_lossy()
-                .rsplit_once('.')
-                .filter(|(name, _)| !name.starts_with('.'))
-            {
-                names.insert(name.to_owned());
-            }
-        }
-        let mut entries = Vec::new();
-        for name in &names {
-            let mut allow = Allow::salvage(&self.grants.get(name).get("allow"));
-            allow.anchor(self.grant_folder);
-            allow.dir = (allow.dir).or_else(|| std::path::absolute(self.out?.join(name)).ok());
-            let grants = typed::<DropIn>(&self.grants.get(name)).map(|grants| DropIn {
-                allow: allow.clone(),
-                ..grants
-            });
-            entries.push((
-                name,
-                Entry {
-                    spec: grants.and_then(|grants| self.spec(name, grants)),
-                    allow,
-                    dropped: true,
-                },
-            ));
-        }
+    pub fn add_to(&self, pipelines: &mut BTreeMap<String, Entry>) -> Result<(), Diagnostic> {
+        let names = self.names().map_err(|error| {
+            let dir = self.dir.display();
+            Diagnostic::new(format!("cannot read the plugin folder {dir}: {error}"))
+        })?;
+        let entries: Vec<_> = names.iter().map(|name| self.entry(name)).collect();
 
         // A file that is there to be another pipeline's filter is not a pipeline itself.
-        let identity = |path: &Path| path.canonicalize().ok();
-        let specs = entries
-            .iter()
-            .map(|(_, entry)| entry)
-            .chain(config.pipelines.values())
-            .filter_map(|entry| entry.spec.as_ref().ok());
-        let filters: BTreeSet<_> = specs
-            .flat_map(|spec| &spec.filters)
-            .filter_map(|filter| identity(filter.source.path()?))
-            .collect();
-        for (name, entry) in entries {
-            if identity(&self.dir.join(format!("{name}.wasm")))
-                .is_some_and(|file| filters.contains(&file))
-            {
+        let filters = filter_files(entries.iter().chain(pipelines.values()));
+        for (name, entry) in names.into_iter().zip(entries) {
+            let wasm = self.dir.join(format!("{name}.wasm")).canonicalize();
+            if wasm.is_ok_and(|file| filters.contains(&file)) {
                 continue;
             }
-            if config.pipelines.contains_key(name) {
+            if pipelines.contains_key(&name) {
                 warn!(
-                    pipeline = text::message(name),
+                    pipeline = text::message(&name),
                     "a dropped file is ignored: the -c file has a pipeline of that name"
                 );
                 continue;
             }
-            config.pipelines.insert(name.clone(), entry);
+            pipelines.insert(name, entry);
         }
         Ok(())
     }
 
-    fn spec(&self, name: &str, grants: DropIn) -> Result<Spec, Diagnostics> {
-        let wasm = format!("{name}.wasm");
-        let has_wasm = self.dir.join(&wasm).symlink_metadata().is_ok();
-        let settings = ["yaml", "yml"]
-            .iter()
-            .map(|extension| self.dir.join(format!("{name}.{extension}")))
-            .find(|path| path.symlink_metadata().is_ok());
-        let mut origin = match settings {
-            Some(path) => read_document(
-                &crate::wasm::confined(&path, self.dir)
-                    .map(|()| path)
-                    .map_err(Diagnostic::new)?,
-            )?,
-            None => Origin::new(Some(&self.dir.join(&wasm).display().to_string()), None),
-        };
+    /// The NAME of each `NAME.wasm` and `NAME.yaml`.
+    fn names(&self) -> std::io::Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for entry in std::fs::read_dir(self.dir)? {
+            let file = entry?.file_name();
+            // A ConfigMap's `..data` and an editor's or a copy's temporary files are hidden.
+            if let Some((name, "wasm" | "yaml" | "yml")) = file.to_string_lossy().rsplit_once('.')
+                && !name.starts_with('.')
+            {
+                names.insert(name.to_owned());
+            }
+        }
+        Ok(names)
+    }
+
+    fn entry(&self, name: &str) -> Entry {
+        let mut allow = readable_grants(&self.grants.get(name).get("allow"), self.grant_folder);
+        if allow.dir.is_none()
+            && let Some(out) = self.out
+        {
+            allow.dir = std::path::absolute(out.join(name)).ok();
+        }
+        match self.read_pipeline(name, &allow) {
+            Ok((pipeline, origin)) => {
+                let place = Place {
+                    defined_in: DefinedIn::DropIn,
+                    origin,
+                    folder: self.dir,
+                    grant_origin: self.grants.get(name),
+                    grant_folder: self.grant_folder,
+                };
+                Entry::new(name, pipeline, &place, self.mode)
+            }
+            Err(errors) => Entry::unreadable(errors, allow, DefinedIn::DropIn),
+        }
+    }
+
+    /// Joins the dropped file's keys with what the operator gives it.
+    fn read_pipeline(&self, name: &str, allow: &Allow) -> Result<(Pipeline, Origin), Diagnostics> {
+        let given = typed::<DropIn>(&self.grants.get(name))?;
+        let origin = self.read_keys(name)?;
 
         let mut errors = Diagnostics::default();
-        let mut entries = origin
-            .node
-            .as_deref()
-            .map(Node::entries)
-            .unwrap_or_default()
-            .to_vec();
-        for entry in entries
-            .iter()
-            .filter(|entry| ["allow", "reload", "limits"].contains(&entry.key.as_str()))
-        {
-            let message = format!(
-                "`{}` is refused in a dropped file, which cannot grant itself anything",
-                entry.key
-            );
-            errors.push(origin.error_at(entry.at, message).help(format!(
-                "put it in the -c file, under `dropIns: {{ {name}: … }}`"
-            )));
+        for entry in origin.node.iter().flat_map(|node| node.entries()) {
+            if OPERATOR_KEYS.contains(&entry.key.as_str()) {
+                let help = format!("put it in the -c file, under `dropIns: {{ {name}: … }}`");
+                errors.push(refuse_key(&origin, entry).help(help));
+            }
         }
-        let is_mapping = origin
-            .node
-            .as_deref()
-            .is_none_or(|node| matches!(node.content, Content::Map(_)));
-        if has_wasm && is_mapping && origin.get("plugin").node.is_none() {
-            let at = origin.node.as_ref().map(|node| node.at).unwrap_or_default();
-            entries.push(yaml::Entry {
-                key: "plugin".to_owned(),
-                at,
-                value: Node {
-                    at,
-                    content: Content::Scalar {
-                        text: wasm,
-                        plain: false,
-                    },
-                },
-            });
-            origin = origin.with_node(Node {
-                at,
-                content: Content::Map(entries),
-            });
-        }
-        let pipeline = errors.or(()).and_then(|()| typed::<Pipeline>(&origin))?;
+        errors.or(())?;
+
+        let mut pipeline = typed::<Pipeline>(&origin)?;
         if pipeline
             .backlog
             .is_some_and(|backlog| backlog > limits::DEFAULT_BACKLOG)
@@ -158,23 +180,29 @@ impl DropIns<'_> {
             );
             return Err(origin.get("backlog").error(message).into());
         }
-        let pipeline = Pipeline {
-            allow: grants.allow,
-            reload: grants.reload,
-            limits: grants.limits,
-            ..pipeline
+        pipeline.allow = allow.clone();
+        pipeline.reload = given.reload;
+        pipeline.limits = given.limits;
+        Ok((pipeline, origin))
+    }
+
+    /// The keys of `NAME.yaml`, if there is one. `plugin` is `NAME.wasm` by default.
+    fn read_keys(&self, name: &str) -> Result<Origin, Diagnostic> {
+        let wasm = format!("{name}.wasm");
+        let wasm_path = self.dir.join(&wasm);
+        let candidates =
+            ["yaml", "yml"].map(|extension| self.dir.join(format!("{name}.{extension}")));
+        let origin = match candidates.iter().find(|path| is_present(path)) {
+            Some(path) => {
+                check_inside_plugin_folder(path, self.dir).map_err(Diagnostic::new)?;
+                read_document(path)?
+            }
+            None => Origin::new(Some(&wasm_path.display().to_string()), None),
         };
-        Spec::new(
-            name,
-            pipeline,
-            origin,
-            &self.grants.get(name),
-            &Setting {
-                folder: self.dir,
-                grant_folder: self.grant_folder,
-                dropped: true,
-                sends_nothing: self.sends_nothing,
-            },
-        )
+        if is_present(&wasm_path) {
+            Ok(default_plugin(origin, wasm))
+        } else {
+            Ok(origin)
+        }
     }
 }

@@ -1,24 +1,30 @@
-//! Reads the `-c` file and the `--plugin-dir` folder into a checked spec per pipeline.
+//! Reads a `-c` file, a `--plugin-dir` folder or flags into a checked [`Spec`] per pipeline.
+//!
+//! The result is plain data. No plugin is read here, and no request is sent.
 
 pub mod conform;
-mod diagnostic;
 mod drop_ins;
+mod flags;
+mod reload;
 mod spec;
 mod types;
-pub mod units;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use diagnostic::{Diagnostic, Diagnostics, Origin};
+use conform::typed;
+pub use flags::{OnePipeline, Scope};
+pub use reload::ReloadTarget;
 use serde_json::Value;
-pub use spec::{PluginUse, Setting, Spec};
+use spec::Place;
+pub use spec::{Entry, PluginRef, PluginUse, Spec};
 pub use types::*;
 
-use crate::source::is_dns_name;
-use crate::{limits, text, yaml};
-use conform::typed;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::{limits, paths, yaml};
+use crate::engine::RunMode;
+use crate::grant::{Allow, DefinedIn};
+use crate::model::is_dns_name;
 
 /// Where the pipelines are defined.
 #[derive(Clone, Debug, Default)]
@@ -27,222 +33,153 @@ pub struct Sources {
     pub plugin_dir: Option<PathBuf>,
     /// Each dropped plugin is granted a folder in this one.
     pub out: Option<PathBuf>,
-    /// The command sends no request, so URLs and credentials need not be readable.
-    pub sends_nothing: bool,
-}
-
-pub struct Entry {
-    pub spec: Result<Spec, Diagnostics>,
-    /// Known even if the rest is broken, since a withdrawn grant goes at once.
-    pub allow: Allow,
-    pub dropped: bool,
 }
 
 #[derive(Default)]
 pub struct Config {
+    pub sources: Sources,
     pub pipelines: BTreeMap<String, Entry>,
     pub xds: Option<Xds>,
     pub lease: Lease,
-    /// Every plugin file that is named, whether or not it could be read.
-    pub plugin_files: Vec<PathBuf>,
-}
-
-/// Reads a regular file, or a pipe, of at most `limit` bytes.
-pub fn read_limited(path: &Path, limit: usize, what: &str) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() > limit {
-        return Err(format!(
-            "{} is over the limit of {} for {what}",
-            path.display(),
-            text::size(limit)
-        ));
-    }
-    Ok(bytes)
-}
-
-fn read_text(path: &Path) -> Result<String, String> {
-    yaml::decode(read_limited(path, limits::CONFIG_BYTES, "configuration")?)
-        .map_err(|error| format!("{}: {}", path.display(), error.message))
-}
-
-/// The one document of a file, if it is not empty.
-fn read_document(path: &Path) -> Result<Origin, Diagnostic> {
-    let name = path.display().to_string();
-    let file = Origin::new(Some(&name), None);
-    let bytes =
-        read_limited(path, limits::CONFIG_BYTES, "configuration").map_err(Diagnostic::new)?;
-    let mut documents = yaml::decode(bytes)
-        .and_then(|text| yaml::parse(&text))
-        .map_err(|error| file.error_at(error.at, error.message))?;
-    if let Some(second) = documents.get(1) {
-        return Err(file.error_at(
-            second.at,
-            "a configuration is one document, and this is a second",
-        ));
-    }
-    Ok(Origin::new(Some(&name), documents.pop()))
 }
 
 pub fn schema() -> Value {
     schemars::schema_for!(ConfigFile<Pipeline, DropIn>).to_value()
 }
 
-impl Allow {
-    /// The keys that can be read. One that cannot grants nothing.
-    fn salvage(origin: &Origin) -> Self {
-        let read = |entries: Vec<yaml::Entry>| {
-            let (at, content) = (yaml::Position::default(), yaml::Content::Map(entries));
-            typed::<Self>(&origin.with_node(yaml::Node { at, content })).ok()
-        };
-        let entries = origin.node.iter().flat_map(|node| node.entries()).cloned();
-        let (good, bad): (Vec<_>, Vec<_>) =
-            entries.partition(|entry| read(vec![entry.clone()]).is_some());
-        let mut allow = read(good).unwrap_or_default();
-        // This one key grants less when it is there.
-        if bad.iter().any(|entry| entry.key == "watch") {
-            allow.watch = Some(Vec::new());
-        }
-        allow
+/// The one document of a file. Its node is `None` if the file is empty.
+fn read_document(path: &Path) -> Result<Origin, Diagnostic> {
+    let name = path.display().to_string();
+    let file = Origin::new(Some(&name), None);
+    let bytes = paths::read_limited(path, limits::CONFIG_BYTES, "configuration")
+        .map_err(Diagnostic::new)?;
+    let mut documents = yaml::decode(bytes)
+        .and_then(|text| yaml::parse(&text))
+        .map_err(|error| file.error_at(error.at, error.message))?;
+    if let Some(second) = documents.get(1) {
+        let message = "a configuration is one document, and this is a second";
+        return Err(file.error_at(second.at, message));
     }
-
-    fn anchor(&mut self, folder: &Path) {
-        self.dir = self.dir.take().map(|dir| folder.join(dir));
-        self.http
-            .values_mut()
-            .flat_map(HttpGrant::texts)
-            .for_each(|text| drop(text.anchor(folder)));
-    }
+    Ok(Origin::new(Some(&name), documents.pop()))
 }
 
-/// An absolute path, so that anchoring twice is harmless.
+/// Reads `allow` key by key, so that what is still granted is known even if the pipeline has errors.
+/// A key that cannot be read grants nothing. Paths are made relative to `folder`.
+fn readable_grants(origin: &Origin, folder: &Path) -> Allow {
+    let read = |entries: Vec<yaml::Entry>| {
+        let node = yaml::Node {
+            at: yaml::Position::default(),
+            content: yaml::Content::Map(entries),
+        };
+        typed::<Allow>(&origin.with_node(node)).ok()
+    };
+    let entries = origin.node.iter().flat_map(|node| node.entries()).cloned();
+    let (good, bad): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| read(vec![entry.clone()]).is_some());
+    let mut allow = read(good).unwrap_or_default();
+    // Leaving out `watch` would grant every kind.
+    if bad.iter().any(|entry| entry.key == "watch") {
+        allow.watch = Some(Vec::new());
+    }
+    allow.anchor(folder);
+    allow
+}
+
+/// The folder that holds `file`. It is absolute, so anchoring a path in it twice is harmless.
 fn folder_of(file: &Path) -> PathBuf {
-    std::path::absolute(file)
-        .ok()
-        .and_then(|file| file.parent().map(Path::to_owned))
-        .unwrap_or_default()
+    let file = std::path::absolute(file).unwrap_or_default();
+    file.parent().map(Path::to_owned).unwrap_or_default()
+}
+
+/// Checks the keys that belong to no pipeline.
+fn check_top_level(
+    file: &ConfigFile<Value, Value>,
+    root: &Origin,
+    sources: &Sources,
+) -> Result<(), Diagnostic> {
+    // An editor that truncates before it writes must not take every grant away.
+    let is_empty = root.node.is_none();
+    let defines_nothing = file.pipelines.is_none() && sources.plugin_dir.is_none();
+    if sources.file.is_some() && (is_empty || defines_nothing) {
+        return Err(root.error("the configuration has no `pipelines`"));
+    }
+    let Lease { namespace, prefix } = &file.lease;
+    if !(namespace == "." || is_dns_name(namespace)) || !is_dns_name(prefix) {
+        let message = "`lease.namespace` and `lease.prefix` must be Kubernetes names";
+        return Err(root.get("lease").error(message));
+    }
+    Ok(())
+}
+
+fn read_pipeline(name: &str, origin: Origin, folder: &Path, mode: RunMode) -> Entry {
+    let allow = readable_grants(&origin.get("allow"), folder);
+    let pipeline = match typed::<Pipeline>(&origin) {
+        Ok(pipeline) => Pipeline { allow, ..pipeline },
+        Err(errors) => return Entry::unreadable(errors, allow, DefinedIn::ConfigFile),
+    };
+    let place = Place {
+        defined_in: DefinedIn::ConfigFile,
+        origin: origin.clone(),
+        folder,
+        grant_origin: origin,
+        grant_folder: folder,
+    };
+    Entry::new(name, pipeline, &place, mode)
 }
 
 impl Config {
     /// An error in one pipeline is in its entry; an error here is in the file as a whole.
-    pub fn load(sources: &Sources) -> Result<Self, Diagnostics> {
-        let mut config = Self::default();
-        let root = sources
-            .file
-            .as_deref()
-            .map(read_document)
-            .transpose()?
-            .unwrap_or_default();
-        let folder = sources.file.as_deref().map(folder_of).unwrap_or_default();
+    pub fn load(sources: &Sources, mode: RunMode) -> Result<Self, Diagnostics> {
+        let (root, folder) = match &sources.file {
+            Some(file) => (read_document(file)?, folder_of(file)),
+            None => Default::default(),
+        };
         let file: ConfigFile<Value, Value> = typed(&root)?;
-        // An editor that truncates before it writes must not take every grant away.
-        if sources.file.is_some()
-            && (root.node.is_none() || sources.plugin_dir.is_none() && file.pipelines.is_none())
-        {
-            return Err(root.error("the configuration has no `pipelines`").into());
-        }
-        if !(file.lease.namespace == "." || is_dns_name(&file.lease.namespace))
-            || !is_dns_name(&file.lease.prefix)
-        {
-            return Err(root
-                .get("lease")
-                .error("`lease.namespace` and `lease.prefix` must be Kubernetes names")
-                .into());
-        }
-        (config.xds, config.lease) = (file.xds, file.lease);
+        check_top_level(&file, &root, sources)?;
 
+        let mut pipelines = BTreeMap::new();
         for name in file.pipelines.iter().flat_map(BTreeMap::keys) {
             let origin = root.get("pipelines").get(name);
-            let mut allow = Allow::salvage(&origin.get("allow"));
-            allow.anchor(&folder);
-            let spec = typed::<Pipeline>(&origin).and_then(|mut pipeline| {
-                pipeline.allow.anchor(&folder);
-                config.note_plugins(&pipeline, &folder);
-                Spec::new(
-                    name,
-                    pipeline,
-                    origin.clone(),
-                    &origin,
-                    &Setting {
-                        folder: &folder,
-                        grant_folder: &folder,
-                        dropped: false,
-                        sends_nothing: sources.sends_nothing,
-                    },
-                )
-            });
-            config.pipelines.insert(
-                name.clone(),
-                Entry {
-                    spec,
-                    allow,
-                    dropped: false,
-                },
-            );
-        }
-
-        let mut errors = Diagnostics::default();
-        for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
-            errors.take(typed::<DropIn>(&root.get("dropIns").get(name)));
+            pipelines.insert(name.clone(), read_pipeline(name, origin, &folder, mode));
         }
         if let Some(dir) = &sources.plugin_dir {
-            let dropped = drop_ins::DropIns {
+            let drop_ins = drop_ins::DropIns {
                 dir,
                 grants: root.get("dropIns"),
                 grant_folder: &folder,
                 out: sources.out.as_deref(),
-                sends_nothing: sources.sends_nothing,
+                mode,
             };
-            dropped.add_to(&mut config)?;
+            drop_ins.add_to(&mut pipelines)?;
         }
-        if config.pipelines.values().all(|entry| entry.spec.is_ok()) {
-            errors.or(config)
-        } else {
-            Ok(config)
+
+        // A bad entry of `dropIns` refuses its own pipeline, which must not stop the others. Where
+        // no pipeline is refused, the entry has no file yet, and only the whole file can be.
+        let mut errors = Diagnostics::default();
+        if pipelines.values().all(|entry| entry.spec.is_ok()) {
+            for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
+                errors.take(typed::<DropIn>(&root.get("dropIns").get(name)));
+            }
         }
+        errors.or(Self {
+            sources: sources.clone(),
+            pipelines,
+            xds: file.xds,
+            lease: file.lease,
+        })
     }
 
-    fn note_plugins(&mut self, pipeline: &Pipeline, folder: &Path) {
-        let names = [&pipeline.plugin]
-            .into_iter()
-            .chain(pipeline.filters.iter().map(|filter| &filter.plugin));
-        self.plugin_files.extend(
-            names
-                .filter(|name| crate::wasm::PluginSource::is_path(name))
-                .map(|name| folder.join(name)),
-        );
-    }
-
-    /// Those of all its pipelines.
-    pub fn errors(&self) -> Diagnostics {
-        Diagnostics(
-            self.pipelines
-                .values()
-                .filter_map(|entry| entry.spec.as_ref().err())
-                .flat_map(|errors| errors.0.clone())
-                .collect(),
-        )
-    }
-
-    pub fn of_one(spec: Spec) -> Self {
-        let entry = Entry {
-            allow: spec.config.allow.clone(),
-            spec: Ok(spec.clone()),
-            dropped: false,
-        };
-        let plugin_files = spec
-            .handler
-            .source
-            .path()
-            .map(Path::to_owned)
-            .into_iter()
-            .collect();
+    pub fn of_one(name: String, entry: Entry) -> Self {
         Self {
-            pipelines: [(spec.name, entry)].into(),
-            plugin_files,
+            pipelines: [(name, entry)].into(),
             ..Self::default()
         }
+    }
+
+    /// The pipelines that have no error.
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.pipelines
+            .values()
+            .filter_map(|entry| entry.spec.as_ref().ok())
     }
 }

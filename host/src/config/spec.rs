@@ -5,276 +5,326 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::conform::typed;
-use super::{Diagnostics, HttpGrant, Origin, Pipeline, Text};
-use crate::effect::{ReloadTarget, check_http_grant};
-use crate::wasm::PluginSource;
-use crate::yaml::{Content, Node};
+use super::drop_ins::check_inside_plugin_folder;
+use super::{Pipeline, Reload, ReloadTarget, Scope};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::yaml::{self, Content, Node};
+use crate::engine::RunMode;
+use crate::grant::http::HttpGrant;
+use crate::grant::{Allow, DefinedIn, Grantee, Text};
+
+/// A plugin as it is named. It may not exist.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PluginRef {
+    Bundled(String),
+    File(PathBuf),
+}
 
 /// A plugin, and the settings that it is given.
 #[derive(Clone, Debug)]
 pub struct PluginUse {
-    pub source: PluginSource,
+    pub plugin: PluginRef,
     /// Where the plugin is named.
     pub origin: Origin,
     /// With `fromEnv` and `fromFile` filled in.
     pub settings: Origin,
 }
 
+impl PluginUse {
+    pub fn file(&self) -> Option<&Path> {
+        match &self.plugin {
+            PluginRef::File(path) => Some(path),
+            PluginRef::Bundled(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub name: String,
+    pub defined_in: DefinedIn,
     pub config: Pipeline,
     pub origin: Origin,
     pub handler: PluginUse,
     pub filters: Vec<PluginUse>,
     pub reload: Option<ReloadTarget>,
-    /// It came from `--plugin-dir`.
-    pub dropped: bool,
-    /// The one-pipeline form with no `--dir`.
-    pub prints_files: bool,
-    /// `-n` and `-l` with no `--kind`: they narrow every watch that the plugin asks for.
-    pub narrowing: (Option<String>, Option<String>),
-    /// `-A`.
-    pub all_namespaces: bool,
+    /// The flags that narrow every watch that the plugin asks for.
+    pub narrowing: Scope,
     /// Files that the host reads for it, and that no plugin may therefore write.
     pub inputs: Vec<PathBuf>,
     /// What `fromEnv` and `fromFile` gave: kept out of errors.
     pub secrets: Vec<String>,
 }
 
-/// Equal if a running pipeline need not be replaced. Moving it within its file is no change.
-impl PartialEq for Spec {
-    fn eq(&self, other: &Self) -> bool {
-        fn plugins(spec: &Spec) -> Vec<(&PluginSource, Option<Value>)> {
-            let all = [&spec.handler].into_iter().chain(&spec.filters);
-            all.map(|plugin| {
-                (
-                    &plugin.source,
-                    plugin.settings.node.as_deref().map(Node::to_value),
-                )
-            })
-            .collect()
+impl Spec {
+    pub fn grantee(&self) -> Grantee {
+        Grantee {
+            pipeline: self.name.clone(),
+            defined_in: self.defined_in,
         }
-        self.config == other.config
-            && self.reload == other.reload
-            && plugins(self) == plugins(other)
+    }
+
+    fn plugin_settings(&self) -> Vec<Option<Value>> {
+        let plugins = std::iter::once(&self.handler).chain(&self.filters);
+        plugins
+            .map(|plugin| plugin.settings.node.as_deref().map(Node::to_value))
+            .collect()
     }
 }
 
-/// Where a pipeline's keys were read, and what they may refer to.
-pub struct Setting<'a> {
-    /// Paths in its own keys are relative to this.
+/// Equal if a running pipeline need not be replaced. Moving it within its file is no change.
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        self.config == other.config
+            && self.reload == other.reload
+            && self.plugin_settings() == other.plugin_settings()
+    }
+}
+
+/// One pipeline of a configuration, with what is known of it even if it has errors.
+pub struct Entry {
+    pub spec: Result<Spec, Diagnostics>,
+    pub defined_in: DefinedIn,
+    /// A withdrawn grant goes at once, even if the new version cannot run.
+    pub allow: Allow,
+    /// The handler and the filters, so that a missing one is reported with the other errors.
+    pub plugins: Vec<PluginUse>,
+}
+
+/// Where a pipeline's keys were written. The grants of a dropped file stand in the `-c` file.
+pub(super) struct Place<'a> {
+    pub defined_in: DefinedIn,
+    pub origin: Origin,
+    /// Paths in the pipeline's own keys are relative to this.
     pub folder: &'a Path,
-    /// Paths in `allow` and `reload` are relative to this.
+    /// Where `allow`, `reload` and `limits` were written.
+    pub grant_origin: Origin,
+    /// Paths in `reload` are relative to this.
     pub grant_folder: &'a Path,
-    pub dropped: bool,
-    pub sends_nothing: bool,
 }
 
-/// A pipeline's name is part of file names, a label and a Lease.
-fn is_valid_name(name: &str) -> bool {
-    let edge = |c: char| c.is_ascii_alphanumeric();
-    name.len() <= 63
-        && name.starts_with(edge)
-        && name.ends_with(edge)
-        && name.chars().all(|c| edge(c) || "-_.".contains(c))
+impl Entry {
+    pub(super) fn unreadable(errors: Diagnostics, allow: Allow, defined_in: DefinedIn) -> Self {
+        Self {
+            spec: Err(errors),
+            defined_in,
+            allow,
+            plugins: Vec::new(),
+        }
+    }
+
+    /// Checks `config`, whose `allow` must be anchored already.
+    pub(super) fn new(name: &str, config: Pipeline, place: &Place<'_>, mode: RunMode) -> Self {
+        let mut checker = Checker {
+            place,
+            mode,
+            errors: Diagnostics::default(),
+            inputs: Vec::new(),
+            secrets: Vec::new(),
+        };
+        checker.check_name(name);
+        checker.check_dir();
+        let handler = checker.plugin(&config.plugin, &place.origin);
+        let mut filters = Vec::new();
+        for (index, filter) in config.filters.iter().enumerate() {
+            filters.extend(checker.plugin(&filter.plugin, &place.origin.get("filters").get(index)));
+        }
+        checker.check_http_grants(&config.allow);
+        let reload = config
+            .reload
+            .as_ref()
+            .and_then(|reload| checker.reload(reload, &config.allow));
+        checker.check_limits(&config);
+
+        let allow = config.allow.clone();
+        let plugins = handler.iter().chain(&filters).cloned().collect();
+        let spec = match handler {
+            None => Err(checker.errors),
+            Some(handler) => checker.errors.or(Spec {
+                name: name.to_owned(),
+                defined_in: place.defined_in,
+                config,
+                origin: place.origin.clone(),
+                handler,
+                filters,
+                reload,
+                narrowing: Scope::default(),
+                inputs: checker.inputs,
+                secrets: checker.secrets,
+            }),
+        };
+        Self {
+            spec,
+            defined_in: place.defined_in,
+            allow,
+            plugins,
+        }
+    }
 }
 
-struct Builder<'a> {
-    setting: &'a Setting<'a>,
+/// Collects the errors of one pipeline, and the files and values that it refers to.
+struct Checker<'a> {
+    place: &'a Place<'a>,
+    mode: RunMode,
     errors: Diagnostics,
     inputs: Vec<PathBuf>,
     secrets: Vec<String>,
 }
 
-impl Builder<'_> {
+impl Checker<'_> {
+    /// A pipeline's name is part of file names, a label and a Lease.
+    fn check_name(&mut self, name: &str) {
+        let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+        let is_valid = name.len() <= 63
+            && name.starts_with(is_alphanumeric)
+            && name.ends_with(is_alphanumeric)
+            && name
+                .chars()
+                .all(|c| is_alphanumeric(c) || "-_.".contains(c));
+        if !is_valid {
+            let error = self
+                .place
+                .origin
+                .error(format!("{name:?} cannot be the name of a pipeline"));
+            let help = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+            self.errors.push(error.help(help.to_owned()));
+        }
+    }
+
+    fn check_dir(&mut self) {
+        let dir = self.place.grant_origin.get("allow").get("dir");
+        let written = dir.node.as_deref().and_then(Node::text);
+        if written.is_some_and(|path| path.starts_with("~/")) {
+            self.errors
+                .push(dir.error("`~` is not expanded here; write the whole path"));
+        }
+    }
+
+    fn check_limits(&mut self, config: &Pipeline) {
+        if config
+            .limits
+            .timeout
+            .is_some_and(|timeout| timeout.0.is_zero())
+        {
+            let origin = self.place.grant_origin.get("limits").get("timeout");
+            self.errors
+                .push(origin.error("`limits.timeout` must be more than zero"));
+        }
+    }
+
+    /// `parent` is the mapping with the keys `plugin` and `config`.
+    fn plugin(&mut self, name: &str, parent: &Origin) -> Option<PluginUse> {
+        let origin = parent.get("plugin");
+        let mut settings = parent.get("config");
+        if let Some(mut node) = settings.node.as_deref().cloned() {
+            self.fill_in(&settings, &mut node);
+            settings = settings.with_node(node);
+        }
+        let plugin = self.plugin_ref(name, &origin);
+        Some(PluginUse {
+            plugin: self.errors.take(plugin)?,
+            origin,
+            settings,
+        })
+    }
+
+    fn plugin_ref(&self, name: &str, origin: &Origin) -> Result<PluginRef, Diagnostic> {
+        if name.starts_with("oci://") {
+            let error = origin.error("oci:// plugins are reserved, and not supported yet");
+            return Err(error.help("pull the .wasm file and give its path".to_owned()));
+        }
+        if !name.contains(['/', '.']) {
+            return Ok(PluginRef::Bundled(name.to_owned()));
+        }
+        // Collecting the components drops each `./` in the middle.
+        let path: PathBuf = self.place.folder.join(name).components().collect();
+        if self.place.defined_in == DefinedIn::DropIn {
+            check_inside_plugin_folder(&path, self.place.folder)
+                .map_err(|why| origin.error(why))?;
+        }
+        Ok(PluginRef::File(path))
+    }
+
+    /// Replaces each `{fromEnv: …}` and `{fromFile: …}` in a plugin's settings by its value.
     fn fill_in(&mut self, origin: &Origin, node: &mut Node) {
-        let reference = node
-            .entries()
-            .iter()
-            .find(|entry| ["fromEnv", "fromFile"].contains(&entry.key.as_str()));
-        if let Some(entry) = reference.filter(|_| node.entries().len() == 1) {
-            if self.setting.dropped {
-                let message = format!(
-                    "`{}` is refused in a dropped file, which cannot grant itself anything",
-                    entry.key
-                );
-                return self.errors.push(origin.error_at(entry.at, message));
-            }
-            let Some(mut text) = self
-                .errors
-                .take(typed::<Text>(&origin.with_node(node.clone())))
-            else {
-                return;
-            };
-            self.inputs.extend(text.anchor(self.setting.folder));
-            if let Some(text) = self
-                .errors
-                .take(text.read().map_err(|why| origin.error_at(entry.at, why)))
-            {
+        if let [entry] = node.entries()
+            && ["fromEnv", "fromFile"].contains(&entry.key.as_str())
+        {
+            let value = self.read_reference(origin, node, entry);
+            if let Some(text) = self.errors.take(value) {
                 self.secrets.push(text.clone());
                 node.content = Content::Scalar { text, plain: false };
             }
             return;
         }
         match &mut node.content {
-            Content::Map(entries) => entries
-                .iter_mut()
-                .for_each(|entry| self.fill_in(origin, &mut entry.value)),
-            Content::List(items) => items.iter_mut().for_each(|item| self.fill_in(origin, item)),
+            Content::Map(entries) => {
+                for entry in entries {
+                    self.fill_in(origin, &mut entry.value);
+                }
+            }
+            Content::List(items) => {
+                for item in items {
+                    self.fill_in(origin, item);
+                }
+            }
             Content::Scalar { .. } => {}
         }
     }
 
-    fn plugin(&mut self, name: &str, parent: &Origin) -> Option<PluginUse> {
-        let (origin, mut settings) = (parent.get("plugin"), parent.get("config"));
-        if let Some(mut node) = settings.node.as_deref().cloned() {
-            self.fill_in(&settings, &mut node);
-            settings = settings.with_node(node);
+    /// `entry` is the one entry of the mapping `node`.
+    fn read_reference(
+        &mut self,
+        origin: &Origin,
+        node: &Node,
+        entry: &yaml::Entry,
+    ) -> Result<String, Diagnostics> {
+        if self.place.defined_in == DefinedIn::DropIn {
+            return Err(super::drop_ins::refuse_key(origin, entry).into());
         }
-        let found = PluginSource::find(name, self.setting.folder, self.setting.dropped);
-        let source = self
-            .errors
-            .take(found.map_err(|(message, help)| origin.error(message).help(help)))?;
-        Some(PluginUse {
-            source,
-            origin,
-            settings,
-        })
+        let mut text = typed::<Text>(&origin.with_node(node.clone()))?;
+        text.anchor(self.place.folder);
+        self.inputs.extend(text.file());
+        Ok(text.read().map_err(|why| origin.error_at(entry.at, why))?)
     }
 
-    fn grant(&mut self, grant: &mut HttpGrant) -> Result<(), String> {
-        self.inputs.extend(
-            grant
-                .texts()
-                .filter_map(|text| text.anchor(self.setting.grant_folder)),
-        );
-        let is_plain = grant.texts().all(|text| matches!(text, Text::Plain(_)));
-        if self.setting.sends_nothing && !is_plain {
-            return Ok(());
+    fn check_http_grants(&mut self, allow: &Allow) {
+        for (name, grant) in &allow.http {
+            if let Err(why) = self.check_http_grant(grant) {
+                let origin = self.place.grant_origin.get("allow").get("http").get(name);
+                self.errors
+                    .push(origin.error(format!("the http grant {name:?}: {why}")));
+            }
         }
-        check_http_grant(grant)
-    }
-}
-
-impl Spec {
-    /// `grants` is where `allow`, `reload` and `limits` were written.
-    pub fn new(
-        name: &str,
-        mut config: Pipeline,
-        origin: Origin,
-        grants: &Origin,
-        setting: &Setting<'_>,
-    ) -> Result<Self, Diagnostics> {
-        let mut builder = Builder {
-            setting,
-            errors: Diagnostics::default(),
-            inputs: Vec::new(),
-            secrets: Vec::new(),
-        };
-        if !is_valid_name(name) {
-            let help = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end".to_owned();
-            builder.errors.push(
-                origin
-                    .error(format!("{name:?} cannot be the name of a pipeline"))
-                    .help(help),
-            );
-        }
-        let dir = grants.get("allow").get("dir");
-        if (dir.node.as_deref().and_then(Node::text)).is_some_and(|text| text.starts_with("~/")) {
-            builder
-                .errors
-                .push(dir.error("`~` is not expanded here; write the whole path"));
-        }
-        let handler = builder.plugin(&config.plugin, &origin);
-        let filters = config
-            .filters
-            .iter()
-            .enumerate()
-            .filter_map(|(index, filter)| {
-                builder.plugin(&filter.plugin, &origin.get("filters").get(index))
-            });
-        let filters = filters.collect();
-
-        for (name, grant) in &mut config.allow.http {
-            let checked = builder.grant(grant);
-            builder.errors.take(checked.map_err(|why| {
-                grants
-                    .get("allow")
-                    .get("http")
-                    .get(name)
-                    .error(format!("the http grant {name:?}: {why}"))
-            }));
-        }
-        let reload = config.reload.as_ref().and_then(|reload| {
-            let target = ReloadTarget::new(reload, setting.grant_folder).and_then(|mut target| {
-                match &mut target {
-                    ReloadTarget::Request { grant, .. } => builder.grant(grant)?,
-                    ReloadTarget::Signal { pid_file, .. } => builder.inputs.push(pid_file.clone()),
-                }
-                config.allow.dir.as_ref().map(|_| target).ok_or_else(|| {
-                    "it follows changes to files, so it needs `allow.dir`".to_owned()
-                })
-            });
-            builder
-                .errors
-                .take(target.map_err(|why| grants.get("reload").error(format!("`reload`: {why}"))))
-        });
-        if config
-            .limits
-            .timeout
-            .is_some_and(|timeout| timeout.0.is_zero())
-        {
-            builder.errors.push(
-                grants
-                    .get("limits")
-                    .get("timeout")
-                    .error("`limits.timeout` must be more than zero"),
-            );
-        }
-
-        let Builder {
-            errors,
-            inputs,
-            secrets,
-            ..
-        } = builder;
-        let Some(handler) = handler else {
-            return Err(errors);
-        };
-        let (name, dropped) = (name.to_owned(), setting.dropped);
-        errors.or(Self {
-            name,
-            config,
-            origin,
-            handler,
-            filters,
-            reload,
-            dropped,
-            prints_files: false,
-            narrowing: (None, None),
-            all_namespaces: false,
-            inputs,
-            secrets,
-        })
     }
 
-    /// The text that grants `allow`, for a denial to print.
-    pub fn grant_line(&self, allow: &str) -> String {
-        if self.dropped {
-            let flag = if allow.starts_with("dir:") {
-                ", or give `--dir OUT`"
-            } else {
-                ""
-            };
-            format!(
-                "add `dropIns: {{ {}: {{ allow: {{ {allow} }} }} }}` to the -c file{flag}",
-                self.name
-            )
-        } else if self.origin.is_in_a_file() {
-            format!("add `allow: {{ {allow} }}`")
-        } else {
-            format!("put the pipeline in a -c file, and add `allow: {{ {allow} }}`")
+    fn check_http_grant(&mut self, grant: &HttpGrant) -> Result<(), String> {
+        let texts = grant.texts();
+        self.inputs
+            .extend(texts.iter().filter_map(|text| text.file()));
+        let is_written_out = texts.iter().all(|text| matches!(text, Text::Plain(_)));
+        if is_written_out || self.mode.checks_credentials() {
+            grant.check().map_err(|error| error.to_string())?;
         }
+        Ok(())
+    }
+
+    fn reload(&mut self, reload: &Reload, allow: &Allow) -> Option<ReloadTarget> {
+        let origin = self.place.grant_origin.get("reload");
+        let target = self.reload_target(reload, allow);
+        self.errors
+            .take(target.map_err(|why| origin.error(format!("`reload`: {why}"))))
+    }
+
+    fn reload_target(&mut self, reload: &Reload, allow: &Allow) -> Result<ReloadTarget, String> {
+        let target = ReloadTarget::new(reload, self.place.grant_folder)?;
+        match &target {
+            ReloadTarget::Request { grant, .. } => self.check_http_grant(grant)?,
+            ReloadTarget::Signal { pid_file, .. } => self.inputs.push(pid_file.clone()),
+        }
+        if allow.dir.is_none() {
+            return Err("it follows changes to files, so it needs `allow.dir`".to_owned());
+        }
+        Ok(target)
     }
 }

@@ -7,38 +7,45 @@ use parking_lot::Mutex;
 use super::Refusal;
 
 /// How soon a request in flight notices that the gate was closed early.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Open until a Lease runs low or a grant is withdrawn.
+/// Open until a leader's term ends or a grant is withdrawn.
 #[derive(Default)]
-pub struct Gate(Mutex<Option<Instant>>);
+pub struct Gate {
+    closes_at: Mutex<Option<Instant>>,
+}
 
 impl Gate {
+    /// Moves the moment at which it closes, which may open it again.
     pub fn close_at(&self, at: Instant) {
-        *self.0.lock() = Some(at);
+        *self.closes_at.lock() = Some(at);
     }
 
-    /// How long it stays open, unless it is moved.
-    pub fn time_left(&self) -> Result<Duration, String> {
-        let left = self.0.lock().map_or(Duration::MAX, |at| {
-            at.saturating_duration_since(Instant::now())
-        });
-        if left.is_zero() {
-            Err("the pipeline has lost its Lease or a grant".to_owned())
-        } else {
-            Ok(left)
+    pub fn close(&self) {
+        self.close_at(Instant::now());
+    }
+
+    /// How long it stays open, unless that is moved. Fails if it is closed.
+    pub(super) fn time_left(&self) -> Result<Duration, Refusal> {
+        let now = Instant::now();
+        match *self.closes_at.lock() {
+            None => Ok(Duration::MAX),
+            Some(at) if at > now => Ok(at - now),
+            Some(_) => Err(Refusal::unavailable(
+                "the pipeline has lost its Lease or a grant",
+            )),
         }
     }
 
     /// Runs `request` for as long as the gate is open. A renewal meanwhile gives it more time.
-    pub async fn admit<T>(
+    pub(super) async fn run<T>(
         &self,
         request: impl Future<Output = Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
         let mut request = std::pin::pin!(request);
         loop {
-            let left = self.time_left().map_err(Refusal::unavailable)?;
-            if let Ok(result) = tokio::time::timeout(left.min(LOOK_AGAIN), &mut request).await {
+            let wait = self.time_left()?.min(CHECK_INTERVAL);
+            if let Ok(result) = tokio::time::timeout(wait, &mut request).await {
                 return result;
             }
         }

@@ -1,12 +1,16 @@
-//! A plugin's own counters and gauges.
+//! The `metrics` import: a plugin's own counters and gauges. It needs no grant.
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Refusal, options};
-use crate::{limits, text};
+use super::{Refusal, parse_options};
+use crate::base::{limits, text};
+
+const MAX_NAME_BYTES: usize = 128;
+const MAX_LABELS: usize = 16;
+const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,79 +19,93 @@ struct SeriesOptions {
     help: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum MetricKind {
+    Counter,
+    Gauge,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SeriesId {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+}
+
 #[derive(Clone)]
 pub struct Sample {
-    pub is_counter: bool,
+    pub kind: MetricKind,
     pub help: String,
     pub value: f64,
 }
 
-type Id = (String, BTreeMap<String, String>);
-
-/// One pipeline's series, by name and labels.
+/// One pipeline's series. Its handler and its filters share them, and a replacement keeps them.
 #[derive(Default)]
-pub struct Series(Mutex<BTreeMap<Id, Sample>>);
+pub struct Series(Mutex<BTreeMap<SeriesId, Sample>>);
 
-fn is_name(text: &str) -> bool {
-    let fits = text.len() <= 128 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    fits && text.starts_with(|c: char| !c.is_ascii_digit()) && !text.starts_with("__")
+fn check_name(name: &str) -> Result<(), Refusal> {
+    let is_valid = name.len() <= MAX_NAME_BYTES
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && name.starts_with(|c: char| !c.is_ascii_digit())
+        && !name.starts_with("__");
+    if is_valid {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!(
+        "{:?} is not a name for a metric or label: use letters, digits and _",
+        text::message(name)
+    )))
 }
 
-fn identify(name: String, given: Option<&str>) -> Result<(Id, String), Refusal> {
-    let SeriesOptions { labels, help } = options(given)?;
-    if let Some(bad) = [&name]
-        .into_iter()
-        .chain(labels.keys())
-        .find(|name| !is_name(name))
-    {
-        return Err(Refusal::invalid(format!(
-            "{:?} is not a name for a metric or label: use letters, digits and _",
-            text::message(bad)
-        )));
+/// Returns the series that `name` and `options` mean, and its help text.
+fn identify(name: String, options: Option<&str>) -> Result<(SeriesId, String), Refusal> {
+    let SeriesOptions { labels, help } = parse_options(options)?;
+    check_name(&name)?;
+    for label in labels.keys() {
+        check_name(label)?;
     }
     if labels.contains_key("pipeline") {
         return Err(Refusal::invalid(
             "the label `pipeline` is the host's to set",
         ));
     }
-    if labels.len() > 16
-        || labels
-            .values()
-            .chain([&help])
-            .any(|value| value.len() > 512)
-    {
-        return Err(Refusal::limit(
-            "over the limit of 16 labels of 512 bytes for one series",
-        ));
+    let is_too_long = |text: &String| text.len() > MAX_TEXT_BYTES;
+    if labels.len() > MAX_LABELS || labels.values().any(is_too_long) || is_too_long(&help) {
+        return Err(Refusal::limit(format!(
+            "over the limit of {MAX_LABELS} labels of {MAX_TEXT_BYTES} bytes for one series"
+        )));
     }
-    Ok(((name, labels), help))
+    Ok((SeriesId { name, labels }, help))
+}
+
+/// The kind of the series that have this name, if there are any.
+fn kind_of(series: &BTreeMap<SeriesId, Sample>, name: &str) -> Option<MetricKind> {
+    let first_possible = SeriesId {
+        name: name.to_owned(),
+        labels: BTreeMap::new(),
+    };
+    let (id, sample) = series.range(first_possible..).next()?;
+    (id.name == name).then_some(sample.kind)
 }
 
 impl Series {
-    /// Adds to a counter, or sets a gauge.
+    /// Adds `value` to a counter, or sets a gauge to it.
     pub fn update(
         &self,
         name: String,
-        is_counter: bool,
+        kind: MetricKind,
         value: f64,
-        given: Option<&str>,
+        options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let (id, help) = identify(name, given)?;
-        if is_counter && !(value >= 0.0 && value.is_finite()) {
+        let (id, help) = identify(name, options)?;
+        if kind == MetricKind::Counter && !(value >= 0.0 && value.is_finite()) {
             return Err(Refusal::invalid(
                 "a counter can only grow, by a finite amount",
             ));
         }
         let mut series = self.0.lock();
-        let sibling = series
-            .range((id.0.clone(), BTreeMap::new())..)
-            .next()
-            .filter(|(other, _)| other.0 == id.0);
-        if sibling.is_some_and(|(_, sample)| sample.is_counter != is_counter) {
-            return Err(Refusal::invalid(format!(
-                "{} cannot be both a counter and a gauge",
-                id.0
-            )));
+        if kind_of(&series, &id.name).is_some_and(|known| known != kind) {
+            let message = format!("{} cannot be both a counter and a gauge", id.name);
+            return Err(Refusal::invalid(message));
         }
         if series.len() >= limits::SERIES_PER_PIPELINE && !series.contains_key(&id) {
             return Err(Refusal::limit(format!(
@@ -96,29 +114,31 @@ impl Series {
             )));
         }
         let sample = series.entry(id).or_insert(Sample {
-            is_counter,
+            kind,
             help,
             value: 0.0,
         });
-        sample.value = if is_counter {
-            sample.value + value
-        } else {
-            value
-        };
+        match kind {
+            MetricKind::Counter => sample.value += value,
+            MetricKind::Gauge => sample.value = value,
+        }
         Ok(())
     }
 
-    pub fn remove(&self, name: String, given: Option<&str>) -> Result<(), Refusal> {
-        self.0.lock().remove(&identify(name, given)?.0);
+    pub fn remove(&self, name: String, options: Option<&str>) -> Result<(), Refusal> {
+        let (id, _help) = identify(name, options)?;
+        self.0.lock().remove(&id);
         Ok(())
     }
 
-    /// A new instance sets again the gauges that still apply.
+    /// Call it for a new instance, which sets again the gauges that still apply.
     pub fn forget_gauges(&self) {
-        self.0.lock().retain(|_, sample| sample.is_counter);
+        self.0
+            .lock()
+            .retain(|_, sample| sample.kind == MetricKind::Counter);
     }
 
-    pub fn samples(&self) -> BTreeMap<Id, Sample> {
+    pub fn samples(&self) -> BTreeMap<SeriesId, Sample> {
         self.0.lock().clone()
     }
 }

@@ -1,12 +1,13 @@
-//! The `cache` import: the pipeline's own view.
+//! The `cache` import: reading the pipeline's own view. It needs no grant.
 
-use std::ops::Bound;
+use std::ops::{Bound, ControlFlow};
 
 use serde::Deserialize;
 
-use super::{Call, Refusal, options};
-use crate::queue::{Key, Queue};
-use crate::{limits, text};
+use super::{Call, Refusal, parse_options};
+use crate::base::{limits, text};
+use crate::engine::pipeline::View;
+use crate::engine::queue::Key;
 
 const PAGE_ENTRIES: usize = 500;
 
@@ -19,82 +20,73 @@ struct ListOptions {
 }
 
 #[derive(Default)]
-pub struct ViewPage {
+pub struct Page {
     /// Keys and objects.
     pub entries: Vec<(String, String)>,
+    /// The `after` of the next page, if there is one.
     pub next: Option<String>,
 }
 
-fn watch_index(queue: &Queue, name: &str) -> Result<usize, Refusal> {
-    queue
-        .watches()
-        .iter()
-        .position(|watch| watch.name == name)
+fn watch_index(view: &View, name: &str) -> Result<usize, Refusal> {
+    let names = view.watches().iter().map(|watch| watch.name.as_str());
+    names
+        .clone()
+        .position(|known| known == name)
         .ok_or_else(|| {
-            let names: Vec<_> = queue
-                .watches()
-                .iter()
-                .map(|watch| watch.name.as_str())
-                .collect();
             Refusal::invalid(format!(
                 "the pipeline has no watch {:?}; it has {}",
                 text::message(name),
-                names.join(", ")
+                Vec::from_iter(names).join(", ")
             ))
         })
 }
 
-impl Call {
-    pub fn get(&self, watch: &str, key: &str) -> Result<Option<String>, Refusal> {
-        let queue = self.effects.pipeline.queue.lock();
-        let watch = watch_index(&queue, watch)?;
-        Ok(queue
-            .current(watch, key)
-            .map(|object| object.shown(&queue.watches()[watch].fields).into_owned()))
-    }
+pub fn get(view: &View, watch: &str, key: &str) -> Result<Option<String>, Refusal> {
+    let watch = watch_index(view, watch)?;
+    let fields = &view.watches()[watch].fields;
+    Ok(view
+        .get(watch, key)
+        .map(|object| object.shown(fields).into_owned()))
+}
 
-    pub fn list(&self, watch: &str, given: Option<&str>) -> Result<ViewPage, Refusal> {
-        let ListOptions {
-            after,
-            namespace,
-            limit,
-        } = options(given)?;
-        let queue = self.effects.pipeline.queue.lock();
-        let watch = watch_index(&queue, watch)?;
-        let prefix = namespace
-            .map(|namespace| format!("{namespace}/"))
-            .unwrap_or_default();
-        let start = after
-            .as_deref()
-            .filter(|after| **after >= *prefix)
-            .map_or(Bound::Included(prefix.as_str()), Bound::Excluded);
-        let (mut page, mut bytes) = (ViewPage::default(), 0);
-        for object in queue
-            .view(watch, start)
-            .take_while(|object| object.key().starts_with(&prefix))
-        {
-            if page.entries.len() >= limit.unwrap_or(PAGE_ENTRIES).max(1)
-                || bytes >= limits::BATCH_BYTES
-            {
-                page.next = page.entries.last().map(|(key, _)| key.clone());
-                break;
-            }
-            let json = object.shown(&queue.watches()[watch].fields).into_owned();
-            bytes += json.len();
-            page.entries.push((object.key().to_string(), json));
+pub fn list(view: &View, watch: &str, options: Option<&str>) -> Result<Page, Refusal> {
+    let options: ListOptions = parse_options(options)?;
+    let watch = watch_index(view, watch)?;
+    let fields = &view.watches()[watch].fields;
+    let max_entries = options.limit.unwrap_or(PAGE_ENTRIES).max(1);
+    let prefix = match &options.namespace {
+        Some(namespace) => format!("{namespace}/"),
+        None => String::new(),
+    };
+    let start = match &options.after {
+        Some(after) if *after >= prefix => Bound::Excluded(after.as_str()),
+        _ => Bound::Included(prefix.as_str()),
+    };
+
+    let mut page = Page::default();
+    let mut bytes = 0;
+    view.scan(watch, start, |object| {
+        if !object.key().starts_with(&prefix) {
+            return ControlFlow::Break(());
         }
-        Ok(page)
-    }
+        if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
+            page.next = page.entries.last().map(|(key, _)| key.clone());
+            return ControlFlow::Break(());
+        }
+        let json = object.shown(fields).into_owned();
+        bytes += json.len();
+        page.entries.push((object.key().to_string(), json));
+        ControlFlow::Continue(())
+    });
+    Ok(page)
+}
 
-    pub fn enqueue(&mut self, watch: &str, key: &str) -> Result<(), Refusal> {
-        self.spend(0)?;
-        let queue = self.effects.pipeline.queue.lock();
-        let watch = watch_index(&queue, watch)?;
-        self.staged.enqueued.extend(
-            queue
-                .current(watch, key)
-                .map(|object| Key::of(watch, object)),
-        );
-        Ok(())
+/// Stages a redelivery of `key`, if it is in the view.
+pub fn enqueue(view: &View, call: &mut Call, watch: &str, key: &str) -> Result<(), Refusal> {
+    call.count_effect(0)?;
+    let watch = watch_index(view, watch)?;
+    if let Some(object) = view.get(watch, key) {
+        call.staged.enqueued.push(Key::of(watch, &object));
     }
+    Ok(())
 }

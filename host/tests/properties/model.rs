@@ -7,11 +7,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fastrand::Rng;
-use informlet::cache::{Cache, Cause, ChangeKind, Inbox, Object};
-use informlet::clock::Clock;
-use informlet::pipeline::{Next, Parts, Pipeline, Settings, Shared, Stage};
-use informlet::projection::{Fields, Projector};
-use informlet::queue::{Queue, Retries, Watch};
+use informlet::base::clock::Clock;
+use informlet::engine::cache::{Cache, Cause, ChangeKind, Inbox};
+use informlet::engine::pipeline::{FilterStage, Next, Parts, Pipeline, Settings, Shared};
+use informlet::engine::queue::Watch;
+use informlet::engine::{RunMode, SharedRole};
+use informlet::model::Object;
+use informlet::model::projection::{Fields, Projector};
 
 use crate::plugins::{self, Disk, Gatekeeper, Mirror, RETRIES, Spec, World};
 
@@ -52,6 +54,10 @@ struct Run {
     every_state: Option<String>,
 }
 
+fn unbounded_inbox() -> Arc<Inbox> {
+    Inbox::new(usize::MAX, SharedRole::default(), Clock::Real)
+}
+
 impl Run {
     fn new(seed: u64, sabotage: Sabotage, faults: u32, settings: Settings) -> Self {
         Self {
@@ -59,14 +65,14 @@ impl Run {
             sabotage,
             world: World::new(!seed, faults),
             clock: Clock::fake(),
-            inbox: settings.inbox(),
+            inbox: unbounded_inbox(),
             settings,
             server: BTreeMap::new(),
             version: 0,
             connected: false,
             projector: Projector::new("v1", "Thing", CACHED_FIELDS.clone()),
             cache: Cache::default(),
-            tap: Inbox::new(usize::MAX),
+            tap: unbounded_inbox(),
             every_state: None,
         }
     }
@@ -77,22 +83,18 @@ impl Run {
             kind: "Thing".to_owned(),
             fields: HANDLER_FIELDS.clone(),
         }];
-        let queue = Queue::new(
-            "model",
-            watches.into(),
-            self.settings.backlog,
-            Retries::new(RETRIES, false, self.random.u64(..)),
-            self.clock.now(),
-        );
-        self.inbox = self.settings.inbox();
+        let settings = Settings {
+            seed: self.random.u64(..),
+            ..self.settings.clone()
+        };
+        let shared = Shared::new("model", watches.into(), settings, self.clock.clone());
+        self.inbox = shared.inbox.clone();
         let plugin = Box::new(Gatekeeper(self.world.clone()));
         Parts {
-            shared: Arc::new(Shared::new("model", queue)),
-            settings: self.settings.clone(),
-            inbox: self.inbox.clone(),
-            filters: vec![Stage {
+            shared,
+            filters: vec![FilterStage {
                 name: "gatekeeper".to_owned(),
-                watches: vec![true],
+                applies: vec![true],
                 fields: FILTER_FIELDS.clone(),
                 plugin,
             }],
@@ -104,7 +106,6 @@ impl Run {
                 world: self.world.clone(),
                 written: BTreeSet::new(),
             }),
-            clock: self.clock.clone(),
         }
     }
 
@@ -253,8 +254,10 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
         backlog: [Some(1_000), Some(2), None, None][if calm { 0 } else { random.usize(..4) }],
         debounce: Duration::from_millis([0, 0, 20][random.usize(..3)]),
         batch: [1, 3, 256][random.usize(..3)],
-        timers: true,
-        ..Settings::default()
+        mode: RunMode::Live,
+        resync: None,
+        retries: RETRIES,
+        seed,
     };
     let mut run = Run::new(
         seed,
@@ -289,7 +292,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
             19 => run.list(random.usize(..3)),
             // A commit that is given up would be delivered again, which the checks do not follow.
             _ if pipeline.problem().is_none() => {
-                pipeline = pipeline.succeed(run.parts(), vec![run.cache.objects()])
+                pipeline = pipeline.replace(run.parts(), vec![run.cache.objects()])
             }
             _ => {}
         }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use informlet::cache::{Cause, ChangeKind, Object};
-use informlet::pipeline::{
+use informlet::engine::cache::{Cause, ChangeKind};
+use informlet::engine::pipeline::{
     Commit, File, Filter, Handler, Outcome, Record, Reply, Sink, Staged, Trap, Verdict,
 };
-use informlet::queue::{Event, Setback};
+use informlet::engine::queue::{Event, FailureKind};
+use informlet::model::Object;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -183,8 +183,8 @@ impl World {
         } = spec(&event.object);
         match (outcome, event.kind) {
             (Outcome::Failed(..), _) if event.cause == Cause::Replay => known.acknowledged = None,
-            (Outcome::Failed(setback, _), ChangeKind::Deleted) => {
-                known.gave_way |= *setback == Setback::Reject || event.attempt > RETRIES
+            (Outcome::Failed(kind, _), ChangeKind::Deleted) => {
+                known.gave_way |= *kind == FailureKind::Reject || event.attempt > RETRIES
             }
             (Outcome::Failed(..), _) => {}
             (_, ChangeKind::Deleted) => {
@@ -262,12 +262,7 @@ impl Handler for Mirror {
             "rule 9: a new instance is told of all that was acknowledged first",
         );
         events.iter().for_each(|event| world.check_offer(event));
-        let retry = Outcome::Failed(
-            Setback::Retry {
-                after: Duration::ZERO,
-            },
-            "no".to_owned(),
-        );
+        let retry = Outcome::Failed(FailureKind::RETRY, "no".to_owned());
         if world.fails() {
             if let [guilty] = events {
                 world.note(guilty, &retry);
@@ -284,7 +279,7 @@ impl Handler for Mirror {
                 },
             ) = (event.key.name.to_string(), spec(&event.object));
             let outcome = match (world.fails(), world.random.u8(..4)) {
-                (true, 0) => Outcome::Failed(Setback::Reject, "never".to_owned()),
+                (true, 0) => Outcome::Failed(FailureKind::Reject, "never".to_owned()),
                 (true, _) => retry.clone(),
                 (false, _) => Outcome::Done,
             };

@@ -1,15 +1,16 @@
-//! Our own parser against serde_json.
+//! Projection and the reading of lists and watches, checked against serde_json on random objects.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
-use informlet::cache::Object;
-use informlet::projection::{Fault, Fields, Oddity, Projected, Projector};
-use informlet::source::wire::{Events, Framer, Grammar, Page, WatchEvent};
+use informlet::cluster::wire::{Events, Framer, Grammar, Page, WatchEvent};
+use informlet::model::Object;
+use informlet::model::projection::{Fault, Fields, Projected, Projector, SkipReason};
 use serde_json::{Value, json};
 
 use crate::reference;
 
+/// Few enough that random paths often match, and some need quoting or are special to projection.
 const KEYS: [&str; 9] = [
     "a",
     "b",
@@ -22,6 +23,7 @@ const KEYS: [&str; 9] = [
     "é",
 ];
 
+/// A string full of what could mislead a scanner that follows only quotes and brackets.
 fn text(random: &mut Rng) -> String {
     let pieces = [
         "\\",
@@ -70,7 +72,7 @@ fn object(random: &mut Rng) -> Value {
     object
 }
 
-/// In one of the ways that the same JSON can be written.
+/// Writes `value` in one of three ways: indented, with needless escapes, or compact.
 fn spell(value: &Value, random: &mut Rng) -> String {
     match random.u8(..3) {
         0 => format!("{value:#}"),
@@ -82,6 +84,7 @@ fn spell(value: &Value, random: &mut Rng) -> String {
     }
 }
 
+/// `None` stands for the whole object.
 fn paths(random: &mut Rng) -> Option<Vec<Vec<String>>> {
     let path = |random: &mut Rng| {
         (0..random.usize(1..4))
@@ -98,14 +101,8 @@ fn fields(paths: Option<&[Vec<String>]>) -> Arc<Fields> {
             .collect::<Vec<_>>()
             .join(".")
     };
-    Arc::new(
-        Fields::from_option(
-            paths
-                .map(|paths| paths.iter().map(quote).collect::<Vec<_>>())
-                .as_deref(),
-        )
-        .unwrap(),
-    )
+    let quoted: Option<Vec<String>> = paths.map(|paths| paths.iter().map(quote).collect());
+    Arc::new(Fields::from_option(quoted.as_deref()).unwrap())
 }
 
 fn projector(paths: Option<&[Vec<String>]>) -> Projector {
@@ -116,11 +113,13 @@ fn parsed(projected: &Projected) -> Value {
     serde_json::from_slice(&projected.json).unwrap()
 }
 
-fn feed(text: &str, most: usize, random: &mut Rng, grammar: &mut impl Grammar) {
-    let (mut framer, mut rest) = (Framer::default(), text.as_bytes());
+/// Feeds `text` to `grammar` in chunks of random lengths.
+fn feed(text: &str, longest_chunk: usize, random: &mut Rng, grammar: &mut impl Grammar) {
+    let mut framer = Framer::default();
+    let mut rest = text.as_bytes();
     while !rest.is_empty() {
-        let chunk;
-        (chunk, rest) = rest.split_at(random.usize(1..=most.min(rest.len())));
+        let (chunk, after) = rest.split_at(random.usize(1..=longest_chunk.min(rest.len())));
+        rest = after;
         framer.feed(chunk, grammar).unwrap();
     }
     assert!(framer.is_between_values());
@@ -130,11 +129,11 @@ fn feed(text: &str, most: usize, random: &mut Rng, grammar: &mut impl Grammar) {
 fn projection_equals_a_selection_on_serde_jsons_tree() {
     for seed in 0..5_000 {
         let random = &mut Rng::with_seed(seed);
-        let (object, own, others) = (object(random), paths(random), paths(random));
-        let (text, expected) = (
-            spell(&object, random),
-            reference::project(&object, own.as_deref()),
-        );
+        let object = object(random);
+        let own = paths(random);
+        let others = paths(random);
+        let text = spell(&object, random);
+        let expected = reference::project(&object, own.as_deref());
         let mut direct = projector(own.as_deref());
         assert_eq!(
             parsed(direct.project(text.as_bytes()).unwrap()),
@@ -168,18 +167,14 @@ fn projection_equals_a_selection_on_serde_jsons_tree() {
 fn lists_and_watches_read_the_same_however_they_are_chunked() {
     for seed in 0..1_000 {
         let random = &mut Rng::with_seed(seed);
-        let (objects, paths): (Vec<_>, _) = (
-            (0..random.usize(..5)).map(|_| object(random)).collect(),
-            paths(random),
-        );
+        let objects: Vec<_> = (0..random.usize(..5)).map(|_| object(random)).collect();
+        let paths = paths(random);
         let expected: Vec<_> = objects
             .iter()
             .map(|object| reference::project(object, paths.as_deref()))
             .collect();
-        let (projector, most) = (
-            &mut projector(paths.as_deref()),
-            [1, 70, 4096][random.usize(..3)],
-        );
+        let projector = &mut projector(paths.as_deref());
+        let longest_chunk = [1, 70, 4096][random.usize(..3)];
 
         let list = spell(
             &json!({"kind": "ThingList", "n": 12, "items": objects, "metadata": {"continue": "next"}}),
@@ -187,7 +182,7 @@ fn lists_and_watches_read_the_same_however_they_are_chunked() {
         );
         let mut listed = Vec::new();
         let mut page = Page::new(projector, |item| listed.push(parsed(item)));
-        feed(&list, most, random, &mut page);
+        feed(&list, longest_chunk, random, &mut page);
         assert_eq!(page.finish().unwrap().r#continue.unwrap(), "next");
         assert_eq!(listed, expected, "seed {seed}");
 
@@ -198,21 +193,15 @@ fn lists_and_watches_read_the_same_however_they_are_chunked() {
             .collect();
         let mut watched = Vec::new();
         let on_event = |event: WatchEvent<'_>| {
-            watched.extend(if let WatchEvent::Put(item) = event {
-                Some(parsed(item))
-            } else {
-                None
-            })
+            if let WatchEvent::Put(item) = event {
+                watched.push(parsed(item));
+            }
         };
-        feed(
-            &stream,
-            most,
-            random,
-            &mut Events {
-                projector,
-                on_event,
-            },
-        );
+        let mut events = Events {
+            projector,
+            on_event,
+        };
+        feed(&stream, longest_chunk, random, &mut events);
         assert_eq!(watched, expected, "seed {seed}");
     }
 }
@@ -224,10 +213,10 @@ fn an_object_may_have_256_levels_whether_or_not_they_are_wanted() {
         Some(vec![]),
         Some(vec![vec!["a".to_owned(), "b".to_owned()]]),
     ] {
-        for (levels, oddity) in [
+        for (levels, skip_reason) in [
             (256, None),
-            (257, Some(Oddity::TooDeep)),
-            (100_000, Some(Oddity::TooDeep)),
+            (257, Some(SkipReason::TooDeep)),
+            (100_000, Some(SkipReason::TooDeep)),
         ] {
             let text = format!(
                 r#"{{"a":{}{},"metadata":{{"name":"n"}}}}"#,
@@ -236,7 +225,10 @@ fn an_object_may_have_256_levels_whether_or_not_they_are_wanted() {
             );
             let mut projector = projector(paths.as_deref());
             let projected = projector.project(text.as_bytes()).unwrap();
-            assert_eq!((projected.oddity, projected.key.as_str()), (oddity, "n"));
+            assert_eq!(
+                (projected.skip_reason, projected.key.as_str()),
+                (skip_reason, "n")
+            );
         }
     }
 }

@@ -56,7 +56,10 @@ fn the_metrics_count_what_happened_and_have_all_that_alerts_and_panels_read() {
     let readers = deployed("alerts.yaml") + &deployed("dashboard.json");
     let words = readers.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("informlet_")) {
-        value(&metrics, &format!("{name}{{"));
+        let mut names = metrics
+            .lines()
+            .filter_map(|line| line.split(['{', ' ']).next());
+        assert!(names.any(|known| known == name), "no {name} in\n{metrics}");
     }
 }
 

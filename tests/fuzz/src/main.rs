@@ -9,33 +9,40 @@
     reason = "the fuzzer uses a part of each module"
 )]
 
-#[path = "../../../host/src/cache/mod.rs"]
-mod cache;
-#[path = "../../../host/src/limits.rs"]
-mod limits;
-#[path = "../../../host/src/projection/mod.rs"]
-mod projection;
+#[path = "../../../host/src/base"]
+mod base {
+    pub mod limits;
+    pub mod text;
+    pub mod yaml;
+}
+#[path = "../../../host/src/cluster"]
+mod cluster {
+    pub mod wire;
+}
+#[path = "../../../host/src/engine"]
+mod engine {
+    pub mod cache {
+        mod change;
+        pub use change::{Cause, Change, ChangeKind};
+    }
+}
+#[path = "../../../host/src/model/mod.rs"]
+mod model;
+#[path = "../../../host/src/offline"]
+mod offline {
+    pub mod input;
+    pub mod recording;
+}
 #[path = "../../../host/tests/properties/reference.rs"]
 mod reference;
-#[path = "../../../host/src/text.rs"]
-mod text;
-#[path = "../../../host/src/yaml.rs"]
-mod yaml;
-#[path = "../../../host/src/source"]
-mod source {
-    pub mod builtin;
-    pub mod input;
-    mod recording;
-    mod resource;
-    pub mod wire;
-    use resource::{KindRef, Lookup, Resource};
-}
 
 use std::sync::{Arc, LazyLock};
 
-use projection::{Fields, Projector};
+use cluster::wire::{Events, Framer, Grammar, Page, WatchEvent};
+use model::projection::Projector;
+use model::{Fields, Object};
+use offline::input::Input;
 use serde_json::Value;
-use source::wire::{Events, Framer, Page, WatchEvent};
 
 const PATHS: [&str; 4] = [
     "spec.containers.image",
@@ -46,33 +53,46 @@ const PATHS: [&str; 4] = [
 
 static IS_INPUT: LazyLock<bool> =
     LazyLock::new(|| std::env::var("FUZZ_TARGET").is_ok_and(|target| target == "input"));
-static SOME: LazyLock<Arc<Fields>> = LazyLock::new(|| Arc::new(Fields::parse(PATHS).unwrap()));
-static WHOLE: LazyLock<Arc<Fields>> = LazyLock::new(|| Arc::new(Fields::whole()));
+static SOME_FIELDS: LazyLock<Arc<Fields>> =
+    LazyLock::new(|| Arc::new(Fields::parse(PATHS).unwrap()));
+static WHOLE_OBJECT: LazyLock<Arc<Fields>> = LazyLock::new(|| Arc::new(Fields::whole()));
 
 /// Nothing panics, and whatever serde_json reads projects as its tree does.
 fn projection(bytes: &[u8]) {
-    let mut whole = Projector::new("v1", "Thing", WHOLE.clone());
-    if let Ok(Ok(object)) = whole
-        .project(bytes)
-        .map(|projected| cache::Object::new("key".into(), projected))
+    check_narrowing(bytes);
+
+    let mut projector = Projector::new("v1", "Thing", SOME_FIELDS.clone());
+    feed_in_chunks(bytes, &mut Page::new(&mut projector, |_| {}));
+    let mut events = Events {
+        projector: &mut projector,
+        on_event: |_: WatchEvent<'_>| {},
+    };
+    feed_in_chunks(bytes, &mut events);
+
+    check_against_reference(bytes, &mut projector);
+}
+
+/// Any object that a cache accepts is still valid JSON when it is cut to fewer fields.
+fn check_narrowing(bytes: &[u8]) {
+    let mut projector = Projector::new("v1", "Thing", WHOLE_OBJECT.clone());
+    if let Ok(projected) = projector.project(bytes)
+        && let Ok(object) = Object::new("key".into(), projected)
     {
-        serde_json::from_str::<serde::de::IgnoredAny>(&object.shown(&SOME)).unwrap();
+        serde_json::from_str::<serde::de::IgnoredAny>(&object.shown(&SOME_FIELDS)).unwrap();
     }
+}
 
-    let mut projector = Projector::new("v1", "Thing", SOME.clone());
-    let chunks = || bytes.chunks(1 + bytes.len() % 97);
-    let (mut framer, mut page) = (Framer::default(), Page::new(&mut projector, |_| {}));
-    let _ = chunks().try_for_each(|chunk| framer.feed(chunk, &mut page));
-    let (mut framer, mut events) = (
-        Framer::default(),
-        Events {
-            projector: &mut projector,
-            on_event: |_: WatchEvent<'_>| {},
-        },
-    );
-    let _ = chunks().try_for_each(|chunk| framer.feed(chunk, &mut events));
+/// The size of the chunks depends on the input's length, so that the fuzzer varies it too.
+fn feed_in_chunks(bytes: &[u8], grammar: &mut impl Grammar) {
+    let mut framer = Framer::default();
+    for chunk in bytes.chunks(1 + bytes.len() % 97) {
+        if framer.feed(chunk, grammar).is_err() {
+            return;
+        }
+    }
+}
 
-    // Written out again, since the two differ by design on a key that is given twice.
+fn check_against_reference(bytes: &[u8], projector: &mut Projector) {
     let Ok(object) = serde_json::from_slice::<Value>(bytes) else {
         return;
     };
@@ -81,6 +101,8 @@ fn projection(bytes: &[u8]) {
         .is_some_and(|name| !name.is_empty())
     {
         let paths = PATHS.map(|path| path.split('.').map(str::to_owned).collect());
+        // The tree is written out again, since the projector and serde_json differ by design on
+        // a key that `bytes` gives twice.
         let projected = projector.project(object.to_string().as_bytes()).unwrap();
         assert_eq!(
             serde_json::from_slice::<Value>(&projected.json).unwrap(),
@@ -91,23 +113,16 @@ fn projection(bytes: &[u8]) {
 
 /// Nothing panics, an error has a line, and every object that is accepted can be cached.
 fn input(bytes: &[u8]) {
-    let mut input = source::input::Input::default();
+    let mut input = Input::default();
     if let Err(error) = input.add(bytes.to_vec()) {
-        return assert!(error.at.line > 0, "{error:?}");
+        assert!(error.at.line > 0, "{error:?}");
+        return;
     }
-    for object in input
-        .initial
-        .iter()
-        .chain(input.events.iter().map(|event| &event.object))
-    {
-        let mut projector = Projector::new("v1", "Thing", WHOLE.clone()).redacting(true);
-        assert!(
-            !projector
-                .project(object.to_string().as_bytes())
-                .unwrap()
-                .key
-                .is_empty()
-        );
+    let in_events = input.events.iter().map(|event| &event.object);
+    for object in input.initial.iter().chain(in_events) {
+        let mut projector = Projector::new("v1", "Thing", WHOLE_OBJECT.clone()).redacting(true);
+        let projected = projector.project(object.to_string().as_bytes()).unwrap();
+        assert!(!projected.key.is_empty());
     }
 }
 

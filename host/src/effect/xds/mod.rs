@@ -1,212 +1,162 @@
-//! Address sets, and the xDS server that gRPC clients follow them through.
+//! The `xds` import: address sets, which gRPC clients follow through the xDS server.
 
-mod resources;
-mod server;
+mod registry;
+pub mod server;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-pub use server::serve;
-use tokio::sync::watch;
+pub use registry::Registry;
+use serde::Deserialize;
+use serde_json::json;
 
-use super::Refusal;
-use crate::pipeline::AddressSet;
-use crate::{limits, text};
+use super::{Backends, Call, NoOptions, Printer, Refusal, parse_options};
+use crate::base::text;
+use crate::engine::pipeline::AddressSet;
+use crate::grant::{self, Grantee, Grants};
 
-/// What becomes of address sets in this run.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Served,
-    Previewed,
-    Unused,
+/// What each name or address of a set counts for beyond its text.
+const ENTRY_OVERHEAD_BYTES: usize = 32;
+
+pub struct AddressSets {
+    grantee: Grantee,
+    /// `None` without the grant. It keeps names apart even in a run that serves nothing.
+    registry: Option<Arc<Registry>>,
+    /// `None` in a run that serves the sets.
+    preview: Option<Preview>,
 }
 
-#[derive(Default)]
-struct Holdings {
-    /// Each name and alias that is claimed, with the set that it leads to and its size.
-    names: HashMap<String, (String, usize)>,
-    bytes: usize,
-    sets: BTreeMap<String, AddressSet>,
-    /// It has published once, so a name that it lacks does not exist.
-    synced: bool,
+struct Preview {
+    /// `None` in a run that passes over address sets in silence.
+    printer: Option<Printer>,
+    sets: Mutex<BTreeMap<String, AddressSet>>,
 }
 
-impl Holdings {
-    fn forget(&mut self, name: &str) {
-        self.bytes -= self.names.remove(name).map_or(0, |(_, bytes)| bytes);
-    }
-
-    fn hold(&mut self, name: &str, set: &AddressSet) {
-        for (index, alias) in [name]
-            .into_iter()
-            .chain(set.aliases.iter().map(String::as_str))
-            .enumerate()
-        {
-            self.forget(alias);
-            let bytes = 2 * alias.len()
-                + if index == 0 {
-                    size_of_val(&set.addresses[..])
-                } else {
-                    0
-                };
-            self.bytes += bytes;
-            self.names
-                .insert(alias.to_owned(), (name.to_owned(), bytes));
-        }
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PublishOptions {
+    aliases: Vec<String>,
 }
 
-/// The address sets of all pipelines. A name belongs to one of them.
-pub struct Registry {
-    pipelines: Mutex<BTreeMap<String, Holdings>>,
-    changed: watch::Sender<()>,
-    purpose: Use,
+fn parse_address(address: &str) -> Result<SocketAddr, Refusal> {
+    address.parse().map_err(|_| {
+        Refusal::invalid(format!(
+            "{:?} is not an IP address and port",
+            text::message(address)
+        ))
+    })
 }
 
-impl Registry {
-    pub fn new(purpose: Use) -> Self {
+impl AddressSets {
+    pub(super) fn new(grants: &Grants, backends: &Backends) -> Self {
+        let mode = backends.mode;
+        let preview = Preview {
+            printer: mode
+                .prints_address_sets()
+                .then(|| Printer::new(grants, backends)),
+            sets: Mutex::default(),
+        };
         Self {
-            pipelines: Mutex::default(),
-            changed: watch::channel(()).0,
-            purpose,
+            grantee: grants.grantee.clone(),
+            registry: grants.xds.then(|| backends.xds.clone()),
+            preview: (!mode.serves_xds()).then_some(preview),
         }
     }
 
-    pub fn is_served(&self) -> bool {
-        self.purpose == Use::Served
+    fn granted_registry(&self) -> Result<&Registry, Refusal> {
+        let denied = || Refusal::denied(self.grantee.denial(&grant::xds::missing()));
+        self.registry.as_deref().ok_or_else(denied)
     }
 
-    pub(super) fn is_previewed(&self) -> bool {
-        self.purpose == Use::Previewed
-    }
-
-    /// Until `pipeline` has published, no client is told that a name does not exist.
-    pub fn expect(&self, pipeline: &str) {
-        self.pipelines
-            .lock()
-            .entry(pipeline.to_owned())
-            .or_default();
-    }
-
-    pub fn release(&self, pipeline: &str) {
-        self.pipelines.lock().remove(pipeline);
-        self.changed.send_replace(());
-    }
-
-    pub(super) fn claim(
+    pub fn publish(
         &self,
-        pipeline: &str,
-        name: &str,
-        set: &AddressSet,
+        call: &mut Call,
+        name: String,
+        addresses: &[String],
+        options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let mut pipelines = self.pipelines.lock();
-        for name in [name]
-            .into_iter()
-            .chain(set.aliases.iter().map(String::as_str))
-        {
-            if name.is_empty() || name.len() > 512 || !name.chars().all(|c| c.is_ascii_graphic()) {
-                return Err(Refusal::invalid(format!(
-                    "{:?} is not a name that a client can dial",
-                    text::message(name)
-                )));
-            }
-            if let Some((other, _)) = pipelines
-                .iter()
-                .find(|(other, holdings)| *other != pipeline && holdings.names.contains_key(name))
-            {
-                return Err(Refusal::conflict(format!(
-                    "the xDS name {name:?} belongs to the pipeline {other:?}"
-                )));
-            }
-        }
-        let ours = pipelines.entry(pipeline.to_owned()).or_default();
-        let new_names = set
-            .aliases
-            .iter()
-            .map(String::as_str)
-            .chain([name])
-            .filter(|name| !ours.names.contains_key(*name))
-            .count();
-        if ours.names.len() + new_names > limits::ADDRESS_SET_NAMES_PER_PIPELINE {
-            return Err(Refusal::limit(format!(
-                "over the limit of {} xDS names for one pipeline",
-                limits::ADDRESS_SET_NAMES_PER_PIPELINE
-            )));
-        }
-        if ours.bytes - ours.names.get(name).map_or(0, |(_, bytes)| *bytes)
-            + size_of_val(&set.addresses[..])
-            > limits::ADDRESS_SET_BYTES_PER_PIPELINE
-        {
-            let limit = text::size(limits::ADDRESS_SET_BYTES_PER_PIPELINE);
-            return Err(Refusal::limit(format!(
-                "over the limit of {limit} of address sets for one pipeline"
-            )));
-        }
-        ours.hold(name, set);
+        let registry = self.granted_registry()?;
+        let PublishOptions { aliases } = parse_options(options)?;
+        let entries = std::iter::once(&name).chain(&aliases).chain(addresses);
+        call.count_effect(entries.map(|text| text.len() + ENTRY_OVERHEAD_BYTES).sum())?;
+
+        let parsed = addresses.iter().map(|address| parse_address(address));
+        let mut addresses = parsed.collect::<Result<Vec<_>, _>>()?;
+        addresses.sort_unstable();
+        addresses.dedup();
+        let set = AddressSet { addresses, aliases };
+        registry.claim(&self.grantee.pipeline, &name, &set)?;
+        call.staged.publication.sets.insert(name, Some(set));
         Ok(())
     }
 
-    /// Gives up the claims that a lost instance made and never committed.
-    pub(super) fn reset_claims(&self, pipeline: &str) {
-        if let Some(ours) = self.pipelines.lock().get_mut(pipeline) {
-            let sets = std::mem::take(&mut ours.sets);
-            (ours.names, ours.bytes) = (HashMap::new(), 0);
-            sets.iter().for_each(|(name, set)| ours.hold(name, set));
-            ours.sets = sets;
+    pub fn withdraw(
+        &self,
+        call: &mut Call,
+        name: String,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        self.granted_registry()?;
+        parse_options::<NoOptions>(options)?;
+        call.count_effect(name.len())?;
+        call.staged.publication.sets.insert(name, None);
+        Ok(())
+    }
+
+    /// Gives up the names that a lost instance claimed and never committed.
+    pub(super) fn drop_uncommitted_claims(&self) {
+        if let Some(registry) = &self.registry {
+            registry.reset_claims(&self.grantee.pipeline);
         }
     }
 
-    pub(super) fn published(&self, pipeline: &str) -> BTreeSet<String> {
-        self.pipelines
-            .lock()
-            .get(pipeline)
-            .map(|ours| ours.sets.keys().cloned().collect())
-            .unwrap_or_default()
-    }
-
-    pub(super) fn commit(&self, pipeline: &str, changes: BTreeMap<String, Option<AddressSet>>) {
-        let mut pipelines = self.pipelines.lock();
-        let ours = pipelines.entry(pipeline.to_owned()).or_default();
-        for (name, set) in changes {
-            for alias in ours
-                .sets
-                .remove(&name)
-                .into_iter()
-                .flat_map(|old| old.aliases)
-                .chain([name.clone()])
-            {
-                if ours
-                    .names
-                    .get(&alias)
-                    .is_some_and(|(leads_to, _)| *leads_to == name)
-                {
-                    ours.forget(&alias);
-                }
-            }
-            if let Some(set) = set {
-                ours.hold(&name, &set);
-                ours.sets.insert(name, set);
-            }
+    pub(super) fn published(&self) -> BTreeSet<String> {
+        match &self.registry {
+            Some(registry) => registry.published(&self.grantee.pipeline),
+            None => BTreeSet::new(),
         }
-        ours.synced = true;
-        self.changed.send_replace(());
     }
 
-    /// The sets of those `names` that exist. `None` while a pipeline that may yet publish one of the
-    /// others has not synced: an answer without it would make a client drop what it has.
-    fn lookup(&self, names: &BTreeSet<String>) -> Option<Vec<(String, Vec<SocketAddr>)>> {
-        let pipelines = self.pipelines.lock();
-        let find = |name: &String| {
-            pipelines
-                .values()
-                .find_map(|holdings| holdings.sets.get(&holdings.names.get(name)?.0))
+    pub(super) fn commit(
+        &self,
+        changes: BTreeMap<String, Option<AddressSet>>,
+    ) -> Result<(), Refusal> {
+        let Some(registry) = &self.registry else {
+            return Ok(());
         };
-        let found: Vec<_> = names
-            .iter()
-            .filter_map(|name| Some((name.clone(), find(name)?.addresses.clone())))
-            .collect();
-        (found.len() == names.len() || pipelines.values().all(|holdings| holdings.synced))
-            .then_some(found)
+        if let Some(preview) = &self.preview {
+            for (name, set) in &changes {
+                preview.show(name, set.as_ref())?;
+            }
+        }
+        registry.commit(&self.grantee.pipeline, changes);
+        Ok(())
+    }
+
+    /// The sets that would be served, in a run that serves none.
+    pub fn previewed(&self) -> BTreeMap<String, AddressSet> {
+        match &self.preview {
+            Some(preview) => preview.sets.lock().clone(),
+            None => BTreeMap::new(),
+        }
+    }
+}
+
+impl Preview {
+    /// Prints a set, or with `None` its withdrawal, unless that is no change.
+    fn show(&self, name: &str, set: Option<&AddressSet>) -> Result<(), Refusal> {
+        let old = match set {
+            Some(set) => self.sets.lock().insert(name.to_owned(), set.clone()),
+            None => self.sets.lock().remove(name),
+        };
+        if let Some(printer) = &self.printer
+            && old.as_ref() != set
+        {
+            let addresses = set.map(|set| &set.addresses);
+            printer.print("xds", &json!({ "name": name, "addresses": addresses }))?;
+        }
+        Ok(())
     }
 }

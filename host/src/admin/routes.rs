@@ -1,0 +1,194 @@
+//! From a request to its answer.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{explain, metrics, status};
+use crate::base::task::blocking;
+use crate::supervisor::{Snapshot, Snapshots};
+
+/// How long `redrive` waits for a pipeline that is busy.
+const REDRIVE_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Reply {
+    status: StatusCode,
+    content_type: &'static str,
+    body: String,
+}
+
+impl Reply {
+    fn text(status: StatusCode, line: &str) -> Self {
+        Self {
+            status,
+            content_type: "text/plain; charset=utf-8",
+            body: format!("{line}\n"),
+        }
+    }
+
+    fn json(value: &impl Serialize) -> Self {
+        let json = serde_json::to_string(value).expect("the answers are plain structs");
+        Self {
+            status: StatusCode::OK,
+            content_type: "application/json",
+            body: json + "\n",
+        }
+    }
+
+    fn metrics(body: String) -> Self {
+        Self {
+            status: StatusCode::OK,
+            content_type: "text/plain; version=0.0.4; charset=utf-8",
+            body,
+        }
+    }
+
+    pub fn into_response(self) -> http::Result<Response<Full<Bytes>>> {
+        Response::builder()
+            .status(self.status)
+            .header("content-type", self.content_type)
+            .body(self.body.into())
+    }
+}
+
+pub struct Routes {
+    snapshots: Snapshots,
+    /// Held while a report is made, so that a flood of requests takes one thread and no more.
+    reporting: tokio::sync::Mutex<()>,
+}
+
+fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    let (_, value) = pairs.find(|(key, _)| key == name)?;
+    Some(value.into_owned())
+}
+
+/// A page in a browser on this machine is no operator, and browsers always send `Origin`.
+fn is_operator(peer: SocketAddr, headers: &HeaderMap) -> bool {
+    peer.ip().to_canonical().is_loopback() && !headers.contains_key("origin")
+}
+
+impl Routes {
+    pub fn new(snapshots: Snapshots) -> Self {
+        Self {
+            snapshots,
+            reporting: Default::default(),
+        }
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+        let Some(snapshot) = self.snapshots.borrow().clone() else {
+            return Reply::text(StatusCode::SERVICE_UNAVAILABLE, "stopping");
+        };
+        let only = parameter(request.uri(), "pipeline");
+        if only
+            .as_ref()
+            .is_some_and(|name| !snapshot.pipelines.contains_key(name))
+        {
+            return Reply::text(StatusCode::NOT_FOUND, "there is no such pipeline");
+        }
+        let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        match request.uri().path() {
+            "/healthz" if is_read => health(&snapshot),
+            "/readyz" if is_read => readiness(&snapshot),
+            "/metrics" if is_read => {
+                self.report(move || Reply::metrics(metrics::render(&snapshot)))
+                    .await
+            }
+            "/status" if is_read => {
+                self.report(move || Reply::json(&status::Status::of(&snapshot)))
+                    .await
+            }
+            "/explain" if is_read => {
+                let Some(key) = parameter(request.uri(), "key") else {
+                    return Reply::text(StatusCode::BAD_REQUEST, "give ?key=NAMESPACE/NAME");
+                };
+                self.report(move || {
+                    Reply::json(&explain::explain(&snapshot, &key, only.as_deref()))
+                })
+                .await
+            }
+            "/redrive" if !is_operator(peer, request.headers()) => {
+                Reply::text(StatusCode::FORBIDDEN, "redrive is taken from loopback only")
+            }
+            "/redrive" if request.method() == Method::POST => {
+                redrive(&snapshot, only.as_deref()).await
+            }
+            "/healthz" | "/readyz" | "/metrics" | "/status" | "/explain" | "/redrive" => {
+                Reply::text(StatusCode::METHOD_NOT_ALLOWED, "wrong method")
+            }
+            _ => Reply::text(
+                StatusCode::NOT_FOUND,
+                "try /healthz, /readyz, /metrics or /status",
+            ),
+        }
+    }
+
+    /// A report can be long, and takes the lock of each queue, so it is made off the watches' thread.
+    async fn report(&self, make: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+        let _turn = self.reporting.lock().await;
+        blocking(make).await
+    }
+}
+
+/// A restart mends a thread that has died. It does nothing for a server that is away.
+fn health(snapshot: &Snapshot) -> Reply {
+    let mut running = snapshot
+        .pipelines
+        .values()
+        .filter_map(|pipeline| pipeline.running.as_ref());
+    if running.all(|running| running.handle.is_alive()) {
+        Reply::text(StatusCode::OK, "ok")
+    } else {
+        Reply::text(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "a pipeline's thread has died",
+        )
+    }
+}
+
+fn readiness(snapshot: &Snapshot) -> Reply {
+    let unready = status::unready(snapshot);
+    if unready.is_empty() {
+        Reply::text(StatusCode::OK, "ok")
+    } else {
+        let line = format!("not synced: {}", unready.join(", "));
+        Reply::text(StatusCode::SERVICE_UNAVAILABLE, &line)
+    }
+}
+
+async fn redrive(snapshot: &Snapshot, only: Option<&str>) -> Reply {
+    let mut answers = Vec::new();
+    for (_, pipeline) in snapshot.select(only) {
+        if let Some(running) = &pipeline.running {
+            answers.push(running.handle.redrive());
+        }
+    }
+    let deadline = tokio::time::Instant::now() + REDRIVE_WAIT;
+    let (mut redriven, mut busy) = (0, 0);
+    for answer in answers {
+        match tokio::time::timeout_at(deadline, answer).await {
+            // A pipeline that has ended meanwhile gives no count.
+            Ok(count) => redriven += count.unwrap_or(0),
+            Err(_) => busy += 1,
+        }
+    }
+    Reply::json(&json!({ "redriven": redriven, "busyPipelines": busy }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_peer_on_loopback_may_redrive() {
+        let may = |peer: &str| is_operator(peer.parse().unwrap(), &HeaderMap::new());
+        assert!(may("127.0.0.1:1") && may("[::1]:1") && may("[::ffff:127.0.0.1]:1"));
+        assert!(!may("192.0.2.1:1") && !may("[2001:db8::1]:1") && !may("[::ffff:192.0.2.1]:1"));
+    }
+}

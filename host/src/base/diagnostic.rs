@@ -1,0 +1,180 @@
+//! Errors that say what, where, and what to do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::base::text;
+use crate::base::yaml::{Node, Position};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub message: String,
+    pub place: Option<String>,
+    pub help: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            place: None,
+            help: None,
+        }
+    }
+
+    pub fn help(self, help: impl Into<Option<String>>) -> Self {
+        Self {
+            help: help.into(),
+            ..self
+        }
+    }
+}
+
+/// Every error that was found, so that one run shows them all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnostics(pub Vec<Diagnostic>);
+
+impl Diagnostics {
+    pub fn push(&mut self, diagnostic: Diagnostic) {
+        if !self.0.contains(&diagnostic) {
+            self.0.push(diagnostic);
+        }
+    }
+
+    /// Keeps the errors of `result`, and returns its value.
+    pub fn take<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(errors) => {
+                let errors: Diagnostics = errors.into();
+                for error in errors.0 {
+                    self.push(error);
+                }
+                None
+            }
+        }
+    }
+
+    /// Keeps the error of `result`, if it has one.
+    pub fn check(&mut self, result: Result<(), Diagnostic>) {
+        self.take(result);
+    }
+
+    /// These errors, or `value` if there are none.
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
+    }
+
+    /// All the errors on one line, for a log or a status.
+    pub fn line(&self) -> String {
+        let joined = self
+            .to_string()
+            .replace("\n  --> ", " at ")
+            .replace("\n\n", "; ")
+            .replace('\n', "; ");
+        text::message(&joined)
+    }
+}
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+/// The first `error: ` is left to whoever prints it.
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, diagnostic) in self.0.iter().enumerate() {
+            if index > 0 {
+                f.write_str("\n\nerror: ")?;
+            }
+            f.write_str(&text::message(&diagnostic.message))?;
+            if let Some(place) = &diagnostic.place {
+                write!(f, "\n  --> {}", text::line(place))?;
+            }
+            if let Some(help) = &diagnostic.help {
+                write!(f, "\nhelp: {}", text::message(help))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A value in a file, or on the command line, for errors to point at.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    file: Option<Arc<str>>,
+    at: Position,
+    pub node: Option<Arc<Node>>,
+}
+
+impl Origin {
+    pub fn new(file: Option<&str>, node: Option<Node>) -> Self {
+        Self {
+            file: file.map(Arc::from),
+            at: node.as_ref().map(|node| node.at).unwrap_or_default(),
+            node: node.map(Arc::new),
+        }
+    }
+
+    /// The origin of the value under a key or an index. If there is no such value, the result has no
+    /// node and keeps this position, so that an error points at the parent.
+    pub fn get(&self, key: impl ToString) -> Self {
+        let (at, node) = match self.child(&key.to_string()) {
+            Some((at, node)) => (at, Some(Arc::new(node.clone()))),
+            None => (self.at, None),
+        };
+        Self {
+            file: self.file.clone(),
+            at,
+            node,
+        }
+    }
+
+    /// In a mapping, the position is that of the key and not of its value.
+    fn child(&self, key: &str) -> Option<(Position, &Node)> {
+        let node = self.node.as_deref()?;
+        if let Some(entry) = node.entry(key) {
+            return Some((entry.at, &entry.value));
+        }
+        let item = node.items().get(key.parse::<usize>().ok()?)?;
+        Some((item.at, item))
+    }
+
+    pub fn is_in_a_file(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn with_node(&self, node: Node) -> Self {
+        Self {
+            node: Some(Arc::new(node)),
+            ..self.clone()
+        }
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        self.error_at(self.at, message)
+    }
+
+    pub fn error_at(&self, at: Position, message: impl Into<String>) -> Diagnostic {
+        let place = self.file.as_ref().map(|file| {
+            // Lines count from 1, so this is the default position: the file as a whole.
+            if at.line == 0 {
+                file.to_string()
+            } else {
+                format!("{file}:{}:{}", at.line, at.column)
+            }
+        });
+        Diagnostic {
+            place,
+            ..Diagnostic::new(message)
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The client for every request that does not go to the API server.
+//!
+//! A request goes only where its URL says: no proxy is used, and no redirect is followed. A URL may
+//! be a credential, so no error holds any part of it.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+pub use reqwest::Request;
+
+use super::{limits, text};
+
+pub const USER_AGENT: &str = concat!("informlet/", env!("CARGO_PKG_VERSION"));
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls_config())
+        .user_agent(USER_AGENT)
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .expect("reqwest takes the settings of the rustls that it is linked with")
+});
+
+/// Trusts the machine's CA roots. A machine that has none can still speak plain HTTP.
+fn tls_config() -> rustls::ClientConfig {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
+}
+
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub enum Error {
+    /// There was no answer, or it broke off.
+    Failed(String),
+    TimedOut,
+    TooLarge {
+        status: StatusCode,
+        limit: usize,
+    },
+}
+
+impl std::error::Error for Error {}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Failed(why) => write!(f, "the request failed: {why}"),
+            Self::TimedOut => write!(
+                f,
+                "the request timed out after {:.0?}",
+                limits::REQUEST_TIME
+            ),
+            Self::TooLarge { status, limit } => {
+                let limit = text::size(*limit);
+                write!(f, "the response ({status}) is over the limit of {limit}")
+            }
+        }
+    }
+}
+
+/// Sends `request`, and reads a response of at most `body_limit` bytes.
+pub async fn send(request: Request, body_limit: usize) -> Result<Response, Error> {
+    tokio::time::timeout(limits::REQUEST_TIME, exchange(request, body_limit))
+        .await
+        .unwrap_or(Err(Error::TimedOut))
+}
+
+async fn exchange(request: Request, body_limit: usize) -> Result<Response, Error> {
+    let host = request.url().host_str().unwrap_or_default().to_owned();
+    let failed = |error: reqwest::Error| {
+        // An error about a certificate names the host.
+        Error::Failed(text::chain(&error.without_url()).replace(&host, "the host"))
+    };
+    let mut response = CLIENT.execute(request).await.map_err(failed)?;
+    let status = response.status();
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > body_limit {
+            return Err(Error::TooLarge {
+                status,
+                limit: body_limit,
+            });
+        }
+    }
+    Ok(Response {
+        status,
+        headers: std::mem::take(response.headers_mut()),
+        body,
+    })
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date. An hour at most.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(http::header::RETRY_AFTER)?;
+    let value = value.to_str().ok()?.trim();
+    let wait = match value.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let dates = jiff::fmt::rfc2822::DateTimeParser::new();
+            let at = dates.parse_timestamp(value).ok()?;
+            Duration::try_from(at.duration_since(jiff::Timestamp::now())).ok()?
+        }
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}

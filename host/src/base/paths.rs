@@ -1,0 +1,43 @@
+//! Reading files whose names or sizes are not to be trusted.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use super::{limits, text, yaml};
+
+/// `path` made absolute, with no symlink in the part of it that exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut real = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(component);
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real
+}
+
+/// Reads a regular file, or a pipe, of at most `limit` bytes. `what` says what the limit is for.
+pub fn read_limited(path: &Path, limit: usize, what: &str) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if bytes.len() > limit {
+        return Err(format!(
+            "{} is over the limit of {} for {what}",
+            path.display(),
+            text::size(limit)
+        ));
+    }
+    Ok(bytes)
+}
+
+/// Reads a small text file that the configuration names.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let bytes = read_limited(path, limits::CONFIG_BYTES, "configuration")?;
+    yaml::decode(bytes).map_err(|error| format!("{}: {}", path.display(), error.message))
+}

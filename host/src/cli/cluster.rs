@@ -1,0 +1,34 @@
+//! The flags that say which cluster is meant.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::base::units;
+use crate::cluster::{Cluster, Kubeconfig};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or in-cluster credentials]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// How long the server may be silent in a list; a watch gets 2.5 times as long
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::positive_duration)]
+    request_timeout: Duration,
+}
+
+impl ClusterArgs {
+    pub fn kubeconfig(&self) -> Kubeconfig {
+        Kubeconfig {
+            file: self.kubeconfig.clone(),
+            context: self.context.clone(),
+        }
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        Cluster::connect(&self.kubeconfig(), self.request_timeout).await
+    }
+}

@@ -1,0 +1,84 @@
+//! Why a request to the API server failed. No message quotes an object or a credential.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::base::text;
+
+#[derive(Clone, Debug)]
+pub enum ApiError {
+    Status {
+        code: u16,
+        message: String,
+        retry_after: Option<Duration>,
+    },
+    /// No answer, or one that broke off or made no sense.
+    Transport(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            Self::Transport(_) => None,
+        }
+    }
+
+    pub(super) fn of_client(error: &kube::Error) -> Self {
+        Self::Transport(match error {
+            // Its text has the output of the credential plugin, which may be a token.
+            kube::Error::Auth(kube::client::AuthError::AuthExecRun { .. }) => {
+                "the kubeconfig's credential plugin failed".to_owned()
+            }
+            other => text::chain(other),
+        })
+    }
+
+    pub(super) fn silent_for(time: Duration) -> Self {
+        Self::Transport(format!("timed out: the server sent nothing for {time:?}"))
+    }
+
+    /// From the JSON of a `Status`. Anything else is not quoted: it may be an object.
+    pub fn from_status(json: &[u8], code: u16, retry_after: Option<Duration>) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Details {
+            retry_after_seconds: Option<u32>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            code: Option<u16>,
+            message: String,
+            details: Option<Details>,
+        }
+        let status: Status = serde_json::from_slice(json).unwrap_or_default();
+        let asked = status
+            .details
+            .and_then(|details| details.retry_after_seconds)
+            .map(|seconds| Duration::from_secs(seconds.into()));
+        Self::Status {
+            code: status.code.unwrap_or(code),
+            message: text::message(&status.message),
+            retry_after: retry_after.or(asked),
+        }
+    }
+}
+
+impl std::fmt::Display for ApiError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Transport(message) => f.write_str(message),
+            Self::Status { code, message, .. } => {
+                let status = http::StatusCode::from_u16(*code).ok();
+                let reason = status.and_then(|status| status.canonical_reason());
+                write!(f, "{code} {}", reason.unwrap_or("from the server"))?;
+                if !message.is_empty() {
+                    write!(f, ": {message}")?;
+                }
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The cache of one feed, and how its list and watch are going.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::ApiError;
+use crate::engine::cache::Cache;
+use crate::model::{Feed, Fields};
+
+/// A run that must end gives up on a list after this many failures in a row.
+const LIST_TRIES: u32 = 3;
+
+pub struct Informer {
+    pub feed: Feed,
+    pub progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub cache: Cache,
+    /// The fields that every cached object has; `None` before the first whole list.
+    pub listed_fields: Option<Arc<Fields>>,
+    pub listing: bool,
+    pub lists: u64,
+    /// Objects that were over a limit or unreadable.
+    pub skipped: u64,
+    /// Set from a failed request until one works.
+    pub failure: Option<Failure>,
+    pub last_contact: Option<Instant>,
+    /// The last moment at which the cache is known to have had every change.
+    pub complete_at: Option<Instant>,
+}
+
+pub struct Failure {
+    /// The error of the last request.
+    pub error: ApiError,
+    /// The same for an operator, with what was being done.
+    pub message: String,
+    /// How many requests have failed in a row.
+    pub count: u32,
+}
+
+impl Failure {
+    /// Whether trying again is unlikely to help soon.
+    pub(super) fn is_lasting(&self) -> bool {
+        self.count >= LIST_TRIES || matches!(self.error.code(), Some(400 | 401 | 403))
+    }
+}
+
+impl Informer {
+    /// Whether the cache holds a whole list, with at least these fields.
+    pub fn has_listed(&self, fields: &Fields) -> bool {
+        let progress = self.progress.lock();
+        progress
+            .listed_fields
+            .as_ref()
+            .is_some_and(|listed| listed.covers(fields))
+    }
+}

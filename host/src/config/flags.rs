@@ -1,0 +1,158 @@
+//! One pipeline with no file behind it, as in `informlet run PLUGIN`.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use serde_json::{Value, json};
+
+use super::conform::typed;
+use super::{Entry, Pipeline, Place};
+use crate::base::diagnostic::Origin;
+use crate::base::yaml::{self, Content, Node, Position};
+use crate::engine::RunMode;
+use crate::grant::{Allow, DefinedIn};
+
+/// `--kind`, `-n`, `-A` and `-l`.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub kinds: Vec<String>,
+    pub namespace: Option<String>,
+    pub all_namespaces: bool,
+    pub selector: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct OnePipeline {
+    /// A bundled plugin's name, or a path.
+    pub plugin: String,
+    pub scope: Scope,
+    /// Each `--set KEY=YAML`.
+    pub settings: Vec<String>,
+}
+
+fn node(content: Content) -> Node {
+    Node {
+        at: Position::default(),
+        content,
+    }
+}
+
+fn empty_mapping() -> Node {
+    node(Content::Map(Vec::new()))
+}
+
+fn json_to_node(value: &Value) -> anyhow::Result<Node> {
+    let mut documents = yaml::parse(&value.to_string()).map_err(|error| anyhow!(error.message))?;
+    Ok(documents.pop().unwrap_or_else(empty_mapping))
+}
+
+/// Sets the value at `path`, making mappings on the way.
+fn set(target: &mut Node, path: &[&str], value: Node) {
+    let Some((key, rest)) = path.split_first() else {
+        *target = value;
+        return;
+    };
+    let mut inner = target.get(key).cloned().unwrap_or_else(empty_mapping);
+    set(&mut inner, rest, value);
+    let mut entries = target.entries().to_vec();
+    entries.retain(|entry| entry.key != *key);
+    entries.push(yaml::Entry {
+        key: (*key).to_owned(),
+        at: Position::default(),
+        value: inner,
+    });
+    target.content = Content::Map(entries);
+}
+
+impl Entry {
+    /// A pipeline from the keys that it would have in a file. Unless they grant a folder, its files
+    /// are printed.
+    pub fn from_keys(name: &str, keys: Node, mode: RunMode) -> Self {
+        let origin = Origin::new(None, Some(keys));
+        let place = Place {
+            defined_in: DefinedIn::Flags,
+            origin: origin.clone(),
+            folder: Path::new(""),
+            grant_origin: origin.clone(),
+            grant_folder: Path::new(""),
+        };
+        match typed::<Pipeline>(&origin) {
+            Ok(pipeline) => Self::new(name, pipeline, &place, mode),
+            Err(errors) => Self::unreadable(errors, Allow::default(), DefinedIn::Flags),
+        }
+    }
+
+    /// As [`Entry::from_keys`], with the keys as JSON.
+    pub fn from_json(name: &str, keys: &Value, mode: RunMode) -> anyhow::Result<Self> {
+        Ok(Self::from_keys(name, json_to_node(keys)?, mode))
+    }
+}
+
+impl OnePipeline {
+    /// The plugin's file name, made into a valid name for a pipeline.
+    pub fn name(&self) -> String {
+        let stem = Path::new(&self.plugin).file_stem().unwrap_or_default();
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
+        let mut name = stem.to_string_lossy().replace(|c| !is_allowed(c), "-");
+        name.truncate(63);
+        match name.trim_matches(|c: char| !c.is_ascii_alphanumeric()) {
+            "" => "plugin".to_owned(),
+            name => name.to_owned(),
+        }
+    }
+
+    /// `allow` has the grants, as they would be written in a file.
+    pub fn entry(&self, allow: &Value, mode: RunMode) -> anyhow::Result<Entry> {
+        let keys = json!({ "plugin": self.plugin, "watch": self.watches(mode), "allow": allow });
+        let mut keys = json_to_node(&keys)?;
+        set(&mut keys, &["config"], self.settings_node()?);
+
+        let mut entry = Entry::from_keys(&self.name(), keys, mode);
+        if let Ok(spec) = &mut entry.spec {
+            // With `--kind`, `-n` and `-l` are for those kinds, and are in their `watch` entries.
+            if self.scope.kinds.is_empty() {
+                spec.narrowing = self.scope.clone();
+            }
+            spec.narrowing.all_namespaces = self.scope.all_namespaces;
+        }
+        Ok(entry)
+    }
+
+    /// A `watch` entry for each `--kind`.
+    fn watches(&self, mode: RunMode) -> Vec<Value> {
+        let scope = &self.scope;
+        // With neither -n nor -A, a kind means the current namespace on a cluster, as in kubectl,
+        // and all of them in a file.
+        let namespace = match &scope.namespace {
+            Some(namespace) => namespace,
+            None if scope.all_namespaces || mode.reads_files() => "*",
+            None => ".",
+        };
+        let watch = |kind| json!({ "kind": kind, "namespaces": [namespace], "labelSelector": scope.selector });
+        scope.kinds.iter().map(watch).collect()
+    }
+
+    fn settings_node(&self) -> anyhow::Result<Node> {
+        let mut settings = empty_mapping();
+        for setting in &self.settings {
+            let (key, text) = setting
+                .split_once('=')
+                .ok_or_else(|| anyhow!("--set takes KEY=YAML, and {setting:?} has no ="))?;
+            let documents = yaml::parse(text).map_err(|error| {
+                anyhow!(
+                    "--set {key}: {}\nhelp: quote it for YAML too, as in --set \"{key}='…'\"",
+                    error.message
+                )
+            })?;
+            // There is no document for `null`, a comment or nothing at all. The last is the empty string.
+            let value = documents.into_iter().next().unwrap_or_else(|| {
+                node(Content::Scalar {
+                    text: text.to_owned(),
+                    plain: !text.is_empty(),
+                })
+            });
+            set(&mut settings, &Vec::from_iter(key.split('.')), value);
+        }
+        Ok(settings)
+    }
+}

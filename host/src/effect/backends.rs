@@ -1,0 +1,53 @@
+//! What the effects of all pipelines of a run go through.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::files::Claims;
+use super::xds::Registry;
+use crate::base::console::Console;
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::engine::RunMode;
+
+pub struct Backends {
+    pub mode: RunMode,
+    pub console: Console,
+    pub file_claims: Arc<Claims>,
+    pub xds: Arc<Registry>,
+    /// For `apply`. Without one, applies are printed.
+    pub cluster: Option<Cluster>,
+}
+
+impl Backends {
+    pub fn new(mode: RunMode, console: Console, cluster: Option<Cluster>) -> Self {
+        Self {
+            mode,
+            console,
+            file_claims: Arc::default(),
+            xds: Arc::default(),
+            cluster,
+        }
+    }
+
+    /// Before any pipeline of `config` runs: protects the files that the host reads for it, and
+    /// `other_inputs`, and gives each pipeline the files that it owns from earlier runs.
+    pub fn reserve_files(&self, config: &Config, other_inputs: &[PathBuf]) {
+        let inputs = config.specs().flat_map(|spec| &spec.inputs);
+        self.file_claims.protect(inputs.chain(other_inputs));
+        for (name, entry) in &config.pipelines {
+            if let Some(dir) = &entry.allow.dir
+                && !self.file_claims.knows(name)
+            {
+                // A list that cannot be read refuses its pipeline, when that is planned.
+                let _ = self.file_claims.load(name, dir);
+            }
+        }
+    }
+
+    /// Frees the files and xDS names of a pipeline that was removed.
+    pub fn release(&self, pipeline: &str) {
+        self.xds.release(pipeline);
+        self.file_claims.release(pipeline);
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading, replacing and removing single files.
+//!
+//! Files are reached through a [`Dir`], which no path or symlink can lead out of.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use tracing::{info, warn};
+
+use super::{Folder, RESERVED_PREFIX};
+use crate::engine::pipeline::File;
+
+/// The mode of the folders that the host creates, whatever its umask.
+const FOLDER_MODE: u32 = 0o755;
+
+impl Folder {
+    /// Opens the folder, and creates it if need be. The handle is not kept between commits, so that
+    /// a folder that was deleted comes back.
+    pub(super) fn open(&self) -> Result<Dir, String> {
+        create_and_open(&self.root)
+            .map_err(|error| format!("cannot open {}: {error}", self.granted.display()))
+    }
+
+    pub fn read(&self, path: &str) -> Option<File> {
+        let dir = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()).ok()?;
+        let metadata = dir.metadata(path).ok()?;
+        if !metadata.is_file() {
+            return None;
+        }
+        Some(File {
+            mode: metadata.permissions().mode() & 0o777,
+            content: dir.read(path).ok()?,
+        })
+    }
+
+    /// Whether `file` is at `path` already. A mounted file keeps a mode of its own, so modes are
+    /// ignored once a mount has been met.
+    pub(super) fn is_up_to_date(&self, path: &str, file: &File) -> bool {
+        let any_mode = self.wrote_in_place.load(Ordering::Relaxed);
+        self.read(path)
+            .is_some_and(|old| old.content == file.content && (any_mode || old.mode == file.mode))
+    }
+
+    pub(super) fn remove(&self, dir: &Dir, path: &str) -> Result<(), String> {
+        match dir.remove_file(path) {
+            Ok(()) => {
+                info!(pipeline = &*self.pipeline, path = %self.path(path).display(), "removed file")
+            }
+            // There is no such file, which is what was asked for.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory
+                ) => {}
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                warn!(pipeline = &*self.pipeline, path = %self.path(path).display(), "a mounted file cannot be removed, so it stays");
+            }
+            Err(error) => {
+                return Err(format!(
+                    "cannot remove {}: {error}",
+                    self.path(path).display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `file` so that a reader sees the old content or the new, and never a part.
+    pub(super) fn replace(&self, dir: &Dir, path: &str, file: &File) -> Result<(), String> {
+        let parent = Path::new(path).parent().unwrap_or(Path::new(""));
+        // The name is always the same, so the next write clears away what a crash left.
+        let temporary = parent.join(format!("{RESERVED_PREFIX}new.{}~", self.pipeline));
+        let write = || {
+            create_folders(dir, parent)?;
+            write_temporary(dir, &temporary, file)?;
+            self.move_into_place(dir, &temporary, path, file)
+        };
+        write().map_err(|error| {
+            let _ = dir.remove_file(&temporary);
+            format!("cannot write {}: {error}", self.path(path).display())
+        })
+    }
+
+    fn move_into_place(
+        &self,
+        dir: &Dir,
+        temporary: &Path,
+        path: &str,
+        file: &File,
+    ) -> io::Result<()> {
+        // `path` may be a folder whose files this commit has just removed.
+        remove_empty_folders(dir, Path::new(path));
+        let renamed = dir.rename(temporary, dir, path);
+        let is_mount = renamed.as_ref().is_err_and(|error| {
+            matches!(
+                error.kind(),
+                ErrorKind::ResourceBusy | ErrorKind::CrossesDevices
+            )
+        });
+        if !is_mount {
+            return renamed;
+        }
+        if !self.wrote_in_place.swap(true, Ordering::Relaxed) {
+            warn!(pipeline = &*self.pipeline, path = %self.path(path).display(), "the file is a mount, so it is written in place, not atomically");
+        }
+        dir.remove_file(temporary)?;
+        write_in_place(dir, path, &file.content)
+    }
+}
+
+fn create_and_open(root: &Path) -> io::Result<Dir> {
+    let missing: Vec<_> = root
+        .ancestors()
+        .take_while(|folder| !folder.exists())
+        .collect();
+    std::fs::create_dir_all(root)?;
+    for folder in missing {
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(FOLDER_MODE);
+        std::fs::set_permissions(folder, permissions)?;
+    }
+    Dir::open_ambient_dir(root, cap_std::ambient_authority())
+}
+
+/// Creates `folder` and whichever of its parents are missing.
+fn create_folders(dir: &Dir, folder: &Path) -> io::Result<()> {
+    let missing: Vec<_> = folder
+        .ancestors()
+        .filter(|folder| *folder != Path::new("") && !dir.exists(folder))
+        .collect();
+    for folder in missing.into_iter().rev() {
+        dir.create_dir(folder)?;
+        dir.set_permissions(folder, Permissions::from_mode(FOLDER_MODE))?;
+    }
+    Ok(())
+}
+
+/// The file is private until it is whole, and then gets its own mode.
+fn write_temporary(dir: &Dir, temporary: &Path, file: &File) -> io::Result<()> {
+    let _ = dir.remove_file(temporary);
+    let mut new = dir.open_with(
+        temporary,
+        OpenOptions::new().write(true).create_new(true).mode(0o600),
+    )?;
+    new.write_all(&file.content)?;
+    new.set_permissions(Permissions::from_mode(file.mode))?;
+    new.sync_all()
+}
+
+fn write_in_place(dir: &Dir, path: &str, content: &[u8]) -> io::Result<()> {
+    let mut mounted = dir.open_with(path, OpenOptions::new().write(true))?;
+    mounted.write_all(content)?;
+    mounted.set_len(content.len() as u64)?;
+    mounted.sync_all()
+}
+
+/// Removes `folder` and its subfolders, except those that hold a file.
+fn remove_empty_folders(dir: &Dir, folder: &Path) {
+    if let Ok(entries) = dir.read_dir(folder) {
+        for entry in entries.flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                remove_empty_folders(dir, &folder.join(entry.file_name()));
+            }
+        }
+    }
+    let _ = dir.remove_dir(folder);
+}

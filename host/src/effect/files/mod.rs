@@ -1,0 +1,166 @@
+//! The `files` import: files in a granted folder, staged and then replaced atomically.
+
+mod folder;
+mod preview;
+mod reload;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use folder::{Claims, Folder};
+use preview::Preview;
+pub use reload::{Reloader, reload_if_owed};
+use serde::Deserialize;
+
+use super::{Backends, Call, NoOptions, Printer, Refusal, parse_options};
+use crate::engine::pipeline::File;
+use crate::grant::files::{FilesGrant, missing};
+use crate::grant::{Grantee, Grants};
+
+pub struct Files {
+    grantee: Grantee,
+    /// For a file whose plugin names none.
+    default_mode: u32,
+    backend: Backend,
+}
+
+enum Backend {
+    Denied,
+    Disk(Arc<Folder>),
+    Preview(Preview),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WriteOptions {
+    mode: Option<u32>,
+}
+
+impl Files {
+    pub(super) fn new(grants: &Grants, backends: &Backends) -> Result<Self, String> {
+        let printer = Printer::new(grants, backends);
+        // Other users may not read what may hold Secret values.
+        let default_mode = if printer.hides_content { 0o640 } else { 0o644 };
+        let writes = backends.mode.writes_files();
+        let backend = match &grants.files {
+            None => Backend::Denied,
+            Some(FilesGrant::Stdout) if writes => {
+                Backend::Preview(Preview::of_whole_files(printer))
+            }
+            Some(FilesGrant::Stdout) => Backend::Preview(Preview::of_diffs(printer, None)),
+            Some(FilesGrant::Folder(path)) => {
+                let claims = backends.file_claims.clone();
+                let folder = Arc::new(Folder::new(&grants.grantee.pipeline, path, claims)?);
+                if writes {
+                    Backend::Disk(folder)
+                } else {
+                    Backend::Preview(Preview::of_diffs(printer, Some(folder)))
+                }
+            }
+        };
+        Ok(Self {
+            grantee: grants.grantee.clone(),
+            default_mode,
+            backend,
+        })
+    }
+
+    /// The granted folder, whether or not this run writes to it.
+    pub fn folder(&self) -> Option<&Arc<Folder>> {
+        match &self.backend {
+            Backend::Denied => None,
+            Backend::Disk(folder) => Some(folder),
+            Backend::Preview(preview) => preview.folder.as_ref(),
+        }
+    }
+
+    fn check_granted(&self) -> Result<(), Refusal> {
+        match self.backend {
+            Backend::Denied => Err(Refusal::denied(self.grantee.denial(&missing()))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write(
+        &self,
+        call: &mut Call,
+        path: &str,
+        content: Vec<u8>,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        let WriteOptions { mode } = parse_options(options)?;
+        let mode = mode.unwrap_or(self.default_mode);
+        if mode > 0o777 {
+            return Err(Refusal::invalid(format!(
+                "the mode {mode:#o} has more than the permission bits 0777"
+            )));
+        }
+        self.check_granted()?;
+        let path = match self.folder() {
+            Some(folder) => folder.admit_write(path, &call.staged.publication.files)?,
+            None => folder::relative(path, &[])?,
+        };
+        call.count_effect(path.len() + content.len())?;
+        call.staged
+            .publication
+            .files
+            .insert(path, Some(File { content, mode }));
+        Ok(())
+    }
+
+    pub fn remove(
+        &self,
+        call: &mut Call,
+        path: &str,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        parse_options::<NoOptions>(options)?;
+        self.check_granted()?;
+        let path = match self.folder() {
+            Some(folder) => folder.admit_removal(path)?,
+            None => folder::relative(path, &[])?,
+        };
+        call.count_effect(path.len())?;
+        call.staged.publication.files.insert(path, None);
+        Ok(())
+    }
+
+    /// Gives up the paths that a lost instance claimed and never committed.
+    pub(super) fn drop_uncommitted_claims(&self) {
+        if let Some(folder) = self.folder() {
+            folder.reset_claims();
+        }
+    }
+
+    /// Every file that the pipeline has written, or has previewed.
+    pub(super) fn published(&self) -> Result<BTreeSet<String>, String> {
+        let mut paths = match self.folder() {
+            Some(folder) => folder.owned_files()?,
+            None => BTreeSet::new(),
+        };
+        paths.extend(self.previewed().into_keys());
+        Ok(paths)
+    }
+
+    /// Applies `changes`, taking out each that is done, and returns whether any file changed. If the
+    /// pipeline `has_reload`, the folder remembers that one is owed.
+    pub(super) fn commit(
+        &self,
+        changes: &mut BTreeMap<String, Option<File>>,
+        has_reload: bool,
+    ) -> Result<bool, String> {
+        match &self.backend {
+            Backend::Denied => Ok(false),
+            Backend::Disk(folder) => folder.commit(changes, has_reload),
+            Backend::Preview(preview) => preview.print(std::mem::take(changes)),
+        }
+    }
+
+    /// The files that the previewed commits would have left.
+    pub fn previewed(&self) -> BTreeMap<String, File> {
+        match &self.backend {
+            Backend::Preview(preview) => preview.files(),
+            Backend::Denied | Backend::Disk(_) => BTreeMap::new(),
+        }
+    }
+}

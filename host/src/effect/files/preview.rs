@@ -1,0 +1,128 @@
+//! Printing files instead of writing them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Folder;
+use crate::base::text;
+use crate::effect::Printer;
+use crate::engine::pipeline::File;
+
+/// Past this, a diff is still right but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+enum Style {
+    Diffs,
+    WholeFiles,
+}
+
+pub struct Preview {
+    printer: Printer,
+    style: Style,
+    /// The first diff of each file is against what this folder holds.
+    pub folder: Option<Arc<Folder>>,
+    /// Each file as it was last printed. `None` is one that would have been removed.
+    printed: Mutex<BTreeMap<String, Option<File>>>,
+}
+
+impl Preview {
+    pub fn of_diffs(printer: Printer, folder: Option<Arc<Folder>>) -> Self {
+        Self {
+            printer,
+            style: Style::Diffs,
+            folder,
+            printed: Mutex::default(),
+        }
+    }
+
+    pub fn of_whole_files(printer: Printer) -> Self {
+        Self {
+            style: Style::WholeFiles,
+            ..Self::of_diffs(printer, None)
+        }
+    }
+
+    pub fn files(&self) -> BTreeMap<String, File> {
+        let printed = self.printed.lock();
+        let existing = printed
+            .iter()
+            .filter_map(|(path, file)| Some((path.clone(), file.clone()?)));
+        existing.collect()
+    }
+
+    /// Prints the files that differ from before, and returns whether there were any.
+    pub fn print(&self, changes: BTreeMap<String, Option<File>>) -> Result<bool, String> {
+        let mut printed = self.printed.lock();
+        let all_paths: BTreeSet<_> = printed.keys().chain(changes.keys()).collect();
+        let is_only_file = all_paths.len() == 1;
+        let mut out = String::new();
+        let mut any_changed = false;
+        for (path, new) in changes {
+            let old = match printed.remove(&path) {
+                Some(old) => old,
+                None => self.folder.as_ref().and_then(|folder| folder.read(&path)),
+            };
+            if old != new {
+                any_changed = true;
+                out += &match self.style {
+                    Style::Diffs => self.diff(&path, old.as_ref(), new.as_ref()),
+                    Style::WholeFiles => whole_file(&path, new.as_ref(), is_only_file),
+                };
+            }
+            printed.insert(path, new);
+        }
+        self.printer.console.print(text::block(&out).into_owned())?;
+        Ok(any_changed)
+    }
+
+    fn diff(&self, path: &str, old: Option<&File>, new: Option<&File>) -> String {
+        let path = match &self.folder {
+            Some(folder) => folder.path(path).display().to_string(),
+            None => path.to_owned(),
+        };
+        // A file that others may not read can hold Secret values from an earlier run with that grant.
+        let is_private = old.is_some_and(|old| old.mode & 0o004 == 0);
+        let may_show = !self.printer.hides_content && !is_private;
+        let (old_name, old) = diff_side(&path, old);
+        let (new_name, new) = diff_side(&path, new);
+        let body = match (str::from_utf8(old), str::from_utf8(new)) {
+            (Ok(old), Ok(new)) if may_show && old != new => similar::TextDiff::configure()
+                .timeout(DIFF_TIME)
+                .diff_lines(old, new)
+                .unified_diff()
+                .to_string(),
+            _ => format!("{} bytes, was {} bytes\n", new.len(), old.len()),
+        };
+        format!("--- {old_name}\n+++ {new_name}\n{body}")
+    }
+}
+
+/// The name and the content of one side of a diff.
+fn diff_side<'a>(path: &'a str, file: Option<&'a File>) -> (&'a str, &'a [u8]) {
+    match file {
+        Some(file) => (path, &file.content),
+        None => ("/dev/null", &[]),
+    }
+}
+
+/// A pipeline's only file is printed with no heading, so that it can be redirected.
+fn whole_file(path: &str, file: Option<&File>, is_only_file: bool) -> String {
+    let Some(file) = file else {
+        return format!("==> {path} (removed) <==\n");
+    };
+    let mut content = match str::from_utf8(&file.content) {
+        Ok(text) => text.to_owned(),
+        Err(_) => format!("({} bytes that are not text)", file.content.len()),
+    };
+    if !content.is_empty() && !content.ends_with('\n') {
+        content.push('\n');
+    }
+    if is_only_file {
+        content
+    } else {
+        format!("==> {path} <==\n{content}")
+    }
+}

@@ -1,0 +1,173 @@
+//! Tells a consumer that its files changed.
+//!
+//! The folder remembers that a reload is owed until it has worked, so one outlasts a restart.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, Method};
+use rustix::process::{Pid, Signal};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tracing::{info, warn};
+
+use super::Folder;
+use crate::base::backoff::Backoff;
+use crate::base::task::{AbortOnDrop, blocking};
+use crate::base::{http_client, limits};
+use crate::config::ReloadTarget;
+use crate::effect::{Backends, Printer};
+use crate::grant::Grants;
+use crate::grant::http::HttpGrant;
+
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(200),
+    longest: Duration::from_secs(30),
+};
+
+pub struct Reloader(Backend);
+
+enum Backend {
+    /// A task reloads beside the pipeline, so that a consumer that is down holds nothing up.
+    Task {
+        wake: Arc<Notify>,
+        _task: AbortOnDrop,
+    },
+    /// The reload stays owed: for the end of this run, or for a later one.
+    Deferred,
+    Preview {
+        printer: Printer,
+        details: Value,
+    },
+}
+
+impl Reloader {
+    /// Call it inside the async runtime.
+    pub fn new(
+        target: &ReloadTarget,
+        folder: &Arc<Folder>,
+        grants: &Grants,
+        backends: &Backends,
+    ) -> Self {
+        if backends.mode.reloads_after_commits() {
+            let wake = Arc::new(Notify::new());
+            let pipeline = grants.grantee.pipeline.clone();
+            let reloads = reload_when_woken(pipeline, target.clone(), folder.clone(), wake.clone());
+            let task = AbortOnDrop(tokio::spawn(reloads));
+            return Self(Backend::Task { wake, _task: task });
+        }
+        if backends.mode.sends_requests() {
+            return Self(Backend::Deferred);
+        }
+        let details = match target {
+            ReloadTarget::Request { method, .. } => json!({ "method": method.as_str() }),
+            ReloadTarget::Signal { pid_file, .. } => {
+                json!({ "pidFile": pid_file.to_string_lossy() })
+            }
+        };
+        let printer = Printer::new(grants, backends);
+        Self(Backend::Preview { printer, details })
+    }
+
+    pub(in crate::effect) fn after_commit(&self, any_changed: bool) -> Result<(), String> {
+        match &self.0 {
+            // Even a commit that changed nothing looks for a reload that an earlier run still owed.
+            Backend::Task { wake, .. } => wake.notify_one(),
+            Backend::Preview { printer, details } if any_changed => {
+                printer
+                    .print("reload", details)
+                    .map_err(|refusal| refusal.message)?;
+            }
+            Backend::Preview { .. } | Backend::Deferred => {}
+        }
+        Ok(())
+    }
+}
+
+async fn reload_when_woken(
+    pipeline: String,
+    target: ReloadTarget,
+    folder: Arc<Folder>,
+    wake: Arc<Notify>,
+) {
+    loop {
+        wake.notified().await;
+        let mut failures = 0;
+        while let Err(error) = reload_if_owed(&pipeline, &target, &folder).await {
+            failures += 1;
+            let delay = BACKOFF.delay(failures, &mut fastrand::Rng::new());
+            warn!(
+                pipeline,
+                error,
+                delay_ms = delay.as_millis() as u64,
+                "reload failed"
+            );
+            tokio::time::sleep(delay).await;
+        }
+    }
+}
+
+pub async fn reload_if_owed(
+    pipeline: &str,
+    target: &ReloadTarget,
+    folder: &Arc<Folder>,
+) -> Result<(), String> {
+    let asked = folder.clone();
+    let Some(token) = blocking(move || asked.pending_reload()).await else {
+        return Ok(());
+    };
+    match target {
+        ReloadTarget::Request { method, grant } => {
+            send_request(method, grant).await?;
+            info!(pipeline, "reloaded");
+        }
+        ReloadTarget::Signal { pid_file, signal } => {
+            // With no PID file the consumer has not started, and will read the files when it does.
+            if let Some(pid) = read_pid(pid_file)? {
+                send_signal(pid, *signal, pid_file)?;
+                info!(pipeline, "reloaded");
+            }
+        }
+    }
+    let folder = folder.clone();
+    blocking(move || folder.reloaded(token)).await
+}
+
+async fn send_request(method: &Method, grant: &HttpGrant) -> Result<(), String> {
+    let request = grant
+        .request(method.clone(), "", HeaderMap::new(), Vec::new())
+        .map_err(|error| error.to_string())?;
+    let response = http_client::send(request, limits::RESPONSE_BYTES)
+        .await
+        .map_err(|error| error.to_string())?;
+    if response.status.is_success() {
+        Ok(())
+    } else {
+        Err(format!("the consumer answered {}", response.status))
+    }
+}
+
+/// `None` if there is no such file.
+fn read_pid(pid_file: &Path) -> Result<Option<Pid>, String> {
+    let text = match std::fs::read_to_string(pid_file) {
+        Ok(text) => text,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(format!("cannot read {}: {error}", pid_file.display())),
+    };
+    let first_word = text.split_whitespace().next().unwrap_or_default();
+    match first_word.parse() {
+        // Zero and below would signal whole groups.
+        Ok(pid @ 1..) => Ok(Pid::from_raw(pid)),
+        _ => Err(format!("{} holds no process id", pid_file.display())),
+    }
+}
+
+fn send_signal(pid: Pid, signal: Signal, pid_file: &Path) -> Result<(), String> {
+    rustix::process::kill_process(pid, signal).map_err(|error| {
+        format!(
+            "cannot signal the process in {}: {error}",
+            pid_file.display()
+        )
+    })
+}

@@ -1,0 +1,48 @@
+//! Printing an effect that is not performed.
+
+use serde_json::Value;
+
+use super::{Backends, Refusal, records};
+use crate::base::console::Console;
+use crate::grant::Grants;
+
+#[derive(Clone)]
+pub struct Printer {
+    pub pipeline: String,
+    pub console: Console,
+    /// The pipeline sees Secret values, so what it writes may hold them.
+    pub hides_content: bool,
+}
+
+impl Printer {
+    pub fn new(grants: &Grants, backends: &Backends) -> Self {
+        Self {
+            pipeline: grants.grantee.pipeline.clone(),
+            console: backends.console.clone(),
+            hides_content: grants.sees_secret_values() && backends.mode.hides_secret_values(),
+        }
+    }
+
+    /// Prints a record that names the `effect`. `details` is an object with at least one key.
+    pub fn print(&self, effect: &str, details: &Value) -> Result<(), Refusal> {
+        // Spliced as text, since a JSON map would not keep `effect` in front.
+        let details = details.to_string();
+        let json = format!(r#"{{"effect":"{effect}",{}"#, &details[1..]);
+        let line = records::line(&self.pipeline, &json)?;
+        self.console.print(line).map_err(Refusal::unavailable)
+    }
+
+    /// `content` as JSON or as text, or only its size if it may not be shown.
+    pub fn shown(&self, content: &[u8]) -> Value {
+        match str::from_utf8(content) {
+            Ok(text) if !self.hides_content => {
+                serde_json::from_str(text).unwrap_or_else(|_| text.into())
+            }
+            _ => size_only(content.len()),
+        }
+    }
+}
+
+pub fn size_only(bytes: usize) -> Value {
+    format!("({bytes} bytes)").into()
+}

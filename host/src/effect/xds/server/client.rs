@@ -1,0 +1,113 @@
+//! One client's stream: the names that it has asked for, and what it has been sent.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
+use envoy_types::pb::google::protobuf::Any;
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+use tracing::warn;
+
+use super::resources::{RESOURCE_TYPES, ResourceType};
+use crate::base::text;
+use crate::effect::xds::registry::Registry;
+
+/// What a client follows of one resource type.
+struct Subscription {
+    resource_type: ResourceType,
+    names: BTreeSet<String>,
+    /// The last answer for these names.
+    sent: Option<Vec<Any>>,
+}
+
+impl Subscription {
+    fn new(resource_type: ResourceType) -> Self {
+        Self {
+            resource_type,
+            names: BTreeSet::new(),
+            sent: None,
+        }
+    }
+
+    /// The resources to send, unless the client has them already or they are not known yet.
+    fn next_update(&mut self, registry: &Registry) -> Option<Vec<Any>> {
+        if self.names.is_empty() {
+            return None;
+        }
+        let resources: Vec<_> = registry
+            .lookup(&self.names)?
+            .iter()
+            .map(|(name, addresses)| self.resource_type.resource(name, addresses))
+            .collect();
+        if self.sent.as_ref() == Some(&resources) {
+            return None;
+        }
+        self.sent = Some(resources.clone());
+        Some(resources)
+    }
+}
+
+/// Returns whether the request changed a subscription. Most only acknowledge an update.
+fn apply_request(subscriptions: &mut [Subscription], request: DiscoveryRequest) -> bool {
+    if let Some(detail) = request.error_detail {
+        warn!(
+            error = text::message(&detail.message),
+            "an xDS client refused an update"
+        );
+    }
+    let Some(subscription) = subscriptions
+        .iter_mut()
+        .find(|subscription| subscription.resource_type.url == request.type_url)
+    else {
+        return false;
+    };
+    let names: BTreeSet<_> = request.resource_names.into_iter().collect();
+    if subscription.names == names {
+        return false;
+    }
+    subscription.names = names;
+    subscription.sent = None;
+    true
+}
+
+/// Runs until the client goes away. Each client has a task of its own, so a slow one holds up no
+/// other, and is sent only the newest state when it reads again.
+pub async fn serve(
+    registry: Arc<Registry>,
+    mut requests: Streaming<DiscoveryRequest>,
+    responses: mpsc::Sender<Result<DiscoveryResponse, Status>>,
+) {
+    let mut registry_changes = registry.subscribe();
+    let mut subscriptions = RESOURCE_TYPES.map(Subscription::new);
+    let mut version = 0u64;
+    loop {
+        tokio::select! {
+            request = requests.message() => {
+                let Ok(Some(request)) = request else {
+                    return;
+                };
+                if !apply_request(&mut subscriptions, request) {
+                    continue;
+                }
+            }
+            _ = registry_changes.changed() => {}
+        }
+        for subscription in &mut subscriptions {
+            let Some(resources) = subscription.next_update(&registry) else {
+                continue;
+            };
+            version += 1;
+            let response = DiscoveryResponse {
+                version_info: version.to_string(),
+                nonce: version.to_string(),
+                type_url: subscription.resource_type.url.to_owned(),
+                resources,
+                ..Default::default()
+            };
+            if responses.send(Ok(response)).await.is_err() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! One change to a cache, and why it happened.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Object;
+
+/// Why an event happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Initial,
+    Live,
+    Relist,
+    Filter,
+    Resync,
+    Requeue,
+    Replay,
+}
+
+impl Cause {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Initial => "initial",
+            Self::Live => "live",
+            Self::Relist => "relist",
+            Self::Filter => "filter",
+            Self::Resync => "resync",
+            Self::Requeue => "requeue",
+            Self::Replay => "replay",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ChangeKind {
+    Added,
+    Updated,
+    Deleted,
+}
+
+impl ChangeKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Updated => "updated",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The index of the pipeline's watch.
+    pub watch: usize,
+    pub kind: ChangeKind,
+    pub object: Arc<Object>,
+    pub cause: Cause,
+}

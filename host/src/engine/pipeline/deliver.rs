@@ -1,0 +1,147 @@
+//! Delivering a batch or a flush, and what follows from each way that the call can end.
+
+use std::time::{Duration, Instant};
+
+use tracing::warn;
+
+use super::{Attempts, Outcome, PendingCommit, Pipeline, Record, Trap};
+use crate::engine::cache::Cause;
+use crate::engine::queue::{Event, FailureKind, RETRY_BACKOFF};
+
+/// How soon a flush is tried again after something may have mended it.
+const FLUSH_RECHECK_DELAY: Duration = Duration::from_secs(1);
+
+impl Pipeline {
+    /// Delivers a batch from the queue. With no events, it is the call that only flushes.
+    pub(super) fn deliver(&mut self, events: Vec<Event>) {
+        let has_events = !events.is_empty();
+        // A replay that failed is retried through the queue, in a call of its own.
+        let is_replay = has_events && events[0].cause == Cause::Replay;
+        let was_synced = self.is_synced();
+        let flushes = !has_events || was_synced && !is_replay;
+        let reply = match self.call(&events, flushes) {
+            Ok(reply) => reply,
+            Err(Trap(error)) => {
+                self.blame_trap(&events, &error);
+                return;
+            }
+        };
+
+        let now = self.now();
+        let mut pending = PendingCommit::default();
+        if flushes {
+            pending.follows_flush = !matches!(reply.flush, Outcome::Failed(..));
+            self.settle_flush(reply.flush, has_events);
+        }
+        if let Some(instance) = &mut self.instance {
+            if pending.follows_flush {
+                pending.commit.publication = std::mem::take(&mut instance.unpublished);
+            } else if is_replay && was_synced {
+                // What the replay staged is published by a flush of its own.
+                instance.flushes.due = Some(now);
+            }
+        }
+        if has_events {
+            self.starts = Attempts::default();
+            // These events may be what a flush that traps was missing.
+            if let Some(due) = &mut self.trapped_flushes.due {
+                *due = (*due).min(now + FLUSH_RECHECK_DELAY);
+            }
+        }
+        if !is_replay {
+            let records = reply.staged.records;
+            pending.commit.records = earned_lines(records, &reply.events, pending.follows_flush);
+            pending.enqueued = reply.staged.enqueued;
+        }
+        let keys = events.into_iter().map(|event| event.key);
+        pending.outcomes = keys.zip(reply.events).collect();
+        self.commit(pending);
+    }
+
+    fn blame_trap(&mut self, events: &[Event], error: &str) {
+        if events.is_empty() {
+            let error = format!("the flush traps: {error}");
+            let failures = self.trapped_flushes.failures;
+            self.trapped_flushes = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
+            return;
+        }
+        let mut queue = self.shared.queue.lock();
+        if let Some(guilty) = queue.blame(events) {
+            let decision = queue.fail(guilty, FailureKind::RETRY, error, self.now());
+            drop(queue);
+            self.shared.log_failure(guilty, decision, error);
+        }
+    }
+
+    /// Decides from a flush's outcome when the next flush is due.
+    fn settle_flush(&mut self, outcome: Outcome, had_events: bool) {
+        let now = self.now();
+        let Some(Attempts {
+            failures,
+            due,
+            error,
+        }) = self.instance.as_ref().map(|it| &it.flushes)
+        else {
+            return;
+        };
+        // A timer that an earlier flush set outlasts a flush that only events brought about.
+        let timer = due.filter(|due| had_events && error.is_none() && *due > now);
+        let flushes = match outcome {
+            Outcome::Requeue(after) if self.shared.settings.mode.runs_timers() => {
+                let due = now + after;
+                Attempts::due_at(Some(timer.map_or(due, |timer| timer.min(due))))
+            }
+            Outcome::Done | Outcome::Requeue(_) => Attempts::due_at(timer),
+            Outcome::Failed(kind, error) => self.fail_flush(*failures, kind, &error, now),
+        };
+        self.trapped_flushes = Attempts::default();
+        if let Some(instance) = &mut self.instance {
+            instance.synced = true;
+            instance.flushes = flushes;
+        }
+    }
+
+    fn fail_flush(
+        &mut self,
+        failures: u32,
+        kind: FailureKind,
+        error: &str,
+        now: Instant,
+    ) -> Attempts {
+        warn!(
+            pipeline = self.shared.name,
+            error, "the flush failed; what is published stays"
+        );
+        let not_before = match kind {
+            FailureKind::Retry { after } => Some(now + after),
+            FailureKind::Pause { until } => Some(until),
+            // What stands in the way may be mended outside the cluster, as on the disk.
+            FailureKind::Reject if self.shared.settings.mode.is_live() => {
+                Some(now + FLUSH_RECHECK_DELAY)
+            }
+            FailureKind::Reject => None,
+        };
+        let error = format!("the flush fails: {error}");
+        let mut attempts = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
+        attempts.due = match (attempts.due, not_before) {
+            (Some(due), Some(not_before)) => Some(due.max(not_before)),
+            _ => None,
+        };
+        attempts
+    }
+}
+
+/// The lines of the records whose event, or whose flush, did not fail.
+fn earned_lines(records: Vec<Record>, outcomes: &[Outcome], flush_worked: bool) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for record in records {
+        let is_earned = match record.event {
+            Some(index) => !matches!(outcomes[index], Outcome::Failed(..)),
+            None => flush_worked,
+        };
+        if is_earned {
+            lines.extend_from_slice(record.line.as_bytes());
+        }
+    }
+    lines
+}

@@ -1,0 +1,158 @@
+//! Calling the filters that stand between a pipeline's inbox and its queue.
+
+use std::sync::Arc;
+
+use super::verdicts::Ruling;
+use super::{Filter, Shared, Trap, Verdict};
+use crate::base::limits;
+use crate::engine::cache::{Change, ChangeKind};
+use crate::engine::queue::{Batch, Key, Suspects};
+use crate::model::Fields;
+
+pub struct FilterStage {
+    pub name: String,
+    /// For each of the pipeline's watches, whether the filter applies to it.
+    pub applies: Vec<bool>,
+    pub fields: Arc<Fields>,
+    pub plugin: Box<dyn Filter>,
+}
+
+pub(super) struct FilterChain {
+    stages: Vec<FilterStage>,
+    /// Changes that have left the inbox, and are not in the queue yet.
+    pub pending: Vec<Change>,
+    suspects: Suspects,
+}
+
+fn key_of(change: &Change) -> Key {
+    Key::of(change.watch, &change.object)
+}
+
+impl FilterChain {
+    pub fn new(stages: Vec<FilterStage>, listed: Vec<Change>) -> Self {
+        Self {
+            stages,
+            pending: listed,
+            suspects: Suspects::default(),
+        }
+    }
+
+    /// Puts the pending changes through the filters and into the queue, in order, and returns how
+    /// many are done. It stops after a trap, which may have taken a whole time-out, so that the
+    /// pipeline can be replaced or stopped.
+    pub fn queue_pending(&mut self, shared: &Shared) -> usize {
+        let mut changes = std::mem::take(&mut self.pending);
+        let mut done = 0;
+        while done < changes.len() {
+            let batch = self.next_batch(&changes[done..]);
+            match self.judge(batch, shared) {
+                Ok(rulings) => {
+                    self.clear_suspects(batch);
+                    apply(batch, rulings, shared);
+                    done += batch.len();
+                }
+                Err(Trap(error)) => {
+                    shared.log_trap(&error);
+                    let keys: Vec<_> = batch.iter().map(key_of).collect();
+                    if self.suspects.blame(&keys).is_some() {
+                        apply(batch, vec![Ruling::Error(error)], shared);
+                        done += 1;
+                    }
+                    break;
+                }
+            }
+        }
+        self.pending = changes.split_off(done);
+        done
+    }
+
+    /// The first of `changes` that fit into one call. A key is in it once, since each verdict may
+    /// rest on the one before.
+    fn next_batch<'a>(&self, changes: &'a [Change]) -> &'a [Change] {
+        if self.stages.is_empty() {
+            return &changes[..changes.len().min(limits::BATCH_EVENTS)];
+        }
+        let mut batch = Batch::new(limits::BATCH_EVENTS);
+        for (index, change) in changes.iter().enumerate() {
+            let key = key_of(change);
+            let company = self.suspects.company(&key);
+            if !batch.has_room_for(&key, company) {
+                return &changes[..index];
+            }
+            batch.add(key, company, change.object.json().len());
+        }
+        changes
+    }
+
+    fn clear_suspects(&mut self, batch: &[Change]) {
+        // A suspect is always alone in its batch.
+        if let [change] = batch {
+            self.suspects.clear(&key_of(change));
+        }
+    }
+
+    /// Asks each filter in turn about the changes that the earlier ones kept.
+    fn judge(&mut self, batch: &[Change], shared: &Shared) -> Result<Vec<Ruling>, Trap> {
+        let mut rulings = vec![Ruling::Unfiltered; batch.len()];
+        for (stage_index, stage) in self.stages.iter_mut().enumerate() {
+            let mut to_ask = Vec::new();
+            let verdicts = shared.verdicts.lock();
+            for (index, change) in batch.iter().enumerate() {
+                let is_still_in = matches!(rulings[index], Ruling::Unfiltered | Ruling::Keep);
+                let applies = change.kind != ChangeKind::Deleted && stage.applies[change.watch];
+                if !is_still_in || !applies {
+                    continue;
+                }
+                match verdicts.repeat_ruling(change, stage_index, &stage.fields) {
+                    Some(ruling) => rulings[index] = ruling,
+                    None => to_ask.push(index),
+                }
+            }
+            drop(verdicts);
+            if to_ask.is_empty() {
+                continue;
+            }
+
+            let objects: Vec<_> = to_ask
+                .iter()
+                .map(|index| (batch[*index].watch, batch[*index].object.clone()))
+                .collect();
+            let answers = stage.plugin.keep(&objects);
+            let named = |error| format!("filter {}: {error}", stage.name);
+            let answers = answers.map_err(|Trap(error)| Trap(named(error)))?;
+            for (index, verdict) in to_ask.into_iter().zip(answers) {
+                rulings[index] = match verdict {
+                    Verdict::Keep => Ruling::Keep,
+                    Verdict::Drop => Ruling::DroppedBy(stage_index),
+                    Verdict::Error(error) => Ruling::Error(named(error)),
+                };
+            }
+        }
+        Ok(rulings)
+    }
+}
+
+/// Updates the queue by the ruling on each change.
+fn apply(batch: &[Change], rulings: Vec<Ruling>, shared: &Shared) {
+    let now = shared.clock.now();
+    let mut failed = Vec::new();
+    let mut verdicts = shared.verdicts.lock();
+    let mut queue = shared.queue.lock();
+    for (change, ruling) in batch.iter().zip(rulings) {
+        match ruling {
+            Ruling::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),
+            Ruling::Keep => verdicts.keep(change, &mut queue, now),
+            Ruling::DroppedBy(stage) => verdicts.exclude(change, stage, &mut queue, now),
+            Ruling::Error(error) => {
+                let decision = verdicts.fail(change, &error, &mut queue, now);
+                failed.push((key_of(change), decision, error));
+            }
+        }
+    }
+    // Logging may block, so it waits until the locks are free.
+    drop(queue);
+    drop(verdicts);
+    for (key, decision, error) in failed {
+        shared.log_failure(&key, decision, &error);
+    }
+}

@@ -1,0 +1,159 @@
+//! The part of a pipeline that other threads can see.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tracing::{error, warn};
+
+use super::verdicts::Verdicts;
+use super::{Settings, Stats};
+use crate::base::clock::Clock;
+use crate::base::text;
+use crate::engine::cache::Inbox;
+use crate::engine::queue::{Failure, Key, KeyStatus, Queue, RetryDecision, RetryPolicy, Watch};
+use crate::engine::{Role, SharedRole};
+
+/// With `delivery: latest`, how many changes an inbox keeps before it skips states.
+const INBOX_CAPACITY: usize = 1024;
+
+/// No lock is held during a plugin call or a commit, so a stuck pipeline can still be asked.
+/// Where two are needed they are taken in the order of the fields.
+pub struct Shared {
+    pub name: String,
+    pub watches: Arc<[Watch]>,
+    /// The caches write their changes here.
+    pub inbox: Arc<Inbox>,
+    pub(super) settings: Settings,
+    pub(super) clock: Clock,
+    pub(super) role: SharedRole,
+    pub(super) verdicts: Mutex<Verdicts>,
+    pub(super) queue: Mutex<Queue>,
+    pub(super) stats: Mutex<Stats>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DeadLetter {
+    pub watch: String,
+    pub key: String,
+    pub attempts: u32,
+    pub error: String,
+}
+
+/// How much work a pipeline holds, in its filters and its queue together.
+#[derive(Default)]
+pub struct Report {
+    pub objects: usize,
+    /// Changes that wait for their first try.
+    pub queued: usize,
+    pub retrying: usize,
+    pub dead: usize,
+}
+
+/// What has become of one key.
+pub enum KeyReport {
+    /// Neither the filters nor the queue know it.
+    Unknown,
+    FilterFails(Failure),
+    /// With the index of the filter.
+    DroppedBy(usize),
+    InQueue(KeyStatus),
+}
+
+impl Shared {
+    pub fn new(name: &str, watches: Arc<[Watch]>, settings: Settings, clock: Clock) -> Arc<Self> {
+        let role = SharedRole::default();
+        let capacity = settings.backlog.unwrap_or(INBOX_CAPACITY);
+        let policy = RetryPolicy::new(settings.retries, settings.mode, settings.seed);
+        let queue = Queue::new(
+            name,
+            watches.clone(),
+            role.clone(),
+            settings.backlog,
+            policy,
+            clock.now(),
+        );
+        Arc::new(Self {
+            name: name.to_owned(),
+            watches,
+            inbox: Inbox::new(capacity, role.clone(), clock.clone()),
+            settings,
+            clock,
+            role,
+            verdicts: Mutex::default(),
+            queue: Mutex::new(queue),
+            stats: Mutex::default(),
+        })
+    }
+
+    pub fn role(&self) -> Role {
+        self.role.get()
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.stats.lock().clone()
+    }
+
+    pub fn report(&self) -> Report {
+        let verdicts = self.verdicts.lock();
+        let queue = self.queue.lock();
+        let (of_filters, of_handler) = (verdicts.failures(), queue.failures());
+        let failing_steps = of_handler.retrying_count() + of_handler.dead_count();
+        Report {
+            objects: queue.objects(),
+            queued: self.inbox.len() + queue.totals().steps - failing_steps,
+            retrying: of_filters.retrying_count() + of_handler.retrying_count(),
+            dead: of_filters.dead_count() + of_handler.dead_count(),
+        }
+    }
+
+    /// The dead letters of the handler and of the filters, sorted.
+    pub fn dead_letters(&self) -> Vec<DeadLetter> {
+        let letter = |(key, failure): (&Key, &Failure)| DeadLetter {
+            watch: self.watches[key.watch].name.clone(),
+            key: key.name.to_string(),
+            attempts: failure.attempts,
+            error: failure.error.clone(),
+        };
+        let mut all = Vec::new();
+        all.extend(self.verdicts.lock().failures().dead().map(letter));
+        all.extend(self.queue.lock().failures().dead().map(letter));
+        all.sort_unstable();
+        all
+    }
+
+    pub fn report_key(&self, key: &Key) -> KeyReport {
+        let verdicts = self.verdicts.lock();
+        if let Some(failure) = verdicts.failures().get(key) {
+            KeyReport::FilterFails(failure.clone())
+        } else if let Some(status) = self.queue.lock().status_of(key) {
+            KeyReport::InQueue(status)
+        } else if let Some(filter) = verdicts.dropped_by(key) {
+            KeyReport::DroppedBy(filter)
+        } else {
+            KeyReport::Unknown
+        }
+    }
+
+    pub(super) fn log_failure(&self, key: &Key, decision: RetryDecision, error: &str) {
+        let pipeline = self.name.as_str();
+        let key = text::message(&key.name);
+        match decision {
+            RetryDecision::Retry { attempt, delay } => {
+                self.stats.lock().retries += 1;
+                let delay_ms = delay.as_millis() as u64;
+                warn!(pipeline, key, attempt, delay_ms, error, "retrying");
+            }
+            RetryDecision::DeadLetter => {
+                self.stats.lock().dead_letters += 1;
+                error!(pipeline, key, error, "dead letter");
+            }
+            RetryDecision::StillDead => warn!(pipeline, key, error, "a dead letter failed again"),
+        }
+    }
+
+    pub(super) fn log_trap(&self, error: &str) {
+        self.stats.lock().traps += 1;
+        warn!(pipeline = self.name, error, "plugin trapped");
+    }
+}

@@ -1,0 +1,70 @@
+//! What a pipeline counts, for its status and its metrics.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::engine::cache::{Cause, ChangeKind};
+use crate::engine::queue::Event;
+
+/// What an active pipeline is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activity {
+    #[default]
+    Syncing,
+    Running,
+    /// Its instance was lost to a trap, and the next has not published yet.
+    Restarting,
+}
+
+/// The upper bounds of a histogram's buckets, in seconds.
+pub const BUCKETS: [f64; 10] = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 30.0, 300.0];
+
+#[derive(Clone, Default)]
+pub struct Histogram {
+    /// Not cumulative; the last is for everything above the bounds.
+    pub counts: [u64; BUCKETS.len() + 1],
+    pub sum: f64,
+}
+
+impl Histogram {
+    fn observe(&mut self, duration: Duration) {
+        let seconds = duration.as_secs_f64();
+        self.counts[BUCKETS.partition_point(|bound| *bound < seconds)] += 1;
+        self.sum += seconds;
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Stats {
+    pub activity: Activity,
+    /// What is wrong right now, if anything.
+    pub problem: Option<String>,
+    /// It has synced and committed at least once.
+    pub synced: bool,
+    pub calls: u64,
+    pub events: BTreeMap<(ChangeKind, Cause), u64>,
+    pub commits: u64,
+    pub failed_commits: u64,
+    pub retries: u64,
+    pub dead_letters: u64,
+    pub traps: u64,
+    pub overflows: u64,
+    pub call_time: Histogram,
+    pub queue_wait: Histogram,
+    /// When the changes arrived that have left the inbox and are not in the queue yet.
+    pub(super) filtering_since: Option<Instant>,
+}
+
+impl Stats {
+    pub(super) fn count_call(&mut self, events: &[Event], started: Instant, ended: Instant) {
+        self.calls += 1;
+        self.call_time.observe(ended - started);
+        for event in events {
+            *self.events.entry((event.kind, event.cause)).or_default() += 1;
+            if event.attempt == 1 && event.cause != Cause::Replay {
+                self.queue_wait
+                    .observe(started.saturating_duration_since(event.since));
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! What the filters made of each object, and how that moves it into or out of the queue.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::engine::cache::{Cause, Change, ChangeKind};
+use crate::engine::queue::{FailureKind, Failures, Key, Queue, RetryDecision};
+use crate::model::{Fields, Object};
+
+/// What all the filters together made of one change.
+#[derive(Clone)]
+pub(super) enum Ruling {
+    /// A delete, or an object that no filter applies to.
+    Unfiltered,
+    Keep,
+    /// With the index of the filter.
+    DroppedBy(usize),
+    Error(String),
+}
+
+struct LastVerdict {
+    /// The state that was judged.
+    object: Arc<Object>,
+    /// The index of the filter that dropped it. `None` if all kept it.
+    dropped_by: Option<usize>,
+}
+
+/// A change on which a filter failed, kept to be tried again.
+struct FailedChange {
+    change: Change,
+    /// The key was listed, and has had no verdict since.
+    is_listed: bool,
+    /// When the key first failed.
+    since: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Verdicts {
+    last: HashMap<Key, LastVerdict>,
+    failed_changes: HashMap<Key, FailedChange>,
+    failures: Failures,
+}
+
+/// Whether the pipeline's view holds this very object, and not another of its name.
+fn is_in_view(queue: &Queue, key: &Key, object: &Object) -> bool {
+    let current = queue.current(key.watch, &key.name);
+    current.is_some_and(|current| current.is_same_object(object))
+}
+
+impl Verdicts {
+    pub fn dropped_by(&self, key: &Key) -> Option<usize> {
+        self.last.get(key)?.dropped_by
+    }
+
+    pub fn failures(&self) -> &Failures {
+        &self.failures
+    }
+
+    /// Whether a listed object may yet turn out to be kept.
+    pub fn has_undecided_listed_key(&self) -> bool {
+        self.failed_changes.values().any(|failed| failed.is_listed)
+    }
+
+    /// When the oldest change first failed that may yet be kept.
+    pub fn oldest_unfinished(&self, now: Instant) -> Option<Instant> {
+        self.failed_changes
+            .iter()
+            .filter(|(key, failed)| self.failures.is_unfinished(key, failed.since, now))
+            .map(|(_, failed)| failed.since)
+            .min()
+    }
+
+    /// A failed change whose time to be tried again has come.
+    pub fn pop_due(&mut self, now: Instant) -> Option<Change> {
+        let key = self.failures.pop_due(now)?;
+        Some(self.failed_changes.get(&key)?.change.clone())
+    }
+
+    /// Gives every dead letter a fresh start, and returns how many there were.
+    pub fn redrive(&mut self, now: Instant) -> usize {
+        let keys = self.failures.forget_dead();
+        for key in &keys {
+            self.failures.set_due(key, now);
+        }
+        keys.len()
+    }
+
+    /// The ruling that the filter at `stage` would repeat, if it saw the object's last state and
+    /// sees no change in its `fields`. Then it need not be asked.
+    pub fn repeat_ruling(
+        &self,
+        change: &Change,
+        stage: usize,
+        fields: &Arc<Fields>,
+    ) -> Option<Ruling> {
+        let last = self.last.get(&Key::of(change.watch, &change.object))?;
+        let never_reached_stage = last.dropped_by.is_some_and(|by| by < stage);
+        if never_reached_stage || !last.object.looks_like(&change.object, fields) {
+            None
+        } else if last.dropped_by == Some(stage) {
+            Some(Ruling::DroppedBy(stage))
+        } else {
+            Some(Ruling::Keep)
+        }
+    }
+
+    pub fn pass_unfiltered(&mut self, change: &Change, queue: &mut Queue, now: Instant) {
+        let key = Key::of(change.watch, &change.object);
+        let object = change.object.clone();
+        if change.kind == ChangeKind::Deleted {
+            self.forget_failure(&key);
+            self.last.remove(&key);
+            queue.remove(&key, Some(object), change.cause, now);
+        } else {
+            queue.put(&key, object, change.cause, now);
+        }
+    }
+
+    pub fn keep(&mut self, change: &Change, queue: &mut Queue, now: Instant) {
+        let key = Key::of(change.watch, &change.object);
+        let earlier = self.record(&key, change, None);
+        let was_judged = earlier.is_some_and(|last| last.object.is_same_object(&change.object));
+        let enters_view = was_judged && !is_in_view(queue, &key, &change.object);
+        let cause = if enters_view {
+            Cause::Filter
+        } else {
+            change.cause
+        };
+        queue.put(&key, change.object.clone(), cause, now);
+    }
+
+    pub fn exclude(&mut self, change: &Change, stage: usize, queue: &mut Queue, now: Instant) {
+        let key = Key::of(change.watch, &change.object);
+        self.record(&key, change, Some(stage));
+        let leaves_view = is_in_view(queue, &key, &change.object);
+        let cause = if leaves_view {
+            Cause::Filter
+        } else {
+            change.cause
+        };
+        queue.remove(&key, None, cause, now);
+    }
+
+    /// The previous verdict stays until the filter works. One on another object of this name says
+    /// nothing about this one, which stays out.
+    pub fn fail(
+        &mut self,
+        change: &Change,
+        error: &str,
+        queue: &mut Queue,
+        now: Instant,
+    ) -> RetryDecision {
+        let key = Key::of(change.watch, &change.object);
+        if is_in_view(queue, &key, &change.object) {
+            queue.put(&key, change.object.clone(), change.cause, now);
+        } else {
+            queue.remove(&key, None, change.cause, now);
+        }
+        self.failed_changes
+            .entry(key.clone())
+            .and_modify(|failed| failed.change = change.clone())
+            .or_insert_with(|| FailedChange {
+                change: change.clone(),
+                is_listed: change.cause == Cause::Initial,
+                since: now,
+            });
+        self.failures.record(
+            &key,
+            FailureKind::RETRY,
+            error,
+            &mut queue.retry_policy,
+            now,
+        )
+    }
+
+    /// Stores a verdict, and returns the one before it.
+    fn record(
+        &mut self,
+        key: &Key,
+        change: &Change,
+        dropped_by: Option<usize>,
+    ) -> Option<LastVerdict> {
+        self.forget_failure(key);
+        let object = change.object.clone();
+        self.last
+            .insert(key.clone(), LastVerdict { object, dropped_by })
+    }
+
+    fn forget_failure(&mut self, key: &Key) {
+        self.failed_changes.remove(key);
+        self.failures.forget(key);
+    }
+}

@@ -1,0 +1,229 @@
+//! One pipeline's workqueue: what its handler has acknowledged, and what it is still owed.
+//!
+//! The queue holds keys and shared states, not events. An event is derived on delivery, from the
+//! state that was last acknowledged and the next one. `docs/delivery.md` is the contract.
+//!
+//! Nothing may be put between [`Queue::take`] and the settling of what was taken.
+
+mod batch;
+mod delivery;
+mod failures;
+mod handover;
+mod inspect;
+mod intake;
+mod retry;
+mod schedule;
+mod work;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use batch::{Batch, Company, Suspects};
+pub use delivery::Event;
+pub use failures::Failures;
+pub use inspect::KeyStatus;
+pub use retry::{Failure, FailureKind, RETRY_BACKOFF, RetryDecision, RetryPolicy};
+use schedule::Schedule;
+pub use work::Totals;
+use work::{InitialSync, Step, Work};
+
+use super::SharedRole;
+use super::cache::Cause;
+use crate::model::{Fields, Object};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// The index of the pipeline's watch.
+    pub watch: usize,
+    /// `namespace/name`, or `name`.
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn of(watch: usize, object: &Object) -> Self {
+        Self {
+            watch,
+            name: object.key().clone(),
+        }
+    }
+}
+
+/// One of the pipeline's watches, as its handler sees it.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub name: String,
+    /// Tells watches of one kind from others when a plugin is replaced.
+    pub kind: String,
+    pub fields: Arc<Fields>,
+}
+
+/// What the queue knows of one key, whether or not it has work.
+#[derive(Default)]
+struct Slot {
+    /// The newest state that passes the filters: the pipeline's view.
+    current: Option<Arc<Object>>,
+    acknowledged: Option<Arc<Object>>,
+    /// Seconds from the queue's `epoch` to the last acknowledgement.
+    acknowledged_at: u32,
+    /// The key is owed its `initial` event and nothing else, and gets a [`Work`] only when its turn
+    /// comes. A large list would otherwise cost each pipeline a `Work` per object at once.
+    only_listed: bool,
+}
+
+pub struct Queue {
+    /// The pipeline's name, which makes its event ids differ from those of others.
+    pipeline: String,
+    watches: Arc<[Watch]>,
+    role: SharedRole,
+    /// For each watch, by the key's name.
+    slots: Vec<BTreeMap<Arc<str>, Slot>>,
+    work: HashMap<Key, Work, foldhash::fast::RandomState>,
+    /// A turn for each step, in order of arrival. A turn whose key has nothing to deliver is skipped.
+    ready: VecDeque<Key>,
+    totals: Totals,
+
+    /// The failures of each key's first step.
+    failures: Failures,
+    /// The filters retry by this policy too, and so share its rate limit.
+    pub retry_policy: RetryPolicy,
+    suspects: Suspects,
+    requeue_timers: Schedule,
+
+    /// With `delivery: every`, how many states may wait behind others.
+    backlog: Option<usize>,
+    /// The backlog was full; states are skipped until the queue has caught up.
+    overflowing: bool,
+
+    /// When the watches' objects were listed for this queue.
+    listed_at: Instant,
+    /// How many slots are `only_listed`.
+    only_listed: usize,
+    /// Whether all that was listed has been through the filters.
+    has_list: bool,
+    /// For each watch, the cause of the `added` event of a listed object.
+    list_causes: Vec<Cause>,
+    /// What the slots' `acknowledged_at` counts from. A replacement takes it over with the slots.
+    epoch: Instant,
+
+    /// Makes the id of each redelivery differ from the others of this run.
+    events_derived: u64,
+    /// Makes the ids of redeliveries differ between runs.
+    id_salt: [u8; 8],
+}
+
+impl Queue {
+    pub fn new(
+        pipeline: &str,
+        watches: Arc<[Watch]>,
+        role: SharedRole,
+        backlog: Option<usize>,
+        retry_policy: RetryPolicy,
+        now: Instant,
+    ) -> Self {
+        Self {
+            pipeline: pipeline.to_owned(),
+            slots: watches.iter().map(|_| BTreeMap::new()).collect(),
+            list_causes: vec![Cause::Initial; watches.len()],
+            watches,
+            role,
+            work: HashMap::default(),
+            ready: VecDeque::new(),
+            totals: Totals::default(),
+            failures: Failures::default(),
+            retry_policy,
+            suspects: Suspects::default(),
+            requeue_timers: Schedule::default(),
+            backlog,
+            overflowing: false,
+            listed_at: now,
+            only_listed: 0,
+            has_list: false,
+            epoch: now,
+            events_derived: 0,
+            id_salt: fastrand::u64(..).to_le_bytes(),
+        }
+    }
+
+    fn slot(&self, key: &Key) -> Option<&Slot> {
+        self.slots[key.watch].get(&key.name)
+    }
+
+    fn slot_mut(&mut self, key: &Key) -> Option<&mut Slot> {
+        self.slots[key.watch].get_mut(&key.name)
+    }
+
+    /// The keys whose slots are `wanted`, sorted.
+    fn keys_where(&self, wanted: impl Fn(&Slot) -> bool) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for (watch, slots) in self.slots.iter().enumerate() {
+            for (name, _) in slots.iter().filter(|(_, slot)| wanted(slot)) {
+                let name = name.clone();
+                keys.push(Key { watch, name });
+            }
+        }
+        keys
+    }
+
+    /// Gives a key that is `only_listed` its [`Work`]. Call it before looking at a key's work.
+    fn ensure_work(&mut self, key: &Key) {
+        if self.only_listed == 0 {
+            return;
+        }
+        let Some(slot) = self.slot_mut(key).filter(|slot| slot.only_listed) else {
+            return;
+        };
+        slot.only_listed = false;
+        let listed = slot.current.clone().expect("a listed key has its object");
+        let step = Step::put(listed, self.list_causes[key.watch], self.listed_at);
+        let work = Work {
+            steps: [step].into(),
+            turns: 1,
+            initial_sync: InitialSync::Untried,
+            ..Work::default()
+        };
+        // The totals stay: the key counts for the same as before.
+        self.only_listed -= 1;
+        self.work.insert(key.clone(), work);
+    }
+
+    fn ensure_all_work(&mut self) {
+        if self.only_listed > 0 {
+            for key in self.keys_where(|slot| slot.only_listed) {
+                self.ensure_work(&key);
+            }
+        }
+    }
+
+    /// Changes a key's work, and then brings the totals, the ready list and the maps in line with it.
+    fn edit<T>(&mut self, key: &Key, change: impl FnOnce(&mut Work, &mut Slot) -> T) -> T {
+        let slot = self.slots[key.watch].entry(key.name.clone()).or_default();
+        let work = self.work.entry(key.clone()).or_insert_with(|| Work {
+            steps: VecDeque::with_capacity(1),
+            ..Work::default()
+        });
+        self.totals.subtract(Totals::of(work));
+        let result = change(work, slot);
+        self.totals.add(Totals::of(work));
+
+        if work.steps.is_empty() {
+            if slot.current.is_none() && slot.acknowledged.is_none() {
+                self.slots[key.watch].remove(&key.name);
+            }
+            self.work.remove(key);
+            self.forget_failure(key);
+        } else if !work.waiting {
+            while work.turns < work.steps.len() {
+                work.turns += 1;
+                self.ready.push_back(key.clone());
+            }
+        }
+        result
+    }
+
+    /// Forgets what went wrong with the key's first step, once that step is gone.
+    fn forget_failure(&mut self, key: &Key) {
+        self.failures.forget(key);
+        self.suspects.clear(key);
+    }
+}

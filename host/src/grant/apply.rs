@@ -1,0 +1,78 @@
+//! `allow.apply`: server-side apply and delete, by kind and namespace.
+
+use super::{KindGrant, KindScope, Missing, Resolver, Rules};
+use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::base::text;
+use crate::model::Resource;
+
+#[derive(Clone, Debug)]
+pub struct ApplyGrant {
+    pub scopes: Vec<KindScope>,
+}
+
+/// Why an object may not be written.
+pub enum NotCovered {
+    /// Its kind has namespaces, and it names none.
+    NoNamespace,
+    Missing(Missing),
+}
+
+impl ApplyGrant {
+    pub(super) fn resolve(
+        written: &[KindGrant],
+        origin: &Origin,
+        resolver: &Resolver<'_>,
+    ) -> Result<Self, Diagnostic> {
+        let scopes = resolver.scopes(written, ".", origin)?;
+        Ok(Self { scopes })
+    }
+
+    /// The resource through which an object of this kind and namespace may be written.
+    pub fn resource_for(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<&Resource, NotCovered> {
+        for KindScope {
+            resource,
+            namespaces,
+        } in &self.scopes
+        {
+            if resource.kind != kind || resource.api_version != api_version {
+                continue;
+            }
+            match namespace {
+                None if resource.namespaced => return Err(NotCovered::NoNamespace),
+                Some(namespace) if !namespaces.contains(namespace) => {}
+                _ => return Ok(resource),
+            }
+        }
+        let kind = text::message(kind);
+        let namespace = text::message(namespace.unwrap_or("\"*\""));
+        Err(NotCovered::Missing(Missing::new(
+            format!("apply a {kind} in namespace {namespace}"),
+            format!("apply: [{{ kind: {kind}, namespaces: [{namespace}] }}]"),
+        )))
+    }
+
+    pub(super) fn add_rbac(&self, rules: &mut Rules) {
+        for scope in &self.scopes {
+            for namespace in scope.namespaces.scopes() {
+                rules.allow(
+                    namespace,
+                    &scope.resource,
+                    &["get", "create", "patch", "delete"],
+                );
+            }
+        }
+    }
+}
+
+pub(super) fn check_need(written: &[KindGrant]) -> Result<(), Missing> {
+    if written.is_empty() {
+        let yaml = r#"apply: [{ kind: KIND, namespaces: ["*"] }]"#;
+        return Err(Missing::new("write objects", yaml));
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! `allow.dir`: files under one folder.
+
+use std::path::{Path, PathBuf};
+
+use super::{DefinedIn, Grantee, Missing};
+
+/// Where a pipeline's files go.
+#[derive(Clone, Debug)]
+pub enum FilesGrant {
+    Folder(PathBuf),
+    /// They are printed, as for `informlet run PLUGIN` with no `--dir`.
+    Stdout,
+}
+
+impl FilesGrant {
+    /// `None` if the pipeline may write no files.
+    pub fn new(dir: Option<&Path>, grantee: &Grantee) -> Option<Self> {
+        match dir {
+            Some(dir) => Some(Self::Folder(dir.to_owned())),
+            None if grantee.defined_in == DefinedIn::Flags => Some(Self::Stdout),
+            None => None,
+        }
+    }
+}
+
+pub fn missing() -> Missing {
+    Missing {
+        drop_in_flag: Some("--dir OUT"),
+        ..Missing::new("write files", "dir: ./out")
+    }
+}
+
+pub(super) fn check_need(dir: Option<&Path>, grantee: &Grantee) -> Result<(), Missing> {
+    match FilesGrant::new(dir, grantee) {
+        Some(_) => Ok(()),
+        None => Err(missing()),
+    }
+}
+
+/// Moving the grant to another folder withdraws the first.
+pub(super) fn keeps(now: Option<&Path>, earlier: Option<&Path>) -> bool {
+    earlier.is_none() || now == earlier
+}

@@ -1,0 +1,164 @@
+//! Grants that name kinds and namespaces, and looking those up.
+
+use std::collections::{BTreeSet, HashMap};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::model::{KindRef, Lookup, Resource, is_dns_name};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KindGrant {
+    pub api_version: Option<String>,
+    pub kind: String,
+    /// "*" is all and "." the current one. Default: all for `watch`, the current one for `apply`.
+    pub namespaces: Option<Vec<String>>,
+    /// A custom kind's plural, for commands that ask no cluster.
+    pub resource: Option<String>,
+    /// Whether a custom kind has namespaces, for commands that ask no cluster.
+    pub namespaced: Option<bool>,
+}
+
+/// Whether each entry of `earlier` is still there, as it was written.
+pub(super) fn keeps(now: &[KindGrant], earlier: &[KindGrant]) -> bool {
+    earlier.iter().all(|grant| now.contains(grant))
+}
+
+#[derive(Clone, Debug)]
+pub enum Namespaces {
+    /// Also for a kind that is in no namespace.
+    All,
+    Only(BTreeSet<String>),
+}
+
+impl Namespaces {
+    pub fn contains(&self, namespace: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(namespace),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Only(names) if names.is_empty())
+    }
+
+    /// The namespaces that are named, which is none for all.
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::All => Vec::new(),
+            Self::Only(names) => names.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// The scope of each request or role that it takes to cover these. `None` is the whole cluster.
+    pub fn scopes(&self) -> Vec<Option<&str>> {
+        match self {
+            Self::All => vec![None],
+            Self::Only(_) => self.names().into_iter().map(Some).collect(),
+        }
+    }
+
+    pub fn intersect(&mut self, other: &Self) {
+        match self {
+            Self::All => *self = other.clone(),
+            Self::Only(names) => names.retain(|name| other.contains(name)),
+        }
+    }
+
+    pub fn unite(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (Self::Only(names), Self::Only(more)) => names.extend(more.iter().cloned()),
+            _ => *self = Self::All,
+        }
+    }
+}
+
+/// A [`KindGrant`], looked up.
+#[derive(Clone, Debug)]
+pub struct KindScope {
+    pub resource: Resource,
+    pub namespaces: Namespaces,
+}
+
+/// Turns kinds and namespaces, as they were written, into what the API calls them.
+pub struct Resolver<'a> {
+    /// What each kind that the pipeline names turned out to be.
+    pub kinds: &'a HashMap<KindRef, Lookup>,
+    /// What `.` stands for.
+    pub current_namespace: &'a str,
+}
+
+impl Resolver<'_> {
+    /// `origin` is the entry that has the key `kind`.
+    pub fn resource(&self, wanted: &KindRef, origin: &Origin) -> Result<Resource, Diagnostic> {
+        let origin = origin.get("kind");
+        wanted.check().map_err(|why| origin.error(why))?;
+        let lookup = self.kinds.get(wanted).cloned();
+        match lookup.unwrap_or_else(|| Lookup::unknown(wanted)) {
+            Lookup::Found(resource) => Ok(resource),
+            Lookup::Later(message) => Err(origin.error(message)),
+            Lookup::Unknown { message, help } => Err(origin.error(message).help(help)),
+        }
+    }
+
+    /// `origin` is the entry that has the key `namespaces`.
+    pub fn namespaces(
+        &self,
+        written: &[String],
+        origin: &Origin,
+    ) -> Result<Namespaces, Diagnostic> {
+        if written.iter().any(|name| name == "*") {
+            return Ok(Namespaces::All);
+        }
+        let mut names = BTreeSet::new();
+        for name in written {
+            let name = if name == "." {
+                self.current_namespace
+            } else {
+                name
+            };
+            if !is_dns_name(name) || name.contains('.') {
+                let message = format!("{name:?} is not the name of a namespace");
+                return Err(origin.get("namespaces").error(message));
+            }
+            names.insert(name.to_owned());
+        }
+        Ok(Namespaces::Only(names))
+    }
+
+    /// Looks up a list of grants. `default_namespace` stands in for a missing `namespaces`.
+    pub(super) fn scopes(
+        &self,
+        grants: &[KindGrant],
+        default_namespace: &str,
+        origin: &Origin,
+    ) -> Result<Vec<KindScope>, Diagnostic> {
+        let default = [default_namespace.to_owned()];
+        let mut scopes = Vec::new();
+        for (index, grant) in grants.iter().enumerate() {
+            let origin = origin.get(index);
+            let resource =
+                self.resource(&KindRef::new(&grant.api_version, &grant.kind), &origin)?;
+            let written = grant.namespaces.as_deref();
+            let mut namespaces = self.namespaces(written.unwrap_or(&default), &origin)?;
+            if !resource.namespaced {
+                if written.is_some() && matches!(namespaces, Namespaces::Only(_)) {
+                    let kind = &resource.kind;
+                    let message =
+                        format!("a {kind} is in no namespace, so this would grant all of them");
+                    let error = origin.get("namespaces").error(message);
+                    return Err(error.help("leave out `namespaces`".to_owned()));
+                }
+                namespaces = Namespaces::All;
+            }
+            scopes.push(KindScope {
+                resource,
+                namespaces,
+            });
+        }
+        Ok(scopes)
+    }
+}

@@ -1,0 +1,69 @@
+//! A value that may be a credential: written out, or taken from a variable or a file.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::paths;
+
+/// A string, or where to read one.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a string, {fromEnv: NAME} or {fromFile: PATH}"
+)]
+pub enum Text {
+    Plain(String),
+    Env {
+        #[serde(rename = "fromEnv")]
+        name: String,
+    },
+    File {
+        #[serde(rename = "fromFile")]
+        path: PathBuf,
+    },
+}
+
+/// Shows nothing of the value.
+impl std::fmt::Debug for Text {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Text")
+    }
+}
+
+impl Text {
+    /// Reads it afresh. A file of one line, such as a token, loses its line break.
+    pub fn read(&self) -> Result<String, String> {
+        match self {
+            Self::Plain(text) => Ok(text.clone()),
+            Self::Env { name } => std::env::var(name).map_err(|_| {
+                format!("the environment variable {name} is not set, or is not UTF-8")
+            }),
+            Self::File { path } => {
+                let text = paths::read_text(path)?;
+                let line = text.trim_end_matches(['\r', '\n']);
+                Ok(if line.contains('\n') {
+                    text
+                } else {
+                    line.to_owned()
+                })
+            }
+        }
+    }
+
+    /// Makes a file's path relative to `folder`.
+    pub fn anchor(&mut self, folder: &Path) {
+        if let Self::File { path } = self {
+            *path = folder.join(&path);
+        }
+    }
+
+    pub fn file(&self) -> Option<PathBuf> {
+        match self {
+            Self::File { path } => Some(path.clone()),
+            Self::Plain(_) | Self::Env { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The set of objects that one list and watch request covers.
+
+use super::{Resource, Selectors, resource};
+
+/// The objects that one connection to the API server delivers, and one cache holds. Watches with
+/// equal feeds share that connection and cache.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feed {
+    pub resource: Resource,
+    /// `None` for all namespaces, or for a kind that has none.
+    pub namespace: Option<String>,
+    pub selectors: Selectors,
+    /// Secret values are swapped for digests before they are cached.
+    pub redacted: bool,
+}
+
+impl Feed {
+    pub fn is_of_kind(&self, object: &serde_json::Value) -> bool {
+        object["kind"] == self.resource.kind
+            && object["apiVersion"].as_str().map(resource::group_of) == Some(self.resource.group())
+    }
+
+    /// Whether a server would send `object` on this feed.
+    pub fn matches(&self, object: &serde_json::Value) -> bool {
+        self.is_of_kind(object)
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| object["metadata"]["namespace"] == *namespace)
+            && self.selectors.matches(object)
+    }
+}
+
+impl std::fmt::Display for Feed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.resource.qualified())?;
+        match &self.namespace {
+            Some(namespace) => write!(f, " in namespace {namespace}")?,
+            None if self.resource.namespaced => f.write_str(" in all namespaces")?,
+            None => {}
+        }
+        let selectors = [
+            self.selectors.label_selector(),
+            self.selectors.field_selector(),
+        ];
+        for selector in selectors {
+            if !selector.is_empty() {
+                write!(f, " with {selector}")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,268 @@
+//! Sets of field paths.
+
+use std::fmt;
+
+use crate::base::limits;
+
+/// The part of an object that someone asked for. Identity (`apiVersion`, `kind`, name, namespace,
+/// UID and resourceVersion) is always part of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fields {
+    pub(super) root: Node,
+    digest: u64,
+}
+
+/// One key in the tree of wanted paths.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Node {
+    /// Everything below is wanted. Only `metadata.managedFields` must still be named.
+    pub all: bool,
+    /// Sorted by key.
+    pub children: Vec<(String, Node)>,
+}
+
+impl Node {
+    #[inline]
+    pub fn child(&self, key: &[u8]) -> Option<&Node> {
+        self.children
+            .iter()
+            .find(|(name, _)| name.as_bytes() == key)
+            .map(|(_, node)| node)
+    }
+
+    fn child_mut(&mut self, key: &str) -> &mut Node {
+        let at = match self
+            .children
+            .binary_search_by(|(name, _)| name.as_str().cmp(key))
+        {
+            Ok(at) => at,
+            Err(at) => {
+                self.children.insert(at, (key.to_owned(), Node::default()));
+                at
+            }
+        };
+        &mut self.children[at].1
+    }
+
+    fn merge(&mut self, other: &Node) {
+        self.all |= other.all;
+        for (key, node) in &other.children {
+            self.child_mut(key).merge(node);
+        }
+    }
+
+    /// Drops the children that `all` makes redundant, so that equal sets are equal trees.
+    ///
+    /// `excluded` is the one path below this node that `all` does not include. The nodes along it
+    /// are kept, and each but the last inherits `all`.
+    fn normalise(&mut self, excluded: &[&str]) {
+        let leads_to_excluded = |key: &str| excluded.first().is_some_and(|first| *first == key);
+        if self.all {
+            self.children.retain(|(key, _)| leads_to_excluded(key));
+            if excluded.len() > 1 {
+                self.child_mut(excluded[0]).all = true;
+            }
+        }
+        for (key, node) in &mut self.children {
+            if leads_to_excluded(key) {
+                node.normalise(&excluded[1..]);
+            } else {
+                node.normalise(&[]);
+            }
+        }
+    }
+
+    /// Appends the wanted paths below this node, as a user would write them.
+    fn collect_paths(&self, prefix: &str, out: &mut Vec<String>) {
+        for (key, node) in &self.children {
+            let needs_quotes = key.contains(['.', '"', '[', ']', '*', ' ']);
+            let path = if needs_quotes {
+                format!("{prefix}{key:?}")
+            } else {
+                format!("{prefix}{key}")
+            };
+            if node.all && !self.all {
+                out.push(path.clone());
+            }
+            node.collect_paths(&format!("{path}."), out);
+        }
+    }
+}
+
+impl Fields {
+    fn new(mut root: Node) -> Self {
+        // The identity is in `metadata`, so the projector must always look there.
+        root.child_mut("metadata");
+        root.normalise(&["metadata", "managedFields"]);
+        let digest = xxhash_rust::xxh3::xxh3_64(format!("{root:?}").as_bytes());
+        Self { root, digest }
+    }
+
+    /// The whole object, less `metadata.managedFields`.
+    pub fn whole() -> Self {
+        Self::new(Node {
+            all: true,
+            children: Vec::new(),
+        })
+    }
+
+    pub fn identity() -> Self {
+        Self::new(Node::default())
+    }
+
+    pub fn parse<S: AsRef<str>>(paths: impl IntoIterator<Item = S>) -> Result<Self, String> {
+        let mut root = Node::default();
+        for path in paths {
+            let path = path.as_ref();
+            let keys = split(path).map_err(|why| format!("the field {path:?} {why}"))?;
+            check_dotted_key(path, &keys)?;
+            let mut node = &mut root;
+            for key in &keys {
+                node = node.child_mut(key);
+            }
+            node.all = true;
+        }
+        Ok(Self::new(root))
+    }
+
+    /// The listed paths, or the whole object if there is no list.
+    pub fn from_option(paths: Option<&[String]>) -> Result<Self, String> {
+        paths.map_or_else(|| Ok(Self::whole()), Self::parse)
+    }
+
+    pub fn union(&self, other: &Fields) -> Self {
+        let mut root = self.root.clone();
+        root.merge(&other.root);
+        Self::new(root)
+    }
+
+    pub fn covers(&self, other: &Fields) -> bool {
+        self.digest == other.digest || self.union(other).digest == self.digest
+    }
+
+    /// A hash of the set of paths, however they were written.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+}
+
+impl fmt::Display for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut paths = Vec::new();
+        if self.root.all {
+            paths.push("the whole object".to_owned());
+        }
+        self.root.collect_paths("", &mut paths);
+        if paths.is_empty() {
+            f.write_str("identity only")
+        } else {
+            f.write_str(&paths.join(", "))
+        }
+    }
+}
+
+/// Labels and annotations are flat, so a path that goes deeper is a key whose dots were not quoted.
+fn check_dotted_key(path: &str, keys: &[String]) -> Result<(), String> {
+    if let [top, map, below @ ..] = keys
+        && top == "metadata"
+        && (map == "labels" || map == "annotations")
+        && below.len() > 1
+    {
+        let key = below.join(".");
+        return Err(format!(
+            "the field {path:?} can match nothing; quote a key with dots: metadata.{map}.{key:?}"
+        ));
+    }
+    Ok(())
+}
+
+/// The keys of a path. An error is the end of a sentence that starts with the path.
+fn split(path: &str) -> Result<Vec<String>, &'static str> {
+    let mut keys = Vec::new();
+    // A leading dot is the habit of jq and JSONPath.
+    let mut rest = path.strip_prefix('.').unwrap_or(path);
+    loop {
+        let (key, after_key) = if rest.starts_with('"') {
+            quoted_key(rest)?
+        } else {
+            plain_key(rest)?
+        };
+        keys.push(key);
+        if keys.len() > limits::OBJECT_DEPTH {
+            return Err("is deeper than the limit of 256 levels");
+        }
+        if after_key.is_empty() {
+            return Ok(keys);
+        }
+        rest = after_key
+            .strip_prefix('.')
+            .ok_or("needs a dot after a quoted key")?;
+    }
+}
+
+/// The JSON string at the start of `text`, and what follows it.
+fn quoted_key(text: &str) -> Result<(String, &str), &'static str> {
+    let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
+    let Some(Ok(key)) = strings.next() else {
+        return Err("has a quote that is not closed");
+    };
+    Ok((key, &text[strings.byte_offset()..]))
+}
+
+/// The key up to the first dot of `text`, and what follows it.
+fn plain_key(text: &str) -> Result<(String, &str), &'static str> {
+    let (key, rest) = text.split_at(text.find('.').unwrap_or(text.len()));
+    if key.is_empty() {
+        return Err("has an empty key");
+    }
+    if key.contains(['[', ']', '*']) {
+        return Err(
+            "has an index or a wildcard; a path passes through arrays, as in spec.containers.image",
+        );
+    }
+    if key.contains([',', ' ', '"']) {
+        return Err(
+            "has a space, comma or quote in a key; give one path per entry, and quote an odd key",
+        );
+    }
+    Ok((key.to_owned(), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fields(paths: &[&str]) -> Fields {
+        Fields::parse(paths).unwrap()
+    }
+
+    #[test]
+    fn a_quoted_key_keeps_its_dots() {
+        assert_eq!(
+            split(r#"metadata.labels."app.io/name".x"#).unwrap(),
+            ["metadata", "labels", "app.io/name", "x"]
+        );
+    }
+
+    #[test]
+    fn a_bad_path_is_refused_with_its_fault() {
+        for (path, fault) in [
+            ("a..b", "empty"),
+            ("", "empty"),
+            ("a[0]", "index"),
+            ("a.\"b", "quote"),
+            ("a,b", "comma"),
+        ] {
+            let error = Fields::parse([path]).unwrap_err();
+            assert!(error.contains(fault), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_parent_covers_its_children_but_managed_fields_must_be_named() {
+        assert!(fields(&["spec"]).covers(&fields(&["spec.a.b"])));
+        assert!(!fields(&["spec.a.b"]).covers(&fields(&["spec"])));
+        assert!(Fields::whole().covers(&fields(&["metadata", "status.x"])));
+        assert!(!Fields::whole().covers(&fields(&["metadata.managedFields"])));
+    }
+}

@@ -1,0 +1,57 @@
+//! Splits a stream of JSON values into documents.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Parsed;
+use crate::base::limits;
+use crate::base::yaml::{Error, Position};
+use crate::model::projection::scan::Cursor;
+
+/// This bound only protects the stack. It is above the limit for one object, so that an object a
+/// little too deep is skipped alone, as it would be from a cluster.
+const DOCUMENT_DEPTH: usize = limits::OBJECT_DEPTH + 64;
+
+/// Each value in `text`, with the line that it starts on.
+pub fn documents(text: &str) -> Parsed<Vec<(Position, Value)>> {
+    let mut documents = Vec::new();
+    let mut line = 1;
+    let mut previous_start = 0;
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    while let Some(raw) = values.next() {
+        let json = raw.map_err(syntax_error)?.get();
+        let start = values.byte_offset() - json.len();
+        line += text[previous_start..start].matches('\n').count();
+        previous_start = start;
+        let at = Position { line, column: 1 };
+        documents.push((at, parse_value(json, at)?));
+    }
+    Ok(documents)
+}
+
+fn syntax_error(error: serde_json::Error) -> Error {
+    let at = Position {
+        line: error.line(),
+        column: error.column().max(1),
+    };
+    if error.is_eof() {
+        Error::new(at, "the JSON is cut short")
+    } else {
+        Error::new(at, "not valid JSON")
+    }
+}
+
+/// serde_json's own limit on depth is lower than ours, so the depth is checked here instead.
+fn parse_value(json: &str, at: Position) -> Parsed<Value> {
+    let mut cursor = Cursor::new(json.as_bytes());
+    if cursor.value(DOCUMENT_DEPTH).is_ok() && cursor.too_deep {
+        return Err(Error::new(
+            at,
+            "the document is over the limit of 256 levels",
+        ));
+    }
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.disable_recursion_limit();
+    Value::deserialize(&mut reader).map_err(|_| Error::new(at, "not valid JSON"))
+}

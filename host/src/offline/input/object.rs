@@ -1,0 +1,114 @@
+//! Makes a manifest into the object that a server would have stored.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value};
+
+use super::Input;
+use crate::model::{KindRef, Resource, builtin};
+
+const DEFAULT_NAMESPACE: &str = "default";
+
+impl Input {
+    /// Checks an object, notes its kind, and fills in what a server would.
+    pub(super) fn admit_object(&mut self, mut object: Value) -> Result<Arc<Value>, String> {
+        let kind = required_text(&object["kind"], "kind")?;
+        let api_version = required_text(&object["apiVersion"], "apiVersion")?;
+        required_text(&object["metadata"]["name"], "metadata.name")?;
+        let Some(metadata) = object["metadata"].as_object_mut() else {
+            return Err("`metadata` is not a mapping".to_owned());
+        };
+        let has_namespace = metadata
+            .get("namespace")
+            .and_then(Value::as_str)
+            .is_some_and(|namespace| !namespace.is_empty());
+
+        let resource = self.note_kind(&api_version, &kind, has_namespace);
+        if !resource.namespaced {
+            metadata.remove("namespace");
+        } else if !has_namespace {
+            metadata.insert("namespace".to_owned(), DEFAULT_NAMESPACE.into());
+        }
+        object["kind"] = resource.kind.into();
+        if object["kind"] == "Secret" && api_version == "v1" {
+            fold_string_data(&mut object);
+        }
+        Ok(Arc::new(object))
+    }
+
+    /// Adds an object's kind to `resources`, and returns the resource to treat that object as.
+    fn note_kind(&mut self, api_version: &str, kind: &str, has_namespace: bool) -> Resource {
+        let known = self
+            .resources
+            .iter_mut()
+            .find(|resource| resource.kind == kind && resource.api_version == api_version);
+        if let Some(known) = known {
+            if builtin::has_group(api_version) {
+                return known.clone();
+            }
+            // A custom kind is namespaced if any of its objects has a namespace. That is certain
+            // only at the end, so each object stays as it is until `fill_missing_namespaces`.
+            known.namespaced |= has_namespace;
+            return Resource {
+                namespaced: has_namespace,
+                ..known.clone()
+            };
+        }
+        let wanted = KindRef {
+            api_version: Some(api_version.to_owned()),
+            kind: kind.to_owned(),
+        };
+        let resource = builtin::find(&wanted)
+            .unwrap_or_else(|| Resource::guessed(api_version, kind, has_namespace));
+        if !self.resources.contains(&resource) {
+            self.resources.push(resource.clone());
+        }
+        resource
+    }
+
+    /// Gives `default` to the objects of a custom kind that other objects show to be namespaced.
+    pub(super) fn fill_missing_namespaces(&mut self) {
+        let in_events = self.events.iter_mut().map(|event| &mut event.object);
+        for object in self.initial.iter_mut().chain(in_events) {
+            if object["metadata"]["namespace"].is_null() && is_namespaced(object, &self.resources) {
+                Arc::make_mut(object)["metadata"]["namespace"] = DEFAULT_NAMESPACE.into();
+            }
+        }
+    }
+}
+
+fn is_namespaced(object: &Value, resources: &[Resource]) -> bool {
+    resources.iter().any(|resource| {
+        resource.namespaced
+            && object["kind"] == resource.kind
+            && object["apiVersion"] == resource.api_version
+    })
+}
+
+fn required_text(value: &Value, path: &str) -> Result<String, String> {
+    match value.as_str() {
+        Some(text) if !text.is_empty() => Ok(text.to_owned()),
+        _ => Err(format!(
+            "not a Kubernetes object: it has no `{path}`; is the file cut short, or from kubectl without `-o yaml`?"
+        )),
+    }
+}
+
+/// A server stores a manifest's `stringData` as `data`.
+fn fold_string_data(secret: &mut Value) {
+    let string_data = secret
+        .as_object_mut()
+        .and_then(|fields| fields.remove("stringData"));
+    let Some(Value::Object(string_data)) = string_data else {
+        return;
+    };
+    if !secret["data"].is_object() {
+        secret["data"] = Value::Object(Map::new());
+    }
+    for (key, value) in string_data {
+        let encoded = BASE64_STANDARD.encode(value.as_str().unwrap_or_default());
+        secret["data"][key] = encoded.into();
+    }
+}

@@ -1,0 +1,95 @@
+//! Keeps as text what Kubernetes only allows to be text.
+//!
+//! YAML reads the label `version: 1.10` as the number 1.1, and `name: 007` as 7. In the places
+//! where only text is valid, such a scalar is put back as it was written.
+
+use serde_json::Value;
+
+use crate::base::yaml::Node;
+use crate::model::builtin;
+
+const IDENTITY_KEYS: [&str; 4] = ["name", "namespace", "uid", "resourceVersion"];
+
+/// Whether a part of a document follows Kubernetes' own types.
+#[derive(Clone, Copy, PartialEq)]
+enum Schema {
+    /// A built-in kind, or the `metadata` of any kind.
+    BuiltIn,
+    /// A custom kind, where a key such as `selector` may hold anything.
+    Unknown,
+}
+
+pub fn to_value(document: &Node) -> Value {
+    let mut value = document.to_value();
+    restore_text(document, &mut value, Schema::Unknown);
+    value
+}
+
+/// Walks `node` and `value`, which was made from it, side by side.
+fn restore_text(node: &Node, value: &mut Value, inherited: Schema) {
+    let schema = match node.get("apiVersion").and_then(Node::text) {
+        Some(api_version) if builtin::has_group(api_version) => Schema::BuiltIn,
+        Some(_) => Schema::Unknown,
+        None => inherited,
+    };
+    let kind = node.get("kind").and_then(Node::text);
+    for entry in node.entries() {
+        let Some(child) = value.get_mut(&entry.key) else {
+            continue;
+        };
+        let mut child_schema = schema;
+        match entry.key.as_str() {
+            "metadata" => {
+                restore_entries(&entry.value, child, |key| IDENTITY_KEYS.contains(&key));
+                child_schema = Schema::BuiltIn;
+            }
+            // A condition's status is the text "True", which YAML takes for a boolean.
+            "conditions" => {
+                for (item, condition) in paired_items(&entry.value, child) {
+                    restore_entries(item, condition, |key| key == "status");
+                }
+            }
+            key if is_map_of_text(key, kind, schema) => {
+                restore_entries(&entry.value, child, |_| true)
+            }
+            _ => {}
+        }
+        restore_text(&entry.value, child, child_schema);
+    }
+    for (item, child) in paired_items(node, value) {
+        restore_text(item, child, schema);
+    }
+}
+
+/// Whether all values under `key` are text. `kind` is that of the mapping that has the key.
+fn is_map_of_text(key: &str, kind: Option<&str>, schema: Schema) -> bool {
+    match key {
+        "matchLabels" => true,
+        "labels" | "annotations" | "nodeSelector" | "selector" => schema == Schema::BuiltIn,
+        "data" | "stringData" | "binaryData" => {
+            schema == Schema::BuiltIn && matches!(kind, Some("ConfigMap" | "Secret"))
+        }
+        _ => false,
+    }
+}
+
+/// Puts back the scalars of one mapping whose keys pass `is_text`.
+fn restore_entries(node: &Node, value: &mut Value, is_text: impl Fn(&str) -> bool) {
+    for entry in node.entries() {
+        if is_text(&entry.key)
+            && let Some(text) = entry.value.text()
+            && let Some(slot) = value.get_mut(&entry.key)
+        {
+            *slot = text.into();
+        }
+    }
+}
+
+/// Each item of a list with its value; nothing if `node` is not a list.
+fn paired_items<'a>(
+    node: &'a Node,
+    value: &'a mut Value,
+) -> impl Iterator<Item = (&'a Node, &'a mut Value)> {
+    let values = value.as_array_mut().into_iter().flatten();
+    node.items().iter().zip(values)
+}

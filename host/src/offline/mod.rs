@@ -1,0 +1,7 @@
+//! Objects in files: replaying them (`--from`), recording them, and testing a plugin on them.
+
+pub mod input;
+pub mod record;
+mod recording;
+pub mod replay;
+pub mod simulator;

@@ -1,0 +1,223 @@
+//! `record`: saves a watch stream that `--from` replays.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use tracing::{info, warn};
+
+use super::recording::{Header, event_line};
+use crate::base::clock::Clock;
+use crate::base::console::Console;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::task::blocking;
+use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus, discover};
+use crate::config::Scope;
+use crate::engine::cache::Inbox;
+use crate::engine::pipeline::Listed;
+use crate::engine::{RunMode, SharedRole};
+use crate::model::{Feed, Fields, KindRef, Lookup, Selectors, is_dns_name};
+use crate::plan::{Planner, Setup};
+use crate::supervisor::{RunFailure, Startup, shutdown_signal};
+
+const WRITE_INTERVAL: Duration = Duration::from_millis(50);
+/// How many changes may wait for a slow disk.
+const BACKLOG: usize = 100_000;
+
+/// What to record: all that the pipelines of `setup` watch, with whole objects.
+pub async fn watches_of_pipelines(
+    setup: Setup,
+    planner: &Planner,
+    cluster: &Cluster,
+) -> anyhow::Result<CacheRequest> {
+    let mut startup = Startup::of_setup(setup, planner, cluster.clone(), RunMode::Record);
+    let mut feeds = Vec::new();
+    // A plugin may ask for `managedFields`, which a whole object leaves out.
+    let mut fields = Fields::whole();
+    for plan in startup.take_all_plans().await? {
+        for request in &plan.caches {
+            feeds.extend(request.feeds.iter().cloned());
+            fields = fields.union(&request.fields);
+        }
+    }
+    let fields = Arc::new(fields);
+    Ok(CacheRequest { feeds, fields })
+}
+
+/// What to record: the kinds that `--kind` names.
+pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Result<CacheRequest> {
+    let namespace = scope.namespace.as_ref().unwrap_or(&cluster.namespace);
+    ensure!(
+        scope.all_namespaces || is_dns_name(namespace),
+        "-n takes the name of a namespace"
+    );
+    let mut selectors = Selectors::default();
+    selectors
+        .add_labels(scope.selector.as_deref().unwrap_or(""))
+        .map_err(|why| anyhow!(why))?;
+    let mut feeds = Vec::new();
+    for kind in &scope.kinds {
+        let resource = match discover(cluster, &KindRef::new(&None, kind)).await {
+            Lookup::Found(resource) => resource,
+            Lookup::Later(why) => bail!(RunFailure(why)),
+            Lookup::Unknown { message, help } => {
+                bail!(Diagnostics::from(Diagnostic::new(message).help(help)))
+            }
+        };
+        feeds.push(Feed {
+            namespace: (resource.namespaced && !scope.all_namespaces).then(|| namespace.clone()),
+            resource,
+            selectors: selectors.clone(),
+            redacted: false,
+        });
+    }
+    let fields = Arc::new(Fields::whole());
+    Ok(CacheRequest { feeds, fields })
+}
+
+/// Widens feeds until no object is in two, so that the recording has each change once. Secrets are
+/// always redacted.
+fn disjoint(feeds: &[Feed]) -> BTreeSet<Feed> {
+    let mut widened = BTreeSet::new();
+    for feed in feeds {
+        let mut overlapping: Vec<_> = feeds
+            .iter()
+            .filter(|other| other.resource == feed.resource)
+            .collect();
+        let mut wide = feed.clone();
+        if overlapping.iter().any(|other| other.namespace.is_none()) {
+            wide.namespace = None;
+        } else {
+            overlapping.retain(|other| other.namespace == feed.namespace);
+        }
+        if overlapping
+            .iter()
+            .any(|other| other.selectors != feed.selectors)
+        {
+            wide.selectors = Selectors::default();
+        }
+        wide.redacted = feed.resource.is_secret();
+        widened.insert(wide);
+    }
+    widened
+}
+
+#[derive(Clone)]
+enum Destination {
+    Stdout,
+    File(Arc<File>),
+}
+
+impl Destination {
+    fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            return Ok(Self::Stdout);
+        };
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path);
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self::File(Arc::new(file)))
+    }
+
+    async fn write(&self, text: String) -> Result<(), RunFailure> {
+        let destination = self.clone();
+        let written = blocking(move || match destination {
+            Self::Stdout => Console::Stdout.print(text),
+            Self::File(file) => (&*file)
+                .write_all(text.as_bytes())
+                .map_err(|error| format!("cannot write the recording: {error}")),
+        });
+        written.await.map_err(RunFailure)
+    }
+}
+
+pub struct Options {
+    /// `None` and `-` are stdout.
+    pub output: Option<PathBuf>,
+    /// How long to go on after the list. With `None`, until a signal.
+    pub duration: Option<Duration>,
+    /// What a replay will take for the current namespace.
+    pub namespace: String,
+}
+
+/// The header, and a line for each listed object.
+fn opening(namespace: &str, feeds: &[Feed], listed: Listed) -> anyhow::Result<String> {
+    let resources: BTreeSet<_> = feeds.iter().map(|feed| feed.resource.clone()).collect();
+    let header = Header::new(namespace, resources.into_iter().collect());
+    let mut text = serde_json::to_string(&header)? + "\n";
+    for mut objects in listed {
+        objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+        for object in objects {
+            text.extend([object.json(), "\n"]);
+        }
+    }
+    Ok(text)
+}
+
+pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> anyhow::Result<()> {
+    let mut shutdown = std::pin::pin!(shutdown_signal()?);
+    // A request for each feed keeps the objects of one feed together in the recording.
+    let request = |feed| CacheRequest {
+        feeds: vec![feed],
+        fields: wanted.fields.clone(),
+    };
+    let requests: Vec<_> = disjoint(&wanted.feeds).into_iter().map(request).collect();
+    let mut informers = Informers::new(cluster, RunMode::Record);
+    informers.open(&requests);
+    loop {
+        match informers.list_status(&requests) {
+            ListStatus::Done => break,
+            ListStatus::Failing(why) => bail!(RunFailure(why)),
+            ListStatus::Waiting(_) => {}
+        }
+        tokio::select! {
+            () = informers.changed() => {}
+            () = &mut shutdown => bail!(RunFailure("stopped before the list was whole; nothing is recorded".to_owned())),
+        }
+    }
+
+    let destination = Destination::open(options.output.as_deref())?;
+    let inbox = Inbox::new(BACKLOG, SharedRole::default(), Clock::Real);
+    let started = Instant::now();
+    let (listed, _subscription) = informers.subscribe(&requests, &inbox);
+    destination
+        .write(opening(&options.namespace, &wanted.feeds, listed)?)
+        .await?;
+    info!("recording");
+    loop {
+        let is_last_write = tokio::select! {
+            () = tokio::time::sleep(WRITE_INTERVAL) => options.duration.is_some_and(|limit| started.elapsed() >= limit),
+            () = &mut shutdown => true,
+        };
+        let (changes, skipped) = inbox.take();
+        if skipped > 0 {
+            warn!(
+                skipped,
+                "the output is too slow, so intermediate states were left out"
+            );
+        }
+        if !changes.is_empty() {
+            let at = started.elapsed().as_secs_f64();
+            destination
+                .write(
+                    changes
+                        .iter()
+                        .map(|change| event_line(change, at))
+                        .collect(),
+                )
+                .await?;
+        }
+        if is_last_write {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! `--from`, `demo` and `plugin test`: objects from a file through the real caches, queues and plugins.
+//!
+//! One thread does it all, in a fixed order, so the same input gives the same output.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use tracing::warn;
+
+use super::input::{Input, InputEvent};
+use crate::base::clock::Clock;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::text;
+use crate::effect::files::reload_if_owed;
+use crate::effect::{Backends, Effects};
+use crate::engine::cache::{Cache, ChangeKind};
+use crate::engine::pipeline::{Next, Pipeline};
+use crate::model::projection::Projector;
+use crate::model::{Feed, Fields};
+use crate::plan::Plan;
+use crate::supervisor::{RunFailure, StopFlag, assemble, check_none_failed, succeeded};
+
+/// Stands in for an informer: it does what a server would on a watch with this feed's selectors.
+struct FileInformer {
+    feed: Feed,
+    cache: Cache,
+    projector: Projector,
+    has_matched: bool,
+    has_skipped: bool,
+}
+
+impl FileInformer {
+    fn new(feed: &Feed, fields: Fields) -> Self {
+        let projector = Projector::new(
+            &feed.resource.api_version,
+            &feed.resource.kind,
+            Arc::new(fields),
+        );
+        Self {
+            feed: feed.clone(),
+            cache: Cache::default(),
+            projector: projector.redacting(feed.redacted),
+            has_matched: false,
+            has_skipped: false,
+        }
+    }
+
+    fn apply(&mut self, kind: ChangeKind, object: &Value) {
+        if !self.feed.is_of_kind(object) {
+            return;
+        }
+        let matches = self.feed.matches(object);
+        self.has_matched |= matches;
+        let Ok(projected) = self.projector.project(object.to_string().as_bytes()) else {
+            self.has_skipped = true;
+            return;
+        };
+        if !matches {
+            // It may have left the selectors, and then goes with the last state that was inside them.
+            self.cache.delete(&projected.key, None);
+        } else if kind == ChangeKind::Deleted {
+            self.cache.delete(&projected.key, Some(projected));
+        } else if let Err(reason) = self.cache.put(projected) {
+            warn!(watch = %self.feed, key = text::message(&projected.key), error = %reason, "skipped an object");
+            self.has_skipped = true;
+        }
+    }
+}
+
+pub struct Replay {
+    informers: Vec<FileInformer>,
+    pipelines: Vec<Pipeline>,
+    /// For each pipeline.
+    pub effects: Vec<Arc<Effects>>,
+    clock: Clock,
+}
+
+impl Replay {
+    /// Lists `initial`, and builds the pipelines. Nothing is delivered before [`Replay::settle`].
+    pub fn new(
+        plans: &[Plan],
+        backends: &Backends,
+        clock: Clock,
+        initial: &[Arc<Value>],
+    ) -> Result<Self, Diagnostics> {
+        let mut fields: BTreeMap<&Feed, Fields> = BTreeMap::new();
+        for request in plans.iter().flat_map(|plan| &plan.caches) {
+            for feed in &request.feeds {
+                let union = fields.entry(feed).or_insert_with(Fields::identity);
+                *union = union.union(&request.fields);
+            }
+        }
+        let mut replay = Self {
+            informers: fields
+                .into_iter()
+                .map(|(feed, fields)| FileInformer::new(feed, fields))
+                .collect(),
+            pipelines: Vec::new(),
+            effects: Vec::new(),
+            clock,
+        };
+        replay.list(initial);
+        for plan in plans {
+            replay.add_pipeline(plan, backends)?;
+        }
+        Ok(replay)
+    }
+
+    fn add_pipeline(&mut self, plan: &Plan, backends: &Backends) -> Result<(), Diagnostics> {
+        let assembled = assemble(plan, backends, self.clock.clone(), Arc::default())?;
+        let inbox = &assembled.parts.shared.inbox;
+        let mut listed = vec![Vec::new(); plan.caches.len()];
+        for informer in &mut self.informers {
+            for (watch, request) in plan.caches.iter().enumerate() {
+                if request.feeds.contains(&informer.feed) {
+                    listed[watch].extend(informer.cache.subscribe(inbox, watch));
+                }
+            }
+        }
+        self.pipelines.push(Pipeline::new(assembled.parts, listed));
+        self.effects.push(assembled.effects);
+        Ok(())
+    }
+
+    /// Lists: whatever is not among `objects` is deleted.
+    pub fn list(&mut self, objects: &[Arc<Value>]) {
+        for informer in &mut self.informers {
+            informer.cache.begin_list();
+            for object in objects {
+                informer.apply(ChangeKind::Added, object);
+            }
+            informer.cache.finish_list();
+            informer.cache.publish();
+        }
+    }
+
+    /// Hands one watch event to the caches.
+    pub fn apply(&mut self, event: &InputEvent) {
+        let kind = if event.deleted {
+            ChangeKind::Deleted
+        } else {
+            ChangeKind::Updated
+        };
+        for informer in &mut self.informers {
+            informer.apply(kind, &event.object);
+            informer.cache.publish_as(event.cause);
+        }
+    }
+
+    /// Gives each pipeline a new instance, as after a trap.
+    pub fn restart(&mut self) {
+        for pipeline in &mut self.pipelines {
+            pipeline.drop_instance();
+        }
+    }
+
+    /// Steps each pipeline until it has nothing due before `until`, or with `None` nothing at all.
+    /// `go_on` is asked after each step. Returns false if it said to stop.
+    pub fn settle(&mut self, until: Option<Instant>, mut go_on: impl FnMut() -> bool) -> bool {
+        for pipeline in &mut self.pipelines {
+            loop {
+                let next = pipeline.step();
+                if !go_on() {
+                    return false;
+                }
+                match next {
+                    Next::Now => {}
+                    Next::At(at) if until.is_none_or(|until| at <= until) => {
+                        self.clock.wait_until(at)
+                    }
+                    Next::At(_) | Next::Idle => break,
+                }
+            }
+        }
+        if let Some(until) = until {
+            self.clock.wait_until(until);
+        }
+        true
+    }
+
+    /// The names of the pipelines that left something undone.
+    pub fn failed(&self) -> BTreeSet<String> {
+        let failed = self
+            .pipelines
+            .iter()
+            .filter(|pipeline| !succeeded(pipeline));
+        failed
+            .map(|pipeline| pipeline.shared().name.clone())
+            .collect()
+    }
+}
+
+/// `--from`. Blocks until all of `input` is handled, or `stop` is set. Call it from a blocking task
+/// of the async runtime.
+pub fn run(
+    plans: &[Plan],
+    backends: &Backends,
+    input: &Input,
+    stop: &StopFlag,
+) -> anyhow::Result<()> {
+    let mut replay = Replay::new(plans, backends, Clock::Real, &input.initial)?;
+    let mut events = input.events.iter();
+    while replay.settle(None, || !stop.is_set())
+        && let Some(event) = events.next()
+    {
+        replay.apply(event);
+    }
+    for informer in replay
+        .informers
+        .iter()
+        .filter(|informer| !informer.has_matched)
+    {
+        let feed = &informer.feed;
+        warn!(watch = %feed, kind = feed.resource.kind, "the watch matches nothing in the input");
+    }
+
+    let mut failed = replay.failed();
+    if backends.mode.reloads_at_the_end() {
+        for (plan, effects) in plans.iter().zip(&replay.effects) {
+            if let Err(error) = reload(plan, effects) {
+                warn!(pipeline = plan.name(), error, "reload failed");
+                failed.insert(plan.name().to_owned());
+            }
+        }
+    }
+    check_none_failed(failed)?;
+    if replay.informers.iter().any(|informer| informer.has_skipped) {
+        anyhow::bail!(RunFailure("some objects were skipped".to_owned()));
+    }
+    Ok(())
+}
+
+fn reload(plan: &Plan, effects: &Effects) -> Result<(), String> {
+    let (Some(target), Some(folder)) = (&plan.spec().reload, effects.files.folder()) else {
+        return Ok(());
+    };
+    tokio::runtime::Handle::current().block_on(reload_if_owed(plan.name(), target, folder))
+}

@@ -1,0 +1,340 @@
+//! Histories for `plugin test`: the changes in a sample, and other ways in which a cluster might
+//! deliver them that end with the same objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use crate::base::text;
+use crate::engine::cache::Cause;
+use crate::offline::input::{Input, InputEvent};
+
+/// Kind and key.
+pub type Name = (String, String);
+
+pub fn name_of(object: &Value) -> Name {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let key = format!(
+        "{}/{}",
+        text(&object["metadata"]["namespace"]),
+        text(&object["metadata"]["name"])
+    );
+    (
+        text(&object["kind"]),
+        key.trim_start_matches('/').to_owned(),
+    )
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Event {
+        event: InputEvent,
+        /// The watch is down, so only a relist shows it.
+        missed: bool,
+        /// The plugin is behind: it sees this together with what follows.
+        rushed: bool,
+    },
+    Relist,
+    /// The plugin's instance is lost.
+    Restart,
+}
+
+#[derive(Clone)]
+pub struct History {
+    pub initial: Vec<Arc<Value>>,
+    pub steps: Vec<Step>,
+}
+
+/// An event that the plugin sees at once, and on its own.
+fn prompt_step(event: InputEvent) -> Step {
+    Step::Event {
+        event,
+        missed: false,
+        rushed: false,
+    }
+}
+
+fn put(object: Arc<Value>) -> InputEvent {
+    InputEvent {
+        object,
+        deleted: false,
+        cause: Cause::Live,
+        at: None,
+        note: None,
+    }
+}
+
+fn delete(object: Arc<Value>) -> InputEvent {
+    InputEvent {
+        deleted: true,
+        ..put(object)
+    }
+}
+
+fn with_metadata(object: &Value, key: &str, value: String) -> Arc<Value> {
+    let mut object = object.clone();
+    object["metadata"][key] = value.into();
+    Arc::new(object)
+}
+
+fn one_in(random: &mut Rng, times: u8) -> bool {
+    random.u8(..times) == 0
+}
+
+/// Where an event comes from in the sample.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    FirstList,
+    Watch,
+}
+
+/// Builds a random variation of a sample.
+struct Shaker {
+    random: Rng,
+    initial: Vec<Arc<Value>>,
+    /// The events of each object, in their order.
+    timelines: BTreeMap<Name, Vec<InputEvent>>,
+}
+
+impl Shaker {
+    /// Adds one event of the sample, at times with others that leave the outcome as it is.
+    fn add(&mut self, event: InputEvent, source: Source) {
+        let timeline = self.timelines.entry(name_of(&event.object)).or_default();
+        match self.random.u8(..12) {
+            // An earlier object had this name.
+            0 | 1 if !event.deleted => {
+                let uid = format!("earlier-{:08x}", self.random.u32(..));
+                let earlier = with_metadata(&event.object, "uid", uid);
+                timeline.extend([put(earlier.clone()), delete(earlier), event]);
+            }
+            // A twin comes and goes, so that even a sample with no delete has some.
+            2 if !event.deleted => {
+                let name = event.object["metadata"]["name"]
+                    .as_str()
+                    .unwrap_or_default();
+                let twin = with_metadata(&event.object, "name", format!("{name}-twin"));
+                timeline.push(event);
+                // It goes first, in case the sample has a real object of the twin's name.
+                let twin_timeline = self.timelines.entry(name_of(&twin)).or_default();
+                twin_timeline.splice(..0, [put(twin.clone()), delete(twin)]);
+            }
+            // The event is delivered twice.
+            3 => timeline.extend([event.clone(), event]),
+            // Most listed objects stay in the first list, and the others arrive later.
+            4.. if source == Source::FirstList
+                && timeline.is_empty()
+                && !one_in(&mut self.random, 4) =>
+            {
+                self.initial.push(event.object);
+            }
+            _ => timeline.push(event),
+        }
+    }
+
+    /// Merges the timelines in a random order, with outages, relists and restarts among them.
+    fn interleave(self) -> History {
+        let Self {
+            mut random,
+            initial,
+            timelines,
+        } = self;
+        let mut timelines: Vec<_> = timelines
+            .into_values()
+            .filter(|timeline| !timeline.is_empty())
+            .map(Vec::into_iter)
+            .collect();
+        // A restart heals a plugin that forgets deletes, so most histories have none.
+        let has_restarts = one_in(&mut random, 3);
+        let mut watch_is_down = false;
+        let mut steps = Vec::new();
+        while !timelines.is_empty() {
+            let at = random.usize(..timelines.len());
+            let Some(event) = timelines[at].next() else {
+                timelines.swap_remove(at);
+                continue;
+            };
+            watch_is_down |= one_in(&mut random, 8);
+            steps.push(Step::Event {
+                event,
+                missed: watch_is_down,
+                rushed: one_in(&mut random, 4),
+            });
+            let relist_odds = if watch_is_down { 3 } else { 16 };
+            if one_in(&mut random, relist_odds) {
+                watch_is_down = false;
+                steps.push(Step::Relist);
+            }
+            if has_restarts && one_in(&mut random, 6) {
+                steps.push(Step::Restart);
+            }
+        }
+        if watch_is_down {
+            steps.push(Step::Relist);
+        }
+        History { initial, steps }
+    }
+}
+
+impl History {
+    pub fn as_given(input: &Input) -> Self {
+        Self {
+            initial: input.initial.clone(),
+            steps: input.events.iter().cloned().map(prompt_step).collect(),
+        }
+    }
+
+    /// The objects that exist at the end.
+    pub fn outcome(&self) -> Vec<Arc<Value>> {
+        let mut objects: BTreeMap<_, _> = self
+            .initial
+            .iter()
+            .map(|object| (name_of(object), object.clone()))
+            .collect();
+        for step in &self.steps {
+            let Step::Event { event, .. } = step else {
+                continue;
+            };
+            let name = name_of(&event.object);
+            if event.deleted {
+                objects.remove(&name);
+            } else {
+                objects.insert(name, event.object.clone());
+            }
+        }
+        objects.into_values().collect()
+    }
+
+    /// Another history with the same outcome. Each object's own events keep their order.
+    pub fn shaken(input: &Input, seed: u64) -> Self {
+        let mut shaker = Shaker {
+            random: Rng::with_seed(seed),
+            initial: Vec::new(),
+            timelines: BTreeMap::new(),
+        };
+        for object in &input.initial {
+            shaker.add(put(object.clone()), Source::FirstList);
+        }
+        for given in &input.events {
+            let object = given.object.clone();
+            let event = if given.deleted {
+                delete(object)
+            } else {
+                put(object)
+            };
+            shaker.add(event, Source::Watch);
+        }
+        shaker.interleave()
+    }
+
+    fn len(&self) -> usize {
+        self.initial.len() + self.steps.len()
+    }
+
+    /// A copy that lacks `range`, where the initial objects are numbered first and the steps next.
+    fn without(&self, range: Range<usize>) -> Self {
+        let mut smaller = self.clone();
+        let mut index = 0;
+        let mut keeps_next = || {
+            let keeps = !range.contains(&index);
+            index += 1;
+            keeps
+        };
+        smaller.initial.retain(|_| keeps_next());
+        smaller.steps.retain(|_| keeps_next());
+        smaller
+    }
+
+    /// A history that still `fails`, and from which nothing more can be taken.
+    pub fn shrink(mut self, mut fails: impl FnMut(&History) -> bool) -> Self {
+        let mut run_len = self.len().div_ceil(2).max(1);
+        loop {
+            let len_before = self.len();
+            self.remove_runs(run_len, &mut fails);
+            if run_len == 1 && self.len() == len_before {
+                break;
+            }
+            run_len = run_len.div_ceil(2);
+        }
+        self.simplify_delivery(&mut fails);
+        self
+    }
+
+    /// Removes each run of `run_len` objects and steps without which the history still fails.
+    fn remove_runs(&mut self, run_len: usize, fails: &mut impl FnMut(&History) -> bool) {
+        let mut start = 0;
+        while start < self.len() {
+            let smaller = self.without(start..start + run_len);
+            if fails(&smaller) {
+                *self = smaller;
+            } else {
+                start += run_len;
+            }
+        }
+    }
+
+    /// Delivers each event promptly, unless the failure depends on its being missed or rushed.
+    fn simplify_delivery(&mut self, fails: &mut impl FnMut(&History) -> bool) {
+        for at in 0..self.steps.len() {
+            let Step::Event { event, .. } = &self.steps[at] else {
+                continue;
+            };
+            let mut simpler = self.clone();
+            simpler.steps[at] = prompt_step(event.clone());
+            if fails(&simpler) {
+                *self = simpler;
+            }
+        }
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut present = BTreeSet::new();
+        for object in &self.initial {
+            writeln!(f, "  at the start  {}", shown_name(object))?;
+            present.insert(name_of(object));
+        }
+        for step in &self.steps {
+            match step {
+                Step::Event {
+                    event,
+                    missed,
+                    rushed,
+                } => {
+                    let verb = track_presence(&mut present, event);
+                    let how = if *missed {
+                        " (while the watch is down)"
+                    } else if *rushed {
+                        " (while the plugin is behind)"
+                    } else {
+                        ""
+                    };
+                    writeln!(f, "  {verb:12}  {}{how}", shown_name(&event.object))?;
+                }
+                Step::Relist => writeln!(f, "  the watch lists again")?,
+                Step::Restart => writeln!(f, "  the plugin restarts")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shown_name(object: &Value) -> String {
+    let (kind, key) = name_of(object);
+    text::message(&format!("{kind} {key}"))
+}
+
+/// Applies `event` to the names that are `present`, and returns the word for what it did.
+fn track_presence(present: &mut BTreeSet<Name>, event: &InputEvent) -> &'static str {
+    let name = name_of(&event.object);
+    if event.deleted {
+        present.remove(&name);
+        return "deleted";
+    }
+    let is_new = present.insert(name);
+    if is_new { "added" } else { "updated" }
+}

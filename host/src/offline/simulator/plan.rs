@@ -1,0 +1,110 @@
+//! The pipeline that a plugin is tested in. It has every grant, since nothing is performed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use crate::config::{Entry, Limits, OnePipeline};
+use crate::engine::RunMode;
+use crate::grant::{Allow, KindScope, Namespaces};
+use crate::model::builtin;
+use crate::offline::input::Input;
+use crate::plan::{Definition, InitAnswer, Inspection, Plan, Planner, context};
+use crate::plugin::World;
+
+const MODE: RunMode = RunMode::Simulation;
+
+pub fn with_every_grant(
+    pipeline: &OnePipeline,
+    input: &Input,
+    planner: &Planner,
+) -> anyhow::Result<Plan> {
+    // What to grant and to watch depends on what the plugin says, so it is first asked with no grant.
+    let bare = Definition::of(&pipeline.entry(&json!({}), MODE)?)?;
+    let mut inspection = Inspection::begin(
+        &planner.loader,
+        &bare.spec.handler,
+        &bare.handler,
+        Limits::default().into(),
+    )?;
+    let (_, answer) = inspection.init(&context(
+        &bare.spec.grantee(),
+        &planner.namespace,
+        &Allow::default(),
+    ))?;
+    let definition = match inspection.plugin.world {
+        World::Handler => around_handler(pipeline, &answer, input)?,
+        World::Filter => around_filter(pipeline, &bare, input)?,
+    };
+    let mut plan = planner.plan_offline(definition, |kind| input.lookup(kind))?;
+
+    let mut resources: Vec<_> = builtin::kinds().filter_map(builtin::by_kind).collect();
+    resources.extend(input.resources.iter().cloned());
+    resources.extend(plan.watches.iter().map(|watch| watch.resource.clone()));
+    let everywhere = |resource| KindScope {
+        resource,
+        namespaces: Namespaces::All,
+    };
+    plan.grants.apply.scopes = resources.into_iter().map(everywhere).collect();
+    Ok(plan)
+}
+
+/// A handler that asks for no watch, and is given no `--kind`, watches every kind of the input.
+fn around_handler(
+    pipeline: &OnePipeline,
+    answer: &InitAnswer,
+    input: &Input,
+) -> anyhow::Result<Definition> {
+    let mut http = BTreeMap::new();
+    for need in &answer.needs {
+        // The need is `http:NAME`, or plain `http` for any name.
+        if let Some(rest) = need.strip_prefix("http") {
+            let name = rest.strip_prefix(':').unwrap_or("http");
+            http.insert(name, json!({ "url": "http://unsent.invalid" }));
+        }
+    }
+    // One kind under `apply` meets the plugin's need. The plan is then given all kinds.
+    let allow = json!({ "xds": true, "secrets": "values", "http": http, "apply": [{ "kind": "ConfigMap" }] });
+    let mut pipeline = pipeline.clone();
+    if answer.watches.is_empty() && pipeline.scope.kinds.is_empty() {
+        pipeline.scope.kinds = input
+            .resources
+            .iter()
+            .map(|resource| resource.qualified())
+            .collect();
+    }
+    Ok(Definition::of(&pipeline.entry(&allow, MODE)?)?)
+}
+
+/// A filter is put in front of `changes`, whose records then show what it keeps.
+fn around_filter(
+    pipeline: &OnePipeline,
+    bare: &Definition,
+    input: &Input,
+) -> anyhow::Result<Definition> {
+    let kinds = &pipeline.scope.kinds;
+    let watch: Vec<Value> = if kinds.is_empty() {
+        let resources = input.resources.iter();
+        resources
+            .map(|it| json!({ "apiVersion": it.api_version, "kind": it.kind, "fields": [] }))
+            .collect()
+    } else {
+        kinds
+            .iter()
+            .map(|kind| json!({ "kind": kind, "fields": [] }))
+            .collect()
+    };
+    let keys = json!({
+        "plugin": "changes",
+        "watch": watch,
+        "filters": [{ "plugin": pipeline.plugin }],
+        "allow": { "secrets": "values" },
+    });
+    let entry = Entry::from_json(&bare.spec.name, &keys, MODE)
+        .context("the input has kinds that cannot be watched")?;
+    let mut definition = Definition::of(&entry)?;
+    // This brings along the filter's `--set` settings.
+    definition.spec.filters = vec![bare.spec.handler.clone()];
+    Ok(definition)
+}

@@ -1,0 +1,184 @@
+//! A pipeline whose plugins have said what they want, and its last step to a plan.
+
+use std::sync::Arc;
+
+use super::kinds::Kinds;
+use super::{
+    Definition, InitAnswer, Inspection, Plan, PlannedFilter, Planner, context, filters, watches,
+};
+use crate::base::diagnostic::Diagnostics;
+use crate::config::{Delivery, PluginUse, Spec};
+use crate::grant::{Grants, Resolver, UnmetNeed};
+use crate::model::Fields;
+use crate::plugin::{Launch, PluginSource, World};
+
+pub struct Draft {
+    pub(super) definition: Definition,
+    handler: Launch,
+    /// The handler's answer to `init`.
+    pub(super) answer: InitAnswer,
+    filters: Vec<(Launch, Arc<Fields>)>,
+    namespace: String,
+}
+
+/// Keeps what `fromEnv` and `fromFile` gave out of messages that quote settings.
+fn hide_secrets(mut errors: Diagnostics, spec: &Spec) -> Diagnostics {
+    // Hiding a very short value would garble every message.
+    for secret in spec.secrets.iter().filter(|secret| secret.len() > 3) {
+        let as_json = serde_json::Value::from(secret.as_str()).to_string();
+        for error in &mut errors.0 {
+            error.message = error
+                .message
+                .replace(secret, "(hidden)")
+                .replace(as_json.trim_matches('"'), "(hidden)");
+        }
+    }
+    errors
+}
+
+fn check_needs(definition: &Definition, needs: &[String]) -> Result<(), Diagnostics> {
+    let spec = &definition.spec;
+    let grantee = spec.grantee();
+    let mut errors = Diagnostics::default();
+    for need in needs {
+        match spec.config.allow.check_need(need, &grantee) {
+            Ok(()) => {}
+            Err(UnmetNeed::Missing(missing)) => errors.push(grantee.needs(&missing, &spec.origin)),
+            Err(UnmetNeed::Unknown) => errors.push(spec.origin.error(format!(
+                "the plugin {} needs the grant {need:?}, which this host does not know",
+                definition.handler
+            ))),
+        }
+    }
+    errors.or(())
+}
+
+/// Loads one of the pipeline's plugins, which must be of `world`, and checks it against its grants.
+fn ask(
+    planner: &Planner,
+    definition: &Definition,
+    usage: &PluginUse,
+    source: &PluginSource,
+    world: World,
+) -> Result<(Launch, InitAnswer), Diagnostics> {
+    let spec = &definition.spec;
+    let mut inspection =
+        Inspection::begin(&planner.loader, usage, source, spec.config.limits.into())?;
+    let found = inspection.plugin.world;
+    if found != world {
+        let message = format!("the plugin {source} is a {found}, and a {world} is needed here");
+        let help = match found {
+            World::Filter => "list it under a pipeline's `filters`",
+            World::Handler => "name it as a pipeline's `plugin`",
+        };
+        return Err(usage.origin.error(message).help(help.to_owned()).into());
+    }
+    // The needs that it always has are checked first, since `init` may well fail for want of them.
+    check_needs(definition, &inspection.description.needs)?;
+    let context = context(&spec.grantee(), &planner.namespace, &spec.config.allow);
+    let (launch, answer) = inspection.init(&context)?;
+    check_needs(definition, &answer.needs)?;
+    Ok((launch, answer))
+}
+
+impl Draft {
+    /// Blocks while it compiles.
+    pub(super) fn new(definition: Definition, planner: &Planner) -> Result<Self, Diagnostics> {
+        let spec = &definition.spec;
+        let mut errors = Diagnostics::default();
+        let handler = errors.take(ask(
+            planner,
+            &definition,
+            &spec.handler,
+            &definition.handler,
+            World::Handler,
+        ));
+        let mut filters = Vec::new();
+        for (usage, source) in spec.filters.iter().zip(&definition.filters) {
+            let Some((launch, answer)) =
+                errors.take(ask(planner, &definition, usage, source, World::Filter))
+            else {
+                continue;
+            };
+            match Fields::from_option(answer.fields.as_deref()) {
+                Ok(fields) => filters.push((launch, Arc::new(fields))),
+                Err(why) => errors.push(usage.settings.error(why)),
+            }
+        }
+        errors.check(planner.check_grants(spec));
+        match handler {
+            Some((handler, answer)) if errors.0.is_empty() => Ok(Self {
+                definition,
+                handler,
+                answer,
+                filters,
+                namespace: planner.namespace.clone(),
+            }),
+            _ => Err(hide_secrets(errors, spec)),
+        }
+    }
+
+    pub(super) fn spec(&self) -> &Spec {
+        &self.definition.spec
+    }
+
+    pub(super) fn plan(&self, kinds: &Kinds) -> Result<Plan, Diagnostics> {
+        let resolver = Resolver {
+            kinds,
+            current_namespace: &self.namespace,
+        };
+        self.resolve(&resolver)
+            .map_err(|errors| hide_secrets(errors, self.spec()))
+    }
+
+    fn resolve(&self, resolver: &Resolver<'_>) -> Result<Plan, Diagnostics> {
+        let spec = self.spec();
+        let mut errors = Diagnostics::default();
+        let grants = Grants::resolve(
+            &spec.config.allow,
+            &spec.grantee(),
+            &spec.origin.get("allow"),
+            resolver,
+        );
+        let grants = errors.take(grants);
+        let requests = errors.take(watches::requests(self, resolver));
+        let (Some(grants), Some(mut requests)) = (grants, requests) else {
+            return Err(errors);
+        };
+        watches::confine(&mut requests, &grants, spec)?;
+
+        let mut caches: Vec<_> = requests
+            .iter()
+            .map(|request| request.cache(&grants))
+            .collect();
+        let mut planned_filters = Vec::new();
+        for (index, (launch, fields)) in self.filters.iter().enumerate() {
+            let applies = filters::applies_to(spec, index, &requests)?;
+            for (cache, _) in caches
+                .iter_mut()
+                .zip(&applies)
+                .filter(|(_, applies)| **applies)
+            {
+                cache.fields = Arc::new(cache.fields.union(fields));
+            }
+            planned_filters.push(PlannedFilter {
+                launch: launch.clone(),
+                fields: fields.clone(),
+                applies,
+            });
+        }
+        Ok(Plan {
+            definition: self.definition.clone(),
+            grants,
+            handler: self.handler.clone(),
+            delivery: spec
+                .config
+                .delivery
+                .or(self.answer.delivery)
+                .unwrap_or(Delivery::Latest),
+            watches: requests.iter().map(watches::Request::watch).collect(),
+            caches,
+            filters: planned_filters,
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! Asks a plugin what it is and what it wants, in a sandbox with no effects.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::config::{Delivery, PluginUse, conform};
+use crate::engine::pipeline::Trap;
+use crate::grant::{Allow, Grantee};
+use crate::plugin::{Budget, Launch, Loader, Plugin, PluginSource, Probe};
+
+/// The answer of `describe`.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Description {
+    pub name: String,
+    #[serde(default)]
+    pub version: String,
+    #[serde(default)]
+    pub summary: String,
+    /// The JSON Schema of its settings.
+    #[serde(default)]
+    pub config: Value,
+    #[serde(default)]
+    pub needs: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WantedWatch {
+    pub kind: String,
+    pub api_version: Option<String>,
+    pub name: Option<String>,
+    pub namespaces: Option<Vec<String>>,
+    pub label_selector: Option<String>,
+    pub field_selector: Option<String>,
+    pub fields: Option<Vec<String>>,
+}
+
+/// The answer of `init`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InitAnswer {
+    pub watches: Vec<WantedWatch>,
+    /// A filter's fields, or a handler's for the watches that the operator adds.
+    pub fields: Option<Vec<String>>,
+    pub delivery: Option<Delivery>,
+    /// With those of `describe`.
+    pub needs: Vec<String>,
+}
+
+/// The `context` of `init` and `handle`.
+pub fn context(grantee: &Grantee, namespace: &str, allow: &Allow) -> String {
+    let grants = allow.context(grantee);
+    json!({ "pipeline": grantee.pipeline, "namespace": namespace, "grants": grants }).to_string()
+}
+
+/// A plugin that has been loaded and described, and that may be asked `init` next.
+pub struct Inspection<'a> {
+    subject: Subject<'a>,
+    budget: Budget,
+    probe: Probe,
+    pub plugin: Arc<Plugin>,
+    pub description: Description,
+}
+
+/// The plugin, as errors name it and point at it.
+struct Subject<'a> {
+    usage: &'a PluginUse,
+    source: &'a PluginSource,
+}
+
+impl Subject<'_> {
+    fn trapped(&self, during: &str, Trap(why): Trap) -> Diagnostic {
+        let message = format!("the plugin {} failed in {during}: {why}", self.source);
+        self.usage.origin.error(message)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, export: &str, json: &str) -> Result<T, Diagnostic> {
+        serde_json::from_str(json).map_err(|error| {
+            let message = format!(
+                "the plugin {} gave a bad answer to `{export}`: {error}",
+                self.source
+            );
+            self.usage.origin.error(message)
+        })
+    }
+}
+
+impl<'a> Inspection<'a> {
+    /// Blocks while it compiles.
+    pub fn begin(
+        loader: &Arc<Loader>,
+        usage: &'a PluginUse,
+        source: &'a PluginSource,
+        budget: Budget,
+    ) -> Result<Self, Diagnostics> {
+        let subject = Subject { usage, source };
+        let plugin = loader.load(source).map_err(|why| usage.origin.error(why))?;
+        let mut probe =
+            Probe::new(&plugin, budget).map_err(|trap| subject.trapped("its start", trap))?;
+        let answer = probe
+            .describe()
+            .map_err(|trap| subject.trapped("`describe`", trap))?;
+        Ok(Self {
+            description: subject.parse("describe", &answer)?,
+            subject,
+            budget,
+            probe,
+            plugin,
+        })
+    }
+
+    /// Checks the settings against the plugin's schema, and gives them to its `init`.
+    pub fn init(&mut self, context: &str) -> Result<(Launch, InitAnswer), Diagnostics> {
+        let Subject { usage, source } = self.subject;
+        let config = conform::settings(&usage.settings, &self.description.config)?.to_string();
+        let answer = self
+            .probe
+            .init(&config, context)
+            .map_err(|trap| self.subject.trapped("`init`", trap))?
+            .map_err(|why| {
+                usage
+                    .settings
+                    .error(format!("the plugin {source} refuses its config: {why}"))
+            })?;
+        let mut answer: InitAnswer = self.subject.parse("init", &answer)?;
+        answer.needs.extend(self.description.needs.iter().cloned());
+        answer.needs.sort();
+        answer.needs.dedup();
+        let launch = Launch {
+            plugin: self.plugin.clone(),
+            budget: self.budget,
+            config,
+            context: context.to_owned(),
+        };
+        Ok((launch, answer))
+    }
+}

@@ -1,0 +1,114 @@
+//! Looking up the kinds that a pipeline and its plugin name.
+
+use std::collections::HashMap;
+
+use super::Draft;
+use crate::cluster::{Cluster, discover};
+use crate::config::Pipeline;
+use crate::model::{KindRef, Lookup, Resource, builtin};
+
+/// What each kind of a draft turned out to be.
+pub type Kinds = HashMap<KindRef, Lookup>;
+
+/// A kind in `watch` or `allow`, with what the operator says of it for commands that ask no cluster.
+pub struct Declared<'a> {
+    pub kind: KindRef,
+    pub plural: Option<&'a str>,
+    pub namespaced: Option<bool>,
+}
+
+pub fn declared(config: &Pipeline) -> impl Iterator<Item = Declared<'_>> {
+    let watches = config.watch.iter().map(|watch| Declared {
+        kind: KindRef::new(&watch.api_version, &watch.kind),
+        plural: watch.resource.as_deref(),
+        namespaced: watch.namespaced,
+    });
+    let grants = config.allow.kinds().map(|grant| Declared {
+        kind: KindRef::new(&grant.api_version, &grant.kind),
+        plural: grant.resource.as_deref(),
+        namespaced: grant.namespaced,
+    });
+    watches.chain(grants)
+}
+
+/// Every kind that must be looked up. One that is misspelt is left out, and reported where it is used.
+fn named_kinds(draft: &Draft) -> impl Iterator<Item = KindRef> {
+    let watches = draft.answer.watches.iter();
+    watches
+        .map(|watch| KindRef::new(&watch.api_version, &watch.kind))
+        .chain(declared(&draft.spec().config).map(|entry| entry.kind))
+        .filter(|kind| kind.check().is_ok())
+}
+
+pub async fn look_up_online(draft: &Draft, cluster: &Cluster) -> Kinds {
+    let mut kinds = Kinds::new();
+    for kind in Vec::from_iter(named_kinds(draft)) {
+        if let std::collections::hash_map::Entry::Vacant(entry) = kinds.entry(kind) {
+            let lookup = discover(cluster, entry.key()).await;
+            entry.insert(lookup);
+        }
+    }
+    kinds
+}
+
+/// Why to look again later. `None` if every kind is found, or if one never will be.
+pub fn reason_to_wait(kinds: &Kinds) -> Option<&str> {
+    let mut reasons = Vec::new();
+    for lookup in kinds.values() {
+        match lookup {
+            Lookup::Found(_) => {}
+            Lookup::Later(reason) => reasons.push(reason.as_str()),
+            Lookup::Unknown { .. } => return None,
+        }
+    }
+    // The map has no order, and the same state should give the same reason.
+    reasons.into_iter().min()
+}
+
+/// Tries the built-in kinds, those that are `known` from an input file, those that the configuration
+/// declares, and last a guess.
+pub fn look_up_offline(draft: &Draft, known: impl Fn(&KindRef) -> Option<Lookup>) -> Kinds {
+    let look_up = |wanted: &KindRef| {
+        if let Some(resource) = builtin::find(wanted) {
+            return Lookup::Found(resource);
+        }
+        if let Some(lookup) = known(wanted) {
+            return lookup;
+        }
+        match find_declared(&draft.spec().config, wanted).or_else(|| guess_custom(wanted)) {
+            Some(resource) => Lookup::Found(resource),
+            None => Lookup::unknown(wanted),
+        }
+    };
+    named_kinds(draft)
+        .map(|kind| (kind.clone(), look_up(&kind)))
+        .collect()
+}
+
+fn find_declared(config: &Pipeline, wanted: &KindRef) -> Option<Resource> {
+    declared(config).find_map(|entry| {
+        let api_version = entry.kind.api_version.as_deref()?;
+        let mut resource = Resource::guessed(
+            api_version,
+            &entry.kind.kind,
+            entry.namespaced.unwrap_or(true),
+        );
+        match entry.plural {
+            Some(plural) => plural.clone_into(&mut resource.plural),
+            // In a built-in group, a kind that we do not know is most likely misspelt.
+            None if builtin::has_group(api_version) => return None,
+            None => {}
+        }
+        let no_short_names: &[&str] = &[];
+        wanted
+            .matches(&resource, no_short_names)
+            .then_some(resource)
+    })
+}
+
+/// A kind with an apiVersion of a custom group is taken to exist, and to have namespaces.
+fn guess_custom(wanted: &KindRef) -> Option<Resource> {
+    let api_version = wanted.api_version.as_deref()?;
+    let is_custom = !builtin::has_group(api_version);
+    is_custom.then(|| Resource::guessed(api_version, wanted.name(), true))
+}

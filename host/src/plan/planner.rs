@@ -1,0 +1,161 @@
+//! Planning pipelines, with or without a cluster to ask.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::warn;
+
+use super::{Definition, Draft, Plan, Setup, kinds};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::paths;
+use crate::base::task::blocking;
+use crate::cluster::Cluster;
+use crate::config::{Config, Spec};
+use crate::effect::files::Folder;
+use crate::engine::RunMode;
+use crate::grant::DefinedIn;
+use crate::model::{KindRef, Lookup};
+use crate::plugin::Loader;
+
+/// How often a kind that is not installed is looked for.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Planner {
+    pub loader: Arc<Loader>,
+    /// The current namespace, which `.` stands for.
+    pub namespace: String,
+    mode: RunMode,
+    has_xds_server: bool,
+    /// What no granted folder may hold, and what to call each in an error.
+    off_limits: Vec<(PathBuf, &'static str)>,
+}
+
+/// Whether a pipeline that writes to `root` could replace `path`. That is so for a link inside the
+/// folder too, wherever it leads.
+fn could_replace(root: &Path, path: &Path) -> bool {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let is_inside = |path: &Path| paths::resolved(path).starts_with(root);
+    is_inside(&absolute) || absolute.parent().is_some_and(is_inside)
+}
+
+impl Planner {
+    pub fn new(loader: Arc<Loader>, mode: RunMode, namespace: String) -> Self {
+        Self {
+            loader,
+            namespace,
+            mode,
+            has_xds_server: false,
+            off_limits: Vec::new(),
+        }
+    }
+
+    /// A planner that also checks each pipeline against the rest of `config`.
+    pub fn for_config(&self, config: &Config) -> Self {
+        let mut off_limits = Vec::new();
+        let mut forbid =
+            |path: Option<&Path>, what| off_limits.extend(path.map(|path| (path.to_owned(), what)));
+        forbid(config.sources.file.as_deref(), "the configuration");
+        forbid(config.sources.plugin_dir.as_deref(), "the plugins");
+        // The plugins of a dropped file are all in the plugin folder.
+        for entry in config
+            .pipelines
+            .values()
+            .filter(|entry| entry.defined_in != DefinedIn::DropIn)
+        {
+            for plugin in &entry.plugins {
+                forbid(plugin.file(), "the plugins");
+            }
+        }
+        forbid(self.loader.cache_folder(), "the compile cache");
+        Self {
+            has_xds_server: config.xds.is_some(),
+            off_limits,
+            ..self.clone()
+        }
+    }
+
+    /// Checks that this host can carry out what the pipeline is granted.
+    pub(super) fn check_grants(&self, spec: &Spec) -> Result<(), Diagnostic> {
+        let (name, allow) = (&spec.name, &spec.config.allow);
+        let origin = spec.origin.get("allow");
+        if allow.xds && !self.has_xds_server && !self.mode.grants_everything() {
+            let message = format!(
+                "pipeline {name:?} may publish address sets, but no xDS server is configured"
+            );
+            let help = "add `xds: { listen: 127.0.0.1:18000 }` at the top level";
+            return Err(origin.get("xds").error(message).help(help.to_owned()));
+        }
+        let Some(dir) = &allow.dir else {
+            return Ok(());
+        };
+        let root = paths::resolved(dir);
+        if let Some((_, what)) = self
+            .off_limits
+            .iter()
+            .find(|(path, _)| could_replace(&root, path))
+        {
+            let message = format!(
+                "the folder {} holds {what}, so pipeline {name:?} may not write there",
+                root.display()
+            );
+            let help = "grant a folder of its own, such as ./out";
+            return Err(origin.get("dir").error(message).help(help.to_owned()));
+        }
+        Folder::check(name, dir).map_err(|why| origin.get("dir").error(why))
+    }
+
+    /// Plans with no cluster to ask. `known` finds the kinds that an input file shows. It blocks
+    /// while it compiles.
+    pub fn plan_offline(
+        &self,
+        definition: Definition,
+        known: impl Fn(&KindRef) -> Option<Lookup>,
+    ) -> Result<Plan, Diagnostics> {
+        let draft = Draft::new(definition, self)?;
+        let kinds = kinds::look_up_offline(&draft, known);
+        draft.plan(&kinds)
+    }
+
+    /// Plans every pipeline as [`Planner::plan_offline`] does, and returns all their errors at once.
+    pub fn plan_all_offline(
+        &self,
+        setup: Setup,
+        known: impl Fn(&KindRef) -> Option<Lookup>,
+    ) -> Result<Vec<Plan>, Diagnostics> {
+        let planner = self.for_config(&setup.config);
+        let mut errors = Diagnostics::default();
+        let mut plans = Vec::new();
+        for definition in setup.definitions.into_values() {
+            let plan = definition.and_then(|definition| planner.plan_offline(definition, &known));
+            plans.extend(errors.take(plan));
+        }
+        errors.or(plans)
+    }
+
+    /// Plans against a cluster, and waits for kinds that it does not have yet. `on_wait` is told
+    /// each new reason to wait.
+    pub async fn plan_online(
+        &self,
+        definition: Definition,
+        cluster: &Cluster,
+        on_wait: impl Fn(&str),
+    ) -> Result<Plan, Diagnostics> {
+        let planner = self.clone();
+        let draft = blocking(move || Draft::new(definition, &planner)).await?;
+        let mut last_reason = String::new();
+        loop {
+            let kinds = kinds::look_up_online(&draft, cluster).await;
+            let Some(reason) = kinds::reason_to_wait(&kinds) else {
+                return draft.plan(&kinds);
+            };
+            if reason != last_reason {
+                warn!(pipeline = draft.spec().name, "{reason}");
+                on_wait(reason);
+                reason.clone_into(&mut last_reason);
+            }
+            tokio::time::sleep(DISCOVERY_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The RBAC rules that planned pipelines need.
+
+use super::{Plan, kinds};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::config::{Lease, RunOn};
+use crate::grant::Rules;
+use crate::model::{Resource, builtin};
+
+/// `namespace` is the current one.
+pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rules, Diagnostics> {
+    let mut rules = Rules::default();
+    for plan in plans {
+        let watched = plan.watches.iter().map(|watch| &watch.resource);
+        for resource in watched.chain(plan.grants.written_resources()) {
+            check_not_guessed(plan, resource)?;
+        }
+        for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
+            rules.allow(
+                feed.namespace.as_deref(),
+                &feed.resource,
+                &["list", "watch"],
+            );
+        }
+        plan.grants.add_rbac(&mut rules);
+        if plan.spec().config.run_on == Some(RunOn::Leader) {
+            let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
+            let namespace = Some(lease.namespace(namespace));
+            // RBAC cannot limit a create to one name.
+            rules.allow(namespace, &leases, &["create"]);
+            rules.allow_named(
+                namespace,
+                &leases,
+                Some(lease.name(plan.name())),
+                &["get", "update"],
+            );
+        }
+    }
+    Ok(rules)
+}
+
+/// A guessed plural would give a rule that looks right and grants nothing.
+fn check_not_guessed(plan: &Plan, resource: &Resource) -> Result<(), Diagnostic> {
+    let is_declared = kinds::declared(&plan.spec().config)
+        .any(|entry| entry.plural == Some(&resource.plural) && entry.namespaced.is_some());
+    if is_declared || builtin::by_kind(&resource.qualified()).is_some() {
+        return Ok(());
+    }
+    let help = "give its entry in `watch` or `allow.apply` the keys `resource` (its plural) and `namespaced`";
+    Err(
+        Diagnostic::new(format!("the kind {} is not built in", resource.kind))
+            .help(help.to_owned()),
+    )
+}

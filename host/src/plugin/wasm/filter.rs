@@ -1,0 +1,95 @@
+//! The world `filter`, behind the pipeline's port.
+
+use std::sync::Arc;
+
+use wasmtime::component::{ComponentType, Lift, Lower, TypedFunc};
+
+use super::instance::Instance;
+use super::launch::{Launch, check_count};
+use super::log::PluginLog;
+use crate::base::text;
+use crate::effect::metrics::Series;
+use crate::engine::pipeline::{Filter, Shared, Trap, Verdict};
+use crate::engine::queue::Watch;
+use crate::model::{Fields, Object};
+
+// The bindings are generated for the world `handler`, which does not use these two types.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub(super) struct Candidate {
+    watch: String,
+    key: String,
+    object: String,
+}
+
+#[derive(ComponentType, Lift)]
+#[component(variant)]
+pub(super) enum WitVerdict {
+    #[component(name = "keep")]
+    Keep,
+    #[component(name = "drop")]
+    Drop,
+    #[component(name = "error")]
+    Error(String),
+}
+
+pub(super) type Keep = TypedFunc<(Vec<Candidate>, String), (Vec<WitVerdict>,)>;
+
+pub struct WasmFilter {
+    launch: Launch,
+    fields: Arc<Fields>,
+    watches: Arc<[Watch]>,
+    series: Arc<Series>,
+    log: Arc<PluginLog>,
+    running: Option<(Instance, Keep)>,
+}
+
+impl WasmFilter {
+    pub fn new(
+        launch: Launch,
+        pipeline: &Shared,
+        fields: Arc<Fields>,
+        series: Arc<Series>,
+    ) -> Self {
+        Self {
+            launch,
+            fields,
+            watches: pipeline.watches.clone(),
+            series,
+            log: PluginLog::new(&pipeline.name),
+            running: None,
+        }
+    }
+
+    fn start(&self) -> Result<(Instance, Keep), Trap> {
+        let mut instance = self.launch.start(&self.log, &self.series)?;
+        let keep = instance.export("keep")?;
+        Ok((instance, keep))
+    }
+}
+
+impl Filter for WasmFilter {
+    fn keep(&mut self, objects: &[(usize, Arc<Object>)]) -> Result<Vec<Verdict>, Trap> {
+        // The instance is put back only if the call returns, so a trap drops it.
+        let (mut instance, keep) = match self.running.take() {
+            Some(running) => running,
+            None => self.start()?,
+        };
+        let candidates = objects.iter().map(|(watch, object)| Candidate {
+            watch: self.watches[*watch].name.clone(),
+            key: object.key().to_string(),
+            object: object.shown(&self.fields).into_owned(),
+        });
+        let (verdicts,) =
+            instance.call(&keep, (candidates.collect(), self.launch.context.clone()))?;
+        check_count(verdicts.len(), objects.len(), "verdicts")?;
+        self.running = Some((instance, keep));
+
+        let from_wit = |verdict| match verdict {
+            WitVerdict::Keep => Verdict::Keep,
+            WitVerdict::Drop => Verdict::Drop,
+            WitVerdict::Error(message) => Verdict::Error(text::message(&message)),
+        };
+        Ok(verdicts.into_iter().map(from_wit).collect())
+    }
+}

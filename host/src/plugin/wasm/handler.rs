@@ -1,0 +1,142 @@
+//! The world `handler`, behind the pipeline's port.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use wasmtime::component::TypedFunc;
+
+use super::imports::{ActiveCall, types};
+use super::instance::Instance;
+use super::launch::{Launch, check_count};
+use super::log::PluginLog;
+use crate::base::{limits, text};
+use crate::effect::metrics::Series;
+use crate::effect::{Call, Effects};
+use crate::engine::cache::ChangeKind;
+use crate::engine::pipeline::{Handler, Outcome, Reply, Shared, Trap, View};
+use crate::engine::queue::{Event, FailureKind};
+
+pub(super) type Handle = TypedFunc<(Vec<types::Event>, bool, String), (types::Outcomes,)>;
+
+pub struct WasmHandler {
+    launch: Launch,
+    effects: Arc<Effects>,
+    view: View,
+    series: Arc<Series>,
+    log: Arc<PluginLog>,
+    running: Option<(Instance, Handle)>,
+}
+
+impl WasmHandler {
+    pub fn new(
+        launch: Launch,
+        pipeline: &Arc<Shared>,
+        effects: Arc<Effects>,
+        series: Arc<Series>,
+    ) -> Self {
+        Self {
+            launch,
+            effects,
+            view: View::of(pipeline),
+            series,
+            log: PluginLog::new(&pipeline.name),
+            running: None,
+        }
+    }
+
+    fn event_to_wit(&self, event: &Event) -> types::Event {
+        let watch = &self.view.watches()[event.key.watch];
+        let object = event.object.shown(&watch.fields).into_owned();
+        let old = event
+            .old
+            .as_ref()
+            .map(|old| old.shown(&watch.fields).into_owned());
+        types::Event {
+            watch: watch.name.clone(),
+            key: event.key.name.to_string(),
+            id: format!("{:032x}", event.id),
+            cause: event.cause.as_str().to_owned(),
+            attempt: event.attempt,
+            change: match (event.kind, old) {
+                (ChangeKind::Deleted, old) => {
+                    types::Change::Deleted(types::Deletion { old, object })
+                }
+                (ChangeKind::Updated, Some(old)) => {
+                    types::Change::Updated(types::Update { old, object })
+                }
+                _ => types::Change::Added(object),
+            },
+        }
+    }
+}
+
+/// A plugin's number of seconds. One that is negative or not a number is zero.
+fn duration(seconds: f64) -> Duration {
+    if seconds > 0.0 {
+        Duration::from_secs_f64(seconds.min(limits::LONGEST_WAIT.as_secs_f64()))
+    } else {
+        Duration::ZERO
+    }
+}
+
+/// A retry counts as a pause if a request of the call met a grant that is `paused_until` some time.
+fn outcome_from_wit(outcome: types::Outcome, paused_until: Option<Instant>) -> Outcome {
+    match outcome {
+        types::Outcome::Done => Outcome::Done,
+        types::Outcome::Requeue(after) => Outcome::Requeue(duration(after)),
+        types::Outcome::Reject(message) => {
+            Outcome::Failed(FailureKind::Reject, text::message(&message))
+        }
+        types::Outcome::Retry(types::Retry { message, after }) => {
+            let kind = match paused_until {
+                Some(until) => FailureKind::Pause { until },
+                None => FailureKind::Retry {
+                    after: duration(after.unwrap_or(0.0)),
+                },
+            };
+            Outcome::Failed(kind, text::message(&message))
+        }
+    }
+}
+
+impl Handler for WasmHandler {
+    fn start(&mut self) -> Result<(), Trap> {
+        self.stop();
+        self.series.forget_gauges();
+        let mut instance = self.launch.start(&self.log, &self.series)?;
+        let handle = instance.export("handle")?;
+        self.running = Some((instance, handle));
+        Ok(())
+    }
+
+    fn handle(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap> {
+        // The instance is put back only if the call returns, so a trap drops it.
+        let Some((mut instance, handle)) = self.running.take() else {
+            return Err(Trap("there is no instance".to_owned()));
+        };
+        instance.data().call = Some(ActiveCall {
+            effects: self.effects.clone(),
+            view: self.view.clone(),
+            call: Call::new(events),
+        });
+        let batch = events
+            .iter()
+            .map(|event| self.event_to_wit(event))
+            .collect();
+        let (outcomes,) = instance.call(&handle, (batch, synced, self.launch.context.clone()))?;
+        check_count(outcomes.events.len(), events.len(), "outcomes")?;
+        let ActiveCall { call, .. } = instance.data().call.take().expect("it was set above");
+        self.running = Some((instance, handle));
+
+        let from_wit = |outcome| outcome_from_wit(outcome, call.paused_until);
+        Ok(Reply {
+            events: outcomes.events.into_iter().map(from_wit).collect(),
+            flush: from_wit(outcomes.flush),
+            staged: call.staged,
+        })
+    }
+
+    fn stop(&mut self) {
+        self.running = None;
+    }
+}

@@ -1,0 +1,280 @@
+//! One sandbox: a Store with its limits on memory and time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use wasmtime::component::{
+    ComponentNamedList, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
+};
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::Plugin;
+use super::imports::ActiveCall;
+use super::imports::types::Failure;
+use super::log::{PluginLog, Stream};
+use crate::base::{limits, text};
+use crate::config::Limits;
+use crate::effect::metrics::Series;
+use crate::engine::pipeline::Trap;
+
+/// What one instance may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub memory: usize,
+    /// For each call.
+    pub time: Duration,
+}
+
+impl From<Limits> for Budget {
+    fn from(set: Limits) -> Self {
+        Self {
+            memory: set.memory.map_or(limits::DEFAULT_MEMORY, |size| size.0),
+            time: set.timeout.map_or(limits::DEFAULT_CALL_TIME, |span| span.0),
+        }
+    }
+}
+
+/// The host's side of one instance, which its imports work on.
+pub struct StoreData {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    memory: MemoryLimit,
+    /// When the running call is out of time.
+    pub deadline: Arc<Mutex<Instant>>,
+    pub log: Arc<PluginLog>,
+    /// The codes of the refusals that were logged in this call.
+    pub warned: Vec<&'static str>,
+    /// Set during `handle`.
+    pub call: Option<ActiveCall>,
+    /// Set once `init` has returned.
+    pub series: Option<Arc<Series>>,
+}
+
+impl WasiView for StoreData {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
+    }
+}
+
+/// One sum over all memories and tables; wasmtime's own limits are for each.
+struct MemoryLimit {
+    used: usize,
+    limit: usize,
+}
+
+impl MemoryLimit {
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes);
+        wasmtime::ensure!(
+            self.used <= self.limit,
+            "over the memory limit of {} (limits.memory)",
+            text::size(self.limit)
+        );
+        Ok(true)
+    }
+}
+
+impl wasmtime::ResourceLimiter for MemoryLimit {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )
+    }
+
+    fn instances(&self) -> usize {
+        1_000
+    }
+
+    fn memories(&self) -> usize {
+        100
+    }
+}
+
+fn out_of_time(time: Duration) -> wasmtime::Error {
+    wasmtime::format_err!(
+        "timed out: over the time limit of {time:?} for one call (limits.timeout)"
+    )
+}
+
+/// Runs the calls of one instance, each within its time.
+struct Runner {
+    plugin: Arc<Plugin>,
+    time_limit: Duration,
+    /// Shared with the Store, whose imports move it while they wait for a request.
+    deadline: Arc<Mutex<Instant>>,
+    log: Arc<PluginLog>,
+}
+
+impl Runner {
+    /// Blocks this thread until `call` ends or its time is up.
+    fn run<T>(&self, call: impl Future<Output = wasmtime::Result<T>>) -> Result<T, Trap> {
+        *self.deadline.lock() = Instant::now() + self.time_limit;
+        let loader = &self.plugin.loader;
+        let _ticking = loader.ticker.during_call();
+        let result = loader.runtime.block_on(self.until_deadline(call));
+        let last_words = self.log.end_call();
+        result.map_err(|error| trap(&error, &last_words))
+    }
+
+    /// Ends a call that waits in WASI past the deadline. One that loops is ended by the epoch.
+    async fn until_deadline<T>(
+        &self,
+        call: impl Future<Output = wasmtime::Result<T>>,
+    ) -> wasmtime::Result<T> {
+        let mut call = std::pin::pin!(call);
+        // Most calls never wait, and need no timer.
+        if let Some(result) = call.as_mut().now_or_never() {
+            return result;
+        }
+        while let Some(left) = self.time_left() {
+            // The deadline moves back when a request ends, so no wait is longer than a whole call.
+            let wait = left.min(self.time_limit);
+            if let Ok(result) = tokio::time::timeout(wait, call.as_mut()).await {
+                return result;
+            }
+        }
+        Err(out_of_time(self.time_limit))
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        self.deadline.lock().checked_duration_since(Instant::now())
+    }
+}
+
+/// `last_words` is what the plugin said on stderr, which before a trap is its panic message.
+fn trap(error: &wasmtime::Error, last_words: &str) -> Trap {
+    let cause = match error.downcast_ref() {
+        Some(ResourceTableError::Full) => format!(
+            "over the limit of {} handles for one instance",
+            limits::HANDLES_PER_INSTANCE
+        ),
+        _ => error.root_cause().to_string(),
+    };
+    if last_words.is_empty() {
+        Trap(text::message(&cause))
+    } else {
+        Trap(text::message(&format!("{last_words} ({cause})")))
+    }
+}
+
+/// After a trap it must be dropped: a trap poisons the whole Store.
+pub struct Instance {
+    store: Store<StoreData>,
+    exports: wasmtime::component::Instance,
+    runner: Runner,
+}
+
+impl Instance {
+    pub fn new(plugin: &Arc<Plugin>, budget: Budget, log: &Arc<PluginLog>) -> Result<Self, Trap> {
+        // No folder and no variable is added, which leaves clocks and random.
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(limits::MIB as u64);
+        wasi.stdout(Stream::stdout(log.clone()))
+            .stderr(Stream::stderr(log.clone()));
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(limits::HANDLES_PER_INSTANCE);
+        let runner = Runner {
+            plugin: plugin.clone(),
+            time_limit: budget.time,
+            deadline: Arc::new(Mutex::new(Instant::now())),
+            log: log.clone(),
+        };
+        let data = StoreData {
+            wasi: wasi.build(),
+            table,
+            memory: MemoryLimit {
+                used: 0,
+                limit: budget.memory,
+            },
+            deadline: runner.deadline.clone(),
+            log: log.clone(),
+            warned: Vec::new(),
+            call: None,
+            series: None,
+        };
+        let mut store = Store::new(&plugin.loader.wasmtime, data);
+        store.limiter(|data| &mut data.memory);
+        store.set_max_component_handles(limits::HANDLES_PER_INSTANCE);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |store| {
+            if Instant::now() < *store.data().deadline.lock() {
+                Ok(UpdateDeadline::Continue(1))
+            } else {
+                Err(out_of_time(budget.time))
+            }
+        });
+        let exports = runner.run(plugin.linked.instantiate_async(&mut store))?;
+        Ok(Self {
+            store,
+            exports,
+            runner,
+        })
+    }
+
+    pub fn data(&mut self) -> &mut StoreData {
+        self.store.data_mut()
+    }
+
+    pub fn export<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
+        &mut self,
+        name: &str,
+    ) -> Result<TypedFunc<P, R>, Trap> {
+        let mismatch = |error: wasmtime::Error| {
+            Trap(format!(
+                "its export `{name}` is not that of informlet:plugin@1.0.0: {}",
+                error.root_cause()
+            ))
+        };
+        self.exports
+            .get_typed_func(&mut self.store, name)
+            .map_err(mismatch)
+    }
+
+    pub fn call<P, R>(&mut self, function: &TypedFunc<P, R>, arguments: P) -> Result<R, Trap>
+    where
+        P: ComponentNamedList + Lower + Send + Sync,
+        R: ComponentNamedList + Lift + Send + Sync + 'static,
+    {
+        self.data().warned.clear();
+        self.store.set_epoch_deadline(1);
+        self.runner
+            .run(function.call_async(&mut self.store, arguments))
+    }
+
+    pub fn describe(&mut self) -> Result<String, Trap> {
+        let describe = self.export::<(), (String,)>("describe")?;
+        self.call(&describe, ()).map(|(json,)| json)
+    }
+
+    /// The inner error is the plugin's own refusal.
+    pub fn init(&mut self, config: &str, context: &str) -> Result<Result<String, String>, Trap> {
+        let init = self.export::<(&str, &str), (Result<String, Failure>,)>("init")?;
+        let (answer,) = self.call(&init, (config, context))?;
+        Ok(answer.map_err(|failure| text::message(&failure.message)))
+    }
+}

@@ -1,0 +1,17 @@
+//! Compiling plugins and calling them. Nothing outside this module names a wasmtime type.
+
+mod compiled;
+mod filter;
+mod handler;
+mod imports;
+mod instance;
+mod launch;
+mod loader;
+mod log;
+mod ticker;
+
+pub use filter::WasmFilter;
+pub use handler::WasmHandler;
+pub use instance::Budget;
+pub use launch::{Launch, Probe};
+pub use loader::{Loader, Plugin, World};

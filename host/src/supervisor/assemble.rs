@@ -1,0 +1,119 @@
+//! Builds a pipeline's parts from its plan.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::clock::Clock;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::limits;
+use crate::config::Delivery;
+use crate::effect::files::Reloader;
+use crate::effect::metrics::Series;
+use crate::effect::{Backends, Effects, Gate, Output};
+use crate::engine::RunMode;
+use crate::engine::pipeline::{FilterStage, Parts, Settings, Shared};
+use crate::engine::queue::Watch;
+use crate::plan::Plan;
+use crate::plugin::{WasmFilter, WasmHandler};
+
+const DEFAULT_RETRIES: u32 = 15;
+
+pub struct Assembled {
+    pub parts: Parts,
+    pub effects: Arc<Effects>,
+    pub gate: Arc<Gate>,
+    pub series: Arc<Series>,
+}
+
+fn settings(plan: &Plan, mode: RunMode) -> Settings {
+    let config = &plan.spec().config;
+    // A plugin that sends requests gets one event at a time, so that a failure or a trap repeats the
+    // requests of no other event.
+    let may_apply = !plan.grants.apply.scopes.is_empty() && !mode.grants_everything();
+    let may_send = may_apply || !plan.grants.http.is_empty();
+    let mut settings = Settings {
+        mode,
+        resync: None,
+        debounce: Duration::ZERO,
+        backlog: match plan.delivery {
+            Delivery::Every => Some(config.backlog.unwrap_or(limits::DEFAULT_BACKLOG)),
+            Delivery::Latest => None,
+        },
+        batch: if may_send { 1 } else { limits::BATCH_EVENTS },
+        retries: config.retries.unwrap_or(DEFAULT_RETRIES),
+        seed: fastrand::u64(..),
+    };
+    if mode.is_live() {
+        settings.resync = config
+            .resync
+            .map(|span| span.0)
+            .filter(|period| !period.is_zero());
+        settings.debounce = config.debounce.map_or(Duration::ZERO, |span| span.0);
+    }
+    settings
+}
+
+/// Claims the files that the pipeline owns, and starts nothing. `series` are those of the pipeline
+/// that this one replaces, or new ones.
+pub fn assemble(
+    plan: &Plan,
+    backends: &Backends,
+    clock: Clock,
+    series: Arc<Series>,
+) -> Result<Assembled, Diagnostics> {
+    let spec = plan.spec();
+    let watches = plan.watches.iter().map(|watch| Watch {
+        name: watch.name.clone(),
+        kind: watch.resource.path(None),
+        fields: watch.fields.clone(),
+    });
+    let shared = Shared::new(
+        &spec.name,
+        watches.collect(),
+        settings(plan, backends.mode),
+        clock,
+    );
+
+    let gate = Arc::<Gate>::default();
+    let effects =
+        Effects::new(&plan.grants, backends, &gate).map_err(|why| spec.origin.error(why))?;
+    let effects = Arc::new(effects);
+    let reloader = match (&spec.reload, effects.files.folder()) {
+        (Some(target), Some(folder)) => Some(Reloader::new(target, folder, &plan.grants, backends)),
+        _ => None,
+    };
+
+    let mut filters = Vec::new();
+    for (filter, written) in plan.filters.iter().zip(&spec.config.filters) {
+        let plugin = WasmFilter::new(
+            filter.launch.clone(),
+            &shared,
+            filter.fields.clone(),
+            series.clone(),
+        );
+        filters.push(FilterStage {
+            name: written.plugin.clone(),
+            applies: filter.applies.clone(),
+            fields: filter.fields.clone(),
+            plugin: Box::new(plugin),
+        });
+    }
+    let handler = WasmHandler::new(
+        plan.handler.clone(),
+        &shared,
+        effects.clone(),
+        series.clone(),
+    );
+    let parts = Parts {
+        shared,
+        filters,
+        handler: Box::new(handler),
+        sink: Box::new(Output::new(effects.clone(), gate.clone(), reloader)),
+    };
+    Ok(Assembled {
+        parts,
+        effects,
+        gate,
+        series,
+    })
+}

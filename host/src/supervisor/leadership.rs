@@ -1,0 +1,193 @@
+//! `runOn: leader`: the one place where a Lease decides whether a pipeline is active or a standby.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tracing::{info, warn};
+
+use super::RunningPipeline;
+use crate::base::clock::Clock;
+use crate::cluster::Cluster;
+use crate::cluster::lease::{
+    Candidate, ClusterLease, Election, LeaseStatus, LeaseTimes, Participant,
+};
+use crate::effect::Gate;
+use crate::engine::Role;
+use crate::engine::pipeline::{FinishedUntil, Pipeline};
+
+/// A pipeline's candidacy, which outlasts its replacements. Dropping it hands the Lease on.
+pub struct Leadership {
+    link: Link,
+    election: Election,
+}
+
+/// Joins the election to the version of the pipeline that runs now.
+#[derive(Clone)]
+struct Link(Arc<Mutex<LinkState>>);
+
+struct LinkState {
+    pipeline: String,
+    lease: String,
+    leads_until: Option<Instant>,
+    has_reached_lease: bool,
+    problem: Option<String>,
+    /// `None` while no version may run.
+    running: Option<RunningPipeline>,
+    finished: FinishedUntil,
+}
+
+/// How a pipeline's election is going, for its status.
+#[derive(Clone)]
+pub struct LeaseHealth(Link);
+
+impl LeaseHealth {
+    /// Whether any round has worked.
+    pub fn has_reached_lease(&self) -> bool {
+        self.0.lock().has_reached_lease
+    }
+
+    /// Why the last round failed, if it did.
+    pub fn problem(&self) -> Option<String> {
+        self.0.lock().problem.clone()
+    }
+}
+
+fn role(leads_until: Option<Instant>) -> Role {
+    match leads_until {
+        Some(_) => Role::Active,
+        None => Role::Standby,
+    }
+}
+
+/// A leader's effects stop at the end of its term, even if its thread is stuck in a call.
+fn limit_effects(gate: &Gate, leads_until: Option<Instant>) {
+    match leads_until {
+        Some(end) => gate.close_at(end),
+        None => gate.close(),
+    }
+}
+
+/// Brings a pipeline in line with what a round of its election found.
+pub fn follow_lease(pipeline: &mut Pipeline, status: &LeaseStatus) {
+    if let Some(finished_until) = status.leader_finished_until {
+        pipeline.follow_leader(finished_until);
+    }
+    pipeline.set_role(role(status.leads_until));
+}
+
+impl Leadership {
+    /// The first round comes after `first_delay`.
+    pub fn campaign(
+        pipeline: &str,
+        cluster: Cluster,
+        namespace: &str,
+        lease: String,
+        first_delay: Duration,
+    ) -> Self {
+        let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "informlet".to_owned());
+        let identity = format!("{hostname}-{:08x}", fastrand::u32(..));
+        let store = ClusterLease::new(cluster, namespace, &lease);
+        let candidate = Candidate::new(
+            store,
+            lease.clone(),
+            identity,
+            LeaseTimes::default(),
+            Clock::Real,
+        );
+        let link = Link(Arc::new(Mutex::new(LinkState {
+            pipeline: pipeline.to_owned(),
+            lease,
+            leads_until: None,
+            has_reached_lease: false,
+            problem: None,
+            running: None,
+            finished: FinishedUntil::default(),
+        })));
+        Self {
+            election: Election::start(candidate, first_delay, link.clone()),
+            link,
+        }
+    }
+
+    /// Limits the `gate` of a version that is about to start, and returns the role that it starts in.
+    pub fn admit(&self, gate: &Gate) -> Role {
+        let leads_until = self.link.lock().leads_until;
+        limit_effects(gate, leads_until);
+        role(leads_until)
+    }
+
+    /// From now on the election steers this version.
+    pub fn attach(&self, running: RunningPipeline) {
+        self.link.lock().running = Some(running);
+    }
+
+    /// From now on the election neither opens the pipeline's gate nor reports its progress. Call it
+    /// before the pipeline stops getting changes, or the Lease would claim that those are finished.
+    pub fn detach(&self) {
+        self.link.lock().running = None;
+    }
+
+    pub fn health(&self) -> LeaseHealth {
+        LeaseHealth(self.link.clone())
+    }
+
+    pub async fn resign(self) {
+        self.election.resign().await;
+    }
+}
+
+impl Link {
+    fn lock(&self) -> parking_lot::MutexGuard<'_, LinkState> {
+        self.0.lock()
+    }
+}
+
+impl Participant for Link {
+    fn finished_until(&mut self) -> Option<Instant> {
+        let state = &mut *self.lock();
+        let running = state.running.as_ref()?;
+        // A watch that has been silent may be missing changes since it last heard anything.
+        let informers = running.informers.iter().flatten();
+        let cached_until = informers
+            .filter_map(|informer| informer.progress.lock().complete_at)
+            .min()?;
+        state.finished.advance(&running.shared, cached_until)
+    }
+
+    fn round_ended(&mut self, status: &LeaseStatus) {
+        let state = &mut *self.lock();
+        let (pipeline, lease) = (&state.pipeline, &state.lease);
+        match &status.error {
+            Some(error) => {
+                warn!(pipeline, lease, error, "cannot get or renew the Lease");
+                state.problem = Some(format!("cannot get or renew the Lease {lease}: {error}"));
+            }
+            None => {
+                state.problem = None;
+                state.has_reached_lease = true;
+            }
+        }
+
+        let role_changed = role(status.leads_until) != role(state.leads_until);
+        state.leads_until = status.leads_until;
+        if role_changed {
+            let news = if status.leads_until.is_some() {
+                "leading"
+            } else {
+                "standing by"
+            };
+            info!(pipeline, "{news}");
+        }
+        let Some(running) = &state.running else {
+            return;
+        };
+        limit_effects(&running.gate, status.leads_until);
+        if role_changed || status.leader_finished_until.is_some() {
+            let status = status.clone();
+            running
+                .handle
+                .tell(move |pipeline| follow_lease(pipeline, &status));
+        }
+    }
+}

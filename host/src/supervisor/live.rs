@@ -1,0 +1,293 @@
+//! The long-running host: it starts, replaces and stops pipelines as their configuration changes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tracing::{error, info, warn};
+
+use super::config_watch::Reloads;
+use super::leadership::Leadership;
+use super::slot::Slot;
+use super::{Assembled, RunFailure, Snapshot, Snapshots, Startup, assemble};
+use crate::base::clock::Clock;
+use crate::base::diagnostic::Diagnostics;
+use crate::cluster::Cluster;
+use crate::cluster::lease::LeaseTimes;
+use crate::config::{Entry, Lease, RunOn, Xds};
+use crate::effect::Backends;
+use crate::grant::DefinedIn;
+use crate::plan::{Definition, Plan, Planner, Setup};
+
+pub struct Supervisor {
+    planner: Planner,
+    backends: Backends,
+    cluster: Cluster,
+    /// Files named on the command line, which no plugin may write.
+    inputs: Vec<PathBuf>,
+    /// `xds` and `lease` are read at the start only.
+    xds: Option<Xds>,
+    lease: Lease,
+
+    startup: Startup,
+    slots: BTreeMap<String, Slot>,
+    /// Why the newest version of the `-c` file is refused as a whole.
+    config_error: Option<String>,
+    /// Until every pipeline has been checked once nothing runs, and an error in the `-c` file is fatal.
+    is_starting: bool,
+    snapshots: watch::Sender<Option<Arc<Snapshot>>>,
+}
+
+impl Supervisor {
+    pub fn new(
+        setup: Setup,
+        planner: Planner,
+        backends: Backends,
+        cluster: Cluster,
+        inputs: Vec<PathBuf>,
+    ) -> Self {
+        let mut supervisor = Self {
+            startup: Startup::new(cluster.clone(), backends.mode),
+            planner,
+            backends,
+            cluster,
+            inputs,
+            xds: setup.config.xds.clone(),
+            lease: setup.config.lease.clone(),
+            slots: BTreeMap::new(),
+            config_error: None,
+            is_starting: true,
+            snapshots: watch::Sender::new(None),
+        };
+        supervisor.configure(setup);
+        supervisor.publish_snapshot();
+        supervisor
+    }
+
+    pub fn snapshots(&self) -> Snapshots {
+        self.snapshots.subscribe()
+    }
+
+    /// Runs until `shutdown`, and then commits the work in hand.
+    pub async fn run(
+        mut self,
+        mut reloads: Reloads,
+        shutdown: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
+        let mut shutdown = std::pin::pin!(shutdown);
+        loop {
+            self.advance()?;
+            self.publish_snapshot();
+            tokio::select! {
+                () = &mut shutdown => break,
+                () = self.startup.changed() => {}
+                Some(loaded) = reloads.recv() => match loaded {
+                    Ok(setup) => self.configure(setup),
+                    Err(errors) => self.refuse_config(&errors),
+                },
+            }
+        }
+        Ok(self.stop().await?)
+    }
+
+    fn refuse_config(&mut self, errors: &Diagnostics) {
+        let error = errors.line();
+        error!(
+            error,
+            "the new configuration is refused, and the old one stays"
+        );
+        self.config_error = Some(error);
+    }
+
+    fn configure(
+        &mut self,
+        Setup {
+            config,
+            definitions,
+        }: Setup,
+    ) {
+        self.config_error = None;
+        self.planner = self.planner.for_config(&config);
+        self.backends.reserve_files(&config, &self.inputs);
+        if config.xds != self.xds || config.lease != self.lease {
+            warn!("a change to `xds` or `lease` takes a restart");
+        }
+        let is_removed = |name: &String, _: &mut Slot| !definitions.contains_key(name);
+        for (name, slot) in self.slots.extract_if(.., is_removed) {
+            slot.cut_off();
+            self.startup.cancel(&name);
+            self.backends.release(&name);
+            info!(pipeline = name, "pipeline removed");
+        }
+        for (name, definition) in definitions {
+            self.configure_pipeline(&name, &config.pipelines[&name], definition);
+        }
+    }
+
+    fn configure_pipeline(
+        &mut self,
+        name: &str,
+        entry: &Entry,
+        definition: Result<Definition, Diagnostics>,
+    ) {
+        let slot = self
+            .slots
+            .entry(name.to_owned())
+            .or_insert_with(|| Slot::new(name));
+        slot.is_dropped_in = entry.defined_in == DefinedIn::DropIn;
+        let was_stopped = slot.enforce(&entry.allow);
+        if was_stopped && !entry.allow.xds {
+            self.backends.xds.release(name);
+        }
+        let definition = match definition {
+            Ok(definition) if slot.wanted.as_ref() == Some(&definition) => return,
+            Ok(definition) => definition,
+            Err(errors) => {
+                slot.wanted = None;
+                self.refuse(name, errors);
+                return;
+            }
+        };
+        slot.wanted = Some(definition.clone());
+        slot.refusal = None;
+        // A change was undone before its version could start.
+        if slot.working_definition() == Some(&definition) {
+            self.startup.cancel(name);
+            return;
+        }
+        if entry.allow.xds {
+            self.backends.xds.expect(name);
+        }
+        self.startup.begin(definition, &self.planner);
+    }
+
+    fn refuse(&mut self, name: &str, errors: Diagnostics) {
+        self.startup.cancel(name);
+        let Some(slot) = self.slots.get_mut(name) else {
+            return;
+        };
+        // At the start, an error in the -c file ends the run and is printed then.
+        if slot.is_dropped_in || !self.is_starting {
+            slot.log_refusal(&errors);
+        }
+        slot.refusal = Some(errors);
+    }
+
+    /// Starts whatever has become ready.
+    fn advance(&mut self) -> Result<(), Diagnostics> {
+        for (name, errors) in self.startup.take_refused() {
+            self.refuse(&name, errors);
+        }
+        if self.is_starting {
+            if !self.startup.has_checked_all() {
+                return Ok(());
+            }
+            self.check_config_file()?;
+            self.is_starting = false;
+        }
+
+        // All are assembled before any runs, so that each has claimed the files that it owns.
+        let mut ready = Vec::new();
+        for plan in self.startup.take_listed() {
+            let replaced = self.slots.get(plan.name()).and_then(Slot::running);
+            let series = replaced.map(|old| old.series.clone()).unwrap_or_default();
+            ready.push((assemble(&plan, &self.backends, Clock::Real, series), plan));
+        }
+        for (assembled, plan) in ready {
+            if let Err(errors) = assembled.and_then(|assembled| self.start(plan.clone(), assembled))
+            {
+                self.refuse(plan.name(), errors);
+            }
+        }
+
+        // xDS clients must not wait for the names of a pipeline that will never publish.
+        for (name, slot) in &self.slots {
+            if slot.running().is_none() && !self.startup.has(name) {
+                self.backends.xds.release(name);
+            }
+        }
+        let running = self.slots.values().filter_map(Slot::running);
+        self.startup
+            .close_unused_informers(running.map(|running| &*running.plan));
+        Ok(())
+    }
+
+    /// Fails with the errors of the pipelines in the `-c` file. Those of dropped files are only
+    /// logged: whoever can drop a file must not be able to keep the host from starting.
+    fn check_config_file(&self) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        for slot in self.slots.values().filter(|slot| !slot.is_dropped_in) {
+            if let Some(refusal) = &slot.refusal {
+                errors.0.extend(refusal.0.iter().cloned());
+            }
+        }
+        errors.or(())
+    }
+
+    fn start(&mut self, plan: Arc<Plan>, assembled: Assembled) -> Result<(), Diagnostics> {
+        let name = plan.name();
+        let mut slot = self.slots.remove(name).unwrap_or_else(|| Slot::new(name));
+        let needs_lease =
+            plan.spec().config.run_on == Some(RunOn::Leader) && self.backends.mode.sends_requests();
+        if !needs_lease {
+            slot.leadership = None;
+        } else if slot.leadership.is_none() {
+            slot.leadership = Some(self.campaign(name));
+        }
+        let started = slot.start(plan.clone(), assembled, &self.startup.informers);
+        self.slots.insert(name.to_owned(), slot);
+        started
+    }
+
+    fn campaign(&self, pipeline: &str) -> Leadership {
+        // Replicas that start together should each get some Leases. The first is tried at once.
+        let mut first_delay = Duration::ZERO;
+        if self.slots.values().any(|slot| slot.leadership.is_some()) {
+            first_delay = LeaseTimes::default().interval.mul_f64(fastrand::f64());
+        }
+        let namespace = self.lease.namespace(&self.planner.namespace);
+        Leadership::campaign(
+            pipeline,
+            self.cluster.clone(),
+            namespace,
+            self.lease.name(pipeline),
+            first_delay,
+        )
+    }
+
+    fn publish_snapshot(&self) {
+        let mut pipelines = BTreeMap::new();
+        for (name, slot) in &self.slots {
+            pipelines.insert(name.clone(), slot.snapshot(self.startup.waits_for(name)));
+        }
+        self.snapshots.send_replace(Some(Arc::new(Snapshot {
+            config_error: self.config_error.clone(),
+            pipelines,
+            informers: self.startup.informers.all().cloned().collect(),
+        })));
+    }
+
+    async fn stop(self) -> Result<(), RunFailure> {
+        info!("stopping");
+        self.snapshots.send_replace(None);
+        let stops = self
+            .slots
+            .into_iter()
+            .map(|(name, slot)| async move { (name, slot.stop().await) });
+        let mut uncommitted = Vec::new();
+        for (name, is_committed) in futures_util::future::join_all(stops).await {
+            if !is_committed {
+                uncommitted.push(name);
+            }
+        }
+        if uncommitted.is_empty() {
+            return Ok(());
+        }
+        let names = uncommitted.join(", ");
+        Err(RunFailure(format!(
+            "these pipelines could not commit their work: {names}"
+        )))
+    }
+}

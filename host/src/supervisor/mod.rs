@@ -1,0 +1,22 @@
+//! Runs planned pipelines against a cluster: once, or for as long as the host lives.
+
+mod assemble;
+mod config_watch;
+mod failure;
+mod leadership;
+mod live;
+pub mod once;
+mod slot;
+mod snapshot;
+mod startup;
+mod stop;
+mod thread;
+
+pub use assemble::{Assembled, assemble};
+pub use config_watch::ConfigWatch;
+pub use failure::{RunFailure, check_none_failed, succeeded};
+pub use leadership::{LeaseHealth, follow_lease};
+pub use live::Supervisor;
+pub use snapshot::{PipelineSnapshot, RunningPipeline, Snapshot, Snapshots};
+pub use startup::Startup;
+pub use stop::{StopFlag, shutdown_signal};

@@ -1,0 +1,88 @@
+//! `--once`: list, deliver, commit, exit.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tracing::error;
+
+use super::{Startup, StopFlag, assemble, check_none_failed, succeeded};
+use crate::base::clock::Clock;
+use crate::base::task::blocking;
+use crate::cluster::Cluster;
+use crate::effect::Backends;
+use crate::engine::pipeline::{Next, Pipeline};
+use crate::plan::{Planner, Setup};
+
+/// How soon a pipeline that waits for a retry notices that it should stop.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Steps the pipeline until it has nothing left to do. Returns whether it succeeded.
+fn drive(mut pipeline: Pipeline, stop: &StopFlag) -> bool {
+    while !stop.is_set() {
+        match pipeline.step() {
+            Next::Now => {}
+            Next::At(at) => Clock::Real.wait_until(at.min(Instant::now() + STOP_CHECK_INTERVAL)),
+            Next::Idle => return succeeded(&pipeline),
+        }
+    }
+    false
+}
+
+/// Once `stop` is set, each pipeline commits the call in hand and ends.
+pub async fn run(
+    setup: Setup,
+    planner: &Planner,
+    backends: &Backends,
+    cluster: Cluster,
+    stop: &StopFlag,
+) -> anyhow::Result<()> {
+    let mut startup = Startup::of_setup(setup, planner, cluster, backends.mode);
+    let mut running = FuturesUnordered::new();
+    let mut failed = BTreeSet::new();
+    loop {
+        if startup.has_checked_all() {
+            startup.check()?;
+            // All are assembled before any runs, so that each has claimed the files that it owns.
+            let mut ready = Vec::new();
+            for plan in startup.take_listed() {
+                ready.push((
+                    assemble(&plan, backends, Clock::Real, Arc::default())?.parts,
+                    plan,
+                ));
+            }
+            for (parts, plan) in ready {
+                let name = plan.name().to_owned();
+                let (listed, subscription) = startup
+                    .informers
+                    .subscribe(&plan.caches, &parts.shared.inbox);
+                let mut informers = subscription.informers.iter().flatten();
+                if informers.any(|informer| informer.progress.lock().skipped > 0) {
+                    failed.insert(name.clone());
+                }
+                let stop = stop.clone();
+                running.push(blocking(move || {
+                    (name, drive(Pipeline::new(parts, listed), &stop))
+                }));
+            }
+            for (name, why) in startup.take_failing() {
+                error!(pipeline = name, "{why}");
+                failed.insert(name);
+            }
+        }
+        if running.is_empty() && (startup.is_empty() || stop.is_set()) {
+            return Ok(check_none_failed(failed)?);
+        }
+        tokio::select! {
+            () = startup.changed() => {}
+            () = stop.wait(), if running.is_empty() => {}
+            Some((name, succeeded)) = running.next() => {
+                if !succeeded {
+                    failed.insert(name);
+                }
+            }
+        }
+    }
+}

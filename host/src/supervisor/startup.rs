@@ -1,0 +1,222 @@
+//! The way of a pipeline to its start: it is planned, and then its watches are listed.
+//!
+//! A live host, `--once` and `record` all go this way.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::base::diagnostic::Diagnostics;
+use crate::base::task::AbortOnDrop;
+use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus};
+use crate::engine::RunMode;
+use crate::plan::{Definition, Plan, Planner, Setup};
+
+#[derive(Clone)]
+enum Stage {
+    LoadingPlugins,
+    /// With the reason.
+    WaitingForKind(String),
+    Planned(Arc<Plan>),
+    Refused(Diagnostics),
+}
+
+/// A version of a pipeline that is on its way.
+struct Upcoming {
+    stage: Arc<Mutex<Stage>>,
+    _planning: Option<AbortOnDrop>,
+}
+
+pub struct Startup {
+    cluster: Cluster,
+    pub informers: Informers,
+    upcoming: BTreeMap<String, Upcoming>,
+    stage_changed: Arc<Notify>,
+}
+
+impl Startup {
+    pub fn new(cluster: Cluster, mode: RunMode) -> Self {
+        Self {
+            informers: Informers::new(cluster.clone(), mode),
+            cluster,
+            upcoming: BTreeMap::new(),
+            stage_changed: Arc::default(),
+        }
+    }
+
+    /// For a run that reads its configuration once: begins every pipeline of `setup`.
+    pub fn of_setup(setup: Setup, planner: &Planner, cluster: Cluster, mode: RunMode) -> Self {
+        let planner = planner.for_config(&setup.config);
+        let mut startup = Self::new(cluster, mode);
+        for (name, definition) in setup.definitions {
+            match definition {
+                Ok(definition) => startup.begin(definition, &planner),
+                Err(errors) => {
+                    let refused = Upcoming {
+                        stage: Arc::new(Mutex::new(Stage::Refused(errors))),
+                        _planning: None,
+                    };
+                    startup.upcoming.insert(name, refused);
+                }
+            }
+        }
+        startup
+    }
+
+    /// Plans `definition` in the background, in place of any earlier version that is on its way.
+    pub fn begin(&mut self, definition: Definition, planner: &Planner) {
+        let name = definition.spec.name.clone();
+        let stage = Arc::new(Mutex::new(Stage::LoadingPlugins));
+        let set_stage = {
+            let (stage, changed) = (stage.clone(), self.stage_changed.clone());
+            move |next| {
+                *stage.lock() = next;
+                changed.notify_one();
+            }
+        };
+        let (planner, cluster) = (planner.clone(), self.cluster.clone());
+        let planning = tokio::spawn(async move {
+            let on_wait = |reason: &str| set_stage(Stage::WaitingForKind(reason.to_owned()));
+            match planner.plan_online(definition, &cluster, on_wait).await {
+                Ok(plan) => set_stage(Stage::Planned(Arc::new(plan))),
+                Err(errors) => set_stage(Stage::Refused(errors)),
+            }
+        });
+        let _planning = Some(AbortOnDrop(planning));
+        self.upcoming.insert(name, Upcoming { stage, _planning });
+    }
+
+    pub fn cancel(&mut self, name: &str) {
+        self.upcoming.remove(name);
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.upcoming.contains_key(name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.upcoming.is_empty()
+    }
+
+    /// Waits until a pipeline or a list has moved on.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.stage_changed.notified() => {}
+            () = self.informers.changed() => {}
+        }
+    }
+
+    fn stages(&self) -> Vec<(String, Stage)> {
+        let upcoming = self.upcoming.iter();
+        upcoming
+            .map(|(name, upcoming)| (name.clone(), upcoming.stage.lock().clone()))
+            .collect()
+    }
+
+    /// Whether every pipeline has been checked as far as it can be for now. Nothing runs before
+    /// that, so that an error in the configuration leaves all output as it is.
+    pub fn has_checked_all(&self) -> bool {
+        !self
+            .stages()
+            .iter()
+            .any(|(_, stage)| matches!(stage, Stage::LoadingPlugins))
+    }
+
+    /// Removes the pipelines whose planning failed, and returns their names and errors.
+    pub fn take_refused(&mut self) -> Vec<(String, Diagnostics)> {
+        let mut refused = Vec::new();
+        for (name, stage) in self.stages() {
+            if let Stage::Refused(errors) = stage {
+                self.cancel(&name);
+                refused.push((name, errors));
+            }
+        }
+        refused
+    }
+
+    /// Fails with the errors of every pipeline whose planning failed.
+    pub fn check(&mut self) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        for (_, refusal) in self.take_refused() {
+            errors.take::<()>(Err(refusal));
+        }
+        errors.or(())
+    }
+
+    /// Waits until every pipeline is planned, and takes them all with no watch opened.
+    pub async fn take_all_plans(&mut self) -> Result<Vec<Arc<Plan>>, Diagnostics> {
+        loop {
+            if self.has_checked_all() {
+                self.check()?;
+            }
+            let plans = self.plans();
+            if plans.len() == self.upcoming.len() {
+                self.upcoming.clear();
+                return Ok(plans);
+            }
+            self.changed().await;
+        }
+    }
+
+    /// The pipelines that are planned, and have not been taken.
+    fn plans(&self) -> Vec<Arc<Plan>> {
+        let mut plans = Vec::new();
+        for (_, stage) in self.stages() {
+            if let Stage::Planned(plan) = stage {
+                plans.push(plan);
+            }
+        }
+        plans
+    }
+
+    /// Opens the watches of every planned pipeline. Removes and returns those whose watches are all
+    /// listed, which are ready to start.
+    pub fn take_listed(&mut self) -> Vec<Arc<Plan>> {
+        let mut plans = self.plans();
+        // All are opened before any informer runs, so a shared one lists once, with all their fields.
+        for plan in &plans {
+            self.informers.open(&plan.caches);
+        }
+        plans.retain(|plan| matches!(self.informers.list_status(&plan.caches), ListStatus::Done));
+        for plan in &plans {
+            self.cancel(plan.name());
+        }
+        plans
+    }
+
+    /// Removes the pipelines that have a list that keeps failing, and returns their names and why.
+    pub fn take_failing(&mut self) -> Vec<(String, String)> {
+        let mut failing = Vec::new();
+        for plan in self.plans() {
+            if let ListStatus::Failing(why) = self.informers.list_status(&plan.caches) {
+                self.cancel(plan.name());
+                failing.push((plan.name().to_owned(), why));
+            }
+        }
+        failing
+    }
+
+    /// Ends the informers that neither `running` nor an upcoming pipeline needs.
+    pub fn close_unused_informers<'a>(&mut self, running: impl Iterator<Item = &'a Plan>) {
+        let mut needed: Vec<&CacheRequest> = running.flat_map(|plan| &plan.caches).collect();
+        let upcoming = self.plans();
+        needed.extend(upcoming.iter().flat_map(|plan| &plan.caches));
+        self.informers.keep_only(needed.into_iter());
+    }
+
+    /// What the pipeline waits for, if a version of it is on its way.
+    pub fn waits_for(&self, name: &str) -> Option<String> {
+        let reason = match &*self.upcoming.get(name)?.stage.lock() {
+            Stage::LoadingPlugins => "loading the plugin".to_owned(),
+            Stage::WaitingForKind(reason) => reason.clone(),
+            Stage::Refused(errors) => errors.line(),
+            Stage::Planned(plan) => match self.informers.list_status(&plan.caches) {
+                ListStatus::Waiting(reason) | ListStatus::Failing(reason) => reason,
+                ListStatus::Done => String::new(),
+            },
+        };
+        Some(reason)
+    }
+}

@@ -1,0 +1,412 @@
+//! Replicas with the real Lease logic and real pipelines, on a fake clock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use informlet::base::clock::Clock;
+use informlet::cluster::ApiError;
+use informlet::cluster::lease::{Candidate, LeaseStatus, LeaseStore, LeaseTimes};
+use informlet::engine::cache::Cache;
+use informlet::engine::pipeline::{
+    Commit, FinishedUntil, Handler, Next, Outcome, Parts, Pipeline, Reply, Settings, Shared, Sink,
+    Staged, Trap,
+};
+use informlet::engine::queue::{Event, FailureKind, Watch};
+use informlet::engine::{Role, RunMode};
+use informlet::model::Fields;
+use informlet::model::projection::Projector;
+use informlet::supervisor::follow_lease;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// One replica's way to the Lease that all share.
+#[derive(Clone, Default)]
+struct MemoryLease {
+    stored: Arc<Mutex<Option<Value>>>,
+    is_cut_off: Arc<Mutex<bool>>,
+}
+
+impl MemoryLease {
+    /// Stores `lease` if it has the resourceVersion of the stored one, or if neither has any.
+    fn write(&self, lease: &Value) -> Result<Value, ApiError> {
+        let version = |lease: &Value| lease["metadata"]["resourceVersion"].as_u64();
+        let mut stored = self.stored.lock();
+        if stored.as_ref().and_then(version) != version(lease) {
+            return Err(ApiError::from_status(b"", 409, None));
+        }
+        let mut written = lease.clone();
+        written["metadata"]["resourceVersion"] = (version(lease).unwrap_or(0) + 1).into();
+        // The real `renewTime` is from the wall clock, which may not have moved between two rounds.
+        written["spec"]["renewTime"] = written["metadata"]["resourceVersion"].clone();
+        *stored = Some(written.clone());
+        Ok(written)
+    }
+}
+
+impl LeaseStore for MemoryLease {
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        if *self.is_cut_off.lock() {
+            return Err(ApiError::Transport("cut off".to_owned()));
+        }
+        Ok(self.stored.lock().clone())
+    }
+
+    async fn create(&self, lease: &Value) -> Result<Value, ApiError> {
+        self.write(lease)
+    }
+
+    async fn update(&self, lease: &Value) -> Result<Value, ApiError> {
+        self.write(lease)
+    }
+}
+
+/// The webhook that every replica's handler calls.
+#[derive(Default)]
+struct Webhook {
+    is_down: bool,
+    /// Each accepted event, as `REPLICA KIND KEY`.
+    log: Vec<String>,
+}
+
+struct Notifier {
+    replica: &'static str,
+    webhook: Arc<Mutex<Webhook>>,
+}
+
+impl Handler for Notifier {
+    fn start(&mut self) -> Result<(), Trap> {
+        Ok(())
+    }
+
+    fn handle(&mut self, events: &[Event], _synced: bool) -> Result<Reply, Trap> {
+        let mut webhook = self.webhook.lock();
+        let mut outcomes = Vec::new();
+        for event in events {
+            if event.cause.as_str() == "replay" {
+                outcomes.push(Outcome::Done);
+            } else if webhook.is_down {
+                outcomes.push(Outcome::Failed(FailureKind::RETRY, "down".to_owned()));
+            } else {
+                let line = format!(
+                    "{} {} {}",
+                    self.replica,
+                    event.kind.as_str(),
+                    event.key.name
+                );
+                webhook.log.push(line);
+                outcomes.push(Outcome::Done);
+            }
+        }
+        Ok(Reply {
+            events: outcomes,
+            flush: Outcome::Done,
+            staged: Staged::default(),
+        })
+    }
+
+    fn stop(&mut self) {}
+}
+
+struct NoOutput;
+
+impl Sink for NoOutput {
+    fn begin_instance(&mut self) {}
+
+    fn commit(&mut self, _: &mut Commit) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+struct Replica {
+    lease: MemoryLease,
+    candidate: Candidate<MemoryLease>,
+    status: LeaseStatus,
+    finished: FinishedUntil,
+    pipeline: Pipeline,
+}
+
+struct World {
+    clock: Clock,
+    lease: Arc<Mutex<Option<Value>>>,
+    cache: Cache,
+    webhook: Arc<Mutex<Webhook>>,
+    /// In each second they take their rounds in order of name.
+    replicas: BTreeMap<&'static str, Replica>,
+}
+
+impl World {
+    /// A leader, and a standby that has seen it renew.
+    fn with_two_replicas() -> Self {
+        let mut world = Self {
+            clock: Clock::fake(),
+            lease: Arc::default(),
+            cache: Cache::default(),
+            webhook: Arc::default(),
+            replicas: BTreeMap::new(),
+        };
+        world.start("first");
+        world.start("second");
+        world.pass(20);
+        assert_eq!(world.leader(), Some("first"));
+        world
+    }
+
+    fn start(&mut self, name: &'static str) {
+        let watch = Watch {
+            name: "Thing".to_owned(),
+            kind: "Thing".to_owned(),
+            fields: Arc::new(Fields::whole()),
+        };
+        let settings = Settings {
+            mode: RunMode::Live,
+            resync: None,
+            debounce: Duration::ZERO,
+            backlog: None,
+            batch: 1,
+            retries: 15,
+            seed: 1,
+        };
+        let shared = Shared::new("test", [watch].into(), settings, self.clock.clone());
+        let listed = vec![self.cache.subscribe(&shared.inbox, 0)];
+        let parts = Parts {
+            shared,
+            filters: Vec::new(),
+            handler: Box::new(Notifier {
+                replica: name,
+                webhook: self.webhook.clone(),
+            }),
+            sink: Box::new(NoOutput),
+        };
+        let mut pipeline = Pipeline::new(parts, listed);
+        pipeline.set_role(Role::Standby);
+        let lease = MemoryLease {
+            stored: self.lease.clone(),
+            is_cut_off: Arc::default(),
+        };
+        let times = LeaseTimes::default();
+        let replica = Replica {
+            candidate: Candidate::new(
+                lease.clone(),
+                "test".to_owned(),
+                name.to_owned(),
+                times,
+                self.clock.clone(),
+            ),
+            lease,
+            status: LeaseStatus::default(),
+            finished: FinishedUntil::default(),
+            pipeline,
+        };
+        self.replicas.insert(name, replica);
+    }
+
+    fn kill(&mut self, name: &str) {
+        self.replicas.remove(name).unwrap();
+    }
+
+    fn set_cut_off(&self, name: &str, is_cut_off: bool) {
+        *self.replicas[name].lease.is_cut_off.lock() = is_cut_off;
+    }
+
+    fn create(&mut self, name: &str) {
+        let json =
+            format!(r#"{{"metadata":{{"name":"{name}","uid":"{name}","resourceVersion":"1"}}}}"#);
+        let mut projector = Projector::new("v1", "Thing", Arc::new(Fields::whole()));
+        self.cache
+            .put(projector.project(json.as_bytes()).unwrap())
+            .unwrap();
+        self.cache.publish();
+    }
+
+    fn delete(&mut self, name: &str) {
+        self.cache.delete(name, None);
+        self.cache.publish();
+    }
+
+    /// The replica that may act now. There must never be two.
+    fn leader(&self) -> Option<&'static str> {
+        let may_act = |end: Instant| end > self.clock.now();
+        let mut leaders = self
+            .replicas
+            .iter()
+            .filter(|(_, it)| it.status.leads_until.is_some_and(may_act));
+        let leader = leaders.next().map(|(name, _)| *name);
+        assert!(leaders.next().is_none(), "two replicas lead");
+        leader
+    }
+
+    /// In each second, each replica has a round and then does all its work.
+    fn pass(&mut self, seconds: u32) {
+        for _ in 0..seconds {
+            self.clock.wait_until(self.clock.now() + SECOND);
+            let now = self.clock.now();
+            for replica in self.replicas.values_mut() {
+                let finished_until = || replica.finished.advance(replica.pipeline.shared(), now);
+                replica.status = replica
+                    .candidate
+                    .round(finished_until)
+                    .now_or_never()
+                    .unwrap();
+                follow_lease(&mut replica.pipeline, &replica.status);
+                while replica.pipeline.step() == Next::Now {}
+            }
+            self.leader();
+        }
+    }
+
+    fn seconds_until_leader_is(&mut self, wanted: Option<&str>) -> u32 {
+        for seconds in 0..100 {
+            if self.leader() == wanted {
+                return seconds;
+            }
+            self.pass(1);
+        }
+        panic!("the leader is {:?}, not {wanted:?}", self.leader());
+    }
+
+    fn take_log(&self) -> Vec<String> {
+        std::mem::take(&mut self.webhook.lock().log)
+    }
+}
+
+#[test]
+fn a_standby_takes_over_15_seconds_after_the_last_renewal_that_it_saw() {
+    let mut world = World::with_two_replicas();
+    world.kill("first");
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 15);
+}
+
+#[test]
+fn a_leader_that_is_cut_off_stands_by_before_another_leads() {
+    let mut world = World::with_two_replicas();
+    world.set_cut_off("first", true);
+    // Its term is 10 s, and it gives up when no further round fits into that.
+    assert_eq!(world.seconds_until_leader_is(None), 8);
+    assert_eq!(
+        world.replicas["first"].pipeline.shared().role(),
+        Role::Standby
+    );
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 7);
+
+    world.set_cut_off("first", false);
+    world.pass(60);
+    assert_eq!(world.leader(), Some("second"));
+}
+
+#[test]
+fn a_leader_outlasts_a_short_outage() {
+    let mut world = World::with_two_replicas();
+    world.set_cut_off("first", true);
+    world.pass(7);
+    assert_eq!(
+        world.replicas["first"].status.error.as_deref(),
+        Some("cut off")
+    );
+    world.set_cut_off("first", false);
+    for _ in 0..30 {
+        assert_eq!(world.leader(), Some("first"));
+        world.pass(1);
+    }
+}
+
+#[test]
+fn a_lease_that_is_handed_on_is_taken_in_the_next_round() {
+    let mut world = World::with_two_replicas();
+    let leader = world.replicas.remove("first").unwrap();
+    leader.candidate.resign().now_or_never().unwrap();
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 1);
+}
+
+#[test]
+fn a_deleted_lease_still_runs_for_its_holder() {
+    let mut world = World::with_two_replicas();
+    world.kill("first");
+    *world.lease.lock() = None;
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 15);
+}
+
+#[test]
+fn a_takeover_delivers_what_the_leader_left_and_repeats_nothing_older() {
+    let mut world = World::with_two_replicas();
+    world.create("kept");
+    world.create("doomed");
+    world.pass(20);
+    assert_eq!(world.take_log(), ["first added kept", "first added doomed"]);
+
+    world.webhook.lock().is_down = true;
+    world.delete("doomed");
+    world.create("new");
+    world.pass(60);
+    world.kill("first");
+    world.webhook.lock().is_down = false;
+    world.pass(20);
+    assert_eq!(
+        world.take_log(),
+        ["second deleted doomed", "second added new"]
+    );
+}
+
+#[test]
+fn a_standby_that_holds_a_delete_wins_over_a_replica_that_started_later() {
+    let mut world = World::with_two_replicas();
+    world.create("doomed");
+    world.pass(20);
+    world.take_log();
+
+    world.webhook.lock().is_down = true;
+    world.delete("doomed");
+    world.pass(1);
+    world.kill("first");
+    // It never sees the Lease renewed, and has its round before the standby in each second.
+    world.start("a newcomer");
+    world.webhook.lock().is_down = false;
+    // The standby misses the moment at which the Lease expires.
+    world.pass(14);
+    world.set_cut_off("second", true);
+    world.pass(3);
+    world.set_cut_off("second", false);
+    world.pass(10);
+    assert_eq!(world.leader(), Some("second"));
+    assert_eq!(world.take_log(), ["second deleted doomed"]);
+}
+
+#[test]
+fn under_random_outages_there_is_never_a_second_leader_and_no_delete_is_lost() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut world = World::with_two_replicas();
+        world.start("third");
+        let names: Vec<_> = (0..12).map(|number| format!("object-{number}")).collect();
+        for name in &names {
+            world.create(name);
+        }
+        world.pass(20);
+        for name in &names {
+            world.set_cut_off(
+                ["first", "second", "third"][random.usize(..3)],
+                random.bool(),
+            );
+            world.webhook.lock().is_down = random.bool();
+            world.delete(name);
+            world.pass(random.u32(..25));
+        }
+
+        world.webhook.lock().is_down = false;
+        for name in ["first", "second", "third"] {
+            world.set_cut_off(name, false);
+        }
+        world.pass(400);
+        let log = world.take_log();
+        for name in &names {
+            let last = log
+                .iter()
+                .rfind(|line| line.ends_with(&format!(" {name}")))
+                .unwrap();
+            assert!(last.contains(" deleted "), "seed {seed}: {log:?}");
+        }
+    }
+}
