@@ -7,16 +7,16 @@
 //! The product is the binary. This library is public for the project's own tests, and its API is
 //! not stable.
 
-pub mod admin;
+mod admin;
 pub mod base;
 pub mod cli;
 pub mod cluster;
-pub mod config;
+mod config;
 pub mod effect;
 pub mod engine;
-pub mod grant;
+mod grant;
 pub mod model;
-pub mod offline;
-pub mod plan;
-pub mod plugin;
+mod offline;
+mod plan;
+mod plugin;
 pub mod supervisor;

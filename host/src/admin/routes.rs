@@ -1,6 +1,7 @@
 //! From a request to its answer.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
@@ -59,7 +60,7 @@ impl Reply {
 pub struct Routes {
     snapshots: Snapshots,
     /// Held while a report is made, so that a flood of requests takes one thread and no more.
-    reporting: tokio::sync::Mutex<()>,
+    reporting: Arc<tokio::sync::Mutex<()>>,
 }
 
 fn parameter(uri: &Uri, name: &str) -> Option<String> {
@@ -131,12 +132,17 @@ impl Routes {
 
     /// A report can be long, and takes the lock of each queue, so it is made off the watches' thread.
     async fn report(&self, make: impl FnOnce() -> Reply + Send + 'static) -> Reply {
-        let _turn = self.reporting.lock().await;
-        blocking(make).await
+        let turn = self.reporting.clone().lock_owned().await;
+        // The turn goes with the work, which runs on even if its client has gone.
+        blocking(move || {
+            let _turn = turn;
+            make()
+        })
+        .await
     }
 }
 
-/// A restart mends a thread that has died. It does nothing for a server that is away.
+/// Fails only if a pipeline's thread has died. An outage of the API server must not restart the Pod.
 fn health(snapshot: &Snapshot) -> Reply {
     let mut running = snapshot
         .pipelines

@@ -99,13 +99,13 @@ impl PipelineState {
                 Self::Stopped
             };
         };
-        // The pipeline's own thread may be in a call, and not know yet that it lost a grant.
+
         if pipeline.lost_grant || !running.handle.is_alive() {
             return Self::Stopped;
         }
         match running.shared.role() {
             Role::Standby => Self::Standby,
-            Role::Stopped => Self::Stopped,
+
             Role::Active => match running.shared.stats().activity {
                 Activity::Syncing => Self::Syncing,
                 Activity::Running => Self::Running,
@@ -165,7 +165,7 @@ impl WatchStatus {
         let progress = informer.progress.lock();
         let state = if progress.failure.is_some() {
             "failing"
-        } else if progress.listing || progress.listed_fields.is_none() {
+        } else if progress.cache.is_listing() || progress.listed_fields.is_none() {
             "listing"
         } else {
             "watching"

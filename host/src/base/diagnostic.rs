@@ -32,7 +32,7 @@ impl Diagnostic {
 
 /// Every error that was found, so that one run shows them all.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Diagnostics(pub Vec<Diagnostic>);
+pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
     pub fn push(&mut self, diagnostic: Diagnostic) {
@@ -41,27 +41,41 @@ impl Diagnostics {
         }
     }
 
-    /// Keeps the errors of `result`, and returns its value.
-    pub fn take<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
+    pub fn extend(&mut self, more: Diagnostics) {
+        for diagnostic in more.0 {
+            self.push(diagnostic);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Keeps the errors of `result`, or returns its value.
+    pub fn collect<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
         match result {
             Ok(value) => Some(value),
             Err(errors) => {
-                let errors: Diagnostics = errors.into();
-                for error in errors.0 {
-                    self.push(error);
-                }
+                self.extend(errors.into());
                 None
             }
         }
     }
 
+    /// Rewrites the message of each error.
+    pub fn edit_messages(&mut self, edit: impl Fn(&str) -> String) {
+        for diagnostic in &mut self.0 {
+            diagnostic.message = edit(&diagnostic.message);
+        }
+    }
+
     /// Keeps the error of `result`, if it has one.
     pub fn check(&mut self, result: Result<(), Diagnostic>) {
-        self.take(result);
+        self.collect(result);
     }
 
     /// These errors, or `value` if there are none.
-    pub fn or<T>(self, value: T) -> Result<T, Self> {
+    pub fn into_result<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() {
             Ok(value)
         } else {
@@ -148,8 +162,12 @@ impl Origin {
         Some((item.at, item))
     }
 
-    pub fn is_in_a_file(&self) -> bool {
-        self.file.is_some()
+    /// This position alone, so that every error below it points here.
+    pub fn without_node(&self) -> Self {
+        Self {
+            node: None,
+            ..self.clone()
+        }
     }
 
     pub fn with_node(&self, node: Node) -> Self {

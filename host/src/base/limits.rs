@@ -32,7 +32,7 @@ pub const MESSAGE_BYTES: usize = 2_048;
 pub const LOG_LINES_PER_SECOND: u32 = 100;
 pub const LOG_BURST: u32 = 1_000;
 
-/// Past this many dead letters a delete that dies is given up, since nothing else bounds them.
+/// With this many dead letters, a delete that runs out of tries is dropped. Nothing else bounds them.
 pub const DEAD_DELETES: usize = 10_000;
 
 /// How long standbys hold a dead letter, and with it every later change.

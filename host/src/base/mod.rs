@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of Kubernetes or of plugins.
+//! Plumbing, and the fixed limits.
 
 pub mod backoff;
 pub mod clock;

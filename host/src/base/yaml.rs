@@ -50,8 +50,14 @@ impl Error {
         }
     }
 
-    fn too_deep(at: Position) -> Self {
-        Self::new(at, "the document is over the limit of 256 levels")
+    pub fn too_deep(at: Position) -> Self {
+        Self::new(
+            at,
+            format!(
+                "the document is over the limit of {} levels",
+                limits::OBJECT_DEPTH
+            ),
+        )
     }
 }
 
@@ -91,7 +97,18 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, Error> {
         );
         return Err(Error::new(Position::of(&text, offset), message));
     }
+    refuse_nul(&text)?;
     Ok(text.into_owned())
+}
+
+fn refuse_nul(text: &str) -> Result<(), Error> {
+    match text.find('\0') {
+        None => Ok(()),
+        Some(offset) => Err(Error::new(
+            Position::of(text, offset),
+            "the text holds a NUL byte; UTF-16 needs a byte order mark, or save it as UTF-8",
+        )),
+    }
 }
 
 /// A plain scalar as kubectl reads it, which is YAML 1.1: `yes` is true and `0644` is octal.
@@ -341,12 +358,7 @@ impl TreeBuilder {
 
 /// The documents of `text` that are not empty.
 pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
-    if let Some(offset) = text.find('\0') {
-        return Err(Error::new(
-            Position::of(text, offset),
-            "the text holds a NUL byte; UTF-16 needs a byte order mark, or save it as UTF-8",
-        ));
-    }
+    refuse_nul(text)?;
     let mut builder = TreeBuilder {
         documents: Vec::new(),
         open: Vec::new(),
@@ -395,13 +407,8 @@ mod tests {
         for bytes in encodings {
             assert_eq!(decode(bytes.to_vec()).unwrap(), "a");
         }
-        let without_mark = decode(b"a\0".to_vec()).unwrap();
-        assert!(
-            parse(&without_mark)
-                .unwrap_err()
-                .message
-                .contains("byte order mark")
-        );
+        let without_mark = decode(b"a\0".to_vec()).unwrap_err();
+        assert!(without_mark.message.contains("byte order mark"));
     }
 
     #[test]

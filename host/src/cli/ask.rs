@@ -170,7 +170,10 @@ fn show_status(status: Status) -> String {
             ]);
         }
     }
-    let refusal = Vec::from_iter(status.config_error.map(|error| vec![error]));
+    let refusal = match status.config_error {
+        Some(error) => vec![vec![error]],
+        None => Vec::new(),
+    };
 
     let mut tables = Vec::new();
     for (header, rows) in [

@@ -6,14 +6,15 @@ use anyhow::{anyhow, bail};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{DEFAULT_NAMESPACE, print};
+use super::print;
 use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::base::task::blocking;
 use crate::base::yaml;
-use crate::config::Entry;
+use crate::config::PipelineEntry;
 use crate::effect::Backends;
 use crate::engine::RunMode;
+use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
 use crate::offline::replay::Replay;
 use crate::plan::{Definition, Plan, Planner};
@@ -77,7 +78,7 @@ fn plans(loader: Arc<Loader>) -> anyhow::Result<Vec<Plan>> {
     let documents = yaml::parse(PIPELINES).map_err(|error| anyhow!(error.message))?;
     let mut plans = Vec::new();
     for pipeline in documents.iter().flat_map(yaml::Node::entries) {
-        let entry = Entry::from_keys(&pipeline.key, pipeline.value.clone(), MODE);
+        let entry = PipelineEntry::from_keys(&pipeline.key, pipeline.value.clone(), MODE);
         plans.push(planner.plan_offline(Definition::of(&entry)?, |_| None)?);
     }
     Ok(plans)

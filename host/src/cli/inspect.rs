@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::DEFAULT_NAMESPACE;
 use super::pipelines::SettingArgs;
 use super::print::{OutputFormat, print, table};
 use crate::base::task::blocking;
@@ -12,7 +11,7 @@ use crate::base::text;
 use crate::config::{Limits, OnePipeline};
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn, Grantee};
-use crate::model::{Fields, builtin};
+use crate::model::{DEFAULT_NAMESPACE, Fields, builtin};
 use crate::plan::{Definition, Description, InitAnswer, Inspection, WantedWatch, context};
 use crate::plugin::{Loader, Plugin, World, bundled_names};
 
@@ -83,7 +82,7 @@ impl Findings {
     fn of(args: &InspectArgs, loader: &Arc<Loader>) -> anyhow::Result<Self> {
         let definition = definition(&args.plugin, &args.settings.set)?;
         let mut inspection = begin(loader, &definition)?;
-        // As a pipeline of a file it may not even print files.
+        // `DefinedIn::Flags` would grant it files on stdout.
         let grantee = Grantee {
             pipeline: definition.spec.name.clone(),
             defined_in: DefinedIn::ConfigFile,

@@ -25,9 +25,6 @@ use crate::base::{memory, text};
 use crate::plugin::Loader;
 use crate::supervisor::RunFailure;
 
-/// The current namespace where neither a cluster, a recording nor a flag names one.
-const DEFAULT_NAMESPACE: &str = "default";
-
 /// Watches Kubernetes and hands each add, update and delete to sandboxed WebAssembly plugins.
 #[derive(Parser)]
 #[command(

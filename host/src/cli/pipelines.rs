@@ -94,7 +94,7 @@ impl PipelineArgs {
                 "--dir is for PLUGIN and --plugin-dir\nhelp: in a -c file, use `allow: {{ dir: ./out }}`"
             );
         }
-        Ok(Setup::new(Config::load(&self.sources(), mode)?))
+        Ok(Setup::load(&self.sources(), mode)?)
     }
 
     fn load_one(&self, plugin: &str, mode: RunMode) -> anyhow::Result<Setup> {

@@ -8,11 +8,12 @@ use anyhow::{Context, anyhow, bail};
 use tracing::subscriber::NoSubscriber;
 
 use super::pipelines::{ScopeArgs, SettingArgs};
-use super::{DEFAULT_NAMESPACE, print};
+use super::print;
 use crate::base::task::blocking;
 use crate::base::{text, units, yaml};
 use crate::config::OnePipeline;
 use crate::engine::RunMode;
+use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
 use crate::offline::simulator::{Counterexample, History, Shaken, Simulator, diff};
 use crate::plan::Planner;

@@ -9,7 +9,6 @@ use anyhow::bail;
 use tokio::net::TcpListener;
 use tracing::info;
 
-use super::DEFAULT_NAMESPACE;
 use super::cluster::ClusterArgs;
 use super::pipelines::PipelineArgs;
 use crate::admin;
@@ -19,6 +18,7 @@ use crate::base::{listener, units};
 use crate::cluster::Cluster;
 use crate::effect::{Backends, xds};
 use crate::engine::RunMode;
+use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
 use crate::offline::replay;
 use crate::plan::{Planner, Setup};
@@ -174,7 +174,7 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
         && setup
             .config
             .specs()
-            .any(|spec| !spec.config.allow.apply.is_empty())
+            .any(|spec| spec.config.allow.writes_to_cluster())
     {
         cluster = Some(args.cluster.connect().await?);
     }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::pipelines::PipelineArgs;
-use super::{DEFAULT_NAMESPACE, print};
+use super::print;
 use crate::base::task::blocking;
 use crate::engine::RunMode;
+use crate::model::DEFAULT_NAMESPACE;
 use crate::plan::Planner;
 use crate::plugin::Loader;
 

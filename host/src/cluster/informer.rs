@@ -6,11 +6,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::ApiError;
+use crate::engine::FINITE_TRIES;
 use crate::engine::cache::Cache;
 use crate::model::{Feed, Fields};
-
-/// A run that must end gives up on a list after this many failures in a row.
-const LIST_TRIES: u32 = 3;
 
 pub struct Informer {
     pub feed: Feed,
@@ -22,18 +20,18 @@ pub struct Progress {
     pub cache: Cache,
     /// The fields that every cached object has; `None` before the first whole list.
     pub listed_fields: Option<Arc<Fields>>,
-    pub listing: bool,
+
     pub lists: u64,
     /// Objects that were over a limit or unreadable.
     pub skipped: u64,
     /// Set from a failed request until one works.
-    pub failure: Option<Failure>,
+    pub failure: Option<RequestFailure>,
     pub last_contact: Option<Instant>,
     /// The last moment at which the cache is known to have had every change.
     pub complete_at: Option<Instant>,
 }
 
-pub struct Failure {
+pub struct RequestFailure {
     /// The error of the last request.
     pub error: ApiError,
     /// The same for an operator, with what was being done.
@@ -42,10 +40,10 @@ pub struct Failure {
     pub count: u32,
 }
 
-impl Failure {
-    /// Whether trying again is unlikely to help soon.
+impl RequestFailure {
+    /// Whether a run that must end should give up on it.
     pub(super) fn is_lasting(&self) -> bool {
-        self.count >= LIST_TRIES || matches!(self.error.code(), Some(400 | 401 | 403))
+        self.count >= FINITE_TRIES || matches!(self.error.code(), Some(400 | 401 | 403))
     }
 }
 

@@ -140,6 +140,18 @@ impl Informers {
         waits_for.map_or(ListStatus::Done, ListStatus::Waiting)
     }
 
+    /// Opens `requests` and waits until they are listed. Fails, with why, if a list keeps failing.
+    pub async fn list(&mut self, requests: &[CacheRequest]) -> Result<(), String> {
+        self.open(requests);
+        loop {
+            match self.list_status(requests) {
+                ListStatus::Done => return Ok(()),
+                ListStatus::Failing(why) => return Err(why),
+                ListStatus::Waiting(_) => self.changed().await,
+            }
+        }
+    }
+
     /// Waits until a list ends or a request fails, and meanwhile logs the progress of first lists.
     pub async fn changed(&mut self) {
         loop {

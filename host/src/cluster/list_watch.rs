@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use tracing::{info, warn};
 
 use super::body::Body;
-use super::informer::Failure;
+use super::informer::RequestFailure;
 use super::wire::{Events, Framer, ListMeta, Page, WatchEvent};
 use super::{ApiError, Cluster, Informer};
 use crate::base::backoff::Backoff;
@@ -159,7 +159,7 @@ impl ListWatch {
         {
             let mut progress = self.informer.progress.lock();
             let count = progress.failure.as_ref().map_or(0, |earlier| earlier.count) + 1;
-            progress.failure = Some(Failure {
+            progress.failure = Some(RequestFailure {
                 error,
                 message,
                 count,
@@ -217,11 +217,7 @@ impl ListWatch {
 
     /// Returns the resourceVersion to watch from.
     async fn list(&self, projector: &mut Projector) -> Result<String, ApiError> {
-        {
-            let mut progress = self.informer.progress.lock();
-            progress.cache.begin_list();
-            progress.listing = true;
-        }
+        self.informer.progress.lock().cache.begin_list();
         let started = Instant::now();
         let mut page = self.list_page(projector, "").await?;
         while let Some(token) = page.r#continue.as_deref().filter(|token| !token.is_empty()) {
@@ -234,7 +230,7 @@ impl ListWatch {
         let mut progress = self.informer.progress.lock();
         progress.cache.finish_list();
         progress.cache.publish();
-        progress.listing = false;
+
         progress.lists += 1;
         progress.complete_at = Some(started);
         Ok(version)
@@ -263,6 +259,7 @@ impl ListWatch {
         projector: &mut Projector,
         position: &mut Position,
     ) -> Result<(), ApiError> {
+        // The server is asked to end the watch first. If it stays silent past that, the connection is dead.
         let seconds = (2 * self.cluster.timeout).as_secs().max(1).to_string();
         let url = self.url(&[
             ("watch", "true"),
@@ -320,27 +317,25 @@ impl ListWatch {
         projector: &mut Projector,
         position: &mut Position,
     ) -> Result<(), ApiError> {
-        let mut result = Ok(());
+        let mut applied = Ok(());
         let on_event = |event: WatchEvent<'_>| {
-            if result.is_ok() {
-                result = self.apply_event(event, position);
+            if applied.is_ok() {
+                applied = self.apply_event(event, position);
             }
         };
-        if framer
-            .feed(
-                chunk,
-                &mut Events {
-                    projector,
-                    on_event,
-                },
-            )
-            .is_err()
-        {
+        let parsed = framer.feed(
+            chunk,
+            &mut Events {
+                projector,
+                on_event,
+            },
+        );
+        if parsed.is_err() {
             // A new watch would be sent the same bytes again.
             position.needs_list = true;
-            return result.and(Err(malformed()));
         }
-        result
+        applied?;
+        parsed.map_err(|_| malformed())
     }
 
     fn apply_event(&self, event: WatchEvent<'_>, position: &mut Position) -> Result<(), ApiError> {

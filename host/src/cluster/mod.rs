@@ -15,5 +15,5 @@ pub use client::Cluster;
 pub use credentials::Kubeconfig;
 pub use discovery::discover;
 pub use error::ApiError;
-pub use informer::{Informer, Progress};
+pub use informer::Informer;
 pub use informers::{CacheRequest, Informers, ListStatus, Subscription};

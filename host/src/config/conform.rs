@@ -20,12 +20,11 @@ const MOST_VIOLATIONS: usize = 20;
 pub fn typed<T: DeserializeOwned + JsonSchema>(origin: &Origin) -> Result<T, Diagnostics> {
     let (value, mut errors) = conform(origin, schemars::schema_for!(T).as_value());
     let error = match serde_path_to_error::deserialize(value) {
-        Ok(typed) => return errors.or(typed),
+        Ok(typed) => return errors.into_result(typed),
         Err(error) => error,
     };
     // A missing key is most likely the misspelt one that has been reported already.
-    let is_explained =
-        !errors.0.is_empty() && error.inner().to_string().starts_with("missing field");
+    let is_explained = !errors.is_empty() && error.inner().to_string().starts_with("missing field");
     if !is_explained {
         errors.push(describe_serde_error(origin, &error));
     }
@@ -35,8 +34,8 @@ pub fn typed<T: DeserializeOwned + JsonSchema>(origin: &Origin) -> Result<T, Dia
 /// Reads a plugin's settings, and checks them against its schema.
 pub fn settings(origin: &Origin, schema: &Value) -> Result<Value, Diagnostics> {
     let (value, mut errors) = conform(origin, schema);
-    if !errors.0.is_empty() || schema.is_null() {
-        return errors.or(value);
+    if !errors.is_empty() || schema.is_null() {
+        return errors.into_result(value);
     }
     // With no resolver built in, a remote `$ref` is an error and is never fetched.
     let validator = jsonschema::validator_for(schema).map_err(|error| {
@@ -45,7 +44,7 @@ pub fn settings(origin: &Origin, schema: &Value) -> Result<Value, Diagnostics> {
     for violation in validator.iter_errors(&value).take(MOST_VIOLATIONS) {
         errors.push(describe_violation(origin, schema, &violation));
     }
-    errors.or(value)
+    errors.into_result(value)
 }
 
 /// The YAML at `origin` as JSON, and an error for each key that `schema` does not know. Absent YAML

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tracing::warn;
 
 use super::conform::typed;
-use super::{DropIn, Entry, Pipeline, Place, read_document, readable_grants};
+use super::{DropIn, PipelineConfig, PipelineEntry, Place, read_document, readable_grants};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::yaml::{self, Content, Node};
 use crate::base::{limits, paths, text};
@@ -54,7 +54,7 @@ fn is_present(path: &Path) -> bool {
 }
 
 /// The real paths of all the files that `entries` use as filters.
-fn filter_files<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<PathBuf> {
+fn filter_files<'a>(entries: impl Iterator<Item = &'a PipelineEntry>) -> BTreeSet<PathBuf> {
     entries
         .filter_map(|entry| entry.spec.as_ref().ok())
         .flat_map(|spec| &spec.filters)
@@ -65,7 +65,7 @@ fn filter_files<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<PathBu
 /// Gives a mapping that has no `plugin` the key `plugin: FILE`.
 fn default_plugin(origin: Origin, file: String) -> Origin {
     let (at, mut entries) = match origin.node.as_deref() {
-        None => Default::default(),
+        None => (yaml::Position::default(), Vec::new()),
         Some(Node {
             at,
             content: Content::Map(entries),
@@ -92,7 +92,10 @@ fn default_plugin(origin: Origin, file: String) -> Origin {
 }
 
 impl DropIns<'_> {
-    pub fn add_to(&self, pipelines: &mut BTreeMap<String, Entry>) -> Result<(), Diagnostic> {
+    pub fn add_to(
+        &self,
+        pipelines: &mut BTreeMap<String, PipelineEntry>,
+    ) -> Result<(), Diagnostic> {
         let names = self.names().map_err(|error| {
             let dir = self.dir.display();
             Diagnostic::new(format!("cannot read the plugin folder {dir}: {error}"))
@@ -133,7 +136,7 @@ impl DropIns<'_> {
         Ok(names)
     }
 
-    fn entry(&self, name: &str) -> Entry {
+    fn entry(&self, name: &str) -> PipelineEntry {
         let mut allow = readable_grants(&self.grants.get(name).get("allow"), self.grant_folder);
         if allow.dir.is_none()
             && let Some(out) = self.out
@@ -149,14 +152,18 @@ impl DropIns<'_> {
                     grant_origin: self.grants.get(name),
                     grant_folder: self.grant_folder,
                 };
-                Entry::new(name, pipeline, &place, self.mode)
+                PipelineEntry::new(name, pipeline, &place, self.mode)
             }
-            Err(errors) => Entry::unreadable(errors, allow, DefinedIn::DropIn),
+            Err(errors) => PipelineEntry::unreadable(errors, allow, DefinedIn::DropIn),
         }
     }
 
     /// Joins the dropped file's keys with what the operator gives it.
-    fn read_pipeline(&self, name: &str, allow: &Allow) -> Result<(Pipeline, Origin), Diagnostics> {
+    fn read_pipeline(
+        &self,
+        name: &str,
+        allow: &Allow,
+    ) -> Result<(PipelineConfig, Origin), Diagnostics> {
         let given = typed::<DropIn>(&self.grants.get(name))?;
         let origin = self.read_keys(name)?;
 
@@ -167,9 +174,9 @@ impl DropIns<'_> {
                 errors.push(refuse_key(&origin, entry).help(help));
             }
         }
-        errors.or(())?;
+        errors.into_result(())?;
 
-        let mut pipeline = typed::<Pipeline>(&origin)?;
+        let mut pipeline = typed::<PipelineConfig>(&origin)?;
         if pipeline
             .backlog
             .is_some_and(|backlog| backlog > limits::DEFAULT_BACKLOG)

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use serde_json::{Value, json};
 
 use super::conform::typed;
-use super::{Entry, Pipeline, Place};
+use super::{PipelineConfig, PipelineEntry, Place};
 use crate::base::diagnostic::Origin;
 use crate::base::yaml::{self, Content, Node, Position};
 use crate::engine::RunMode;
@@ -64,7 +64,7 @@ fn set(target: &mut Node, path: &[&str], value: Node) {
     target.content = Content::Map(entries);
 }
 
-impl Entry {
+impl PipelineEntry {
     /// A pipeline from the keys that it would have in a file. Unless they grant a folder, its files
     /// are printed.
     pub fn from_keys(name: &str, keys: Node, mode: RunMode) -> Self {
@@ -76,13 +76,13 @@ impl Entry {
             grant_origin: origin.clone(),
             grant_folder: Path::new(""),
         };
-        match typed::<Pipeline>(&origin) {
+        match typed::<PipelineConfig>(&origin) {
             Ok(pipeline) => Self::new(name, pipeline, &place, mode),
             Err(errors) => Self::unreadable(errors, Allow::default(), DefinedIn::Flags),
         }
     }
 
-    /// As [`Entry::from_keys`], with the keys as JSON.
+    /// As [`PipelineEntry::from_keys`], with the keys as JSON.
     pub fn from_json(name: &str, keys: &Value, mode: RunMode) -> anyhow::Result<Self> {
         Ok(Self::from_keys(name, json_to_node(keys)?, mode))
     }
@@ -102,12 +102,12 @@ impl OnePipeline {
     }
 
     /// `allow` has the grants, as they would be written in a file.
-    pub fn entry(&self, allow: &Value, mode: RunMode) -> anyhow::Result<Entry> {
+    pub fn entry(&self, allow: &Value, mode: RunMode) -> anyhow::Result<PipelineEntry> {
         let keys = json!({ "plugin": self.plugin, "watch": self.watches(mode), "allow": allow });
         let mut keys = json_to_node(&keys)?;
         set(&mut keys, &["config"], self.settings_node()?);
 
-        let mut entry = Entry::from_keys(&self.name(), keys, mode);
+        let mut entry = PipelineEntry::from_keys(&self.name(), keys, mode);
         if let Ok(spec) = &mut entry.spec {
             // With `--kind`, `-n` and `-l` are for those kinds, and are in their `watch` entries.
             if self.scope.kinds.is_empty() {

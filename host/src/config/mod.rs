@@ -17,7 +17,7 @@ pub use flags::{OnePipeline, Scope};
 pub use reload::ReloadTarget;
 use serde_json::Value;
 use spec::Place;
-pub use spec::{Entry, PluginRef, PluginUse, Spec};
+pub use spec::{PipelineEntry, PluginRef, PluginUse, Spec};
 pub use types::*;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
@@ -38,13 +38,15 @@ pub struct Sources {
 #[derive(Default)]
 pub struct Config {
     pub sources: Sources,
-    pub pipelines: BTreeMap<String, Entry>,
+    pub pipelines: BTreeMap<String, PipelineEntry>,
     pub xds: Option<Xds>,
     pub lease: Lease,
+    /// The errors of every entry of `dropIns`, whether or not it has a file.
+    pub drop_in_errors: Diagnostics,
 }
 
 pub fn schema() -> Value {
-    schemars::schema_for!(ConfigFile<Pipeline, DropIn>).to_value()
+    schemars::schema_for!(ConfigFile<PipelineConfig, DropIn>).to_value()
 }
 
 /// The one document of a file. Its node is `None` if the file is empty.
@@ -111,11 +113,11 @@ fn check_top_level(
     Ok(())
 }
 
-fn read_pipeline(name: &str, origin: Origin, folder: &Path, mode: RunMode) -> Entry {
+fn read_pipeline(name: &str, origin: Origin, folder: &Path, mode: RunMode) -> PipelineEntry {
     let allow = readable_grants(&origin.get("allow"), folder);
-    let pipeline = match typed::<Pipeline>(&origin) {
-        Ok(pipeline) => Pipeline { allow, ..pipeline },
-        Err(errors) => return Entry::unreadable(errors, allow, DefinedIn::ConfigFile),
+    let pipeline = match typed::<PipelineConfig>(&origin) {
+        Ok(pipeline) => PipelineConfig { allow, ..pipeline },
+        Err(errors) => return PipelineEntry::unreadable(errors, allow, DefinedIn::ConfigFile),
     };
     let place = Place {
         defined_in: DefinedIn::ConfigFile,
@@ -124,7 +126,7 @@ fn read_pipeline(name: &str, origin: Origin, folder: &Path, mode: RunMode) -> En
         grant_origin: origin,
         grant_folder: folder,
     };
-    Entry::new(name, pipeline, &place, mode)
+    PipelineEntry::new(name, pipeline, &place, mode)
 }
 
 impl Config {
@@ -132,7 +134,7 @@ impl Config {
     pub fn load(sources: &Sources, mode: RunMode) -> Result<Self, Diagnostics> {
         let (root, folder) = match &sources.file {
             Some(file) => (read_document(file)?, folder_of(file)),
-            None => Default::default(),
+            None => (Origin::default(), PathBuf::new()),
         };
         let file: ConfigFile<Value, Value> = typed(&root)?;
         check_top_level(&file, &root, sources)?;
@@ -153,15 +155,12 @@ impl Config {
             drop_ins.add_to(&mut pipelines)?;
         }
 
-        // A bad entry of `dropIns` refuses its own pipeline, which must not stop the others. Where
-        // no pipeline is refused, the entry has no file yet, and only the whole file can be.
-        let mut errors = Diagnostics::default();
-        if pipelines.values().all(|entry| entry.spec.is_ok()) {
-            for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
-                errors.take(typed::<DropIn>(&root.get("dropIns").get(name)));
-            }
+        let mut drop_in_errors = Diagnostics::default();
+        for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
+            drop_in_errors.collect(typed::<DropIn>(&root.get("dropIns").get(name)));
         }
-        errors.or(Self {
+        Ok(Self {
+            drop_in_errors,
             sources: sources.clone(),
             pipelines,
             xds: file.xds,
@@ -169,7 +168,7 @@ impl Config {
         })
     }
 
-    pub fn of_one(name: String, entry: Entry) -> Self {
+    pub fn of_one(name: String, entry: PipelineEntry) -> Self {
         Self {
             pipelines: [(name, entry)].into(),
             ..Self::default()

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::conform::typed;
 use super::drop_ins::check_inside_plugin_folder;
-use super::{Pipeline, Reload, ReloadTarget, Scope};
+use super::{PipelineConfig, Reload, ReloadTarget, Scope};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::yaml::{self, Content, Node};
 use crate::engine::RunMode;
 use crate::grant::http::HttpGrant;
 use crate::grant::{Allow, DefinedIn, Grantee, Text};
+use crate::model::is_label_word;
 
 /// A plugin as it is named. It may not exist.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +44,7 @@ impl PluginUse {
 pub struct Spec {
     pub name: String,
     pub defined_in: DefinedIn,
-    pub config: Pipeline,
+    pub config: PipelineConfig,
     pub origin: Origin,
     pub handler: PluginUse,
     pub filters: Vec<PluginUse>,
@@ -82,7 +83,7 @@ impl PartialEq for Spec {
 }
 
 /// One pipeline of a configuration, with what is known of it even if it has errors.
-pub struct Entry {
+pub struct PipelineEntry {
     pub spec: Result<Spec, Diagnostics>,
     pub defined_in: DefinedIn,
     /// A withdrawn grant goes at once, even if the new version cannot run.
@@ -103,7 +104,7 @@ pub(super) struct Place<'a> {
     pub grant_folder: &'a Path,
 }
 
-impl Entry {
+impl PipelineEntry {
     pub(super) fn unreadable(errors: Diagnostics, allow: Allow, defined_in: DefinedIn) -> Self {
         Self {
             spec: Err(errors),
@@ -114,7 +115,12 @@ impl Entry {
     }
 
     /// Checks `config`, whose `allow` must be anchored already.
-    pub(super) fn new(name: &str, config: Pipeline, place: &Place<'_>, mode: RunMode) -> Self {
+    pub(super) fn new(
+        name: &str,
+        config: PipelineConfig,
+        place: &Place<'_>,
+        mode: RunMode,
+    ) -> Self {
         let mut checker = Checker {
             place,
             mode,
@@ -127,7 +133,10 @@ impl Entry {
         let handler = checker.plugin(&config.plugin, &place.origin);
         let mut filters = Vec::new();
         for (index, filter) in config.filters.iter().enumerate() {
-            filters.extend(checker.plugin(&filter.plugin, &place.origin.get("filters").get(index)));
+            let origin = place.origin.get("filters").get(index);
+            if let Some(filter) = checker.plugin(&filter.plugin, &origin) {
+                filters.push(filter);
+            }
         }
         checker.check_http_grants(&config.allow);
         let reload = config
@@ -140,7 +149,7 @@ impl Entry {
         let plugins = handler.iter().chain(&filters).cloned().collect();
         let spec = match handler {
             None => Err(checker.errors),
-            Some(handler) => checker.errors.or(Spec {
+            Some(handler) => checker.errors.into_result(Spec {
                 name: name.to_owned(),
                 defined_in: place.defined_in,
                 config,
@@ -174,14 +183,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     /// A pipeline's name is part of file names, a label and a Lease.
     fn check_name(&mut self, name: &str) {
-        let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-        let is_valid = name.len() <= 63
-            && name.starts_with(is_alphanumeric)
-            && name.ends_with(is_alphanumeric)
-            && name
-                .chars()
-                .all(|c| is_alphanumeric(c) || "-_.".contains(c));
-        if !is_valid {
+        if !is_label_word(name) {
             let error = self
                 .place
                 .origin
@@ -200,7 +202,7 @@ impl Checker<'_> {
         }
     }
 
-    fn check_limits(&mut self, config: &Pipeline) {
+    fn check_limits(&mut self, config: &PipelineConfig) {
         if config
             .limits
             .timeout
@@ -222,7 +224,7 @@ impl Checker<'_> {
         }
         let plugin = self.plugin_ref(name, &origin);
         Some(PluginUse {
-            plugin: self.errors.take(plugin)?,
+            plugin: self.errors.collect(plugin)?,
             origin,
             settings,
         })
@@ -251,7 +253,7 @@ impl Checker<'_> {
             && ["fromEnv", "fromFile"].contains(&entry.key.as_str())
         {
             let value = self.read_reference(origin, node, entry);
-            if let Some(text) = self.errors.take(value) {
+            if let Some(text) = self.errors.collect(value) {
                 self.secrets.push(text.clone());
                 node.content = Content::Scalar { text, plain: false };
             }
@@ -313,7 +315,7 @@ impl Checker<'_> {
         let origin = self.place.grant_origin.get("reload");
         let target = self.reload_target(reload, allow);
         self.errors
-            .take(target.map_err(|why| origin.error(format!("`reload`: {why}"))))
+            .collect(target.map_err(|why| origin.error(format!("`reload`: {why}"))))
     }
 
     fn reload_target(&mut self, reload: &Reload, allow: &Allow) -> Result<ReloadTarget, String> {

@@ -74,7 +74,8 @@ impl Default for Lease {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Pipeline {
+#[schemars(rename = "Pipeline")]
+pub struct PipelineConfig {
     /// A bundled plugin's name, or a path.
     pub plugin: String,
     /// The plugin's own settings.

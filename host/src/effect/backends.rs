@@ -9,6 +9,7 @@ use crate::base::console::Console;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::engine::RunMode;
+use crate::grant::Grants;
 
 pub struct Backends {
     pub mode: RunMode,
@@ -43,6 +44,11 @@ impl Backends {
                 let _ = self.file_claims.load(name, dir);
             }
         }
+    }
+
+    /// Whether what the pipeline writes must be treated as holding Secret values.
+    pub(super) fn is_sensitive(&self, grants: &Grants) -> bool {
+        grants.sees_secret_values() && self.mode.protects_secret_values()
     }
 
     /// Frees the files and xDS names of a pipeline that was removed.

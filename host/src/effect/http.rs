@@ -78,7 +78,7 @@ impl From<RequestError> for Refusal {
 impl From<http_client::Error> for Refusal {
     fn from(error: http_client::Error) -> Self {
         match error {
-            // A long error page may be gone at the next try. A long answer will not.
+            // An oversized 5xx is worth a retry. Any other oversized response would come again.
             http_client::Error::TooLarge { status, .. } if !status.is_server_error() => {
                 Self::limit(error.to_string())
             }

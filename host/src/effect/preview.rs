@@ -19,7 +19,7 @@ impl Printer {
         Self {
             pipeline: grants.grantee.pipeline.clone(),
             console: backends.console.clone(),
-            hides_content: grants.sees_secret_values() && backends.mode.hides_secret_values(),
+            hides_content: backends.is_sensitive(grants),
         }
     }
 

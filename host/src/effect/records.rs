@@ -17,11 +17,9 @@ pub struct Records {
 
 impl Records {
     pub(super) fn new(grants: &Grants, backends: &Backends) -> Self {
-        let printer = Printer::new(grants, backends);
-        let is_dry_run = !backends.mode.writes_files();
         Self {
-            prints_size_only: is_dry_run && printer.hides_content,
-            printer,
+            printer: Printer::new(grants, backends),
+            prints_size_only: backends.mode.only_previews() && backends.is_sensitive(grants),
         }
     }
 

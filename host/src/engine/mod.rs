@@ -9,5 +9,5 @@ pub mod pipeline;
 pub mod queue;
 mod role;
 
-pub use mode::RunMode;
+pub use mode::{FINITE_TRIES, RunMode};
 pub use role::{Role, SharedRole};

@@ -1,7 +1,7 @@
 //! How a run behaves. Whatever differs between the commands and their flags is decided here.
 
-/// How often a run that ends tries an event, a start, a flush or a commit.
-const FINITE_TRIES: u32 = 3;
+/// How often a run that ends tries a list, an event, a start, a flush or a commit.
+pub const FINITE_TRIES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunMode {
@@ -70,6 +70,11 @@ impl RunMode {
         matches!(self, Self::Live | Self::Once | Self::FromWithLiveEffects)
     }
 
+    /// Whether no effect at all is performed.
+    pub fn only_previews(self) -> bool {
+        !self.writes_files()
+    }
+
     /// Whether the consumer is told to reload after each commit that changes a file.
     pub fn reloads_after_commits(self) -> bool {
         self == Self::Live
@@ -98,9 +103,9 @@ impl RunMode {
         self == Self::Simulation
     }
 
-    /// Whether a preview leaves out what may hold Secret values. A plugin's author, who tests on
-    /// a sample, must see all output.
-    pub fn hides_secret_values(self) -> bool {
+    /// Whether output that may hold Secret values is kept out of previews, and from other users. A
+    /// plugin's author, who tests on a sample, must see all of it.
+    pub fn protects_secret_values(self) -> bool {
         self != Self::Simulation
     }
 }

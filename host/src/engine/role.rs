@@ -1,4 +1,4 @@
-//! Whether a pipeline delivers events, or only queues them.
+//! Whether this replica delivers a pipeline's events, or only queues them.
 
 use std::sync::Arc;
 
@@ -11,8 +11,6 @@ pub enum Role {
     Active,
     /// Another replica leads, and may have delivered any change that this one sees.
     Standby,
-    /// A grant was withdrawn. It queues changes for the pipeline that will replace it.
-    Stopped,
 }
 
 /// The one record of a pipeline's role. Its inbox, its queue and its status read it, and only

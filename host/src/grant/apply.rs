@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::text;
 use crate::model::Resource;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ApplyGrant {
     pub scopes: Vec<KindScope>,
 }

@@ -62,58 +62,123 @@ pub enum UnmetNeed {
     Missing(Missing),
 }
 
+/// What a new version of `allow` takes away.
+#[derive(PartialEq)]
+pub enum Withdrawn {
+    /// The plugin may do less, and still see all that it could.
+    Effect,
+    /// The plugin may see less.
+    Reading,
+}
+
+// Each method names every key, so that a new one does not compile until each has an answer for it.
 impl Allow {
     /// Makes every path relative to `folder`.
     pub fn anchor(&mut self, folder: &Path) {
-        self.dir = self.dir.take().map(|dir| folder.join(dir));
-        for grant in self.http.values_mut() {
+        let Self {
+            dir,
+            http,
+            xds: _,
+            apply: _,
+            secrets: _,
+            watch: _,
+        } = self;
+        *dir = dir.take().map(|dir| folder.join(dir));
+        for grant in http.values_mut() {
             grant.anchor(folder);
         }
     }
 
     /// Every entry that names a kind.
     pub fn kinds(&self) -> impl Iterator<Item = &KindGrant> {
-        self.apply.iter().chain(self.watch.iter().flatten())
+        let Self {
+            dir: _,
+            http: _,
+            xds: _,
+            apply,
+            secrets: _,
+            watch,
+        } = self;
+        apply.iter().chain(watch.iter().flatten())
+    }
+
+    /// Whether any effect is a write to the cluster.
+    pub fn writes_to_cluster(&self) -> bool {
+        let Self {
+            dir: _,
+            http: _,
+            xds: _,
+            apply,
+            secrets: _,
+            watch: _,
+        } = self;
+        !apply.is_empty()
     }
 
     /// The `grants` of the context that a plugin is given.
     pub fn context(&self, grantee: &Grantee) -> Value {
+        let Self {
+            dir,
+            http,
+            xds,
+            apply,
+            secrets,
+            watch: _,
+        } = self;
         json!({
-            "dir": FilesGrant::new(self.dir.as_deref(), grantee).is_some(),
-            "http": Vec::from_iter(self.http.keys()),
-            "xds": self.xds,
-            "apply": !self.apply.is_empty(),
-            "secrets": self.secrets,
+            "dir": FilesGrant::new(dir.as_deref(), grantee).is_some(),
+            "http": Vec::from_iter(http.keys()),
+            "xds": xds,
+            "apply": !apply.is_empty(),
+            "secrets": secrets,
         })
     }
 
     /// Checks one of a plugin's `needs`, such as `dir` or `http:NAME`.
     pub fn check_need(&self, need: &str, grantee: &Grantee) -> Result<(), UnmetNeed> {
+        let Self {
+            dir,
+            http,
+            xds,
+            apply,
+            secrets,
+            watch: _,
+        } = self;
         let checked = match need.split_once(':').unwrap_or((need, "")) {
-            ("dir", "") => files::check_need(self.dir.as_deref(), grantee),
-            ("http", name) => http::check_need(&self.http, name),
-            ("xds", "") => xds::check_need(self.xds),
-            ("apply", "") => apply::check_need(&self.apply),
-            ("secrets", "") => Secrets::Redacted.check_need(self.secrets),
-            ("secrets", "values") => Secrets::Values.check_need(self.secrets),
+            ("dir", "") => files::check_need(dir.as_deref(), grantee),
+            ("http", name) => http::check_need(http, name),
+            ("xds", "") => xds::check_need(*xds),
+            ("apply", "") => apply::check_need(apply),
+            ("secrets", "") => Secrets::Redacted.check_need(*secrets),
+            ("secrets", "values") => Secrets::Values.check_need(*secrets),
             _ => return Err(UnmetNeed::Unknown),
         };
         checked.map_err(UnmetNeed::Missing)
     }
 
-    /// Whether nothing that `earlier` granted is gone.
-    pub fn keeps(&self, earlier: &Allow) -> bool {
-        self.keeps_reading(earlier)
-            && files::keeps(self.dir.as_deref(), earlier.dir.as_deref())
-            && http::keeps(&self.http, &earlier.http)
-            && (self.xds || !earlier.xds)
-            && kinds::keeps(&self.apply, &earlier.apply)
-    }
-
-    /// Whether the plugin may still see all that it could under `earlier`.
-    pub fn keeps_reading(&self, earlier: &Allow) -> bool {
-        self.secrets >= earlier.secrets
-            && watch::keeps(self.watch.as_deref(), earlier.watch.as_deref())
+    /// What `earlier` granted and this does not, if there is anything.
+    pub fn withdrawn_since(&self, earlier: &Allow) -> Option<Withdrawn> {
+        let Self {
+            dir,
+            http,
+            xds,
+            apply,
+            secrets,
+            watch,
+        } = self;
+        let keeps_reading =
+            *secrets >= earlier.secrets && watch::keeps(watch.as_deref(), earlier.watch.as_deref());
+        let keeps_effects = files::keeps(dir.as_deref(), earlier.dir.as_deref())
+            && http::keeps(http, &earlier.http)
+            && (*xds || !earlier.xds)
+            && kinds::keeps(apply, &earlier.apply);
+        if !keeps_reading {
+            Some(Withdrawn::Reading)
+        } else if !keeps_effects {
+            Some(Withdrawn::Effect)
+        } else {
+            None
+        }
     }
 }
 
@@ -130,27 +195,33 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// `origin` is where `allow` was written.
+    /// `origin` is where `allow` was written. Every error is added to `errors`. A grant with an error
+    /// grants nothing, and the result is `None` only if no watch could be checked against it.
     pub fn resolve(
         allow: &Allow,
         grantee: &Grantee,
         origin: &Origin,
         resolver: &Resolver<'_>,
-    ) -> Result<Self, Diagnostics> {
-        let mut errors = Diagnostics::default();
-        let apply = ApplyGrant::resolve(&allow.apply, &origin.get("apply"), resolver);
-        let watch = WatchGrant::resolve(allow.watch.as_deref(), &origin.get("watch"), resolver);
-        let (Some(apply), Some(watch)) = (errors.take(apply), errors.take(watch)) else {
-            return Err(errors);
-        };
-        Ok(Self {
-            grantee: grantee.clone(),
-            files: FilesGrant::new(allow.dir.as_deref(), grantee),
-            http: allow.http.clone(),
-            xds: allow.xds,
+        errors: &mut Diagnostics,
+    ) -> Option<Self> {
+        let Allow {
+            dir,
+            http,
+            xds,
             apply,
-            secrets: allow.secrets,
+            secrets,
             watch,
+        } = allow;
+        let apply = ApplyGrant::resolve(apply, &origin.get("apply"), resolver);
+        let watch = WatchGrant::resolve(watch.as_deref(), &origin.get("watch"), resolver);
+        Some(Self {
+            grantee: grantee.clone(),
+            files: FilesGrant::new(dir.as_deref(), grantee),
+            http: http.clone(),
+            xds: *xds,
+            apply: errors.collect(apply).unwrap_or_default(),
+            secrets: *secrets,
+            watch: errors.collect(watch)?,
         })
     }
 

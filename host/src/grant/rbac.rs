@@ -14,11 +14,11 @@ pub struct Subject {
 }
 
 /// The verbs of one Role or ClusterRole.
-type Role = BTreeMap<Subject, BTreeSet<&'static str>>;
+type RbacRole = BTreeMap<Subject, BTreeSet<&'static str>>;
 
 /// Roles by namespace, where `None` is the ClusterRole.
 #[derive(Default)]
-pub struct Rules(BTreeMap<Option<String>, Role>);
+pub struct Rules(BTreeMap<Option<String>, RbacRole>);
 
 impl Rules {
     pub fn allow(&mut self, namespace: Option<&str>, resource: &Resource, verbs: &[&'static str]) {
@@ -42,7 +42,7 @@ impl Rules {
     }
 
     /// The roles, without what the ClusterRole allows in every namespace anyway.
-    pub fn into_roles(mut self) -> BTreeMap<Option<String>, Role> {
+    pub fn into_roles(mut self) -> BTreeMap<Option<String>, RbacRole> {
         let cluster_role = self.0.remove(&None).unwrap_or_default();
         for role in self.0.values_mut() {
             for (subject, everywhere) in &cluster_role {

@@ -1,119 +1,104 @@
 //! The kinds that every cluster serves, so that they need no discovery and work offline.
 
+use Scope::{Cluster, Namespaced};
+
 use super::resource::{KindRef, Resource, group_of};
 
-/// By apiVersion. An entry is `Kind`, then `/plural` where that is irregular and `:short` where it
-/// has a short name. `*` marks a kind that has no namespace.
-const KINDS: &[(&str, &str)] = &[
-    (
-        "v1",
-        "ConfigMap:cm Endpoints/endpoints:ep Event:ev LimitRange:limits *Namespace:ns *Node:no PersistentVolumeClaim:pvc \
-         *PersistentVolume:pv Pod:po PodTemplate ReplicationController:rc ResourceQuota:quota Secret ServiceAccount:sa Service:svc",
-    ),
-    (
-        "apps/v1",
-        "ControllerRevision DaemonSet:ds Deployment:deploy ReplicaSet:rs StatefulSet:sts",
-    ),
-    (
-        "admissionregistration.k8s.io/v1",
-        "*MutatingWebhookConfiguration *ValidatingAdmissionPolicy *ValidatingAdmissionPolicyBinding *ValidatingWebhookConfiguration",
-    ),
-    (
-        "apiextensions.k8s.io/v1",
-        "*CustomResourceDefinition:crd:crds",
-    ),
-    ("apiregistration.k8s.io/v1", "*APIService"),
-    ("autoscaling/v2", "HorizontalPodAutoscaler:hpa"),
-    ("autoscaling/v1", "HorizontalPodAutoscaler:hpa"),
-    ("batch/v1", "CronJob:cj Job"),
-    ("certificates.k8s.io/v1", "*CertificateSigningRequest:csr"),
-    ("coordination.k8s.io/v1", "Lease"),
-    ("discovery.k8s.io/v1", "EndpointSlice"),
-    ("events.k8s.io/v1", "Event:ev"),
-    (
-        "flowcontrol.apiserver.k8s.io/v1",
-        "*FlowSchema *PriorityLevelConfiguration",
-    ),
-    (
-        "networking.k8s.io/v1",
-        "*IngressClass Ingress:ing *IPAddress:ip NetworkPolicy:netpol *ServiceCIDR",
-    ),
-    ("node.k8s.io/v1", "*RuntimeClass"),
-    ("policy/v1", "PodDisruptionBudget:pdb"),
-    (
-        "rbac.authorization.k8s.io/v1",
-        "*ClusterRoleBinding *ClusterRole RoleBinding Role",
-    ),
-    (
-        "resource.k8s.io/v1",
-        "*DeviceClass ResourceClaim ResourceClaimTemplate *ResourceSlice",
-    ),
-    ("scheduling.k8s.io/v1", "*PriorityClass:pc"),
-    (
-        "storage.k8s.io/v1",
-        "*CSIDriver *CSINode CSIStorageCapacity *StorageClass:sc *VolumeAttachment *VolumeAttributesClass:vac",
-    ),
+#[derive(PartialEq)]
+enum Scope {
+    Namespaced,
+    Cluster,
+}
+
+/// The apiVersion, the kind, its plural, its short names and its scope.
+struct Kind(
+    &'static str,
+    &'static str,
+    &'static str,
+    &'static [&'static str],
+    Scope,
+);
+
+#[rustfmt::skip]
+const KINDS: &[Kind] = &[
+    Kind("v1", "ConfigMap", "configmaps", &["cm"], Namespaced),
+    Kind("v1", "Endpoints", "endpoints", &["ep"], Namespaced),
+    Kind("v1", "Event", "events", &["ev"], Namespaced),
+    Kind("v1", "LimitRange", "limitranges", &["limits"], Namespaced),
+    Kind("v1", "Namespace", "namespaces", &["ns"], Cluster),
+    Kind("v1", "Node", "nodes", &["no"], Cluster),
+    Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", &["pvc"], Namespaced),
+    Kind("v1", "PersistentVolume", "persistentvolumes", &["pv"], Cluster),
+    Kind("v1", "Pod", "pods", &["po"], Namespaced),
+    Kind("v1", "PodTemplate", "podtemplates", &[], Namespaced),
+    Kind("v1", "ReplicationController", "replicationcontrollers", &["rc"], Namespaced),
+    Kind("v1", "ResourceQuota", "resourcequotas", &["quota"], Namespaced),
+    Kind("v1", "Secret", "secrets", &[], Namespaced),
+    Kind("v1", "ServiceAccount", "serviceaccounts", &["sa"], Namespaced),
+    Kind("v1", "Service", "services", &["svc"], Namespaced),
+    Kind("apps/v1", "ControllerRevision", "controllerrevisions", &[], Namespaced),
+    Kind("apps/v1", "DaemonSet", "daemonsets", &["ds"], Namespaced),
+    Kind("apps/v1", "Deployment", "deployments", &["deploy"], Namespaced),
+    Kind("apps/v1", "ReplicaSet", "replicasets", &["rs"], Namespaced),
+    Kind("apps/v1", "StatefulSet", "statefulsets", &["sts"], Namespaced),
+    Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", &[], Cluster),
+    Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", &[], Cluster),
+    Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", &[], Cluster),
+    Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", &[], Cluster),
+    Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", &["crd", "crds"], Cluster),
+    Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", &[], Cluster),
+    Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", &["hpa"], Namespaced),
+    Kind("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", &["hpa"], Namespaced),
+    Kind("batch/v1", "CronJob", "cronjobs", &["cj"], Namespaced),
+    Kind("batch/v1", "Job", "jobs", &[], Namespaced),
+    Kind("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", &["csr"], Cluster),
+    Kind("coordination.k8s.io/v1", "Lease", "leases", &[], Namespaced),
+    Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", &[], Namespaced),
+    Kind("events.k8s.io/v1", "Event", "events", &["ev"], Namespaced),
+    Kind("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", &[], Cluster),
+    Kind("flowcontrol.apiserver.k8s.io/v1", "PriorityLevelConfiguration", "prioritylevelconfigurations", &[], Cluster),
+    Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses", &[], Cluster),
+    Kind("networking.k8s.io/v1", "Ingress", "ingresses", &["ing"], Namespaced),
+    Kind("networking.k8s.io/v1", "IPAddress", "ipaddresses", &["ip"], Cluster),
+    Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", &["netpol"], Namespaced),
+    Kind("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", &[], Cluster),
+    Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", &[], Cluster),
+    Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", &["pdb"], Namespaced),
+    Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", &[], Cluster),
+    Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", &[], Cluster),
+    Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", &[], Namespaced),
+    Kind("rbac.authorization.k8s.io/v1", "Role", "roles", &[], Namespaced),
+    Kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses", &[], Cluster),
+    Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", &[], Namespaced),
+    Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", &[], Namespaced),
+    Kind("resource.k8s.io/v1", "ResourceSlice", "resourceslices", &[], Cluster),
+    Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", &["pc"], Cluster),
+    Kind("storage.k8s.io/v1", "CSIDriver", "csidrivers", &[], Cluster),
+    Kind("storage.k8s.io/v1", "CSINode", "csinodes", &[], Cluster),
+    Kind("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", &[], Namespaced),
+    Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", &["sc"], Cluster),
+    Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", &[], Cluster),
+    Kind("storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses", &["vac"], Cluster),
 ];
 
-/// One entry of [`KINDS`], taken apart.
-struct Entry {
-    api_version: &'static str,
-    kind: &'static str,
-    irregular_plural: Option<&'static str>,
-    short_names: Vec<&'static str>,
-    namespaced: bool,
-}
-
-impl Entry {
-    fn parse(api_version: &'static str, text: &'static str) -> Self {
-        let mut parts = text.trim_start_matches('*').split(':');
-        let name = parts.next().unwrap_or_default();
-        let (kind, irregular_plural) = match name.split_once('/') {
-            Some((kind, plural)) => (kind, Some(plural)),
-            None => (name, None),
-        };
-        Self {
-            api_version,
-            kind,
-            irregular_plural,
-            short_names: parts.collect(),
-            namespaced: !text.starts_with('*'),
-        }
-    }
-
-    fn resource(&self) -> Resource {
-        let mut resource = Resource::guessed(self.api_version, self.kind, self.namespaced);
-        if let Some(plural) = self.irregular_plural {
-            resource.plural = plural.to_owned();
-        }
-        resource
-    }
-}
-
-fn entries(api_version: &'static str, kinds: &'static str) -> impl Iterator<Item = Entry> {
-    kinds
-        .split_whitespace()
-        .map(move |text| Entry::parse(api_version, text))
-}
-
 pub fn kinds<'a>() -> impl Iterator<Item = &'a str> {
-    KINDS
-        .iter()
-        .flat_map(|&(api_version, kinds)| entries(api_version, kinds))
-        .map(|entry| -> &'a str { entry.kind })
+    KINDS.iter().map(|Kind(_, kind, ..)| *kind)
 }
 
 /// Where several kinds match, the first in the table wins. So `Event` is the core one, as in kubectl.
 pub fn find(wanted: &KindRef) -> Option<Resource> {
-    for &(api_version, kinds) in KINDS {
+    for Kind(api_version, kind, plural, short_names, scope) in KINDS {
         if !wanted.may_be_in(api_version) {
             continue;
         }
-        for entry in entries(api_version, kinds) {
-            let resource = entry.resource();
-            if wanted.matches(&resource, &entry.short_names) {
-                return Some(resource);
-            }
+        let resource = Resource {
+            api_version: (*api_version).to_owned(),
+            kind: (*kind).to_owned(),
+            plural: (*plural).to_owned(),
+            namespaced: *scope == Namespaced,
+        };
+        if wanted.matches(&resource, short_names) {
+            return Some(resource);
         }
     }
     None
@@ -130,7 +115,7 @@ pub fn by_kind(kind: &str) -> Option<Resource> {
 pub fn has_group(api_version: &str) -> bool {
     KINDS
         .iter()
-        .any(|(known, _)| group_of(known) == group_of(api_version))
+        .any(|Kind(known, ..)| group_of(known) == group_of(api_version))
 }
 
 #[cfg(test)]

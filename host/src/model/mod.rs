@@ -10,5 +10,8 @@ mod selector;
 pub use feed::Feed;
 pub use object::Object;
 pub use projection::Fields;
-pub use resource::{KindRef, Lookup, Resource, api_path, is_dns_name};
+pub use resource::{KindRef, Lookup, Resource, api_path, is_dns_name, is_label_word};
 pub use selector::Selectors;
+
+/// The namespace that applies where nothing names one, as in kubectl.
+pub const DEFAULT_NAMESPACE: &str = "default";

@@ -56,6 +56,17 @@ fn regular_plural(kind: &str) -> String {
     }
 }
 
+/// Whether `text` may be the value of a label, or its key after any prefix.
+pub fn is_label_word(text: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text
+            .chars()
+            .all(|c| is_alphanumeric(c) || "-_.".contains(c))
+}
+
 impl Resource {
     /// A resource whose plural is guessed, for a kind that no server has described.
     pub fn guessed(api_version: &str, kind: &str, namespaced: bool) -> Self {
@@ -147,6 +158,12 @@ impl KindRef {
             .chain(short_names.iter().map(AsRef::as_ref));
         self.may_be_in(&resource.api_version)
             && names.any(|name| name.eq_ignore_ascii_case(self.name()))
+    }
+
+    /// Whether this is the kind or the plural of `resource`, whose short names are not known.
+    pub fn names(&self, resource: &Resource) -> bool {
+        let no_short_names: &[&str] = &[];
+        self.matches(resource, no_short_names)
     }
 
     pub fn check(&self) -> Result<(), String> {

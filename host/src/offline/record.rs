@@ -16,7 +16,7 @@ use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::task::blocking;
-use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus, discover};
+use crate::cluster::{CacheRequest, Cluster, Informers, discover};
 use crate::config::Scope;
 use crate::engine::cache::Inbox;
 use crate::engine::pipeline::Listed;
@@ -172,17 +172,9 @@ pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> an
     };
     let requests: Vec<_> = disjoint(&wanted.feeds).into_iter().map(request).collect();
     let mut informers = Informers::new(cluster, RunMode::Record);
-    informers.open(&requests);
-    loop {
-        match informers.list_status(&requests) {
-            ListStatus::Done => break,
-            ListStatus::Failing(why) => bail!(RunFailure(why)),
-            ListStatus::Waiting(_) => {}
-        }
-        tokio::select! {
-            () = informers.changed() => {}
-            () = &mut shutdown => bail!(RunFailure("stopped before the list was whole; nothing is recorded".to_owned())),
-        }
+    tokio::select! {
+        listed = informers.list(&requests) => listed.map_err(RunFailure)?,
+        () = &mut shutdown => bail!(RunFailure("stopped before the list was whole; nothing is recorded".to_owned())),
     }
 
     let destination = Destination::open(options.output.as_deref())?;

@@ -201,11 +201,13 @@ pub fn run(
     stop: &StopFlag,
 ) -> anyhow::Result<()> {
     let mut replay = Replay::new(plans, backends, Clock::Real, &input.initial)?;
-    let mut events = input.events.iter();
-    while replay.settle(None, || !stop.is_set())
-        && let Some(event) = events.next()
-    {
+    replay.settle(None, || !stop.is_set());
+    for event in &input.events {
+        if stop.is_set() {
+            break;
+        }
         replay.apply(event);
+        replay.settle(None, || !stop.is_set());
     }
     for informer in replay
         .informers

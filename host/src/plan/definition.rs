@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::diagnostic::Diagnostics;
-use crate::config::{Config, Entry, Spec};
+use crate::config::{Config, PipelineEntry, Sources, Spec};
+use crate::engine::RunMode;
 use crate::plugin::PluginSource;
 
 /// One version of a pipeline. A running pipeline is replaced when its definition differs.
@@ -17,14 +18,17 @@ pub struct Definition {
 
 impl Definition {
     /// Reads the entry's plugin files. The errors include the entry's own.
-    pub fn of(entry: &Entry) -> Result<Self, Diagnostics> {
+    pub fn of(entry: &PipelineEntry) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let mut sources = Vec::new();
         for usage in &entry.plugins {
-            sources.extend(errors.take(PluginSource::find(usage)));
+            match PluginSource::find(usage) {
+                Ok(source) => sources.push(source),
+                Err(error) => errors.push(error),
+            }
         }
-        match errors.take(entry.spec.clone()) {
-            Some(spec) if errors.0.is_empty() => Ok(Self {
+        match errors.collect(entry.spec.clone()) {
+            Some(spec) if errors.is_empty() => Ok(Self {
                 spec,
                 handler: sources.remove(0),
                 filters: sources,
@@ -41,6 +45,17 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// An error in one pipeline is in its definition; an error here is in the file as a whole.
+    pub fn load(sources: &Sources, mode: RunMode) -> Result<Self, Diagnostics> {
+        let setup = Self::new(Config::load(sources, mode)?);
+        // A bad entry of `dropIns` refuses its own pipeline, and must not stop the others then. If no
+        // pipeline is refused the entry has no file yet, and only the whole file can report it.
+        if setup.check().is_ok() {
+            setup.config.drop_in_errors.clone().into_result(())?;
+        }
+        Ok(setup)
+    }
+
     /// Blocks while it reads the plugin files.
     pub fn new(config: Config) -> Self {
         let entries = config.pipelines.iter();
@@ -60,8 +75,8 @@ impl Setup {
             .values()
             .filter_map(|result| result.as_ref().err())
         {
-            errors.0.extend(refused.0.iter().cloned());
+            errors.extend(refused.clone());
         }
-        errors.or(())
+        errors.into_result(())
     }
 }

@@ -26,12 +26,12 @@ fn hide_secrets(mut errors: Diagnostics, spec: &Spec) -> Diagnostics {
     // Hiding a very short value would garble every message.
     for secret in spec.secrets.iter().filter(|secret| secret.len() > 3) {
         let as_json = serde_json::Value::from(secret.as_str()).to_string();
-        for error in &mut errors.0 {
-            error.message = error
-                .message
+        let escaped = as_json.trim_matches('"');
+        errors.edit_messages(|message| {
+            message
                 .replace(secret, "(hidden)")
-                .replace(as_json.trim_matches('"'), "(hidden)");
-        }
+                .replace(escaped, "(hidden)")
+        });
     }
     errors
 }
@@ -50,7 +50,7 @@ fn check_needs(definition: &Definition, needs: &[String]) -> Result<(), Diagnost
             ))),
         }
     }
-    errors.or(())
+    errors.into_result(())
 }
 
 /// Loads one of the pipeline's plugins, which must be of `world`, and checks it against its grants.
@@ -86,7 +86,7 @@ impl Draft {
     pub(super) fn new(definition: Definition, planner: &Planner) -> Result<Self, Diagnostics> {
         let spec = &definition.spec;
         let mut errors = Diagnostics::default();
-        let handler = errors.take(ask(
+        let handler = errors.collect(ask(
             planner,
             &definition,
             &spec.handler,
@@ -96,7 +96,7 @@ impl Draft {
         let mut filters = Vec::new();
         for (usage, source) in spec.filters.iter().zip(&definition.filters) {
             let Some((launch, answer)) =
-                errors.take(ask(planner, &definition, usage, source, World::Filter))
+                errors.collect(ask(planner, &definition, usage, source, World::Filter))
             else {
                 continue;
             };
@@ -107,7 +107,7 @@ impl Draft {
         }
         errors.check(planner.check_grants(spec));
         match handler {
-            Some((handler, answer)) if errors.0.is_empty() => Ok(Self {
+            Some((handler, answer)) if errors.is_empty() => Ok(Self {
                 definition,
                 handler,
                 answer,
@@ -134,18 +134,22 @@ impl Draft {
     fn resolve(&self, resolver: &Resolver<'_>) -> Result<Plan, Diagnostics> {
         let spec = self.spec();
         let mut errors = Diagnostics::default();
+        let origin = spec.origin.get("allow");
         let grants = Grants::resolve(
             &spec.config.allow,
             &spec.grantee(),
-            &spec.origin.get("allow"),
+            &origin,
             resolver,
+            &mut errors,
         );
-        let grants = errors.take(grants);
-        let requests = errors.take(watches::requests(self, resolver));
+        let requests = errors.collect(watches::requests(self, resolver));
         let (Some(grants), Some(mut requests)) = (grants, requests) else {
             return Err(errors);
         };
-        watches::confine(&mut requests, &grants, spec)?;
+        if let Err(refused) = watches::confine(&mut requests, &grants, spec) {
+            errors.extend(refused);
+            return Err(errors);
+        }
 
         let mut caches: Vec<_> = requests
             .iter()
@@ -153,7 +157,9 @@ impl Draft {
             .collect();
         let mut planned_filters = Vec::new();
         for (index, (launch, fields)) in self.filters.iter().enumerate() {
-            let applies = filters::applies_to(spec, index, &requests)?;
+            let Some(applies) = errors.collect(filters::applies_to(spec, index, &requests)) else {
+                continue;
+            };
             for (cache, _) in caches
                 .iter_mut()
                 .zip(&applies)
@@ -167,7 +173,7 @@ impl Draft {
                 applies,
             });
         }
-        Ok(Plan {
+        errors.into_result(Plan {
             definition: self.definition.clone(),
             grants,
             handler: self.handler.clone(),

@@ -48,7 +48,7 @@ pub struct InitAnswer {
     /// A filter's fields, or a handler's for the watches that the operator adds.
     pub fields: Option<Vec<String>>,
     pub delivery: Option<Delivery>,
-    /// With those of `describe`.
+    /// The grants that it needs, including those from `describe`.
     pub needs: Vec<String>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Draft;
 use crate::cluster::{Cluster, discover};
-use crate::config::Pipeline;
+use crate::config::PipelineConfig;
 use crate::model::{KindRef, Lookup, Resource, builtin};
 
 /// What each kind of a draft turned out to be.
@@ -17,7 +17,7 @@ pub struct Declared<'a> {
     pub namespaced: Option<bool>,
 }
 
-pub fn declared(config: &Pipeline) -> impl Iterator<Item = Declared<'_>> {
+pub fn declared(config: &PipelineConfig) -> impl Iterator<Item = Declared<'_>> {
     let watches = config.watch.iter().map(|watch| Declared {
         kind: KindRef::new(&watch.api_version, &watch.kind),
         plural: watch.resource.as_deref(),
@@ -85,7 +85,7 @@ pub fn look_up_offline(draft: &Draft, known: impl Fn(&KindRef) -> Option<Lookup>
         .collect()
 }
 
-fn find_declared(config: &Pipeline, wanted: &KindRef) -> Option<Resource> {
+fn find_declared(config: &PipelineConfig, wanted: &KindRef) -> Option<Resource> {
     declared(config).find_map(|entry| {
         let api_version = entry.kind.api_version.as_deref()?;
         let mut resource = Resource::guessed(
@@ -99,10 +99,8 @@ fn find_declared(config: &Pipeline, wanted: &KindRef) -> Option<Resource> {
             None if builtin::has_group(api_version) => return None,
             None => {}
         }
-        let no_short_names: &[&str] = &[];
-        wanted
-            .matches(&resource, no_short_names)
-            .then_some(resource)
+
+        wanted.names(&resource).then_some(resource)
     })
 }
 

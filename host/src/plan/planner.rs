@@ -54,21 +54,22 @@ impl Planner {
     /// A planner that also checks each pipeline against the rest of `config`.
     pub fn for_config(&self, config: &Config) -> Self {
         let mut off_limits = Vec::new();
-        let mut forbid =
-            |path: Option<&Path>, what| off_limits.extend(path.map(|path| (path.to_owned(), what)));
-        forbid(config.sources.file.as_deref(), "the configuration");
-        forbid(config.sources.plugin_dir.as_deref(), "the plugins");
+        if let Some(file) = &config.sources.file {
+            off_limits.push((file.clone(), "the configuration"));
+        }
+        if let Some(dir) = &config.sources.plugin_dir {
+            off_limits.push((dir.clone(), "the plugins"));
+        }
         // The plugins of a dropped file are all in the plugin folder.
-        for entry in config
-            .pipelines
-            .values()
-            .filter(|entry| entry.defined_in != DefinedIn::DropIn)
-        {
-            for plugin in &entry.plugins {
-                forbid(plugin.file(), "the plugins");
+        let entries = config.pipelines.values();
+        for entry in entries.filter(|entry| entry.defined_in != DefinedIn::DropIn) {
+            for file in entry.plugins.iter().filter_map(|plugin| plugin.file()) {
+                off_limits.push((file.to_owned(), "the plugins"));
             }
         }
-        forbid(self.loader.cache_folder(), "the compile cache");
+        if let Some(folder) = self.loader.cache_folder() {
+            off_limits.push((folder.to_owned(), "the compile cache"));
+        }
         Self {
             has_xds_server: config.xds.is_some(),
             off_limits,
@@ -129,9 +130,12 @@ impl Planner {
         let mut plans = Vec::new();
         for definition in setup.definitions.into_values() {
             let plan = definition.and_then(|definition| planner.plan_offline(definition, &known));
-            plans.extend(errors.take(plan));
+            match plan {
+                Ok(plan) => plans.push(plan),
+                Err(refused) => errors.extend(refused),
+            }
         }
-        errors.or(plans)
+        errors.into_result(plans)
     }
 
     /// Plans against a cluster, and waits for kinds that it does not have yet. `on_wait` is told

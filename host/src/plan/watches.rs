@@ -45,10 +45,10 @@ impl Request {
     ) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let kind = KindRef::new(&watch.api_version, &watch.kind);
-        let resource = errors.take(resolver.resource(&kind, &origin));
+        let resource = errors.collect(resolver.resource(&kind, &origin));
         let namespaces = match watch.namespaces.as_deref() {
             None | Some([]) => None,
-            Some(names) => errors.take(resolver.namespaces(names, &origin)),
+            Some(names) => errors.collect(resolver.namespaces(names, &origin)),
         };
         let mut selectors = Selectors::default();
         if let Err(why) = selectors.add_labels(watch.label_selector.as_deref().unwrap_or("")) {
@@ -60,11 +60,11 @@ impl Request {
         ) {
             errors.push(origin.get("fieldSelector").error(why));
         }
-        let fields = errors.take(parse_fields(&watch.fields, &origin.get("fields")));
+        let fields = errors.collect(parse_fields(&watch.fields, &origin.get("fields")));
         let (Some(resource), Some(fields)) = (resource, fields) else {
             return Err(errors);
         };
-        errors.or(Self {
+        errors.into_result(Self {
             name: watch.name.clone().unwrap_or_else(|| watch.kind.clone()),
             namespaces: namespaces
                 .filter(|_| resource.namespaced)
@@ -107,7 +107,7 @@ impl Request {
         if self.resource.namespaced
             && flags.namespace.is_some()
             && let Some(given) =
-                errors.take(resolver.namespaces(flags.namespace.as_slice(), &origin))
+                errors.collect(resolver.namespaces(flags.namespace.as_slice(), &origin))
         {
             errors.check(self.narrow_namespaces(&given, &origin));
         }
@@ -191,12 +191,13 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
     let spec = draft.spec();
     let mut errors = Diagnostics::default();
     // What the plugin asks for comes from its settings, so errors point there, and at no key in them.
-    let settings = spec.handler.settings.get("");
+    let settings = spec.handler.settings.without_node();
 
     let mut of_plugin = Vec::new();
     let mut names = BTreeSet::new();
     for watch in &draft.answer.watches {
-        let Some(mut request) = errors.take(Request::new(watch, settings.clone(), resolver)) else {
+        let Some(mut request) = errors.collect(Request::new(watch, settings.clone(), resolver))
+        else {
             continue;
         };
         request.narrow_by_flags(&spec.narrowing, resolver, &mut errors);
@@ -209,14 +210,14 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
         of_plugin.push(request);
     }
     let default_fields = errors
-        .take(parse_fields(&draft.answer.fields, &settings))
+        .collect(parse_fields(&draft.answer.fields, &settings))
         .flatten();
 
     let mut added = Vec::new();
     let mut narrowed = BTreeSet::new();
     for (index, watch) in spec.config.watch.iter().enumerate() {
         let origin = spec.origin.get("watch").get(index);
-        let Some(mut entry) = errors.take(Request::new(&watch.into(), origin, resolver)) else {
+        let Some(mut entry) = errors.collect(Request::new(&watch.into(), origin, resolver)) else {
             continue;
         };
         let same_kind: Vec<_> = of_plugin
@@ -241,7 +242,7 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
         }
     }
     of_plugin.extend(added);
-    errors.or(of_plugin)
+    errors.into_result(of_plugin)
 }
 
 /// Keeps the watches within the grants and the limits.
@@ -276,5 +277,5 @@ pub fn confine(requests: &mut [Request], grants: &Grants, spec: &Spec) -> Result
             "pipeline {name:?} is over the limit of {limit} watches"
         )));
     }
-    errors.or(())
+    errors.into_result(())
 }

@@ -29,8 +29,9 @@ fn settings(plan: &Plan, mode: RunMode) -> Settings {
     let config = &plan.spec().config;
     // A plugin that sends requests gets one event at a time, so that a failure or a trap repeats the
     // requests of no other event.
-    let may_apply = !plan.grants.apply.scopes.is_empty() && !mode.grants_everything();
-    let may_send = may_apply || !plan.grants.http.is_empty();
+    // A simulation grants every plugin `apply`, so there that grant does not show that it sends any.
+    let may_write = config.allow.writes_to_cluster() && !mode.grants_everything();
+    let may_send = may_write || !plan.grants.http.is_empty();
     let mut settings = Settings {
         mode,
         resync: None,
@@ -64,9 +65,10 @@ pub fn assemble(
     let spec = plan.spec();
     let watches = plan.watches.iter().map(|watch| Watch {
         name: watch.name.clone(),
-        kind: watch.resource.path(None),
+        resource_path: watch.resource.path(None),
         fields: watch.fields.clone(),
     });
+    let gate = Arc::new(Gate::new(clock.clone()));
     let shared = Shared::new(
         &spec.name,
         watches.collect(),
@@ -74,7 +76,6 @@ pub fn assemble(
         clock,
     );
 
-    let gate = Arc::<Gate>::default();
     let effects =
         Effects::new(&plan.grants, backends, &gate).map_err(|why| spec.origin.error(why))?;
     let effects = Arc::new(effects);

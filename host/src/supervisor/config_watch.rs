@@ -75,7 +75,13 @@ impl ConfigWatch {
         };
         if can_change {
             self.follow_named_files(first);
-            let poll = move || while sender.send(self.next_version()).is_ok() {};
+            let poll = move || loop {
+                let version = self.next_version();
+                if sender.send(version).is_err() {
+                    // The supervisor has stopped.
+                    return;
+                }
+            };
             std::thread::Builder::new()
                 .name("config".to_owned())
                 .spawn(poll)?;
@@ -98,9 +104,9 @@ impl ConfigWatch {
                 break;
             }
         }
-        let config = Config::load(&self.sources, self.mode)?;
-        self.follow_named_files(&config);
-        Ok(Setup::new(config))
+        let setup = Setup::load(&self.sources, self.mode)?;
+        self.follow_named_files(&setup.config);
+        Ok(setup)
     }
 
     fn stamps(&self) -> BTreeMap<PathBuf, Option<Stamp>> {

@@ -18,15 +18,16 @@ use crate::engine::pipeline::{FinishedUntil, Pipeline};
 
 /// A pipeline's candidacy, which outlasts its replacements. Dropping it hands the Lease on.
 pub struct Leadership {
-    link: Link,
-    election: Election,
+    steering: Steering,
+    /// `None` once it has resigned.
+    election: Option<Election>,
 }
 
-/// Joins the election to the version of the pipeline that runs now.
+/// Passes each round of the election on to the version of the pipeline that runs now.
 #[derive(Clone)]
-struct Link(Arc<Mutex<LinkState>>);
+struct Steering(Arc<Mutex<SteeringState>>);
 
-struct LinkState {
+struct SteeringState {
     pipeline: String,
     lease: String,
     leads_until: Option<Instant>,
@@ -39,7 +40,7 @@ struct LinkState {
 
 /// How a pipeline's election is going, for its status.
 #[derive(Clone)]
-pub struct LeaseHealth(Link);
+pub struct LeaseHealth(Steering);
 
 impl LeaseHealth {
     /// Whether any round has worked.
@@ -61,7 +62,7 @@ fn role(leads_until: Option<Instant>) -> Role {
 }
 
 /// A leader's effects stop at the end of its term, even if its thread is stuck in a call.
-fn limit_effects(gate: &Gate, leads_until: Option<Instant>) {
+pub fn limit_effects(gate: &Gate, leads_until: Option<Instant>) {
     match leads_until {
         Some(end) => gate.close_at(end),
         None => gate.close(),
@@ -83,19 +84,14 @@ impl Leadership {
         cluster: Cluster,
         namespace: &str,
         lease: String,
+        times: LeaseTimes,
         first_delay: Duration,
     ) -> Self {
         let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "informlet".to_owned());
         let identity = format!("{hostname}-{:08x}", fastrand::u32(..));
         let store = ClusterLease::new(cluster, namespace, &lease);
-        let candidate = Candidate::new(
-            store,
-            lease.clone(),
-            identity,
-            LeaseTimes::default(),
-            Clock::Real,
-        );
-        let link = Link(Arc::new(Mutex::new(LinkState {
+        let candidate = Candidate::new(store, lease.clone(), identity, times, Clock::Real);
+        let steering = Steering(Arc::new(Mutex::new(SteeringState {
             pipeline: pipeline.to_owned(),
             lease,
             leads_until: None,
@@ -105,45 +101,54 @@ impl Leadership {
             finished: FinishedUntil::default(),
         })));
         Self {
-            election: Election::start(candidate, first_delay, link.clone()),
-            link,
+            election: Some(Election::start(candidate, first_delay, steering.clone())),
+            steering,
         }
     }
 
     /// Limits the `gate` of a version that is about to start, and returns the role that it starts in.
     pub fn admit(&self, gate: &Gate) -> Role {
-        let leads_until = self.link.lock().leads_until;
+        let leads_until = self.steering.lock().leads_until;
         limit_effects(gate, leads_until);
         role(leads_until)
     }
 
     /// From now on the election steers this version.
     pub fn attach(&self, running: RunningPipeline) {
-        self.link.lock().running = Some(running);
+        self.steering.lock().running = Some(running);
     }
 
     /// From now on the election neither opens the pipeline's gate nor reports its progress. Call it
     /// before the pipeline stops getting changes, or the Lease would claim that those are finished.
     pub fn detach(&self) {
-        self.link.lock().running = None;
+        self.steering.lock().running = None;
     }
 
     pub fn health(&self) -> LeaseHealth {
-        LeaseHealth(self.link.clone())
+        LeaseHealth(self.steering.clone())
     }
 
-    pub async fn resign(self) {
-        self.election.resign().await;
+    pub async fn resign(mut self) {
+        if let Some(election) = self.election.take() {
+            election.resign().await;
+        }
     }
 }
 
-impl Link {
-    fn lock(&self) -> parking_lot::MutexGuard<'_, LinkState> {
+impl Drop for Leadership {
+    /// A round may still be in flight, and must not steer a pipeline that no longer needs a Lease.
+    fn drop(&mut self) {
+        self.detach();
+    }
+}
+
+impl Steering {
+    fn lock(&self) -> parking_lot::MutexGuard<'_, SteeringState> {
         self.0.lock()
     }
 }
 
-impl Participant for Link {
+impl Participant for Steering {
     fn finished_until(&mut self) -> Option<Instant> {
         let state = &mut *self.lock();
         let running = state.running.as_ref()?;

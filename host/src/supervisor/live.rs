@@ -10,13 +10,13 @@ use tracing::{error, info, warn};
 
 use super::config_watch::Reloads;
 use super::leadership::Leadership;
-use super::slot::Slot;
-use super::{Assembled, RunFailure, Snapshot, Snapshots, Startup, assemble};
-use crate::base::clock::Clock;
+use super::slot::PipelineSlot;
+use super::{Assembled, RunFailure, Snapshot, Snapshots, Startup};
+
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::Cluster;
 use crate::cluster::lease::LeaseTimes;
-use crate::config::{Entry, Lease, RunOn, Xds};
+use crate::config::{Lease, PipelineEntry, RunOn, Xds};
 use crate::effect::Backends;
 use crate::grant::DefinedIn;
 use crate::plan::{Definition, Plan, Planner, Setup};
@@ -32,7 +32,7 @@ pub struct Supervisor {
     lease: Lease,
 
     startup: Startup,
-    slots: BTreeMap<String, Slot>,
+    slots: BTreeMap<String, PipelineSlot>,
     /// Why the newest version of the `-c` file is refused as a whole.
     config_error: Option<String>,
     /// Until every pipeline has been checked once nothing runs, and an error in the `-c` file is fatal.
@@ -114,7 +114,7 @@ impl Supervisor {
         if config.xds != self.xds || config.lease != self.lease {
             warn!("a change to `xds` or `lease` takes a restart");
         }
-        let is_removed = |name: &String, _: &mut Slot| !definitions.contains_key(name);
+        let is_removed = |name: &String, _: &mut PipelineSlot| !definitions.contains_key(name);
         for (name, slot) in self.slots.extract_if(.., is_removed) {
             slot.cut_off();
             self.startup.cancel(&name);
@@ -129,13 +129,13 @@ impl Supervisor {
     fn configure_pipeline(
         &mut self,
         name: &str,
-        entry: &Entry,
+        entry: &PipelineEntry,
         definition: Result<Definition, Diagnostics>,
     ) {
         let slot = self
             .slots
             .entry(name.to_owned())
-            .or_insert_with(|| Slot::new(name));
+            .or_insert_with(|| PipelineSlot::new(name));
         slot.is_dropped_in = entry.defined_in == DefinedIn::DropIn;
         let was_stopped = slot.enforce(&entry.allow);
         if was_stopped && !entry.allow.xds {
@@ -188,14 +188,11 @@ impl Supervisor {
             self.is_starting = false;
         }
 
-        // All are assembled before any runs, so that each has claimed the files that it owns.
-        let mut ready = Vec::new();
-        for plan in self.startup.take_listed() {
-            let replaced = self.slots.get(plan.name()).and_then(Slot::running);
-            let series = replaced.map(|old| old.series.clone()).unwrap_or_default();
-            ready.push((assemble(&plan, &self.backends, Clock::Real, series), plan));
-        }
-        for (assembled, plan) in ready {
+        let series_of = |name: &str| match self.slots.get(name).and_then(PipelineSlot::running) {
+            Some(replaced) => replaced.series.clone(),
+            None => Arc::default(),
+        };
+        for (plan, assembled) in self.startup.take_assembled(&self.backends, series_of) {
             if let Err(errors) = assembled.and_then(|assembled| self.start(plan.clone(), assembled))
             {
                 self.refuse(plan.name(), errors);
@@ -208,7 +205,7 @@ impl Supervisor {
                 self.backends.xds.release(name);
             }
         }
-        let running = self.slots.values().filter_map(Slot::running);
+        let running = self.slots.values().filter_map(PipelineSlot::running);
         self.startup
             .close_unused_informers(running.map(|running| &*running.plan));
         Ok(())
@@ -220,41 +217,43 @@ impl Supervisor {
         let mut errors = Diagnostics::default();
         for slot in self.slots.values().filter(|slot| !slot.is_dropped_in) {
             if let Some(refusal) = &slot.refusal {
-                errors.0.extend(refusal.0.iter().cloned());
+                errors.extend(refusal.clone());
             }
         }
-        errors.or(())
+        errors.into_result(())
     }
 
     fn start(&mut self, plan: Arc<Plan>, assembled: Assembled) -> Result<(), Diagnostics> {
         let name = plan.name();
-        let mut slot = self.slots.remove(name).unwrap_or_else(|| Slot::new(name));
+        let has_elections = self.slots.values().any(|slot| slot.leadership.is_some());
+        let slot = self
+            .slots
+            .get_mut(name)
+            .expect("a pipeline on its way has a slot");
         let needs_lease =
             plan.spec().config.run_on == Some(RunOn::Leader) && self.backends.mode.sends_requests();
         if !needs_lease {
             slot.leadership = None;
         } else if slot.leadership.is_none() {
-            slot.leadership = Some(self.campaign(name));
+            let times = LeaseTimes::default();
+            // Replicas that start together should each get some Leases. The first is tried at once.
+            let first_delay = if has_elections {
+                times.interval.mul_f64(fastrand::f64())
+            } else {
+                Duration::ZERO
+            };
+            let namespace = self.lease.namespace(&self.planner.namespace);
+            let (cluster, lease) = (self.cluster.clone(), self.lease.name(name));
+            slot.leadership = Some(Leadership::campaign(
+                name,
+                cluster,
+                namespace,
+                lease,
+                times,
+                first_delay,
+            ));
         }
-        let started = slot.start(plan.clone(), assembled, &self.startup.informers);
-        self.slots.insert(name.to_owned(), slot);
-        started
-    }
-
-    fn campaign(&self, pipeline: &str) -> Leadership {
-        // Replicas that start together should each get some Leases. The first is tried at once.
-        let mut first_delay = Duration::ZERO;
-        if self.slots.values().any(|slot| slot.leadership.is_some()) {
-            first_delay = LeaseTimes::default().interval.mul_f64(fastrand::f64());
-        }
-        let namespace = self.lease.namespace(&self.planner.namespace);
-        Leadership::campaign(
-            pipeline,
-            self.cluster.clone(),
-            namespace,
-            self.lease.name(pipeline),
-            first_delay,
-        )
+        slot.start(plan, assembled, &self.startup.informers)
     }
 
     fn publish_snapshot(&self) {

@@ -15,7 +15,7 @@ mod thread;
 pub use assemble::{Assembled, assemble};
 pub use config_watch::ConfigWatch;
 pub use failure::{RunFailure, check_none_failed, succeeded};
-pub use leadership::{LeaseHealth, follow_lease};
+pub use leadership::{LeaseHealth, follow_lease, limit_effects};
 pub use live::Supervisor;
 pub use snapshot::{PipelineSnapshot, RunningPipeline, Snapshot, Snapshots};
 pub use startup::Startup;

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tracing::error;
 
-use super::{Startup, StopFlag, assemble, check_none_failed, succeeded};
+use super::{Startup, StopFlag, check_none_failed, succeeded};
 use crate::base::clock::Clock;
 use crate::base::task::blocking;
 use crate::cluster::Cluster;
@@ -45,15 +45,11 @@ pub async fn run(
     loop {
         if startup.has_checked_all() {
             startup.check()?;
-            // All are assembled before any runs, so that each has claimed the files that it owns.
             let mut ready = Vec::new();
-            for plan in startup.take_listed() {
-                ready.push((
-                    assemble(&plan, backends, Clock::Real, Arc::default())?.parts,
-                    plan,
-                ));
+            for (plan, assembled) in startup.take_assembled(backends, |_| Arc::default()) {
+                ready.push((plan, assembled?.parts));
             }
-            for (parts, plan) in ready {
+            for (plan, parts) in ready {
                 let name = plan.name().to_owned();
                 let (listed, subscription) = startup
                     .informers

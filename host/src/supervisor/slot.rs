@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::cluster::{Informers, Subscription};
 use crate::engine::Role;
 use crate::engine::pipeline::Pipeline;
-use crate::grant::Allow;
+use crate::grant::{Allow, Withdrawn};
 use crate::plan::{Definition, Plan};
 
 /// How long a stopping pipeline goes on delivering.
@@ -28,7 +28,7 @@ struct Running {
     lost_grant: bool,
 }
 
-pub struct Slot {
+pub struct PipelineSlot {
     name: String,
     running: Option<Running>,
     /// The newest version that was tried, if it could be read.
@@ -39,7 +39,7 @@ pub struct Slot {
     pub leadership: Option<Leadership>,
 }
 
-impl Slot {
+impl PipelineSlot {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -87,10 +87,9 @@ impl Slot {
             return false;
         };
         let granted = &running.pipeline.plan.spec().config.allow;
-        if allow.keeps(granted) {
+        let Some(withdrawn) = allow.withdrawn_since(granted) else {
             return false;
-        }
-        let may_read_as_much = allow.keeps_reading(granted);
+        };
         if !running.lost_grant {
             warn!(
                 pipeline = self.name,
@@ -98,12 +97,11 @@ impl Slot {
             );
         }
         self.cut_off();
-        if may_read_as_much && let Some(running) = &mut self.running {
+        if withdrawn == Withdrawn::Effect
+            && let Some(running) = &mut self.running
+        {
             running.lost_grant = true;
-            running
-                .pipeline
-                .handle
-                .tell(|pipeline| pipeline.set_role(Role::Stopped));
+            running.pipeline.handle.tell(Pipeline::suspend);
         } else {
             // What it has seen must not be replayed to a plugin that may no longer see it.
             self.running = None;

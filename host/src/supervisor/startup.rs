@@ -1,6 +1,6 @@
-//! The way of a pipeline to its start: it is planned, and then its watches are listed.
+//! Takes a pipeline up to its start: it is planned, its watches are listed, and its parts are built.
 //!
-//! A live host, `--once` and `record` all go this way.
+//! A live host and `--once` go all this way, and `record` as far as the plans.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,9 +8,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::{Assembled, assemble};
+use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::task::AbortOnDrop;
 use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus};
+use crate::effect::Backends;
+use crate::effect::metrics::Series;
 use crate::engine::RunMode;
 use crate::plan::{Definition, Plan, Planner, Setup};
 
@@ -129,7 +133,7 @@ impl Startup {
         let mut refused = Vec::new();
         for (name, stage) in self.stages() {
             if let Stage::Refused(errors) = stage {
-                self.cancel(&name);
+                self.upcoming.remove(&name);
                 refused.push((name, errors));
             }
         }
@@ -140,9 +144,9 @@ impl Startup {
     pub fn check(&mut self) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         for (_, refusal) in self.take_refused() {
-            errors.take::<()>(Err(refusal));
+            errors.extend(refusal);
         }
-        errors.or(())
+        errors.into_result(())
     }
 
     /// Waits until every pipeline is planned, and takes them all with no watch opened.
@@ -173,7 +177,7 @@ impl Startup {
 
     /// Opens the watches of every planned pipeline. Removes and returns those whose watches are all
     /// listed, which are ready to start.
-    pub fn take_listed(&mut self) -> Vec<Arc<Plan>> {
+    fn take_listed(&mut self) -> Vec<Arc<Plan>> {
         let mut plans = self.plans();
         // All are opened before any informer runs, so a shared one lists once, with all their fields.
         for plan in &plans {
@@ -181,9 +185,25 @@ impl Startup {
         }
         plans.retain(|plan| matches!(self.informers.list_status(&plan.caches), ListStatus::Done));
         for plan in &plans {
-            self.cancel(plan.name());
+            self.upcoming.remove(plan.name());
         }
         plans
+    }
+
+    /// Takes the pipelines that are ready to start, and builds their parts. All are assembled before
+    /// any runs, so that each has claimed the files that it owns. `series_of` gives the metric series
+    /// that a pipeline goes on with.
+    pub fn take_assembled(
+        &mut self,
+        backends: &Backends,
+        series_of: impl Fn(&str) -> Arc<Series>,
+    ) -> Vec<(Arc<Plan>, Result<Assembled, Diagnostics>)> {
+        let mut ready = Vec::new();
+        for plan in self.take_listed() {
+            let assembled = assemble(&plan, backends, Clock::Real, series_of(plan.name()));
+            ready.push((plan, assembled));
+        }
+        ready
     }
 
     /// Removes the pipelines that have a list that keeps failing, and returns their names and why.
@@ -191,7 +211,7 @@ impl Startup {
         let mut failing = Vec::new();
         for plan in self.plans() {
             if let ListStatus::Failing(why) = self.informers.list_status(&plan.caches) {
-                self.cancel(plan.name());
+                self.upcoming.remove(plan.name());
                 failing.push((plan.name().to_owned(), why));
             }
         }

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use informlet::base::clock::Clock;
 use informlet::cluster::ApiError;
 use informlet::cluster::lease::{Candidate, LeaseStatus, LeaseStore, LeaseTimes};
+use informlet::effect::Gate;
 use informlet::engine::cache::Cache;
 use informlet::engine::pipeline::{
     Commit, FinishedUntil, Handler, Next, Outcome, Parts, Pipeline, Reply, Settings, Shared, Sink,
@@ -17,7 +18,7 @@ use informlet::engine::queue::{Event, FailureKind, Watch};
 use informlet::engine::{Role, RunMode};
 use informlet::model::Fields;
 use informlet::model::projection::Projector;
-use informlet::supervisor::follow_lease;
+use informlet::supervisor::{follow_lease, limit_effects};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -127,12 +128,51 @@ struct Replica {
     status: LeaseStatus,
     finished: FinishedUntil,
     pipeline: Pipeline,
+    gate: Gate,
+    cache: Cache,
+    /// The last moment at which the cache had every change.
+    cached_until: Instant,
+    is_watch_silent: bool,
+    /// The whole process stands still, as in a long pause of its machine.
+    is_frozen: bool,
+}
+
+impl Replica {
+    /// Brings the cache in line with the names of the objects that exist.
+    fn list(&mut self, objects: &[String], now: Instant) {
+        let mut projector = Projector::new("v1", "Thing", Arc::new(Fields::whole()));
+        self.cache.begin_list();
+        for name in objects {
+            let json = format!(
+                r#"{{"metadata":{{"name":"{name}","uid":"{name}","resourceVersion":"1"}}}}"#
+            );
+            self.cache
+                .put(projector.project(json.as_bytes()).unwrap())
+                .unwrap();
+        }
+        self.cache.finish_list();
+        self.cache.publish();
+        self.cached_until = now;
+    }
+
+    /// Has a round of the election, and then does all its work.
+    fn act(&mut self) {
+        let finished_until = || {
+            self.finished
+                .advance(self.pipeline.shared(), self.cached_until)
+        };
+        self.status = self.candidate.round(finished_until).now_or_never().unwrap();
+        limit_effects(&self.gate, self.status.leads_until);
+        follow_lease(&mut self.pipeline, &self.status);
+        while self.pipeline.step() == Next::Now {}
+    }
 }
 
 struct World {
     clock: Clock,
     lease: Arc<Mutex<Option<Value>>>,
-    cache: Cache,
+    /// The names of the objects in the cluster.
+    objects: Vec<String>,
     webhook: Arc<Mutex<Webhook>>,
     /// In each second they take their rounds in order of name.
     replicas: BTreeMap<&'static str, Replica>,
@@ -144,7 +184,7 @@ impl World {
         let mut world = Self {
             clock: Clock::fake(),
             lease: Arc::default(),
-            cache: Cache::default(),
+            objects: Vec::new(),
             webhook: Arc::default(),
             replicas: BTreeMap::new(),
         };
@@ -158,7 +198,7 @@ impl World {
     fn start(&mut self, name: &'static str) {
         let watch = Watch {
             name: "Thing".to_owned(),
-            kind: "Thing".to_owned(),
+            resource_path: "Thing".to_owned(),
             fields: Arc::new(Fields::whole()),
         };
         let settings = Settings {
@@ -171,7 +211,8 @@ impl World {
             seed: 1,
         };
         let shared = Shared::new("test", [watch].into(), settings, self.clock.clone());
-        let listed = vec![self.cache.subscribe(&shared.inbox, 0)];
+        let mut cache = Cache::default();
+        let listed = vec![cache.subscribe(&shared.inbox, 0)];
         let parts = Parts {
             shared,
             filters: Vec::new(),
@@ -187,6 +228,8 @@ impl World {
             stored: self.lease.clone(),
             is_cut_off: Arc::default(),
         };
+        let gate = Gate::new(self.clock.clone());
+        gate.close();
         let times = LeaseTimes::default();
         let replica = Replica {
             candidate: Candidate::new(
@@ -200,6 +243,11 @@ impl World {
             status: LeaseStatus::default(),
             finished: FinishedUntil::default(),
             pipeline,
+            gate,
+            cache,
+            cached_until: self.clock.now(),
+            is_watch_silent: false,
+            is_frozen: false,
         };
         self.replicas.insert(name, replica);
     }
@@ -212,47 +260,42 @@ impl World {
         *self.replicas[name].lease.is_cut_off.lock() = is_cut_off;
     }
 
+    fn replica(&mut self, name: &str) -> &mut Replica {
+        self.replicas.get_mut(name).unwrap()
+    }
+
     fn create(&mut self, name: &str) {
-        let json =
-            format!(r#"{{"metadata":{{"name":"{name}","uid":"{name}","resourceVersion":"1"}}}}"#);
-        let mut projector = Projector::new("v1", "Thing", Arc::new(Fields::whole()));
-        self.cache
-            .put(projector.project(json.as_bytes()).unwrap())
-            .unwrap();
-        self.cache.publish();
+        self.objects.push(name.to_owned());
     }
 
     fn delete(&mut self, name: &str) {
-        self.cache.delete(name, None);
-        self.cache.publish();
+        self.objects.retain(|object| object != name);
     }
 
-    /// The replica that may act now. There must never be two.
+    /// The replica whose effects are let through now. There must never be two.
     fn leader(&self) -> Option<&'static str> {
-        let may_act = |end: Instant| end > self.clock.now();
         let mut leaders = self
             .replicas
             .iter()
-            .filter(|(_, it)| it.status.leads_until.is_some_and(may_act));
+            .filter(|(_, replica)| replica.gate.time_left().is_ok());
         let leader = leaders.next().map(|(name, _)| *name);
         assert!(leaders.next().is_none(), "two replicas lead");
         leader
     }
 
-    /// In each second, each replica has a round and then does all its work.
+    /// In each second, each replica catches up with the cluster and acts.
     fn pass(&mut self, seconds: u32) {
         for _ in 0..seconds {
             self.clock.wait_until(self.clock.now() + SECOND);
-            let now = self.clock.now();
-            for replica in self.replicas.values_mut() {
-                let finished_until = || replica.finished.advance(replica.pipeline.shared(), now);
-                replica.status = replica
-                    .candidate
-                    .round(finished_until)
-                    .now_or_never()
-                    .unwrap();
-                follow_lease(&mut replica.pipeline, &replica.status);
-                while replica.pipeline.step() == Next::Now {}
+            for replica in self
+                .replicas
+                .values_mut()
+                .filter(|replica| !replica.is_frozen)
+            {
+                if !replica.is_watch_silent {
+                    replica.list(&self.objects, self.clock.now());
+                }
+                replica.act();
             }
             self.leader();
         }
@@ -298,6 +341,29 @@ fn a_leader_that_is_cut_off_stands_by_before_another_leads() {
 }
 
 #[test]
+fn the_effects_of_a_frozen_leader_stop_before_another_leads() {
+    let mut world = World::with_two_replicas();
+    world.replica("first").is_frozen = true;
+    assert_eq!(world.seconds_until_leader_is(None), 10);
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 5);
+}
+
+#[test]
+fn a_standby_keeps_what_a_leader_with_a_silent_watch_never_saw() {
+    let mut world = World::with_two_replicas();
+    world.create("doomed");
+    world.pass(20);
+    world.take_log();
+
+    world.replica("first").is_watch_silent = true;
+    world.delete("doomed");
+    world.pass(60);
+    world.kill("first");
+    world.pass(20);
+    assert_eq!(world.take_log(), ["second deleted doomed"]);
+}
+
+#[test]
 fn a_leader_outlasts_a_short_outage() {
     let mut world = World::with_two_replicas();
     world.set_cut_off("first", true);
@@ -339,6 +405,7 @@ fn a_takeover_delivers_what_the_leader_left_and_repeats_nothing_older() {
 
     world.webhook.lock().is_down = true;
     world.delete("doomed");
+    world.pass(1);
     world.create("new");
     world.pass(60);
     world.kill("first");
@@ -390,6 +457,9 @@ fn under_random_outages_there_is_never_a_second_leader_and_no_delete_is_lost() {
                 ["first", "second", "third"][random.usize(..3)],
                 random.bool(),
             );
+            world
+                .replica(["first", "second", "third"][random.usize(..3)])
+                .is_watch_silent = random.bool();
             world.webhook.lock().is_down = random.bool();
             world.delete(name);
             world.pass(random.u32(..25));
@@ -398,6 +468,7 @@ fn under_random_outages_there_is_never_a_second_leader_and_no_delete_is_lost() {
         world.webhook.lock().is_down = false;
         for name in ["first", "second", "third"] {
             world.set_cut_off(name, false);
+            world.replica(name).is_watch_silent = false;
         }
         world.pass(400);
         let log = world.take_log();

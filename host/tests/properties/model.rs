@@ -80,7 +80,7 @@ impl Run {
     fn parts(&mut self) -> Parts {
         let watches = [Watch {
             name: "Thing".to_owned(),
-            kind: "Thing".to_owned(),
+            resource_path: "Thing".to_owned(),
             fields: HANDLER_FIELDS.clone(),
         }];
         let settings = Settings {

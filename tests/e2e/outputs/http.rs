@@ -50,6 +50,24 @@ fn a_request_goes_below_the_granted_url_with_the_grants_credentials() {
 }
 
 #[test]
+fn a_proxy_in_the_environment_is_not_used() {
+    let (api, proxy) = (Endpoint::healthy(), Endpoint::healthy());
+    let dir = Workdir::new();
+    dir.write("a.json", config_map("a", "").to_string());
+    let keys = format!(
+        "    config: {{webhook: api}}\n    allow: {{http: {{api: {{url: '{}'}}}}}}\n",
+        api.url()
+    );
+    dir.write("informlet.yaml", format!("{FEED}{keys}"));
+    let mut run = dir.informlet("run -c informlet.yaml --from a.json --live-effects");
+    for variable in ["HTTP_PROXY", "http_proxy", "ALL_PROXY"] {
+        run = run.env(variable, proxy.url());
+    }
+    run.finish().exits(0);
+    assert_eq!((api.count(), proxy.count()), (1, 0));
+}
+
+#[test]
 fn no_path_leaves_the_granted_url() {
     let (api, other) = (Endpoint::healthy(), Endpoint::healthy());
     let (site, host) = granted(&api);

@@ -97,7 +97,7 @@ async fn run(
             Err(_) => candidate.round_failed("timed out".to_owned()),
         };
         participant.round_ended(&status);
-        // The jitter spreads the Leases of a replica that goes over those that stay.
+        // Random pauses let different survivors win a dead replica's Leases.
         delay = candidate
             .times()
             .interval

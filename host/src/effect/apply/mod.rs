@@ -45,8 +45,6 @@ enum Backend {
 
 impl Apply {
     pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Self {
-        let printer = Printer::new(grants, backends);
-        let sees_secret_values = printer.hides_content;
         let backend = match &backends.cluster {
             Some(cluster) if backends.mode.sends_requests() => Backend::Server(Server::new(
                 cluster.clone(),
@@ -54,14 +52,14 @@ impl Apply {
                 gate.clone(),
             )),
             _ => Backend::Preview {
-                printer,
+                printer: Printer::new(grants, backends),
                 objects: Mutex::default(),
             },
         };
         Self {
             grantee: grants.grantee.clone(),
             grant: grants.apply.clone(),
-            sees_secret_values,
+            sees_secret_values: backends.is_sensitive(grants),
             backend,
         }
     }

@@ -40,7 +40,11 @@ impl Files {
     pub(super) fn new(grants: &Grants, backends: &Backends) -> Result<Self, String> {
         let printer = Printer::new(grants, backends);
         // Other users may not read what may hold Secret values.
-        let default_mode = if printer.hides_content { 0o640 } else { 0o644 };
+        let default_mode = if backends.is_sensitive(grants) {
+            0o640
+        } else {
+            0o644
+        };
         let writes = backends.mode.writes_files();
         let backend = match &grants.files {
             None => Backend::Denied,

@@ -85,6 +85,7 @@ impl Publisher {
         self.give_up(name);
         let claim = Claim {
             set: set_name.to_owned(),
+            // The name is held twice: as the claim's key, and in its set.
             bytes: 2 * name.len() + address_bytes,
         };
         self.bytes += claim.bytes;

@@ -45,6 +45,11 @@ impl Cache {
         self.bytes
     }
 
+    /// Whether a list has begun, and not finished.
+    pub fn is_listing(&self) -> bool {
+        self.listing
+    }
+
     pub fn contains(&self, key: &str) -> bool {
         self.entries.contains_key(key)
     }

@@ -93,11 +93,11 @@ impl Pipeline {
         let mut queue = self.shared.queue.lock();
         for (key, outcome) in outcomes {
             match outcome {
-                Outcome::Requeue(after) if self.shared.settings.mode.runs_timers() => {
+                Outcome::Requeue(after) => {
                     queue.acknowledge(&key, now);
                     queue.requeue_at(&key, now + after);
                 }
-                Outcome::Done | Outcome::Requeue(_) => queue.acknowledge(&key, now),
+                Outcome::Done => queue.acknowledge(&key, now),
                 Outcome::Failed(kind, error) => {
                     let decision = queue.fail(&key, kind, &error, now);
                     failed.push((key, decision, error));

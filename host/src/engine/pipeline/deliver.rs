@@ -8,17 +8,34 @@ use super::{Attempts, Outcome, PendingCommit, Pipeline, Record, Trap};
 use crate::engine::cache::Cause;
 use crate::engine::queue::{Event, FailureKind, RETRY_BACKOFF};
 
-/// How soon a flush is tried again after something may have mended it.
+/// How soon a failed flush is tried again after new events, or after a rejection.
 const FLUSH_RECHECK_DELAY: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy, PartialEq)]
+enum CallKind {
+    /// No events.
+    FlushOnly,
+    /// Events of the first sync, which is not over yet.
+    EventsOnly,
+    EventsThenFlush,
+    /// The retry of one replay that failed. Like any replay, it neither flushes nor emits.
+    ReplayRetry,
+}
+
 impl Pipeline {
+    fn kind_of_call(&self, events: &[Event]) -> CallKind {
+        match events.first() {
+            None => CallKind::FlushOnly,
+            Some(event) if event.cause == Cause::Replay => CallKind::ReplayRetry,
+            Some(_) if self.is_synced() => CallKind::EventsThenFlush,
+            Some(_) => CallKind::EventsOnly,
+        }
+    }
+
     /// Delivers a batch from the queue. With no events, it is the call that only flushes.
     pub(super) fn deliver(&mut self, events: Vec<Event>) {
-        let has_events = !events.is_empty();
-        // A replay that failed is retried through the queue, in a call of its own.
-        let is_replay = has_events && events[0].cause == Cause::Replay;
-        let was_synced = self.is_synced();
-        let flushes = !has_events || was_synced && !is_replay;
+        let kind = self.kind_of_call(&events);
+        let flushes = matches!(kind, CallKind::FlushOnly | CallKind::EventsThenFlush);
         let reply = match self.call(&events, flushes) {
             Ok(reply) => reply,
             Err(Trap(error)) => {
@@ -31,26 +48,26 @@ impl Pipeline {
         let mut pending = PendingCommit::default();
         if flushes {
             pending.follows_flush = !matches!(reply.flush, Outcome::Failed(..));
-            self.settle_flush(reply.flush, has_events);
+            self.settle_flush(reply.flush, kind);
         }
         if let Some(instance) = &mut self.instance {
             if pending.follows_flush {
                 pending.commit.publication = std::mem::take(&mut instance.unpublished);
-            } else if is_replay && was_synced {
+            } else if kind == CallKind::ReplayRetry && instance.synced {
                 // What the replay staged is published by a flush of its own.
                 instance.flushes.due = Some(now);
             }
         }
-        if has_events {
+        if kind != CallKind::FlushOnly {
             self.starts = Attempts::default();
             // These events may be what a flush that traps was missing.
             if let Some(due) = &mut self.trapped_flushes.due {
                 *due = (*due).min(now + FLUSH_RECHECK_DELAY);
             }
         }
-        if !is_replay {
+        if kind != CallKind::ReplayRetry {
             let records = reply.staged.records;
-            pending.commit.records = earned_lines(records, &reply.events, pending.follows_flush);
+            pending.commit.records = lines_to_commit(records, &reply.events, pending.follows_flush);
             pending.enqueued = reply.staged.enqueued;
         }
         let keys = events.into_iter().map(|event| event.key);
@@ -74,7 +91,8 @@ impl Pipeline {
     }
 
     /// Decides from a flush's outcome when the next flush is due.
-    fn settle_flush(&mut self, outcome: Outcome, had_events: bool) {
+    fn settle_flush(&mut self, outcome: Outcome, call: CallKind) {
+        let had_events = call == CallKind::EventsThenFlush;
         let now = self.now();
         let Some(Attempts {
             failures,
@@ -84,14 +102,14 @@ impl Pipeline {
         else {
             return;
         };
-        // A timer that an earlier flush set outlasts a flush that only events brought about.
+        // A flush at the end of a batch must not cancel the `requeue` timer that an earlier flush set.
         let timer = due.filter(|due| had_events && error.is_none() && *due > now);
         let flushes = match outcome {
-            Outcome::Requeue(after) if self.shared.settings.mode.runs_timers() => {
+            Outcome::Requeue(after) => {
                 let due = now + after;
                 Attempts::due_at(Some(timer.map_or(due, |timer| timer.min(due))))
             }
-            Outcome::Done | Outcome::Requeue(_) => Attempts::due_at(timer),
+            Outcome::Done => Attempts::due_at(timer),
             Outcome::Failed(kind, error) => self.fail_flush(*failures, kind, &error, now),
         };
         self.trapped_flushes = Attempts::default();
@@ -132,14 +150,14 @@ impl Pipeline {
 }
 
 /// The lines of the records whose event, or whose flush, did not fail.
-fn earned_lines(records: Vec<Record>, outcomes: &[Outcome], flush_worked: bool) -> Vec<u8> {
+fn lines_to_commit(records: Vec<Record>, outcomes: &[Outcome], flush_worked: bool) -> Vec<u8> {
     let mut lines = Vec::new();
     for record in records {
-        let is_earned = match record.event {
+        let succeeded = match record.event {
             Some(index) => !matches!(outcomes[index], Outcome::Failed(..)),
             None => flush_worked,
         };
-        if is_earned {
+        if succeeded {
             lines.extend_from_slice(record.line.as_bytes());
         }
     }

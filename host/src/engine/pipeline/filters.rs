@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::verdicts::Ruling;
+use super::verdicts::ChainVerdict;
 use super::{Filter, Shared, Trap, Verdict};
 use crate::base::limits;
 use crate::engine::cache::{Change, ChangeKind};
@@ -46,16 +46,16 @@ impl FilterChain {
         while done < changes.len() {
             let batch = self.next_batch(&changes[done..]);
             match self.judge(batch, shared) {
-                Ok(rulings) => {
+                Ok(results) => {
                     self.clear_suspects(batch);
-                    apply(batch, rulings, shared);
+                    apply(batch, results, shared);
                     done += batch.len();
                 }
                 Err(Trap(error)) => {
                     shared.log_trap(&error);
                     let keys: Vec<_> = batch.iter().map(key_of).collect();
                     if self.suspects.blame(&keys).is_some() {
-                        apply(batch, vec![Ruling::Error(error)], shared);
+                        apply(batch, vec![ChainVerdict::Error(error)], shared);
                         done += 1;
                     }
                     break;
@@ -75,11 +75,11 @@ impl FilterChain {
         let mut batch = Batch::new(limits::BATCH_EVENTS);
         for (index, change) in changes.iter().enumerate() {
             let key = key_of(change);
-            let company = self.suspects.company(&key);
-            if !batch.has_room_for(&key, company) {
+            let batching = self.suspects.batching(&key);
+            if !batch.has_room_for(&key, batching) {
                 return &changes[..index];
             }
-            batch.add(key, company, change.object.json().len());
+            batch.add(key, batching, change.object.json().len());
         }
         changes
     }
@@ -92,19 +92,22 @@ impl FilterChain {
     }
 
     /// Asks each filter in turn about the changes that the earlier ones kept.
-    fn judge(&mut self, batch: &[Change], shared: &Shared) -> Result<Vec<Ruling>, Trap> {
-        let mut rulings = vec![Ruling::Unfiltered; batch.len()];
+    fn judge(&mut self, batch: &[Change], shared: &Shared) -> Result<Vec<ChainVerdict>, Trap> {
+        let mut results = vec![ChainVerdict::Unfiltered; batch.len()];
         for (stage_index, stage) in self.stages.iter_mut().enumerate() {
             let mut to_ask = Vec::new();
             let verdicts = shared.verdicts.lock();
             for (index, change) in batch.iter().enumerate() {
-                let is_still_in = matches!(rulings[index], Ruling::Unfiltered | Ruling::Keep);
+                let is_still_in = matches!(
+                    results[index],
+                    ChainVerdict::Unfiltered | ChainVerdict::Keep
+                );
                 let applies = change.kind != ChangeKind::Deleted && stage.applies[change.watch];
                 if !is_still_in || !applies {
                     continue;
                 }
-                match verdicts.repeat_ruling(change, stage_index, &stage.fields) {
-                    Some(ruling) => rulings[index] = ruling,
+                match verdicts.repeat_verdict(change, stage_index, &stage.fields) {
+                    Some(result) => results[index] = result,
                     None => to_ask.push(index),
                 }
             }
@@ -121,29 +124,29 @@ impl FilterChain {
             let named = |error| format!("filter {}: {error}", stage.name);
             let answers = answers.map_err(|Trap(error)| Trap(named(error)))?;
             for (index, verdict) in to_ask.into_iter().zip(answers) {
-                rulings[index] = match verdict {
-                    Verdict::Keep => Ruling::Keep,
-                    Verdict::Drop => Ruling::DroppedBy(stage_index),
-                    Verdict::Error(error) => Ruling::Error(named(error)),
+                results[index] = match verdict {
+                    Verdict::Keep => ChainVerdict::Keep,
+                    Verdict::Drop => ChainVerdict::DroppedBy(stage_index),
+                    Verdict::Error(error) => ChainVerdict::Error(named(error)),
                 };
             }
         }
-        Ok(rulings)
+        Ok(results)
     }
 }
 
-/// Updates the queue by the ruling on each change.
-fn apply(batch: &[Change], rulings: Vec<Ruling>, shared: &Shared) {
+/// Updates the queue by the result on each change.
+fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
     let now = shared.clock.now();
     let mut failed = Vec::new();
     let mut verdicts = shared.verdicts.lock();
     let mut queue = shared.queue.lock();
-    for (change, ruling) in batch.iter().zip(rulings) {
-        match ruling {
-            Ruling::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),
-            Ruling::Keep => verdicts.keep(change, &mut queue, now),
-            Ruling::DroppedBy(stage) => verdicts.exclude(change, stage, &mut queue, now),
-            Ruling::Error(error) => {
+    for (change, result) in batch.iter().zip(results) {
+        match result {
+            ChainVerdict::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),
+            ChainVerdict::Keep => verdicts.keep(change, &mut queue, now),
+            ChainVerdict::DroppedBy(stage) => verdicts.exclude(change, stage, &mut queue, now),
+            ChainVerdict::Error(error) => {
                 let decision = verdicts.fail(change, &error, &mut queue, now);
                 failed.push((key_of(change), decision, error));
             }

@@ -13,7 +13,7 @@ const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// What is known of the running instance.
 #[derive(Default)]
-pub(super) struct Instance {
+pub(super) struct InstanceProgress {
     /// Acknowledged keys that it has not been told of yet.
     pub to_replay: VecDeque<Key>,
     /// It has returned from its first flush, so from now on each batch of events ends in one.
@@ -26,6 +26,15 @@ pub(super) struct Instance {
     pub flushes: Attempts,
 }
 
+/// In a run with no timers, a `requeue` is a plain success.
+fn drop_timers(reply: &mut Reply) {
+    for outcome in reply.events.iter_mut().chain([&mut reply.flush]) {
+        if let Outcome::Requeue(_) = outcome {
+            *outcome = Outcome::Done;
+        }
+    }
+}
+
 impl Pipeline {
     pub(super) fn start_instance(&mut self) {
         if let Err(Trap(error)) = self.handler.start() {
@@ -36,9 +45,9 @@ impl Pipeline {
         }
         self.starts.error = None;
         self.sink.begin_instance();
-        self.instance = Some(Instance {
+        self.instance = Some(InstanceProgress {
             to_replay: self.shared.queue.lock().acknowledged_keys().into(),
-            ..Instance::default()
+            ..InstanceProgress::default()
         });
     }
 
@@ -48,11 +57,16 @@ impl Pipeline {
             .is_some_and(|instance| instance.synced)
     }
 
-    /// Calls the handler. On a trap the instance goes, with all that it staged.
-    pub(super) fn call(&mut self, events: &[Event], flushes: bool) -> Result<Reply, Trap> {
+    /// Calls the handler, which flushes if `synced`. On a trap the instance goes, with all that it staged.
+    pub(super) fn call(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap> {
         let started = self.now();
-        let reply = self.handler.handle(events, flushes);
-        let reply = reply.and_then(|reply| self.hold_publication(reply));
+        let reply = self.handler.handle(events, synced);
+        let mut reply = reply.and_then(|reply| self.hold_publication(reply));
+        if let Ok(reply) = &mut reply
+            && !self.shared.settings.mode.runs_timers()
+        {
+            drop_timers(reply);
+        }
         let ended = self.now();
         self.shared.stats.lock().count_call(events, started, ended);
 
@@ -106,12 +120,12 @@ impl Pipeline {
         let queue = self.shared.queue.lock();
         let mut batch = Batch::new(self.shared.settings.batch);
         while let Some(key) = instance.to_replay.front() {
-            let company = self.replay_suspects.company(key);
-            if !batch.has_room_for(key, company) {
+            let batching = self.replay_suspects.batching(key);
+            if !batch.has_room_for(key, batching) {
                 break;
             }
             if let Some(event) = queue.replay_event(key, now) {
-                batch.add(key.clone(), company, event.object.json().len());
+                batch.add(key.clone(), batching, event.object.json().len());
                 events.push(event);
             }
             instance.to_replay.pop_front();
@@ -125,7 +139,7 @@ impl Pipeline {
             Outcome::Requeue(after) => {
                 let mut queue = self.shared.queue.lock();
                 // A timer that is running already is not put off by a restart.
-                if self.shared.settings.mode.runs_timers() && !queue.has_requeue_timer(key) {
+                if !queue.has_requeue_timer(key) {
                     queue.requeue_at(key, self.now() + after);
                 }
             }

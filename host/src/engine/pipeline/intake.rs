@@ -1,8 +1,21 @@
 //! Moving changes from the inbox, through the filters, into the queue.
 
+use std::time::Instant;
+
 use tracing::warn;
 
 use super::Pipeline;
+
+/// How far [`Pipeline::ingest`] got. It stops early when a filter traps.
+#[derive(PartialEq)]
+pub(super) enum Ingested {
+    /// Some of the listed objects are not in the queue yet, so nothing may be delivered.
+    PartOfList,
+    /// It worked on changes that an earlier trap had left, and did not get to the inbox.
+    EarlierChanges,
+    /// It took the inbox, though a trap may have left some of those changes in the filters.
+    Inbox,
+}
 
 impl Pipeline {
     pub(super) fn has_unfiltered_changes(&self) -> bool {
@@ -10,52 +23,63 @@ impl Pipeline {
     }
 
     /// Queues what was listed, then what has arrived, then a change whose filter is due to be tried
-    /// again. It stops early when a filter traps, and the next call goes on from there.
-    pub(super) fn ingest(&mut self) {
+    /// again. After a filter traps, the next call goes on from there.
+    pub(super) fn ingest(&mut self) -> Ingested {
         let now = self.now();
         let queue = self.shared.queue.lock();
         let was_overflowing = queue.is_overflowing();
         let had_list = queue.has_list();
         drop(queue);
+
+        let mut queued = 0;
         if !had_list {
-            self.filters.queue_pending(&self.shared);
+            queued += self.filters.queue_pending(&self.shared);
             if !self.filters.pending.is_empty() {
-                return;
+                return Ingested::PartOfList;
             }
             self.shared.queue.lock().end_list();
         }
-
-        let skipped = self.take_inbox();
-        let mut queued = self.filters.queue_pending(&self.shared);
+        let mut ingested = Ingested::EarlierChanges;
+        let mut skipped = 0;
+        if self.filters.pending.is_empty() {
+            ingested = Ingested::Inbox;
+            skipped = self.take_inbox();
+        }
+        queued += self.filters.queue_pending(&self.shared);
         if self.filters.pending.is_empty() {
             self.shared.stats.lock().filtering_since = None;
-            // Only one retry in each step, since it may take a whole time-out while other keys wait.
-            let retry = self.shared.verdicts.lock().pop_due(now);
-            self.filters.pending.extend(retry);
-            queued += self.filters.queue_pending(&self.shared);
-        }
-        if had_list && queued == 0 && skipped == 0 {
-            return;
+            queued += self.retry_one_failed_change(now);
         }
 
-        let queue = self.shared.queue.lock();
-        let overflows = skipped > 0 || queue.is_overflowing();
-        let has_ready = queue.has_ready();
-        drop(queue);
-        if overflows && !was_overflowing {
-            self.report_overflow();
+        if queued > 0 || skipped > 0 {
+            let overflows = skipped > 0 || self.shared.queue.lock().is_overflowing();
+            if overflows && !was_overflowing {
+                self.report_overflow();
+            }
+            self.start_debounce(now);
         }
-        if has_ready && self.is_synced() && !self.debounce.is_zero() {
+        ingested
+    }
+
+    /// Only one is retried in each step, since it may take a whole time-out while other keys wait.
+    /// Returns how many changes that queued.
+    fn retry_one_failed_change(&mut self, now: Instant) -> usize {
+        let Some(change) = self.shared.verdicts.lock().pop_due(now) else {
+            return 0;
+        };
+        self.filters.pending.push(change);
+        self.filters.queue_pending(&self.shared)
+    }
+
+    /// The time is counted from the first change, and the first sync is never debounced.
+    fn start_debounce(&mut self, now: Instant) {
+        if !self.debounce.is_zero() && self.is_synced() && self.shared.queue.lock().has_ready() {
             self.debounce_ends.get_or_insert(now + self.debounce);
         }
     }
 
-    /// Hands the inbox's changes to the filters, unless those are still busy with earlier ones.
-    /// Returns how many states the inbox had to skip.
+    /// Hands the inbox's changes to the filters. Returns how many states the inbox had to skip.
     fn take_inbox(&mut self) -> usize {
-        if !self.filters.pending.is_empty() {
-            return 0;
-        }
         let Some(oldest) = self.shared.inbox.oldest_arrival() else {
             return 0;
         };
@@ -80,13 +104,13 @@ impl Pipeline {
     /// Before a replacement: queues the changes that have arrived, so that the successor inherits
     /// each of them. It does not wait for a filter that keeps trapping.
     pub(super) fn ingest_last_changes(&mut self) {
-        // If a trap left changes in the filters, one pass ends those and a second takes the inbox.
-        for _ in 0..2 {
-            self.ingest();
-            let has_list = self.shared.queue.lock().has_list();
-            if !has_list || !self.has_unfiltered_changes() {
-                return;
-            }
+        let mut ingested = self.ingest();
+        if ingested == Ingested::EarlierChanges {
+            ingested = self.ingest();
+        }
+        // An unfinished list loses nothing, since the successor lists anew.
+        if ingested == Ingested::PartOfList || !self.has_unfiltered_changes() {
+            return;
         }
         self.shared.stats.lock().overflows += 1;
         warn!(

@@ -22,7 +22,8 @@ use attempts::Attempts;
 use commit::PendingCommit;
 use filters::FilterChain;
 pub use filters::FilterStage;
-use instance::Instance;
+use instance::InstanceProgress;
+use intake::Ingested;
 pub use ports::*;
 pub use shared::{DeadLetter, KeyReport, Report, Shared};
 pub use stats::{Activity, BUCKETS, Histogram, Stats};
@@ -69,12 +70,12 @@ pub enum Next {
 }
 
 impl Next {
+    fn at(time: Option<Instant>) -> Self {
+        time.map_or(Self::Idle, Self::At)
+    }
+
     fn earliest(times: impl IntoIterator<Item = Option<Instant>>) -> Self {
-        times
-            .into_iter()
-            .flatten()
-            .min()
-            .map_or(Self::Idle, Self::At)
+        Self::at(times.into_iter().flatten().min())
     }
 }
 
@@ -88,8 +89,9 @@ pub struct Pipeline {
     handler: Box<dyn Handler>,
     sink: Box<dyn Sink>,
     random: fastrand::Rng,
+    is_suspended: bool,
 
-    instance: Option<Instance>,
+    instance: Option<InstanceProgress>,
     /// Failed starts, and instances lost to a trap, since an instance last handled events.
     starts: Attempts,
     /// Flushes that trapped. They are counted across instances, so that events flow between tries.
@@ -126,6 +128,7 @@ impl Pipeline {
             handler: parts.handler,
             sink: parts.sink,
             random: fastrand::Rng::with_seed(settings.seed),
+            is_suspended: false,
             instance: None,
             starts: Attempts::default(),
             trapped_flushes: Attempts::default(),
@@ -164,12 +167,19 @@ impl Pipeline {
         self.shared.clock.now()
     }
 
-    /// A pipeline that is not active has no instance, and goes on queueing changes.
+    /// A standby has no instance, and goes on queueing changes.
     pub fn set_role(&mut self, role: Role) {
-        if role != Role::Active {
+        if role == Role::Standby {
             self.drop_instance();
         }
         self.shared.role.set(role);
+    }
+
+    /// Stops calling the handler for good, as when a grant is withdrawn. Changes are still queued, for
+    /// the pipeline that will replace this one.
+    pub fn suspend(&mut self) {
+        self.drop_instance();
+        self.is_suspended = true;
     }
 
     /// Drops the instance and what it has not committed. An active pipeline then starts another.
@@ -233,22 +243,21 @@ impl Pipeline {
         let now = self.now();
         if self.pending_commit.is_some() {
             if !is_due(self.commits.due, now) {
-                return Next::earliest([self.commits.due]);
+                return Next::at(self.commits.due);
             }
             self.try_commit();
             return Next::Now;
         }
 
-        self.ingest();
-        if !self.shared.queue.lock().has_list() {
+        if self.ingest() == Ingested::PartOfList {
             return Next::Now;
         }
-        if self.shared.role.get() != Role::Active {
-            return Next::earliest([self.next_filter_retry()]);
+        if self.is_suspended || self.shared.role.is_standby() {
+            return Next::at(self.next_filter_retry());
         }
         match &self.instance {
             None if self.starts.failures > 0 && !is_due(self.starts.due, now) => {
-                return Next::earliest([self.starts.due]);
+                return Next::at(self.starts.due);
             }
             None => self.start_instance(),
             Some(instance) if !instance.to_replay.is_empty() => self.replay_batch(),

@@ -10,7 +10,7 @@ use crate::model::{Fields, Object};
 
 /// What all the filters together made of one change.
 #[derive(Clone)]
-pub(super) enum Ruling {
+pub(super) enum ChainVerdict {
     /// A delete, or an object that no filter applies to.
     Unfiltered,
     Keep,
@@ -62,7 +62,7 @@ impl Verdicts {
         self.failed_changes.values().any(|failed| failed.is_listed)
     }
 
-    /// When the oldest change first failed that may yet be kept.
+    /// When the oldest change that is still being retried first failed.
     pub fn oldest_unfinished(&self, now: Instant) -> Option<Instant> {
         self.failed_changes
             .iter()
@@ -86,22 +86,22 @@ impl Verdicts {
         keys.len()
     }
 
-    /// The ruling that the filter at `stage` would repeat, if it saw the object's last state and
+    /// The verdict that the filter at `stage` would repeat, if it saw the object's last state and
     /// sees no change in its `fields`. Then it need not be asked.
-    pub fn repeat_ruling(
+    pub fn repeat_verdict(
         &self,
         change: &Change,
         stage: usize,
         fields: &Arc<Fields>,
-    ) -> Option<Ruling> {
+    ) -> Option<ChainVerdict> {
         let last = self.last.get(&Key::of(change.watch, &change.object))?;
         let never_reached_stage = last.dropped_by.is_some_and(|by| by < stage);
         if never_reached_stage || !last.object.looks_like(&change.object, fields) {
             None
         } else if last.dropped_by == Some(stage) {
-            Some(Ruling::DroppedBy(stage))
+            Some(ChainVerdict::DroppedBy(stage))
         } else {
-            Some(Ruling::Keep)
+            Some(ChainVerdict::Keep)
         }
     }
 
@@ -142,8 +142,8 @@ impl Verdicts {
         queue.remove(&key, None, cause, now);
     }
 
-    /// The previous verdict stays until the filter works. One on another object of this name says
-    /// nothing about this one, which stays out.
+    /// A filter's error keeps the object's previous verdict. A recreated object, with a new UID, has
+    /// none, so it stays out.
     pub fn fail(
         &mut self,
         change: &Change,

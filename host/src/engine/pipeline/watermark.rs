@@ -1,4 +1,4 @@
-//! Up to what moment a leader has finished every change, which is what its standbys may forget.
+//! Computes the moment before which a leader has handled every change. Standbys may forget older ones.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -8,7 +8,8 @@ use super::Shared;
 /// With this many readings waiting, each new one replaces the last, so the mark moves in larger steps.
 const MAX_READINGS: usize = 4096;
 
-/// Follows changes through both stages of a pipeline. It is kept across replacements.
+/// Follows changes through two stages: the inbox with the filters, and then the queue. It is kept
+/// across replacements of the pipeline.
 #[derive(Default)]
 pub struct FinishedUntil {
     /// Changes made before this mark have passed the inbox and the filters.
@@ -25,7 +26,7 @@ impl FinishedUntil {
         let now = pipeline.clock.now();
         let in_inbox = pipeline.inbox.oldest_arrival();
         let in_filters = pipeline.stats.lock().filtering_since;
-        let oldest = in_filters.or(in_inbox).unwrap_or(now);
+        let oldest = in_filters.or(in_inbox);
         let queued_until = self.queued.advance(now, cached_until, oldest)?;
 
         let now = pipeline.clock.now();
@@ -38,7 +39,7 @@ impl FinishedUntil {
             verdicts.oldest_unfinished(now),
             queue.oldest_unfinished(now),
         ];
-        let oldest = unfinished.into_iter().flatten().min().unwrap_or(now);
+        let oldest = unfinished.into_iter().flatten().min();
         self.finished.advance(now, queued_until, oldest)
     }
 }
@@ -52,7 +53,7 @@ struct Reading {
 /// The moment before which every change has passed one stage.
 ///
 /// A stage knows only when a change entered it, which after an outage or a stall is long after the
-/// change was made. So each reading waits until the stage is rid of all that it held then.
+/// change was made. So a reading counts only once all that was in the stage at the time has left it.
 #[derive(Default)]
 struct Watermark {
     waiting: VecDeque<Reading>,
@@ -61,22 +62,23 @@ struct Watermark {
 
 impl Watermark {
     /// By `now`, every change made before `entered_until` has entered the stage. The oldest that is
-    /// still there entered at `oldest`, which is `now` if there is none.
+    /// still there entered at `oldest_entered_at`, if there is any.
     fn advance(
         &mut self,
         now: Instant,
         entered_until: Instant,
-        oldest: Instant,
+        oldest_entered_at: Option<Instant>,
     ) -> Option<Instant> {
         self.waiting.truncate(MAX_READINGS - 1);
         self.waiting.push_back(Reading {
             taken_at: now,
             entered_until,
         });
-        while let Some(reading) = self
-            .waiting
-            .pop_front_if(|reading| reading.taken_at <= oldest)
-        {
+        // A change that entered at the very moment of a reading may be one that the reading counts.
+        let is_proven = |reading: &mut Reading| {
+            oldest_entered_at.is_none_or(|oldest| reading.taken_at < oldest)
+        };
+        while let Some(reading) = self.waiting.pop_front_if(is_proven) {
             self.passed_until = Some(reading.entered_until);
         }
         self.passed_until
@@ -93,16 +95,16 @@ mod tests {
     fn changes_that_entered_late_hold_the_watermark_until_they_have_passed() {
         let (start, mut watermark) = (Instant::now(), Watermark::default());
         let second = |count| start + Duration::from_secs(count);
-        let mut read = |now, entered_until, oldest| {
-            let until = watermark.advance(second(now), second(entered_until), second(oldest));
+        let mut read = |now, entered_until, oldest: Option<u64>| {
+            let until = watermark.advance(second(now), second(entered_until), oldest.map(second));
             until.map(|until| (until - start).as_secs())
         };
-        assert_eq!(read(2, 2, 0), None);
-        assert_eq!(read(4, 4, 4), Some(4));
+        assert_eq!(read(2, 2, Some(0)), None);
+        assert_eq!(read(4, 4, None), Some(4));
         // An outage from second 5 to 29, whose changes are then worked off until second 40.
-        assert_eq!(read(28, 5, 28), Some(5));
-        assert_eq!(read(30, 30, 29), Some(5));
-        assert_eq!(read(38, 38, 29), Some(5));
-        assert_eq!(read(40, 40, 39), Some(38));
+        assert_eq!(read(28, 5, None), Some(5));
+        assert_eq!(read(30, 30, Some(29)), Some(5));
+        assert_eq!(read(38, 38, Some(29)), Some(5));
+        assert_eq!(read(40, 40, Some(39)), Some(38));
     }
 }

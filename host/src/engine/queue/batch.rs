@@ -16,8 +16,8 @@ pub struct Batch {
 
 /// Whether a key may share a call with others.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Company {
-    Any,
+pub enum Batching {
+    Shared,
     Alone,
 }
 
@@ -34,17 +34,17 @@ impl Batch {
         self.keys.len() >= self.max_keys || self.bytes >= limits::BATCH_BYTES
     }
 
-    pub fn has_room_for(&self, key: &Key, company: Company) -> bool {
-        match company {
-            Company::Alone => self.keys.is_empty(),
-            Company::Any => !self.is_full() && !self.keys.contains(key),
+    pub fn has_room_for(&self, key: &Key, batching: Batching) -> bool {
+        match batching {
+            Batching::Alone => self.keys.is_empty(),
+            Batching::Shared => !self.is_full() && !self.keys.contains(key),
         }
     }
 
-    pub fn add(&mut self, key: Key, company: Company, bytes: usize) {
+    pub fn add(&mut self, key: Key, batching: Batching, bytes: usize) {
         self.keys.insert(key);
         self.bytes += bytes;
-        if company == Company::Alone {
+        if batching == Batching::Alone {
             self.max_keys = 1;
         }
     }
@@ -61,18 +61,24 @@ impl Suspects {
     /// Makes the keys of a call that trapped suspects. Returns the guilty key, if it was alone.
     pub fn blame<'a>(&mut self, keys: impl IntoIterator<Item = &'a Key>) -> Option<&'a Key> {
         let keys: Vec<_> = keys.into_iter().collect();
-        self.0.extend(keys.iter().copied().cloned());
+        for key in &keys {
+            self.add(key);
+        }
         match keys[..] {
             [guilty] => Some(guilty),
             _ => None,
         }
     }
 
-    pub fn company(&self, key: &Key) -> Company {
+    pub fn add(&mut self, key: &Key) {
+        self.0.insert(key.clone());
+    }
+
+    pub fn batching(&self, key: &Key) -> Batching {
         if self.0.contains(key) {
-            Company::Alone
+            Batching::Alone
         } else {
-            Company::Any
+            Batching::Shared
         }
     }
 
@@ -103,17 +109,17 @@ mod tests {
         assert_eq!(suspects.blame([&a, &b]), None);
 
         let mut batch = Batch::new(10);
-        batch.add(c.clone(), suspects.company(&c), 1);
-        assert!(!batch.has_room_for(&a, suspects.company(&a)));
+        batch.add(c.clone(), suspects.batching(&c), 1);
+        assert!(!batch.has_room_for(&a, suspects.batching(&a)));
 
         let mut batch = Batch::new(10);
-        batch.add(a.clone(), suspects.company(&a), 1);
-        assert!(!batch.has_room_for(&c, suspects.company(&c)));
+        batch.add(a.clone(), suspects.batching(&a), 1);
+        assert!(!batch.has_room_for(&c, suspects.batching(&c)));
         assert_eq!(suspects.blame([&a]), Some(&a));
 
         suspects.clear(&b);
         let mut batch = Batch::new(10);
-        batch.add(c, Company::Any, 1);
-        assert!(batch.has_room_for(&b, suspects.company(&b)));
+        batch.add(c, Batching::Shared, 1);
+        assert!(batch.has_room_for(&b, suspects.batching(&b)));
     }
 }

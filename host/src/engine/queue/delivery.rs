@@ -6,11 +6,14 @@ use std::time::Instant;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{
-    Batch, Company, FailureKind, InitialSync, Key, Queue, RetryDecision, Slot, Step, Work,
+    Batch, Batching, FailureKind, InitialSync, Key, Queue, RetryDecision, Slot, Step, Work,
 };
 use crate::base::limits;
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
+
+/// A queue at rest may keep room for this many keys.
+const IDLE_CAPACITY: usize = 4 * limits::BATCH_EVENTS;
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -52,11 +55,11 @@ impl Queue {
                 continue;
             };
             // A replay that is being retried must not share a call with real events.
-            let company = match work.steps[0].cause {
-                Cause::Replay => Company::Alone,
-                _ => self.suspects.company(&key),
+            let batching = match work.steps[0].cause {
+                Cause::Replay => Batching::Alone,
+                _ => self.suspects.batching(&key),
             };
-            if !work.waiting && !batch.has_room_for(&key, company) {
+            if !work.waiting && !batch.has_room_for(&key, batching) {
                 break;
             }
             self.ready.pop_front();
@@ -66,7 +69,7 @@ impl Queue {
             }
             match self.derive_event(&key) {
                 Some(event) => {
-                    batch.add(key, company, event.object.json().len());
+                    batch.add(key, batching, event.object.json().len());
                     events.push(event);
                 }
                 None => {
@@ -84,7 +87,7 @@ impl Queue {
         if !self.has_ready() {
             self.overflowing = false;
         }
-        if self.ready.capacity() > 4 * limits::BATCH_EVENTS {
+        if self.ready.capacity() > IDLE_CAPACITY {
             self.ready.shrink_to_fit();
             self.work.shrink_to_fit();
         }
@@ -131,6 +134,7 @@ impl Queue {
     fn event_id(&self, key: &Key, kind: ChangeKind, object: &Object, cause: Cause) -> u128 {
         let watch = &self.watches[key.watch].name;
         let mut hash = 0;
+        // Each part is seeded with the low half of the hash so far.
         for part in [&self.pipeline, watch, kind.as_str(), object.json()] {
             hash = xxh3_128_with_seed(part.as_bytes(), hash as u64);
         }
@@ -173,7 +177,8 @@ impl Queue {
         guilty
     }
 
-    /// Counts a failed attempt at the key's first step.
+    /// Counts a failed attempt at the key's first step. The step then waits for its next try, unless
+    /// it is out of tries and must give way.
     pub fn fail(
         &mut self,
         key: &Key,
@@ -181,39 +186,49 @@ impl Queue {
         error: &str,
         now: Instant,
     ) -> RetryDecision {
-        let has_too_many_dead = self.failures.dead_count() >= limits::DEAD_DELETES;
+        let must_give_way = self.must_give_way_when_dead(key);
         let decision = self
             .failures
             .record(key, kind, error, &mut self.retry_policy, now);
-        let is_out_of_tries =
-            self.failures.is_dead(key) && !matches!(kind, FailureKind::Pause { .. });
+        let is_pause = matches!(kind, FailureKind::Pause { .. });
+        if must_give_way && self.failures.is_dead(key) && !is_pause {
+            self.give_up_first_step(key);
+            return decision;
+        }
         let is_rejected = self.is_rejected(key);
-
-        let is_given_up = self.edit(key, |work, slot| {
-            let is_delete = work.steps.front().is_some_and(|step| step.is_delete);
-            let must_give_way = work.steps.len() > 1 || is_delete && has_too_many_dead;
-            if is_out_of_tries && must_give_way {
-                if is_delete {
-                    acknowledge_step(work, slot);
-                    // The handler may still hold the key, so it gets the next delete in any case.
-                    work.offered = true;
-                } else {
-                    work.pop_step();
-                }
-                return true;
-            }
+        self.edit(key, |work, _| {
             if is_rejected {
                 work.initial_sync = InitialSync::Done;
             } else if work.initial_sync == InitialSync::Untried {
                 work.initial_sync = InitialSync::Retrying;
             }
             work.waiting = true;
-            false
         });
-        if is_given_up {
-            self.forget_failure(key);
-        }
         decision
+    }
+
+    /// A dead letter must not hold up later states of its key, and dead deletes must not pile up.
+    fn must_give_way_when_dead(&self, key: &Key) -> bool {
+        let Some(work) = self.work.get(key) else {
+            return false;
+        };
+        if work.steps.len() > 1 {
+            return true;
+        }
+        work.steps[0].is_delete && self.failures.dead_count() >= limits::DEAD_DELETES
+    }
+
+    fn give_up_first_step(&mut self, key: &Key) {
+        self.forget_failure(key);
+        self.edit(key, |work, slot| {
+            if work.steps[0].is_delete {
+                acknowledge_step(work, slot);
+                // The handler may still hold the key, so it gets the next delete in any case.
+                work.offered = true;
+            } else {
+                work.pop_step();
+            }
+        });
     }
 
     fn is_rejected(&self, key: &Key) -> bool {
@@ -253,7 +268,7 @@ impl Queue {
     ) -> Option<RetryDecision> {
         let has_pending_change = self.work.contains_key(key);
         let is_rejected = self.is_rejected(key);
-        self.suspects.blame([key]);
+        self.suspects.add(key);
         self.edit(key, |work, slot| {
             let acknowledged = slot.acknowledged.take();
             if let Some(object) = acknowledged

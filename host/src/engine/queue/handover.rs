@@ -52,7 +52,7 @@ impl Queue {
                 let to = self.watches.iter().enumerate().position(|(to, ours)| {
                     let both_are_free = pairs.iter().all(|pair| pair.0 != from && pair.1 != to);
                     let names_fit = ours.name == theirs.name || !names_must_match;
-                    ours.kind == theirs.kind && names_fit && both_are_free
+                    ours.resource_path == theirs.resource_path && names_fit && both_are_free
                 });
                 if let Some(to) = to {
                     pairs.push((from, to));
@@ -76,8 +76,8 @@ impl Queue {
         }
     }
 
-    /// That the new plugin asks for more fields, or fewer, is no change to an object. So a listed
-    /// state that differs in nothing else takes the inherited one's place, with no event.
+    /// Another list of fields changes the cached JSON, but not the object. So where nothing else
+    /// differs, the new JSON is swapped in with no event.
     fn adopt_new_fields(&mut self, watch: usize, old_fields: &Arc<Fields>, listed: &[Arc<Object>]) {
         let new_fields = self.watches[watch].fields.clone();
         for object in listed {
@@ -162,7 +162,7 @@ mod tests {
     fn queue(backlog: Option<usize>, now: Instant) -> Queue {
         let watch = Watch {
             name: "Thing".to_owned(),
-            kind: "Thing".to_owned(),
+            resource_path: "Thing".to_owned(),
             fields: Arc::new(Fields::whole()),
         };
         let policy = RetryPolicy::new(0, RunMode::Live, 1);

@@ -4,7 +4,8 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{InitialSync, Key, Queue, Slot, Step, Totals};
+use super::work::FirstStep;
+use super::{Key, Queue, Slot, Step, Totals};
 use crate::engine::cache::Cause;
 use crate::model::Object;
 
@@ -145,44 +146,48 @@ impl Queue {
     /// Adds a step behind those that the key has.
     fn push(&mut self, key: &Key, mut step: Step) {
         let now = step.since;
-        let keeps_every_state = self.backlog.is_some() && !self.overflowing;
-        let is_standby = self.role.is_standby();
         let is_listed = step.cause == Cause::Initial;
-        let was_dead = self.failures.is_dead(key);
         if is_listed {
             step.cause = self.list_causes[key.watch];
         }
-        step.seen_as_standby = is_standby;
+        step.seen_as_standby = self.role.is_standby();
+        let keeps_every_state = self.backlog.is_some() && !self.overflowing;
+        let was_dead = self.failures.is_dead(key);
 
-        let (first_is_replaced, cuts_wait_short) = self.edit(key, |work, slot| {
-            if work.steps.is_empty() && (is_listed || is_standby) {
-                work.initial_sync = InitialSync::Untried;
-            }
-            work.steps.push_back(step);
-            work.offered |= is_standby;
-            let first_is_replaced = if !keeps_every_state {
-                work.collapse(slot.acknowledged.is_some())
-            } else if was_dead && !work.steps[0].is_delete {
-                // A dead letter must not hold up its key's later states for ever.
-                work.steps.pop_front();
-                true
+        let first_step = self.edit(key, |work, slot| {
+            work.append(step, is_listed);
+            if keeps_every_state {
+                work.skip_dead_letter(was_dead)
             } else {
-                false
-            };
-            work.on_last_try |= was_dead && !first_is_replaced;
-            let is_worth_trying = first_is_replaced || work.on_last_try;
-            (first_is_replaced, work.waiting && is_worth_trying)
+                work.collapse(slot.acknowledged.is_some())
+            }
         });
-        if was_dead && first_is_replaced {
-            self.failures.forget(key);
-        }
-        if cuts_wait_short {
-            self.retry_early(key, now);
+        if self.failures.get(key).is_some() {
+            self.reconsider_failure(key, first_step, now);
         }
 
         let is_over = |backlog| self.totals.backlog() > backlog;
         if keeps_every_state && self.backlog.is_some_and(is_over) {
             self.overflow();
+        }
+    }
+
+    /// A failing key has a new state. That is tried at once if it replaced the state that failed. A
+    /// dead letter that stays in front of it gets one last try.
+    fn reconsider_failure(&mut self, key: &Key, first_step: FirstStep, now: Instant) {
+        let Some(work) = self.work.get_mut(key) else {
+            return;
+        };
+        if self.failures.is_dead(key) {
+            match first_step {
+                FirstStep::Replaced => {
+                    self.failures.forget(key);
+                }
+                FirstStep::Kept => work.on_last_try = true,
+            }
+        }
+        if work.waiting && (first_step == FirstStep::Replaced || work.on_last_try) {
+            self.retry_early(key, now);
         }
     }
 

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use batch::{Batch, Company, Suspects};
+pub use batch::{Batch, Batching, Suspects};
 pub use delivery::Event;
 pub use failures::Failures;
 pub use inspect::KeyStatus;
@@ -53,8 +53,8 @@ impl Key {
 #[derive(Clone, Debug)]
 pub struct Watch {
     pub name: String,
-    /// Tells watches of one kind from others when a plugin is replaced.
-    pub kind: String,
+    /// The kind's URL path. When a plugin is replaced, it tells which watches are of one kind.
+    pub resource_path: String,
     pub fields: Arc<Fields>,
 }
 
@@ -79,7 +79,8 @@ pub struct Queue {
     /// For each watch, by the key's name.
     slots: Vec<BTreeMap<Arc<str>, Slot>>,
     work: HashMap<Key, Work, foldhash::fast::RandomState>,
-    /// A turn for each step, in order of arrival. A turn whose key has nothing to deliver is skipped.
+    /// Each key once for each of its steps, in order of arrival. Such an entry is called a turn, and
+    /// is skipped if its key has nothing to deliver by then.
     ready: VecDeque<Key>,
     totals: Totals,
 

@@ -73,7 +73,33 @@ pub(super) struct Work {
     pub initial_sync: InitialSync,
 }
 
+/// What became of a key's first step when another was added behind it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FirstStep {
+    Kept,
+    Replaced,
+}
+
 impl Work {
+    /// `is_listed` says that the step comes from the pipeline's first list.
+    pub fn append(&mut self, step: Step, is_listed: bool) {
+        if self.steps.is_empty() && (is_listed || step.seen_as_standby) {
+            self.initial_sync = InitialSync::Untried;
+        }
+        // The leader may have delivered it, so it counts as offered.
+        self.offered |= step.seen_as_standby;
+        self.steps.push_back(step);
+    }
+
+    /// Drops the first step if it `is_dead`, so that it holds up no later state. A delete stays.
+    pub fn skip_dead_letter(&mut self, is_dead: bool) -> FirstStep {
+        if is_dead && !self.steps[0].is_delete {
+            self.steps.pop_front();
+            return FirstStep::Replaced;
+        }
+        FirstStep::Kept
+    }
+
     /// Removes the first step.
     pub fn pop_step(&mut self) -> Option<Step> {
         self.waiting = false;
@@ -88,12 +114,16 @@ impl Work {
     }
 
     /// Skips intermediate states. What stays is the delete of each object that a handler may know,
-    /// and the newest state of the object that exists. Returns whether the first step was replaced.
-    pub fn collapse(&mut self, has_acknowledged: bool) -> bool {
+    /// and the newest state of the object that exists.
+    pub fn collapse(&mut self, has_acknowledged: bool) -> FirstStep {
         if self.steps.len() < 2 {
-            return false;
+            return FirstStep::Kept;
         }
-        let first_is_replaced = !self.steps[0].is_delete;
+        let first_step = if self.steps[0].is_delete {
+            FirstStep::Kept
+        } else {
+            FirstStep::Replaced
+        };
         let since = self.steps[0].since;
         // The handler can know only the first object of this name. A former leader may know any.
         let mut handler_knows_object = has_acknowledged || self.offered;
@@ -121,7 +151,7 @@ impl Work {
         }
         self.steps.extend(deletes);
         self.steps.extend(newest);
-        first_is_replaced
+        first_step
     }
 }
 

@@ -12,7 +12,7 @@ mod select;
 use std::sync::Arc;
 
 pub use fields::Fields;
-pub use redact::redact;
+use redact::redact;
 use scan::{Cursor, Quoted};
 use select::Identity;
 
@@ -209,10 +209,11 @@ impl Projector {
             identity.resource_version,
         );
         last.fields_at = last.json.len();
-        for part in [&self.metadata, &self.body] {
-            last.json.extend_from_slice(part);
-            last.json.push(b'}');
-        }
+        // The first brace closes `metadata`, and the second the object.
+        last.json.extend_from_slice(&self.metadata);
+        last.json.push(b'}');
+        last.json.extend_from_slice(&self.body);
+        last.json.push(b'}');
         Ok(())
     }
 }

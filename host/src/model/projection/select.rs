@@ -42,6 +42,7 @@ pub(super) fn object<'a>(
             // The projector writes these three itself.
             (b"apiVersion" | b"kind" | b"metadata", _) => cursor.skip_value(MEMBER_DEPTH)?,
             (_, named) => {
+                // A node with `all` stands for each of its children too.
                 let wanted = named.or(root.all.then_some(root));
                 member(cursor, key, wanted, MEMBER_DEPTH, body_out)?;
             }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::comma_separated;
-use crate::model::is_dns_name;
+use crate::model::{is_dns_name, is_label_word};
 
 /// `==` comes before `=`, since the first that fits is taken.
 const OPERATORS: [&str; 7] = ["==", "=", "!=", ">", "<", "notin", "in"];
@@ -147,15 +147,4 @@ fn is_label_key(key: &str) -> bool {
         Some((prefix, name)) => is_dns_name(prefix) && is_label_word(name),
         None => is_label_word(key),
     }
-}
-
-/// Whether `text` may be the value of a label, or its key after any prefix.
-fn is_label_word(text: &str) -> bool {
-    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text
-            .chars()
-            .all(|c| is_alphanumeric(c) || "-_.".contains(c))
 }

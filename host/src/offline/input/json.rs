@@ -46,10 +46,7 @@ fn syntax_error(error: serde_json::Error) -> Error {
 fn parse_value(json: &str, at: Position) -> Parsed<Value> {
     let mut cursor = Cursor::new(json.as_bytes());
     if cursor.value(DOCUMENT_DEPTH).is_ok() && cursor.too_deep {
-        return Err(Error::new(
-            at,
-            "the document is over the limit of 256 levels",
-        ));
+        return Err(Error::too_deep(at));
     }
     let mut reader = serde_json::Deserializer::from_str(json);
     reader.disable_recursion_limit();

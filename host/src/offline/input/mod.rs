@@ -32,6 +32,26 @@ pub struct InputEvent {
     pub note: Option<String>,
 }
 
+impl InputEvent {
+    /// An add or an update, from a live watch.
+    pub fn put(object: Arc<Value>) -> Self {
+        Self {
+            object,
+            deleted: false,
+            cause: Cause::Live,
+            at: None,
+            note: None,
+        }
+    }
+
+    pub fn delete(object: Arc<Value>) -> Self {
+        Self {
+            deleted: true,
+            ..Self::put(object)
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Input {
     /// The objects of the first list.
@@ -106,11 +126,10 @@ impl Input {
 
     /// Looks for a kind among those that the input itself has shown.
     pub fn lookup(&self, wanted: &KindRef) -> Option<Lookup> {
-        let no_short_names: &[&str] = &[];
         let matching = self
             .resources
             .iter()
-            .filter(|resource| wanted.matches(resource, no_short_names));
+            .filter(|resource| wanted.names(resource));
         Lookup::among(wanted, matching.cloned().collect())
     }
 }

@@ -7,9 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
 use super::Input;
-use crate::model::{KindRef, Resource, builtin};
-
-const DEFAULT_NAMESPACE: &str = "default";
+use crate::model::{DEFAULT_NAMESPACE, KindRef, Resource, builtin};
 
 impl Input {
     /// Checks an object, notes its kind, and fills in what a server would.

@@ -14,7 +14,7 @@ use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::effect::{Backends, Effects};
 use crate::engine::RunMode;
-use crate::engine::cache::Cause;
+
 use crate::offline::input::InputEvent;
 use crate::offline::replay::Replay;
 use crate::plan::Plan;
@@ -155,22 +155,15 @@ impl SimulatedCluster {
     fn show_applied_objects(&mut self) -> bool {
         let now = self.effects.apply.previewed();
         let before = std::mem::replace(&mut self.applied, now.clone());
-        let event = |object: &Value, deleted| InputEvent {
-            object: Arc::new(object.clone()),
-            deleted,
-            cause: Cause::Live,
-            at: None,
-            note: None,
-        };
         let mut events = Vec::new();
         for (name, object) in &before {
             if !now.contains_key(name) {
-                events.push(event(object, true));
+                events.push(InputEvent::delete(Arc::new(object.clone())));
             }
         }
         for (name, object) in &now {
             if before.get(name) != Some(object) {
-                events.push(event(object, false));
+                events.push(InputEvent::put(Arc::new(object.clone())));
             }
         }
         for event in &events {

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use crate::base::text;
-use crate::engine::cache::Cause;
+
 use crate::offline::input::{Input, InputEvent};
 
 /// Kind and key.
@@ -58,23 +58,6 @@ fn prompt_step(event: InputEvent) -> Step {
     }
 }
 
-fn put(object: Arc<Value>) -> InputEvent {
-    InputEvent {
-        object,
-        deleted: false,
-        cause: Cause::Live,
-        at: None,
-        note: None,
-    }
-}
-
-fn delete(object: Arc<Value>) -> InputEvent {
-    InputEvent {
-        deleted: true,
-        ..put(object)
-    }
-}
-
 fn with_metadata(object: &Value, key: &str, value: String) -> Arc<Value> {
     let mut object = object.clone();
     object["metadata"][key] = value.into();
@@ -104,12 +87,17 @@ impl Shaker {
     /// Adds one event of the sample, at times with others that leave the outcome as it is.
     fn add(&mut self, event: InputEvent, source: Source) {
         let timeline = self.timelines.entry(name_of(&event.object)).or_default();
+        // One roll of a twelve-sided die chooses the variation.
         match self.random.u8(..12) {
             // An earlier object had this name.
             0 | 1 if !event.deleted => {
                 let uid = format!("earlier-{:08x}", self.random.u32(..));
                 let earlier = with_metadata(&event.object, "uid", uid);
-                timeline.extend([put(earlier.clone()), delete(earlier), event]);
+                timeline.extend([
+                    InputEvent::put(earlier.clone()),
+                    InputEvent::delete(earlier),
+                    event,
+                ]);
             }
             // A twin comes and goes, so that even a sample with no delete has some.
             2 if !event.deleted => {
@@ -120,7 +108,10 @@ impl Shaker {
                 timeline.push(event);
                 // It goes first, in case the sample has a real object of the twin's name.
                 let twin_timeline = self.timelines.entry(name_of(&twin)).or_default();
-                twin_timeline.splice(..0, [put(twin.clone()), delete(twin)]);
+                twin_timeline.splice(
+                    ..0,
+                    [InputEvent::put(twin.clone()), InputEvent::delete(twin)],
+                );
             }
             // The event is delivered twice.
             3 => timeline.extend([event.clone(), event]),
@@ -216,14 +207,14 @@ impl History {
             timelines: BTreeMap::new(),
         };
         for object in &input.initial {
-            shaker.add(put(object.clone()), Source::FirstList);
+            shaker.add(InputEvent::put(object.clone()), Source::FirstList);
         }
         for given in &input.events {
             let object = given.object.clone();
             let event = if given.deleted {
-                delete(object)
+                InputEvent::delete(object)
             } else {
-                put(object)
+                InputEvent::put(object)
             };
             shaker.add(event, Source::Watch);
         }

@@ -72,11 +72,9 @@ impl Simulator {
     /// Plays the input as it is, and then a shaken history for each seed.
     pub fn shake(&self, input: &Input, seeds: impl Iterator<Item = u64>) -> anyhow::Result<Shaken> {
         let mut verdict = Shaken::NothingToCompare;
-        for seed in std::iter::once(None).chain(seeds.map(Some)) {
-            let history = match seed {
-                Some(seed) => History::shaken(input, seed),
-                None => History::as_given(input),
-            };
+        let as_given = (None, History::as_given(input));
+        let shaken = seeds.map(|seed| (Some(seed), History::shaken(input, seed)));
+        for (seed, history) in std::iter::once(as_given).chain(shaken) {
             let played = self.play(&history)?;
             if self.compare_with_fresh_run(&history, &played)?.is_some() {
                 let history =

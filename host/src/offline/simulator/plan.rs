@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use crate::config::{Entry, Limits, OnePipeline};
+use crate::config::{Limits, OnePipeline, PipelineEntry};
 use crate::engine::RunMode;
 use crate::grant::{Allow, KindScope, Namespaces};
 use crate::model::builtin;
@@ -101,7 +101,7 @@ fn around_filter(
         "filters": [{ "plugin": pipeline.plugin }],
         "allow": { "secrets": "values" },
     });
-    let entry = Entry::from_json(&bare.spec.name, &keys, MODE)
+    let entry = PipelineEntry::from_json(&bare.spec.name, &keys, MODE)
         .context("the input has kinds that cannot be watched")?;
     let mut definition = Definition::of(&entry)?;
     // This brings along the filter's `--set` settings.
