@@ -246,6 +246,27 @@ fn common_slips_are_told_what_to_write() {
 }
 
 #[test]
+fn a_url_that_cannot_be_sent_is_refused_at_load() {
+    let long = format!("http://127.0.0.1/{}", "a".repeat(70_000));
+    for (url, cause) in [
+        ("http://${HOOK_HOST}/hook", "`{`"),
+        ("https://{{host}}/hook", "`{`"),
+        (&long, "too long"),
+        ("ftp://127.0.0.1/hook", "http://"),
+    ] {
+        let feed = "plugin: changes\nwatch: [{kind: Pod}]";
+        refused(
+            &format!("{feed}\nallow: {{http: {{hook: {{url: '{url}'}}}}}}"),
+            &["hook", cause],
+        );
+        refused(
+            &format!("plugin: hosts\nallow: {{dir: ./other}}\nreload: {{url: '{url}'}}"),
+            &["reload", cause],
+        );
+    }
+}
+
+#[test]
 fn only_a_command_that_would_send_needs_the_credentials() {
     let dir = Workdir::new();
     dir.write("none.json", list([]).to_string());

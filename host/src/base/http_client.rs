@@ -3,6 +3,7 @@
 //! A request goes only where its URL says: no proxy is used, and no redirect is followed. A URL may
 //! be a credential, so no error holds any part of it.
 
+use std::error::Error as _;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -86,8 +87,11 @@ pub async fn send(request: Request, body_limit: usize) -> Result<Response, Error
 async fn exchange(request: Request, body_limit: usize) -> Result<Response, Error> {
     let host = request.url().host_str().unwrap_or_default().to_owned();
     let failed = |error: reqwest::Error| {
+        let error = error.without_url();
+        // reqwest's own words, such as "error sending request", add nothing to those of the cause.
+        let cause = error.source().unwrap_or(&error);
         // An error about a certificate names the host.
-        Error::Failed(text::chain(&error.without_url()).replace(&host, "the host"))
+        Error::Failed(text::chain(cause).replace(&host, "the host"))
     };
     let mut response = CLIENT.execute(request).await.map_err(failed)?;
     let status = response.status();

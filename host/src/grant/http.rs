@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use base64::Engine;
-use http::Method;
+
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Method, Uri};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -155,6 +156,11 @@ impl HttpGrant {
         body: Vec<u8>,
     ) -> Result<Request, RequestError> {
         let url = join(self.base_url().map_err(RequestError::BadGrant)?, path)?;
+        // `Url` accepts more than can be sent, such as the host `${HOST}`.
+        if url.as_str().parse::<Uri>().is_err() {
+            let message = "the URL is too long, or its host has a character such as `{`";
+            return Err(RequestError::BadGrant(message.to_owned()));
+        }
         self.add_headers(&mut headers)
             .map_err(RequestError::BadGrant)?;
         if !body.is_empty() {

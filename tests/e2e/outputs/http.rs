@@ -171,7 +171,8 @@ fn https_needs_a_certificate_that_the_machine_trusts() {
     );
     let get = || send(json!({"method": "GET"}));
     let host = site.start(&site.effector(&grant));
-    assert_refused(&site.ask(&host, get()), "unavailable", &["certificate"]);
+    let words = ["the request failed: client error", "certificate"];
+    assert_refused(&site.ask(&host, get()), "unavailable", &words);
     host.stop();
 
     let run = site.dir.informlet("run -c informlet.yaml");
