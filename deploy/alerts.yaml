@@ -9,7 +9,8 @@ groups:
         annotations:
           summary: Pipeline {{ $labels.pipeline }} has not synced, so its output is missing or stale.
       - alert: InformletNoLeader
-        expr: min without (instance, pod) (informlet_pipeline_standby) == 1
+        # Keep only the labels that all replicas of one installation share.
+        expr: min by (cluster, namespace, job, pipeline) (informlet_pipeline_standby) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -20,6 +21,13 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Pipeline {{ $labels.pipeline }} cannot write its output.
+      - alert: InformletPipelineFailing
+        # InformletCommitsFailing covers commits.
+        expr: informlet_pipeline_failing{reason!="commit"} == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The output of pipeline {{ $labels.pipeline }} is not current ({{ $labels.reason }}). `informlet status` says why.
       - alert: InformletWatchStale
         expr: informlet_watch_failing == 1 or informlet_watch_last_contact_seconds > 300
         for: 5m
@@ -60,3 +68,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Pipeline {{ $labels.pipeline }} passed its `backlog` and skipped states.
+      - alert: InformletChangesSkipped
+        expr: increase(informlet_skipped_changes_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Pipeline {{ $labels.pipeline }} gave up changes that it could not deliver.

@@ -1,4 +1,4 @@
-# Dashboards from labelled ConfigMaps. values.yaml runs the same beside Grafana in a cluster.
+# Dashboards from labelled ConfigMaps. values.yaml runs the same, with Secrets too, beside Grafana in a cluster.
 pipelines:
   dashboards:
     plugin: files

@@ -8,7 +8,7 @@ automountServiceAccountToken: true
 rbac:
   namespaced: true
   extraRoleRules:
-    - { apiGroups: [""], resources: [configmaps], verbs: [list, watch] }
+    - { apiGroups: [""], resources: [configmaps, secrets], verbs: [list, watch] }
 
 dashboardProviders:
   informlet.yaml:
@@ -58,8 +58,8 @@ extraObjects:
         pipelines:
           dashboards:
             plugin: files
-            config: { labelSelector: grafana_dashboard }
-            allow: { dir: /tmp/dashboards }
+            config: { labelSelector: grafana_dashboard, kinds: [ConfigMap, Secret] }
+            allow: { dir: /tmp/dashboards, secrets: values }
             reload:
               url: http://127.0.0.1:3000/api/admin/provisioning/dashboards/reload
               method: POST

@@ -19,4 +19,5 @@ pub mod model;
 mod offline;
 mod plan;
 mod plugin;
+pub mod state;
 pub mod supervisor;

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "base",
     "model",
     "engine",
     "grant",
     "config",
     "cluster",
+    "state",
     "effect",
     "plugin",
     "plan",

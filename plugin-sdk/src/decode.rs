@@ -26,8 +26,14 @@ pub(crate) fn object<T: DeserializeOwned>(watch: &str, json: &str) -> Result<T> 
     let mut track = Track::new();
     let mut input = serde_json::Deserializer::from_str(json);
     let input = serde_path_to_error::Deserializer::new(&mut input, &mut track);
-    T::deserialize(Root { input, watch, json })
-        .map_err(|error| undecodable(&track.path().to_string(), &error))
+    T::deserialize(Root { input, watch, json }).map_err(|error| {
+        let mut undecodable = undecodable(&track.path().to_string(), &error);
+        if error.to_string().starts_with("missing field `") {
+            undecodable.message +=
+                "; name it in `fields`, and give it a default if an object may lack it";
+        }
+        undecodable
+    })
 }
 
 /// Decodes JSON that is not a watched object, so an enum at the top is tagged in serde's usual

@@ -154,6 +154,7 @@ impl<F: Filter> Instance<F> {
     pub fn init_filter(config: &str, context: &str) -> Result<(Self, FilterSetup)> {
         let mut setup = FilterSetup {
             fields: None,
+            mistakes: Vec::new(),
             pipeline: parse_pipeline(context),
         };
         let plugin = F::init(decode::config(config)?, &mut setup)?;

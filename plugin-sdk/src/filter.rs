@@ -53,6 +53,8 @@ pub trait Filter: Sized + 'static {
 pub struct FilterSetup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fields: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mistakes: Vec<String>,
     #[serde(skip)]
     pub(crate) pipeline: Pipeline,
 }
@@ -62,6 +64,12 @@ impl FilterSetup {
     /// object, which the host must then keep in memory.
     pub fn fields(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
         add_fields(&mut self.fields, paths);
+        self
+    }
+
+    /// As [`Watches::mistake`](crate::Watches::mistake).
+    pub fn mistake(&mut self, message: impl Into<String>) -> &mut Self {
+        self.mistakes.push(message.into());
         self
     }
 

@@ -11,6 +11,8 @@ pub struct Watches {
     #[serde(skip_serializing_if = "Option::is_none")]
     delivery: Option<&'static str>,
     pub(crate) needs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mistakes: Vec<String>,
     #[serde(skip)]
     pub(crate) pipeline: Pipeline,
 }
@@ -22,6 +24,7 @@ impl Watches {
             fields: None,
             delivery: None,
             needs: Vec::new(),
+            mistakes: Vec::new(),
             pipeline,
         }
     }
@@ -51,6 +54,13 @@ impl Watches {
     /// settings, use [`Handler::NEEDS`](crate::Handler::NEEDS).
     pub fn needs(&mut self, grant: Grant<'_>) -> &mut Self {
         self.needs.push(grant.need());
+        self
+    }
+
+    /// Reports a fault of the settings that the plugin can run with all the same. `validate`
+    /// refuses it, and a host that starts warns of it. To refuse settings everywhere, fail `init`.
+    pub fn mistake(&mut self, message: impl Into<String>) -> &mut Self {
+        self.mistakes.push(message.into());
         self
     }
 
@@ -87,6 +97,8 @@ pub struct Watch {
     pub(crate) field_selector: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fields: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) optional: bool,
 }
 
 impl Watch {
@@ -99,6 +111,7 @@ impl Watch {
             label_selector: String::new(),
             field_selector: String::new(),
             fields: None,
+            optional: false,
         }
     }
 
@@ -128,6 +141,13 @@ impl Watch {
     /// Watches only objects with these fields, written as for `kubectl --field-selector`.
     pub fn field_selector(&mut self, selector: impl Into<String>) -> &mut Self {
         self.field_selector = selector.into();
+        self
+    }
+
+    /// Lets the pipeline run where RBAC or `allow.watch` forbids this watch. It then counts as empty,
+    /// and the host warns. A filter applies to it only if the filter's `kinds` name it.
+    pub fn optional(&mut self) -> &mut Self {
+        self.optional = true;
         self
     }
 

@@ -11,6 +11,7 @@
 #   need_debian_tool PROGRAM [PACKAGE]  the same, for what only Debian and Ubuntu package
 #   need_podman                         podman and runc, which only root can install
 #   need_venv NAME REQUIREMENT...       a Python environment's programs on PATH
+#   need_npm NAME PACKAGE...            npm packages' programs on PATH, and their modules on NODE_PATH
 
 INFORMLET_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 INFORMLET_TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/informlet
@@ -115,6 +116,22 @@ need_venv() {
         echo "$*" >"$venv/requirements"
     fi
     export PATH=$venv/bin:$PATH
+}
+
+# need_npm NAME PACKAGE...: they are in $INFORMLET_TOOLS/NAME, which is made again when they change.
+need_npm() {
+    local prefix=$INFORMLET_TOOLS/$1
+    shift
+    need_conda_tool npm nodejs=22
+    if [[ ! -f $prefix/packages || $(<"$prefix/packages") != "$*" ]]; then
+        say "installing $* in $prefix"
+        rm -rf "$prefix"
+        mkdir -p "$prefix"
+        npm install --prefix "$prefix" --no-audit --no-fund --loglevel error "$@" >&2 ||
+            die "npm could not install $*"
+        echo "$*" >"$prefix/packages"
+    fi
+    export PATH=$prefix/node_modules/.bin:$PATH NODE_PATH=$prefix/node_modules
 }
 
 # builds_wasm RUSTC

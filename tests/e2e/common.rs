@@ -65,3 +65,48 @@ pub fn dead_letters(host: &Host, pipeline: &str) -> Vec<String> {
 
 /// An empty list that `assert_eq!` and `wait_eq` can compare with lines.
 pub const NONE: [&str; 0] = [];
+
+/// The value of one of a pipeline's series, whose name is given without `informlet_`.
+#[track_caller]
+pub fn metric(host: &Host, pipeline: &str, name: &str) -> f64 {
+    let mut all = samples(&host.get("/metrics").body);
+    all.retain(|sample| sample.name == format!("informlet_{name}"));
+    let found = all.iter().find(|it| it.labels["pipeline"] == pipeline);
+    found.unwrap_or_else(|| panic!("no {name}")).value
+}
+
+/// The reasons for which `informlet_pipeline_failing` is 1.
+pub fn failing(host: &Host, pipeline: &str) -> Vec<String> {
+    let mut all = samples(&host.get("/metrics").body);
+    all.retain(|sample| sample.name == "informlet_pipeline_failing" && sample.value == 1.0);
+    all.retain(|sample| sample.labels["pipeline"] == pipeline);
+    all.iter().map(|it| it.labels["reason"].clone()).collect()
+}
+
+/// Waits until the metric has this one reason, and `status` gives it with each of `words`.
+#[track_caller]
+pub fn wait_failing(host: &Host, pipeline: &str, reason: &str, words: &[&str]) {
+    host.wait_eq(|| failing(host, pipeline), [reason]);
+    host.wait_until(&format!("the status to say {words:?}"), || {
+        let message = &host.pipeline(pipeline)["failing"][reason];
+        mentions(message.as_str().unwrap_or_default(), words)
+    });
+}
+
+/// Whether one of the pipeline's warnings in `status` holds each of `words`.
+pub fn has_warning(host: &Host, pipeline: &str, words: &[&str]) -> bool {
+    let status = host.pipeline(pipeline);
+    let mut warnings = status["warnings"].as_array().into_iter().flatten();
+    warnings.any(|warning| mentions(warning.as_str().unwrap(), words))
+}
+
+/// Waits for a warning in `status` that holds each of `words`, and asserts that it is logged once.
+#[track_caller]
+pub fn wait_warning(host: &Host, pipeline: &str, words: &[&str]) {
+    host.wait_until(&format!("a warning with {words:?}"), || {
+        has_warning(host, pipeline, words)
+    });
+    host.wait_log(words);
+    let levels = summaries(&host.logs_with(words), &["level"]);
+    assert_eq!(levels, ["WARN"], "the log lines with {words:?}");
+}

@@ -230,3 +230,47 @@ fn inspect_shows_what_a_plugin_is_and_needs_and_grants_it_nothing() {
     assert!(server.requests(|_| true).is_empty());
     assert_eq!(dir.list("."), ["home", "mystery.wasm"]);
 }
+
+#[test]
+fn padding_buys_a_dropped_file_no_more_aliases() {
+    let dir = Workdir::new();
+    let list = format!("{},", "x".repeat(1000)).repeat(64);
+    let aliases = "*list,".repeat(800);
+    let filler = "x".repeat(900_000);
+    for padding in [format!("# {filler}"), format!("  padding: {filler}")] {
+        dir.write(
+            "plugins/big.yaml",
+            format!("plugin: changes\nconfig:\n{padding}\n  a: &list [{list}]\n  b: [{aliases}]\n"),
+        );
+        dir.run("validate --plugin-dir plugins")
+            .exits(2)
+            .complains(&["big.yaml:5", "aliases make the document too large"]);
+    }
+}
+
+#[test]
+fn a_dropped_pipeline_that_cannot_list_does_not_make_the_host_unready() {
+    let (server, dir) = scripted([]);
+    let forbidden = Reply::Failure(403, "Forbidden", "no");
+    server.always(|request| request.lists("Pod"), forbidden);
+    let drop_both = |prefix: &str| {
+        for (name, watch) in [
+            ("forbidden", "kind: Pod"),
+            ("missing", "kind: Widget, apiVersion: example.com/v1"),
+        ] {
+            let keys = format!("plugin: changes\nwatch: [{{{watch}}}]");
+            dir.write(&format!("plugins/{prefix}-{name}.yaml"), keys);
+        }
+    };
+    drop_both("early");
+    dir.write("informlet.yaml", FEED);
+    let args = "run -c informlet.yaml --plugin-dir plugins";
+    let host = dir.informlet(args).start();
+    host.wait_eq(|| host.get("/readyz").status, 200);
+
+    drop_both("late");
+    for name in ["late-forbidden", "late-missing"] {
+        host.wait_eq(|| host.pipeline(name)["state"].take(), "waiting");
+    }
+    assert_eq!(host.get("/readyz").status, 200);
+}

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use informlet_tests::prelude::*;
+use informlet_tests::server::Request;
 
 use crate::common::*;
 
@@ -215,4 +216,38 @@ fn a_dry_run_shows_no_value_that_an_earlier_run_wrote() {
         .exits(0)
         .prints(&["out/value"]);
     assert!(!leaks(&run.output(), PASSWORD), "{run}");
+}
+
+#[test]
+fn a_wider_allow_watch_is_a_plain_replacement() {
+    let objects = ["default/stays", "default/goes", "bank/new"].map(|key| config_map(key, ""));
+    let (server, dir) = scripted(objects);
+    let config = |entries: &str| format!("{FEED}    allow: {{watch: [{entries}]}}\n");
+    let host = dir.start(&config("{kind: ConfigMap, namespaces: [.]}"));
+    host.wait_ready();
+
+    // The replacement cannot start while its new namespace is not listed.
+    let is_in_bank = |request: &Request| request.path.contains("/namespaces/bank/");
+    server.always(is_in_bank, Reply::Failure(503, "ServiceUnavailable", "no"));
+    let wider = "{kind: cm, namespaces: [bank, default]}";
+    dir.write("informlet.yaml", config(wider));
+    host.wait_until("a list", || !server.requests(is_in_bank).is_empty());
+    server.delete("ConfigMap", "default/goes");
+    server.heal();
+    host.wait_record("feed", json!({"name": "new"}));
+    barrier(&server, &host, "end");
+
+    let mut events = summaries(&host.records("feed"), &["type", "name"]);
+    events.sort();
+    assert_eq!(
+        events,
+        [
+            "added end",
+            "added goes",
+            "added new",
+            "added stays",
+            "deleted goes"
+        ]
+    );
+    assert_eq!(host.logs_with(&["withdrawn"]), [] as [Value; 0]);
 }

@@ -102,3 +102,26 @@ fn a_file_with_an_object_too_deep_gets_the_same_report() {
         .exits(2)
         .complains(&["256 levels"]);
 }
+
+#[test]
+fn an_object_with_a_key_that_is_no_text_is_skipped_in_a_list_and_in_a_watch() {
+    let broken = |json: Value| json.to_string().replace("SURROGATE", r"\ud800");
+    let odd = |name| config_map(name, "").with("data.SURROGATE", "");
+    for watch in ["ConfigMap", "ConfigMap, fields: [data]"] {
+        let (server, dir) = scripted([]);
+        let listed = list([odd("listed"), config_map("fine", "")]);
+        let listed = broken(listed.with("metadata.resourceVersion", "1"));
+        server.once(|request| request.lists("ConfigMap"), Reply::body(listed));
+        // A neighbour with other fields makes the cache cut each object for its readers.
+        let neighbour = "  labels: {plugin: changes, watch: [{kind: cm, fields: [data.a]}]}\n";
+        let host = dir.start(&(FEED.replace("ConfigMap", watch) + neighbour));
+        host.wait_ready();
+        server.wait_watched("ConfigMap");
+        server.inject("ConfigMap", broken(event("ADDED", odd("watched"))) + "\n");
+        barrier(&server, &host, "end");
+        assert_eq!(feed(&host), ["added fine initial", "added end live"]);
+        for name in ["default/listed", "default/watched"] {
+            host.wait_log(&["skipped", name]);
+        }
+    }
+}

@@ -7,25 +7,44 @@ mod addresses;
 mod command_line;
 mod common;
 mod compatibility;
+mod connections;
+mod credentials;
+mod discovery;
 mod drop_ins;
 mod events;
 mod example_jobs;
 mod frozen;
+mod full_instance;
 mod grants;
 mod limits;
 mod live_changes;
+mod log;
+mod mistakes;
 mod modules;
+mod neighbours;
+mod optional;
+mod outages;
 mod output;
 mod plugin_test;
+mod posting;
 mod recording;
 mod refusals;
 mod saved_files;
+mod shared_folder;
+mod stops;
+mod takeover;
 mod watches;
 
 #[cfg(feature = "full")]
 mod authoring;
 #[cfg(feature = "full")]
+mod claims;
+#[cfg(feature = "full")]
 mod example_plugins;
+#[cfg(feature = "full")]
+mod jq;
+#[cfg(feature = "full")]
+mod kubectl;
 #[cfg(feature = "full")]
 mod misbehaving;
 #[cfg(feature = "full")]
@@ -33,12 +52,18 @@ mod mounts;
 #[cfg(feature = "full")]
 mod outputs;
 #[cfg(feature = "full")]
+mod ports;
+#[cfg(feature = "full")]
 mod probe;
 #[cfg(feature = "full")]
 mod production;
+#[cfg(feature = "full")]
+mod real_mistakes;
 #[cfg(feature = "full")]
 mod real_server;
 #[cfg(feature = "full")]
 mod retries;
 #[cfg(feature = "full")]
 mod site;
+#[cfg(feature = "full")]
+mod state;

@@ -108,26 +108,31 @@ fn a_flood_of_log_lines_is_dropped() {
 }
 
 #[test]
-fn restarts_back_off() {
+fn restarts_back_off_once_each_key_has_had_a_try() {
+    const KEYS: usize = 20;
     let probed = Probed::start("");
     probed
         .server
-        .apply_all((0..50).map(|index| config_map(&format!("bad-{index}"), "panic")));
+        .apply_all((0..KEYS).map(|index| config_map(&format!("bad-{index}"), "panic")));
+    probed.host.wait_until("each key to have trapped", || {
+        probed.host.pipeline("probe")["retrying"] == KEYS
+    });
     probed.host.wait_until("the pipeline to pause", || {
         probed.host.pipeline("probe")["state"] == "restarting"
     });
-    probed.host.wait_until("twelve traps", || {
-        probed.host.logs("plugin trapped").len() >= 12
+    let first_tries = probed.host.logs("plugin trapped").len();
+    probed.host.wait_until("four more traps", || {
+        probed.host.logs("plugin trapped").len() >= first_tries + 4
     });
     // Some key is always ready, so only the back-off parts one trap from the next. It doubles from
     // 5 ms, and is a second from the ninth trap on. A slow machine can only widen the gaps.
     let traps = probed.host.logs("plugin trapped");
     let gaps = Vec::from_iter(
-        traps
+        traps[first_tries..]
             .windows(2)
             .map(|pair| seconds_between(&pair[0], &pair[1])),
     );
-    assert!(gaps[8..].iter().all(|gap| *gap > 0.9), "{gaps:?}");
+    assert!(gaps.iter().all(|gap| *gap > 0.9), "{gaps:?}");
     barrier(&probed.server, &probed.host, "end");
 }
 

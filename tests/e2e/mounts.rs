@@ -9,15 +9,20 @@ use informlet_tests::workdir::binary;
 
 use crate::common::*;
 
-/// Starts the `dns` pipeline after `mount`, a shell command that only the host sees the effect of.
-fn start_after(dir: &Workdir, mount: &str) -> Host {
-    dir.write("informlet.yaml", DNS);
-    fs::create_dir_all(dir.path("out")).unwrap();
+/// Starts a host on `informlet.yaml` after `mount`, a shell command that only it sees the effect of.
+pub fn start_after_mounting(dir: &Workdir, mount: &str) -> Host {
     let script = format!(r#"{mount} && exec "$0" run -c informlet.yaml "$@""#);
     dir.program("unshare")
         .args(["--map-root-user", "--mount", "sh", "-c", &script])
         .args([binary()])
         .start()
+}
+
+/// The same for the `dns` pipeline.
+fn start_after(dir: &Workdir, mount: &str) -> Host {
+    dir.write("informlet.yaml", DNS);
+    fs::create_dir_all(dir.path("out")).unwrap();
+    start_after_mounting(dir, mount)
 }
 
 #[test]
@@ -32,6 +37,7 @@ fn a_full_disk_keeps_the_old_file_until_there_is_room() {
     assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
     server.apply(node("b", "10.0.0.2"));
     host.wait_log(&["dns", "no space"]);
+    wait_failing(&host, "dns", "commit", &["no space"]);
     assert_eq!(lines(), ["10.0.0.1 a"]);
 
     fs::remove_file(format!("{out}/filler")).unwrap();

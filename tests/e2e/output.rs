@@ -235,3 +235,42 @@ fn a_resync_mends_files_that_someone_else_changed() {
     fs::remove_file(dir.path("out/sd.json")).unwrap();
     host.wait_eq(files, before);
 }
+
+#[test]
+fn a_commit_syncs_each_folder_once_and_keeps_the_list_ahead_of_the_files() {
+    let dir = Workdir::new();
+    let steps = |folder: &str| {
+        let objects = ["a", "b", "c"].map(|name| holder(name, folder, name, ""));
+        dir.write("objects.json", list(objects).to_string());
+        let args = "run files --dir out --from objects.json --log-format json --log-level debug";
+        let mut steps = Vec::new();
+        for line in dir.run(args).exits(0).stderr.lines() {
+            let line: Value = line.parse().unwrap();
+            if let Some((_, path)) = line["path"].as_str().and_then(|it| it.rsplit_once("/out")) {
+                steps.push(format!("{} {path}", line["message"].as_str().unwrap()));
+            }
+        }
+        steps
+    };
+    steps("old");
+    assert_eq!(
+        steps("new"),
+        [
+            // The list, with the new files.
+            "synced folder /",
+            "removed file /old/a",
+            "removed file /old/b",
+            "removed file /old/c",
+            "synced folder /old",
+            // The list, without the old files.
+            "synced folder /",
+            "wrote file /new/a",
+            "wrote file /new/b",
+            "wrote file /new/c",
+            "synced folder /",
+            "synced folder /new",
+            // The list, without the old folder.
+            "synced folder /",
+        ]
+    );
+}

@@ -307,3 +307,50 @@ fn nothing_is_lost_to_a_cut_a_stall_or_a_restart_of_the_server() {
     );
     host.stop();
 }
+
+#[test]
+fn a_watch_with_no_version_follows_its_kind_to_a_new_one_and_misses_nothing() {
+    let cluster = Cluster::start();
+    let link = Proxy::to(cluster.addr());
+    let dir = Workdir::connected(cluster.kubeconfig_for(link.addr(), ADMIN));
+    let v1 = widget_crd()["spec"]["versions"][0].take();
+    let beta = v1.clone().with("name", "v1beta1");
+    cluster.apply(&widget_crd().with("spec.versions", json!([beta])));
+    let path = "/apis/example.com/v1beta1/namespaces/default/widgets";
+    for name in ["changed", "gone", "same"] {
+        let old = widget(name, 1)
+            .with("apiVersion", "example.com/v1beta1")
+            .to_string();
+        wait_until("the kind to be served", || {
+            cluster
+                .client()
+                .send("POST", path, "application/json", &old)
+                .unwrap()
+                .status
+                == 201
+        });
+    }
+    let pinned =
+        "  pinned: {plugin: changes, watch: [{kind: Widget, apiVersion: example.com/v1beta1}]}\n";
+    let host = dir.start(&(FEED.replace("ConfigMap", "Widget") + pinned));
+    host.wait_eq(|| feed(&host).len(), 3);
+    host.wait_synced("pinned");
+
+    link.refuse();
+    let retired = beta.with("served", false).with("storage", false);
+    cluster.apply(&widget_crd().with("spec.versions", json!([retired, v1])));
+    cluster.apply(&widget("changed", 2));
+    cluster.delete("Widget", "default/gone");
+    link.restore();
+    host.wait_record("feed", json!({"type": "deleted"}));
+    cluster.apply(&widget("new", 1));
+    host.wait_record(
+        "feed",
+        json!({"name": "new", "apiVersion": "example.com/v1"}),
+    );
+    let mut later = summaries(&host.records("feed")[3..], &["type", "name"]);
+    later.sort();
+    assert_eq!(later, ["added new", "deleted gone", "updated changed"]);
+    host.wait_log(&["404", "the server has the kind in example.com/v1"]);
+    assert_eq!(host.records("pinned").len(), 3);
+}

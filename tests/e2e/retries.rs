@@ -254,3 +254,43 @@ fn delivery_latest_skips_what_a_busy_pipeline_missed() {
     assert_eq!(probed.events("a"), ["added 20 live"]);
     assert_eq!(probed.events("brief"), NONE);
 }
+
+#[test]
+fn a_rejected_key_is_tried_again_when_the_plugin_enqueues_it() {
+    let probed = Probed::start("");
+    probed.order("joined", "reject-until default/missing");
+    probed.wait_dead(&["default/joined"]);
+    probed.order("missing", "enqueue default/joined");
+    probed
+        .host
+        .wait_record("probe", json!({"key": "default/joined"}));
+    probed.wait_dead(&[]);
+}
+
+#[test]
+fn a_key_that_enqueues_itself_is_slowed_with_one_warning() {
+    let probed = Probed::start("");
+    probed.order("a", "enqueue default/a");
+    probed.host.wait_log(&["warn", "in a loop", "default/a"]);
+    probed.ask("");
+    probed
+        .host
+        .wait_until("the slow rounds", || probed.events("a").len() > 102);
+    assert!(probed.events("a").len() < 200);
+    assert_eq!(probed.host.logs_with(&["in a loop"]).len(), 1);
+}
+
+#[test]
+fn a_healthy_edit_does_not_wait_for_every_object_that_traps() {
+    let probed = Probed::start("");
+    let traps = (0..100).map(|number| config_map(&format!("bad-{number}"), "panic"));
+    probed.server.apply_all(traps.chain([config_map("a", "1")]));
+    probed.host.wait_record("probe", json!({"value": "1"}));
+    assert_eq!(dead_letters(&probed.host, "probe"), NONE);
+
+    probed.host.wait_until("each to have trapped", || {
+        probed.host.pipeline("probe")["retrying"] == 100
+    });
+    probed.ask("");
+    assert_eq!(dead_letters(&probed.host, "probe"), NONE);
+}

@@ -203,7 +203,7 @@ fn retry_after_is_waited_out_and_the_cache_is_kept() {
     }
 }
 
-/// Takes a minute: as with the kubelet, the old token works until the client next reads the file.
+/// Takes ten seconds: as with the kubelet, the old token works until the client next reads the file.
 #[cfg(feature = "full")]
 #[test]
 fn a_rotated_token_file_is_read_again() {
@@ -353,5 +353,32 @@ fn a_large_relist_is_paged_and_what_is_unchanged_reaches_no_plugin() {
         server
             .requests(|request| request.query.contains_key("sendInitialEvents"))
             .is_empty()
+    );
+}
+
+#[test]
+fn a_list_whose_continue_token_always_expires_is_taken_in_one_piece() {
+    let (server, dir) = scripted(["a", "b"].map(|name| config_map(name, "")));
+    server.set_page_size(1);
+    let expired = Reply::Failure(410, "Expired", "the token is too old");
+    server.always(|request| request.continues("ConfigMap"), expired);
+    let host = dir.start(FEED);
+    host.wait_eq(|| feed(&host), ["added a initial", "added b initial"]);
+}
+
+#[test]
+fn watches_that_begin_together_end_apart() {
+    let (server, dir) = scripted([]);
+    let namespaces = json!(Vec::from_iter((0..20).map(|index| format!("n{index}"))));
+    let host =
+        dir.start(&FEED.replace("ConfigMap", &format!("ConfigMap, namespaces: {namespaces}")));
+    host.wait_eq(|| server.open_watches("ConfigMap"), 20);
+    let seconds = |request: &Request| request.param("timeoutSeconds").parse::<u32>().unwrap();
+    let lifetimes =
+        std::collections::BTreeSet::from_iter(server.requests(watch).iter().map(seconds));
+    assert!(lifetimes.len() > 3, "{lifetimes:?}");
+    assert!(
+        lifetimes.iter().all(|it| (90..=120).contains(it)),
+        "{lifetimes:?}"
     );
 }

@@ -32,19 +32,26 @@ pub struct Cluster {
     dir: TempDir,
     etcd_url: String,
     addr: SocketAddr,
+    /// The test's own flags for the API server.
+    flags: Vec<String>,
     client: Client,
 }
 
 impl Cluster {
     /// Returns when the API server is ready.
     pub fn start() -> Self {
+        Self::start_with(Vec::new())
+    }
+
+    /// With more flags for the API server, which replace the usual ones of their name.
+    pub fn start_with(flags: Vec<String>) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let tokens = format!("{ADMIN},admin,1,system:masters\n{TENANT},tenant,2\n");
         fs::write(dir.path().join("tokens.csv"), tokens).unwrap();
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
         let etcd = start_etcd(dir.path(), &etcd_url);
-        let (api_server, client) = start_api_server(dir.path(), &etcd_url, addr);
+        let (api_server, client) = start_api_server(dir.path(), &etcd_url, addr, &flags);
         Self {
             controllers: None,
             api_server,
@@ -52,6 +59,7 @@ impl Cluster {
             dir,
             etcd_url,
             addr,
+            flags,
             client,
         }
     }
@@ -90,7 +98,7 @@ impl Cluster {
     pub fn restart(&mut self) {
         self.api_server.kill();
         (self.api_server, self.client) =
-            start_api_server(self.dir.path(), &self.etcd_url, self.addr);
+            start_api_server(self.dir.path(), &self.etcd_url, self.addr, &self.flags);
     }
 
     pub fn addr(&self) -> SocketAddr {
@@ -237,7 +245,12 @@ fn start_etcd(dir: &Path, url: &str) -> Process {
     etcd
 }
 
-fn start_api_server(dir: &Path, etcd_url: &str, addr: SocketAddr) -> (Process, Client) {
+fn start_api_server(
+    dir: &Path,
+    etcd_url: &str,
+    addr: SocketAddr,
+    flags: &[String],
+) -> (Process, Client) {
     write_signing_key(&dir.join("service-accounts.key"));
     let mut command = tool("kube-apiserver", dir);
     command
@@ -257,7 +270,8 @@ fn start_api_server(dir: &Path, etcd_url: &str, addr: SocketAddr) -> (Process, C
             "--disable-admission-plugins=ServiceAccount",
             "--enable-priority-and-fairness=false",
             "--feature-gates=ImageVolume=true",
-        ]);
+        ])
+        .args(flags);
     // The server starts a good deal sooner if Go collects garbage less often.
     command.env("GOGC", "400");
     let server = Process::spawn_logged(command, &dir.join("kube-apiserver.log"));

@@ -84,6 +84,9 @@ impl Host {
     /// Closes the unread stdout, as `head` does.
     pub fn close_stdout(&mut self) {
         drop(self.process.child().stdout.take().unwrap());
+        // A process that another test is starting holds a copy of the pipe until its exec.
+        // Processes start one at a time, so none is left once this one has started.
+        Process::spawn(Command::new("true"));
     }
 
     pub fn process(&self) -> &Process {

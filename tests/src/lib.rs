@@ -4,8 +4,10 @@
 //! starts a [`Host`] there. Every helper panics on failure, and every process and port is the
 //! test's own. Nothing here links the host: it is seen only from outside.
 
+pub mod catalog;
 pub mod client;
 pub mod cluster;
+pub mod forward_proxy;
 pub mod host;
 pub mod kinds;
 pub mod objects;
@@ -15,9 +17,11 @@ pub mod process;
 pub mod proxy;
 pub mod scripted;
 pub mod server;
+pub mod tls;
 pub mod wait;
 pub mod workdir;
 
+pub use catalog::Catalog;
 pub use cluster::Cluster;
 pub use host::Host;
 pub use process::{Process, free_port};
@@ -33,7 +37,7 @@ pub mod prelude {
     pub use crate::objects::*;
     pub use crate::outputs::*;
     pub use crate::{
-        Cluster, Finished, Host, Proxy, Reply, ScriptedServer, Workdir, mentions, plugins,
+        Catalog, Cluster, Finished, Host, Proxy, Reply, ScriptedServer, Workdir, mentions, plugins,
         repository, wait_for, wait_until,
     };
 }

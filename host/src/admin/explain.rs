@@ -1,5 +1,7 @@
 //! "Why did my object not show up?"
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -14,10 +16,15 @@ use crate::supervisor::{RunningPipeline, Snapshot};
 pub struct Explanation {
     pub pipeline: String,
     pub watch: Option<String>,
+    /// The key that the question was taken to mean.
+    #[serde(default)]
+    pub key: Option<String>,
     /// `waiting`, `absent`, `filtered`, `queued`, `retrying`, `dead` or `delivered`.
     pub state: String,
     pub detail: String,
 }
+
+const ABSENT: &str = "absent";
 
 /// The `state` and the `detail` of an explanation.
 type Finding = (&'static str, String);
@@ -53,12 +60,18 @@ fn unseen(running: &RunningPipeline, key: &Key) -> Finding {
     {
         return queued();
     }
+    if informers.is_empty() {
+        return (
+            ABSENT,
+            "the watch is optional, and is left no namespace".to_owned(),
+        );
+    }
     let feeds: Vec<_> = informers
         .iter()
         .map(|informer| informer.feed.to_string())
         .collect();
     (
-        "absent",
+        ABSENT,
         format!("not in the cache of {}", feeds.join(", or of ")),
     )
 }
@@ -84,27 +97,70 @@ fn find(running: &RunningPipeline, key: &Key) -> Finding {
     }
 }
 
-/// An explanation for each watch of each pipeline, or of the one named `only`.
-pub(super) fn explain(snapshot: &Snapshot, key: &str, only: Option<&str>) -> Vec<Explanation> {
+/// The keys of one watch that `asked` may mean: itself, or as in kubectl `KIND/NAME` or a bare name
+/// in any namespace. If none of those is known, it is the one to call absent.
+fn keys_meant(running: &RunningPipeline, watch: usize, asked: &str) -> BTreeSet<Arc<str>> {
+    let planned = &running.plan.watches[watch];
+    let is_known = |name: &str| {
+        let name = name.into();
+        find(running, &Key { watch, name }).0 != ABSENT
+    };
+    let name = match asked.split_once('/') {
+        Some((kind, rest)) if planned.is_of_kind(kind) && !is_known(asked) => rest,
+        _ => asked,
+    };
+    let mut keys = BTreeSet::new();
+    if planned.resource.namespaced && !name.contains('/') {
+        let has_name = |key: &str| key.split_once('/').is_some_and(|(_, own)| own == name);
+        for informer in &running.informers[watch] {
+            let objects = informer.progress.lock().cache.objects();
+            keys.extend(
+                objects
+                    .iter()
+                    .map(|it| it.key())
+                    .filter(|key| has_name(key))
+                    .cloned(),
+            );
+        }
+        // The object of a dead letter may be gone.
+        for letter in running.shared.dead_letters() {
+            if letter.watch == planned.name && has_name(&letter.key) {
+                keys.insert(letter.key.into());
+            }
+        }
+    }
+    if keys.is_empty() {
+        keys.insert(name.into());
+    }
+    keys
+}
+
+/// An explanation for each key that is meant, in each watch of each pipeline or of the one named `only`.
+pub(super) fn explain(snapshot: &Snapshot, asked: &str, only: Option<&str>) -> Vec<Explanation> {
     let mut all = Vec::new();
-    for (name, pipeline) in snapshot.select(only) {
-        let explanation = |watch: Option<&String>, (state, detail): Finding| Explanation {
-            pipeline: name.clone(),
-            watch: watch.cloned(),
-            state: state.to_owned(),
-            detail,
-        };
+    for (pipeline_name, pipeline) in snapshot.select(only) {
         let Some(running) = pipeline.running.as_ref().filter(|_| !pipeline.lost_grant) else {
-            let detail = status::detail(pipeline).unwrap_or_default();
-            all.push(explanation(None, ("waiting", detail)));
+            all.push(Explanation {
+                pipeline: pipeline_name.clone(),
+                watch: None,
+                key: None,
+                state: "waiting".to_owned(),
+                detail: status::detail(pipeline).unwrap_or_default(),
+            });
             continue;
         };
         for (watch, planned) in running.plan.watches.iter().enumerate() {
-            let key = Key {
-                watch,
-                name: key.into(),
-            };
-            all.push(explanation(Some(&planned.name), find(running, &key)));
+            for name in keys_meant(running, watch, asked) {
+                let key = Key { watch, name };
+                let (state, detail) = find(running, &key);
+                all.push(Explanation {
+                    pipeline: pipeline_name.clone(),
+                    watch: Some(planned.name.clone()),
+                    key: Some(key.name.to_string()),
+                    state: state.to_owned(),
+                    detail,
+                });
+            }
         }
     }
     all

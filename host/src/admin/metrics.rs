@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use prometheus::proto::{self, Metric, MetricFamily, MetricType};
 
-use super::status::{PipelineState, WatchStatus};
-use crate::base::text;
+use super::status::{PipelineState, WatchStatus, problems};
+use crate::base::{stderr, text};
 use crate::cluster::Informer;
 use crate::effect::metrics::{MetricKind, Series};
-use crate::engine::pipeline::{BUCKETS, Histogram, Report, Stats};
+use crate::engine::pipeline::{BUCKETS, Histogram, Reason, Report, Stats};
 use crate::supervisor::{PipelineSnapshot, Snapshot};
 
 /// The series of one scrape, grouped by name.
@@ -104,6 +104,11 @@ pub fn render(snapshot: &Snapshot) -> String {
         "1 while the newest configuration file is refused as a whole.",
         snapshot.config_error.is_some(),
     );
+    families.with_labels(&[]).counter(
+        "log_lines_dropped_total",
+        "Log lines that stderr did not take.",
+        stderr::dropped_lines(),
+    );
     for (name, pipeline) in &snapshot.pipelines {
         add_pipeline(&mut families, name, pipeline);
     }
@@ -144,6 +149,15 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     );
     out.gauge("retrying", "Keys that wait for a retry.", report.retrying);
     out.gauge("dead_letters", "Keys that are dead letters.", report.dead);
+    let problems = problems(pipeline);
+    for reason in Reason::ALL {
+        let mut out = families.with_labels(&[("pipeline", name), ("reason", reason.as_str())]);
+        out.flag(
+            "pipeline_failing",
+            "1 while this keeps the pipeline's output from being current.",
+            problems.iter().any(|problem| problem.reason == reason),
+        );
+    }
     if let Some(running) = &pipeline.running {
         add_stats(families, name, &stats);
         add_plugin_series(families, name, &running.series);
@@ -182,6 +196,19 @@ fn add_stats(families: &mut Families, pipeline: &str, stats: &Stats) {
         "Falls from `delivery: every` to `latest`.",
         stats.overflows,
     );
+    out.counter(
+        "skipped_changes_total",
+        "Changes that the pipeline's `delivery` promises, and that were given up.",
+        stats.skipped,
+    );
+    if let Some(state_bytes) = stats.state_bytes {
+        out.gauge("state_bytes", "The size of the saved state.", state_bytes);
+        out.counter(
+            "state_written_bytes_total",
+            "Bytes written to the state's store.",
+            stats.saved_bytes,
+        );
+    }
     out.histogram(
         "handler_seconds",
         "The time of one call of the handler.",
@@ -221,7 +248,11 @@ fn add_plugin_series(families: &mut Families, pipeline: &str, series: &Series) {
 fn add_watch(families: &mut Families, informer: &Informer) {
     let status = WatchStatus::of(informer);
     let redacted = if status.redacted { ", redacted" } else { "" };
-    let watch = format!("{}{redacted} ({})", informer.feed, status.api_version);
+    let optional = if status.optional { ", optional" } else { "" };
+    let watch = format!(
+        "{}{redacted}{optional} ({})",
+        informer.feed, status.api_version
+    );
     let mut out = families.with_labels(&[("kind", &status.kind), ("watch", &watch)]);
     out.gauge(
         "cache_objects",

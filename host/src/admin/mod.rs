@@ -8,27 +8,35 @@ mod routes;
 pub mod status;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper_util::rt::{TokioIo, TokioTimer};
 use routes::Routes;
 use tokio::net::TcpListener;
 
-use crate::base::listener;
+use crate::base::descriptors;
+use crate::base::listener::Listener;
 use crate::supervisor::Snapshots;
 
-pub async fn serve(listener: TcpListener, snapshots: Snapshots) {
+/// For a client that does not read its answer. hyper ends one that sends no request after 30 s.
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
+
+pub async fn serve(socket: TcpListener, snapshots: Snapshots) {
     let routes = Arc::new(Routes::new(snapshots));
+    let mut listener = Listener::new("--listen", socket, descriptors::for_admin(), IDLE_LIMIT);
     loop {
-        let (stream, peer) = listener::accept(&listener).await;
+        let (connection, peer) = listener.accept().await;
+        let requests = connection.requests.clone();
         let routes = routes.clone();
         tokio::spawn(async move {
             let service = hyper::service::service_fn(|request| async {
+                let _serving = requests.begin();
                 routes.answer(request, peer).await.into_response()
             });
             // An error concerns only this client, which has gone or does not speak HTTP.
             let _ = hyper::server::conn::http1::Builder::new()
                 .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(stream), service)
+                .serve_connection(TokioIo::new(connection), service)
                 .await;
         });
     }

@@ -1,11 +1,14 @@
 //! The state of every pipeline and watch. It holds no object contents.
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Informer;
 use crate::engine::Role;
-use crate::engine::pipeline::{Activity, DeadLetter, Report, Stats};
-use crate::supervisor::{PipelineSnapshot, Snapshot};
+use crate::engine::pipeline::{Activity, DeadLetter, Problem, Reason, Report, Stats};
+use crate::supervisor::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot};
 
 const MAX_DEAD_LETTERS: usize = 1_000;
 
@@ -15,6 +18,9 @@ pub struct Status {
     pub ready: bool,
     /// Why the newest configuration is refused as a whole.
     pub config_error: Option<String>,
+    /// The likely mistakes that belong to no pipeline.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub pipelines: Vec<PipelineStatus>,
     pub watches: Vec<WatchStatus>,
 }
@@ -38,6 +44,12 @@ pub struct PipelineStatus {
     pub plugin: String,
     pub state: PipelineState,
     pub detail: Option<String>,
+    /// What keeps its output from being current: a message for each reason.
+    #[serde(default)]
+    pub failing: BTreeMap<String, String>,
+    /// Its likely mistakes, and the last warnings of its plugins.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub synced: bool,
     pub objects: usize,
     pub queued: usize,
@@ -46,6 +58,8 @@ pub struct PipelineStatus {
     pub events: u64,
     pub commits: u64,
     pub traps: u64,
+    #[serde(default)]
+    pub skipped: u64,
     pub dead_letter_count: usize,
     /// The first thousand.
     pub dead_letters: Vec<DeadLetter>,
@@ -60,6 +74,8 @@ pub struct WatchStatus {
     pub label_selector: String,
     pub field_selector: String,
     pub redacted: bool,
+    #[serde(default)]
+    pub optional: bool,
     pub state: String,
     pub objects: usize,
     pub bytes: usize,
@@ -69,8 +85,33 @@ pub struct WatchStatus {
     pub last_contact_seconds: Option<f64>,
 }
 
-/// A standby is ready once it has read its Lease. A pipeline that is refused or stopped is not
-/// waited for.
+/// What keeps the pipeline's output from being current, the gravest first.
+pub(super) fn problems(pipeline: &PipelineSnapshot) -> Vec<Problem> {
+    let Some(running) = &pipeline.running else {
+        return Vec::new();
+    };
+    let mut problems = running.shared.stats().problems;
+    if pipeline.lost_grant {
+        let (reason, message) = (Reason::Grant, "a grant was withdrawn".to_owned());
+        problems.insert(0, Problem { reason, message });
+    }
+    if let Some(message) = running.reload_error.lock().clone() {
+        let reason = Reason::Reload;
+        problems.push(Problem { reason, message });
+    }
+    problems
+}
+
+fn is_awaited(pipeline: &PipelineSnapshot) -> bool {
+    match pipeline.readiness {
+        Readiness::Awaited => true,
+        Readiness::AwaitedUntil(end) => Instant::now() < end && problems(pipeline).is_empty(),
+        Readiness::NotAwaited => false,
+    }
+}
+
+/// A standby is ready once it has read its Lease, unless it cannot read its state. A pipeline that is
+/// refused or stopped is not waited for.
 fn is_ready(pipeline: &PipelineSnapshot) -> bool {
     let Some(running) = &pipeline.running else {
         return pipeline.waits_for.is_none();
@@ -79,14 +120,16 @@ fn is_ready(pipeline: &PipelineSnapshot) -> bool {
         .lease
         .as_ref()
         .is_some_and(|lease| lease.has_reached_lease());
-    let stands_by = running.shared.role() == Role::Standby && has_reached_lease;
-    stands_by || pipeline.lost_grant || running.shared.stats().synced
+    let stats = running.shared.stats();
+    let lacks_state = stats.problems.iter().any(|it| it.reason == Reason::State);
+    let stands_by = running.shared.role() == Role::Standby && has_reached_lease && !lacks_state;
+    stands_by || pipeline.lost_grant || stats.synced
 }
 
 /// The names of the pipelines that readiness waits for.
 pub fn unready(snapshot: &Snapshot) -> Vec<&str> {
     let pipelines = snapshot.pipelines.iter();
-    let unready = pipelines.filter(|(_, pipeline)| !is_ready(pipeline));
+    let unready = pipelines.filter(|(_, pipeline)| is_awaited(pipeline) && !is_ready(pipeline));
     unready.map(|(name, _)| name.as_str()).collect()
 }
 
@@ -118,12 +161,27 @@ impl PipelineState {
 /// What the operator most needs to know of the pipeline, if anything.
 pub(super) fn detail(pipeline: &PipelineSnapshot) -> Option<String> {
     let of_new_version = pipeline.waits_for.clone().or(pipeline.refusal.clone());
-    let Some(running) = &pipeline.running else {
+    if pipeline.running.is_none() {
         return of_new_version;
-    };
+    }
     of_new_version
         .or_else(|| pipeline.lease.as_ref()?.problem())
-        .or_else(|| running.shared.stats().problem)
+        .or_else(|| Some(problems(pipeline).into_iter().next()?.message))
+}
+
+fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
+    let mut warnings: Vec<_> = running.plan.remarks.lines().collect();
+    for informer in running.informers.iter().flatten() {
+        let forbidden = &informer.progress.lock().forbidden;
+        warnings.extend(forbidden.as_ref().map(|it| it.warning.clone()));
+    }
+    warnings.extend(running.doubts.lock().iter().cloned());
+    // A plugin does not say when its warning has ceased to hold, so each is shown with its age.
+    for (message, at) in &stats.plugin_warnings {
+        let age = at.elapsed().as_secs();
+        warnings.push(format!("{age}s ago, a plugin warned: {message}"));
+    }
+    warnings
 }
 
 impl PipelineStatus {
@@ -138,6 +196,10 @@ impl PipelineStatus {
             report = running.shared.report();
             stats = running.shared.stats();
         }
+        let mut failing = BTreeMap::new();
+        for Problem { reason, message } in problems(pipeline) {
+            failing.entry(reason.as_str().to_owned()).or_insert(message);
+        }
         let dead_letter_count = dead_letters.len();
         dead_letters.truncate(MAX_DEAD_LETTERS);
         Self {
@@ -145,6 +207,12 @@ impl PipelineStatus {
             plugin: pipeline.plugin.clone(),
             state,
             detail: detail(pipeline),
+            failing,
+            warnings: pipeline
+                .running
+                .as_ref()
+                .map(|running| warnings(running, &stats))
+                .unwrap_or_default(),
             synced: stats.synced,
             objects: report.objects,
             queued: report.queued,
@@ -153,6 +221,7 @@ impl PipelineStatus {
             events: stats.events.values().sum(),
             commits: stats.commits,
             traps: stats.traps,
+            skipped: stats.skipped,
             dead_letter_count,
             dead_letters,
         }
@@ -165,6 +234,8 @@ impl WatchStatus {
         let progress = informer.progress.lock();
         let state = if progress.failure.is_some() {
             "failing"
+        } else if progress.forbidden.is_some() {
+            "forbidden"
         } else if progress.cache.is_listing() || progress.listed_fields.is_none() {
             "listing"
         } else {
@@ -177,6 +248,7 @@ impl WatchStatus {
             label_selector: feed.selectors.label_selector(),
             field_selector: feed.selectors.field_selector(),
             redacted: feed.redacted,
+            optional: feed.optional,
             state: state.to_owned(),
             objects: progress.cache.len(),
             bytes: progress.cache.bytes(),
@@ -199,6 +271,7 @@ impl Status {
         Self {
             ready: unready(snapshot).is_empty(),
             config_error: snapshot.config_error.clone(),
+            warnings: snapshot.config_remarks.clone(),
             pipelines: pipelines
                 .map(|(name, pipeline)| PipelineStatus::of(name, pipeline))
                 .collect(),

@@ -38,26 +38,24 @@ impl TokenBucket {
         }
     }
 
-    fn time_until_token(&self, now: Instant) -> Duration {
-        let until_full = self.full_at.unwrap_or(now).saturating_duration_since(now);
-        until_full.saturating_sub(self.interval * (self.burst - 1))
+    /// The earliest moment at which there is a token. `None` if none was ever taken.
+    pub fn next_token(&self) -> Option<Instant> {
+        self.full_at?.checked_sub(self.interval * (self.burst - 1))
     }
 
-    /// Takes a token, from the future if there is none now, and returns how long to wait for it.
-    pub fn reserve(&mut self, now: Instant) -> Duration {
-        let wait = self.time_until_token(now);
+    /// Takes a token, if there is one now.
+    pub fn try_take(&mut self, now: Instant) -> bool {
+        if self.next_token().is_some_and(|at| at > now) {
+            return false;
+        }
         let refills_from = self.full_at.unwrap_or(now).max(now);
         self.full_at = Some(refills_from + self.interval);
-        wait
+        true
     }
 
-    /// Takes a token only if there is one now.
-    pub fn try_take(&mut self, now: Instant) -> bool {
-        let has_token = self.time_until_token(now).is_zero();
-        if has_token {
-            self.reserve(now);
-        }
-        has_token
+    /// Puts a token back.
+    pub fn refund(&mut self) {
+        self.full_at = self.full_at.and_then(|at| at.checked_sub(self.interval));
     }
 }
 

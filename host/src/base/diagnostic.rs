@@ -83,6 +83,11 @@ impl Diagnostics {
         }
     }
 
+    /// Each error on a line of its own.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|error| Self::from(error.clone()).line())
+    }
+
     /// All the errors on one line, for a log or a status.
     pub fn line(&self) -> String {
         let joined = self

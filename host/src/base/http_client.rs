@@ -4,42 +4,29 @@
 //! be a credential, so no error holds any part of it.
 
 use std::error::Error as _;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 pub use reqwest::Request;
 
+use super::tls::{self, Trust};
 use super::{limits, text};
 
 pub const USER_AGENT: &str = concat!("informlet/", env!("CARGO_PKG_VERSION"));
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    // A machine that has no CA roots can still speak plain HTTP.
+    let tls = tls::client_config(&Trust::Machine, None).expect("there is no identity to refuse");
     reqwest::Client::builder()
-        .tls_backend_preconfigured(tls_config())
+        .tls_backend_preconfigured(tls)
         .user_agent(USER_AGENT)
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .build()
         .expect("reqwest takes the settings of the rustls that it is linked with")
 });
-
-/// Trusts the machine's CA roots. A machine that has none can still speak plain HTTP.
-fn tls_config() -> rustls::ClientConfig {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth()
-}
 
 pub struct Response {
     pub status: StatusCode,

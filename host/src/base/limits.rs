@@ -16,13 +16,20 @@ pub const ANSWER_BYTES: usize = MIB;
 pub const WATCHES_PER_PIPELINE: usize = 1_000;
 pub const HANDLES_PER_INSTANCE: usize = 10_000;
 
-pub const EFFECT_BYTES_PER_CALL: usize = 64 * MIB;
-/// Files and address sets that wait for sync, or for a flush that works.
-pub const HELD_BYTES: usize = 256 * MIB;
+/// The effects of one call, for an instance that may use `memory`.
+pub fn effect_bytes_per_call(memory: usize) -> usize {
+    memory.max(DEFAULT_MEMORY) / 2
+}
+
+/// The files that wait for sync or for a flush that works, for an instance that may use `memory`.
+pub fn held_bytes(memory: usize) -> usize {
+    memory.max(DEFAULT_MEMORY).saturating_mul(2)
+}
+
 pub const FILES_PER_PIPELINE: usize = 50_000;
 pub const ADDRESS_SET_NAMES_PER_PIPELINE: usize = 50_000;
 pub const ADDRESS_SET_BYTES_PER_PIPELINE: usize = 64 * MIB;
-pub const SERIES_PER_PIPELINE: usize = 1_000;
+pub const DEFAULT_SERIES: usize = 1_000;
 pub const REQUESTS_PER_CALL: usize = 1_000;
 pub const REQUEST_TIME: Duration = Duration::from_secs(30);
 pub const RESPONSE_BYTES: usize = MIB;
@@ -37,6 +44,9 @@ pub const DEAD_DELETES: usize = 10_000;
 
 /// How long standbys hold a dead letter, and with it every later change.
 pub const DEAD_LETTER_HOLD: Duration = Duration::from_secs(3600);
+
+/// A state in the cluster, compressed.
+pub const CLUSTER_STATE_BYTES: usize = 16 * MIB;
 
 pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;

@@ -2,14 +2,20 @@
 
 pub mod backoff;
 pub mod clock;
+pub mod connection;
 pub mod console;
+pub mod descriptors;
 pub mod diagnostic;
+pub mod errands;
 pub mod http_client;
 pub mod limits;
 pub mod listener;
 pub mod memory;
 pub mod paths;
+pub mod remarks;
+pub mod stderr;
 pub mod task;
 pub mod text;
+pub mod tls;
 pub mod units;
 pub mod yaml;

@@ -9,7 +9,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::base::limits;
 
-/// How many values aliases may add to a file, beyond one per byte of it.
+/// How many values anchors and aliases may copy in any text.
 const ALIAS_ALLOWANCE: usize = 100_000;
 
 /// A `List` adds two levels around its objects.
@@ -357,15 +357,25 @@ impl TreeBuilder {
 }
 
 /// The documents of `text` that are not empty.
+///
+/// What aliases may copy does not grow with the text, or whoever drops a file could pad it for more.
 pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
+    parse_copying(text, ALIAS_ALLOWANCE)
+}
+
+/// As [`parse`], for saved objects. Those may be many and each use aliases, so a longer text may
+/// copy more.
+pub fn parse_objects(text: &str) -> Result<Vec<Node>, Error> {
+    parse_copying(text, ALIAS_ALLOWANCE + text.len())
+}
+
+fn parse_copying(text: &str, values_left: usize) -> Result<Vec<Node>, Error> {
     refuse_nul(text)?;
     let mut builder = TreeBuilder {
         documents: Vec::new(),
         open: Vec::new(),
         anchors: HashMap::new(),
-        budget: CopyBudget {
-            values_left: text.len() + ALIAS_ALLOWANCE,
-        },
+        budget: CopyBudget { values_left },
     };
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
@@ -418,6 +428,13 @@ mod tests {
         assert!(error.message.contains("not valid UTF-8"));
         let error = decode(b"\xff\xfea\0b".to_vec()).unwrap_err();
         assert!(error.message.contains("not valid UTF-16LE"));
+    }
+
+    #[test]
+    fn many_saved_objects_may_each_use_an_alias() {
+        let labels = format!("[{}]", "x,".repeat(20));
+        let objects = "- {kind: ConfigMap, labels: *labels}\n".repeat(10_000);
+        assert!(parse_objects(&format!("- &labels {labels}\n{objects}")).is_ok());
     }
 
     #[test]

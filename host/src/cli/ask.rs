@@ -37,7 +37,7 @@ pub struct StatusArgs {
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
-    /// NAMESPACE/NAME, or NAME for a kind with no namespace
+    /// NAMESPACE/NAME or NAME, with or without KIND/ before it
     key: String,
     /// Only this pipeline
     #[arg(long, value_name = "NAME")]
@@ -158,7 +158,12 @@ fn show_status(status: Status) -> String {
     let pipelines = status.pipelines.iter().map(pipeline_row).collect();
     let watches = status.watches.into_iter().map(watch_row).collect();
     let mut dead_letters = Vec::new();
+    let of_no_pipeline = |warning| vec!["-".to_owned(), warning];
+    let mut warnings: Vec<_> = status.warnings.into_iter().map(of_no_pipeline).collect();
     for pipeline in status.pipelines {
+        for warning in pipeline.warnings {
+            warnings.push(vec![pipeline.name.clone(), warning]);
+        }
         for letter in pipeline.dead_letters {
             let attempts = letter.attempts.to_string();
             dead_letters.push(vec![
@@ -186,6 +191,7 @@ fn show_status(status: Status) -> String {
             watches,
         ),
         ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
+        ("PIPELINE WARNING", warnings),
         ("REFUSED-CONFIGURATION", refusal),
     ] {
         if !rows.is_empty() {
@@ -213,7 +219,11 @@ pub async fn status(args: StatusArgs) -> anyhow::Result<()> {
 pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
     let row = |answer: Explanation| {
         let watch = answer.watch.unwrap_or_else(|| "-".to_owned());
-        vec![answer.pipeline, watch, answer.state, answer.detail]
+        let detail = match answer.key {
+            Some(key) if key != args.key => format!("{key}: {}", answer.detail),
+            _ => answer.detail,
+        };
+        vec![answer.pipeline, watch, answer.state, detail]
     };
     let show = |answers: Vec<Explanation>| {
         titled_table(

@@ -123,7 +123,7 @@ fn play(loader: Arc<Loader>) -> anyhow::Result<()> {
         let note = event.note.as_deref().unwrap_or_default();
         show_scene(number, note, &mut replay, &output)?;
     }
-    if !replay.failed().is_empty() {
+    if !replay.finish().is_empty() {
         bail!(RunFailure("a pipeline of the demo failed".to_owned()));
     }
     print(CLOSING)

@@ -224,6 +224,9 @@ fn describe_watch(watch: &WantedWatch) -> String {
             line += &format!(" with {selector}");
         }
     }
+    if watch.optional {
+        line += " (optional)";
+    }
     match Fields::from_option(watch.fields.as_deref()) {
         Ok(fields) => format!("{line}: {fields}"),
         Err(why) => format!("{line}: {why}"),

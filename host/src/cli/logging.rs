@@ -7,6 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
+use crate::base::stderr::{self, Stderr};
 use crate::base::text;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -23,7 +24,32 @@ pub enum Level {
     Debug,
 }
 
+/// A panic's message follows the lines that were logged before it. It is left out if stderr is not
+/// read, since a thread that waited to print it would never be seen to have died.
+fn flush_before_panic_messages() {
+    let print_message = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if stderr::flush() {
+            print_message(panic);
+        }
+    }));
+}
+
+/// Ends the log, with `error` as its last line.
+pub fn finish(format: Format, error: Option<&anyhow::Error>) {
+    stderr::keep_for_last_words();
+    if let Some(error) = error {
+        let error = format!("{error:#}");
+        match format {
+            Format::Json => tracing::error!("{error}"),
+            Format::Text => stderr::write(format!("error: {}\n", text::block(&error)).as_bytes()),
+        }
+    }
+    stderr::flush();
+}
+
 pub fn init(format: Format, level: Level) {
+    flush_before_panic_messages();
     let level = match level {
         Level::Error => LevelFilter::ERROR,
         Level::Warn => LevelFilter::WARN,
@@ -34,7 +60,7 @@ pub fn init(format: Format, level: Level) {
     let registry =
         tracing_subscriber::registry().with(Targets::new().with_target("informlet", level));
     let layer = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| Stderr)
         .with_target(false)
         .log_internal_errors(false);
     let fields = debug_fn(|out, field, value| {

@@ -12,16 +12,16 @@ mod project;
 mod rbac;
 mod record;
 mod run;
+mod state;
 mod validate;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use print::print;
 
-use crate::base::{memory, text};
+use crate::base::{descriptors, memory};
 use crate::plugin::Loader;
 use crate::supervisor::RunFailure;
 
@@ -76,6 +76,9 @@ enum Command {
     Explain(ask::ExplainArgs),
     /// Have a running host try its dead letters again
     Redrive(ask::RedriveArgs),
+    /// Show or delete what a pipeline has saved
+    #[command(subcommand)]
+    State(state::StateCommand),
     /// List, inspect, create, build and test plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -110,6 +113,7 @@ async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Resul
         Command::Status(args) => ask::status(args).await,
         Command::Explain(args) => ask::explain(args).await,
         Command::Redrive(args) => ask::redrive(args).await,
+        Command::State(command) => state::run(command).await,
         Command::Plugin(PluginCommand::List) => inspect::list(loader()?).await,
         Command::Plugin(PluginCommand::Inspect(args)) => inspect::inspect(args, loader()?).await,
         Command::Plugin(PluginCommand::New(args)) => project::new(&args),
@@ -137,6 +141,7 @@ fn run_command(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Result<(
 
 pub fn main() -> ExitCode {
     memory::tune();
+    descriptors::raise_limit();
     let cli = Cli::parse();
     let default_level = match cli.command {
         // These tell their own story on stdout, which a log would break up.
@@ -145,19 +150,11 @@ pub fn main() -> ExitCode {
     };
     logging::init(cli.log_format, cli.log_level.unwrap_or(default_level));
 
-    let Err(error) = run_command(cli.command, cli.cache_dir) else {
-        return ExitCode::SUCCESS;
-    };
-    match cli.log_format {
-        logging::Format::Json => tracing::error!("{error:#}"),
-        logging::Format::Text => {
-            // If stderr is closed too, there is no one left to tell.
-            let _ = writeln!(
-                std::io::stderr(),
-                "error: {}",
-                text::block(&format!("{error:#}"))
-            );
-        }
+    let error = run_command(cli.command, cli.cache_dir).err();
+    logging::finish(cli.log_format, error.as_ref());
+    match error {
+        None => ExitCode::SUCCESS,
+        Some(error) if error.is::<RunFailure>() => ExitCode::from(1),
+        Some(_) => ExitCode::from(2),
     }
-    ExitCode::from(if error.is::<RunFailure>() { 1 } else { 2 })
 }

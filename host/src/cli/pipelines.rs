@@ -47,6 +47,9 @@ pub struct PipelineArgs {
     /// Where files go: for PLUGIN this folder, for --plugin-dir DIR/NAME [default: stdout for PLUGIN]
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
+    /// For PLUGIN: save what was delivered in this folder, or in the `cluster`, and next time deliver only what changed
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<String>,
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]
@@ -94,6 +97,9 @@ impl PipelineArgs {
                 "--dir is for PLUGIN and --plugin-dir\nhelp: in a -c file, use `allow: {{ dir: ./out }}`"
             );
         }
+        if self.state.is_some() {
+            bail!("--state is for PLUGIN\nhelp: in a -c file, use `state: {{ dir: ./state }}`");
+        }
         Ok(Setup::load(&self.sources(), mode)?)
     }
 
@@ -105,6 +111,7 @@ impl PipelineArgs {
             plugin: plugin.to_owned(),
             scope: self.scope.to_scope(),
             settings: self.settings.set.clone(),
+            state: self.state.clone(),
         };
         let allow = json!({ "dir": self.dir.as_ref().map(|dir| dir.to_string_lossy()) });
         let setup = Setup::new(Config::of_one(

@@ -59,6 +59,7 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         .namespace_or(input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
     let planner = Planner::new(loader, RunMode::Simulation, namespace);
     let pipeline = OnePipeline {
+        state: None,
         plugin: args.plugin.clone(),
         scope: args.scope.to_scope(),
         settings: args.settings.set.clone(),

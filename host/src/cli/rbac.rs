@@ -29,8 +29,8 @@ pub struct RbacArgs {
 fn rule(subject: &Subject, verbs: &BTreeSet<&str>) -> Value {
     let mut rule =
         json!({ "apiGroups": [subject.group], "resources": [subject.resource], "verbs": verbs });
-    if let Some(name) = &subject.name {
-        rule["resourceNames"] = json!([name]);
+    if !subject.names.is_empty() {
+        rule["resourceNames"] = json!(subject.names);
     }
     rule
 }

@@ -35,7 +35,7 @@ pub async fn run(args: RecordArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         Some(args.pipelines.load(RunMode::Record)?)
     };
     let cluster = args.cluster.connect().await?;
-    let namespace = scope.namespace_or(&cluster.namespace);
+    let namespace = scope.namespace_or(cluster.namespace());
     let watches = match setup {
         Some(setup) => {
             let planner = Planner::new(loader, RunMode::Record, namespace.clone());

@@ -40,6 +40,9 @@ pub struct RunArgs {
     /// How long --once or --from may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = units::positive_duration)]
     timeout: Duration,
+    /// How long a host that is told to stop goes on delivering, while it makes progress
+    #[arg(long, value_name = "DURATION", default_value = "20s", conflicts_with_all = ["once", "from"], value_parser = units::duration)]
+    drain: Duration,
     /// Print each effect, with a diff for files, and perform none
     #[arg(long)]
     dry_run: bool,
@@ -101,6 +104,10 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let mode = args.mode();
     let config_watch = ConfigWatch::new(args.pipelines.sources(), mode);
     let setup = args.pipelines.load(mode)?;
+    // A live host logs them itself, whenever they change.
+    if !mode.is_live() {
+        setup.config.remarks.log(None);
+    }
     if mode.reads_files() {
         return run_from_files(args, setup, loader).await;
     }
@@ -113,7 +120,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
             return Err(error);
         }
     };
-    let namespace = args.pipelines.scope.namespace_or(&cluster.namespace);
+    let namespace = args.pipelines.scope.namespace_or(cluster.namespace());
     let planner = Planner::new(loader, mode, namespace);
     let backends = Backends::new(mode, Console::Stdout, Some(cluster.clone()));
     if mode.is_live() {
@@ -155,7 +162,7 @@ async fn run_live(
     if let Some(listener) = admin_listener {
         tokio::spawn(admin::serve(listener, supervisor.snapshots()));
     }
-    supervisor.run(reloads, shutdown).await
+    supervisor.run(reloads, shutdown, args.drain).await
 }
 
 async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> anyhow::Result<()> {

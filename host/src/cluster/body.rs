@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 
 use super::ApiError;
 use crate::base::{limits, text};
@@ -13,13 +14,13 @@ use crate::base::{limits, text};
 const JOINED_BYTES: usize = 120 * 1024;
 
 pub struct Body {
-    frames: kube::client::Body,
+    frames: Incoming,
     longest_silence: Duration,
     ended: bool,
 }
 
 impl Body {
-    pub(super) fn new(frames: kube::client::Body, longest_silence: Duration) -> Self {
+    pub(super) fn new(frames: Incoming, longest_silence: Duration) -> Self {
         Self {
             frames,
             longest_silence,
@@ -31,7 +32,7 @@ impl Body {
         while !self.ended
             && let Some(frame) = self.frames.frame().await
         {
-            let frame = frame.map_err(|error| ApiError::of_client(&error))?;
+            let frame = frame.map_err(|error| ApiError::Transport(text::chain(&error)))?;
             if let Ok(data) = frame.into_data() {
                 return Ok(Some(data));
             }

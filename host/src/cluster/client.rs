@@ -1,20 +1,20 @@
 //! Requests to the API server, each with a deadline.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use http::Method;
+use http_body_util::Full;
 use serde::de::DeserializeOwned;
 
+use super::access::Session;
 use super::body::Body;
 use super::{ApiError, Kubeconfig};
 use crate::base::http_client::{USER_AGENT, retry_after};
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
-    /// That of the kubeconfig's context, or of the Pod.
-    pub namespace: String,
+    session: Arc<Session>,
     /// How long the server may be silent in a request.
     pub timeout: Duration,
 }
@@ -22,19 +22,25 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the credentials, and sends nothing yet.
     pub async fn connect(kubeconfig: &Kubeconfig, timeout: Duration) -> anyhow::Result<Self> {
-        let mut config = kubeconfig.load().await?;
-        // Deadlines and retries are ours.
-        config.read_timeout = None;
-        config.default_retry = false;
-        let namespace = config.default_namespace.clone();
-        let client = kube::Client::try_from(config).map_err(|error| {
-            anyhow!("cannot set up the client: {}", ApiError::of_client(&error))
-        })?;
         Ok(Self {
-            client,
-            namespace,
+            session: Arc::new(Session::open(kubeconfig).await?),
             timeout,
         })
+    }
+
+    /// That of the kubeconfig's context, or of the Pod.
+    pub fn namespace(&self) -> &str {
+        self.session.namespace()
+    }
+
+    /// The server's URL, without any credentials.
+    pub fn address(&self) -> &str {
+        self.session.address()
+    }
+
+    /// The SHA-256 of each CA certificate that the kubeconfig or the Pod gives.
+    pub fn authorities(&self) -> &[[u8; 32]] {
+        &self.session.authorities
     }
 
     /// Returns the body of a successful response, which may then be silent for `longest_silence`.
@@ -47,20 +53,17 @@ impl Cluster {
     ) -> Result<Body, ApiError> {
         let request = http::Request::builder()
             .method(method)
-            .uri(path)
+            .uri(format!("{}{path}", self.address()))
             .header("accept", "application/json")
             .header("user-agent", USER_AGENT);
         let request = match content {
             Some((content_type, bytes)) => request
                 .header("content-type", content_type)
-                .body(bytes.into()),
-            None => request.body(kube::client::Body::empty()),
+                .body(Full::from(bytes)),
+            None => request.body(Full::default()),
         };
         let request = request.map_err(|error| ApiError::Transport(error.to_string()))?;
-        let response = tokio::time::timeout(self.timeout, self.client.send(request))
-            .await
-            .map_err(|_| ApiError::silent_for(self.timeout))?
-            .map_err(|error| ApiError::of_client(&error))?;
+        let response = self.session.send(request, self.timeout).await?;
         let (head, frames) = response.into_parts();
         if head.status.is_success() {
             return Ok(Body::new(frames, longest_silence));

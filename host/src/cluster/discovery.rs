@@ -1,14 +1,21 @@
-//! Finding a kind that is not built in. One broken API group hides only its own kinds.
+//! Finding a kind that is not built in, or that the server has at another version.
+//!
+//! A request that fails never counts as a kind that is absent. One broken API group hides only its
+//! own kinds.
 
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tracing::warn;
 
 use super::{ApiError, Cluster};
 use crate::model::{KindRef, Lookup, Resource, api_path, builtin, is_dns_name};
 
-/// How long one version of a group may take to answer, when all groups are searched.
-const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one document may take, with all its tries.
+const DOCUMENT_TIME: Duration = Duration::from_secs(10);
+const PAUSES_BETWEEN_TRIES: [Duration; 2] =
+    [Duration::from_millis(100), Duration::from_millis(400)];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -46,12 +53,19 @@ struct GroupList {
     groups: Vec<Group>,
 }
 
-impl ApiResource {
-    /// Subresources such as `pods/log` are listed too, and are told by the slash in their name.
-    fn is_watchable(&self) -> bool {
-        let allows_watch = |verbs: &Vec<String>| verbs.iter().any(|verb| verb == "watch");
-        is_dns_name(&self.name) && self.verbs.as_ref().is_none_or(allows_watch)
-    }
+/// A kind as one version of its group serves it.
+struct Served {
+    resource: Resource,
+    can_be_watched: bool,
+}
+
+/// What the groups that may hold a kind have said.
+#[derive(Default)]
+struct Search {
+    /// At most one for each group, at the best version that has it.
+    found: Vec<Served>,
+    /// Why each group that could not be read could not.
+    failures: Vec<String>,
 }
 
 pub async fn discover(cluster: &Cluster, wanted: &KindRef) -> Lookup {
@@ -62,34 +76,142 @@ pub async fn discover(cluster: &Cluster, wanted: &KindRef) -> Lookup {
         Some(api_version) => look_up_at(cluster, api_version, wanted).await,
         None => look_up_in_all_groups(cluster, wanted).await,
     };
-    lookup
-        .unwrap_or_else(|error| Lookup::Later(format!("cannot look up the kind {wanted}: {error}")))
+    lookup.unwrap_or_else(|why| Lookup::Later(format!("cannot look up the kind {wanted}: {why}")))
+}
+
+/// The version that serves the kind of `resource`, if its own no longer does.
+pub(super) async fn other_version(cluster: &Cluster, resource: &Resource) -> Option<Resource> {
+    let wanted = KindRef::new(&None, &resource.qualified());
+    let at_own_version = search_version(cluster, &resource.api_version, &wanted).await;
+    if !matches!(at_own_version, Ok(None)) {
+        return None;
+    }
+    let other = in_group(cluster, &resource.api_version, &resource.plural).await;
+    other.ok()?.filter(|other| other != resource)
+}
+
+/// The kind `name`, at the best version of the group of `api_version`.
+async fn in_group(
+    cluster: &Cluster,
+    api_version: &str,
+    name: &str,
+) -> Result<Option<Resource>, String> {
+    let Some((group, _)) = api_version.split_once('/') else {
+        return Ok(None);
+    };
+    let wanted = KindRef::new(&None, &format!("{name}.{group}"));
+    let mut search = search_groups(cluster, &wanted).await?;
+    match search.failures.pop() {
+        Some(why) => Err(why),
+        None => Ok(search.found.pop().map(|served| served.resource)),
+    }
+}
+
+fn cannot_be_watched(resource: &Resource) -> String {
+    let Resource {
+        kind, api_version, ..
+    } = resource;
+    format!("the kind {kind} in {api_version} exists, but the server does not let it be watched")
+}
+
+fn never_watched(resource: &Resource) -> Lookup {
+    Lookup::Unknown {
+        message: cannot_be_watched(resource),
+        help: None,
+    }
 }
 
 async fn look_up_at(
     cluster: &Cluster,
     api_version: &str,
     wanted: &KindRef,
-) -> Result<Lookup, ApiError> {
-    Ok(match search_version(cluster, api_version, wanted).await? {
-        Some(resource) => Lookup::Found(resource),
-        None if builtin::has_group(api_version) => Lookup::unknown(wanted),
-        None => Lookup::Later(format!("waiting for the kind {wanted} to be installed")),
+) -> Result<Lookup, String> {
+    match search_version(cluster, api_version, wanted).await? {
+        Some(served) if served.can_be_watched => return Ok(Lookup::Found(served.resource)),
+        // A custom kind may be installed anew, with other verbs.
+        Some(served) if !builtin::has_group(api_version) => {
+            return Ok(Lookup::Later(cannot_be_watched(&served.resource)));
+        }
+        Some(served) => return Ok(never_watched(&served.resource)),
+        None => {}
+    }
+    let elsewhere = in_group(cluster, api_version, wanted.name()).await?;
+    let waiting = format!("waiting for the kind {wanted} to be installed");
+    Ok(match (builtin::has_group(api_version), elsewhere) {
+        (true, None) => Lookup::unknown(wanted),
+        (true, Some(other)) => served_elsewhere(wanted, &other),
+        (false, None) => Lookup::Later(waiting),
+        (false, Some(other)) => Lookup::Later(format!(
+            "{waiting}; the server has it in {}",
+            other.api_version
+        )),
     })
 }
 
-async fn look_up_in_all_groups(cluster: &Cluster, wanted: &KindRef) -> Result<Lookup, ApiError> {
-    let groups = cluster.get::<GroupList>("/apis").await?.groups;
-    let searches = groups
-        .into_iter()
-        .map(|group| search_group(cluster, group, wanted));
-    let results = futures_util::future::join_all(searches).await;
-    let found = results.into_iter().flatten().collect();
-    Ok(Lookup::among(wanted, found).unwrap_or_else(|| Lookup::unknown(wanted)))
+async fn look_up_in_all_groups(cluster: &Cluster, wanted: &KindRef) -> Result<Lookup, String> {
+    let Search { found, failures } = search_groups(cluster, wanted).await?;
+    let (watchable, others): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|served| served.can_be_watched);
+    let resources = watchable.into_iter().map(|served| served.resource);
+    if let Some(lookup) = Lookup::among(wanted, resources.collect()) {
+        for why in failures {
+            warn!("the kind {wanted} was not looked for in one group: {why}");
+        }
+        return Ok(lookup);
+    }
+    if let Some(served) = others.first() {
+        return Ok(never_watched(&served.resource));
+    }
+    if !failures.is_empty() {
+        let failures = failures.join("; ");
+        let hint = wanted.likely_builtin().map(|hint| format!("; {hint}"));
+        let hint = hint.unwrap_or_default();
+        return Err(format!(
+            "no group that answers has it, and {failures}{hint}"
+        ));
+    }
+    // It may be written as `name.version.group`, with a version that is not served.
+    if let [name, version, group] = wanted.kind.splitn(3, '.').collect::<Vec<_>>()[..]
+        && let Some(other) = in_group(cluster, &format!("{group}/{version}"), name).await?
+    {
+        return Ok(served_elsewhere(wanted, &other));
+    }
+    Ok(Lookup::unknown(wanted))
 }
 
-/// Tries the preferred version first. A version that fails or hangs counts as lacking the kind.
-async fn search_group(cluster: &Cluster, group: Group, wanted: &KindRef) -> Option<Resource> {
+fn served_elsewhere(wanted: &KindRef, other: &Resource) -> Lookup {
+    Lookup::Unknown {
+        message: format!("unknown kind {wanted}"),
+        help: Some(format!("the server has it in {}", other.api_version)),
+    }
+}
+
+async fn search_groups(cluster: &Cluster, wanted: &KindRef) -> Result<Search, String> {
+    let list: Option<GroupList> = read_document(cluster, "/apis").await?;
+    let core = Group {
+        preferred_version: None,
+        versions: vec![Version {
+            group_version: "v1".to_owned(),
+        }],
+    };
+    let groups = list.into_iter().flat_map(|list| list.groups).chain([core]);
+    let searches = groups.map(|group| search_group(cluster, group, wanted));
+    let mut search = Search::default();
+    for result in futures_util::future::join_all(searches).await {
+        match result {
+            Ok(found) => search.found.extend(found),
+            Err(why) => search.failures.push(why),
+        }
+    }
+    Ok(search)
+}
+
+/// Tries the preferred version first, and the next only if that is known to lack the kind.
+async fn search_group(
+    cluster: &Cluster,
+    group: Group,
+    wanted: &KindRef,
+) -> Result<Option<Served>, String> {
     let mut api_versions: Vec<_> = group
         .preferred_version
         .into_iter()
@@ -99,38 +221,63 @@ async fn search_group(cluster: &Cluster, group: Group, wanted: &KindRef) -> Opti
     api_versions.dedup();
     api_versions.retain(|api_version| wanted.may_be_in(api_version));
     for api_version in &api_versions {
-        let search = search_version(cluster, api_version, wanted);
-        if let Ok(Ok(Some(resource))) = tokio::time::timeout(GROUP_TIMEOUT, search).await {
-            return Some(resource);
+        if let Some(served) = search_version(cluster, api_version, wanted).await? {
+            return Ok(Some(served));
         }
     }
-    None
+    Ok(None)
 }
 
 async fn search_version(
     cluster: &Cluster,
     api_version: &str,
     wanted: &KindRef,
-) -> Result<Option<Resource>, ApiError> {
-    let list: ResourceList = match cluster.get(&api_path(api_version)).await {
-        Err(error) if error.code() == Some(404) => return Ok(None),
-        other => other?,
-    };
-    for served in list.resources.unwrap_or_default() {
-        if !served.is_watchable() {
+) -> Result<Option<Served>, String> {
+    let list: Option<ResourceList> = read_document(cluster, &api_path(api_version)).await?;
+    for listed in list.and_then(|list| list.resources).unwrap_or_default() {
+        // Subresources such as `pods/log` are listed too, and are told by the slash in their name.
+        if !is_dns_name(&listed.name) {
             continue;
         }
-        let mut other_names = served.short_names.unwrap_or_default();
-        other_names.push(served.singular_name);
+        let mut other_names = listed.short_names.unwrap_or_default();
+        other_names.push(listed.singular_name);
         let resource = Resource {
             api_version: api_version.to_owned(),
-            kind: served.kind,
-            plural: served.name,
-            namespaced: served.namespaced,
+            kind: listed.kind,
+            plural: listed.name,
+            namespaced: listed.namespaced,
         };
         if wanted.matches(&resource, &other_names) {
-            return Ok(Some(resource));
+            let allows_watch = |verbs: Vec<String>| verbs.iter().any(|verb| verb == "watch");
+            return Ok(Some(Served {
+                resource,
+                can_be_watched: listed.verbs.is_none_or(allows_watch),
+            }));
         }
     }
     Ok(None)
+}
+
+/// Reads what the server says of itself at `path`, with a few tries. `None` if it has nothing there.
+pub(super) async fn read_document<T: DeserializeOwned>(
+    cluster: &Cluster,
+    path: &str,
+) -> Result<Option<T>, String> {
+    let tries = async {
+        for pause in PAUSES_BETWEEN_TRIES {
+            match cluster.get(path).await {
+                Err(error) if matches!(error.code(), None | Some(429 | 500..)) => {
+                    tokio::time::sleep(pause.max(error.retry_after())).await;
+                }
+                answer => return answer,
+            }
+        }
+        cluster.get(path).await
+    };
+    let answer = tokio::time::timeout(DOCUMENT_TIME, tries).await;
+    match answer.unwrap_or_else(|_| Err(ApiError::silent_for(DOCUMENT_TIME))) {
+        Ok(document) => Ok(Some(document)),
+        Err(error) if error.code() == Some(404) => Ok(None),
+        Err(error) => Err(format!("{path} cannot be read: {error}")),
+    }
 }

@@ -25,14 +25,12 @@ impl ApiError {
         }
     }
 
-    pub(super) fn of_client(error: &kube::Error) -> Self {
-        Self::Transport(match error {
-            // Its text has the output of the credential plugin, which may be a token.
-            kube::Error::Auth(kube::client::AuthError::AuthExecRun { .. }) => {
-                "the kubeconfig's credential plugin failed".to_owned()
-            }
-            other => text::chain(other),
-        })
+    /// How long the server has asked us to wait, which may be not at all.
+    pub(super) fn retry_after(&self) -> Duration {
+        match self {
+            Self::Status { retry_after, .. } => retry_after.unwrap_or_default(),
+            Self::Transport(_) => Duration::ZERO,
+        }
     }
 
     pub(super) fn silent_for(time: Duration) -> Self {

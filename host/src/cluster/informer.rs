@@ -6,13 +6,15 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::ApiError;
+use super::list_watch::{CatchingUp, Forbidden};
 use crate::engine::FINITE_TRIES;
 use crate::engine::cache::Cache;
-use crate::model::{Feed, Fields};
+use crate::model::{Feed, Fields, Resource};
 
 pub struct Informer {
     pub feed: Feed,
     pub progress: Mutex<Progress>,
+    pub(super) catching_up: CatchingUp,
 }
 
 #[derive(Default)]
@@ -26,9 +28,15 @@ pub struct Progress {
     pub skipped: u64,
     /// Set from a failed request until one works.
     pub failure: Option<RequestFailure>,
+    /// Set while RBAC forbids an optional feed.
+    pub forbidden: Option<Forbidden>,
+    /// Set while the server has the kind only at this other version.
+    pub moved_to: Option<Resource>,
     pub last_contact: Option<Instant>,
     /// The last moment at which the cache is known to have had every change.
     pub complete_at: Option<Instant>,
+    /// The resourceVersion that the watch has reached, if that is a number.
+    pub(super) watched_until: Option<u64>,
 }
 
 pub struct RequestFailure {

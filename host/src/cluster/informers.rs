@@ -1,7 +1,8 @@
 //! The informers of a run: one per feed, shared by all who need it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -14,7 +15,7 @@ use crate::base::task::AbortOnDrop;
 use crate::engine::RunMode;
 use crate::engine::cache::Inbox;
 use crate::engine::pipeline::Listed;
-use crate::model::{Feed, Fields};
+use crate::model::{Feed, Fields, Resource};
 
 /// How often a slow first list shows that it is moving.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -64,7 +65,7 @@ impl Informers {
         }
     }
 
-    /// Starts the informers that `requests` need. One that lacks some of the fields lists again.
+    /// Starts the informers that `requests` need. One that lacks some of the fields gets them.
     pub fn open(&mut self, requests: &[CacheRequest]) {
         for CacheRequest { feeds, fields } in requests {
             for feed in feeds {
@@ -84,12 +85,14 @@ impl Informers {
         let informer = Arc::new(Informer {
             feed: feed.clone(),
             progress: Default::default(),
+            catching_up: Default::default(),
         });
         let list_watch = ListWatch {
             cluster: self.cluster.clone(),
             informer: informer.clone(),
             mode: self.mode,
             changed: self.changed.clone(),
+            has_outlived_a_token: AtomicBool::new(false),
         };
         let (fields, wanted) = watch::channel(fields.clone());
         let running = Running {
@@ -101,10 +104,23 @@ impl Informers {
         self.next_progress_log = Instant::now() + PROGRESS_INTERVAL;
     }
 
-    /// Ends the informers that none of `requests` needs.
+    /// Ends the informers that none of `requests` needs, and narrows the others to what is needed.
     pub fn keep_only<'a>(&mut self, requests: impl Iterator<Item = &'a CacheRequest>) {
-        let needed: BTreeSet<_> = requests.flat_map(|request| &request.feeds).collect();
-        self.running.retain(|feed, _| needed.contains(feed));
+        let mut needed: BTreeMap<&Feed, Arc<Fields>> = BTreeMap::new();
+        for CacheRequest { feeds, fields } in requests {
+            for feed in feeds {
+                let union = needed.entry(feed).or_insert_with(|| fields.clone());
+                if !union.covers(fields) {
+                    *union = Arc::new(union.union(fields));
+                }
+            }
+        }
+        self.running.retain(|feed, _| needed.contains_key(feed));
+        for (feed, running) in &self.running {
+            if running.fields.borrow().digest() != needed[feed].digest() {
+                running.fields.send_replace(needed[feed].clone());
+            }
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Informer>> {
@@ -117,6 +133,12 @@ impl Informers {
             .iter()
             .filter_map(|feed| self.running.get(feed));
         running.map(|running| &running.informer)
+    }
+
+    /// The version at which the server now has the kind of `request`, if its own has gone.
+    pub fn moved_to(&self, request: &CacheRequest) -> Option<Resource> {
+        self.of(request)
+            .find_map(|informer| informer.progress.lock().moved_to.clone())
     }
 
     /// The requests must have been opened.
@@ -194,7 +216,12 @@ impl Informers {
             informers.push(self.of(request).cloned().collect());
         }
         let inbox = inbox.clone();
-        (listed, Subscription { informers, inbox })
+        let subscription = Subscription {
+            informers,
+            inbox,
+            has_ended: Arc::default(),
+        };
+        (listed, subscription)
     }
 }
 
@@ -203,10 +230,13 @@ pub struct Subscription {
     /// For each request.
     pub informers: Vec<Vec<Arc<Informer>>>,
     inbox: Arc<Inbox>,
+    /// Set before the changes stop.
+    pub has_ended: Arc<AtomicBool>,
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
+        self.has_ended.store(true, Ordering::SeqCst);
         for informer in self.informers.iter().flatten() {
             informer.progress.lock().cache.unsubscribe(&self.inbox);
         }

@@ -1,19 +1,23 @@
 //! The API server: credentials, the client, discovery, informers and Leases.
 
+mod access;
 mod body;
 mod client;
-mod credentials;
 mod discovery;
 mod error;
 mod informer;
 mod informers;
 pub mod lease;
 mod list_watch;
+mod namespaces;
+mod schema;
 pub mod wire;
 
+pub use access::Kubeconfig;
 pub use client::Cluster;
-pub use credentials::Kubeconfig;
 pub use discovery::discover;
 pub use error::ApiError;
 pub use informer::Informer;
 pub use informers::{CacheRequest, Informers, ListStatus, Subscription};
+pub use namespaces::{is_granted_only_by_namespace, namespace_exists};
+pub use schema::{FieldVerdict, KindSchema};

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use tracing::warn;
 
 use super::conform::typed;
-use super::{DropIn, PipelineConfig, PipelineEntry, Place, read_document, readable_grants};
+use super::{
+    DropIn, PipelineConfig, PipelineEntry, Place, drop_in_grants, read_document, readable_grants,
+};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::yaml::{self, Content, Node};
 use crate::base::{limits, paths, text};
@@ -14,7 +16,7 @@ use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn};
 
 /// The keys that only the `-c` file may give, under `dropIns`.
-const OPERATOR_KEYS: [&str; 3] = ["allow", "reload", "limits"];
+const OPERATOR_KEYS: [&str; 4] = ["allow", "reload", "limits", "state"];
 
 pub(super) struct DropIns<'a> {
     pub dir: &'a Path,
@@ -137,19 +139,20 @@ impl DropIns<'_> {
     }
 
     fn entry(&self, name: &str) -> PipelineEntry {
-        let mut allow = readable_grants(&self.grants.get(name).get("allow"), self.grant_folder);
+        let given = drop_in_grants::for_name(&self.grants, name);
+        let mut allow = readable_grants(&given.get("allow"), self.grant_folder);
         if allow.dir.is_none()
             && let Some(out) = self.out
         {
             allow.dir = std::path::absolute(out.join(name)).ok();
         }
-        match self.read_pipeline(name, &allow) {
+        match self.read_pipeline(name, &given, &allow) {
             Ok((pipeline, origin)) => {
                 let place = Place {
                     defined_in: DefinedIn::DropIn,
                     origin,
                     folder: self.dir,
-                    grant_origin: self.grants.get(name),
+                    grant_origin: given,
                     grant_folder: self.grant_folder,
                 };
                 PipelineEntry::new(name, pipeline, &place, self.mode)
@@ -162,9 +165,10 @@ impl DropIns<'_> {
     fn read_pipeline(
         &self,
         name: &str,
+        given: &Origin,
         allow: &Allow,
     ) -> Result<(PipelineConfig, Origin), Diagnostics> {
-        let given = typed::<DropIn>(&self.grants.get(name))?;
+        let given = typed::<DropIn>(given)?;
         let origin = self.read_keys(name)?;
 
         let mut errors = Diagnostics::default();
@@ -190,6 +194,7 @@ impl DropIns<'_> {
         pipeline.allow = allow.clone();
         pipeline.reload = given.reload;
         pipeline.limits = given.limits;
+        pipeline.state = given.state;
         Ok((pipeline, origin))
     }
 

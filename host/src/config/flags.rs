@@ -28,6 +28,8 @@ pub struct OnePipeline {
     pub scope: Scope,
     /// Each `--set KEY=YAML`.
     pub settings: Vec<String>,
+    /// `--state`: a folder, or `cluster`.
+    pub state: Option<String>,
 }
 
 fn node(content: Content) -> Node {
@@ -103,7 +105,13 @@ impl OnePipeline {
 
     /// `allow` has the grants, as they would be written in a file.
     pub fn entry(&self, allow: &Value, mode: RunMode) -> anyhow::Result<PipelineEntry> {
-        let keys = json!({ "plugin": self.plugin, "watch": self.watches(mode), "allow": allow });
+        let mut keys =
+            json!({ "plugin": self.plugin, "watch": self.watches(mode), "allow": allow });
+        match self.state.as_deref() {
+            Some("cluster") => keys["state"] = "cluster".into(),
+            Some(dir) => keys["state"] = json!({ "dir": dir }),
+            None => {}
+        }
         let mut keys = json_to_node(&keys)?;
         set(&mut keys, &["config"], self.settings_node()?);
 

@@ -3,6 +3,7 @@
 //! The result is plain data. No plugin is read here, and no request is sent.
 
 pub mod conform;
+mod drop_in_grants;
 mod drop_ins;
 mod flags;
 mod reload;
@@ -21,6 +22,7 @@ pub use spec::{PipelineEntry, PluginRef, PluginUse, Spec};
 pub use types::*;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::remarks::Remarks;
 use crate::base::{limits, paths, yaml};
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn};
@@ -43,6 +45,8 @@ pub struct Config {
     pub lease: Lease,
     /// The errors of every entry of `dropIns`, whether or not it has a file.
     pub drop_in_errors: Diagnostics,
+    /// Those that belong to no pipeline.
+    pub remarks: Remarks,
 }
 
 pub fn schema() -> Value {
@@ -103,7 +107,12 @@ fn check_top_level(
     let is_empty = root.node.is_none();
     let defines_nothing = file.pipelines.is_none() && sources.plugin_dir.is_none();
     if sources.file.is_some() && (is_empty || defines_nothing) {
-        return Err(root.error("the configuration has no `pipelines`"));
+        let has_drop_ins = root.get("dropIns").node.is_some();
+        let help =
+            has_drop_ins.then(|| "give the dropped files' folder with --plugin-dir".to_owned());
+        return Err(root
+            .error("the configuration has no `pipelines`")
+            .help(help));
     }
     let Lease { namespace, prefix } = &file.lease;
     if !(namespace == "." || is_dns_name(namespace)) || !is_dns_name(prefix) {
@@ -159,8 +168,15 @@ impl Config {
         for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
             drop_in_errors.collect(typed::<DropIn>(&root.get("dropIns").get(name)));
         }
+        let plugin_dir = sources.plugin_dir.as_deref();
+        let mut remarks = Remarks::default();
+        // The file alone is often validated, far from the folder that it will meet.
+        if plugin_dir.is_some() || mode != RunMode::Validate {
+            remarks = drop_in_grants::unused_keys(&root.get("dropIns"), &pipelines, plugin_dir);
+        }
         Ok(Self {
             drop_in_errors,
+            remarks,
             sources: sources.clone(),
             pipelines,
             xds: file.xds,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::conform::typed;
 use super::drop_ins::check_inside_plugin_folder;
-use super::{PipelineConfig, Reload, ReloadTarget, Scope};
+use super::{PipelineConfig, Reload, ReloadTarget, RunOn, Scope, State};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::yaml::{self, Content, Node};
 use crate::engine::RunMode;
@@ -98,9 +98,9 @@ pub(super) struct Place<'a> {
     pub origin: Origin,
     /// Paths in the pipeline's own keys are relative to this.
     pub folder: &'a Path,
-    /// Where `allow`, `reload` and `limits` were written.
+    /// Where `allow`, `reload`, `limits` and `state` were written.
     pub grant_origin: Origin,
-    /// Paths in `reload` are relative to this.
+    /// Paths in `reload` and `state` are relative to this.
     pub grant_folder: &'a Path,
 }
 
@@ -117,7 +117,7 @@ impl PipelineEntry {
     /// Checks `config`, whose `allow` must be anchored already.
     pub(super) fn new(
         name: &str,
-        config: PipelineConfig,
+        mut config: PipelineConfig,
         place: &Place<'_>,
         mode: RunMode,
     ) -> Self {
@@ -129,7 +129,8 @@ impl PipelineEntry {
             secrets: Vec::new(),
         };
         checker.check_name(name);
-        checker.check_dir();
+        checker.check_dir("allow");
+        checker.check_state(&mut config);
         let handler = checker.plugin(&config.plugin, &place.origin);
         let mut filters = Vec::new();
         for (index, filter) in config.filters.iter().enumerate() {
@@ -193,8 +194,33 @@ impl Checker<'_> {
         }
     }
 
-    fn check_dir(&mut self) {
-        let dir = self.place.grant_origin.get("allow").get("dir");
+    /// Also anchors its folder.
+    fn check_state(&mut self, config: &mut PipelineConfig) {
+        let origin = self.place.grant_origin.get("state");
+        match &mut config.state {
+            Some(State::Folder { dir }) if dir.as_os_str().is_empty() => {
+                self.errors
+                    .push(origin.get("dir").error("`state.dir` is empty"));
+            }
+            Some(State::Folder { dir }) => {
+                self.check_dir("state");
+                // Collecting the components drops each `./` in the middle.
+                *dir = self.place.grant_folder.join(&dir).components().collect();
+            }
+            Some(State::Cluster(_)) if config.run_on == Some(RunOn::All) => {
+                let error = origin
+                    .error("`state: cluster` has one writer, so it cannot go with `runOn: all`");
+                let help =
+                    "leave out `runOn`, or give each replica a folder with `state: { dir: PATH }`";
+                self.errors.push(error.help(help.to_owned()));
+            }
+            Some(State::Cluster(_)) | None => {}
+        }
+    }
+
+    /// `parent` is the key that has a `dir`.
+    fn check_dir(&mut self, parent: &str) {
+        let dir = self.place.grant_origin.get(parent).get("dir");
         let written = dir.node.as_deref().and_then(Node::text);
         if written.is_some_and(|path| path.starts_with("~/")) {
             self.errors

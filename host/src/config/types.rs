@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -100,6 +101,45 @@ pub struct PipelineConfig {
     #[serde(default)]
     pub limits: Limits,
     pub run_on: Option<RunOn>,
+    /// Where to save what was delivered, so that a restart delivers only what changed.
+    pub state: Option<State>,
+}
+
+impl PipelineConfig {
+    /// Whether it runs on one replica at a time.
+    pub fn needs_lease(&self) -> bool {
+        self.run_on == Some(RunOn::Leader) || matches!(self.state, Some(State::Cluster(_)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected `cluster` or {dir: PATH}"
+)]
+pub enum State {
+    /// In Secrets beside the Lease. It implies `runOn: leader`.
+    Cluster(InCluster),
+    Folder {
+        /// A private folder, which no grant may reach.
+        dir: PathBuf,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum InCluster {
+    Cluster,
+}
+
+impl State {
+    pub fn dir(&self) -> Option<&Path> {
+        match self {
+            Self::Folder { dir } => Some(dir),
+            Self::Cluster(_) => None,
+        }
+    }
 }
 
 /// What only the operator may give to a dropped plugin.
@@ -109,6 +149,7 @@ pub struct DropIn {
     pub allow: Allow,
     pub reload: Option<Reload>,
     pub limits: Limits,
+    pub state: Option<State>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -161,6 +202,8 @@ pub struct Limits {
     pub memory: Option<Size>,
     /// For one call. Default: 5s.
     pub timeout: Option<Span>,
+    /// How many metric series the pipeline's plugins may have. Default: 1000.
+    pub series: Option<usize>,
 }
 
 /// Tells the consumer that a file changed: by a request to `url`, or a signal to `pidFile`'s process.

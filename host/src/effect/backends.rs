@@ -32,17 +32,13 @@ impl Backends {
     }
 
     /// Before any pipeline of `config` runs: protects the files that the host reads for it, and
-    /// `other_inputs`, and gives each pipeline the files that it owns from earlier runs.
+    /// `other_inputs`, and gives each pipeline the files that it owns from earlier runs. It
+    /// does not wait for the disk; each pipeline does, before its first call.
     pub fn reserve_files(&self, config: &Config, other_inputs: &[PathBuf]) {
         let inputs = config.specs().flat_map(|spec| &spec.inputs);
         self.file_claims.protect(inputs.chain(other_inputs));
         for (name, entry) in &config.pipelines {
-            if let Some(dir) = &entry.allow.dir
-                && !self.file_claims.knows(name)
-            {
-                // A list that cannot be read refuses its pipeline, when that is planned.
-                let _ = self.file_claims.load(name, dir);
-            }
+            self.file_claims.reserve(name, entry.allow.dir.as_deref());
         }
     }
 

@@ -5,13 +5,12 @@ use std::time::Instant;
 use super::Refusal;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
-use crate::engine::pipeline::Staged;
+use crate::engine::pipeline::{Answer, GrantName, Staged};
 use crate::engine::queue::Event;
 
 /// What an effect counts for beyond its content, so that a flood of empty ones meets the limit too.
 const OVERHEAD_BYTES: usize = 128;
 
-#[derive(Default)]
 pub struct Call {
     /// The ids of the batch's events, in order.
     pub(super) event_ids: Vec<u128>,
@@ -19,31 +18,66 @@ pub struct Call {
     pub is_replay: bool,
     pub staged: Staged,
     bytes: usize,
+    max_bytes: usize,
     requests: usize,
     /// How many of the requests went through `http`.
     pub(super) http_requests: usize,
-    /// A request met a grant that is paused until then.
-    pub paused_until: Option<Instant>,
+    /// The grants that are in an outage, and are not due to be probed.
+    paused: Vec<GrantName>,
+    /// For each grant that was used, what became of its last request.
+    pub answers: Vec<(GrantName, Answer)>,
 }
 
 impl Call {
-    pub fn new(events: &[Event]) -> Self {
+    /// `memory` is what the instance may use.
+    pub fn new(events: &[Event], paused: Vec<GrantName>, memory: usize) -> Self {
         Self {
             event_ids: events.iter().map(|event| event.id).collect(),
             is_replay: events
                 .first()
                 .is_some_and(|event| event.cause == Cause::Replay),
-            ..Self::default()
+            staged: Staged::default(),
+            bytes: 0,
+            max_bytes: limits::effect_bytes_per_call(memory),
+            requests: 0,
+            http_requests: 0,
+            paused,
+            answers: Vec::new(),
         }
+    }
+
+    pub(super) fn note_answer(&mut self, grant: &GrantName, answer: Answer) {
+        self.answers.retain(|(other, _)| other != grant);
+        self.answers.push((grant.clone(), answer));
+    }
+
+    /// Refuses a request under a grant that is paused.
+    pub(super) fn check_not_paused(&mut self, grant: &GrantName) -> Result<(), Refusal> {
+        if !self.paused.contains(grant) {
+            return Ok(());
+        }
+        self.note_answer(grant, Answer::NotSent);
+        Err(Refusal::unavailable(format!(
+            "the grant {grant} is paused until it answers"
+        )))
+    }
+
+    /// Until when a `Retry-After` holds up some request of this call.
+    pub fn busy_until(&self) -> Option<Instant> {
+        let until = |(_, answer): &(GrantName, Answer)| match answer {
+            Answer::Busy { until } => Some(*until),
+            _ => None,
+        };
+        self.answers.iter().filter_map(until).max()
     }
 
     /// Counts an effect of this size against the call's limit.
     pub(super) fn count_effect(&mut self, bytes: usize) -> Result<(), Refusal> {
         let total = self.bytes + bytes + OVERHEAD_BYTES;
-        if total > limits::EFFECT_BYTES_PER_CALL {
+        if total > self.max_bytes {
             return Err(Refusal::limit(format!(
-                "over the limit of {} of effects in one call",
-                text::size(limits::EFFECT_BYTES_PER_CALL)
+                "over the limit of {} of effects in one call, which grows with limits.memory",
+                text::size(self.max_bytes)
             )));
         }
         self.bytes = total;

@@ -40,7 +40,7 @@ impl Gate {
             None => Ok(Duration::MAX),
             Some(at) if at > now => Ok(at - now),
             Some(_) => Err(Refusal::unavailable(
-                "the pipeline has lost its Lease or a grant",
+                "the pipeline is stopping, or has lost its Lease or a grant",
             )),
         }
     }

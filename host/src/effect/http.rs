@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::excerpt::Sent;
 use super::{Backends, Call, Gate, Printer, Refusal, parse_options};
 use crate::base::http_client::{self, Response};
 use crate::base::{limits, text};
+use crate::engine::pipeline::{Answer, GrantName};
 use crate::grant::http::{
     HttpGrant, RequestError, check_path, missing, parse_header, parse_method,
 };
@@ -33,6 +35,9 @@ const RESERVED_HEADERS: [&str; 8] = [
 /// Response headers that may give away the URL or a session.
 const HIDDEN_HEADERS: [&str; 4] = ["location", "content-location", "set-cookie", "link"];
 
+/// The host adds this response header to a refusal: the start of its body, fit for a log.
+const EXCERPT_HEADER: &str = "informlet-excerpt";
+
 pub struct Http {
     grantee: Grantee,
     endpoints: BTreeMap<String, Endpoint>,
@@ -46,8 +51,14 @@ enum Backend {
 
 struct Endpoint {
     grant: HttpGrant,
+    /// A request may hold Secret values, which an answer may repeat.
+    is_sensitive: bool,
+    /// It may hold these too: the settings that came from `fromEnv` and `fromFile`.
+    secret_settings: Vec<String>,
     /// Set by a `Retry-After`.
     paused_until: Mutex<Option<Instant>>,
+    /// A digest of what the grant's files held at the last request.
+    credentials_sent: Mutex<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,12 +153,20 @@ fn no_content() -> Response {
 }
 
 impl Http {
-    pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Self {
+    pub(super) fn new(
+        grants: &Grants,
+        secret_settings: &[String],
+        backends: &Backends,
+        gate: &Arc<Gate>,
+    ) -> Self {
         let mut endpoints = BTreeMap::new();
         for (name, grant) in &grants.http {
             let endpoint = Endpoint {
                 grant: grant.clone(),
+                is_sensitive: backends.is_sensitive(grants),
+                secret_settings: secret_settings.to_vec(),
                 paused_until: Mutex::default(),
+                credentials_sent: Mutex::default(),
             };
             endpoints.insert(name.clone(), endpoint);
         }
@@ -161,6 +180,14 @@ impl Http {
             endpoints,
             backend,
         }
+    }
+
+    /// Whether a file of the grant `name` has changed since its last request.
+    pub fn has_new_credentials(&self, name: &str) -> bool {
+        let endpoint = self.endpoints.get(name);
+        endpoint.is_some_and(|endpoint| {
+            endpoint.grant.digest_of_files() != *endpoint.credentials_sent.lock()
+        })
     }
 
     /// Sends a request under the grant `name`.
@@ -209,24 +236,50 @@ impl Endpoint {
         call: &mut Call,
         gate: &Gate,
     ) -> Result<Response, Refusal> {
-        let paused_until = self
-            .paused_until
-            .lock()
-            .filter(|until| *until > Instant::now());
-        if paused_until.is_some() {
-            call.paused_until = call.paused_until.max(paused_until);
-            let name = text::message(name);
+        let grant = GrantName::Http(name.to_owned());
+        let paused_until = *self.paused_until.lock();
+        if let Some(until) = paused_until.filter(|until| *until > Instant::now()) {
+            call.note_answer(&grant, Answer::Busy { until });
             return Err(Refusal::unavailable(format!(
                 "the grant {name:?} is paused by a Retry-After"
             )));
         }
+        call.check_not_paused(&grant)?;
 
+        *self.credentials_sent.lock() = self.grant.digest_of_files();
+        let result = self.exchange(request, gate).await;
+        match &result {
+            Ok(response) => call.note_answer(&grant, self.answer_of(response)),
+            Err(refusal) if refusal.is_unavailable() => {
+                call.note_answer(&grant, Answer::Unavailable)
+            }
+            Err(_) => {}
+        }
+        result
+    }
+
+    async fn exchange(&self, request: PluginRequest, gate: &Gate) -> Result<Response, Refusal> {
         let request =
             self.grant
                 .request(request.method, &request.path, request.headers, request.body)?;
+        let sent = Sent::of(&request);
         let exchange = async { Ok(http_client::send(request, limits::RESPONSE_BYTES).await?) };
         let mut response = gate.run(exchange).await?;
+        for name in HIDDEN_HEADERS {
+            response.headers.remove(name);
+        }
+        response.headers.remove(EXCERPT_HEADER);
+        if !response.status.is_success() && !self.is_sensitive {
+            let excerpt = sent.excerpt_of(&response.body, &self.secret_settings);
+            if let Ok(excerpt) = HeaderValue::from_bytes(excerpt.as_bytes()) {
+                response.headers.insert(EXCERPT_HEADER, excerpt);
+            }
+        }
+        Ok(response)
+    }
 
+    /// Also begins the pause that the response asks for.
+    fn answer_of(&self, response: &Response) -> Answer {
         let is_busy = matches!(
             response.status,
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
@@ -235,12 +288,10 @@ impl Endpoint {
             && let Some(wait) = http_client::retry_after(&response.headers)
             && !wait.is_zero()
         {
-            call.paused_until = Some(Instant::now() + wait);
-            *self.paused_until.lock() = call.paused_until;
+            let until = Instant::now() + wait;
+            *self.paused_until.lock() = Some(until);
+            return Answer::Busy { until };
         }
-        for name in HIDDEN_HEADERS {
-            response.headers.remove(name);
-        }
-        Ok(response)
+        Answer::of_status(response.status.as_u16())
     }
 }

@@ -40,7 +40,11 @@ pub struct Sample {
 
 /// One pipeline's series. Its handler and its filters share them, and a replacement keeps them.
 #[derive(Default)]
-pub struct Series(Mutex<BTreeMap<SeriesId, Sample>>);
+pub struct Series {
+    samples: Mutex<BTreeMap<SeriesId, Sample>>,
+    /// `limits.series`, if it is set.
+    limit: Mutex<Option<usize>>,
+}
 
 fn check_name(name: &str) -> Result<(), Refusal> {
     let is_valid = name.len() <= MAX_NAME_BYTES
@@ -88,6 +92,10 @@ fn kind_of(series: &BTreeMap<SeriesId, Sample>, name: &str) -> Option<MetricKind
 }
 
 impl Series {
+    pub fn set_limit(&self, limit: Option<usize>) {
+        *self.limit.lock() = limit;
+    }
+
     /// Adds `value` to a counter, or sets a gauge to it.
     pub fn update(
         &self,
@@ -102,15 +110,15 @@ impl Series {
                 "a counter can only grow, by a finite amount",
             ));
         }
-        let mut series = self.0.lock();
+        let mut series = self.samples.lock();
         if kind_of(&series, &id.name).is_some_and(|known| known != kind) {
             let message = format!("{} cannot be both a counter and a gauge", id.name);
             return Err(Refusal::invalid(message));
         }
-        if series.len() >= limits::SERIES_PER_PIPELINE && !series.contains_key(&id) {
+        let limit = self.limit.lock().unwrap_or(limits::DEFAULT_SERIES);
+        if series.len() >= limit && !series.contains_key(&id) {
             return Err(Refusal::limit(format!(
-                "over the limit of {} metric series for one pipeline",
-                limits::SERIES_PER_PIPELINE
+                "over the limit of {limit} metric series for one pipeline (limits.series)"
             )));
         }
         let sample = series.entry(id).or_insert(Sample {
@@ -127,18 +135,18 @@ impl Series {
 
     pub fn remove(&self, name: String, options: Option<&str>) -> Result<(), Refusal> {
         let (id, _help) = identify(name, options)?;
-        self.0.lock().remove(&id);
+        self.samples.lock().remove(&id);
         Ok(())
     }
 
     /// Call it for a new instance, which sets again the gauges that still apply.
     pub fn forget_gauges(&self) {
-        self.0
+        self.samples
             .lock()
             .retain(|_, sample| sample.kind == MetricKind::Counter);
     }
 
     pub fn samples(&self) -> BTreeMap<SeriesId, Sample> {
-        self.0.lock().clone()
+        self.samples.lock().clone()
     }
 }

@@ -6,6 +6,8 @@
 pub mod apply;
 mod backends;
 mod call;
+mod claimant;
+mod excerpt;
 pub mod files;
 mod gate;
 pub mod http;
@@ -39,13 +41,19 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// Claims the files that the pipeline owns already. `gate` cuts its requests off.
-    pub fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Result<Self, String> {
+    /// It touches no disk. `gate` cuts off the pipeline's requests and claims. `secret_settings`
+    /// are kept out of errors.
+    pub fn new(
+        grants: &Grants,
+        secret_settings: &[String],
+        backends: &Backends,
+        gate: &Arc<Gate>,
+    ) -> Result<Self, String> {
         Ok(Self {
             records: records::Records::new(grants, backends),
-            files: files::Files::new(grants, backends)?,
-            xds: xds::AddressSets::new(grants, backends),
-            http: http::Http::new(grants, backends, gate),
+            files: files::Files::new(grants, backends, gate),
+            xds: xds::AddressSets::new(grants, backends, gate),
+            http: http::Http::new(grants, secret_settings, backends, gate),
             apply: apply::Apply::new(grants, backends, gate),
         })
     }

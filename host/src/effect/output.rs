@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use super::files::Reloader;
 use super::{Effects, Gate};
+use crate::base::console::is_stdout_closed;
 use crate::engine::pipeline::{Commit, Sink};
 
 pub struct Output {
     effects: Arc<Effects>,
     gate: Arc<Gate>,
     reloader: Option<Reloader>,
+    /// What is acknowledged is saved, and would not come again in the next run.
+    has_state: bool,
     written_files: Written,
     written_sets: Written,
 }
@@ -46,11 +49,17 @@ impl Written {
 }
 
 impl Output {
-    pub fn new(effects: Arc<Effects>, gate: Arc<Gate>, reloader: Option<Reloader>) -> Self {
+    pub fn new(
+        effects: Arc<Effects>,
+        gate: Arc<Gate>,
+        reloader: Option<Reloader>,
+        has_state: bool,
+    ) -> Self {
         Self {
             effects,
             gate,
             reloader,
+            has_state,
             written_files: Written::default(),
             written_sets: Written::default(),
         }
@@ -102,6 +111,10 @@ impl Sink for Output {
         self.commit_files(commit)?;
         self.commit_sets(commit)?;
         commit.prune = false;
-        self.effects.records.commit(&mut commit.records)
+        self.effects.records.commit(&mut commit.records)?;
+        if self.has_state && is_stdout_closed() {
+            return Err("stdout is closed, so the records are left for the next run".to_owned());
+        }
+        Ok(())
     }
 }

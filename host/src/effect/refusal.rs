@@ -35,6 +35,10 @@ impl Refusal {
         Self::new("unavailable", message)
     }
 
+    pub fn is_unavailable(&self) -> bool {
+        self.code == "unavailable"
+    }
+
     pub fn rejected(message: impl Into<String>) -> Self {
         Self::new("rejected", message)
     }

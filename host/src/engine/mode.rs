@@ -70,6 +70,16 @@ impl RunMode {
         matches!(self, Self::Live | Self::Once | Self::FromWithLiveEffects)
     }
 
+    /// Whether a pipeline's `state` is read. A plugin's test starts from nothing each time.
+    pub fn uses_state(self) -> bool {
+        self != Self::Simulation
+    }
+
+    /// Whether a pipeline's state is written. Otherwise it is only read.
+    pub fn saves_state(self) -> bool {
+        self.writes_files()
+    }
+
     /// Whether no effect at all is performed.
     pub fn only_previews(self) -> bool {
         !self.writes_files()

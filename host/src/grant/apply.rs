@@ -5,6 +5,9 @@ use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::text;
 use crate::model::Resource;
 
+/// For an entry with no `namespaces`.
+pub(super) const DEFAULT_NAMESPACE: &str = ".";
+
 #[derive(Clone, Debug, Default)]
 pub struct ApplyGrant {
     pub scopes: Vec<KindScope>,
@@ -23,7 +26,7 @@ impl ApplyGrant {
         origin: &Origin,
         resolver: &Resolver<'_>,
     ) -> Result<Self, Diagnostic> {
-        let scopes = resolver.scopes(written, ".", origin)?;
+        let scopes = resolver.scopes(written, DEFAULT_NAMESPACE, origin)?;
         Ok(Self { scopes })
     }
 

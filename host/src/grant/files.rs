@@ -1,6 +1,6 @@
 //! `allow.dir`: files under one folder.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::{DefinedIn, Grantee, Missing};
 
@@ -37,7 +37,12 @@ pub(super) fn check_need(dir: Option<&Path>, grantee: &Grantee) -> Result<(), Mi
     }
 }
 
-/// Moving the grant to another folder withdraws the first.
-pub(super) fn keeps(now: Option<&Path>, earlier: Option<&Path>) -> bool {
-    earlier.is_none() || now == earlier
+/// Whether the folder `now` is `earlier`, or holds it. It goes by the names, and asks no disk.
+pub fn keeps(now: Option<&Path>, earlier: Option<&Path>) -> bool {
+    let (Some(now), Some(earlier)) = (now, earlier) else {
+        return earlier.is_none();
+    };
+    earlier
+        .strip_prefix(now)
+        .is_ok_and(|below| below.components().all(|name| name != Component::ParentDir))
 }

@@ -68,14 +68,30 @@ pub(super) fn check_need(grants: &BTreeMap<String, HttpGrant>, name: &str) -> Re
     }
 }
 
-/// A new URL withdraws the old one. New credentials do not.
+/// A new URL withdraws the old one, unless that lies below it. New credentials do not.
 pub(super) fn keeps(
     now: &BTreeMap<String, HttpGrant>,
     earlier: &BTreeMap<String, HttpGrant>,
 ) -> bool {
     earlier
         .iter()
-        .all(|(name, then)| now.get(name).is_some_and(|now| now.url == then.url))
+        .all(|(name, then)| now.get(name).is_some_and(|now| covers(&now.url, &then.url)))
+}
+
+/// Whether every request below `earlier` is also below `now`. It reads no file or variable.
+fn covers(now: &Text, earlier: &Text) -> bool {
+    let written_out = |text: &Text| match text {
+        Text::Plain(url) => Url::parse(url.trim()).ok(),
+        Text::Env { .. } | Text::File { .. } => None,
+    };
+    let (Some(wide), Some(narrow)) = (written_out(now), written_out(earlier)) else {
+        return now == earlier;
+    };
+    let is_below = narrow
+        .path()
+        .strip_prefix(wide.path().trim_end_matches('/'))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    is_below && wide.origin() == narrow.origin() && wide.query() == narrow.query()
 }
 
 pub fn parse_method(name: &str) -> Result<Method, String> {
@@ -126,6 +142,16 @@ impl HttpGrant {
             texts.extend([&login.username, &login.password]);
         }
         texts
+    }
+
+    /// A digest of what its files hold now, which changes when a credential is renewed.
+    pub fn digest_of_files(&self) -> u64 {
+        let files = self
+            .texts()
+            .into_iter()
+            .filter(|text| text.file().is_some());
+        let contents: Vec<_> = files.filter_map(|text| text.read().ok()).collect();
+        xxhash_rust::xxh3::xxh3_64(contents.join("\n").as_bytes())
     }
 
     /// Makes every file's path relative to `folder`.

@@ -21,9 +21,10 @@ pub struct KindGrant {
     pub namespaced: Option<bool>,
 }
 
-/// Whether each entry of `earlier` is still there, as it was written.
-pub(super) fn keeps(now: &[KindGrant], earlier: &[KindGrant]) -> bool {
-    earlier.iter().all(|grant| now.contains(grant))
+impl KindGrant {
+    pub(super) fn kind_ref(&self) -> KindRef {
+        KindRef::new(&self.api_version, &self.kind)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +39,13 @@ impl Namespaces {
         match self {
             Self::All => true,
             Self::Only(names) => names.contains(namespace),
+        }
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        match other {
+            Self::All => matches!(self, Self::All),
+            Self::Only(names) => names.iter().all(|name| self.contains(name)),
         }
     }
 
@@ -140,8 +148,7 @@ impl Resolver<'_> {
         let mut scopes = Vec::new();
         for (index, grant) in grants.iter().enumerate() {
             let origin = origin.get(index);
-            let resource =
-                self.resource(&KindRef::new(&grant.api_version, &grant.kind), &origin)?;
+            let resource = self.resource(&grant.kind_ref(), &origin)?;
             let written = grant.namespaces.as_deref();
             let mut namespaces = self.namespaces(written.unwrap_or(&default), &origin)?;
             if !resource.namespaced {

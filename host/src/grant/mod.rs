@@ -13,6 +13,7 @@ mod rbac;
 pub mod secrets;
 mod value;
 pub mod watch;
+mod withdrawn;
 pub mod xds;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 pub use value::Text;
 use watch::WatchGrant;
+pub use withdrawn::Withdrawn;
 
 use crate::base::diagnostic::{Diagnostics, Origin};
 use crate::model::Resource;
@@ -60,15 +62,6 @@ pub enum UnmetNeed {
     /// This host has no such grant.
     Unknown,
     Missing(Missing),
-}
-
-/// What a new version of `allow` takes away.
-#[derive(PartialEq)]
-pub enum Withdrawn {
-    /// The plugin may do less, and still see all that it could.
-    Effect,
-    /// The plugin may see less.
-    Reading,
 }
 
 // Each method names every key, so that a new one does not compile until each has an answer for it.
@@ -155,31 +148,6 @@ impl Allow {
         };
         checked.map_err(UnmetNeed::Missing)
     }
-
-    /// What `earlier` granted and this does not, if there is anything.
-    pub fn withdrawn_since(&self, earlier: &Allow) -> Option<Withdrawn> {
-        let Self {
-            dir,
-            http,
-            xds,
-            apply,
-            secrets,
-            watch,
-        } = self;
-        let keeps_reading =
-            *secrets >= earlier.secrets && watch::keeps(watch.as_deref(), earlier.watch.as_deref());
-        let keeps_effects = files::keeps(dir.as_deref(), earlier.dir.as_deref())
-            && http::keeps(http, &earlier.http)
-            && (*xds || !earlier.xds)
-            && kinds::keeps(apply, &earlier.apply);
-        if !keeps_reading {
-            Some(Withdrawn::Reading)
-        } else if !keeps_effects {
-            Some(Withdrawn::Effect)
-        } else {
-            None
-        }
-    }
 }
 
 /// All that one pipeline may do, with its kinds and namespaces looked up.
@@ -192,6 +160,10 @@ pub struct Grants {
     pub apply: ApplyGrant,
     pub secrets: Option<Secrets>,
     pub watch: WatchGrant,
+    /// What these were resolved from.
+    written: Allow,
+    /// What `.` stood for.
+    current_namespace: String,
 }
 
 impl Grants {
@@ -222,6 +194,8 @@ impl Grants {
             apply: errors.collect(apply).unwrap_or_default(),
             secrets: *secrets,
             watch: errors.collect(watch)?,
+            written: allow.clone(),
+            current_namespace: resolver.current_namespace.to_owned(),
         })
     }
 

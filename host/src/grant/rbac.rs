@@ -9,8 +9,8 @@ use crate::model::Resource;
 pub struct Subject {
     pub group: String,
     pub resource: String,
-    /// One object's name, or `None` for all.
-    pub name: Option<String>,
+    /// The names of its objects. With none, it is about all.
+    pub names: Vec<String>,
 }
 
 /// The verbs of one Role or ClusterRole.
@@ -22,20 +22,20 @@ pub struct Rules(BTreeMap<Option<String>, RbacRole>);
 
 impl Rules {
     pub fn allow(&mut self, namespace: Option<&str>, resource: &Resource, verbs: &[&'static str]) {
-        self.allow_named(namespace, resource, None, verbs);
+        self.allow_named(namespace, resource, Vec::new(), verbs);
     }
 
     pub fn allow_named(
         &mut self,
         namespace: Option<&str>,
         resource: &Resource,
-        name: Option<String>,
+        names: Vec<String>,
         verbs: &[&'static str],
     ) {
         let subject = Subject {
             group: resource.group().to_owned(),
             resource: resource.plural.clone(),
-            name,
+            names,
         };
         let role = self.0.entry(namespace.map(str::to_owned)).or_default();
         role.entry(subject).or_default().extend(verbs);

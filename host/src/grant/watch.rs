@@ -2,9 +2,12 @@
 //!
 //! Unlike the other grants, it allows everything when it is absent.
 
-use super::{KindGrant, KindScope, Missing, Namespaces, Resolver, kinds};
+use super::{KindGrant, KindScope, Missing, Namespaces, Resolver};
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::model::Resource;
+
+/// For an entry with no `namespaces`.
+pub(super) const DEFAULT_NAMESPACE: &str = "*";
 
 #[derive(Clone, Debug)]
 pub enum WatchGrant {
@@ -20,19 +23,27 @@ impl WatchGrant {
     ) -> Result<Self, Diagnostic> {
         match written {
             None => Ok(Self::Everything),
-            Some(grants) => resolver.scopes(grants, "*", origin).map(Self::Only),
+            Some(grants) => resolver
+                .scopes(grants, DEFAULT_NAMESPACE, origin)
+                .map(Self::Only),
         }
     }
 
-    /// Narrows a watch of all namespaces to the granted ones, and refuses any other excess.
-    pub fn confine(&self, resource: &Resource, wanted: &mut Namespaces) -> Result<(), Missing> {
+    /// Where `resource` may be watched.
+    pub fn namespaces_of(&self, resource: &Resource) -> Namespaces {
         let Self::Only(scopes) = self else {
-            return Ok(());
+            return Namespaces::All;
         };
         let mut granted = Namespaces::Only([].into());
         for scope in scopes.iter().filter(|scope| scope.resource.is(resource)) {
             granted.unite(&scope.namespaces);
         }
+        granted
+    }
+
+    /// Narrows a watch of all namespaces to the granted ones, and refuses any other excess.
+    pub fn confine(&self, resource: &Resource, wanted: &mut Namespaces) -> Result<(), Missing> {
+        let granted = self.namespaces_of(resource);
         let mut outside = wanted.names();
         outside.retain(|namespace| !granted.contains(namespace));
 
@@ -49,13 +60,5 @@ impl WatchGrant {
             format!("watch {kind}, which `allow.watch` does not cover"),
             format!("watch: [{entry}]"),
         ))
-    }
-}
-
-pub(super) fn keeps(now: Option<&[KindGrant]>, earlier: Option<&[KindGrant]>) -> bool {
-    match (now, earlier) {
-        (None, _) => true,
-        (Some(_), None) => false,
-        (Some(now), Some(earlier)) => kinds::keeps(now, earlier),
     }
 }

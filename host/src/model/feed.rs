@@ -1,5 +1,6 @@
 //! The set of objects that one list and watch request covers.
 
+use super::secret::STATE_SECRET_TYPE;
 use super::{Resource, Selectors, resource};
 
 /// The objects that one connection to the API server delivers, and one cache holds. Watches with
@@ -12,6 +13,8 @@ pub struct Feed {
     pub selectors: Selectors,
     /// Secret values are swapped for digests before they are cached.
     pub redacted: bool,
+    /// It counts as empty while RBAC forbids it.
+    pub optional: bool,
 }
 
 impl Feed {
@@ -28,6 +31,20 @@ impl Feed {
                 .as_ref()
                 .is_none_or(|namespace| object["metadata"]["namespace"] == *namespace)
             && self.selectors.matches(object)
+            && !(self.resource.is_secret() && object["type"] == STATE_SECRET_TYPE)
+    }
+
+    /// The field selector to send. It leaves out the Secrets that hold a state, since a pipeline
+    /// that saw them would save a change for each change that it saved.
+    pub fn field_selector_for_server(&self) -> String {
+        let own = self.selectors.field_selector();
+        if !self.resource.is_secret() {
+            own
+        } else if own.is_empty() {
+            format!("type!={STATE_SECRET_TYPE}")
+        } else {
+            format!("{own},type!={STATE_SECRET_TYPE}")
+        }
     }
 }
 

@@ -3,7 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::model::projection::{Fields, Projected, Projector, SkipReason};
+use serde_json::Value;
+
+use super::projection::scan::Cursor;
+use super::projection::{Fields, Projected, Projector, SkipReason};
+use super::secret::Digests;
 
 /// Immutable, and shared by the cache and every pipeline that has it.
 #[derive(Debug)]
@@ -15,6 +19,26 @@ pub struct Object {
     fields_at: u32,
     /// Tells which set of fields it was projected to.
     fields_digest: u64,
+    /// Set if it is a Secret whose values are digests.
+    digests: Option<Arc<Digests>>,
+}
+
+/// Whether every key in the valid JSON `json` is Unicode text. JSON also allows half a surrogate pair.
+fn keys_are_text(json: &str) -> bool {
+    if !json.contains("\\u") {
+        return true;
+    }
+    let mut cursor = Cursor::new(json.as_bytes());
+    while let Some(offset) = memchr::memchr(b'"', &cursor.bytes[cursor.at..]) {
+        cursor.at += offset;
+        let Ok(string) = cursor.string() else {
+            return false;
+        };
+        if cursor.peek() == Ok(b':') && string.decoded().is_err() {
+            return false;
+        }
+    }
+    true
 }
 
 impl Object {
@@ -25,6 +49,9 @@ impl Object {
         }
         let json = str::from_utf8(&projected.json).map_err(|_| SkipReason::NotJson)?;
         serde_json::from_str::<serde::de::IgnoredAny>(json).map_err(|_| SkipReason::NotJson)?;
+        if !keys_are_text(json) {
+            return Err(SkipReason::KeyIsNotText);
+        }
         let offset = |at: usize| u32::try_from(at).map_err(|_| SkipReason::TooLarge);
         Ok(Self {
             key,
@@ -32,7 +59,56 @@ impl Object {
             version_at: offset(projected.version_at)?,
             fields_at: offset(projected.fields_at)?,
             fields_digest: projected.fields_digest,
+            digests: projected.digests.clone(),
         })
+    }
+
+    /// Stands for an object that exists and had to be skipped, so that it is not taken for deleted.
+    /// No plugin is shown it.
+    pub fn unreadable(key: Arc<str>) -> Self {
+        Self {
+            key,
+            json: Box::default(),
+            version_at: 0,
+            fields_at: 0,
+            fields_digest: 0,
+            digests: None,
+        }
+    }
+
+    pub fn is_unreadable(&self) -> bool {
+        self.json.is_empty()
+    }
+
+    /// An object of this kind and key, made from `json`.
+    pub(super) fn with_content(&self, json: &Value, fields: &Arc<Fields>) -> Option<Self> {
+        let mut projector = Projector::for_kind_of(&self.json, fields.clone());
+        let projected = projector.project(json.to_string().as_bytes()).ok()?;
+        Self::new(self.key.clone(), projected).ok()
+    }
+
+    /// The same state, named by another version of its kind. No field is converted.
+    pub fn with_api_version(&self, api_version: &str) -> Self {
+        // The apiVersion comes first, and has no comma.
+        let rest_at = self.json.find(',').unwrap_or_default();
+        let head = format!(r#"{{"apiVersion":{}"#, Value::from(api_version));
+        let shift = |at: u32| (at as usize + head.len()).saturating_sub(rest_at) as u32;
+        Self {
+            key: self.key.clone(),
+            json: format!("{head}{}", &self.json[rest_at..]).into(),
+            version_at: shift(self.version_at),
+            fields_at: shift(self.fields_at),
+            fields_digest: self.fields_digest,
+            digests: self.digests.clone(),
+        }
+    }
+
+    pub fn with_digests(self, digests: Option<Arc<Digests>>) -> Self {
+        Self { digests, ..self }
+    }
+
+    pub fn digests(&self) -> Option<&Arc<Digests>> {
+        self.digests.as_ref()
     }
 
     pub fn key(&self) -> &Arc<str> {
@@ -58,6 +134,27 @@ impl Object {
         self.version_at < self.fields_at
     }
 
+    /// The resourceVersion, if it is a number, as that of every real server is.
+    pub fn version_number(&self) -> Option<u64> {
+        let member = &self.json[self.version_at as usize..self.fields_at as usize];
+        member.rsplit('"').nth(1)?.parse().ok()
+    }
+
+    /// Whether both are one state of one object, whatever fields each holds.
+    pub fn is_same_state(&self, other: &Object) -> bool {
+        let (ours, theirs) = (self.fields_at as usize, other.fields_at as usize);
+        self.has_version() && self.json[..ours] == other.json[..theirs]
+    }
+
+    /// Whether it holds exactly `fields`.
+    pub fn has_fields(&self, fields: &Fields) -> bool {
+        self.fields_digest == fields.digest()
+    }
+
+    pub fn has_fields_of(&self, other: &Object) -> bool {
+        self.fields_digest == other.fields_digest
+    }
+
     /// Whether both are states of one object: the same name with a new UID is another object.
     pub fn is_same_object(&self, other: &Object) -> bool {
         self.identity() == other.identity()
@@ -72,7 +169,7 @@ impl Object {
 
     /// This object cut to `fields`, or `None` if it has just those already.
     pub fn narrowed(&self, fields: &Arc<Fields>) -> Option<Object> {
-        if self.fields_digest == fields.digest() {
+        if self.has_fields(fields) {
             return None;
         }
         let mut projector = Projector::for_kind_of(&self.json, fields.clone());
@@ -85,6 +182,7 @@ impl Object {
             version_at: self.version_at,
             fields_at: self.fields_at,
             fields_digest: projected.fields_digest,
+            digests: self.digests.clone(),
         })
     }
 
@@ -104,5 +202,30 @@ impl Object {
         let ours = self.narrowed(fields);
         let theirs = other.narrowed(fields);
         ours.as_ref().unwrap_or(self).content() == theirs.as_ref().unwrap_or(other).content()
+    }
+
+    /// Whether two states that were projected to different sets of fields are equal in the fields
+    /// that both sets have. Unlike [`Object::looks_like`], it also allows for another order of keys,
+    /// as between two files or two versions of a server.
+    pub fn equals_in_common(&self, other: &Object, sets: [&Arc<Fields>; 2]) -> bool {
+        if !self.is_same_object(other) {
+            return false;
+        }
+        let in_common = |object: &Object| {
+            let once = object.narrowed(sets[0]);
+            once.as_ref().unwrap_or(object).narrowed(sets[1]).or(once)
+        };
+        let (ours, theirs) = (in_common(self), in_common(other));
+        let ours = ours.as_ref().unwrap_or(self);
+        let theirs = theirs.as_ref().unwrap_or(other);
+        if ours.content() == theirs.content() {
+            return true;
+        }
+        ours.tree().is_some_and(|tree| Some(tree) == theirs.tree())
+    }
+
+    /// Its JSON, less the resourceVersion.
+    fn tree(&self) -> Option<Value> {
+        serde_json::from_slice(&[self.identity(), self.content()].concat()).ok()
     }
 }

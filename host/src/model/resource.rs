@@ -166,6 +166,15 @@ impl KindRef {
         self.matches(resource, no_short_names)
     }
 
+    /// A question that names the built-in kind of which this may be a misspelling.
+    pub fn likely_builtin(&self) -> Option<String> {
+        let near = builtin::by_kind(text::nearest(self.name(), builtin::kinds())?)?;
+        Some(format!(
+            "did you mean {} in {}?",
+            near.kind, near.api_version
+        ))
+    }
+
     pub fn check(&self) -> Result<(), String> {
         if let Some(version) = &self.api_version
             && !is_api_version(version)
@@ -226,13 +235,9 @@ impl Lookup {
     }
 
     pub fn unknown(wanted: &KindRef) -> Self {
-        let nearest = text::nearest(wanted.name(), builtin::kinds());
-        let help = match nearest.and_then(builtin::by_kind) {
-            Some(near) => format!("did you mean {} in {}?", near.kind, near.api_version),
-            None => {
-                "for a custom resource that may be installed later, add its `apiVersion`".to_owned()
-            }
-        };
+        let help = wanted.likely_builtin().unwrap_or_else(|| {
+            "for a custom resource that may be installed later, add its `apiVersion`".to_owned()
+        });
         Self::Unknown {
             message: format!("unknown kind {wanted}"),
             help: Some(help),

@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::task::blocking;
 use crate::cluster::{CacheRequest, Cluster, Informers, discover};
 use crate::config::Scope;
-use crate::engine::cache::Inbox;
+use crate::engine::cache::{Arrivals, Inbox};
 use crate::engine::pipeline::Listed;
 use crate::engine::{RunMode, SharedRole};
 use crate::model::{Feed, Fields, KindRef, Lookup, Selectors, is_dns_name};
@@ -35,7 +35,8 @@ pub async fn watches_of_pipelines(
     planner: &Planner,
     cluster: &Cluster,
 ) -> anyhow::Result<CacheRequest> {
-    let mut startup = Startup::of_setup(setup, planner, cluster.clone(), RunMode::Record);
+    let planner = planner.for_config(&setup.config);
+    let mut startup = Startup::of_setup(setup, &planner, cluster.clone(), RunMode::Record);
     let mut feeds = Vec::new();
     // A plugin may ask for `managedFields`, which a whole object leaves out.
     let mut fields = Fields::whole();
@@ -51,7 +52,7 @@ pub async fn watches_of_pipelines(
 
 /// What to record: the kinds that `--kind` names.
 pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Result<CacheRequest> {
-    let namespace = scope.namespace.as_ref().unwrap_or(&cluster.namespace);
+    let namespace = scope.namespace.as_deref().unwrap_or(cluster.namespace());
     ensure!(
         scope.all_namespaces || is_dns_name(namespace),
         "-n takes the name of a namespace"
@@ -70,10 +71,11 @@ pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Resul
             }
         };
         feeds.push(Feed {
-            namespace: (resource.namespaced && !scope.all_namespaces).then(|| namespace.clone()),
+            namespace: (resource.namespaced && !scope.all_namespaces).then(|| namespace.to_owned()),
             resource,
             selectors: selectors.clone(),
             redacted: false,
+            optional: false,
         });
     }
     let fields = Arc::new(Fields::whole());
@@ -101,6 +103,7 @@ fn disjoint(feeds: &[Feed]) -> BTreeSet<Feed> {
         {
             wide.selectors = Selectors::default();
         }
+        wide.optional = overlapping.iter().all(|other| other.optional);
         wide.redacted = feed.resource.is_secret();
         widened.insert(wide);
     }
@@ -155,6 +158,7 @@ fn opening(namespace: &str, feeds: &[Feed], listed: Listed) -> anyhow::Result<St
     let header = Header::new(namespace, resources.into_iter().collect());
     let mut text = serde_json::to_string(&header)? + "\n";
     for mut objects in listed {
+        objects.retain(|object| !object.is_unreadable());
         objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         for object in objects {
             text.extend([object.json(), "\n"]);
@@ -178,7 +182,8 @@ pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> an
     }
 
     let destination = Destination::open(options.output.as_deref())?;
-    let inbox = Inbox::new(BACKLOG, SharedRole::default(), Clock::Real);
+    let fields = vec![wanted.fields.clone(); requests.len()];
+    let inbox = Inbox::new(Some(BACKLOG), fields, SharedRole::default(), Clock::Real);
     let started = Instant::now();
     let (listed, _subscription) = informers.subscribe(&requests, &inbox);
     destination
@@ -190,7 +195,12 @@ pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> an
             () = tokio::time::sleep(WRITE_INTERVAL) => options.duration.is_some_and(|limit| started.elapsed() >= limit),
             () = &mut shutdown => true,
         };
-        let (changes, skipped) = inbox.take();
+        let Arrivals {
+            mut changes,
+            skipped,
+            ..
+        } = inbox.take();
+        changes.retain(|change| !change.object.is_unreadable());
         if skipped > 0 {
             warn!(
                 skipped,

@@ -15,11 +15,13 @@ use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
 use crate::effect::files::reload_if_owed;
 use crate::effect::{Backends, Effects};
+use crate::engine::RunMode;
 use crate::engine::cache::{Cache, ChangeKind};
 use crate::engine::pipeline::{Next, Pipeline};
 use crate::model::projection::Projector;
 use crate::model::{Feed, Fields};
 use crate::plan::Plan;
+use crate::state::Location;
 use crate::supervisor::{RunFailure, StopFlag, assemble, check_none_failed, succeeded};
 
 /// Stands in for an informer: it does what a server would on a watch with this feed's selectors.
@@ -180,15 +182,15 @@ impl Replay {
         true
     }
 
-    /// The names of the pipelines that left something undone.
-    pub fn failed(&self) -> BTreeSet<String> {
-        let failed = self
-            .pipelines
-            .iter()
-            .filter(|pipeline| !succeeded(pipeline));
+    /// Saves the pipelines' states, and returns the names of those that left something undone.
+    pub fn finish(&mut self) -> BTreeSet<String> {
+        let mut failed = BTreeSet::new();
+        for pipeline in &mut self.pipelines {
+            if !succeeded(pipeline) {
+                failed.insert(pipeline.shared().name.clone());
+            }
+        }
         failed
-            .map(|pipeline| pipeline.shared().name.clone())
-            .collect()
     }
 }
 
@@ -200,6 +202,10 @@ pub fn run(
     input: &Input,
     stop: &StopFlag,
 ) -> anyhow::Result<()> {
+    for plan in plans {
+        check_use_of_state(plan, input, backends.mode)?;
+        warn_of_absent_fields(plan, input);
+    }
     let mut replay = Replay::new(plans, backends, Clock::Real, &input.initial)?;
     replay.settle(None, || !stop.is_set());
     for event in &input.events {
@@ -212,13 +218,13 @@ pub fn run(
     for informer in replay
         .informers
         .iter()
-        .filter(|informer| !informer.has_matched)
+        .filter(|informer| !informer.has_matched && !informer.feed.optional)
     {
         let feed = &informer.feed;
         warn!(watch = %feed, kind = feed.resource.kind, "the watch matches nothing in the input");
     }
 
-    let mut failed = replay.failed();
+    let mut failed = replay.finish();
     if backends.mode.reloads_at_the_end() {
         for (plan, effects) in plans.iter().zip(&replay.effects) {
             if let Err(error) = reload(plan, effects) {
@@ -234,9 +240,54 @@ pub fn run(
     Ok(())
 }
 
+fn warn_of_absent_fields(plan: &Plan, input: &Input) {
+    for field in &plan.named_fields {
+        let feeds = field
+            .watches
+            .iter()
+            .flat_map(|watch| &plan.caches[*watch].feeds);
+        let is_watched = |object: &&Value| feeds.clone().any(|feed| feed.is_of_kind(object));
+        let listed = input.initial.iter().map(|object| &**object);
+        let later = input.events.iter().map(|event| &*event.object);
+        let mut objects = listed.chain(later).filter(is_watched).peekable();
+        if objects.peek().is_some() && !objects.any(|object| field.path.is_in(object)) {
+            let (kinds, path) = (plan.kinds_of(field), text::message(&field.path.to_string()));
+            warn!(
+                pipeline = plan.name(),
+                "no {kinds} in the input has the field {path}, which `fields` names"
+            );
+        }
+    }
+}
+
+fn check_use_of_state(plan: &Plan, input: &Input, mode: RunMode) -> anyhow::Result<()> {
+    if !matches!(plan.state, Some(Location::Folder(_))) {
+        return Ok(());
+    }
+    let pipeline = plan.name();
+    if !input.has_list {
+        anyhow::bail!(
+            "the input has no list to compare with the state of pipeline {pipeline:?}, so all that it holds would look deleted\n\
+             help: give the output of `kubectl get -o json` or `informlet record`, and not only watch events"
+        );
+    }
+    let may_send = plan.spec().config.allow.writes_to_cluster() || !plan.grants.http.is_empty();
+    if may_send && mode.saves_state() && !mode.sends_requests() {
+        warn!(
+            pipeline,
+            "requests are only printed, and the state counts them as sent; --live-effects sends them, and --dry-run leaves the state alone"
+        );
+    }
+    Ok(())
+}
+
 fn reload(plan: &Plan, effects: &Effects) -> Result<(), String> {
     let (Some(target), Some(folder)) = (&plan.spec().reload, effects.files.folder()) else {
         return Ok(());
     };
-    tokio::runtime::Handle::current().block_on(reload_if_owed(plan.name(), target, folder))
+    let reloaded = reload_if_owed(plan.name(), target, folder);
+    let runtime = tokio::runtime::Handle::current();
+    runtime
+        .block_on(reloaded)
+        .map_err(|failure| failure.message)
 }

@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use super::kinds::Kinds;
 use super::{
-    Definition, InitAnswer, Inspection, Plan, PlannedFilter, Planner, context, filters, watches,
+    Definition, InitAnswer, Inspection, NamedField, Plan, PlannedFilter, Planner, context, filters,
+    locate_state, watches,
 };
 use crate::base::diagnostic::Diagnostics;
+use crate::base::remarks::Remarks;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::{Grants, Resolver, UnmetNeed};
-use crate::model::Fields;
+use crate::model::{FieldPath, Fields};
 use crate::plugin::{Launch, PluginSource, World};
+use crate::state::Location;
+
+/// How many of one plugin's mistakes are reported.
+const MOST_MISTAKES: usize = 20;
 
 pub struct Draft {
     pub(super) definition: Definition,
@@ -19,6 +25,9 @@ pub struct Draft {
     pub(super) answer: InitAnswer,
     filters: Vec<(Launch, Arc<Fields>)>,
     namespace: String,
+    state: Option<Location>,
+    /// What its plugins have found wrong with their settings.
+    mistakes: Diagnostics,
 }
 
 /// Keeps what `fromEnv` and `fromFile` gave out of messages that quote settings.
@@ -60,6 +69,7 @@ fn ask(
     usage: &PluginUse,
     source: &PluginSource,
     world: World,
+    mistakes: &mut Diagnostics,
 ) -> Result<(Launch, InitAnswer), Diagnostics> {
     let spec = &definition.spec;
     let mut inspection =
@@ -78,7 +88,29 @@ fn ask(
     let context = context(&spec.grantee(), &planner.namespace, &spec.config.allow);
     let (launch, answer) = inspection.init(&context)?;
     check_needs(definition, &answer.needs)?;
+    for mistake in answer.mistakes.iter().take(MOST_MISTAKES) {
+        let message = format!("the plugin {source} finds a mistake in its config: {mistake}");
+        mistakes.push(usage.settings.error(message));
+    }
     Ok((launch, answer))
+}
+
+fn named_fields(requests: &[watches::Request], filters: &[PlannedFilter]) -> Vec<NamedField> {
+    let mut named = Vec::new();
+    for (watch, request) in requests.iter().enumerate() {
+        for path in request.named_fields.iter().cloned() {
+            let watches = vec![watch];
+            named.push(NamedField { path, watches });
+        }
+    }
+    for filter in filters {
+        for path in FieldPath::all_of(&filter.fields) {
+            let watches = (0..requests.len()).filter(|watch| filter.applies[*watch]);
+            let watches = watches.collect();
+            named.push(NamedField { path, watches });
+        }
+    }
+    named
 }
 
 impl Draft {
@@ -86,18 +118,25 @@ impl Draft {
     pub(super) fn new(definition: Definition, planner: &Planner) -> Result<Self, Diagnostics> {
         let spec = &definition.spec;
         let mut errors = Diagnostics::default();
+        let mut mistakes = Diagnostics::default();
         let handler = errors.collect(ask(
             planner,
             &definition,
             &spec.handler,
             &definition.handler,
             World::Handler,
+            &mut mistakes,
         ));
         let mut filters = Vec::new();
         for (usage, source) in spec.filters.iter().zip(&definition.filters) {
-            let Some((launch, answer)) =
-                errors.collect(ask(planner, &definition, usage, source, World::Filter))
-            else {
+            let Some((launch, answer)) = errors.collect(ask(
+                planner,
+                &definition,
+                usage,
+                source,
+                World::Filter,
+                &mut mistakes,
+            )) else {
                 continue;
             };
             match Fields::from_option(answer.fields.as_deref()) {
@@ -106,13 +145,17 @@ impl Draft {
             }
         }
         errors.check(planner.check_grants(spec));
+        errors.check(planner.check_state(spec));
+        let state = locate_state(spec, &planner.lease, &planner.namespace);
         match handler {
             Some((handler, answer)) if errors.is_empty() => Ok(Self {
+                mistakes: hide_secrets(mistakes, spec),
                 definition,
                 handler,
                 answer,
                 filters,
                 namespace: planner.namespace.clone(),
+                state,
             }),
             _ => Err(hide_secrets(errors, spec)),
         }
@@ -142,22 +185,27 @@ impl Draft {
             resolver,
             &mut errors,
         );
-        let requests = errors.collect(watches::requests(self, resolver));
+        let mut remarks = Remarks::default();
+        let requests = errors.collect(watches::requests(self, resolver, &mut remarks));
         let (Some(grants), Some(mut requests)) = (grants, requests) else {
             return Err(errors);
         };
-        if let Err(refused) = watches::confine(&mut requests, &grants, spec) {
+        if let Err(refused) = watches::confine(&mut requests, &grants, spec, &mut remarks) {
             errors.extend(refused);
             return Err(errors);
         }
 
+        remarks.mistakes = hide_secrets(remarks.mistakes, spec);
+        remarks.mistakes.extend(self.mistakes.clone());
+        let planned_watches: Vec<_> = requests.iter().map(watches::Request::watch).collect();
         let mut caches: Vec<_> = requests
             .iter()
             .map(|request| request.cache(&grants))
             .collect();
         let mut planned_filters = Vec::new();
         for (index, (launch, fields)) in self.filters.iter().enumerate() {
-            let Some(applies) = errors.collect(filters::applies_to(spec, index, &requests)) else {
+            let Some(applies) = errors.collect(filters::applies_to(spec, index, &planned_watches))
+            else {
                 continue;
             };
             for (cache, _) in caches
@@ -182,9 +230,12 @@ impl Draft {
                 .delivery
                 .or(self.answer.delivery)
                 .unwrap_or(Delivery::Latest),
-            watches: requests.iter().map(watches::Request::watch).collect(),
+            watches: planned_watches,
+            named_fields: named_fields(&requests, &planned_filters),
+            remarks,
             caches,
             filters: planned_filters,
+            state: self.state.clone(),
         })
     }
 }

@@ -1,26 +1,21 @@
 //! Which watches a filter applies to.
 
-use super::watches::Request;
+use super::PlannedWatch;
 use crate::base::diagnostic::Diagnostic;
 use crate::config::Spec;
-use crate::model::{KindRef, builtin};
 
-fn is_of_kind(watch: &Request, kind: &str) -> bool {
-    KindRef::new(&None, kind).matches(&watch.resource, &[&watch.kind_as_written])
-        || builtin::by_kind(kind).is_some_and(|resource| resource.is(&watch.resource))
-}
-
-/// For each of `watches`, whether the spec's filter with this index applies to it.
+/// For each of `watches`, whether the spec's filter with this index applies to it. It applies to an
+/// optional watch only if it names the kind, since a plugin may gain one that its filters do not expect.
 pub fn applies_to(
     spec: &Spec,
     filter: usize,
-    watches: &[Request],
+    watches: &[PlannedWatch],
 ) -> Result<Vec<bool>, Diagnostic> {
     let Some(kinds) = &spec.config.filters[filter].kinds else {
-        return Ok(vec![true; watches.len()]);
+        return Ok(watches.iter().map(|watch| !watch.optional).collect());
     };
     for (index, kind) in kinds.iter().enumerate() {
-        if !watches.iter().any(|watch| is_of_kind(watch, kind)) {
+        if !watches.iter().any(|watch| watch.is_of_kind(kind)) {
             let origin = spec
                 .origin
                 .get("filters")
@@ -32,6 +27,6 @@ pub fn applies_to(
             )));
         }
     }
-    let applies = |watch| kinds.iter().any(|kind| is_of_kind(watch, kind));
+    let applies = |watch: &PlannedWatch| kinds.iter().any(|kind| watch.is_of_kind(kind));
     Ok(watches.iter().map(applies).collect())
 }

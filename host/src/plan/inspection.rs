@@ -38,6 +38,9 @@ pub struct WantedWatch {
     pub label_selector: Option<String>,
     pub field_selector: Option<String>,
     pub fields: Option<Vec<String>>,
+    /// It counts as empty where RBAC or `allow.watch` forbids it.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 /// The answer of `init`.
@@ -50,6 +53,8 @@ pub struct InitAnswer {
     pub delivery: Option<Delivery>,
     /// The grants that it needs, including those from `describe`.
     pub needs: Vec<String>,
+    /// What is wrong with settings that it can run with all the same.
+    pub mistakes: Vec<String>,
 }
 
 /// The `context` of `init` and `handle`.

@@ -40,13 +40,22 @@ fn named_kinds(draft: &Draft) -> impl Iterator<Item = KindRef> {
         .filter(|kind| kind.check().is_ok())
 }
 
-pub async fn look_up_online(draft: &Draft, cluster: &Cluster) -> Kinds {
+/// `served` are resources that the server is known to have. They go before the built-in kinds, whose
+/// versions an older or newer server may lack.
+pub async fn look_up_online(draft: &Draft, cluster: &Cluster, served: &[Resource]) -> Kinds {
     let mut kinds = Kinds::new();
     for kind in Vec::from_iter(named_kinds(draft)) {
-        if let std::collections::hash_map::Entry::Vacant(entry) = kinds.entry(kind) {
-            let lookup = discover(cluster, entry.key()).await;
-            entry.insert(lookup);
+        if kinds.contains_key(&kind) {
+            continue;
         }
+        let mut lookup = discover(cluster, &kind).await;
+        if let Lookup::Found(found) = &mut lookup
+            && let Some(better) = served.iter().find(|it| it.is(found))
+            && kind.may_be_in(&better.api_version)
+        {
+            found.clone_from(better);
+        }
+        kinds.insert(kind, lookup);
     }
     kinds
 }

@@ -6,11 +6,13 @@
 
 mod definition;
 mod draft;
+mod engine_watches;
 mod filters;
 mod inspection;
 mod kinds;
 mod planner;
 mod rbac;
+mod state;
 mod watches;
 
 use std::sync::Arc;
@@ -20,12 +22,15 @@ use draft::Draft;
 pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
 pub use planner::Planner;
 pub use rbac::rbac_rules;
+use state::locate_state;
 
+use crate::base::remarks::Remarks;
 use crate::cluster::CacheRequest;
 use crate::config::{Delivery, Spec};
 use crate::grant::Grants;
-use crate::model::{Fields, Resource};
+use crate::model::{FieldPath, Fields, KindRef, Resource, builtin};
 use crate::plugin::Launch;
+use crate::state::Location;
 
 pub struct Plan {
     pub definition: Definition,
@@ -37,13 +42,33 @@ pub struct Plan {
     /// For each watch: its feeds, and the fields of the handler and the filters together.
     pub caches: Vec<CacheRequest>,
     pub filters: Vec<PlannedFilter>,
+    pub state: Option<Location>,
+    pub remarks: Remarks,
+    pub named_fields: Vec<NamedField>,
 }
 
 pub struct PlannedWatch {
     pub name: String,
     pub resource: Resource,
+    pub kind_as_written: KindRef,
+    pub optional: bool,
     /// The fields that the handler is shown.
     pub fields: Arc<Fields>,
+}
+
+impl PlannedWatch {
+    /// Whether a user may mean this watch's kind by `kind`.
+    pub fn is_of_kind(&self, kind: &str) -> bool {
+        KindRef::new(&None, kind).matches(&self.resource, &[&self.kind_as_written.kind])
+            || builtin::by_kind(kind).is_some_and(|resource| resource.is(&self.resource))
+    }
+}
+
+/// A field that the operator or a filter has named, and so may have misspelt.
+pub struct NamedField {
+    pub path: FieldPath,
+    /// The indices of the watches that it was named for.
+    pub watches: Vec<usize>,
 }
 
 pub struct PlannedFilter {
@@ -60,5 +85,13 @@ impl Plan {
 
     pub fn name(&self) -> &str {
         &self.spec().name
+    }
+
+    /// The kinds that `field` was named for, like `Pod or Node`.
+    pub fn kinds_of(&self, field: &NamedField) -> String {
+        let kind = |watch: &usize| self.watches[*watch].resource.kind.as_str();
+        let mut kinds: Vec<_> = field.watches.iter().map(kind).collect();
+        kinds.dedup();
+        kinds.join(" or ")
     }
 }

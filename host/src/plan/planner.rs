@@ -11,11 +11,11 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::paths;
 use crate::base::task::blocking;
 use crate::cluster::Cluster;
-use crate::config::{Config, Spec};
+use crate::config::{Config, Lease, Spec, State};
 use crate::effect::files::Folder;
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
-use crate::model::{KindRef, Lookup};
+use crate::model::{KindRef, Lookup, Resource, Selectable};
 use crate::plugin::Loader;
 
 /// How often a kind that is not installed is looked for.
@@ -26,10 +26,13 @@ pub struct Planner {
     pub loader: Arc<Loader>,
     /// The current namespace, which `.` stands for.
     pub namespace: String,
+    pub lease: Lease,
     mode: RunMode,
     has_xds_server: bool,
     /// What no granted folder may hold, and what to call each in an error.
     off_limits: Vec<(PathBuf, &'static str)>,
+    /// Each folder that the `-c` file grants, and to which pipeline.
+    granted_folders: Vec<(PathBuf, String)>,
 }
 
 /// Whether a pipeline that writes to `root` could replace `path`. That is so for a link inside the
@@ -40,6 +43,10 @@ fn could_replace(root: &Path, path: &Path) -> bool {
     is_inside(&absolute) || absolute.parent().is_some_and(is_inside)
 }
 
+fn state_folder(spec: &Spec) -> Option<&Path> {
+    spec.config.state.as_ref().and_then(State::dir)
+}
+
 impl Planner {
     pub fn new(loader: Arc<Loader>, mode: RunMode, namespace: String) -> Self {
         Self {
@@ -48,6 +55,8 @@ impl Planner {
             mode,
             has_xds_server: false,
             off_limits: Vec::new(),
+            granted_folders: Vec::new(),
+            lease: Lease::default(),
         }
     }
 
@@ -60,12 +69,19 @@ impl Planner {
         if let Some(dir) = &config.sources.plugin_dir {
             off_limits.push((dir.clone(), "the plugins"));
         }
-        // The plugins of a dropped file are all in the plugin folder.
-        let entries = config.pipelines.values();
-        for entry in entries.filter(|entry| entry.defined_in != DefinedIn::DropIn) {
+        let mut granted_folders = Vec::new();
+        for (name, entry) in &config.pipelines {
+            granted_folders.extend(entry.allow.dir.clone().map(|dir| (dir, name.clone())));
+            // The plugins of a dropped file are all in the plugin folder.
+            if entry.defined_in == DefinedIn::DropIn {
+                continue;
+            }
             for file in entry.plugins.iter().filter_map(|plugin| plugin.file()) {
                 off_limits.push((file.to_owned(), "the plugins"));
             }
+        }
+        for dir in config.specs().filter_map(state_folder) {
+            off_limits.push((dir.to_owned(), "a pipeline's state"));
         }
         if let Some(folder) = self.loader.cache_folder() {
             off_limits.push((folder.to_owned(), "the compile cache"));
@@ -73,6 +89,8 @@ impl Planner {
         Self {
             has_xds_server: config.xds.is_some(),
             off_limits,
+            granted_folders,
+            lease: config.lease.clone(),
             ..self.clone()
         }
     }
@@ -107,6 +125,34 @@ impl Planner {
         Folder::check(name, dir).map_err(|why| origin.get("dir").error(why))
     }
 
+    /// Refuses a state's folder that is no folder, or that another pipeline writes to. That one may be
+    /// running already, and is then not checked again.
+    pub(super) fn check_state(&self, spec: &Spec) -> Result<(), Diagnostic> {
+        let Some(dir) = state_folder(spec) else {
+            return Ok(());
+        };
+        if dir.exists() && !dir.is_dir() {
+            let message = format!("{} is not a folder", dir.display());
+            return Err(spec.origin.get("state").error(message));
+        }
+        let reaches_state = |(granted, pipeline): &&(PathBuf, String)| {
+            *pipeline != spec.name && could_replace(&paths::resolved(granted), dir)
+        };
+        let Some((_, other)) = self.granted_folders.iter().find(reaches_state) else {
+            return Ok(());
+        };
+        let message = format!(
+            "pipeline {other:?} may write to {}, so no state may be kept there",
+            dir.display()
+        );
+        let help = "give the state a folder of its own, such as ./state";
+        Err(spec
+            .origin
+            .get("state")
+            .error(message)
+            .help(help.to_owned()))
+    }
+
     /// Plans with no cluster to ask. `known` finds the kinds that an input file shows. It blocks
     /// while it compiles.
     pub fn plan_offline(
@@ -116,7 +162,15 @@ impl Planner {
     ) -> Result<Plan, Diagnostics> {
         let draft = Draft::new(definition, self)?;
         let kinds = kinds::look_up_offline(&draft, known);
-        draft.plan(&kinds)
+        let mut plan = draft.plan(&kinds)?;
+        for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
+            for verdict in feed.selectors.judge_fields(&feed.resource) {
+                if let Selectable::Perhaps(why) = verdict {
+                    plan.remarks.warnings.push(Diagnostic::new(why));
+                }
+            }
+        }
+        Ok(plan)
     }
 
     /// Plans every pipeline as [`Planner::plan_offline`] does, and returns all their errors at once.
@@ -139,18 +193,19 @@ impl Planner {
     }
 
     /// Plans against a cluster, and waits for kinds that it does not have yet. `on_wait` is told
-    /// each new reason to wait.
+    /// each new reason to wait. `served` are resources that the server is known to have.
     pub async fn plan_online(
         &self,
         definition: Definition,
         cluster: &Cluster,
+        served: &[Resource],
         on_wait: impl Fn(&str),
     ) -> Result<Plan, Diagnostics> {
         let planner = self.clone();
         let draft = blocking(move || Draft::new(definition, &planner)).await?;
         let mut last_reason = String::new();
         loop {
-            let kinds = kinds::look_up_online(&draft, cluster).await;
+            let kinds = kinds::look_up_online(&draft, cluster, served).await;
             let Some(reason) = kinds::reason_to_wait(&kinds) else {
                 return draft.plan(&kinds);
             };

@@ -1,10 +1,11 @@
 //! The RBAC rules that planned pipelines need.
 
-use super::{Plan, kinds};
+use super::{Plan, kinds, locate_state};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::config::{Lease, RunOn};
+use crate::config::Lease;
 use crate::grant::Rules;
 use crate::model::{Resource, builtin};
+use crate::state::{Location, secret_names};
 
 /// `namespace` is the current one.
 pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rules, Diagnostics> {
@@ -15,23 +16,35 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
             check_not_guessed(plan, resource)?;
         }
         for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
-            rules.allow(
+            let names = feed.selectors.only_name().map(str::to_owned);
+            rules.allow_named(
                 feed.namespace.as_deref(),
                 &feed.resource,
+                names.into_iter().collect(),
                 &["list", "watch"],
             );
         }
         plan.grants.add_rbac(&mut rules);
-        if plan.spec().config.run_on == Some(RunOn::Leader) {
+        if plan.spec().config.needs_lease() {
             let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
             let namespace = Some(lease.namespace(namespace));
-            // RBAC cannot limit a create to one name.
+            // RBAC cannot limit a POST to one name.
             rules.allow(namespace, &leases, &["create"]);
             rules.allow_named(
                 namespace,
                 &leases,
-                Some(lease.name(plan.name())),
+                vec![lease.name(plan.name())],
                 &["get", "update"],
+            );
+        }
+        if let Some(Location::Cluster { namespace, lease }) =
+            locate_state(plan.spec(), lease, namespace)
+        {
+            rules.allow_named(
+                Some(&namespace),
+                &Resource::guessed("v1", "Secret", true),
+                secret_names(&lease),
+                &["create", "delete", "get", "patch", "update"],
             );
         }
     }

@@ -6,22 +6,26 @@ use std::sync::Arc;
 use super::{Draft, PlannedWatch, WantedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::limits;
+use crate::base::remarks::Remarks;
 use crate::cluster::CacheRequest;
 use crate::config::{self, Scope, Spec};
 use crate::grant::{Grants, Namespaces, Resolver, secrets};
-use crate::model::{Feed, Fields, KindRef, Resource, Selectors};
+use crate::model::{Feed, FieldPath, Fields, KindRef, Resource, Selectable, Selectors};
 
 const SET_NAMESPACES: &str = "set the namespaces in the plugin's own settings";
 
 /// One watch, with its kind and its namespaces looked up.
 pub struct Request {
     name: String,
-    pub resource: Resource,
-    pub kind_as_written: String,
+    resource: Resource,
+    kind_as_written: KindRef,
+    optional: bool,
     namespaces: Namespaces,
     selectors: Selectors,
     /// `None` for the whole object.
     fields: Option<Fields>,
+    /// The fields that the operator has named for it.
+    pub named_fields: Vec<FieldPath>,
     /// Where errors about it point.
     origin: Origin,
 }
@@ -42,6 +46,7 @@ impl Request {
         watch: &WantedWatch,
         origin: Origin,
         resolver: &Resolver<'_>,
+        remarks: &mut Remarks,
     ) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let kind = KindRef::new(&watch.api_version, &watch.kind);
@@ -54,11 +59,19 @@ impl Request {
         if let Err(why) = selectors.add_labels(watch.label_selector.as_deref().unwrap_or("")) {
             errors.push(origin.get("labelSelector").error(why));
         }
-        if let Err(why) = selectors.add_fields(
-            watch.field_selector.as_deref().unwrap_or(""),
-            resource.as_ref(),
-        ) {
-            errors.push(origin.get("fieldSelector").error(why));
+        let field_selector = watch.field_selector.as_deref().unwrap_or("");
+        let selector_origin = origin.get("fieldSelector");
+        if let Err(why) = selectors.add_fields(field_selector) {
+            errors.push(selector_origin.error(why));
+        }
+        let bad =
+            |why| selector_origin.error(format!("bad field selector {field_selector:?}: {why}"));
+        for verdict in resource.iter().flat_map(|it| selectors.judge_fields(it)) {
+            match verdict {
+                Selectable::No(why) => errors.push(bad(why)),
+                Selectable::NoButTolerated(why) => remarks.mistakes.push(bad(why)),
+                Selectable::Yes | Selectable::Perhaps(_) => {}
+            }
         }
         let fields = errors.collect(parse_fields(&watch.fields, &origin.get("fields")));
         let (Some(resource), Some(fields)) = (resource, fields) else {
@@ -70,11 +83,31 @@ impl Request {
                 .filter(|_| resource.namespaced)
                 .unwrap_or(Namespaces::All),
             resource,
-            kind_as_written: watch.kind.clone(),
+            kind_as_written: kind,
+            optional: watch.optional,
+            named_fields: Vec::new(),
             selectors,
             fields,
             origin,
         })
+    }
+
+    /// Warns where the operator's `namespaces` narrow nothing.
+    fn remark_on_namespaces(&self, written: Option<&[String]>, remarks: &mut Remarks) {
+        let kind = &self.resource.kind;
+        let message = match written {
+            Some([]) if self.resource.namespaced => {
+                r#"an empty `namespaces` means all of them; if that is meant, write ["*"]"#
+                    .to_owned()
+            }
+            Some(names) if !self.resource.namespaced && names.iter().any(|name| name != "*") => {
+                format!("a {kind} is in no namespace, so `namespaces` narrows nothing")
+            }
+            _ => return,
+        };
+        remarks
+            .warnings
+            .push(self.origin.get("namespaces").error(message));
     }
 
     /// Refuses to leave no namespace: a watch of nothing would pass for an empty cluster, and wipe
@@ -86,7 +119,7 @@ impl Request {
     ) -> Result<(), Diagnostic> {
         let own = self.namespaces.names().join(", ");
         self.namespaces.intersect(namespaces);
-        if !self.namespaces.is_empty() {
+        if !self.namespaces.is_empty() || self.optional {
             return Ok(());
         }
         let message = format!(
@@ -96,7 +129,8 @@ impl Request {
         Err(origin.error(message).help(SET_NAMESPACES.to_owned()))
     }
 
-    /// Applies `-n`, `-A` and `-l` to a watch of the plugin.
+    /// Applies `-n`, `-A` and `-l` to a watch of the plugin. The labels are those of the objects
+    /// that the plugin is about, so they do not narrow an optional watch.
     fn narrow_by_flags(
         &mut self,
         flags: &Scope,
@@ -110,6 +144,9 @@ impl Request {
                 errors.collect(resolver.namespaces(flags.namespace.as_slice(), &origin))
         {
             errors.check(self.narrow_namespaces(&given, &origin));
+        }
+        if self.optional {
+            return;
         }
         if flags.all_namespaces && matches!(self.namespaces, Namespaces::Only(_)) {
             let kind = &self.resource.kind;
@@ -128,6 +165,7 @@ impl Request {
     /// Applies the operator's `watch` entry to a watch of the plugin. Its fields are added.
     fn narrow_by_entry(&mut self, entry: &Request) -> Result<(), Diagnostic> {
         self.selectors.and(&entry.selectors);
+        self.named_fields.extend(entry.named_fields.iter().cloned());
         if let (Some(own), Some(more)) = (&self.fields, &entry.fields) {
             self.fields = Some(own.union(more));
         }
@@ -142,6 +180,8 @@ impl Request {
         PlannedWatch {
             name: self.name.clone(),
             resource: self.resource.clone(),
+            kind_as_written: self.kind_as_written.clone(),
+            optional: self.optional,
             fields: self.handler_fields(),
         }
     }
@@ -152,6 +192,7 @@ impl Request {
             namespace: namespace.map(str::to_owned),
             selectors: self.selectors.clone(),
             redacted: self.resource.is_secret() && !grants.sees_secret_values(),
+            optional: self.optional,
         };
         CacheRequest {
             feeds: self.namespaces.scopes().into_iter().map(feed).collect(),
@@ -170,6 +211,7 @@ impl From<&config::Watch> for WantedWatch {
             label_selector: watch.label_selector.clone(),
             field_selector: watch.field_selector.clone(),
             fields: watch.fields.clone(),
+            optional: false,
         }
     }
 }
@@ -187,7 +229,11 @@ fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
 
 /// The plugin's watches, then those that the operator adds. A `watch` entry of a kind that the
 /// plugin watches narrows that watch instead.
-pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, Diagnostics> {
+pub fn requests(
+    draft: &Draft,
+    resolver: &Resolver<'_>,
+    remarks: &mut Remarks,
+) -> Result<Vec<Request>, Diagnostics> {
     let spec = draft.spec();
     let mut errors = Diagnostics::default();
     // What the plugin asks for comes from its settings, so errors point there, and at no key in them.
@@ -196,7 +242,8 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
     let mut of_plugin = Vec::new();
     let mut names = BTreeSet::new();
     for watch in &draft.answer.watches {
-        let Some(mut request) = errors.collect(Request::new(watch, settings.clone(), resolver))
+        let Some(mut request) =
+            errors.collect(Request::new(watch, settings.clone(), resolver, remarks))
         else {
             continue;
         };
@@ -217,9 +264,13 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
     let mut narrowed = BTreeSet::new();
     for (index, watch) in spec.config.watch.iter().enumerate() {
         let origin = spec.origin.get("watch").get(index);
-        let Some(mut entry) = errors.collect(Request::new(&watch.into(), origin, resolver)) else {
+        let Some(mut entry) =
+            errors.collect(Request::new(&watch.into(), origin, resolver, remarks))
+        else {
             continue;
         };
+        entry.remark_on_namespaces(watch.namespaces.as_deref(), remarks);
+        entry.named_fields = entry.fields.iter().flat_map(FieldPath::all_of).collect();
         let same_kind: Vec<_> = of_plugin
             .iter_mut()
             .filter(|request| request.resource.is(&entry.resource))
@@ -246,7 +297,12 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
 }
 
 /// Keeps the watches within the grants and the limits.
-pub fn confine(requests: &mut [Request], grants: &Grants, spec: &Spec) -> Result<(), Diagnostics> {
+pub fn confine(
+    requests: &mut [Request],
+    grants: &Grants,
+    spec: &Spec,
+    remarks: &mut Remarks,
+) -> Result<(), Diagnostics> {
     let name = &spec.name;
     if requests.is_empty() {
         let error = spec
@@ -256,10 +312,12 @@ pub fn confine(requests: &mut [Request], grants: &Grants, spec: &Spec) -> Result
         return Err(error.help(help.to_owned()).into());
     }
     let mut errors = Diagnostics::default();
-    let mut feeds = 0;
+    // They are counted apart, so that a plugin that gains optional watches still fits.
+    let (mut required_feeds, mut optional_feeds) = (0, 0);
     for Request {
         resource,
         namespaces,
+        optional,
         origin,
         ..
     } in requests
@@ -267,11 +325,25 @@ pub fn confine(requests: &mut [Request], grants: &Grants, spec: &Spec) -> Result
         if let Err(error) = secrets::check_watch(grants, resource, origin) {
             errors.push(error);
         } else if let Err(missing) = grants.watch.confine(resource, namespaces) {
-            errors.push(grants.grantee.needs(&missing, origin));
+            let mut denial = grants.grantee.needs(&missing, origin);
+            if *optional {
+                namespaces.intersect(&grants.watch.namespaces_of(resource));
+                denial.message = format!(
+                    "the optional watch of {} counts as empty where `allow.watch` does not cover it",
+                    resource.kind
+                );
+                remarks.warnings.push(denial);
+            } else {
+                errors.push(denial);
+            }
         }
-        feeds += namespaces.scopes().len();
+        if *optional {
+            optional_feeds += namespaces.scopes().len();
+        } else {
+            required_feeds += namespaces.scopes().len();
+        }
     }
-    if feeds > limits::WATCHES_PER_PIPELINE {
+    if required_feeds.max(optional_feeds) > limits::WATCHES_PER_PIPELINE {
         let limit = limits::WATCHES_PER_PIPELINE;
         errors.push(spec.origin.error(format!(
             "pipeline {name:?} is over the limit of {limit} watches"

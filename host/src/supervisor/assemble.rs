@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::store::store_of;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::limits;
 use crate::config::Delivery;
-use crate::effect::files::Reloader;
+use crate::effect::files::{ReloadError, Reloader};
 use crate::effect::metrics::Series;
 use crate::effect::{Backends, Effects, Gate, Output};
 use crate::engine::RunMode;
 use crate::engine::pipeline::{FilterStage, Parts, Settings, Shared};
-use crate::engine::queue::Watch;
 use crate::plan::Plan;
 use crate::plugin::{WasmFilter, WasmHandler};
 
@@ -23,6 +23,7 @@ pub struct Assembled {
     pub effects: Arc<Effects>,
     pub gate: Arc<Gate>,
     pub series: Arc<Series>,
+    pub reload_error: ReloadError,
 }
 
 fn settings(plan: &Plan, mode: RunMode) -> Settings {
@@ -42,6 +43,7 @@ fn settings(plan: &Plan, mode: RunMode) -> Settings {
         },
         batch: if may_send { 1 } else { limits::BATCH_EVENTS },
         retries: config.retries.unwrap_or(DEFAULT_RETRIES),
+        held_bytes: limits::held_bytes(plan.handler.budget.memory),
         seed: fastrand::u64(..),
     };
     if mode.is_live() {
@@ -63,24 +65,31 @@ pub fn assemble(
     series: Arc<Series>,
 ) -> Result<Assembled, Diagnostics> {
     let spec = plan.spec();
-    let watches = plan.watches.iter().map(|watch| Watch {
-        name: watch.name.clone(),
-        resource_path: watch.resource.path(None),
-        fields: watch.fields.clone(),
-    });
+    plan.remarks.log(Some(&spec.name));
+    series.set_limit(spec.config.limits.series);
     let gate = Arc::new(Gate::new(clock.clone()));
     let shared = Shared::new(
         &spec.name,
-        watches.collect(),
+        plan.engine_watches(),
         settings(plan, backends.mode),
-        clock,
+        clock.clone(),
     );
+    let store = store_of(plan, backends, &shared, &gate, clock);
+    let store =
+        store.map_err(|error| spec.origin.error(format!("cannot start a thread: {error}")))?;
 
-    let effects =
-        Effects::new(&plan.grants, backends, &gate).map_err(|why| spec.origin.error(why))?;
+    let effects = Effects::new(&plan.grants, &spec.secrets, backends, &gate)
+        .map_err(|why| spec.origin.error(why))?;
     let effects = Arc::new(effects);
+    let reload_error = ReloadError::default();
     let reloader = match (&spec.reload, effects.files.folder()) {
-        (Some(target), Some(folder)) => Some(Reloader::new(target, folder, &plan.grants, backends)),
+        (Some(target), Some(folder)) => Some(Reloader::new(
+            target,
+            folder,
+            &plan.grants,
+            backends,
+            &reload_error,
+        )),
         _ => None,
     };
 
@@ -109,12 +118,20 @@ pub fn assemble(
         shared,
         filters,
         handler: Box::new(handler),
-        sink: Box::new(Output::new(effects.clone(), gate.clone(), reloader)),
+        sink: Box::new(Output::new(
+            effects.clone(),
+            gate.clone(),
+            reloader,
+            store.is_some(),
+        )),
+        store,
+        watches: None,
     };
     Ok(Assembled {
         parts,
         effects,
         gate,
         series,
+        reload_error,
     })
 }

@@ -18,14 +18,17 @@ impl std::fmt::Display for RunFailure {
     }
 }
 
-/// Whether a pipeline whose run has ended left nothing undone. Its problem, if it has one, is logged.
-pub fn succeeded(pipeline: &Pipeline) -> bool {
+/// Saves the state of a pipeline whose run has ended, and returns whether it left nothing undone. Its
+/// problem, if it has one, is logged.
+pub fn succeeded(pipeline: &mut Pipeline) -> bool {
+    let problem = pipeline.problems().into_iter().next();
+    let is_saved = pipeline.save_at_end();
     let shared = pipeline.shared();
-    if let Some(problem) = pipeline.problem() {
-        error!(pipeline = shared.name, "{problem}");
+    if let Some(problem) = problem {
+        error!(pipeline = shared.name, "{}", problem.message);
         return false;
     }
-    shared.stats().dead_letters == 0
+    is_saved && shared.stats().dead_letters == 0
 }
 
 /// `failed` has the names of the pipelines that did not succeed.

@@ -10,7 +10,7 @@ use super::RunningPipeline;
 use crate::base::clock::Clock;
 use crate::cluster::Cluster;
 use crate::cluster::lease::{
-    Candidate, ClusterLease, Election, LeaseStatus, LeaseTimes, Participant,
+    Candidate, ClusterLease, Election, LeaseStatus, LeaseTimes, Participant, Progress,
 };
 use crate::effect::Gate;
 use crate::engine::Role;
@@ -33,9 +33,16 @@ struct SteeringState {
     leads_until: Option<Instant>,
     has_reached_lease: bool,
     problem: Option<String>,
-    /// `None` while no version may run.
+    /// The version that runs, or that ran last.
     running: Option<RunningPipeline>,
+    /// Whether the election opens and closes that version's gate.
+    steers: bool,
+    /// Whether that version still gets every change.
+    is_subscribed: bool,
     finished: FinishedUntil,
+    /// When the first version got its list. It knows of no change before that.
+    listed_at: Option<Instant>,
+    has_warned_of_older_work: bool,
 }
 
 /// How a pipeline's election is going, for its status.
@@ -98,7 +105,11 @@ impl Leadership {
             has_reached_lease: false,
             problem: None,
             running: None,
+            steers: false,
+            is_subscribed: false,
             finished: FinishedUntil::default(),
+            listed_at: None,
+            has_warned_of_older_work: false,
         })));
         Self {
             election: Some(Election::start(candidate, first_delay, steering.clone())),
@@ -115,13 +126,23 @@ impl Leadership {
 
     /// From now on the election steers this version.
     pub fn attach(&self, running: RunningPipeline) {
-        self.steering.lock().running = Some(running);
+        let mut state = self.steering.lock();
+        state.running = Some(running);
+        state.steers = true;
+        state.is_subscribed = true;
+        state.listed_at.get_or_insert_with(Instant::now);
     }
 
-    /// From now on the election neither opens the pipeline's gate nor reports its progress. Call it
-    /// before the pipeline stops getting changes, or the Lease would claim that those are finished.
-    pub fn detach(&self) {
-        self.steering.lock().running = None;
+    /// Call it before the pipeline stops getting changes, or the Lease would claim that those are
+    /// finished. The Lease is still renewed, so that the pipeline can drain.
+    pub fn note_stopping(&self) {
+        self.steering.lock().is_subscribed = false;
+    }
+
+    /// As [`Leadership::note_stopping`], and the election no longer opens the pipeline's gate.
+    pub fn stop_steering(&self) {
+        self.note_stopping();
+        self.steering.lock().steers = false;
     }
 
     pub fn health(&self) -> LeaseHealth {
@@ -138,7 +159,7 @@ impl Leadership {
 impl Drop for Leadership {
     /// A round may still be in flight, and must not steer a pipeline that no longer needs a Lease.
     fn drop(&mut self) {
-        self.detach();
+        self.stop_steering();
     }
 }
 
@@ -148,20 +169,54 @@ impl Steering {
     }
 }
 
-impl Participant for Steering {
+impl SteeringState {
+    /// The version that runs, if nothing but a standby could finish its work.
+    fn without_state(&self) -> Option<&RunningPipeline> {
+        self.running
+            .as_ref()
+            .filter(|running| running.plan.state.is_none())
+    }
+
     fn finished_until(&mut self) -> Option<Instant> {
-        let state = &mut *self.lock();
-        let running = state.running.as_ref()?;
+        let running = self.running.as_ref().filter(|_| self.is_subscribed)?;
         // A watch that has been silent may be missing changes since it last heard anything.
         let informers = running.informers.iter().flatten();
         let cached_until = informers
             .filter_map(|informer| informer.progress.lock().complete_at)
             .min()?;
-        state.finished.advance(&running.shared, cached_until)
+        self.finished.advance(&running.shared, cached_until)
+    }
+
+    fn warn_of_older_work(&mut self, unfinished_since: Instant) {
+        let is_older = self
+            .listed_at
+            .is_some_and(|listed_at| unfinished_since < listed_at);
+        if is_older && !self.has_warned_of_older_work {
+            self.has_warned_of_older_work = true;
+            warn!(
+                pipeline = self.pipeline,
+                "this standby is younger than the leader's unfinished work, so a delete in that work is lost at a takeover; set `state`"
+            );
+        }
+    }
+}
+
+impl Participant for Steering {
+    fn progress(&mut self) -> Progress {
+        let state = &mut *self.lock();
+        Progress {
+            finished_until: state.finished_until(),
+            oldest_unfinished: state
+                .without_state()
+                .and_then(|running| running.shared.oldest_unfinished()),
+        }
     }
 
     fn round_ended(&mut self, status: &LeaseStatus) {
         let state = &mut *self.lock();
+        if let Some(since) = status.leader_unfinished_since {
+            state.warn_of_older_work(since);
+        }
         let (pipeline, lease) = (&state.pipeline, &state.lease);
         match &status.error {
             Some(error) => {
@@ -184,7 +239,7 @@ impl Participant for Steering {
             };
             info!(pipeline, "{news}");
         }
-        let Some(running) = &state.running else {
+        let Some(running) = state.running.as_ref().filter(|_| state.steers) else {
             return;
         };
         limit_effects(&running.gate, status.leads_until);

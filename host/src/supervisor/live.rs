@@ -3,23 +3,28 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use super::config_watch::Reloads;
+use super::drain::Drain;
 use super::leadership::Leadership;
 use super::slot::PipelineSlot;
-use super::{Assembled, RunFailure, Snapshot, Snapshots, Startup};
-
+use super::{
+    Assembled, Readiness, RunFailure, Snapshot, Snapshots, Startup, StopFlag, shutdown_signal,
+};
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::Cluster;
 use crate::cluster::lease::LeaseTimes;
-use crate::config::{Lease, PipelineEntry, RunOn, Xds};
+use crate::config::{Lease, PipelineEntry, Xds};
 use crate::effect::Backends;
 use crate::grant::DefinedIn;
 use crate::plan::{Definition, Plan, Planner, Setup};
+
+/// How long after the start the host's readiness may wait for a dropped pipeline.
+const DROP_IN_SYNC_TIME: Duration = Duration::from_secs(60);
 
 pub struct Supervisor {
     planner: Planner,
@@ -35,6 +40,7 @@ pub struct Supervisor {
     slots: BTreeMap<String, PipelineSlot>,
     /// Why the newest version of the `-c` file is refused as a whole.
     config_error: Option<String>,
+    config_remarks: Vec<String>,
     /// Until every pipeline has been checked once nothing runs, and an error in the `-c` file is fatal.
     is_starting: bool,
     snapshots: watch::Sender<Option<Arc<Snapshot>>>,
@@ -58,6 +64,7 @@ impl Supervisor {
             lease: setup.config.lease.clone(),
             slots: BTreeMap::new(),
             config_error: None,
+            config_remarks: Vec::new(),
             is_starting: true,
             snapshots: watch::Sender::new(None),
         };
@@ -70,11 +77,12 @@ impl Supervisor {
         self.snapshots.subscribe()
     }
 
-    /// Runs until `shutdown`, and then commits the work in hand.
+    /// Runs until `shutdown`, and then drains for `drain_time` at most.
     pub async fn run(
         mut self,
         mut reloads: Reloads,
         shutdown: impl Future<Output = ()>,
+        drain_time: Duration,
     ) -> anyhow::Result<()> {
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
@@ -89,7 +97,17 @@ impl Supervisor {
                 },
             }
         }
-        Ok(self.stop().await?)
+        let drain = Drain {
+            deadline: Instant::now() + drain_time,
+            cut_short: StopFlag::default(),
+        };
+        let second_signal = shutdown_signal()?;
+        let cut_short = drain.cut_short.clone();
+        tokio::spawn(async move {
+            second_signal.await;
+            cut_short.set();
+        });
+        Ok(self.stop(&drain).await?)
     }
 
     fn refuse_config(&mut self, errors: &Diagnostics) {
@@ -109,7 +127,16 @@ impl Supervisor {
         }: Setup,
     ) {
         self.config_error = None;
+        let remarks: Vec<_> = config.remarks.lines().collect();
+        for remark in remarks
+            .iter()
+            .filter(|it| !self.config_remarks.contains(it))
+        {
+            warn!("{remark}");
+        }
+        self.config_remarks = remarks;
         self.planner = self.planner.for_config(&config);
+        self.planner.lease = self.lease.clone();
         self.backends.reserve_files(&config, &self.inputs);
         if config.xds != self.xds || config.lease != self.lease {
             warn!("a change to `xds` or `lease` takes a restart");
@@ -137,6 +164,13 @@ impl Supervisor {
             .entry(name.to_owned())
             .or_insert_with(|| PipelineSlot::new(name));
         slot.is_dropped_in = entry.defined_in == DefinedIn::DropIn;
+        slot.readiness = if !slot.is_dropped_in {
+            Readiness::Awaited
+        } else if self.is_starting {
+            Readiness::AwaitedUntil(Instant::now() + DROP_IN_SYNC_TIME)
+        } else {
+            Readiness::NotAwaited
+        };
         let was_stopped = slot.enforce(&entry.allow);
         if was_stopped && !entry.allow.xds {
             self.backends.xds.release(name);
@@ -180,6 +214,15 @@ impl Supervisor {
         for (name, errors) in self.startup.take_refused() {
             self.refuse(&name, errors);
         }
+        for plan in self.startup.plans() {
+            let mistakes = &plan.remarks.mistakes;
+            if !mistakes.is_empty() && self.slots[plan.name()].runs_a_sound_version() {
+                self.refuse(plan.name(), mistakes.clone());
+            }
+        }
+        let current = self.slots.values().filter_map(PipelineSlot::current_plan);
+        self.startup
+            .follow_moved_kinds(current.collect(), &self.planner);
         if self.is_starting {
             if !self.startup.has_checked_all() {
                 return Ok(());
@@ -199,10 +242,16 @@ impl Supervisor {
             }
         }
 
-        // xDS clients must not wait for the names of a pipeline that will never publish.
-        for (name, slot) in &self.slots {
+        for (name, slot) in &mut self.slots {
+            // xDS clients must not wait for the names of a pipeline that will never publish.
             if slot.running().is_none() && !self.startup.has(name) {
                 self.backends.xds.release(name);
+            }
+            if !self.startup.is_coming(name) {
+                slot.resign_if_stopped();
+                if slot.is_dropped_in && slot.running().is_none() {
+                    slot.readiness = Readiness::NotAwaited;
+                }
             }
         }
         let running = self.slots.values().filter_map(PipelineSlot::running);
@@ -230,8 +279,7 @@ impl Supervisor {
             .slots
             .get_mut(name)
             .expect("a pipeline on its way has a slot");
-        let needs_lease =
-            plan.spec().config.run_on == Some(RunOn::Leader) && self.backends.mode.sends_requests();
+        let needs_lease = plan.spec().config.needs_lease() && self.backends.mode.sends_requests();
         if !needs_lease {
             slot.leadership = None;
         } else if slot.leadership.is_none() {
@@ -253,7 +301,7 @@ impl Supervisor {
                 first_delay,
             ));
         }
-        slot.start(plan, assembled, &self.startup.informers)
+        slot.start(plan, assembled, &self.startup.informers, &self.cluster)
     }
 
     fn publish_snapshot(&self) {
@@ -263,18 +311,19 @@ impl Supervisor {
         }
         self.snapshots.send_replace(Some(Arc::new(Snapshot {
             config_error: self.config_error.clone(),
+            config_remarks: self.config_remarks.clone(),
             pipelines,
             informers: self.startup.informers.all().cloned().collect(),
         })));
     }
 
-    async fn stop(self) -> Result<(), RunFailure> {
+    async fn stop(self, drain: &Drain) -> Result<(), RunFailure> {
         info!("stopping");
         self.snapshots.send_replace(None);
         let stops = self
             .slots
             .into_iter()
-            .map(|(name, slot)| async move { (name, slot.stop().await) });
+            .map(|(name, slot)| async move { (name, slot.stop(drain).await) });
         let mut uncommitted = Vec::new();
         for (name, is_committed) in futures_util::future::join_all(stops).await {
             if !is_committed {
@@ -286,7 +335,7 @@ impl Supervisor {
         }
         let names = uncommitted.join(", ");
         Err(RunFailure(format!(
-            "these pipelines could not commit their work: {names}"
+            "these pipelines could not commit or save their work: {names}"
         )))
     }
 }

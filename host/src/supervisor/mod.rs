@@ -2,14 +2,18 @@
 
 mod assemble;
 mod config_watch;
+mod doubts;
+mod drain;
 mod failure;
 mod leadership;
 mod live;
+mod live_watches;
 pub mod once;
 mod slot;
 mod snapshot;
 mod startup;
 mod stop;
+mod store;
 mod thread;
 
 pub use assemble::{Assembled, assemble};
@@ -17,6 +21,6 @@ pub use config_watch::ConfigWatch;
 pub use failure::{RunFailure, check_none_failed, succeeded};
 pub use leadership::{LeaseHealth, follow_lease, limit_effects};
 pub use live::Supervisor;
-pub use snapshot::{PipelineSnapshot, RunningPipeline, Snapshot, Snapshots};
+pub use snapshot::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot, Snapshots};
 pub use startup::Startup;
 pub use stop::{StopFlag, shutdown_signal};

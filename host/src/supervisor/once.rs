@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tracing::error;
 
+use super::doubts::Examiner;
 use super::{Startup, StopFlag, check_none_failed, succeeded};
 use crate::base::clock::Clock;
 use crate::base::task::blocking;
@@ -25,9 +26,10 @@ fn drive(mut pipeline: Pipeline, stop: &StopFlag) -> bool {
         match pipeline.step() {
             Next::Now => {}
             Next::At(at) => Clock::Real.wait_until(at.min(Instant::now() + STOP_CHECK_INTERVAL)),
-            Next::Idle => return succeeded(&pipeline),
+            Next::Idle => return succeeded(&mut pipeline),
         }
     }
+    pipeline.close();
     false
 }
 
@@ -39,10 +41,12 @@ pub async fn run(
     cluster: Cluster,
     stop: &StopFlag,
 ) -> anyhow::Result<()> {
-    let mut startup = Startup::of_setup(setup, planner, cluster, backends.mode);
+    let planner = planner.for_config(&setup.config);
+    let mut startup = Startup::of_setup(setup, &planner, cluster.clone(), backends.mode);
     let mut running = FuturesUnordered::new();
     let mut failed = BTreeSet::new();
     loop {
+        startup.follow_moved_kinds(Vec::new(), &planner);
         if startup.has_checked_all() {
             startup.check()?;
             let mut ready = Vec::new();
@@ -59,9 +63,12 @@ pub async fn run(
                     failed.insert(name.clone());
                 }
                 let stop = stop.clone();
-                running.push(blocking(move || {
-                    (name, drive(Pipeline::new(parts, listed), &stop))
-                }));
+                let examiner = Examiner::new(plan, subscription.informers.clone(), cluster.clone());
+                running.push(async move {
+                    let work = blocking(move || drive(Pipeline::new(parts, listed), &stop));
+                    let (succeeded, _) = tokio::join!(work, examiner.log_doubts());
+                    (name, succeeded)
+                });
             }
             for (name, why) in startup.take_failing() {
                 error!(pipeline = name, "{why}");

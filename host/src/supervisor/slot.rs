@@ -1,31 +1,30 @@
 //! One pipeline's place in a live host, across all its versions.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use tracing::{error, info, warn};
 
+use super::doubts::{Doubts, Examiner};
+use super::drain::Drain;
 use super::leadership::Leadership;
+use super::live_watches::LiveWatches;
 use super::thread::PipelineThread;
-use super::{Assembled, PipelineSnapshot, RunningPipeline};
+use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::task::AbortOnDrop;
 use crate::base::text;
-use crate::cluster::{Informers, Subscription};
+use crate::cluster::{Cluster, Informers, Subscription};
 use crate::engine::Role;
 use crate::engine::pipeline::Pipeline;
 use crate::grant::{Allow, Withdrawn};
 use crate::plan::{Definition, Plan};
-
-/// How long a stopping pipeline goes on delivering.
-const DRAIN_TIME: Duration = Duration::from_secs(2);
-/// How long its last call may then take.
-const LAST_CALL_TIME: Duration = Duration::from_secs(10);
 
 struct Running {
     pipeline: RunningPipeline,
     thread: PipelineThread,
     subscription: Subscription,
     lost_grant: bool,
+    _examiner: AbortOnDrop,
 }
 
 pub struct PipelineSlot {
@@ -36,6 +35,7 @@ pub struct PipelineSlot {
     /// Why the newest version was refused.
     pub refusal: Option<Diagnostics>,
     pub is_dropped_in: bool,
+    pub readiness: Readiness,
     pub leadership: Option<Leadership>,
 }
 
@@ -47,6 +47,7 @@ impl PipelineSlot {
             wanted: None,
             refusal: None,
             is_dropped_in: false,
+            readiness: Readiness::NotAwaited,
             leadership: None,
         }
     }
@@ -62,6 +63,18 @@ impl PipelineSlot {
             .as_ref()
             .filter(|running| !running.lost_grant)?;
         Some(&running.pipeline.plan.definition)
+    }
+
+    /// Whether a version runs that has all its grants, and no known mistake.
+    pub fn runs_a_sound_version(&self) -> bool {
+        let is_sound = |running: &RunningPipeline| running.plan.remarks.mistakes.is_empty();
+        self.working_definition().is_some() && self.running().is_some_and(is_sound)
+    }
+
+    /// The plan that runs, if it is that of the newest version.
+    pub fn current_plan(&self) -> Option<Arc<Plan>> {
+        let is_current = self.working_definition().is_some() && self.refusal.is_none();
+        Some(self.running().filter(|_| is_current)?.plan.clone())
     }
 
     /// Logs that the newest version is refused, unless that is no news.
@@ -86,7 +99,7 @@ impl PipelineSlot {
         let Some(running) = &self.running else {
             return false;
         };
-        let granted = &running.pipeline.plan.spec().config.allow;
+        let granted = &running.pipeline.plan.grants;
         let Some(withdrawn) = allow.withdrawn_since(granted) else {
             return false;
         };
@@ -112,10 +125,32 @@ impl PipelineSlot {
     /// Ends the effects of the running version at once, even in the middle of a call.
     pub fn cut_off(&self) {
         if let Some(leadership) = &self.leadership {
-            leadership.detach();
+            leadership.stop_steering();
         }
         if let Some(running) = self.running() {
             running.gate.close();
+        }
+    }
+
+    /// Hands the Lease on if no version can deliver, so that a replica where one can will.
+    pub fn resign_if_stopped(&mut self) {
+        if self.working_definition().is_some() || self.leadership.take().is_none() {
+            return;
+        }
+        if let Some(running) = self.running() {
+            running
+                .handle
+                .tell(|pipeline| pipeline.set_role(Role::Standby));
+        }
+    }
+
+    fn warn_of_state_left_behind(&self, next: &Plan) {
+        let old = self.running().and_then(|old| old.plan.state.as_ref());
+        if let Some(old) = old.filter(|old| Some(*old) != next.state.as_ref()) {
+            warn!(
+                pipeline = self.name,
+                "the state in {old} is left behind, and will be out of date; delete it"
+            );
         }
     }
 
@@ -125,11 +160,13 @@ impl PipelineSlot {
         plan: Arc<Plan>,
         assembled: Assembled,
         informers: &Informers,
+        cluster: &Cluster,
     ) -> Result<(), Diagnostics> {
         let Assembled {
-            parts,
+            mut parts,
             gate,
             series,
+            reload_error,
             ..
         } = assembled;
         let role = match &self.leadership {
@@ -137,12 +174,14 @@ impl PipelineSlot {
             None => Role::Active,
         };
         let shared = parts.shared.clone();
+        self.warn_of_state_left_behind(&plan);
         // No informer runs between these two statements, so each change reaches exactly one version.
         let old_thread = self.running.take().map(|old| {
             drop(old.subscription);
             old.thread
         });
         let (listed, subscription) = informers.subscribe(&plan.caches, &shared.inbox);
+        parts.watches = Some(Box::new(LiveWatches::of(&subscription)));
 
         let thread = match old_thread {
             Some(thread) => {
@@ -165,10 +204,19 @@ impl PipelineSlot {
                     .map_err(|error| Diagnostic::new(format!("cannot start a thread: {error}")))?
             }
         };
+        let doubts = Doubts::default();
+        let examiner = Examiner::new(
+            plan.clone(),
+            subscription.informers.clone(),
+            cluster.clone(),
+        );
+        let examiner = AbortOnDrop(tokio::spawn(examiner.follow(doubts.clone())));
         let pipeline = RunningPipeline {
             plan,
+            doubts,
             shared,
             series,
+            reload_error,
             informers: subscription.informers.clone(),
             handle: thread.handle(),
             gate,
@@ -181,28 +229,38 @@ impl PipelineSlot {
             thread,
             subscription,
             lost_grant: false,
+            _examiner: examiner,
         });
         Ok(())
     }
 
-    /// Delivers for a short while, and hands the Lease on. Returns whether all that was handled is
-    /// committed.
-    pub async fn stop(self) -> bool {
-        let mut is_committed = true;
-        if let Some(running) = self.running {
+    /// Drains, and hands the Lease on. Returns whether all that was handled is committed and saved.
+    pub async fn stop(mut self, drain: &Drain) -> bool {
+        let mut has_closed = true;
+        if let Some(Running {
+            pipeline,
+            thread,
+            subscription,
+            ..
+        }) = self.running.take()
+        {
             if let Some(leadership) = &self.leadership {
-                leadership.detach();
+                leadership.note_stopping();
             }
-            drop(running.subscription);
-            let finished = running.thread.finish(Instant::now() + DRAIN_TIME);
-            let answer = tokio::time::timeout(DRAIN_TIME + LAST_CALL_TIME, finished).await;
-            is_committed = matches!(answer, Ok(Ok(true)));
-            running.pipeline.gate.close();
+            drop(subscription);
+            let cut_off_effects = || {
+                if let Some(leadership) = &self.leadership {
+                    leadership.stop_steering();
+                }
+                pipeline.gate.close();
+            };
+            has_closed = drain.run(&pipeline, &thread, cut_off_effects).await;
+            cut_off_effects();
         }
         if let Some(leadership) = self.leadership {
             leadership.resign().await;
         }
-        is_committed
+        has_closed
     }
 
     pub fn snapshot(&self, waits_for: Option<String>) -> PipelineSnapshot {
@@ -219,6 +277,7 @@ impl PipelineSlot {
                 .running
                 .as_ref()
                 .is_some_and(|running| running.lost_grant),
+            readiness: self.readiness,
             lease: self.leadership.as_ref().map(Leadership::health),
         }
     }

@@ -5,13 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::watch;
 
 use super::LeaseHealth;
+use super::doubts::Doubts;
 use super::thread::PipelineHandle;
 use crate::cluster::Informer;
 use crate::effect::Gate;
+use crate::effect::files::ReloadError;
 use crate::effect::metrics::Series;
 use crate::engine::pipeline::Shared;
 use crate::plan::Plan;
@@ -23,6 +26,8 @@ pub type Snapshots = watch::Receiver<Option<Arc<Snapshot>>>;
 pub struct Snapshot {
     /// Why the newest version of the `-c` file is refused as a whole.
     pub config_error: Option<String>,
+    /// The remarks on the configuration that belong to no pipeline.
+    pub config_remarks: Vec<String>,
     pub pipelines: BTreeMap<String, PipelineSnapshot>,
     pub informers: Vec<Arc<Informer>>,
 }
@@ -38,6 +43,17 @@ pub struct PipelineSnapshot {
     /// The version that runs has lost a grant. It calls nothing, and queues changes for its replacement.
     pub lost_grant: bool,
     pub lease: Option<LeaseHealth>,
+    pub readiness: Readiness,
+}
+
+/// Whether the host's readiness waits for a pipeline.
+#[derive(Clone, Copy)]
+pub enum Readiness {
+    Awaited,
+    /// A dropped pipeline that was there at the start is awaited until then, unless it is failing.
+    AwaitedUntil(Instant),
+    /// Whoever can drop a file must not be able to make the host unready.
+    NotAwaited,
 }
 
 /// The version of a pipeline that runs.
@@ -46,6 +62,8 @@ pub struct RunningPipeline {
     pub plan: Arc<Plan>,
     pub shared: Arc<Shared>,
     pub series: Arc<Series>,
+    pub reload_error: ReloadError,
+    pub doubts: Doubts,
     /// For each of its watches.
     pub informers: Vec<Vec<Arc<Informer>>>,
     pub handle: PipelineHandle,

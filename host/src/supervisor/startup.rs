@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tracing::info;
 
 use super::{Assembled, assemble};
 use crate::base::clock::Clock;
@@ -16,6 +17,7 @@ use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus};
 use crate::effect::Backends;
 use crate::effect::metrics::Series;
 use crate::engine::RunMode;
+use crate::model::Resource;
 use crate::plan::{Definition, Plan, Planner, Setup};
 
 #[derive(Clone)]
@@ -50,13 +52,13 @@ impl Startup {
         }
     }
 
-    /// For a run that reads its configuration once: begins every pipeline of `setup`.
+    /// For a run that reads its configuration once: begins every pipeline of `setup`, which
+    /// `planner` must be for.
     pub fn of_setup(setup: Setup, planner: &Planner, cluster: Cluster, mode: RunMode) -> Self {
-        let planner = planner.for_config(&setup.config);
         let mut startup = Self::new(cluster, mode);
         for (name, definition) in setup.definitions {
             match definition {
-                Ok(definition) => startup.begin(definition, &planner),
+                Ok(definition) => startup.begin(definition, planner),
                 Err(errors) => {
                     let refused = Upcoming {
                         stage: Arc::new(Mutex::new(Stage::Refused(errors))),
@@ -71,6 +73,37 @@ impl Startup {
 
     /// Plans `definition` in the background, in place of any earlier version that is on its way.
     pub fn begin(&mut self, definition: Definition, planner: &Planner) {
+        self.begin_with(definition, planner, Vec::new());
+    }
+
+    /// Plans a pipeline again if the server has one of its kinds at another version only, and the
+    /// pipeline did not ask for its present one. `running` are the plans that have left here.
+    pub fn follow_moved_kinds(&mut self, running: Vec<Arc<Plan>>, planner: &Planner) {
+        let mut plans = self.plans();
+        plans.extend(running.into_iter().filter(|plan| !self.has(plan.name())));
+        for plan in plans {
+            let mut served = Vec::new();
+            for (watch, cache) in plan.watches.iter().zip(&plan.caches) {
+                if let Some(moved) = self.informers.moved_to(cache)
+                    && watch.kind_as_written.may_be_in(&moved.api_version)
+                {
+                    let (pipeline, kind) = (plan.name(), &moved.kind);
+                    info!(
+                        pipeline,
+                        "the kind {kind} is now watched in {}", moved.api_version
+                    );
+                    served.push(moved);
+                }
+            }
+            if !served.is_empty() {
+                served.extend(plan.watches.iter().map(|watch| watch.resource.clone()));
+                self.begin_with(plan.definition.clone(), planner, served);
+            }
+        }
+    }
+
+    /// `served` are resources that the server is known to have.
+    fn begin_with(&mut self, definition: Definition, planner: &Planner, served: Vec<Resource>) {
         let name = definition.spec.name.clone();
         let stage = Arc::new(Mutex::new(Stage::LoadingPlugins));
         let set_stage = {
@@ -83,7 +116,10 @@ impl Startup {
         let (planner, cluster) = (planner.clone(), self.cluster.clone());
         let planning = tokio::spawn(async move {
             let on_wait = |reason: &str| set_stage(Stage::WaitingForKind(reason.to_owned()));
-            match planner.plan_online(definition, &cluster, on_wait).await {
+            match planner
+                .plan_online(definition, &cluster, &served, on_wait)
+                .await
+            {
                 Ok(plan) => set_stage(Stage::Planned(Arc::new(plan))),
                 Err(errors) => set_stage(Stage::Refused(errors)),
             }
@@ -165,7 +201,7 @@ impl Startup {
     }
 
     /// The pipelines that are planned, and have not been taken.
-    fn plans(&self) -> Vec<Arc<Plan>> {
+    pub fn plans(&self) -> Vec<Arc<Plan>> {
         let mut plans = Vec::new();
         for (_, stage) in self.stages() {
             if let Stage::Planned(plan) = stage {
@@ -218,12 +254,27 @@ impl Startup {
         failing
     }
 
-    /// Ends the informers that neither `running` nor an upcoming pipeline needs.
+    /// Keeps only the informers, and the fields, that `running` or an upcoming pipeline needs.
     pub fn close_unused_informers<'a>(&mut self, running: impl Iterator<Item = &'a Plan>) {
         let mut needed: Vec<&CacheRequest> = running.flat_map(|plan| &plan.caches).collect();
         let upcoming = self.plans();
         needed.extend(upcoming.iter().flat_map(|plan| &plan.caches));
         self.informers.keep_only(needed.into_iter());
+    }
+
+    /// Whether a version of the pipeline is on its way, and needs nothing but time.
+    pub fn is_coming(&self, name: &str) -> bool {
+        let Some(upcoming) = self.upcoming.get(name) else {
+            return false;
+        };
+        match &*upcoming.stage.lock() {
+            Stage::LoadingPlugins => true,
+            Stage::WaitingForKind(_) | Stage::Refused(_) => false,
+            Stage::Planned(plan) => !matches!(
+                self.informers.list_status(&plan.caches),
+                ListStatus::Failing(_)
+            ),
+        }
     }
 
     /// What the pipeline waits for, if a version of it is on its way.

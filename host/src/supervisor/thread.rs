@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+use super::StopFlag;
 use crate::base::{limits, memory};
 use crate::engine::pipeline::{Next, Pipeline};
 
@@ -18,8 +19,8 @@ const BURST_STEPS: u32 = 8;
 enum Command {
     Act(Box<dyn FnOnce(&mut Pipeline) + Send>),
     Replace(Box<dyn FnOnce(Pipeline) -> Pipeline + Send>),
-    /// Deliver until the deadline, answer whether all is committed, and end.
-    Finish(Instant, oneshot::Sender<bool>),
+    /// Drain until the deadline or the flag, answer whether all is committed and saved, and end.
+    Finish(Instant, StopFlag, oneshot::Sender<bool>),
     End,
 }
 
@@ -82,10 +83,11 @@ impl PipelineThread {
         self.0.send(Command::Replace(Box::new(build)));
     }
 
-    /// Delivers until `deadline` at most, and answers whether all that was handled is committed.
-    pub fn finish(&self, deadline: Instant) -> oneshot::Receiver<bool> {
+    /// Delivers until `deadline` or `cut_short` at most, and answers whether all that was handled is
+    /// committed and saved.
+    pub fn finish(&self, deadline: Instant, cut_short: StopFlag) -> oneshot::Receiver<bool> {
         let (answer, answered) = oneshot::channel();
-        self.0.send(Command::Finish(deadline, answer));
+        self.0.send(Command::Finish(deadline, cut_short, answer));
         answered
     }
 }
@@ -111,13 +113,17 @@ fn run(mut pipeline: Pipeline, commands: &Receiver<Command>) {
                 pipeline = build(pipeline);
                 wake_on_changes(&pipeline);
             }
-            Ok(Command::Finish(deadline, answer)) => {
-                let is_committed = pipeline.finish(deadline);
+            Ok(Command::Finish(deadline, cut_short, answer)) => {
+                pipeline.drain(deadline, || cut_short.is_set());
+                let has_closed = pipeline.close();
                 drop(pipeline);
-                let _ = answer.send(is_committed);
+                let _ = answer.send(has_closed);
                 return;
             }
-            Ok(Command::End) | Err(TryRecvError::Disconnected) => return,
+            Ok(Command::End) | Err(TryRecvError::Disconnected) => {
+                pipeline.close();
+                return;
+            }
             Err(TryRecvError::Empty) => match pipeline.step() {
                 Next::Now => steps_since_release = steps_since_release.saturating_add(1),
                 Next::At(at) => rest(

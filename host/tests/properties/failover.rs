@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use informlet::base::clock::Clock;
 use informlet::cluster::ApiError;
-use informlet::cluster::lease::{Candidate, LeaseStatus, LeaseStore, LeaseTimes};
+use informlet::cluster::lease::{Candidate, LeaseStatus, LeaseStore, LeaseTimes, Progress};
 use informlet::effect::Gate;
 use informlet::engine::cache::Cache;
 use informlet::engine::pipeline::{
-    Commit, FinishedUntil, Handler, Next, Outcome, Parts, Pipeline, Reply, Settings, Shared, Sink,
-    Staged, Trap,
+    CallError, Commit, FinishedUntil, GrantName, Handler, Next, Outcome, Parts, Pipeline, Reply,
+    Settings, Shared, Sink, Staged, Trap,
 };
 use informlet::engine::queue::{Event, FailureKind, Watch};
 use informlet::engine::{Role, RunMode};
-use informlet::model::Fields;
 use informlet::model::projection::Projector;
+use informlet::model::{Fields, Resource};
 use informlet::supervisor::{follow_lease, limit_effects};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -83,7 +83,12 @@ impl Handler for Notifier {
         Ok(())
     }
 
-    fn handle(&mut self, events: &[Event], _synced: bool) -> Result<Reply, Trap> {
+    fn handle(
+        &mut self,
+        events: &[Event],
+        _synced: bool,
+        _: Vec<GrantName>,
+    ) -> Result<Reply, CallError> {
         let mut webhook = self.webhook.lock();
         let mut outcomes = Vec::new();
         for event in events {
@@ -106,7 +111,12 @@ impl Handler for Notifier {
             events: outcomes,
             flush: Outcome::Done,
             staged: Staged::default(),
+            answers: Vec::new(),
         })
+    }
+
+    fn has_new_credentials(&self, _: &GrantName) -> bool {
+        false
     }
 
     fn stop(&mut self) {}
@@ -157,11 +167,12 @@ impl Replica {
 
     /// Has a round of the election, and then does all its work.
     fn act(&mut self) {
-        let finished_until = || {
-            self.finished
-                .advance(self.pipeline.shared(), self.cached_until)
+        let shared = self.pipeline.shared();
+        let progress = || Progress {
+            finished_until: self.finished.advance(shared, self.cached_until),
+            oldest_unfinished: shared.oldest_unfinished(),
         };
-        self.status = self.candidate.round(finished_until).now_or_never().unwrap();
+        self.status = self.candidate.round(progress).now_or_never().unwrap();
         limit_effects(&self.gate, self.status.leads_until);
         follow_lease(&mut self.pipeline, &self.status);
         while self.pipeline.step() == Next::Now {}
@@ -196,11 +207,8 @@ impl World {
     }
 
     fn start(&mut self, name: &'static str) {
-        let watch = Watch {
-            name: "Thing".to_owned(),
-            resource_path: "Thing".to_owned(),
-            fields: Arc::new(Fields::whole()),
-        };
+        let resource = Resource::guessed("v1", "Thing", false);
+        let watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
         let settings = Settings {
             mode: RunMode::Live,
             resync: None,
@@ -208,6 +216,7 @@ impl World {
             backlog: None,
             batch: 1,
             retries: 15,
+            held_bytes: usize::MAX,
             seed: 1,
         };
         let shared = Shared::new("test", [watch].into(), settings, self.clock.clone());
@@ -221,6 +230,8 @@ impl World {
                 webhook: self.webhook.clone(),
             }),
             sink: Box::new(NoOutput),
+            store: None,
+            watches: None,
         };
         let mut pipeline = Pipeline::new(parts, listed);
         pipeline.set_role(Role::Standby);
@@ -383,7 +394,11 @@ fn a_leader_outlasts_a_short_outage() {
 fn a_lease_that_is_handed_on_is_taken_in_the_next_round() {
     let mut world = World::with_two_replicas();
     let leader = world.replicas.remove("first").unwrap();
-    leader.candidate.resign().now_or_never().unwrap();
+    leader
+        .candidate
+        .resign(Progress::default())
+        .now_or_never()
+        .unwrap();
     assert_eq!(world.seconds_until_leader_is(Some("second")), 1);
 }
 
@@ -480,4 +495,22 @@ fn under_random_outages_there_is_never_a_second_leader_and_no_delete_is_lost() {
             assert!(last.contains(" deleted "), "seed {seed}: {log:?}");
         }
     }
+}
+
+#[test]
+fn another_holders_duration_and_annotations_are_respected() {
+    let mut world = World::with_two_replicas();
+    world.kill("first");
+    *world.lease.lock() = Some(serde_json::json!({
+        "metadata": {"resourceVersion": 1000, "annotations": {"example.com/owner": "them"}},
+        "spec": {"holderIdentity": "stranger", "leaseDurationSeconds": 120},
+    }));
+    world.pass(60);
+    assert_eq!(world.seconds_until_leader_is(Some("second")), 61);
+    world.pass(5);
+    let lease = world.lease.lock().clone().unwrap();
+    assert_eq!(
+        lease["metadata"]["annotations"]["example.com/owner"],
+        "them"
+    );
 }

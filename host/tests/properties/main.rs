@@ -1,7 +1,13 @@
 //! Seeded property tests of the host's core, with no server and no Wasm.
 
 mod failover;
+mod fleet;
 mod model;
 mod plugins;
 mod projection;
 mod reference;
+
+/// How many histories a model plays: `INFORMLET_HISTORIES`, or 10,000.
+fn histories() -> u64 {
+    std::env::var("INFORMLET_HISTORIES").map_or(10_000, |count| count.parse().unwrap())
+}

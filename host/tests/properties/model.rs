@@ -1,6 +1,4 @@
 //! Random histories through the real cache, queue and pipeline, on a fake clock.
-//!
-//! `INFORMLET_HISTORIES=1000000` runs that many instead of 10,000.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -12,8 +10,8 @@ use informlet::engine::cache::{Cache, Cause, ChangeKind, Inbox};
 use informlet::engine::pipeline::{FilterStage, Next, Parts, Pipeline, Settings, Shared};
 use informlet::engine::queue::Watch;
 use informlet::engine::{RunMode, SharedRole};
-use informlet::model::Object;
 use informlet::model::projection::{Fields, Projector};
+use informlet::model::{Object, Resource};
 
 use crate::plugins::{self, Disk, Gatekeeper, Mirror, RETRIES, Spec, World};
 
@@ -55,7 +53,12 @@ struct Run {
 }
 
 fn unbounded_inbox() -> Arc<Inbox> {
-    Inbox::new(usize::MAX, SharedRole::default(), Clock::Real)
+    Inbox::new(
+        Some(usize::MAX),
+        Vec::new(),
+        SharedRole::default(),
+        Clock::Real,
+    )
 }
 
 impl Run {
@@ -79,9 +82,12 @@ impl Run {
 
     fn parts(&mut self) -> Parts {
         let watches = [Watch {
-            name: "Thing".to_owned(),
-            resource_path: "Thing".to_owned(),
-            fields: HANDLER_FIELDS.clone(),
+            cached_fields: CACHED_FIELDS.clone(),
+            ..Watch::new(
+                "Thing",
+                Resource::guessed("v1", "Thing", false),
+                HANDLER_FIELDS.clone(),
+            )
         }];
         let settings = Settings {
             seed: self.random.u64(..),
@@ -106,6 +112,8 @@ impl Run {
                 world: self.world.clone(),
                 written: BTreeSet::new(),
             }),
+            store: None,
+            watches: None,
         }
     }
 
@@ -221,7 +229,7 @@ impl Run {
 
     fn relay(&mut self) {
         self.cache.publish();
-        let mut changes = self.tap.take().0;
+        let mut changes = self.tap.take().changes;
         if self.sabotage == Sabotage::DropRelistDeletes {
             changes.retain(|change| {
                 (change.kind, change.cause) != (ChangeKind::Deleted, Cause::Relist)
@@ -257,6 +265,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
         mode: RunMode::Live,
         resync: None,
         retries: RETRIES,
+        held_bytes: usize::MAX,
         seed,
     };
     let mut run = Run::new(
@@ -291,7 +300,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
             17 | 18 => run.list(usize::MAX),
             19 => run.list(random.usize(..3)),
             // A commit that is given up would be delivered again, which the checks do not follow.
-            _ if pipeline.problem().is_none() => {
+            _ if pipeline.problems().is_empty() => {
                 pipeline = pipeline.replace(run.parts(), vec![run.cache.objects()])
             }
             _ => {}
@@ -339,9 +348,7 @@ fn failures(histories: u64, sabotage: Sabotage) -> Vec<(u64, String)> {
 
 #[test]
 fn the_delivery_contract_holds_in_every_history() {
-    let histories =
-        std::env::var("INFORMLET_HISTORIES").map_or(10_000, |count| count.parse().unwrap());
-    assert_eq!(failures(histories, Sabotage::None), []);
+    assert_eq!(failures(crate::histories(), Sabotage::None), []);
 }
 
 #[test]

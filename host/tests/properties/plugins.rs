@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use informlet::engine::cache::{Cause, ChangeKind};
 use informlet::engine::pipeline::{
-    Commit, File, Filter, Handler, Outcome, Record, Reply, Sink, Staged, Trap, Verdict,
+    CallError, Commit, File, Filter, GrantName, Handler, Outcome, Record, Reply, Sink, Staged,
+    Trap, Verdict,
 };
 use informlet::engine::queue::{Event, FailureKind};
 use informlet::model::Object;
@@ -20,6 +21,7 @@ pub struct Spec {
     /// The UID again, where the checks can see it whatever the host makes of the real one.
     pub identity: u32,
     pub value: u32,
+    #[serde(default)]
     pub kept: bool,
 }
 
@@ -211,6 +213,7 @@ fn file(content: String) -> Option<File> {
     Some(File {
         content: content.into_bytes(),
         mode: 0o644,
+        is_mode_set: false,
     })
 }
 
@@ -230,7 +233,12 @@ impl Handler for Mirror {
         }
     }
 
-    fn handle(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap> {
+    fn handle(
+        &mut self,
+        events: &[Event],
+        synced: bool,
+        _: Vec<GrantName>,
+    ) -> Result<Reply, CallError> {
         let world = &mut *self.world.lock();
         let replays = events
             .iter()
@@ -267,7 +275,7 @@ impl Handler for Mirror {
             if let [guilty] = events {
                 world.note(guilty, &retry);
             }
-            return Err(Trap("trap".to_owned()));
+            return Err(CallError::Trap(Trap("trap".to_owned())));
         }
 
         let (mut staged, mut outcomes) = (Staged::default(), Vec::new());
@@ -320,7 +328,12 @@ impl Handler for Mirror {
             events: outcomes,
             flush: if fails { retry } else { Outcome::Done },
             staged,
+            answers: Vec::new(),
         })
+    }
+
+    fn has_new_credentials(&self, _: &GrantName) -> bool {
+        false
     }
 
     fn stop(&mut self) {}

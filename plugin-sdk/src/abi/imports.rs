@@ -82,6 +82,10 @@ pub fn apply(object: &str) -> Result<()> {
     host::apply::apply(object, None).map_err(to_error)
 }
 
+pub fn recreate(object: &str) -> Result<()> {
+    host::apply::apply(object, Some(r#"{"recreate":true}"#)).map_err(to_error)
+}
+
 pub fn delete(object: &str) -> Result<()> {
     host::apply::delete(object, None).map_err(to_error)
 }

@@ -12,6 +12,12 @@ impl Context<'_> {
         imports::apply(&to_json(&object)?)
     }
 
+    /// Deletes the object and applies it anew, for a change that an apply cannot make. If the server
+    /// would refuse the new object, the old one stays.
+    pub fn recreate(&mut self, object: impl Serialize) -> Result<()> {
+        imports::recreate(&to_json(&object)?)
+    }
+
     /// Deletes the object with the `apiVersion`, `kind`, name and namespace of `object`. A missing
     /// object is fine.
     pub fn delete(&mut self, object: impl Serialize) -> Result<()> {

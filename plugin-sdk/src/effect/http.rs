@@ -113,7 +113,8 @@ impl Response {
 /// grant's headers, and the event's id as `Idempotency-Key`.
 impl Context<'_> {
     /// Sends a request. A 2xx succeeds. A 5xx, 408, 429 or no answer means retry, and any other
-    /// status reject. An error never quotes the response.
+    /// status reject. The error has the start of the response, unless the pipeline is shown
+    /// Secret values.
     pub fn send(&mut self, grant: &str, request: &Request) -> Result<Response> {
         let response = imports::send(grant, &request.body, &to_json(request)?)?;
         let status = response.status;
@@ -125,10 +126,14 @@ impl Context<'_> {
         } else {
             "rejected"
         };
-        Err(Error::from_host(
-            code,
-            format!("{grant:?} answered with status {status}"),
-        ))
+        let mut message = format!("{grant:?} answered with status {status}");
+        if let Some(excerpt) = response
+            .header("informlet-excerpt")
+            .filter(|it| !it.is_empty())
+        {
+            message += &format!(": {excerpt}");
+        }
+        Err(Error::from_host(code, message))
     }
 
     /// Sends `body` as JSON, by POST, to the grant's own URL.

@@ -163,6 +163,14 @@ pub struct Host {
 }
 
 impl Host {
+    /// Logs the mistakes that `init` has reported, as a host that starts does.
+    pub(super) fn warn_of(&mut self, mistakes: Vec<String>) {
+        for message in mistakes {
+            let level = "warn".to_owned();
+            self.logs.push(LogLine { level, message });
+        }
+    }
+
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let labels = labels
             .iter()

@@ -327,6 +327,11 @@ pub fn apply(object: &str) -> Result<()> {
     })
 }
 
+pub fn recreate(object: &str) -> Result<()> {
+    delete(object)?;
+    apply(object)
+}
+
 pub fn delete(object: &str) -> Result<()> {
     write_to_cluster(object, |host, object| {
         host.cluster.remove(kind_of(&object), &key_of(&object));

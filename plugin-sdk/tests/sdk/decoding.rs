@@ -101,7 +101,10 @@ fn a_decoding_error_rejects_one_event_and_names_the_path_but_not_the_value() {
             json!({ "n": 1, "ip": "hunter2" }),
             "cannot decode `spec[0].ip`: the value is not valid",
         ),
-        (json!({}), "cannot decode `spec[0]`: missing field `n`"),
+        (
+            json!({}),
+            "cannot decode `spec[0]`: missing field `n`; name it in `fields`, and give it a default if an object may lack it",
+        ),
     ] {
         let mut host = start();
         host.put_all([

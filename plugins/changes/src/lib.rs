@@ -4,7 +4,7 @@ mod diff;
 
 use std::collections::BTreeSet;
 
-use informlet_plugin_shared_jq::{self as jq, Expression};
+use informlet_plugin_shared_jq::{self as jq, Expression, Step};
 use informlet_sdk::prelude::*;
 use serde_json::value::RawValue;
 
@@ -58,6 +58,19 @@ struct Record<'a> {
     old: Option<&'a RawValue>,
 }
 
+const RECORD_KEYS: [&str; 10] = [
+    "type",
+    "cause",
+    "apiVersion",
+    "kind",
+    "namespace",
+    "name",
+    "uid",
+    "changed",
+    "object",
+    "old",
+];
+
 /// The fields that name an object. The rest stays raw JSON, so that an object of an unexpected
 /// shape still reaches the feed.
 #[derive(Deserialize)]
@@ -92,9 +105,7 @@ impl Handler for Changes {
             return Err(Error::reject("`body` is for a webhook; set `webhook` too"));
         }
         let body = match &config.body {
-            Some(code) => Some(
-                Expression::compile(code).map_err(|error| Error::reject(error).context("body"))?,
-            ),
+            Some(code) => Some(compile_body(code, watches)?),
             None => None,
         };
         Ok(Self { config, body })
@@ -114,6 +125,21 @@ impl Handler for Changes {
     fn deleted(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
         self.report(cx, Type::Deleted, None, &object)
     }
+}
+
+fn compile_body(code: &str, watches: &mut Watches) -> Result<Expression> {
+    let body = Expression::compile(code).map_err(|error| Error::reject(error).context("body"))?;
+    for mistake in body.mistakes() {
+        watches.mistake(format!("`body` {mistake}"));
+    }
+    for path in jq::paths_read(code) {
+        if matches!(path.0.first(), Some(Step::Key(key)) if !RECORD_KEYS.contains(&key.as_str())) {
+            watches.mistake(format!(
+                "`body` reads `{path}`, which no record has; that of the object is `.object{path}`"
+            ));
+        }
+    }
+    Ok(body)
 }
 
 impl Changes {
@@ -168,10 +194,7 @@ impl Changes {
             second.map_err(run_failed)?;
             return Err(failed("it gave more than one output"));
         }
-        // jaq has values that JSON lacks, such as NaN.
-        let body = RawValue::from_string(value.to_string())
-            .map_err(|_| failed("its output is not JSON"))?;
-        Ok(Some(body))
+        Ok(Some(RawValue::from_string(value.to_string())?))
     }
 }
 

@@ -106,7 +106,7 @@ fn a_change_is_recorded_once_its_webhook_succeeds() {
 
 #[test]
 fn a_body_that_fails_is_a_dead_letter() {
-    for body in ["error", "halt", "1, 2", "nan", "{(1): 2}"] {
+    for body in ["error", "halt", "1, 2", "{(1): 2}"] {
         let mut host = builder(json!({ "webhook": "chat", "body": body }))
             .start()
             .unwrap();
@@ -126,5 +126,26 @@ fn bad_settings_are_refused_by_name() {
     ] {
         let error = builder(config).start().err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_body_may_read_each_key_of_a_record_and_any_other_is_a_mistake() {
+    let start = |body: &str| {
+        let config = json!({ "webhook": "chat", "body": body });
+        builder(config).start().unwrap()
+    };
+    let mut host = builder(json!({})).start().unwrap();
+    host.put(widget("a", json!(1)));
+    host.put(widget("a", json!(2)));
+    let update = host.take_records().remove(1);
+    for key in update.as_object().unwrap().keys() {
+        assert!(start(&format!(".{key}")).take_logs().is_empty(), "{key}");
+    }
+    for (body, expected) in [
+        ("{text: .metadata.name}", "`.object.metadata.name`"),
+        (r#".name | test("(")"#, "not valid"),
+    ] {
+        assert!(start(body).take_logs()[0].message.contains(expected));
     }
 }

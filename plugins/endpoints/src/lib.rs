@@ -1,17 +1,19 @@
 //! Follows the ready addresses of Services, and emits each difference.
 
+mod namespace;
 mod object;
+mod port;
+mod service;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use informlet_plugin_shared_sets::{
-    Contribution, Port, Set, Sets, Target, dial_names, is_dns_label,
-};
+use informlet_plugin_shared_sets::{Set, Sets, Target, dial_names};
 use informlet_sdk::prelude::*;
 
-use object::{ENDPOINTS_FIELDS, Group, Object, SERVICE_LABEL, SLICE_FIELDS};
+use namespace::{Namespace, SERVICE_WATCH};
+use object::Object;
 use target::{EVERY_SERVICE, ParsedTarget};
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,22 +36,20 @@ enum Api {
     Endpoints,
 }
 
-type TargetAndPort = (Rc<Target>, Option<Port>);
-
-/// The targets in one namespace, which share a watch.
-#[derive(Default)]
-struct Namespace {
-    by_service: BTreeMap<String, Vec<TargetAndPort>>,
-    /// The port of each `*` target. `None` is every port.
-    wildcards: Vec<Option<Port>>,
+impl Api {
+    fn kind(self) -> &'static str {
+        match self {
+            Self::EndpointSlice => "EndpointSlice",
+            Self::Endpoints => "Endpoints",
+        }
+    }
 }
 
 struct Endpoints {
     api: Api,
     namespaces: BTreeMap<String, Namespace>,
     sets: Sets,
-    /// The names of the targets whose missing port has been logged.
-    warned: BTreeSet<String>,
+    has_flushed: bool,
 }
 
 impl Handler for Endpoints {
@@ -63,81 +63,86 @@ impl Handler for Endpoints {
         for name in distinct_names {
             let parsed = ParsedTarget::parse(&name, watches.pipeline().namespace())
                 .map_err(|error| error.context(format_args!("the target {name:?}")))?;
-            let namespace = namespaces.entry(parsed.namespace.clone()).or_default();
+            let namespace = namespaces
+                .entry(parsed.namespace.clone())
+                .or_insert_with(|| Namespace::new(&parsed.namespace, config.api));
             if parsed.service == EVERY_SERVICE {
-                namespace.wildcards.push(parsed.port);
+                namespace.add_wildcard(parsed.port);
                 continue;
             }
             let target = Rc::new(configured_target(name, &parsed));
-            let of_service = namespace.by_service.entry(parsed.service).or_default();
-            of_service.push((target.clone(), parsed.port));
+            let service = namespace.services.entry(parsed.service).or_default();
+            service.add_target(target.clone(), parsed.port);
             targets.push(target);
         }
-        for (name, namespace) in &namespaces {
-            namespace.add_watch(name, config.api, watches);
+        for namespace in namespaces.values() {
+            namespace.add_watches(config.api, watches);
         }
         Ok(Self {
             api: config.api,
             namespaces,
             sets: Sets::new(&targets, config.file, watches),
-            warned: BTreeSet::new(),
+            has_flushed: false,
         })
     }
 
     fn added(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let contributions = self.contributions(cx.key(), object).unwrap_or_default();
+        let Some(namespace) = namespace_of(&mut self.namespaces, cx.key()) else {
+            return Ok(());
+        };
+        if cx.watch().starts_with(SERVICE_WATCH) {
+            let service = object.name().to_owned();
+            namespace.put_service(&service, object.into_service_ports());
+            return Ok(());
+        }
+        // The operator may have added a watch of another kind.
+        if cx.watch() != namespace.watch {
+            return Ok(());
+        }
+        // The slice may have been another Service's.
+        namespace.forget_slice(cx.key());
+        let service = match self.api {
+            Api::EndpointSlice => object.slice_service().map(str::to_owned),
+            Api::Endpoints => Some(object.name().to_owned()),
+        };
+        let mut contributions = Vec::new();
+        if let Some(service) = service {
+            let mut groups = object.into_groups();
+            groups.retain(|group| !group.is_placeholder());
+            contributions = namespace.put_slice(cx.key(), &service, groups);
+        }
         self.sets.replace(cx, contributions);
         Ok(())
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Object) -> Result<()> {
-        self.sets.replace(cx, Vec::new());
+        if let Some(namespace) = namespace_of(&mut self.namespaces, cx.key())
+            && cx.watch() == namespace.watch
+        {
+            namespace.forget_slice(cx.key());
+            self.sets.replace(cx, Vec::new());
+        }
         Ok(())
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        for namespace in self.namespaces.values_mut() {
+            if !self.has_flushed {
+                namespace.warn_of_absences(self.api);
+            }
+            namespace.settle(&mut self.sets);
+        }
+        self.has_flushed = true;
         self.sets.flush(cx, emit_difference)
     }
 }
 
-impl Endpoints {
-    /// What `object` adds to each target of its Service. `None` if it has no Service, or its
-    /// namespace has no targets.
-    fn contributions(&mut self, key: &str, object: Object) -> Option<Vec<Contribution>> {
-        let (namespace, _) = key.split_once('/')?;
-        let wanted = self.namespaces.get(namespace)?;
-        let service = match self.api {
-            Api::EndpointSlice => object.slice_service()?.to_owned(),
-            Api::Endpoints => object.name().to_owned(),
-        };
-        let mut contributions = Vec::new();
-        for group in object.into_groups() {
-            if group.is_placeholder() {
-                continue;
-            }
-            for (target, port) in wanted.by_service.get(&service).into_iter().flatten() {
-                if let Some(addresses) = group.addresses(port.as_ref()) {
-                    contributions.push(Contribution {
-                        target: target.clone(),
-                        addresses,
-                    });
-                } else if let Some(port) = port
-                    && self.warned.insert(target.name.clone())
-                {
-                    log::warn(format!(
-                        "{key} has no port named {port}, so it adds nothing to {}",
-                        target.name
-                    ));
-                }
-            }
-            // A wildcard's sets are named `service.namespace:port`. A Service with a dot in its
-            // name could pass for one in another namespace, so it gets none.
-            if is_dns_label(&service) {
-                contributions.extend(wanted.wildcard_contributions(&service, namespace, &group));
-            }
-        }
-        Some(contributions)
-    }
+fn namespace_of<'a>(
+    namespaces: &'a mut BTreeMap<String, Namespace>,
+    key: &str,
+) -> Option<&'a mut Namespace> {
+    let (name, _) = key.split_once('/')?;
+    namespaces.get_mut(name)
 }
 
 /// The target that the configuration writes as `name`.
@@ -152,64 +157,6 @@ fn configured_target(name: String, parsed: &ParsedTarget) -> Target {
         name,
         namespace: parsed.namespace.clone(),
         dial_names,
-    }
-}
-
-impl Namespace {
-    fn add_watch(&self, name: &str, api: Api, watches: &mut Watches) {
-        let services: Vec<&str> = self.by_service.keys().map(String::as_str).collect();
-        let (api_version, kind, fields) = match api {
-            Api::EndpointSlice => ("discovery.k8s.io/v1", "EndpointSlice", &SLICE_FIELDS[..]),
-            Api::Endpoints => ("v1", "Endpoints", &ENDPOINTS_FIELDS[..]),
-        };
-        let watch = watches.add(api_version, kind);
-        watch
-            .name(format!("{kind}/{name}"))
-            .namespaces([name])
-            .fields(fields.iter().copied());
-        let wants_every_service = !self.wildcards.is_empty();
-        match api {
-            Api::EndpointSlice if wants_every_service => {
-                watch.label_selector(SERVICE_LABEL);
-            }
-            Api::EndpointSlice => {
-                watch.label_selector(format!("{SERVICE_LABEL} in ({})", services.join(",")));
-            }
-            Api::Endpoints => {
-                // A field selector has no `in`, so it can narrow the watch only to a single name.
-                if !wants_every_service && let [only] = services[..] {
-                    watch.field_selector(format!("metadata.name={only}"));
-                }
-            }
-        }
-    }
-
-    /// What `group` adds to the sets of the `*` targets, which have one set per Service and port.
-    fn wildcard_contributions(
-        &self,
-        service: &str,
-        namespace: &str,
-        group: &Group,
-    ) -> Vec<Contribution> {
-        let contribution_at = |port: &Port| {
-            let addresses = group.addresses(Some(port))?;
-            let dial_names = dial_names(service, namespace, Some(port)).to_vec();
-            let target = Rc::new(Target {
-                name: dial_names[0].clone(),
-                namespace: namespace.to_owned(),
-                dial_names,
-            });
-            Some(Contribution { target, addresses })
-        };
-        let mut contributions = Vec::new();
-        for wildcard in &self.wildcards {
-            match wildcard {
-                Some(port) if group.has_port(port) => contributions.extend(contribution_at(port)),
-                Some(_) => {}
-                None => contributions.extend(group.ports().filter_map(contribution_at)),
-            }
-        }
-        contributions
     }
 }
 

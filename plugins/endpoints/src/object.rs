@@ -1,10 +1,11 @@
-//! EndpointSlices and Endpoints, read into one shape.
+//! EndpointSlices and Endpoints, read into one shape, and the ports of a Service.
 
 use std::num::NonZeroU16;
 use std::rc::Rc;
 
-use informlet_plugin_shared_sets::{Port, address};
+use informlet_plugin_shared_sets::{Port, address, is_dns_label};
 use informlet_sdk::prelude::*;
+use serde::de::IgnoredAny;
 
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -23,8 +24,10 @@ pub const ENDPOINTS_FIELDS: [&str; 3] = [
     "subsets.ports.port",
 ];
 
-/// An EndpointSlice or an Endpoints. `subsets` belongs to Endpoints, and the other optional fields
-/// to EndpointSlice.
+pub const SERVICE_FIELDS: [&str; 3] = ["spec.ports.name", "spec.ports.port", "spec.selector"];
+
+/// An EndpointSlice, an Endpoints or a Service. `subsets` belongs to Endpoints, `spec` to Service, and
+/// the other optional fields to EndpointSlice.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Object {
@@ -33,6 +36,13 @@ pub struct Object {
     ports: Option<Vec<ListedPort>>,
     endpoints: Option<Vec<Endpoint>>,
     subsets: Option<Vec<Subset>>,
+    spec: Option<ServiceSpec>,
+}
+
+#[derive(Deserialize)]
+struct ServiceSpec {
+    selector: Option<IgnoredAny>,
+    ports: Option<Vec<ListedPort>>,
 }
 
 #[derive(Deserialize)]
@@ -75,11 +85,20 @@ struct SubsetAddress {
     ip: Option<String>,
 }
 
+/// The ports of a Service that has any.
+#[derive(Clone, PartialEq)]
+pub struct ServicePorts {
+    /// In the order of its `spec`. An only port may have an empty name.
+    pub names: Vec<String>,
+    /// The Service has a selector, so a controller keeps its slices in step with it.
+    pub have_a_controller: bool,
+}
+
 /// Ready IPs that serve the same ports: a slice, or a subset.
 pub struct Group {
     ips: Vec<String>,
-    /// Each port by its name (or by its number, if it has no name), and its number.
-    ports: Vec<(Port, NonZeroU16)>,
+    /// Each port's name, which may be empty or all digits, and its number on the Pods.
+    ports: Vec<(String, NonZeroU16)>,
 }
 
 impl Object {
@@ -89,6 +108,18 @@ impl Object {
 
     pub fn name(&self) -> &str {
         &self.metadata.name
+    }
+
+    pub fn into_service_ports(self) -> Option<ServicePorts> {
+        let spec = self.spec?;
+        let ports = spec.ports.filter(|ports| !ports.is_empty())?;
+        Some(ServicePorts {
+            names: ports
+                .into_iter()
+                .map(|port| port.name.unwrap_or_default())
+                .collect(),
+            have_a_controller: spec.selector.is_some(),
+        })
     }
 
     pub fn into_groups(self) -> Vec<Group> {
@@ -135,8 +166,8 @@ impl Group {
     fn new(ips: impl Iterator<Item = String>, ports: Option<Vec<ListedPort>>) -> Self {
         let usable = |listed: ListedPort| {
             let number = Port::number(listed.port)?;
-            let name = listed.name.and_then(|name| Port::parse(&name).ok());
-            Some((name.unwrap_or(Port::Number(number)), number))
+            let name = listed.name.filter(|name| is_dns_label(name));
+            Some((name.unwrap_or_default(), number))
         };
         Self {
             ips: ips.collect(),
@@ -150,24 +181,40 @@ impl Group {
         self.ips.is_empty() && self.ports.is_empty()
     }
 
-    pub fn ports(&self) -> impl Iterator<Item = &Port> {
-        self.ports.iter().map(|(port, _)| port)
+    /// Each port by its name, or by its number if it has none, and its number.
+    pub fn ports(&self) -> impl Iterator<Item = (Port, NonZeroU16)> {
+        self.ports.iter().map(|(name, number)| match name.as_str() {
+            "" => (Port::Number(*number), *number),
+            _ => (Port::Name(name.clone()), *number),
+        })
     }
 
-    pub fn has_port(&self, port: &Port) -> bool {
-        let matches =
-            |(name, number): &(Port, NonZeroU16)| name == port || Port::Number(*number) == *port;
-        self.ports.iter().any(matches)
+    pub fn port_named(&self, name: &str) -> Option<NonZeroU16> {
+        let (_, number) = self.ports.iter().find(|(own, _)| own == name)?;
+        Some(*number)
     }
 
-    /// The addresses at `port` (by default the first), unless the group lacks it.
-    pub fn addresses(&self, port: Option<&Port>) -> Option<Vec<Rc<str>>> {
-        let number = match port {
-            None => self.ports.first()?.1,
-            Some(Port::Number(number)) => *number,
-            Some(named) => self.ports.iter().find(|(port, _)| port == named)?.1,
-        };
-        let addresses = self.ips.iter().filter_map(|ip| address(ip, number));
-        Some(addresses.collect())
+    /// The one port whose name the Service lacks, if there is just one. The Service and its slices do
+    /// not change at one moment, so this is a port that is being renamed.
+    pub fn port_being_renamed(&self, service: &ServicePorts) -> Option<NonZeroU16> {
+        let mut strange = self
+            .ports
+            .iter()
+            .filter(|(name, _)| !service.names.contains(name));
+        match (strange.next(), strange.next()) {
+            (Some((_, number)), None) if service.have_a_controller => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// The listed port that a `*` target means by `port`. A name may be all digits, and then goes first.
+    pub fn listed_port(&self, port: &Port) -> Option<NonZeroU16> {
+        let mut numbers = self.ports.iter().map(|(_, number)| *number);
+        self.port_named(&port.to_string())
+            .or_else(|| numbers.find(|number| Port::Number(*number) == *port))
+    }
+
+    pub fn addresses(&self, port: NonZeroU16) -> Vec<Rc<str>> {
+        self.ips.iter().filter_map(|ip| address(ip, port)).collect()
     }
 }

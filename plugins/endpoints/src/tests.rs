@@ -1,5 +1,6 @@
 use informlet_sdk::testing::Harness;
 
+use super::object::SERVICE_LABEL;
 use super::*;
 
 fn start(config: Value) -> Harness<Endpoints> {
@@ -10,6 +11,7 @@ fn start(config: Value) -> Harness<Endpoints> {
         .start()
         .unwrap();
     host.take_records();
+    host.take_logs();
     host
 }
 
@@ -138,7 +140,14 @@ fn every_spelling_names_the_same_service_and_no_two_sets_claim_one_name() {
     let spellings = [
         "kubernetes:///web.default:grpc",
         "kubernetes://default/web:grpc",
+        "kubernetes://web.default.svc.corp.example:grpc",
+        "kubernetes://web.default:grpc/",
+        "kubernetes://web:grpc",
+        "web.default.:grpc",
+        "web.default.svc.cluster.local.:grpc",
         "web.default.svc.cluster.local:grpc",
+        "web.default.svc.corp.example:grpc",
+        "web.default.svc:grpc",
         "web.default:grpc",
         "web:grpc",
     ];
@@ -149,7 +158,7 @@ fn every_spelling_names_the_same_service_and_no_two_sets_claim_one_name() {
         spellings.map(|target| format!("{target} add 10.0.0.1:90"))
     );
     assert_eq!(host.watches(), ["EndpointSlice/default"]);
-    for name in &spellings[2..] {
+    for name in &spellings[5..] {
         assert_eq!(host.address_set(name).unwrap(), ["10.0.0.1:90"]);
     }
 }
@@ -264,4 +273,110 @@ fn a_wildcard_with_a_number_takes_only_the_services_that_have_it() {
         ops(&mut host),
         ["web.default:90 reset", "web.default:90 add 10.0.0.1:90"]
     );
+}
+
+fn service(name: &str, ports: &[&str]) -> Value {
+    let ports = Vec::from_iter(ports.iter().map(|name| json!({ "name": name, "port": 1 })));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": { "namespace": "default", "name": name },
+        "spec": { "ports": ports, "selector": { "app": name } },
+    })
+}
+
+fn warnings(host: &mut Harness<Endpoints>) -> Vec<String> {
+    host.take_logs()
+        .into_iter()
+        .map(|log| log.message)
+        .collect()
+}
+
+#[test]
+fn the_first_port_is_the_services_whichever_comes_first_and_outlasts_it() {
+    let mut host = start(json!({ "targets": ["web"] }));
+    host.put_all([
+        slice("web-a", &["10.0.0.1"]),
+        service("web", &["grpc", "http"]),
+    ]);
+    assert_eq!(ops(&mut host), ["web add 10.0.0.1:90"]);
+    host.put(service("web", &["http", "grpc"]));
+    assert_eq!(
+        ops(&mut host),
+        ["web add 10.0.0.1:80", "web delete 10.0.0.1:90"]
+    );
+    host.put(service("web", &["grpc", "http"]));
+    host.take_records();
+    host.delete("Service", "default/web");
+    host.put(slice("web-a", &["10.0.0.1", "10.0.0.2"]));
+    assert_eq!(ops(&mut host), ["web add 10.0.0.2:90"]);
+    assert!(warnings(&mut host).is_empty());
+}
+
+#[test]
+fn a_slice_that_moves_to_another_service_is_not_read_again_for_the_first() {
+    let mut host = start(json!({ "targets": ["web", "db"] }));
+    let moved = with(
+        slice("db-a", &["10.0.0.1"]),
+        "metadata",
+        json!({ "namespace": "default", "name": "web-a", "labels": { SERVICE_LABEL: "db" } }),
+    );
+    host.put(slice("web-a", &["10.0.0.1"]));
+    host.put(moved);
+    host.put(service("web", &["grpc"]));
+    assert_eq!(host.address_set("web"), Some(vec![]));
+    assert_eq!(host.address_set("db").unwrap(), ["10.0.0.1:80"]);
+}
+
+#[test]
+fn a_guess_an_unlisted_number_and_an_absent_service_are_each_warned_of_once() {
+    let mut host = start(json!({ "targets": ["web", "web:8443", "web:90", "wbe:80"] }));
+    host.put(slice("web-a", &["10.0.0.1"]));
+    host.put(slice("web-b", &["10.0.0.2"]));
+    let [guess, unlisted] = &warnings(&mut host)[..] else {
+        panic!("not two warnings");
+    };
+    assert!(guess.contains("80 is a guess for web:"), "{guess}");
+    assert!(
+        unlisted.contains("does not list the port 8443"),
+        "{unlisted}"
+    );
+    host.restart();
+    assert!(warnings(&mut host)[0].contains("for the Service default/wbe"));
+}
+
+#[test]
+fn renaming_the_first_port_changes_no_address_whichever_object_shows_it_first() {
+    let slice_with = |ports: Value| with(slice("web-a", &["10.0.0.1"]), "ports", ports);
+    let renamed = [
+        service("web", &["http", "metrics"]),
+        slice_with(json!([{ "name": "http", "port": 80 }])),
+    ];
+    for order in [[0, 1], [1, 0]] {
+        let mut host = start(json!({ "targets": ["web"] }));
+        host.put_all([service("web", &[""]), slice_with(json!([{ "port": 80 }]))]);
+        assert_eq!(ops(&mut host), ["web add 10.0.0.1:80"]);
+        for index in order {
+            host.put(renamed[index].clone());
+        }
+        assert!(ops(&mut host).is_empty() && warnings(&mut host).is_empty());
+    }
+}
+
+#[test]
+fn a_slice_that_is_kept_by_hand_must_name_the_port_as_its_service_does() {
+    let mut host = start(json!({ "targets": ["web"] }));
+    let without_selector = with(
+        service("web", &[]),
+        "spec",
+        json!({ "ports": [{ "name": "a", "port": 1 }] }),
+    );
+    let slice = with(
+        slice("web-a", &["10.0.0.1"]),
+        "ports",
+        json!([{ "name": "b", "port": 80 }]),
+    );
+    host.put_all([without_selector, slice]);
+    assert!(ops(&mut host).is_empty());
+    assert!(warnings(&mut host)[0].contains("no port named a"));
 }

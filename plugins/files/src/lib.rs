@@ -1,6 +1,7 @@
 //! Keeps each key of each matching ConfigMap or Secret as a file.
 
 mod claims;
+mod mode;
 mod object;
 
 use std::cmp::Reverse;
@@ -62,7 +63,7 @@ impl Handler for Files {
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let mut options = FileOptions::new();
         if let Some(mode) = &config.mode {
-            options = options.mode(parse_mode(mode)?);
+            options = options.mode(mode::parse(mode, watches)?);
         }
         if config.folder_annotation.contains(['"', '\\']) {
             return Err(Error::reject("folderAnnotation cannot name an annotation"));
@@ -111,15 +112,6 @@ impl Handler for Files {
     fn deleted(&mut self, cx: &mut Context, _: Object) -> Result<()> {
         self.replace(cx, BTreeMap::new())?;
         Ok(())
-    }
-}
-
-fn parse_mode(mode: &str) -> Result<u32> {
-    match u32::from_str_radix(mode.trim_start_matches("0o"), 8) {
-        Ok(bits) if bits <= 0o777 => Ok(bits),
-        _ => Err(Error::reject(format!(
-            "mode: {mode:?} is not octal, such as \"0640\""
-        ))),
     }
 }
 

@@ -168,3 +168,28 @@ fn redacted_secrets_and_a_bad_mode_are_refused() {
         );
     }
 }
+
+fn mode_and_warnings(mode: &str) -> (u32, usize) {
+    let mut host = try_start(json!({ "mode": mode })).unwrap();
+    host.put(config_map("a", "", json!({ "k": "" })));
+    (host.file_mode("k").unwrap(), host.take_logs().len())
+}
+
+#[test]
+fn a_mode_that_helm_has_made_decimal_is_the_one_that_was_written() {
+    for bits in [
+        0o400, 0o440, 0o444, 0o600, 0o640, 0o644, 0o660, 0o664, 0o666, 0o700, 0o750, 0o755, 0o770,
+    ] {
+        for text in [
+            format!("0{bits:o}"),
+            format!("0o{bits:o}"),
+            format!("{bits:o}"),
+            format!("{bits}"),
+        ] {
+            assert_eq!(mode_and_warnings(&text), (bits, 0), "{text}");
+        }
+    }
+    assert_eq!(mode_and_warnings("0420"), (0o420, 0));
+    assert_eq!(mode_and_warnings("511"), (0o511, 1));
+    assert_eq!(mode_and_warnings("304"), (0o304, 1));
+}

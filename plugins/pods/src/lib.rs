@@ -54,6 +54,9 @@ struct Pods {
     sets: Sets,
     /// The names of the targets whose missing port has been logged.
     warned: BTreeSet<String>,
+    /// Until the first flush, the targets that share a watch with others and have selected no Pod.
+    /// The host tells of a whole watch that matches nothing.
+    unmatched: BTreeSet<String>,
 }
 
 impl Handler for Pods {
@@ -74,18 +77,25 @@ impl Handler for Pods {
             add_to_group(&mut groups, target.clone(), selector, port);
             targets.push(target);
         }
+        let mut unmatched = BTreeSet::new();
         for (name, group) in &groups {
             group.add_watch(name, config.require, watches);
+            if group.by_app.len() > 1 {
+                let targets = group.by_app.values().flatten();
+                unmatched.extend(targets.map(|(target, _)| target.name.clone()));
+            }
         }
         Ok(Self {
             require: config.require,
             groups,
             sets: Sets::new(&targets, config.file, watches),
             warned: BTreeSet::new(),
+            unmatched,
         })
     }
 
     fn added(&mut self, cx: &mut Context, pod: Pod) -> Result<()> {
+        self.note_match(cx, &pod);
         let contributions = self.contributions(cx, &pod);
         self.sets.replace(cx, contributions);
         Ok(())
@@ -97,11 +107,27 @@ impl Handler for Pods {
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        for target in std::mem::take(&mut self.unmatched) {
+            log::warn(format!("no Pod matches the target {target}"));
+        }
         self.sets.flush(cx, emit_set)
     }
 }
 
 impl Pods {
+    fn note_match(&mut self, cx: &Context, pod: &Pod) {
+        if self.unmatched.is_empty() {
+            return;
+        }
+        let targets = self
+            .groups
+            .get(cx.watch())
+            .and_then(|group| group.targets(pod));
+        for (target, _) in targets.into_iter().flatten() {
+            self.unmatched.remove(&target.name);
+        }
+    }
+
     /// What `pod` adds to each target that selects it.
     fn contributions(&mut self, cx: &Context, pod: &Pod) -> Vec<Contribution> {
         let is_eligible = match self.require {

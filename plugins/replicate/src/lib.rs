@@ -39,6 +39,8 @@ struct Replicate {
     name: String,
     /// The watch and key of each replayed object, until the next flush.
     replayed: Vec<(String, String)>,
+    /// The source was missing at the last flush, and that has been logged.
+    lacks_source: bool,
 }
 
 impl Handler for Replicate {
@@ -72,6 +74,7 @@ impl Handler for Replicate {
             source_namespace,
             name: name.to_owned(),
             replayed: Vec::new(),
+            lacks_source: false,
         })
     }
 
@@ -104,7 +107,7 @@ impl Handler for Replicate {
         for (watch, key) in self.replayed.drain(..) {
             cx.enqueue(&watch, &key)?;
         }
-        Ok(())
+        self.warn_if_source_is_missing(cx)
     }
 }
 
@@ -130,6 +133,19 @@ fn enqueue_every_namespace(cx: &mut Context) -> Result<()> {
 }
 
 impl Replicate {
+    fn warn_if_source_is_missing(&mut self, cx: &Context) -> Result<()> {
+        let key = format!("{}/{}", self.source_namespace, self.name);
+        let is_missing = cx.get::<Metadata>(self.kind, &key)?.is_none();
+        if is_missing && !self.lacks_source {
+            let kind = self.kind;
+            log::warn(format!(
+                "the source {kind} {key} does not exist, so nothing is copied"
+            ));
+        }
+        self.lacks_source = is_missing;
+        Ok(())
+    }
+
     /// Creates, updates or deletes the copy in `namespace`, whichever it needs.
     fn reconcile(&self, cx: &mut Context, namespace: &str) -> Result<()> {
         if namespace == self.source_namespace {
@@ -164,16 +180,12 @@ impl Replicate {
             return Ok(());
         };
         let mut manifest = self.empty_manifest(namespace);
-        if let Some(copy) = cached {
-            if copy.is_copy_of(&source) {
-                return Ok(());
-            }
-            if !copy.can_become(&source) {
-                cx.delete(&manifest)?;
-            }
-        }
         source.fill(&mut manifest);
-        cx.apply(manifest)
+        match cached {
+            Some(copy) if copy.is_copy_of(&source) => Ok(()),
+            Some(copy) if !copy.can_become(&source) => cx.recreate(manifest),
+            _ => cx.apply(manifest),
+        }
     }
 
     /// Sends the delete even if the cache holds no copy, since one that was just applied may not

@@ -234,12 +234,17 @@ impl Sets {
         if cx.cause() == Cause::Resync {
             self.file_is_written = false;
         }
+        self.replace_of(cx.watch(), cx.key(), new);
+    }
+
+    /// The same for any object, by its watch and key.
+    pub fn replace_of(&mut self, watch: &str, key: &str, new: Vec<Contribution>) {
         // Here and below, `get_mut` comes before `entry`, whose key would cost an allocation.
-        let by_key = match self.contributions.get_mut(cx.watch()) {
+        let by_key = match self.contributions.get_mut(watch) {
             Some(by_key) => by_key,
-            None => self.contributions.entry(cx.watch().to_owned()).or_default(),
+            None => self.contributions.entry(watch.to_owned()).or_default(),
         };
-        let is_unchanged = match by_key.get(cx.key()) {
+        let is_unchanged = match by_key.get(key) {
             Some(old) => **old == *new,
             None => new.is_empty(),
         };
@@ -261,9 +266,9 @@ impl Sets {
             set.mark_dirty(&mut self.dirty);
         }
         let old = if new.is_empty() {
-            by_key.remove(cx.key())
+            by_key.remove(key)
         } else {
-            by_key.insert(cx.key().into(), new.into())
+            by_key.insert(key.into(), new.into())
         };
         for Contribution { target, addresses } in old.unwrap_or_default() {
             let set = self

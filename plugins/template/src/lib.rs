@@ -1,5 +1,8 @@
 //! Renders a Jinja template over all of the pipeline's objects.
 
+mod check;
+mod json;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -8,6 +11,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
 
 const TEMPLATE_NAME: &str = "template";
+/// The one variable that a template is given.
+const OBJECTS: &str = "objects";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +37,7 @@ impl Handler for Template {
     type Object = minijinja::Value;
     const NEEDS: &[Grant<'_>] = &[Grant::Dir];
 
-    fn init(config: Config, _: &mut Watches) -> Result<Self> {
+    fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let mut environment = Environment::new();
         environment.set_syntax(
             SyntaxConfig::builder()
@@ -43,9 +48,13 @@ impl Handler for Template {
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.set_auto_escape_callback(|_| AutoEscape::Custom("line".into()));
         environment.set_formatter(write_on_one_line);
+        environment.add_filter("tojson", json::tojson);
         environment
             .add_template_owned(TEMPLATE_NAME, config.template)
             .map_err(|error| template_error(&error, true))?;
+        for mistake in check::mistakes(&environment, &environment.get_template(TEMPLATE_NAME)?) {
+            watches.mistake(mistake);
+        }
         Ok(Self {
             file: config.file,
             environment,
@@ -72,7 +81,7 @@ impl Handler for Template {
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
         if self.changed {
             let objects: minijinja::Value = self.objects.values().cloned().collect();
-            let variables = minijinja::Value::from_pairs([("objects", objects)]);
+            let variables = minijinja::Value::from_pairs([(OBJECTS, objects)]);
             let may_quote_values = !cx.pipeline().allows(Grant::SecretValues);
             let template = self.environment.get_template(TEMPLATE_NAME)?;
             let text = template

@@ -72,3 +72,75 @@ fn a_syntax_error_is_refused_with_its_line() {
         "{error}"
     );
 }
+
+#[test]
+fn tojson_escapes_nothing_for_html() {
+    let mut host =
+        start("{{ objects[0].spec | tojson }} {{ ['&'] | tojson(indent=1) }}{# #}").unwrap();
+    host.put(object("Pod", "a", json!("a&b <c> 'd' \\u0026 \\& \n")));
+    assert_eq!(
+        host.file("out").unwrap(),
+        "\"a&b <c> 'd' \\\\u0026 \\\\& \\n\" [\n \"&\"\n]"
+    );
+}
+
+fn mistakes(template: &str) -> Vec<String> {
+    let logs = start(template).unwrap().take_logs();
+    logs.into_iter().map(|log| log.message).collect()
+}
+
+#[test]
+fn a_name_that_nothing_defines_is_a_mistake_even_where_no_render_has_gone() {
+    for (template, mistake) in [
+        (
+            "{% for o in objects %}\n{{ o | to_yaml }}{% endfor %}",
+            "line 2 of the template: there is no filter to_yaml",
+        ),
+        (
+            "{% for o in objects if o is ready %}{% endfor %}",
+            "there is no test ready",
+        ),
+        (
+            "{% macro m() %}{{ lookup(objects) }}{% endmacro %}",
+            "there is no function lookup",
+        ),
+        (
+            "{% for pod in pods %}{{ pod }}{% endfor %}",
+            "there is no variable pods",
+        ),
+        (
+            "{{ objects | map('uper') | list }}",
+            "there is no filter uper",
+        ),
+        (
+            "{{ objects | selectattr('kind', 'eqq', 'Pod') | list }}",
+            "there is no test eqq",
+        ),
+        (
+            "{{ objects | reject('odds') | list }}",
+            "there is no test odds",
+        ),
+        (
+            "{% for o in objects %}{{ o.metadata.labels.items() }}{% endfor %}",
+            "there is no method items",
+        ),
+    ] {
+        let found = mistakes(template);
+        assert!(found.len() == 1 && found[0].contains(mistake), "{found:?}");
+    }
+}
+
+#[test]
+fn what_a_template_or_minijinja_defines_is_no_mistake() {
+    for template in [
+        "{% macro m(a) %}{{ caller() }}{{ a | upper }}{% endmacro %}{% call m(1) %}x{% endcall %}",
+        "{% for n in range(2) recursive %}{{ loop.index }}{{ loop([]) }}{% endfor %}",
+        "{% set ns = namespace(n=0) %}{% with a = 1 %}{{ a is odd }}{{ ns.n | tojson }}{% endwith %}",
+        "{{ objects | map(attribute='kind') | map('replace', 'a', 'b') | select | list }}",
+        "{{ objects | selectattr('kind') | selectattr('kind', 'in', ['Pod', objects]) | list }}",
+        "{% for o in objects %}{{ loop.cycle(1, 2) }}{% if 'uper' is filter %}{{ o | uper }}{% endif %}{% endfor %}",
+        "{% if debug is defined %}{{ objects | length }}{% endif %}",
+    ] {
+        assert_eq!(mistakes(template), [""; 0], "{template}");
+    }
+}

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use informlet_tests::client::Client;
-use informlet_tests::process::anonymous_memory;
-use informlet_tests::wait::patience;
+use informlet_tests::outputs::samples;
+use informlet_tests::process::{SIGTERM, anonymous_memory};
+use informlet_tests::wait::{patience, poll};
 use informlet_tests::{Process, free_port};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -22,6 +23,9 @@ use tempfile::TempDir;
 
 use crate::machine;
 use crate::objects::{NAMESPACE, Sets, TARGETS, apps, target};
+
+/// The name of the pipeline that [`Programs::start_pipeline`] runs.
+const PIPELINE: &str = "feed";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Contender {
@@ -59,24 +63,14 @@ pub struct Programs {
 
 impl Programs {
     pub fn start(&self, contender: Contender, job: Job, kubeconfig: &Value) -> Result<Run> {
-        let dir = tempfile::tempdir()?;
-        fs::create_dir(dir.path().join("out"))?;
-        fs::write(dir.path().join("kubeconfig"), kubeconfig.to_string())?;
+        let dir = working_folder(kubeconfig)?;
         let mut status = None;
         let mut command;
         match contender {
             Contender::Informlet => {
-                fs::write(
-                    dir.path().join("informlet.yaml"),
-                    configuration(job).to_string(),
-                )?;
-                command = Command::new(&self.informlet);
-                command.args(["run", "-c", "informlet.yaml"]);
-                command.env("INFORMLET_CACHE_DIR", &self.compile_cache);
+                command = self.informlet_command(&dir, &configuration(job))?;
                 if let Job::Pipelines(_) = job {
-                    let addr = format!("127.0.0.1:{}", free_port());
-                    command.args(["--listen", &addr]);
-                    status = Some(Client::new(&format!("http://{addr}")));
+                    status = Some(listen(&mut command));
                 }
             }
             Contender::Native | Contender::Tuned => {
@@ -97,33 +91,43 @@ impl Programs {
                 command.env("PODS", self.kopf_pods.to_string());
             }
         }
-        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-            command.env_remove(proxy);
-        }
-        command
-            .current_dir(dir.path())
-            .env("KUBECONFIG", dir.path().join("kubeconfig"))
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(File::create(dir.path().join("log"))?);
-        let started = Instant::now();
-        let mut process = Process::spawn(command);
-        let records = Arc::<Mutex<Records>>::default();
-        let (stdout, shared) = (process.child().stdout.take(), records.clone());
-        thread::spawn(move || stdout.map(|stdout| read_records(stdout, &shared)));
         let pipelines = match job {
             Job::Pipelines(count) => count,
             _ => 1,
         };
-        Ok(Run {
-            process,
-            dir,
-            started,
-            pipelines,
-            records,
-            status,
-        })
+        Run::spawn(command, dir, pipelines, status)
     }
+
+    /// Starts informlet with this one pipeline, and with `/status` and `/metrics` served.
+    pub fn start_pipeline(&self, pipeline: &Value, kubeconfig: &Value) -> Result<Run> {
+        let dir = working_folder(kubeconfig)?;
+        let configuration = json!({"pipelines": {PIPELINE: pipeline}});
+        let mut command = self.informlet_command(&dir, &configuration)?;
+        let status = listen(&mut command);
+        Run::spawn(command, dir, 1, Some(status))
+    }
+
+    fn informlet_command(&self, dir: &TempDir, configuration: &Value) -> Result<Command> {
+        fs::write(dir.path().join("informlet.yaml"), configuration.to_string())?;
+        let mut command = Command::new(&self.informlet);
+        command.args(["run", "-c", "informlet.yaml"]);
+        command.env("INFORMLET_CACHE_DIR", &self.compile_cache);
+        Ok(command)
+    }
+}
+
+fn working_folder(kubeconfig: &Value) -> Result<TempDir> {
+    let dir = tempfile::tempdir()?;
+    fs::create_dir(dir.path().join("out"))?;
+    fs::write(dir.path().join("kubeconfig"), kubeconfig.to_string())?;
+    Ok(dir)
+}
+
+/// Has informlet serve its status on a free port, and returns a client of that.
+fn listen(command: &mut Command) -> Client {
+    let addr = format!("127.0.0.1:{}", free_port());
+    command.args(["--listen", &addr]);
+    Client::new(&format!("http://{addr}"))
 }
 
 fn configuration(job: Job) -> Value {
@@ -147,6 +151,10 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn json(&self) -> Result<Value> {
+        serde_json::from_str(&self.text).with_context(|| format!("wrong output: {}", self.text))
+    }
+
     pub fn addresses(&self) -> Option<Vec<String>> {
         #[derive(Deserialize)]
         struct Record {
@@ -220,6 +228,36 @@ pub struct Run {
 }
 
 impl Run {
+    fn spawn(
+        mut command: Command,
+        dir: TempDir,
+        pipelines: usize,
+        status: Option<Client>,
+    ) -> Result<Self> {
+        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            command.env_remove(proxy);
+        }
+        command
+            .current_dir(dir.path())
+            .env("KUBECONFIG", dir.path().join("kubeconfig"))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::create(dir.path().join("log"))?);
+        let started = Instant::now();
+        let mut process = Process::spawn(command);
+        let records = Arc::<Mutex<Records>>::default();
+        let (stdout, shared) = (process.child().stdout.take(), records.clone());
+        thread::spawn(move || stdout.map(|stdout| read_records(stdout, &shared)));
+        Ok(Self {
+            process,
+            dir,
+            started,
+            pipelines,
+            records,
+            status,
+        })
+    }
+
     /// User and system seconds of all its threads, since it started.
     pub fn cpu(&self) -> Result<f64> {
         machine::cpu_of(self.process.id())
@@ -325,7 +363,57 @@ impl Run {
             .context("/status counts no calls")
     }
 
-    fn wait<T>(
+    /// The value of a metric that has one series, named without `informlet_`.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let status = self.status.as_ref().context("nothing serves /metrics")?;
+        let name = format!("informlet_{name}");
+        let mut samples = samples(&status.get("/metrics")?.body).into_iter();
+        let sample = samples.find(|sample| sample.name == name);
+        Ok(sample.with_context(|| format!("no metric {name}"))?.value)
+    }
+
+    /// Waits until informlet's pipeline has synced. It is asked only when at rest, so that the
+    /// answers add next to nothing to its CPU.
+    pub fn wait_for_pipeline(&self) -> Result<()> {
+        self.wait("it never synced", Duration::ZERO, || {
+            self.settle().ok()?;
+            (self.metric("pipeline_synced").ok()? == 1.0).then_some(())
+        })
+    }
+
+    /// Waits for `count` records of a pipeline that prints no sets, and forgets them. Any more are
+    /// an error.
+    pub fn take_records(&self, count: usize) -> Result<Vec<Line>> {
+        self.wait(
+            "it printed too few records",
+            Duration::from_millis(5),
+            || (self.record_count() >= count).then_some(()),
+        )?;
+        let lines = self.take_printed();
+        if let Some(extra) = lines.get(count) {
+            bail!("wrong output: one record too many: {}", extra.text);
+        }
+        Ok(lines)
+    }
+
+    /// Gives the records that have been printed so far, and forgets them.
+    pub fn take_printed(&self) -> Vec<Line> {
+        let records = std::mem::take(&mut *self.records.lock());
+        records.into_values().flatten().collect()
+    }
+
+    /// Stops it with SIGTERM, and returns the CPU seconds of its whole life. No other child process
+    /// may end meanwhile.
+    pub fn stop(&self) -> Result<f64> {
+        let before = machine::cpu_of_ended_children()?;
+        self.process.signal(SIGTERM);
+        let status = poll(patience(), || self.process.ended()).context("it did not stop")?;
+        ensure!(status.success(), "it stopped with {status}");
+        Ok(machine::cpu_of_ended_children()? - before)
+    }
+
+    /// Polls until `probe` gives a value. An error is `failure`, with the end of the log.
+    pub fn wait<T>(
         &self,
         failure: &str,
         step: Duration,

@@ -26,6 +26,18 @@ pub fn cpu_of(_: u32) -> Result<f64> {
     anyhow::bail!("the benchmark needs Linux")
 }
 
+/// The CPU seconds of all the child processes that have ended and been waited for.
+pub fn cpu_of_ended_children() -> Result<f64> {
+    // SAFETY: the struct holds only numbers, and the call only writes to it.
+    let (result, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage), usage)
+    };
+    anyhow::ensure!(result == 0, "getrusage failed");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Ok(seconds(usage.ru_utime) + seconds(usage.ru_stime))
+}
+
 /// Clock ticks since boot, over all cores.
 pub struct Ticks {
     all: f64,

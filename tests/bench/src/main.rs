@@ -2,9 +2,11 @@
 //! scripts/bench builds and runs it; docs/performance.md has the method.
 
 mod chart;
+mod config_maps;
 mod contender;
 mod machine;
 mod objects;
+mod pace;
 mod report;
 mod rows;
 mod server;
@@ -18,7 +20,7 @@ use informlet_tests::repository;
 
 use contender::Programs;
 use report::Report;
-use rows::{Bench, Row, Sizes};
+use rows::{Bench, MOST_LONG_ROUNDS, Part, Row, Sizes};
 
 /// Measures informlet against native controllers. It fails if any gives the wrong output; a missed
 /// target is printed, and is no failure.
@@ -31,6 +33,9 @@ struct Args {
     /// Run only this row; may be repeated
     #[arg(long, value_name = "ROW")]
     only: Vec<Row>,
+    /// Run only the rows of this part, and with --write-docs rewrite only its tables
+    #[arg(long, conflicts_with = "only")]
+    part: Option<Part>,
     /// How often to run each contender [default: 3, or 1 with --tiny]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
@@ -44,7 +49,6 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let ticks = machine::Ticks::now()?;
     let beside = std::env::current_exe()?.with_file_name("");
     let informlet = args.informlet.unwrap_or_else(|| beside.join("informlet"));
     let scratch = tempfile::tempdir()?;
@@ -67,46 +71,75 @@ fn main() -> Result<()> {
     bench
         .warm_compile_cache()
         .context("informlet's first start")?;
-    let mut report = Report::default();
-    for row in Row::value_variants() {
-        if args.only.is_empty() || args.only.contains(row) {
-            let name = format!("{row:?}").to_lowercase();
+    for &part in Part::value_variants() {
+        let mut rows = Row::value_variants().to_vec();
+        rows.retain(|row| row.part() == part && (args.only.is_empty() || args.only.contains(row)));
+        if rows.is_empty() || args.part.is_some_and(|chosen| chosen != part) {
+            continue;
+        }
+        let ticks = machine::Ticks::now()?;
+        let mut report = Report::default();
+        for row in rows {
+            let name = name_of(&row);
             eprintln!("==> {name}");
             row.run(&bench, &mut report)
                 .context(format!("the row {name}"))?;
         }
-    }
 
-    let text = format!(
-        "{}\nMedians, with the least and the most in brackets. Rounds: {}. Every contender gave the expected \
-         output in each.\nMachine: {}. Other programs took {:.0}% of its CPU during the run.\n",
-        report.markdown(!args.tiny),
-        bench.rounds,
-        machine::describe()?,
-        ticks.foreign_load()?,
-    );
-    print!("{text}");
-    let chart = chart::svg(&report.charted());
-    if args.write_docs {
-        fs::write(repository("docs/performance.svg"), chart)?;
-        replace_results(&text).context("docs/performance.md")?;
+        let text = format!(
+            "{}\nMedians, with the least and the most in brackets. {}\n\
+             Machine: {}. Other programs took {:.0}% of its CPU during the run.\n",
+            report.markdown(!args.tiny),
+            describe_rounds(part, bench.rounds),
+            machine::describe()?,
+            ticks.foreign_load()?,
+        );
+        println!("{text}");
+        let chart = chart::svg(&report.charted());
+        if args.write_docs {
+            if part == Part::Contenders {
+                fs::write(repository("docs/performance.svg"), chart)?;
+            }
+            replace_results(part, &text).context("docs/performance.md")?;
+        }
     }
     Ok(())
 }
 
-fn replace_results(results: &str) -> Result<()> {
-    const START: &str = "<!-- Written by scripts/bench --write-docs -->\n";
+/// The name of a row or a part on the command line.
+fn name_of(value: &impl ValueEnum) -> String {
+    let value = value.to_possible_value().expect("no value is skipped");
+    value.get_name().to_owned()
+}
+
+fn describe_rounds(part: Part, rounds: usize) -> String {
+    match part {
+        Part::Contenders => {
+            format!("Rounds: {rounds}. Every contender gave the expected output in each.")
+        }
+        Part::Faults => format!(
+            "Rounds: {rounds} of the sync and restart, and {} of the others. The output was as expected in each.",
+            rounds.min(MOST_LONG_ROUNDS)
+        ),
+    }
+}
+
+fn replace_results(part: Part, results: &str) -> Result<()> {
     const END: &str = "<!-- End of the results -->\n";
+    let start = format!(
+        "<!-- Written by scripts/bench --write-docs --part {} -->\n",
+        name_of(&part)
+    );
     let path = repository("docs/performance.md");
     let page = fs::read_to_string(&path)?;
     let (before, rest) = page
-        .split_once(START)
-        .with_context(|| format!("no line {START}"))?;
+        .split_once(&start)
+        .with_context(|| format!("no line {start}"))?;
     let (_, after) = rest
         .split_once(END)
         .with_context(|| format!("no line {END}"))?;
     Ok(fs::write(
         path,
-        format!("{before}{START}\n{results}\n{END}{after}"),
+        format!("{before}{start}\n{results}\n{END}{after}"),
     )?)
 }

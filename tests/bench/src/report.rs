@@ -119,10 +119,16 @@ impl Report {
                 "| {measure} | {words}{bound}{unit} | {value}{unit} | {result} |"
             );
         }
-        let names = Contender::ALL.map(Contender::name).join(" | ");
-        let _ = writeln!(text, "\n| figure | {names} |\n|---|---|---|---|---|");
+        let mut contenders = Contender::ALL.to_vec();
+        contenders.retain(|contender| {
+            let mut figures = self.figures.iter();
+            figures.any(|figure| figure.samples.contains_key(contender))
+        });
+        let names = Vec::from_iter(contenders.iter().copied().map(Contender::name)).join(" | ");
+        let rule = "---|".repeat(contenders.len());
+        let _ = writeln!(text, "\n| figure | {names} |\n|---|{rule}");
         for figure in &self.figures {
-            let cell = |contender| match figure.samples.get(&contender) {
+            let cell = |contender| match figure.samples.get(contender) {
                 None => String::new(),
                 Some(samples) => {
                     let [median, least, most] =
@@ -134,12 +140,8 @@ impl Report {
                     }
                 }
             };
-            let _ = writeln!(
-                text,
-                "| {} | {} |",
-                figure.name,
-                Contender::ALL.map(cell).join(" | ")
-            );
+            let cells = Vec::from_iter(contenders.iter().map(cell)).join(" | ");
+            let _ = writeln!(text, "| {} | {cells} |", figure.name);
         }
         text
     }

@@ -87,6 +87,10 @@ impl Server {
         let state = Arc::<Mutex<State>>::default();
         let (list, shared) = (list.clone(), state.clone());
         let listener = Listener::http(move |request, connection| {
+            // After an empty list, informlet asks whether the namespace exists.
+            if request.path == format!("/api/v1/namespaces/{NAMESPACE}") {
+                return connection.respond(200, &[], b"{}");
+            }
             let page = list
                 .pages
                 .get(request.param("continue").parse().unwrap_or(0));

@@ -186,3 +186,43 @@ fn a_replay_writes_nothing_again() {
     site.trap_after(&host, json!({"setMany": 0}));
     assert_eq!(site.get("ConfigMap", "made"), None);
 }
+
+#[test]
+fn an_object_outside_its_schema_is_rejected_with_the_servers_words() {
+    let site = Site::new();
+    let host = site.start(&allowing(&site, "ConfigMap"));
+    for (path, value, words) in [
+        ("dtaa.a", json!("1"), [".dtaa", "not declared"]),
+        ("data.a", json!(1), [".data.a", "expected string"]),
+    ] {
+        let wrong = site.local(object("ConfigMap", "wrong")).with(path, value);
+        assert_refused(
+            &site.ask(&host, json!({"apply": wrong})),
+            "rejected",
+            &words,
+        );
+    }
+}
+
+#[test]
+fn any_name_that_the_server_takes_is_applied_and_deleted() {
+    let site = Site::new();
+    let host = site.start(&allowing(&site, "Role"));
+    let names = || {
+        let roles = site.get("Role", "").unwrap();
+        Vec::from_iter(
+            roles["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|role| role["metadata"]["name"].clone()),
+        )
+    };
+    for name in ["jo@example.com", "a b?c=d#e&f+g", "_é:", "..."] {
+        let role = site.local(object("Role", "a")).with("metadata.name", name);
+        assert_eq!(site.ask(&host, json!({"apply": role})), "ok");
+        assert_eq!(names(), [name]);
+        assert_eq!(site.ask(&host, json!({"delete": role})), "ok");
+        assert_eq!(names(), [""; 0]);
+    }
+}

@@ -4,9 +4,11 @@ use informlet_tests::free_port;
 use informlet_tests::prelude::*;
 use informlet_tests::process::{SIGCONT, SIGSTOP};
 
-use super::grpc_peers::Peer;
+use super::grpc_peers::{Library, Peer};
 use crate::common::*;
 use crate::site::{Site, example, loopback_pod, loopback_slice};
+
+const LIBRARIES: [Library; 2] = [Library::Grpcio, Library::GrpcJs];
 
 /// The example, which serves `*.default`, on `port`.
 fn every_service(port: u16) -> String {
@@ -151,4 +153,81 @@ fn a_client_that_has_stopped_reading_holds_up_no_other_and_later_catches_up() {
     assert!(seen < VERSIONS, "the host kept all {seen} versions for it");
     slow.process.signal(SIGSTOP);
     host.stop();
+}
+
+#[test]
+fn a_named_port_is_dialled_by_its_number_through_changes_and_a_restart() {
+    for library in LIBRARIES {
+        let (server, dir) = scripted([]);
+        let [(_a, a), (_b, b)] = ["a", "b"].map(|name| Peer::backend(&dir, name));
+        let set_ready = |name, port, ready| server.apply(loopback_slice(name, "grpc", port, ready));
+        set_ready("a", a, true);
+        let config = every_service(free_port());
+        let host = dir.start(&config);
+        let client = Peer::client_in(library, &dir, &host, &format!("xds:///web.default:{a}"));
+        client.wait_spread_over(&["a"]);
+        set_ready("a", a, false);
+        client.wait_unavailable();
+        set_ready("a", a, true);
+        client.wait_spread_over(&["a"]);
+
+        host.stop();
+        set_ready("b", b, true);
+        client.wait_spread_over(&["a"]);
+        let _host = dir.start(&config);
+        client.wait_spread_over(&["a", "b"]);
+    }
+}
+
+#[test]
+fn a_client_that_ignores_deletion_stops_calling_a_set_that_is_withdrawn() {
+    for library in LIBRARIES {
+        let (server, dir) = scripted([]);
+        let (_backend, port) = Peer::backend(&dir, "a");
+        let slice = || loopback_slice("a", "grpc", port, true);
+        server.apply(slice());
+        let config = every_service(free_port());
+        let host = dir.start(&config);
+        let target = format!("xds:///web.default:{port}");
+        let client = Peer::client_that_ignores_deletion(library, &dir, &host, &target);
+        client.wait_spread_over(&["a"]);
+        server.delete("EndpointSlice", "default/a");
+        client.wait_unavailable();
+
+        // The same for a set that goes while no host runs.
+        server.apply(slice());
+        client.wait_spread_over(&["a"]);
+        host.stop();
+        server.delete("EndpointSlice", "default/a");
+        let _host = dir.start(&config);
+        client.wait_unavailable();
+    }
+}
+
+#[test]
+fn a_name_of_an_unsynced_pipeline_holds_up_no_other_on_its_stream() {
+    let (server, dir) = scripted([]);
+    let forbidden = Reply::Failure(403, "Forbidden", "no");
+    server.always(|request| request.lists("Pod"), forbidden);
+    let [(_a, a), (_b, b)] = ["a", "b"].map(|name| Peer::backend(&dir, name));
+    let stuck = "  stuck: {plugin: pods, config: {targets: [db.default]}, allow: {xds: true}}\n";
+    let host =
+        dir.start(&every_service(0).replace("pipelines:\n", &format!("pipelines:\n{stuck}")));
+    // grpcio has a stream for each target, and grpc-js one for all.
+    let targets = format!("xds:///web.default:{a},xds:///db.default:8080");
+    server.apply(loopback_slice("a", "grpc", a, true));
+    let clients = LIBRARIES.map(|library| Peer::client_in(library, &dir, &host, &targets));
+    for client in &clients {
+        client.wait_spread_over(&["a"]);
+    }
+    server.apply(loopback_slice("b", "grpc", b, true));
+    for client in &clients {
+        client.wait_spread_over(&["a", "b"]);
+    }
+    for name in ["a", "b"] {
+        server.delete("EndpointSlice", &format!("default/{name}"));
+    }
+    for client in &clients {
+        client.wait_unavailable();
+    }
 }

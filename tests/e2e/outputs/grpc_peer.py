@@ -1,7 +1,7 @@
 """The programs on the other end of the xDS server. Each prints one JSON value a line.
 
 backend NAME             serves on a free loopback port, and answers each call with NAME
-client TARGET            calls TARGET for ever, with nothing but stock grpcio
+client TARGET[,OTHER]    calls TARGET for ever with stock grpcio, and only dials each OTHER
 subscriber ADDR NAME     follows one address set over ADS, and dials none of its addresses
 """
 
@@ -32,8 +32,11 @@ def backend(name: str) -> None:
     server.wait_for_termination()
 
 
-def client(target: str) -> None:
-    who = grpc.insecure_channel(target).unary_unary("/test.Backend/Who")
+def client(targets: str) -> None:
+    channel, *others = map(grpc.insecure_channel, targets.split(","))
+    for other in others:
+        other.subscribe(lambda _state: None, try_to_connect=True)
+    who = channel.unary_unary("/test.Backend/Who")
     while True:
         try:
             report({"backend": who(b"", timeout=60).decode()})

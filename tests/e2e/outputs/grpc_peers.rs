@@ -1,4 +1,4 @@
-//! Running the programs of `grpc_peer.py`.
+//! Running the programs of `grpc_peer.py` and `grpc_client.cjs`.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -9,12 +9,28 @@ use std::thread;
 
 use informlet_tests::Process;
 use informlet_tests::prelude::*;
+use informlet_tests::workdir::Invocation;
 
 use crate::site::example;
 
 pub struct Peer {
     pub process: Process,
     lines: Arc<Mutex<Vec<Value>>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Library {
+    Grpcio,
+    GrpcJs,
+}
+
+/// Writes the example's bootstrap file for `host`, with these server features.
+fn write_bootstrap(dir: &Workdir, host: &Host, features: &str) {
+    let edits = [
+        ("127.0.0.1:18000", &*xds_addr(host)),
+        (r#""xds_v3""#, features),
+    ];
+    dir.write("bootstrap.json", example("grpc/bootstrap.json", &edits));
 }
 
 /// Where the host serves xDS.
@@ -28,10 +44,12 @@ impl Peer {
     fn start(dir: &Workdir, args: &[&str]) -> Self {
         let python = env::var_os("INFORMLET_GRPC_PYTHON")
             .expect("INFORMLET_GRPC_PYTHON is not set: run scripts/test, which installs grpcio");
-        let mut command = dir
-            .program(python)
-            .args([repository("tests/e2e/outputs/grpc_peer.py")])
-            .args(args)
+        let script = repository("tests/e2e/outputs/grpc_peer.py");
+        Self::run(dir, dir.program(python).args([script]).args(args))
+    }
+
+    fn run(dir: &Workdir, program: Invocation) -> Self {
+        let mut command = program
             .env("GRPC_XDS_BOOTSTRAP", dir.path("bootstrap.json"))
             .0;
         command.stdout(Stdio::piped());
@@ -57,9 +75,35 @@ impl Peer {
 
     /// A client that calls `target` without pause, set up by the example's bootstrap file.
     pub fn client(dir: &Workdir, host: &Host, target: &str) -> Self {
-        let edit = ("127.0.0.1:18000", &*xds_addr(host));
-        dir.write("bootstrap.json", example("grpc/bootstrap.json", &[edit]));
-        Self::start(dir, &["client", target])
+        Self::client_in(Library::Grpcio, dir, host, target)
+    }
+
+    pub fn client_in(library: Library, dir: &Workdir, host: &Host, target: &str) -> Self {
+        write_bootstrap(dir, host, r#""xds_v3""#);
+        Self::dial(library, dir, target)
+    }
+
+    /// A client that keeps a listener or a cluster that the server has withdrawn.
+    pub fn client_that_ignores_deletion(
+        library: Library,
+        dir: &Workdir,
+        host: &Host,
+        target: &str,
+    ) -> Self {
+        write_bootstrap(dir, host, r#""xds_v3", "ignore_resource_deletion""#);
+        Self::dial(library, dir, target)
+    }
+
+    fn dial(library: Library, dir: &Workdir, target: &str) -> Self {
+        let Library::GrpcJs = library else {
+            return Self::start(dir, &["client", target]);
+        };
+        let modules = env::var_os("NODE_PATH")
+            .expect("NODE_PATH is not set: run scripts/test, which installs grpc-js");
+        let node = dir
+            .program("node")
+            .args([repository("tests/e2e/outputs/grpc_client.cjs")]);
+        Self::run(dir, node.args([target]).env("NODE_PATH", modules))
     }
 
     /// Follows the set `name`.

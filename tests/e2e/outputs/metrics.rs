@@ -87,6 +87,15 @@ fn a_pipeline_has_at_most_a_thousand_series() {
 }
 
 #[test]
+fn the_limit_on_series_can_be_raised() {
+    let site = Site::new();
+    let host = site.start(&site.effector("limits: {series: 1200}"));
+    let refused = site.ask(&host, json!({"setMany": 1201}));
+    assert_refused(&refused, "limit", &["limits.series"]);
+    assert_eq!(values(&host, "many", &[]).len(), 1200);
+}
+
+#[test]
 fn a_bad_series_is_refused_and_a_label_value_forges_no_line() {
     let (site, host) = started();
     site.ask(&host, json!({"add": ["orders", {}, 1]}));

@@ -1,6 +1,8 @@
 //! Each effect, with the program that consumes it on the other end.
 
 mod apply;
+mod bytes;
+mod certificates;
 mod dns;
 mod endpoint;
 mod files;

@@ -59,6 +59,7 @@ fn a_failed_reload_is_retried_even_by_the_next_host_and_does_not_gate_readiness(
     let host = site.start(&reloading(&consumer));
     consumer.wait_requests(&host, 2);
     host.wait_log(&["reload failed", "500"]);
+    wait_failing(&host, "files", "reload", &["500"]);
     assert_eq!(host.get("/readyz").status, 200);
     assert_eq!(host.logs("reloaded"), NONE);
     host.kill();
@@ -67,6 +68,7 @@ fn a_failed_reload_is_retried_even_by_the_next_host_and_does_not_gate_readiness(
     host.wait_log(&["reload failed", "500"]);
     status.store(200, Ordering::SeqCst);
     host.wait_log(&["reloaded"]);
+    host.wait_eq(|| failing(&host, "files"), NONE);
     assert_eq!(host.logs("wrote file"), NONE);
 }
 
@@ -201,4 +203,27 @@ fn both_grafana_examples_reload_with_basic_auth_that_is_read_afresh_and_never_sh
             assert!(!shown.contains(secret), "{shown}");
         }
     }
+}
+
+#[test]
+fn a_reload_that_gets_401_waits_until_its_credential_changes() {
+    let (server, dir) = scripted([node("a", "10.0.0.1")]);
+    let consumer = Endpoint::start(|request, _, connection| match request.header("x-key") {
+        "renewed" => connection.respond(200, &[], b""),
+        key => connection.respond(401, &[], format!("the key {key} has expired").as_bytes()),
+    });
+    dir.write("key", "stale-key");
+    let reload = format!(
+        "    reload: {{url: '{}', headers: {{X-Key: {{fromFile: key}}}}}}",
+        consumer.url()
+    );
+    let host = dir.start(&format!("{DNS}{reload}"));
+    let failure = host.wait_log(&["reload failed", "401", "(hidden) has expired"]);
+    assert_eq!(failure["delay_ms"], 120_000);
+    server.apply(node("b", "10.0.0.2"));
+    host.wait_eq(|| hosts(&dir).len(), 2);
+    dir.write("key", "renewed");
+    host.wait_log(&["reloaded"]);
+    assert_eq!(consumer.count(), 2);
+    assert!(!all_output(&host).contains("stale"));
 }

@@ -242,3 +242,38 @@ fn a_copy_that_lost_its_label_is_still_kept() {
         .patch("ConfigMap", &replica.key("a"), &edit);
     replica.wait_data(&host, "a", json!({"ca": "first"}));
 }
+
+#[test]
+fn a_copy_stays_when_its_source_comes_back_as_something_that_cannot_be_copied() {
+    let replica = Replica::new();
+    let site = &replica.0;
+    replica.label("a", true);
+    site.apply(secret(replica.name(), "first"));
+    let config = replica
+        .config()
+        .replace("ConfigMap", "Secret")
+        .replace("    allow:\n", "    allow:\n      secrets: values\n");
+    let host = site.start(&config);
+    let copy = || site.cluster.get("Secret", &replica.key("a"));
+    let first = host.wait_for("the copy", copy);
+
+    // A copy has none of the annotations that this type requires.
+    let token = secret(replica.name(), "second")
+        .with("type", "kubernetes.io/service-account-token")
+        .with(
+            "metadata.annotations",
+            json!({"kubernetes.io/service-account.name": "a"}),
+        );
+    site.delete("Secret", replica.name());
+    wait_warning(&host, "ca-bundle", &["the source Secret", "does not exist"]);
+    site.apply(token);
+    host.wait_log(&["dead letter", "cannot recreate", "422"]);
+    assert_eq!(copy(), Some(first));
+
+    site.delete("Secret", replica.name());
+    site.apply(secret(replica.name(), "third").with("type", "example.com/other"));
+    host.wait_eq(
+        || copy().unwrap_or_default()["type"].take(),
+        "example.com/other",
+    );
+}

@@ -311,3 +311,49 @@ fn the_chat_example_posts_one_message_for_a_new_image() {
         json!({"text": text})
     );
 }
+
+#[test]
+fn a_refusal_shows_its_start_without_credentials_and_nothing_if_secrets_may_be_in_it() {
+    let webhook = Endpoint::start(|request, _, connection| {
+        let (path, login) = (
+            request.path.replace('/', "\\/"),
+            request.header("authorization"),
+        );
+        let sent = String::from_utf8_lossy(&request.body);
+        let answer = format!(
+            "no channel\n{path} {login} hunter2 {sent} {}",
+            "long ".repeat(1000)
+        );
+        connection.respond(400, &[("informlet-excerpt", "forged")], answer.as_bytes())
+    });
+    let dir = Workdir::new();
+    dir.write("in.json", config_map("a", "").to_string());
+    dir.write("body", r#"{key: "R0UT1NG"}"#);
+    let url = format!("{}/T0K3N/S3CR3T", webhook.url());
+    let run = |grant: &str| {
+        let http =
+            format!("{{chat: {{url: '{url}', basicAuth: {{username: me, password: hunter2}}}}}}");
+        dir.write(
+            "informlet.yaml",
+            format!("{FEED}    config: {{webhook: chat, body: {{fromFile: body}}}}\n    allow: {{http: {http}, {grant}}}"),
+        );
+        dir.run("run -c informlet.yaml --from in.json --live-effects")
+            .exits(1)
+    };
+    let shown = run("").complains(&["status 400: no channel ", "long long", "…"]);
+    for hidden in [
+        "T0K3N",
+        "S3CR3T",
+        "R0UT1NG",
+        "hunter2",
+        base64("me:hunter2").trim_end_matches('='),
+        "forged",
+    ] {
+        assert!(!shown.stderr.contains(hidden), "{shown}");
+    }
+    let withheld = run("secrets: values").complains(&["status 400"]);
+    assert!(
+        !mentions(&withheld.stderr, &["no channel"]) && !withheld.stderr.contains("forged"),
+        "{withheld}"
+    );
+}

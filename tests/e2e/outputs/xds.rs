@@ -115,3 +115,28 @@ fn a_replaced_pipeline_keeps_serving_its_sets_and_loses_those_it_no_longer_publi
         ]
     );
 }
+
+#[test]
+fn an_alias_that_is_staged_and_never_committed_is_free_for_another_pipeline() {
+    let site = Site::new();
+    site.apply(loopback_pod("a", "grpc", 1, true));
+    let names = ["grpc", "2"].map(|port| format!("web.{}:{port}", site.namespace));
+    let effector = site.effector("allow: {xds: true}");
+    let host = site.start(&format!("{effector}{LISTEN}"));
+    let orders = json!([
+        {"publish": ["replaced", [], [names[0]]]},
+        {"publish": ["replaced", [], []]},
+        {"publish": ["withdrawn", [], [names[1]]]},
+        {"withdraw": "withdrawn"},
+    ]);
+    assert_eq!(site.ask(&host, json!({"each": orders})), "ok");
+
+    let targets = json!(names);
+    let pods =
+        format!("  web: {{plugin: pods, config: {{targets: {targets}}}, allow: {{xds: true}}}}\n");
+    site.dir
+        .write("informlet.yaml", format!("{effector}{pods}{LISTEN}"));
+    for name in &names {
+        Peer::subscriber(&site.dir, &host, name).wait_set(|set| set.len() == 1);
+    }
+}

@@ -7,13 +7,17 @@ tests:
       - { series: 'informlet_pipeline_standby{pipeline="unsynced",instance="a"}', values: 0x30 }
       - { series: 'informlet_pipeline_standby{pipeline="leaderless",instance="a"}', values: 1x30 }
       - { series: 'informlet_pipeline_standby{pipeline="leaderless",instance="b"}', values: 1x30 }
-      - { series: 'informlet_pipeline_standby{pipeline="led",instance="a"}', values: 0x30 }
-      - { series: 'informlet_pipeline_standby{pipeline="led",instance="b"}', values: 1x30 }
-      - { series: 'informlet_pipeline_synced{pipeline="led",instance="b"}', values: 0x30 }
-      - { series: 'informlet_queue_depth{pipeline="led",instance="b"}', values: 5000x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="led",instance="a",node="a"}', values: 0x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="led",instance="b",node="b"}', values: 1x30 }
+      - { series: 'informlet_pipeline_synced{pipeline="led",instance="b",node="b"}', values: 0x30 }
+      - { series: 'informlet_queue_depth{pipeline="led",instance="b",node="b"}', values: 5000x30 }
       - { series: 'informlet_queue_depth{pipeline="behind"}', values: 5000x30 }
       - { series: 'informlet_commit_failures_total{pipeline="failing"}', values: 0+1x30 }
       - { series: 'informlet_commit_failures_total{pipeline="recovered"}', values: 9x30 }
+      - { series: 'informlet_pipeline_failing{pipeline="unsaved",reason="state"}', values: 1x30 }
+      - { series: 'informlet_pipeline_failing{pipeline="unsaved",reason="grant"}', values: 0x30 }
+      - { series: 'informlet_pipeline_failing{pipeline="failing",reason="commit"}', values: 1x30 }
+      - { series: 'informlet_skipped_changes_total{pipeline="skipping"}', values: 0+1x30 }
       - { series: 'informlet_pipeline_refused{pipeline="refused"}', values: 1x30 }
       - { series: informlet_config_refused, values: 1x30 }
       - { series: 'informlet_dead_letters{pipeline="dead"}', values: 1x30 }
@@ -75,3 +79,13 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: "The newest configuration is refused, and the host would not start with it." }
+      - alertname: InformletPipelineFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: unsaved, reason: state, severity: critical }
+            exp_annotations: { summary: "The output of pipeline unsaved is not current (state). `informlet status` says why." }
+      - alertname: InformletChangesSkipped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: skipping, severity: warning }
+            exp_annotations: { summary: "Pipeline skipping gave up changes that it could not deliver." }

@@ -7,5 +7,5 @@ mod monitoring;
 mod questions;
 mod rbac;
 mod replicas;
-mod tenancy;
+pub mod tenancy;
 mod tooling;

@@ -2,7 +2,7 @@
 
 use informlet_tests::prelude::*;
 
-use super::tenancy::{Tenancy, items, text};
+use super::tenancy::{Tenancy, items, of_kind, text};
 
 /// A cluster-wide watch, a namespaced one, writes and a Lease.
 fn config(tenancy: &Tenancy) -> String {
@@ -52,7 +52,7 @@ fn the_host_runs_under_exactly_the_printed_rules() {
     assert_eq!(
         lines,
         [
-            "cluster: configmaps list watch",
+            "cluster: configmaps source list watch",
             "cluster: namespaces list watch",
             "cluster: nodes list watch",
             "own-copy: configmaps create delete get patch",
@@ -155,4 +155,55 @@ fn a_custom_kind_that_is_only_applied_is_described_in_its_grant() {
     dir.run("rbac -c informlet.yaml")
         .exits(0)
         .prints(&["cacti", "patch"]);
+}
+
+#[test]
+fn a_watch_of_one_name_is_granted_that_name_alone() {
+    let tenancy = Tenancy::new();
+    tenancy.apply(secret("wanted", "a"));
+    let config = "pipelines:
+  feed:
+    plugin: changes
+    watch: [{kind: Secret, namespaces: [.], fieldSelector: metadata.name=wanted}]
+    allow: {secrets: redacted}
+";
+    let granted = tenancy.grant("one", config);
+    assert_eq!(
+        of_kind(&granted, "Role")["rules"][0]["resourceNames"],
+        json!(["wanted"])
+    );
+    let dir = tenancy.dir_of("one");
+    let host = dir.start(config);
+    host.wait_record("feed", json!({"type": "added"}));
+    tenancy.apply(secret("wanted", "b"));
+    host.wait_record("feed", json!({"type": "updated"}));
+    dir.write(
+        "all.yaml",
+        config.replace(", fieldSelector: metadata.name=wanted", ""),
+    );
+    dir.run("run -c all.yaml --once")
+        .exits(1)
+        .complains(&["403"]);
+}
+
+#[test]
+fn an_empty_namespace_is_doubted_only_where_the_right_to_list_it_is_not_its_own() {
+    let tenancy = Tenancy::new();
+    let config = |namespace: &str| {
+        format!(
+            "pipelines: {{feed: {{plugin: changes, watch: [{{kind: Pod, namespaces: ['{namespace}']}}]}}}}"
+        )
+    };
+    for (account, granted, watched, is_doubted) in
+        [("local", ".", ".", false), ("wide", "*", "absent", true)]
+    {
+        tenancy.grant(account, &config(granted));
+        let dir = tenancy.dir_of(account);
+        dir.write("informlet.yaml", config(watched));
+        // A new binding takes a moment to count.
+        let run = wait_for("the right to list", || {
+            Some(dir.run("run -c informlet.yaml --once")).filter(|run| run.code == Some(0))
+        });
+        assert_eq!(run.stderr.contains("may not exist"), is_doubted, "{run}");
+    }
 }

@@ -373,3 +373,17 @@ fn the_pipelines_of_a_replica_that_stops_spread_over_the_others() {
     });
     assert!(!led().contains(&0), "{:?}", led());
 }
+
+#[test]
+fn a_pipeline_that_has_lost_a_grant_hands_its_lease_on() {
+    let tenancy = Tenancy::new();
+    let config = "pipelines:\n  feed: {plugin: hosts, runOn: leader, allow: {dir: ./out}}\n";
+    let host = tenancy.start(config);
+    host.wait_synced("feed");
+    let holder = || lease(&tenancy, "informlet-feed")["holderIdentity"].take();
+    assert_ne!(holder(), "");
+    tenancy
+        .dir
+        .write("informlet.yaml", config.replace("dir: ./out", ""));
+    host.wait_eq(holder, "");
+}

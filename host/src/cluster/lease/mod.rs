@@ -8,9 +8,9 @@
 mod candidate;
 mod store;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-pub use candidate::{Candidate, LeaseStatus};
+pub use candidate::{Candidate, LeaseStatus, Progress};
 pub use store::{ClusterLease, LeaseStore};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -44,8 +44,8 @@ impl Default for LeaseTimes {
 
 /// Whatever the election is held for.
 pub trait Participant: Send + 'static {
-    /// Asked of the leader: a moment before which it has finished every change, if it knows one.
-    fn finished_until(&mut self) -> Option<Instant>;
+    /// Asked of the leader.
+    fn progress(&mut self) -> Progress;
 
     fn round_ended(&mut self, status: &LeaseStatus);
 }
@@ -91,7 +91,7 @@ async fn run(
             () = tokio::time::sleep(delay) => {}
         }
         let limit = candidate.time_for_round();
-        let round = candidate.round(|| participant.finished_until());
+        let round = candidate.round(|| participant.progress());
         let status = match tokio::time::timeout(limit, round).await {
             Ok(status) => status,
             Err(_) => candidate.round_failed("timed out".to_owned()),
@@ -103,5 +103,5 @@ async fn run(
             .interval
             .mul_f64(0.5 + fastrand::f64() / 2.0);
     }
-    candidate.resign().await;
+    candidate.resign(participant.progress()).await;
 }

@@ -1,5 +1,6 @@
 //! The `apply` import: server-side apply and delete, of objects that the pipeline itself created.
 
+mod body;
 mod server;
 mod target;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use server::Server;
 use target::Target;
@@ -16,6 +18,7 @@ use super::{Backends, Call, Gate, NoOptions, Printer, Refusal, parse_options};
 use crate::base::{limits, text};
 use crate::grant::apply::ApplyGrant;
 use crate::grant::{Grantee, Grants};
+use crate::model::secret::STATE_SECRET_TYPE;
 
 const PIPELINE_LABEL: &str = "informlet.dev/pipeline";
 const MAX_OBJECT_BYTES: usize = 4 * limits::MIB;
@@ -32,6 +35,13 @@ pub struct Apply {
     grant: ApplyGrant,
     sees_secret_values: bool,
     backend: Backend,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ApplyOptions {
+    /// The object is deleted first, if the server would accept the new one.
+    recreate: bool,
 }
 
 enum Backend {
@@ -70,13 +80,23 @@ impl Apply {
         json: &str,
         options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let (target, object) = self.prepare(call, json, options)?;
+        let ApplyOptions { recreate } = parse_options(options)?;
+        let (target, object) = self.prepare(call, json)?;
         if call.is_replay {
             return Ok(());
         }
         match &self.backend {
-            Backend::Server(server) => server.apply(&target, object).await,
+            Backend::Server(server) => {
+                if recreate {
+                    server.check_creation(call, &target, &object).await?;
+                    server.delete(call, &target).await?;
+                }
+                server.apply(call, &target, object).await
+            }
             Backend::Preview { printer, objects } => {
+                if recreate {
+                    printer.print("delete", &json!({ "target": target.name }))?;
+                }
                 let shown = if target.is_sensitive {
                     size_only(json.len())
                 } else {
@@ -94,12 +114,13 @@ impl Apply {
         json: &str,
         options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let (target, _) = self.prepare(call, json, options)?;
+        parse_options::<NoOptions>(options)?;
+        let (target, _) = self.prepare(call, json)?;
         if call.is_replay {
             return Ok(());
         }
         match &self.backend {
-            Backend::Server(server) => server.delete(&target).await,
+            Backend::Server(server) => server.delete(call, &target).await,
             Backend::Preview { printer, objects } => {
                 objects.lock().remove(&target.name);
                 printer.print("delete", &json!({ "target": target.name }))
@@ -108,13 +129,7 @@ impl Apply {
     }
 
     /// Checks the plugin's object against the grant and the limits, and marks it as the pipeline's.
-    fn prepare(
-        &self,
-        call: &mut Call,
-        json: &str,
-        options: Option<&str>,
-    ) -> Result<(Target, Value), Refusal> {
-        parse_options::<NoOptions>(options)?;
+    fn prepare(&self, call: &mut Call, json: &str) -> Result<(Target, Value), Refusal> {
         if json.len() > MAX_OBJECT_BYTES {
             let limit = text::size(MAX_OBJECT_BYTES);
             return Err(Refusal::limit(format!(
@@ -124,6 +139,11 @@ impl Apply {
         let mut object: Value = serde_json::from_str(json)
             .map_err(|_| Refusal::invalid("the object is not valid JSON"))?;
         let mut target = Target::of(&object, &self.grant, &self.grantee)?;
+        if target.is_sensitive && object["type"] == STATE_SECRET_TYPE {
+            return Err(Refusal::denied(format!(
+                "Secrets of the type {STATE_SECRET_TYPE} are the host's own"
+            )));
+        }
         target.is_sensitive |= self.sees_secret_values;
         call.count_request(json.len())?;
 

@@ -1,5 +1,6 @@
 //! Which object a plugin means to write.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::base::text;
@@ -8,12 +9,17 @@ use crate::grant::Grantee;
 use crate::grant::apply::{ApplyGrant, NotCovered};
 use crate::model::is_dns_name;
 
+/// What is escaped of a name in a URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
 /// An object that the pipeline's grant covers.
 pub struct Target {
     /// Its kind and key, for messages.
     pub name: String,
     /// Its URL on the API server.
     pub path: String,
+    /// The URL of its kind in its namespace.
+    pub collection_path: String,
     /// It may hold Secret values, which neither a preview nor a server's message may show.
     pub is_sensitive: bool,
 }
@@ -28,13 +34,9 @@ fn lacks(path: &str) -> Refusal {
     Refusal::invalid(format!("the object has no `{path}`"))
 }
 
-/// Whether `name` stays one segment when it is put into a URL.
+/// The rule that the server has for the names of all kinds, which keeps each to one segment of a URL.
 fn is_valid_name(name: &str) -> bool {
-    name.len() <= 253
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+    !matches!(name, "." | "..") && !name.contains(['/', '%'])
 }
 
 impl Target {
@@ -58,12 +60,14 @@ impl Target {
                 text::message(name)
             )));
         }
+        let collection_path = resource.path(namespace);
         Ok(Self {
-            name: match namespace {
+            name: text::message(&match namespace {
                 Some(namespace) => format!("{kind} {namespace}/{name}"),
                 None => format!("{kind} {name}"),
-            },
-            path: format!("{}/{name}", resource.path(namespace)),
+            }),
+            path: format!("{collection_path}/{}", utf8_percent_encode(name, ESCAPED)),
+            collection_path,
             is_sensitive: resource.is_secret(),
         })
     }

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 pub use folder::{Claims, Folder};
 use preview::Preview;
-pub use reload::{Reloader, reload_if_owed};
+pub use reload::{ReloadError, Reloader, reload_if_owed};
 use serde::Deserialize;
 
-use super::{Backends, Call, NoOptions, Printer, Refusal, parse_options};
+use super::{Backends, Call, Gate, NoOptions, Printer, Refusal, parse_options};
 use crate::engine::pipeline::File;
 use crate::grant::files::{FilesGrant, missing};
 use crate::grant::{Grantee, Grants};
@@ -22,6 +22,7 @@ pub struct Files {
     /// For a file whose plugin names none.
     default_mode: u32,
     backend: Backend,
+    gate: Arc<Gate>,
 }
 
 enum Backend {
@@ -37,14 +38,11 @@ struct WriteOptions {
 }
 
 impl Files {
-    pub(super) fn new(grants: &Grants, backends: &Backends) -> Result<Self, String> {
+    pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Self {
         let printer = Printer::new(grants, backends);
+        let is_sensitive = backends.is_sensitive(grants);
         // Other users may not read what may hold Secret values.
-        let default_mode = if backends.is_sensitive(grants) {
-            0o640
-        } else {
-            0o644
-        };
+        let default_mode = if is_sensitive { 0o640 } else { 0o644 };
         let writes = backends.mode.writes_files();
         let backend = match &grants.files {
             None => Backend::Denied,
@@ -54,7 +52,12 @@ impl Files {
             Some(FilesGrant::Stdout) => Backend::Preview(Preview::of_diffs(printer, None)),
             Some(FilesGrant::Folder(path)) => {
                 let claims = backends.file_claims.clone();
-                let folder = Arc::new(Folder::new(&grants.grantee.pipeline, path, claims)?);
+                let folder = Arc::new(Folder::new(
+                    &grants.grantee.pipeline,
+                    path,
+                    is_sensitive,
+                    claims,
+                ));
                 if writes {
                     Backend::Disk(folder)
                 } else {
@@ -62,11 +65,12 @@ impl Files {
                 }
             }
         };
-        Ok(Self {
+        Self {
             grantee: grants.grantee.clone(),
             default_mode,
             backend,
-        })
+            gate: gate.clone(),
+        }
     }
 
     /// The granted folder, whether or not this run writes to it.
@@ -93,6 +97,7 @@ impl Files {
         options: Option<&str>,
     ) -> Result<(), Refusal> {
         let WriteOptions { mode } = parse_options(options)?;
+        let is_mode_set = mode.is_some();
         let mode = mode.unwrap_or(self.default_mode);
         if mode > 0o777 {
             return Err(Refusal::invalid(format!(
@@ -100,15 +105,21 @@ impl Files {
             )));
         }
         self.check_granted()?;
+        self.gate.time_left()?;
+        // This comes first, so that a write over the limit leaves no claim behind.
+        call.count_effect(path.len() + content.len())?;
         let path = match self.folder() {
             Some(folder) => folder.admit_write(path, &call.staged.publication.files)?,
             None => folder::relative(path, &[])?,
         };
-        call.count_effect(path.len() + content.len())?;
-        call.staged
-            .publication
-            .files
-            .insert(path, Some(File { content, mode }));
+        call.staged.publication.files.insert(
+            path,
+            Some(File {
+                content,
+                mode,
+                is_mode_set,
+            }),
+        );
         Ok(())
     }
 
@@ -129,7 +140,8 @@ impl Files {
         Ok(())
     }
 
-    /// Gives up the paths that a lost instance claimed and never committed.
+    /// Claims the files that the pipeline owns, and gives up those that a lost instance claimed and
+    /// never committed.
     pub(super) fn drop_uncommitted_claims(&self) {
         if let Some(folder) = self.folder() {
             folder.reset_claims();

@@ -65,7 +65,7 @@ impl Preview {
                 Some(old) => old,
                 None => self.folder.as_ref().and_then(|folder| folder.read(&path)),
             };
-            if old != new {
+            if differs(old.as_ref(), new.as_ref()) {
                 any_changed = true;
                 out += &match self.style {
                     Style::Diffs => self.diff(&path, old.as_ref(), new.as_ref()),
@@ -97,6 +97,16 @@ impl Preview {
             _ => format!("{} bytes, was {} bytes\n", new.len(), old.len()),
         };
         format!("--- {old_name}\n+++ {new_name}\n{body}")
+    }
+}
+
+/// A mode that is not set is no difference, since a file that is taken over keeps its own.
+fn differs(old: Option<&File>, new: Option<&File>) -> bool {
+    match (old, new) {
+        (Some(old), Some(new)) => {
+            old.content != new.content || (new.is_mode_set && old.mode != new.mode)
+        }
+        _ => old.is_some() != new.is_some(),
     }
 }
 

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -17,7 +18,9 @@ use crate::base::backoff::Backoff;
 use crate::base::task::{AbortOnDrop, blocking};
 use crate::base::{http_client, limits};
 use crate::config::ReloadTarget;
+use crate::effect::excerpt::Sent;
 use crate::effect::{Backends, Printer};
+use crate::engine::pipeline::{CREDENTIAL_CHECK_INTERVAL, UNAUTHORIZED_DELAY};
 use crate::grant::Grants;
 use crate::grant::http::HttpGrant;
 
@@ -27,6 +30,24 @@ const BACKOFF: Backoff = Backoff {
 };
 
 pub struct Reloader(Backend);
+
+/// Why the last reload failed, if it did. Its clones are one value.
+pub type ReloadError = Arc<Mutex<Option<String>>>;
+
+pub struct ReloadFailure {
+    pub message: String,
+    /// After a 401, the digest of the credentials' files that were refused.
+    refused_credentials: Option<u64>,
+}
+
+impl From<String> for ReloadFailure {
+    fn from(message: String) -> Self {
+        Self {
+            message,
+            refused_credentials: None,
+        }
+    }
+}
 
 enum Backend {
     /// A task reloads beside the pipeline, so that a consumer that is down holds nothing up.
@@ -49,11 +70,18 @@ impl Reloader {
         folder: &Arc<Folder>,
         grants: &Grants,
         backends: &Backends,
+        error: &ReloadError,
     ) -> Self {
         if backends.mode.reloads_after_commits() {
             let wake = Arc::new(Notify::new());
             let pipeline = grants.grantee.pipeline.clone();
-            let reloads = reload_when_woken(pipeline, target.clone(), folder.clone(), wake.clone());
+            let reloads = reload_when_woken(
+                pipeline,
+                target.clone(),
+                folder.clone(),
+                wake.clone(),
+                error.clone(),
+            );
             let task = AbortOnDrop(tokio::spawn(reloads));
             return Self(Backend::Task { wake, _task: task });
         }
@@ -90,21 +118,39 @@ async fn reload_when_woken(
     target: ReloadTarget,
     folder: Arc<Folder>,
     wake: Arc<Notify>,
+    last_error: ReloadError,
 ) {
     loop {
         wake.notified().await;
         let mut failures = 0;
-        while let Err(error) = reload_if_owed(&pipeline, &target, &folder).await {
+        while let Err(failure) = reload_if_owed(&pipeline, &target, &folder).await {
             failures += 1;
-            let delay = BACKOFF.delay(failures, &mut fastrand::Rng::new());
+            let error = failure.message;
+            let delay = match failure.refused_credentials {
+                Some(_) => UNAUTHORIZED_DELAY,
+                None => BACKOFF.delay(failures, &mut fastrand::Rng::new()),
+            };
             warn!(
                 pipeline,
                 error,
                 delay_ms = delay.as_millis() as u64,
                 "reload failed"
             );
-            tokio::time::sleep(delay).await;
+            *last_error.lock() = Some(format!("the reload fails: {error}"));
+            let renewed = credentials_change(&target, failure.refused_credentials);
+            let _ = tokio::time::timeout(delay, renewed).await;
         }
+        *last_error.lock() = None;
+    }
+}
+
+/// Ends when the files of the credentials are no longer those that were `refused`, if any were.
+async fn credentials_change(target: &ReloadTarget, refused: Option<u64>) {
+    let (ReloadTarget::Request { grant, .. }, Some(refused)) = (target, refused) else {
+        return std::future::pending().await;
+    };
+    while grant.digest_of_files() == refused {
+        tokio::time::sleep(CREDENTIAL_CHECK_INTERVAL).await;
     }
 }
 
@@ -112,14 +158,14 @@ pub async fn reload_if_owed(
     pipeline: &str,
     target: &ReloadTarget,
     folder: &Arc<Folder>,
-) -> Result<(), String> {
+) -> Result<(), ReloadFailure> {
     let asked = folder.clone();
     let Some(token) = blocking(move || asked.pending_reload()).await else {
         return Ok(());
     };
     match target {
         ReloadTarget::Request { method, grant } => {
-            send_request(method, grant).await?;
+            send_request(method, grant, folder.is_sensitive).await?;
             info!(pipeline, "reloaded");
         }
         ReloadTarget::Signal { pid_file, signal } => {
@@ -131,21 +177,35 @@ pub async fn reload_if_owed(
         }
     }
     let folder = folder.clone();
-    blocking(move || folder.reloaded(token)).await
+    Ok(blocking(move || folder.reloaded(token)).await?)
 }
 
-async fn send_request(method: &Method, grant: &HttpGrant) -> Result<(), String> {
+/// If the files are `sensitive` the answer is not shown, since a consumer may quote them.
+async fn send_request(
+    method: &Method,
+    grant: &HttpGrant,
+    sensitive: bool,
+) -> Result<(), ReloadFailure> {
+    let credentials = grant.digest_of_files();
     let request = grant
         .request(method.clone(), "", HeaderMap::new(), Vec::new())
         .map_err(|error| error.to_string())?;
+    let sent = Sent::of(&request);
     let response = http_client::send(request, limits::RESPONSE_BYTES)
         .await
         .map_err(|error| error.to_string())?;
     if response.status.is_success() {
-        Ok(())
-    } else {
-        Err(format!("the consumer answered {}", response.status))
+        return Ok(());
     }
+    let mut message = format!("the consumer answered {}", response.status);
+    let excerpt = sent.excerpt_of(&response.body, &[]);
+    if !sensitive && !excerpt.is_empty() {
+        message += &format!(": {excerpt}");
+    }
+    Err(ReloadFailure {
+        message,
+        refused_credentials: (response.status == StatusCode::UNAUTHORIZED).then_some(credentials),
+    })
 }
 
 /// `None` if there is no such file.

@@ -12,7 +12,8 @@ pub use registry::Registry;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Backends, Call, NoOptions, Printer, Refusal, parse_options};
+use super::claimant::Claimant;
+use super::{Backends, Call, Gate, NoOptions, Printer, Refusal, parse_options};
 use crate::base::text;
 use crate::engine::pipeline::AddressSet;
 use crate::grant::{self, Grantee, Grants};
@@ -23,7 +24,8 @@ const ENTRY_OVERHEAD_BYTES: usize = 32;
 pub struct AddressSets {
     grantee: Grantee,
     /// `None` without the grant. It keeps names apart even in a run that serves nothing.
-    registry: Option<Arc<Registry>>,
+    registry: Option<(Arc<Registry>, Claimant)>,
+    gate: Arc<Gate>,
     /// `None` in a run that serves the sets.
     preview: Option<Preview>,
 }
@@ -50,7 +52,7 @@ fn parse_address(address: &str) -> Result<SocketAddr, Refusal> {
 }
 
 impl AddressSets {
-    pub(super) fn new(grants: &Grants, backends: &Backends) -> Self {
+    pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Self {
         let mode = backends.mode;
         let preview = Preview {
             printer: mode
@@ -58,16 +60,23 @@ impl AddressSets {
                 .then(|| Printer::new(grants, backends)),
             sets: Mutex::default(),
         };
+        let join = || {
+            (
+                backends.xds.clone(),
+                backends.xds.join(&grants.grantee.pipeline),
+            )
+        };
         Self {
             grantee: grants.grantee.clone(),
-            registry: grants.xds.then(|| backends.xds.clone()),
+            registry: grants.xds.then(join),
+            gate: gate.clone(),
             preview: (!mode.serves_xds()).then_some(preview),
         }
     }
 
-    fn granted_registry(&self) -> Result<&Registry, Refusal> {
+    fn granted_registry(&self) -> Result<&(Arc<Registry>, Claimant), Refusal> {
         let denied = || Refusal::denied(self.grantee.denial(&grant::xds::missing()));
-        self.registry.as_deref().ok_or_else(denied)
+        self.registry.as_ref().ok_or_else(denied)
     }
 
     pub fn publish(
@@ -77,7 +86,8 @@ impl AddressSets {
         addresses: &[String],
         options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let registry = self.granted_registry()?;
+        let (registry, claimant) = self.granted_registry()?;
+        self.gate.time_left()?;
         let PublishOptions { aliases } = parse_options(options)?;
         let entries = std::iter::once(&name).chain(&aliases).chain(addresses);
         call.count_effect(entries.map(|text| text.len() + ENTRY_OVERHEAD_BYTES).sum())?;
@@ -87,7 +97,7 @@ impl AddressSets {
         addresses.sort_unstable();
         addresses.dedup();
         let set = AddressSet { addresses, aliases };
-        registry.claim(&self.grantee.pipeline, &name, &set)?;
+        registry.claim(claimant, &name, &set)?;
         call.staged.publication.sets.insert(name, Some(set));
         Ok(())
     }
@@ -107,14 +117,14 @@ impl AddressSets {
 
     /// Gives up the names that a lost instance claimed and never committed.
     pub(super) fn drop_uncommitted_claims(&self) {
-        if let Some(registry) = &self.registry {
-            registry.reset_claims(&self.grantee.pipeline);
+        if let Some((registry, claimant)) = &self.registry {
+            registry.reset_claims(claimant);
         }
     }
 
     pub(super) fn published(&self) -> BTreeSet<String> {
         match &self.registry {
-            Some(registry) => registry.published(&self.grantee.pipeline),
+            Some((registry, claimant)) => registry.published(claimant),
             None => BTreeSet::new(),
         }
     }
@@ -123,7 +133,7 @@ impl AddressSets {
         &self,
         changes: BTreeMap<String, Option<AddressSet>>,
     ) -> Result<(), Refusal> {
-        let Some(registry) = &self.registry else {
+        let Some((registry, claimant)) = &self.registry else {
             return Ok(());
         };
         if let Some(preview) = &self.preview {
@@ -131,8 +141,7 @@ impl AddressSets {
                 preview.show(name, set.as_ref())?;
             }
         }
-        registry.commit(&self.grantee.pipeline, changes);
-        Ok(())
+        registry.commit(claimant, changes)
     }
 
     /// The sets that would be served, in a run that serves none.

@@ -1,13 +1,15 @@
 //! The address sets that pipelines publish, and which pipeline has claimed each name.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::SocketAddr;
+use std::ops::Bound;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::base::{limits, text};
 use crate::effect::Refusal;
+use crate::effect::claimant::{Claimant, dismissed};
 use crate::engine::pipeline::AddressSet;
 
 const NAME_BYTES: usize = 512;
@@ -23,12 +25,18 @@ struct Claim {
 /// One pipeline's part of the registry.
 #[derive(Default)]
 struct Publisher {
+    /// The number of the oldest claimant that may still change anything here.
+    oldest_claimant: u64,
     /// By name or alias. A name is claimed in the plugin's call, before its set is committed.
     claims: HashMap<String, Claim>,
     /// The sum over `claims`.
     bytes: usize,
+    /// The names whose claim was made in a call that has not been committed.
+    uncommitted: HashSet<String>,
     /// The committed sets, by name.
     sets: BTreeMap<String, AddressSet>,
+    /// For each committed name or alias, the name of its set.
+    served: BTreeMap<String, String>,
     /// The pipeline has committed at least once, so `sets` is complete.
     synced: bool,
 }
@@ -79,6 +87,8 @@ impl Publisher {
         for alias in &set.aliases {
             self.claim_name(alias, name, 0);
         }
+        self.uncommitted
+            .extend(name_and_aliases(name, set).map(str::to_owned));
     }
 
     fn claim_name(&mut self, name: &str, set_name: &str, address_bytes: usize) {
@@ -98,105 +108,172 @@ impl Publisher {
         }
     }
 
-    /// Removes a set, and gives up those of its names that no other set has taken over.
-    fn remove_set(&mut self, set_name: &str) {
-        let aliases = self
-            .sets
-            .remove(set_name)
-            .map(|old| old.aliases)
-            .unwrap_or_default();
-        for name in aliases.iter().map(String::as_str).chain([set_name]) {
-            if self
-                .claims
-                .get(name)
-                .is_some_and(|claim| claim.set == set_name)
-            {
-                self.give_up(name);
+    /// Makes the claim on `name` what the committed sets need, which may be none.
+    fn settle(&mut self, name: &str) {
+        self.uncommitted.remove(name);
+        match self.served.get(name).cloned() {
+            Some(set) if set == name => {
+                self.claim_name(name, name, address_bytes(&self.sets[name]))
+            }
+            Some(set) => self.claim_name(name, &set, 0),
+            None => self.give_up(name),
+        }
+    }
+
+    fn commit(&mut self, changes: BTreeMap<String, Option<AddressSet>>) {
+        // A set may have been staged with aliases that its last version lacks.
+        let mut touched = Vec::new();
+        for name in &self.uncommitted {
+            if changes.contains_key(&self.claims[name].set) {
+                touched.push(name.clone());
             }
         }
+        for (set_name, set) in changes {
+            if let Some(old) = self.sets.remove(&set_name) {
+                for name in name_and_aliases(&set_name, &old) {
+                    // Another set may have taken the name over.
+                    if self.served.get(name) == Some(&set_name) {
+                        self.served.remove(name);
+                        touched.push(name.to_owned());
+                    }
+                }
+            }
+            if let Some(set) = set {
+                for name in name_and_aliases(&set_name, &set) {
+                    self.served.insert(name.to_owned(), set_name.clone());
+                    touched.push(name.to_owned());
+                }
+                self.sets.insert(set_name, set);
+            }
+        }
+        for name in touched {
+            self.settle(&name);
+        }
+        self.synced = true;
     }
 
     /// The committed set that a name or an alias leads to.
     fn find(&self, name: &str) -> Option<&AddressSet> {
-        self.sets.get(&self.claims.get(name)?.set)
+        self.sets.get(self.served.get(name)?)
     }
+
+    /// For `HOST:NUMBER`, a set that is served as `HOST:NAME` and has an address at that port. Some
+    /// clients can dial only a number. It is no claim, so it takes a name from no one.
+    fn find_by_port_number(&self, name: &str) -> Option<&AddressSet> {
+        let (host, port) = name.rsplit_once(':')?;
+        let port: u16 = port.parse().ok()?;
+        let prefix = format!("{host}:");
+        self.served
+            .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded))
+            .take_while(|(name, _)| name.starts_with(&prefix))
+            .map(|(_, set)| &self.sets[set])
+            .find(|set| set.addresses.iter().any(|address| address.port() == port))
+    }
+}
+
+/// What a name that a client dials leads to.
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    Addresses(Vec<SocketAddr>),
+    /// No pipeline has it, but one that has not synced may yet publish it.
+    NotYet,
+    Nothing,
+}
+
+type Publishers = BTreeMap<String, Publisher>;
+
+fn publisher_of<'a>(
+    pipelines: &'a mut Publishers,
+    claimant: &Claimant,
+) -> Result<&'a mut Publisher, Refusal> {
+    pipelines
+        .get_mut(&*claimant.pipeline)
+        .filter(|publisher| claimant.number >= publisher.oldest_claimant)
+        .ok_or_else(dismissed)
 }
 
 /// The address sets of all pipelines. Each name belongs to one pipeline at most.
 #[derive(Default)]
 pub struct Registry {
-    pipelines: Mutex<BTreeMap<String, Publisher>>,
+    pipelines: Mutex<Publishers>,
     changed: watch::Sender<()>,
 }
 
 impl Registry {
     /// Announces a pipeline. Until it has committed, no client is told that a name does not exist.
     pub fn expect(&self, pipeline: &str) {
-        self.pipelines
-            .lock()
-            .entry(pipeline.to_owned())
-            .or_default();
+        self.join(pipeline);
     }
 
-    /// Withdraws all sets and claims of a pipeline.
+    /// Announces a new version of a pipeline.
+    pub(super) fn join(&self, pipeline: &str) -> Claimant {
+        let mut pipelines = self.pipelines.lock();
+        let claimant = Claimant::new(pipeline);
+        pipelines.entry(pipeline.to_owned()).or_insert(Publisher {
+            oldest_claimant: claimant.number,
+            ..Publisher::default()
+        });
+        claimant
+    }
+
+    /// Withdraws all sets and claims of a pipeline. None of its versions so far can make new ones.
     pub fn release(&self, pipeline: &str) {
         self.pipelines.lock().remove(pipeline);
         self.changed.send_replace(());
     }
 
-    /// Reserves `name` and the aliases of `set` for `pipeline`. Clients see the set after `commit`.
-    pub fn claim(&self, pipeline: &str, name: &str, set: &AddressSet) -> Result<(), Refusal> {
+    /// Reserves `name` and the aliases of `set`. Clients see the set after `commit`.
+    pub(super) fn claim(
+        &self,
+        claimant: &Claimant,
+        name: &str,
+        set: &AddressSet,
+    ) -> Result<(), Refusal> {
         let mut pipelines = self.pipelines.lock();
         for name in name_and_aliases(name, set) {
             check_dialable(name)?;
             for (other, theirs) in pipelines.iter() {
-                if other != pipeline && theirs.claims.contains_key(name) {
+                if **other != *claimant.pipeline && theirs.claims.contains_key(name) {
                     return Err(Refusal::conflict(format!(
                         "the xDS name {name:?} belongs to the pipeline {other:?}"
                     )));
                 }
             }
         }
-        let ours = pipelines.entry(pipeline.to_owned()).or_default();
+        let ours = publisher_of(&mut pipelines, claimant)?;
         ours.check_limits(name, set)?;
         ours.claim_set(name, set);
         Ok(())
     }
 
-    /// Gives up the claims that a lost instance made and never committed.
-    pub fn reset_claims(&self, pipeline: &str) {
-        if let Some(ours) = self.pipelines.lock().get_mut(pipeline) {
-            ours.claims = HashMap::new();
-            ours.bytes = 0;
-            let sets = std::mem::take(&mut ours.sets);
-            for (name, set) in &sets {
-                ours.claim_set(name, set);
+    /// Before each new instance: gives up the claims that a lost one made and never committed, and
+    /// dismisses the pipeline's earlier versions.
+    pub(super) fn reset_claims(&self, claimant: &Claimant) {
+        if let Ok(ours) = publisher_of(&mut self.pipelines.lock(), claimant) {
+            ours.oldest_claimant = claimant.number;
+            for name in std::mem::take(&mut ours.uncommitted) {
+                ours.settle(&name);
             }
-            ours.sets = sets;
         }
     }
 
-    /// The names of the sets that `pipeline` has committed.
-    pub fn published(&self, pipeline: &str) -> BTreeSet<String> {
-        match self.pipelines.lock().get(pipeline) {
-            Some(ours) => ours.sets.keys().cloned().collect(),
-            None => BTreeSet::new(),
+    /// The names of the sets that the pipeline has committed.
+    pub(super) fn published(&self, claimant: &Claimant) -> BTreeSet<String> {
+        match publisher_of(&mut self.pipelines.lock(), claimant) {
+            Ok(ours) => ours.sets.keys().cloned().collect(),
+            Err(_) => BTreeSet::new(),
         }
     }
 
     /// Shows `changes` to clients, all at once. `None` removes the set of that name.
-    pub fn commit(&self, pipeline: &str, changes: BTreeMap<String, Option<AddressSet>>) {
-        let mut pipelines = self.pipelines.lock();
-        let ours = pipelines.entry(pipeline.to_owned()).or_default();
-        for (name, set) in changes {
-            ours.remove_set(&name);
-            if let Some(set) = set {
-                ours.claim_set(&name, &set);
-                ours.sets.insert(name, set);
-            }
-        }
-        ours.synced = true;
+    pub(super) fn commit(
+        &self,
+        claimant: &Claimant,
+        changes: BTreeMap<String, Option<AddressSet>>,
+    ) -> Result<(), Refusal> {
+        publisher_of(&mut self.pipelines.lock(), claimant)?.commit(changes);
         self.changed.send_replace(());
+        Ok(())
     }
 
     /// Wakes whenever the answer of `lookup` may have changed.
@@ -204,23 +281,92 @@ impl Registry {
         self.changed.subscribe()
     }
 
-    /// The addresses of those `names` that exist.
+    /// What each of `names` leads to, all at one moment.
     ///
-    /// `None` if a name is missing while some pipeline has not synced. That pipeline may yet publish
-    /// the name, and an answer without it would make a client drop the addresses that it has.
-    pub fn lookup(&self, names: &BTreeSet<String>) -> Option<Vec<(String, Vec<SocketAddr>)>> {
+    /// `publishers` is the caller's memory of the pipeline that last served each name. If that one
+    /// has withdrawn a name, the name is gone, whichever other pipeline has yet to sync.
+    pub fn lookup<'a>(
+        &self,
+        names: &'a BTreeSet<String>,
+        publishers: &mut HashMap<String, String>,
+    ) -> Vec<(&'a str, Found)> {
         let pipelines = self.pipelines.lock();
-        let mut found = Vec::new();
+        let all_have_synced = pipelines.values().all(|publisher| publisher.synced);
+        let mut all = Vec::new();
         for name in names {
-            if let Some(set) = pipelines
-                .values()
-                .find_map(|publisher| publisher.find(name))
-            {
-                found.push((name.clone(), set.addresses.clone()));
-            }
+            let find_with = |find: for<'p> fn(&'p Publisher, &str) -> Option<&'p AddressSet>| {
+                let mut pipelines = pipelines.iter();
+                pipelines.find_map(|(pipeline, it)| Some((pipeline, find(it, name)?)))
+            };
+            let served =
+                find_with(Publisher::find).or_else(|| find_with(Publisher::find_by_port_number));
+            let last_publisher = publishers.get(name).and_then(|it| pipelines.get(it));
+            let found = match served {
+                Some((pipeline, set)) => {
+                    publishers.insert(name.clone(), pipeline.clone());
+                    Found::Addresses(set.addresses.clone())
+                }
+                None if all_have_synced || last_publisher.is_some_and(|it| it.synced) => {
+                    Found::Nothing
+                }
+                None => Found::NotYet,
+            };
+            all.push((name.as_str(), found));
         }
-        let is_final =
-            found.len() == names.len() || pipelines.values().all(|publisher| publisher.synced);
-        is_final.then_some(found)
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(aliases: &[&str]) -> AddressSet {
+        AddressSet {
+            addresses: Vec::new(),
+            aliases: aliases.iter().map(|&alias| alias.to_owned()).collect(),
+        }
+    }
+
+    fn commit_web(registry: &Registry, claimant: &Claimant) -> Result<(), Refusal> {
+        registry.commit(claimant, [("web".to_owned(), Some(set(&[])))].into())
+    }
+
+    #[test]
+    fn a_released_version_holds_nothing_even_if_its_name_comes_back() {
+        let registry = Registry::default();
+        let old = registry.join("a");
+        registry.release("a");
+        assert_eq!(registry.claim(&old, "web", &set(&[])), Err(dismissed()));
+        assert_eq!(commit_web(&registry, &old), Err(dismissed()));
+        // No client is kept waiting for it to sync.
+        assert_eq!(
+            registry.lookup(&["web".to_owned()].into(), &mut HashMap::new()),
+            [("web", Found::Nothing)]
+        );
+
+        registry.expect("a");
+        assert_eq!(commit_web(&registry, &old), Err(dismissed()));
+    }
+
+    #[test]
+    fn a_version_may_commit_until_the_next_one_starts() {
+        let registry = Registry::default();
+        let [old, new] = ["a", "a"].map(|name| registry.join(name));
+        assert_eq!(commit_web(&registry, &old), Ok(()));
+        registry.reset_claims(&new);
+        assert_eq!(commit_web(&registry, &old), Err(dismissed()));
+    }
+
+    #[test]
+    fn an_alias_is_not_served_before_its_commit() {
+        let registry = Registry::default();
+        let claimant = registry.join("a");
+        commit_web(&registry, &claimant).unwrap();
+        registry.claim(&claimant, "web", &set(&["www"])).unwrap();
+        assert_eq!(
+            registry.lookup(&["www".to_owned()].into(), &mut HashMap::new()),
+            [("www", Found::Nothing)]
+        );
     }
 }

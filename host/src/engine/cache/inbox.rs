@@ -10,13 +10,19 @@ use parking_lot::Mutex;
 use super::{Change, ChangeKind};
 use crate::base::clock::Clock;
 use crate::engine::SharedRole;
+use crate::model::{Fields, Object};
+
+/// With `delivery: latest`, how many changes are kept as they came.
+const CAPACITY: usize = 1024;
 
 /// Never blocks the watch that fills it: when its pipeline falls behind, it skips intermediate
 /// states instead, so its size is bounded by the number of objects.
 pub struct Inbox {
     unread: Mutex<Unread>,
-    /// How many changes are kept as they came.
-    capacity: usize,
+    /// With `delivery: every`, how many states may wait behind others of their key.
+    backlog: Option<usize>,
+    /// For each watch, the fields that the pipeline's handler or filters read.
+    fields: Vec<Arc<Fields>>,
     reader: OnceLock<Thread>,
     role: SharedRole,
     clock: Clock,
@@ -30,13 +36,29 @@ struct Unread {
     /// How many changes the compactions have removed.
     skipped: usize,
     oldest_arrival: Option<Instant>,
+    smaller: Vec<(usize, Arc<Object>)>,
+}
+
+/// All that an inbox held.
+pub struct Arrivals {
+    pub changes: Vec<Change>,
+    /// How many states were skipped among the changes.
+    pub skipped: usize,
+    /// Copies with fewer fields, each with its watch, of states that the pipeline may be holding.
+    pub smaller: Vec<(usize, Arc<Object>)>,
 }
 
 impl Inbox {
-    pub fn new(capacity: usize, role: SharedRole, clock: Clock) -> Arc<Self> {
+    pub fn new(
+        backlog: Option<usize>,
+        fields: Vec<Arc<Fields>>,
+        role: SharedRole,
+        clock: Clock,
+    ) -> Arc<Self> {
         Arc::new(Self {
             unread: Mutex::default(),
-            capacity,
+            backlog,
+            fields,
             reader: OnceLock::new(),
             role,
             clock,
@@ -54,19 +76,43 @@ impl Inbox {
         unread
             .oldest_arrival
             .get_or_insert_with(|| self.clock.now());
-        if unread.changes.len() > self.capacity.max(2 * unread.len_after_compaction) {
-            unread.compact(self.role.is_standby());
+        let capacity = self.backlog.unwrap_or(CAPACITY);
+        if unread.changes.len() > capacity.max(2 * unread.len_after_compaction) {
+            let has_room = self.backlog.is_some() && unread.drop_unseen(&self.fields) <= capacity;
+            if !has_room {
+                unread.compact(self.role.is_standby());
+            }
+            unread.len_after_compaction = unread.changes.len();
         }
         drop(unread);
+        self.wake_reader();
+    }
+
+    /// The cache has narrowed. The pipeline should swap its states for `objects`, to free them.
+    pub(super) fn offer_smaller(&self, watch: usize, objects: Vec<Arc<Object>>) {
+        let mut unread = self.unread.lock();
+        let smaller = objects.into_iter().map(|object| (watch, object));
+        unread.smaller.extend(smaller);
+        unread
+            .oldest_arrival
+            .get_or_insert_with(|| self.clock.now());
+        drop(unread);
+        self.wake_reader();
+    }
+
+    pub fn wake_reader(&self) {
         if let Some(reader) = self.reader.get() {
             reader.unpark();
         }
     }
 
-    /// Takes the changes, and the number of states that were skipped among them.
-    pub fn take(&self) -> (Vec<Change>, usize) {
+    pub fn take(&self) -> Arrivals {
         let unread = std::mem::take(&mut *self.unread.lock());
-        (unread.changes, unread.skipped)
+        Arrivals {
+            changes: unread.changes,
+            skipped: unread.skipped,
+            smaller: unread.smaller,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -84,6 +130,20 @@ impl Inbox {
 }
 
 impl Unread {
+    /// Removes the updates that differ from the state before them only in other pipelines' fields.
+    /// Returns how many changes then wait behind another of their key.
+    fn drop_unseen(&mut self, fields: &[Arc<Fields>]) -> usize {
+        let mut newest: HashMap<(usize, Arc<str>), Arc<Object>> = HashMap::new();
+        self.changes.retain(|change| {
+            let key = (change.watch, change.object.key().clone());
+            let before = newest.insert(key, change.object.clone());
+            let looks_the_same =
+                |before: Arc<Object>| before.looks_like(&change.object, &fields[change.watch]);
+            change.kind != ChangeKind::Updated || !before.is_some_and(looks_the_same)
+        });
+        self.changes.len() - newest.len()
+    }
+
     /// Leaves for each key the delete of the object that the pipeline may know, and the newest state.
     ///
     /// An object that came and went is left out whole, except on a standby: the leader may have
@@ -112,7 +172,6 @@ impl Unread {
             kept.push(Some(change));
         }
         self.changes = kept.into_iter().flatten().collect();
-        self.len_after_compaction = self.changes.len();
         self.skipped += len_before - self.changes.len();
     }
 }

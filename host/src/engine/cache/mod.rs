@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use change::{Cause, Change, ChangeKind};
-pub use inbox::Inbox;
+pub use inbox::{Arrivals, Inbox};
 
-use crate::model::Object;
 use crate::model::projection::{Projected, SkipReason};
+use crate::model::{Fields, Object};
 
 struct Entry {
     object: Arc<Object>,
@@ -23,6 +23,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Cache {
     entries: HashMap<Arc<str>, Entry, foldhash::fast::RandomState>,
+    /// The objects that exist, and have never been readable. Each has the number of its last list.
+    unreadable: HashMap<Arc<str>, u64>,
     /// The number of the newest list, whether or not it finished.
     list: u64,
     listing: bool,
@@ -62,11 +64,16 @@ impl Cache {
             .collect()
     }
 
-    /// Returns the objects as they are now; every later change goes to `inbox`.
+    /// Returns the objects as they are now, with a stand-in for each that is
+    /// [unreadable](Object::unreadable). Every later change goes to `inbox`.
     pub fn subscribe(&mut self, inbox: &Arc<Inbox>, watch: usize) -> Vec<Arc<Object>> {
         self.publish();
         self.subscribers.push((inbox.clone(), watch));
-        self.objects()
+        let mut objects = self.objects();
+        for key in self.unreadable.keys() {
+            objects.push(Arc::new(Object::unreadable(key.clone())));
+        }
+        objects
     }
 
     pub fn unsubscribe(&mut self, inbox: &Arc<Inbox>) {
@@ -93,6 +100,10 @@ impl Cache {
             self.bytes -= entry.object.json().len();
             self.note(ChangeKind::Deleted, entry.object);
         }
+        let gone = self.unreadable.extract_if(|_, last| *last != list);
+        for (key, _) in Vec::from_iter(gone) {
+            self.note(ChangeKind::Deleted, Arc::new(Object::unreadable(key)));
+        }
         self.listing = false;
     }
 
@@ -100,17 +111,7 @@ impl Cache {
     /// must be skipped keeps the state that it had.
     pub fn put(&mut self, projected: &Projected) -> Result<(), SkipReason> {
         let Some(entry) = self.entries.get_mut(projected.key.as_str()) else {
-            let object = Arc::new(Object::new(projected.key.as_str().into(), projected)?);
-            self.bytes += object.json().len();
-            self.entries.insert(
-                object.key().clone(),
-                Entry {
-                    object: object.clone(),
-                    list: self.list,
-                },
-            );
-            self.note(ChangeKind::Added, object);
-            return Ok(());
+            return self.add(projected);
         };
         entry.list = self.list;
         if projected.skip_reason.is_none() && entry.object.matches(projected) {
@@ -128,8 +129,80 @@ impl Cache {
         Ok(())
     }
 
+    fn add(&mut self, projected: &Projected) -> Result<(), SkipReason> {
+        let key: Arc<str> = projected.key.as_str().into();
+        let object = match Object::new(key.clone(), projected) {
+            Ok(object) => Arc::new(object),
+            Err(reason) => {
+                self.unreadable.insert(key, self.list);
+                return Err(reason);
+            }
+        };
+        if !self.unreadable.is_empty() {
+            self.unreadable.remove(&key);
+        }
+        self.bytes += object.json().len();
+        let entry = Entry {
+            object: object.clone(),
+            list: self.list,
+        };
+        self.entries.insert(key, entry);
+        self.note(ChangeKind::Added, object);
+        Ok(())
+    }
+
+    /// Gives a cached object the further fields that `projected` has, if that is the same state in
+    /// the `held` fields. It is no change, so no subscriber hears of it.
+    ///
+    /// A state newer than `watched_until` is left for the watch to bring, in its turn.
+    pub fn widen(&mut self, projected: &Projected, held: &Arc<Fields>, watched_until: Option<u64>) {
+        let Some(entry) = self.entries.get_mut(projected.key.as_str()) else {
+            return;
+        };
+        let Ok(wide) = Object::new(entry.object.key().clone(), projected) else {
+            return;
+        };
+        let is_ahead = watched_until.is_some() && wide.version_number() > watched_until;
+        if !entry.object.has_fields_of(&wide) && !is_ahead && entry.object.looks_like(&wide, held) {
+            self.bytes = self.bytes + wide.json().len() - entry.object.json().len();
+            entry.object = Arc::new(wide);
+        }
+    }
+
+    /// The keys of the objects that hold other fields than exactly these.
+    pub fn keys_lacking(&self, fields: &Fields) -> Vec<Arc<str>> {
+        let keys = self.entries.keys();
+        keys.filter(|key| self.lacks(key, fields))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether the object is cached, with other fields than exactly these.
+    pub fn lacks(&self, key: &str, fields: &Fields) -> bool {
+        let entry = self.entries.get(key);
+        entry.is_some_and(|entry| !entry.object.has_fields(fields))
+    }
+
+    /// Cuts every object to `fields`, and offers the smaller copies to the subscribers.
+    pub fn narrow(&mut self, fields: &Arc<Fields>) {
+        self.publish();
+        for entry in self.entries.values_mut() {
+            if let Some(narrow) = entry.object.narrowed(fields) {
+                self.bytes = self.bytes + narrow.json().len() - entry.object.json().len();
+                entry.object = Arc::new(narrow);
+            }
+        }
+        for (inbox, watch) in &self.subscribers {
+            inbox.offer_smaller(*watch, self.objects());
+        }
+    }
+
     /// Removes an object. `last` is its final state, if the source gave one.
     pub fn delete(&mut self, key: &str, last: Option<&Projected>) {
+        if let Some((key, _)) = self.unreadable.remove_entry(key) {
+            // A pipeline may know it from its saved state.
+            self.note(ChangeKind::Deleted, Arc::new(Object::unreadable(key)));
+        }
         let Some(Entry { object, .. }) = self.entries.remove(key) else {
             return;
         };

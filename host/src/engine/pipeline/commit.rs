@@ -1,14 +1,18 @@
 //! Committing what a call staged. Its events are acknowledged only once that has worked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
 use super::{Activity, Attempts, Commit, Outcome, Pipeline};
-use crate::engine::cache::Cause;
-use crate::engine::queue::Key;
+use crate::base::text;
+use crate::engine::queue::{Key, LOOP_DELAY, LOOP_HOPS};
 
 const LONGEST_COMMIT_DELAY: Duration = Duration::from_secs(5);
+/// A `requeue` for less than this is no timer, but the key enqueueing itself.
+const SHORTEST_TIMER: Duration = Duration::from_millis(1);
+/// How often a loop of enqueues is warned of.
+const LOOP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A call that has returned, and whose effects are not all committed yet.
 #[derive(Default)]
@@ -16,6 +20,8 @@ pub(super) struct PendingCommit {
     pub commit: Commit,
     pub outcomes: Vec<(Key, Outcome)>,
     pub enqueued: Vec<Key>,
+    /// How many enqueues lie between the call and a change.
+    pub hops: u8,
     /// The last flush worked, so this commit may publish and prune.
     pub follows_flush: bool,
 }
@@ -60,7 +66,7 @@ impl Pipeline {
             instance.pruned = true;
             pending.commit.prune = true;
         }
-        if !pending.commit.is_empty() {
+        if !pending.commit.is_empty() || self.commits.failures > 0 {
             if let Err(error) = self.sink.commit(&mut pending.commit) {
                 self.fail_commit(&error);
                 self.pending_commit = Some(pending);
@@ -69,7 +75,8 @@ impl Pipeline {
             self.shared.stats.lock().commits += 1;
         }
         self.commits = Attempts::default();
-        self.settle_events(pending.outcomes, &pending.enqueued);
+        self.settle_events(pending.outcomes, &mut pending.enqueued);
+        self.enqueue(&pending.enqueued, pending.hops);
         if pending.follows_flush {
             self.report_running();
         }
@@ -87,12 +94,19 @@ impl Pipeline {
         );
     }
 
-    fn settle_events(&self, outcomes: Vec<(Key, Outcome)>, enqueued: &[Key]) {
+    /// Adds to `enqueued` the keys that are to come again at once.
+    fn settle_events(&self, outcomes: Vec<(Key, Outcome)>, enqueued: &mut Vec<Key>) {
         let now = self.now();
+        let events = outcomes.len();
         let mut failed = Vec::new();
         let mut queue = self.shared.queue.lock();
         for (key, outcome) in outcomes {
             match outcome {
+                Outcome::Requeue(after) if after < SHORTEST_TIMER => {
+                    queue.acknowledge(&key, now);
+                    queue.cancel_requeue(&key);
+                    enqueued.push(key);
+                }
                 Outcome::Requeue(after) => {
                     queue.acknowledge(&key, now);
                     queue.requeue_at(&key, now + after);
@@ -104,14 +118,47 @@ impl Pipeline {
                 }
             }
         }
-        for key in enqueued {
-            queue.redeliver(key, Cause::Requeue, now);
-        }
-        // Logging may block, so it waits until the lock is free.
         drop(queue);
+        self.shared.stats.lock().progress += (events - failed.len()) as u64;
         for (key, decision, error) in failed {
             self.shared.log_failure(&key, decision, &error);
         }
+    }
+
+    /// Enqueues that only ever lead to more enqueues are slowed down.
+    fn enqueue(&mut self, keys: &[Key], hops: u8) {
+        let Some(first) = keys.first() else {
+            return;
+        };
+        let now = self.now();
+        let is_loop = hops >= LOOP_HOPS;
+        if is_loop {
+            self.warn_of_loop(first, now);
+        }
+        let mut queue = self.shared.queue.lock();
+        for key in keys {
+            if is_loop && self.shared.settings.mode.is_live() {
+                queue.enqueue_slowly(key, now);
+            } else {
+                queue.enqueue(key, hops.saturating_add(1), now);
+            }
+        }
+    }
+
+    fn warn_of_loop(&mut self, key: &Key, now: Instant) {
+        if self
+            .loop_warned_at
+            .is_some_and(|at| now < at + LOOP_WARNING_INTERVAL)
+        {
+            return;
+        }
+        self.loop_warned_at = Some(now);
+        warn!(
+            pipeline = self.shared.name,
+            key = text::message(&key.name),
+            delay_ms = LOOP_DELAY.as_millis() as u64,
+            "the plugin enqueues keys in a loop, so each further enqueue waits"
+        );
     }
 
     fn report_running(&self) {

@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
-use super::{Attempts, Outcome, PendingCommit, Pipeline, Record, Trap};
+use super::instance::Lost;
+use super::memory::LONGEST_FULL_DELAY;
+use super::{Answer, Attempts, Outcome, PendingCommit, Pipeline, Reason, Record, Reply};
 use crate::engine::cache::Cause;
-use crate::engine::queue::{Event, FailureKind, RETRY_BACKOFF};
+use crate::engine::queue::{Event, FailureKind, LONGEST_UNANSWERED_DELAY, RETRY_BACKOFF};
 
 /// How soon a failed flush is tried again after new events, or after a rejection.
 const FLUSH_RECHECK_DELAY: Duration = Duration::from_secs(1);
@@ -36,15 +38,18 @@ impl Pipeline {
     pub(super) fn deliver(&mut self, events: Vec<Event>) {
         let kind = self.kind_of_call(&events);
         let flushes = matches!(kind, CallKind::FlushOnly | CallKind::EventsThenFlush);
-        let reply = match self.call(&events, flushes) {
+        let mut reply = match self.call(&events, flushes) {
             Ok(reply) => reply,
-            Err(Trap(error)) => {
-                self.blame_trap(&events, &error);
+            Err(lost) => {
+                self.blame(&events, lost);
                 return;
             }
         };
 
         let now = self.now();
+        if self.shared.settings.mode.is_live() {
+            self.allow_for_outages(&events, &mut reply, now);
+        }
         let mut pending = PendingCommit::default();
         if flushes {
             pending.follows_flush = !matches!(reply.flush, Outcome::Failed(..));
@@ -60,28 +65,69 @@ impl Pipeline {
         }
         if kind != CallKind::FlushOnly {
             self.starts = Attempts::default();
+            self.fullness.note_fitted(&events);
             // These events may be what a flush that traps was missing.
+            let delay = match self.flush_trap_reason {
+                Reason::Limit => LONGEST_FULL_DELAY,
+                _ => FLUSH_RECHECK_DELAY,
+            };
             if let Some(due) = &mut self.trapped_flushes.due {
-                *due = (*due).min(now + FLUSH_RECHECK_DELAY);
+                *due = (*due).min(now + delay);
             }
         }
         if kind != CallKind::ReplayRetry {
             let records = reply.staged.records;
             pending.commit.records = lines_to_commit(records, &reply.events, pending.follows_flush);
             pending.enqueued = reply.staged.enqueued;
+            pending.hops = events.iter().map(|event| event.hops).max().unwrap_or(0);
         }
         let keys = events.into_iter().map(|event| event.key);
         pending.outcomes = keys.zip(reply.events).collect();
         self.commit(pending);
     }
 
-    fn blame_trap(&mut self, events: &[Event], error: &str) {
-        if events.is_empty() {
-            let error = format!("the flush traps: {error}");
-            let failures = self.trapped_flushes.failures;
-            self.trapped_flushes = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
-            return;
+    /// Changes the outcome of each event, or of the flush, that failed for want of a grant, so that
+    /// it waits for that.
+    fn allow_for_outages(&mut self, events: &[Event], reply: &mut Reply, now: Instant) {
+        let queue = &mut *self.shared.queue.lock();
+        self.outages.note_call(&reply.answers, queue, now);
+        for (event, outcome) in events.iter().zip(&mut reply.events) {
+            match outcome {
+                Outcome::Failed(kind, error) => {
+                    *kind =
+                        self.outages
+                            .judge(&event.key, (*kind, error), &reply.answers, queue, now);
+                }
+                Outcome::Done | Outcome::Requeue(_) => self.outages.forget(&event.key),
+            }
         }
+        let is_unanswered =
+            |(_, answer): &_| matches!(answer, Answer::Unavailable | Answer::NotSent);
+        if let Outcome::Failed(kind, _) = &mut reply.flush
+            && let FailureKind::Retry { after } = *kind
+            && reply.answers.iter().any(is_unanswered)
+        {
+            *kind = FailureKind::Unanswered { after };
+        }
+    }
+
+    fn blame(&mut self, events: &[Event], lost: Lost) {
+        match lost {
+            Lost::Full => self.shared.queue.lock().make_room(events),
+            Lost::FlushTooLarge(error) => self.blame_flush(Reason::Limit, &error),
+            Lost::Trap(error) if events.is_empty() => self.blame_flush(Reason::Flush, &error),
+            Lost::Trap(error) => self.blame_events(events, &error),
+        }
+    }
+
+    fn blame_flush(&mut self, reason: Reason, error: &str) {
+        let error = format!("the flush traps: {error}");
+        let failures = self.trapped_flushes.failures;
+        self.trapped_flushes = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
+        self.flush_trap_reason = reason;
+    }
+
+    fn blame_events(&mut self, events: &[Event], error: &str) {
         let mut queue = self.shared.queue.lock();
         if let Some(guilty) = queue.blame(events) {
             let decision = queue.fail(guilty, FailureKind::RETRY, error, self.now());
@@ -131,8 +177,9 @@ impl Pipeline {
             error, "the flush failed; what is published stays"
         );
         let not_before = match kind {
-            FailureKind::Retry { after } => Some(now + after),
+            FailureKind::Retry { after } | FailureKind::Unanswered { after } => Some(now + after),
             FailureKind::Pause { until } => Some(until),
+            FailureKind::Wait { until } => until,
             // What stands in the way may be mended outside the cluster, as on the disk.
             FailureKind::Reject if self.shared.settings.mode.is_live() => {
                 Some(now + FLUSH_RECHECK_DELAY)
@@ -140,7 +187,11 @@ impl Pipeline {
             FailureKind::Reject => None,
         };
         let error = format!("the flush fails: {error}");
-        let mut attempts = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
+        let longest = match kind {
+            FailureKind::Unanswered { .. } => LONGEST_UNANSWERED_DELAY,
+            _ => RETRY_BACKOFF.longest,
+        };
+        let mut attempts = self.back_off_from(error, failures, longest);
         attempts.due = match (attempts.due, not_before) {
             (Some(due), Some(not_before)) => Some(due.max(not_before)),
             _ => None,

@@ -1,11 +1,12 @@
 //! Calling the filters that stand between a pipeline's inbox and its queue.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::verdicts::ChainVerdict;
-use super::{Filter, Shared, Trap, Verdict};
+use super::{Filter, Listed, Shared, Trap, Verdict};
 use crate::base::limits;
-use crate::engine::cache::{Change, ChangeKind};
+use crate::engine::cache::{Cause, Change, ChangeKind};
 use crate::engine::queue::{Batch, Key, Suspects};
 use crate::model::Fields;
 
@@ -21,6 +22,8 @@ pub(super) struct FilterChain {
     stages: Vec<FilterStage>,
     /// Changes that have left the inbox, and are not in the queue yet.
     pub pending: Vec<Change>,
+    /// The listed objects that the caches had to skip, and that have not changed since.
+    pub unreadable: HashSet<Key>,
     suspects: Suspects,
 }
 
@@ -29,12 +32,44 @@ fn key_of(change: &Change) -> Key {
 }
 
 impl FilterChain {
-    pub fn new(stages: Vec<FilterStage>, listed: Vec<Change>) -> Self {
+    pub fn new(stages: Vec<FilterStage>) -> Self {
         Self {
             stages,
-            pending: listed,
+            pending: Vec::new(),
+            unreadable: HashSet::new(),
             suspects: Suspects::default(),
         }
+    }
+
+    /// Starts over, with a change pending for each listed object.
+    pub fn list(&mut self, listed: Listed) {
+        self.unreadable.clear();
+        self.pending = Vec::with_capacity(listed.iter().map(Vec::len).sum());
+        for (watch, mut objects) in listed.into_iter().enumerate() {
+            objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+            for object in objects {
+                if object.is_unreadable() {
+                    self.unreadable.insert(Key::of(watch, &object));
+                    continue;
+                }
+                self.pending.push(Change {
+                    watch,
+                    kind: ChangeKind::Added,
+                    object,
+                    cause: Cause::Initial,
+                });
+            }
+        }
+    }
+
+    /// Adds `changes` to the pending ones.
+    pub fn receive(&mut self, changes: Vec<Change>) {
+        if !self.unreadable.is_empty() {
+            for change in &changes {
+                self.unreadable.remove(&key_of(change));
+            }
+        }
+        self.pending.extend(changes);
     }
 
     /// Puts the pending changes through the filters and into the queue, in order, and returns how
@@ -152,7 +187,6 @@ fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
             }
         }
     }
-    // Logging may block, so it waits until the locks are free.
     drop(queue);
     drop(verdicts);
     for (key, decision, error) in failed {

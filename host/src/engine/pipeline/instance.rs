@@ -1,14 +1,14 @@
 //! The handler's instance: starting one, calling it, and replaying to it what others acknowledged.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{Activity, Attempts, Outcome, Pipeline, Publication, Reply, Trap};
-use crate::base::{limits, text};
+use super::{Activity, Attempts, CallError, Outcome, Pipeline, Publication, Reply, Trap};
+use crate::base::text;
 use crate::engine::queue::{Batch, Event, FailureKind, Key};
 
 const LONGEST_START_DELAY: Duration = Duration::from_secs(30);
-/// A trap that one event is to blame for must not hold up the other keys for long.
+/// How long a new instance waits after traps, if it would only be given retries.
 const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// What is known of the running instance.
@@ -26,6 +26,16 @@ pub(super) struct InstanceProgress {
     pub flushes: Attempts,
 }
 
+/// Why a call has no reply. Its instance is gone.
+pub(super) enum Lost {
+    /// One of the call's events, or its flush, is to blame.
+    Trap(String),
+    /// The flush alone ran out of memory.
+    FlushTooLarge(String),
+    /// The instance is full, which is reported already.
+    Full,
+}
+
 /// In a run with no timers, a `requeue` is a plain success.
 fn drop_timers(reply: &mut Reply) {
     for outcome in reply.events.iter_mut().chain([&mut reply.flush]) {
@@ -36,6 +46,20 @@ fn drop_timers(reply: &mut Reply) {
 }
 
 impl Pipeline {
+    /// When the next instance may start. `None` if the run has given up on it.
+    pub(super) fn start_due(&self, now: Instant) -> Option<Instant> {
+        if self.starts.error.is_some() {
+            self.starts.due
+        } else if self.fullness.is_full() {
+            self.fullness.attempts.due
+        } else if self.starts.failures == 0 || self.shared.queue.lock().has_fresh_work() {
+            // The traps of other keys must not hold up a change that has never been tried.
+            Some(now)
+        } else {
+            self.starts.due
+        }
+    }
+
     pub(super) fn start_instance(&mut self) {
         if let Err(Trap(error)) = self.handler.start() {
             self.shared.log_trap(&error);
@@ -45,8 +69,14 @@ impl Pipeline {
         }
         self.starts.error = None;
         self.sink.begin_instance();
+        let queue = self.shared.queue.lock();
+        let mut to_replay = queue.acknowledged_keys();
+        if self.fullness.is_full() {
+            // Otherwise a replay that does not fit could never be made smaller.
+            to_replay.retain(|key| !queue.is_deleted_next(key));
+        }
         self.instance = Some(InstanceProgress {
-            to_replay: self.shared.queue.lock().acknowledged_keys().into(),
+            to_replay: to_replay.into(),
             ..InstanceProgress::default()
         });
     }
@@ -58,40 +88,63 @@ impl Pipeline {
     }
 
     /// Calls the handler, which flushes if `synced`. On a trap the instance goes, with all that it staged.
-    pub(super) fn call(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap> {
+    pub(super) fn call(&mut self, events: &[Event], synced: bool) -> Result<Reply, Lost> {
         let started = self.now();
-        let reply = self.handler.handle(events, synced);
-        let mut reply = reply.and_then(|reply| self.hold_publication(reply));
-        if let Ok(reply) = &mut reply
-            && !self.shared.settings.mode.runs_timers()
-        {
-            drop_timers(reply);
-        }
+        let result = self
+            .handler
+            .handle(events, synced, self.outages.paused(started));
         let ended = self.now();
         self.shared.stats.lock().count_call(events, started, ended);
 
-        if let Err(Trap(error)) = &reply {
-            self.shared.stats.lock().activity = Activity::Restarting;
-            self.shared.log_trap(error);
-            self.handler.stop();
-            self.instance = None;
-            self.starts = self.back_off(self.starts.failures, LONGEST_RESTART_DELAY);
+        let mut reply = result.map_err(|error| self.lose_instance(events, error))?;
+        if !self.shared.settings.mode.runs_timers() {
+            drop_timers(&mut reply);
         }
-        reply
-    }
-
-    /// Moves the reply's files and address sets to those that wait for a flush.
-    fn hold_publication(&mut self, mut reply: Reply) -> Result<Reply, Trap> {
-        if let Some(instance) = &mut self.instance {
-            let staged = std::mem::take(&mut reply.staged.publication);
-            if instance.unpublished.merge(staged) > limits::HELD_BYTES {
-                return Err(Trap(format!(
-                    "its unpublished files are over the limit of {}",
-                    text::size(limits::HELD_BYTES)
-                )));
-            }
+        // Its files and address sets wait for a flush.
+        let staged = std::mem::take(&mut reply.staged.publication);
+        let limit = self.shared.settings.held_bytes;
+        if let Some(instance) = &mut self.instance
+            && instance.unpublished.merge(staged) > limit
+        {
+            let message = format!(
+                "its unpublished files are over the limit of {}, which grows with limits.memory",
+                text::size(limit)
+            );
+            let share_before = 1.0;
+            return Err(self.lose_instance(
+                events,
+                CallError::OutOfMemory {
+                    message,
+                    share_before,
+                },
+            ));
         }
         Ok(reply)
+    }
+
+    fn lose_instance(&mut self, events: &[Event], error: CallError) -> Lost {
+        self.shared.stats.lock().activity = Activity::Restarting;
+        self.handler.stop();
+        self.instance = None;
+        self.starts = self.back_off(self.starts.failures, LONGEST_RESTART_DELAY);
+        match error {
+            CallError::OutOfMemory { message, .. } if events.is_empty() => {
+                self.shared.log_trap(&message);
+                Lost::FlushTooLarge(message)
+            }
+            CallError::OutOfMemory {
+                message,
+                share_before,
+            } if self.fullness.explains(events, share_before) => {
+                self.shared.stats.lock().traps += 1;
+                self.back_off_while_full(&message);
+                Lost::Full
+            }
+            CallError::OutOfMemory { message, .. } | CallError::Trap(Trap(message)) => {
+                self.shared.log_trap(&message);
+                Lost::Trap(message)
+            }
+        }
     }
 
     /// Tells the new instance of the next batch of acknowledged objects.
@@ -100,11 +153,13 @@ impl Pipeline {
         let keys = events.iter().map(|event| &event.key);
         let outcomes = match self.call(&events, false) {
             Ok(reply) => reply.events,
-            Err(Trap(error)) => match self.replay_suspects.blame(keys.clone()) {
+            Err(Lost::Trap(error)) => match self.replay_suspects.blame(keys.clone()) {
                 Some(_guilty) => vec![Outcome::Failed(FailureKind::RETRY, error)],
                 None => return,
             },
+            Err(Lost::Full | Lost::FlushTooLarge(_)) => return,
         };
+        self.shared.stats.lock().progress += 1;
         for (key, outcome) in keys.zip(outcomes) {
             self.replay_suspects.clear(key);
             self.settle_replay(key, outcome);

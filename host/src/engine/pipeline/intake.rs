@@ -5,6 +5,7 @@ use std::time::Instant;
 use tracing::warn;
 
 use super::Pipeline;
+use crate::engine::queue::Key;
 
 /// How far [`Pipeline::ingest`] got. It stops early when a filter traps.
 #[derive(PartialEq)]
@@ -53,7 +54,7 @@ impl Pipeline {
 
         if queued > 0 || skipped > 0 {
             let overflows = skipped > 0 || self.shared.queue.lock().is_overflowing();
-            if overflows && !was_overflowing {
+            if overflows && !was_overflowing && !self.stands_by_with_state() {
                 self.report_overflow();
             }
             self.start_debounce(now);
@@ -84,9 +85,39 @@ impl Pipeline {
             return 0;
         };
         self.shared.stats.lock().filtering_since = Some(oldest);
-        let (changes, skipped) = self.shared.inbox.take();
-        self.filters.pending = changes;
-        skipped
+        let arrivals = self.shared.inbox.take();
+        self.filters.receive(arrivals.changes);
+        for (watch, smaller) in arrivals.smaller {
+            let key = Key::of(watch, &smaller);
+            self.shared.verdicts.lock().take_smaller(&key, &smaller);
+            self.shared.queue.lock().take_smaller(&key, smaller);
+        }
+        if self.shared.settings.backlog.is_some() {
+            self.shared.stats.lock().skipped += arrivals.skipped as u64;
+        }
+        arrivals.skipped
+    }
+
+    /// Such a standby needs its queue only if it finds no state when it takes over. So nothing is
+    /// lost yet when the queue gives changes up.
+    fn stands_by_with_state(&self) -> bool {
+        self.shared.role.is_standby() && self.shared.saver.lock().is_some()
+    }
+
+    /// Counts what the queue has given up, and warns of what no other line reports.
+    pub(super) fn report_losses(&self) {
+        if self.stands_by_with_state() {
+            return;
+        }
+        let losses = self.shared.queue.lock().take_losses();
+        self.shared.stats.lock().skipped += losses.states + losses.deletes;
+        if losses.deletes > 0 {
+            warn!(
+                pipeline = self.shared.name,
+                deletes = losses.deletes,
+                "too many objects came and went undelivered: the oldest of their deletes are given up"
+            );
+        }
     }
 
     fn report_overflow(&self) {
@@ -101,8 +132,8 @@ impl Pipeline {
         );
     }
 
-    /// Before a replacement: queues the changes that have arrived, so that the successor inherits
-    /// each of them. It does not wait for a filter that keeps trapping.
+    /// Before a replacement or a last save: queues the changes that have arrived, so that each of them
+    /// is passed on. It does not wait for a filter that keeps trapping.
     pub(super) fn ingest_last_changes(&mut self) {
         let mut ingested = self.ingest();
         if ingested == Ingested::EarlierChanges {

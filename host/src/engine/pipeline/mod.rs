@@ -5,10 +5,15 @@
 mod attempts;
 mod commit;
 mod deliver;
+mod ending;
 mod filters;
 mod instance;
 mod intake;
+mod memory;
+mod outage;
 mod ports;
+mod resume;
+mod saver;
 mod shared;
 mod stats;
 mod verdicts;
@@ -24,14 +29,18 @@ use filters::FilterChain;
 pub use filters::FilterStage;
 use instance::InstanceProgress;
 use intake::Ingested;
+use memory::Fullness;
+use outage::Outages;
+pub use outage::{CREDENTIAL_CHECK_INTERVAL, UNAUTHORIZED_DELAY};
 pub use ports::*;
+pub use saver::ToSave;
+use saver::{Phase, Saver};
 pub use shared::{DeadLetter, KeyReport, Report, Shared};
-pub use stats::{Activity, BUCKETS, Histogram, Stats};
+pub use stats::{Activity, BUCKETS, Histogram, Problem, Reason, Stats};
 pub use view::View;
 pub use watermark::FinishedUntil;
 
-use super::cache::{Cause, Change, ChangeKind};
-use super::queue::Suspects;
+use super::queue::{Event, Suspects};
 use super::{Role, RunMode};
 use crate::model::Object;
 
@@ -46,6 +55,8 @@ pub struct Settings {
     pub batch: usize,
     /// How often a failed key is retried before it is a dead letter.
     pub retries: u32,
+    /// How much may wait in files that are not published yet.
+    pub held_bytes: usize,
     /// For the jitter of back-offs.
     pub seed: u64,
 }
@@ -56,6 +67,9 @@ pub struct Parts {
     pub filters: Vec<FilterStage>,
     pub handler: Box<dyn Handler>,
     pub sink: Box<dyn Sink>,
+    pub store: Option<Box<dyn Store>>,
+    /// `None` in a run that only lists.
+    pub watches: Option<Box<dyn Watches>>,
 }
 
 /// The objects that each of a pipeline's watches held when it subscribed.
@@ -79,6 +93,16 @@ impl Next {
     }
 }
 
+/// What an active pipeline does next with its handler.
+enum Action {
+    StartInstance,
+    Replay,
+    /// With no events, it only flushes.
+    Deliver(Vec<Event>),
+    Prune,
+    Wait(Next),
+}
+
 fn is_due(at: Option<Instant>, now: Instant) -> bool {
     at.is_some_and(|at| at <= now)
 }
@@ -88,6 +112,7 @@ pub struct Pipeline {
     filters: FilterChain,
     handler: Box<dyn Handler>,
     sink: Box<dyn Sink>,
+    watches: Option<Box<dyn Watches>>,
     random: fastrand::Rng,
     is_suspended: bool,
 
@@ -96,7 +121,11 @@ pub struct Pipeline {
     starts: Attempts,
     /// Flushes that trapped. They are counted across instances, so that events flow between tries.
     trapped_flushes: Attempts,
+    flush_trap_reason: Reason,
     replay_suspects: Suspects,
+    fullness: Fullness,
+    outages: Outages,
+    loop_warned_at: Option<Instant>,
 
     /// Nothing else is delivered until this is committed.
     pending_commit: Option<PendingCommit>,
@@ -111,28 +140,31 @@ pub struct Pipeline {
 impl Pipeline {
     /// Every change after `listed` must go to the inbox.
     pub fn new(parts: Parts, listed: Listed) -> Self {
-        let mut changes = Vec::with_capacity(listed.iter().map(Vec::len).sum());
-        for (watch, mut objects) in listed.into_iter().enumerate() {
-            objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
-            changes.extend(objects.into_iter().map(|object| Change {
-                watch,
-                kind: ChangeKind::Added,
-                object,
-                cause: Cause::Initial,
-            }));
-        }
+        Self::with_phase(parts, listed, Phase::ToResume)
+    }
+
+    /// `phase` is that of its store, if it has one.
+    fn with_phase(parts: Parts, listed: Listed, phase: Phase) -> Self {
+        *parts.shared.saver.lock() = parts.store.map(|store| Saver::new(store, phase));
+        let mut filters = FilterChain::new(parts.filters);
+        filters.list(listed);
         let settings = &parts.shared.settings;
         let now = parts.shared.clock.now();
         Self {
-            filters: FilterChain::new(parts.filters, changes),
+            filters,
             handler: parts.handler,
             sink: parts.sink,
+            watches: parts.watches,
             random: fastrand::Rng::with_seed(settings.seed),
             is_suspended: false,
             instance: None,
             starts: Attempts::default(),
             trapped_flushes: Attempts::default(),
+            flush_trap_reason: Reason::Flush,
             replay_suspects: Suspects::default(),
+            fullness: Fullness::default(),
+            outages: Outages::new(&parts.shared.name, settings.backlog, settings.seed),
+            loop_warned_at: None,
             pending_commit: None,
             commits: Attempts::default(),
             debounce: settings.debounce,
@@ -140,23 +172,6 @@ impl Pipeline {
             next_resync: settings.resync.map(|period| now + period),
             shared: parts.shared,
         }
-    }
-
-    /// Gives way to a new plugin or new settings. The new instance is replayed what the old one
-    /// acknowledged, and is then delivered what the old one was not.
-    pub fn replace(mut self, parts: Parts, listed: Listed) -> Self {
-        self.abandon_commit();
-        self.ingest_last_changes();
-        let now = self.now();
-        let (old, new) = (&self.shared, &parts.shared);
-        new.queue
-            .lock()
-            .inherit(&mut old.queue.lock(), &listed, now);
-        *new.stats.lock() = Stats {
-            problem: None,
-            ..old.stats.lock().clone()
-        };
-        Self::new(parts, listed)
     }
 
     pub fn shared(&self) -> &Arc<Shared> {
@@ -171,8 +186,21 @@ impl Pipeline {
     pub fn set_role(&mut self, role: Role) {
         if role == Role::Standby {
             self.drop_instance();
+            self.forget_outages();
+            if let Some(saver) = &mut *self.shared.saver.lock() {
+                saver.close();
+                saver.error = None;
+                saver.is_probed = false;
+                self.shared.queue.lock().stop_saving();
+            }
         }
         self.shared.role.set(role);
+    }
+
+    /// Whatever waited for a grant is tried again, whenever the handler is next called.
+    fn forget_outages(&mut self) {
+        let now = self.now();
+        self.outages.forget_all(&mut self.shared.queue.lock(), now);
     }
 
     /// Stops calling the handler for good, as when a grant is withdrawn. Changes are still queued, for
@@ -197,19 +225,43 @@ impl Pipeline {
         }
     }
 
-    /// Tries every dead letter again, and returns how many there were.
+    /// Tries every dead letter and every paused grant again. Returns how many dead letters there were.
     pub fn redrive(&mut self) -> usize {
-        let of_filters = self.shared.verdicts.lock().redrive(self.now());
-        of_filters + self.shared.queue.lock().redrive()
+        let now = self.now();
+        let of_filters = self.shared.verdicts.lock().redrive(now);
+        let mut queue = self.shared.queue.lock();
+        self.outages.try_again_now(&mut queue, now);
+        of_filters + queue.redrive()
     }
 
-    /// What keeps the pipeline as a whole from working.
-    pub fn problem(&self) -> Option<&str> {
-        let flushes = self.instance.as_ref().map(|instance| &instance.flushes);
-        [&self.commits, &self.starts, &self.trapped_flushes]
-            .into_iter()
-            .chain(flushes)
-            .find_map(|attempts| attempts.error.as_deref())
+    /// What keeps the pipeline as a whole from working, the gravest first.
+    pub fn problems(&self) -> Vec<Problem> {
+        let of_state = self
+            .shared
+            .saver
+            .lock()
+            .as_ref()
+            .and_then(|saver| saver.error.clone());
+        let of_flushes = self
+            .instance
+            .as_ref()
+            .and_then(|instance| instance.flushes.error.clone());
+        let all = [
+            (Reason::State, of_state),
+            (Reason::Limit, self.fullness.attempts.error.clone()),
+            (Reason::Commit, self.commits.error.clone()),
+            (Reason::Start, self.starts.error.clone()),
+            (self.flush_trap_reason, self.trapped_flushes.error.clone()),
+            (Reason::Flush, of_flushes),
+            (Reason::Grant, self.outages.problem()),
+        ];
+        let problem = |(reason, message): (Reason, Option<String>)| {
+            Some(Problem {
+                reason,
+                message: message?,
+            })
+        };
+        all.into_iter().filter_map(problem).collect()
     }
 
     pub fn step(&mut self) -> Next {
@@ -217,26 +269,10 @@ impl Pipeline {
         if self.pending_commit.is_none() && self.has_unfiltered_changes() {
             next = Next::Now;
         }
-        let problem = self.problem();
-        let mut stats = self.shared.stats.lock();
-        if stats.problem.as_deref() != problem {
-            stats.problem = problem.map(str::to_owned);
-        }
+        self.report_losses();
+        let problems = self.problems();
+        self.shared.stats.lock().problems = problems;
         next
-    }
-
-    /// Before a shutdown: delivers what is ready or debounced, for as long as `deadline` allows.
-    /// Returns whether everything that was handled is committed.
-    pub fn finish(&mut self, deadline: Instant) -> bool {
-        self.debounce = Duration::ZERO;
-        self.debounce_ends = None;
-        self.commits.due = Some(self.now());
-        while self.now() < deadline {
-            if self.step() != Next::Now {
-                break;
-            }
-        }
-        self.pending_commit.is_none()
     }
 
     fn do_most_urgent_work(&mut self) -> Next {
@@ -249,65 +285,98 @@ impl Pipeline {
             return Next::Now;
         }
 
+        let is_active = !self.is_suspended && !self.shared.role.is_standby();
+        if is_active {
+            self.open_state_if_due(now);
+        }
         if self.ingest() == Ingested::PartOfList {
             return Next::Now;
         }
-        if self.is_suspended || self.shared.role.is_standby() {
+        if self.is_suspended {
             return Next::at(self.next_filter_retry());
         }
-        match &self.instance {
-            None if self.starts.failures > 0 && !is_due(self.starts.due, now) => {
-                return Next::at(self.starts.due);
-            }
-            None => self.start_instance(),
-            Some(instance) if !instance.to_replay.is_empty() => self.replay_batch(),
-            Some(_) => return self.deliver_what_is_due(now),
+        if !is_active {
+            return Next::earliest([self.probe_state(now), self.next_filter_retry()]);
+        }
+
+        let shared = self.shared.clone();
+        // While this is held no save is under way, so a step that is marked as saved is durable.
+        let mut saver = shared.saver.lock();
+        if let Some(saver) = &mut *saver
+            && let Err(next) = saver.save_if_needed(&shared, now)
+        {
+            return next;
+        }
+        let save_due = saver.as_ref().and_then(|saver| saver.rests_until);
+        let action = self.choose_action(save_due, now);
+        drop(saver);
+
+        match action {
+            Action::StartInstance => self.start_instance(),
+            Action::Replay => self.replay_batch(),
+            Action::Deliver(events) => self.deliver(events),
+            Action::Prune => self.commit(PendingCommit::only_pruning()),
+            Action::Wait(next) => return next,
         }
         Next::Now
     }
 
-    /// With an instance that is up to date: flushes, delivers a batch or prunes.
-    fn deliver_what_is_due(&mut self, now: Instant) -> Next {
+    /// `save_due` is when steps that wait to be saved can be.
+    fn choose_action(&mut self, save_due: Option<Instant>, now: Instant) -> Action {
+        match &self.instance {
+            None if is_due(self.start_due(now), now) => return Action::StartInstance,
+            None => return Action::Wait(Next::at(self.start_due(now))),
+            Some(instance) if !instance.to_replay.is_empty() => return Action::Replay,
+            Some(_) => {}
+        }
         self.fire_timers(now);
         let flush_due = self.flush_due(now);
         if is_due(flush_due, now) {
-            self.deliver(Vec::new());
-            return Next::Now;
+            return Action::Deliver(Vec::new());
         }
 
         let is_debouncing = self.debounce_ends.is_some_and(|end| end > now);
         let mut queue = self.shared.queue.lock();
-        if !is_debouncing && queue.has_ready() {
+        // The first sync is never held: nothing is published until each listed key has been tried.
+        let is_held = self.outages.holds_queue(now) && queue.totals().untried == 0;
+        if !is_debouncing && !is_held && queue.has_ready() {
             let batch = queue.take(self.shared.settings.batch);
-            drop(queue);
-            if !batch.is_empty() {
-                self.deliver(batch);
+            if batch.is_empty() {
+                return Action::Wait(Next::Now);
             }
-            return Next::Now;
+            return Action::Deliver(batch);
         }
         queue.tidy();
         let queue_timer = queue.next_timer();
+        let save_due = save_due.filter(|_| queue.awaits_save());
+        let has_caught_up = !queue.has_ready() && !queue.awaits_save();
         drop(queue);
-        if !is_debouncing {
+        if has_caught_up {
+            self.note_caught_up();
+        }
+        if !is_debouncing && save_due.is_none() {
             self.debounce_ends = None;
         }
 
         if self.may_prune() {
-            self.commit(PendingCommit::only_pruning());
-            return Next::Now;
+            return Action::Prune;
         }
-        Next::earliest([
+        Action::Wait(Next::earliest([
             queue_timer,
+            save_due,
             flush_due,
-            self.debounce_ends,
+            self.debounce_ends.filter(|_| is_debouncing),
             self.next_resync,
             self.next_filter_retry(),
-        ])
+            self.outages.next_timer(now),
+        ]))
     }
 
     fn fire_timers(&mut self, now: Instant) {
+        let changed = self.outages.with_new_credentials(&*self.handler, now);
         let mut queue = self.shared.queue.lock();
         queue.fire_timers(now);
+        self.outages.wake_probes(&changed, &mut queue, now);
         if is_due(self.next_resync, now) {
             queue.resync(now);
             self.next_resync = self.shared.settings.resync.map(|period| now + period);

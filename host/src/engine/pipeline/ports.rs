@@ -1,16 +1,73 @@
-//! What a pipeline needs from the outside: plugins to call, and somewhere to commit.
+//! What a pipeline needs from the outside: plugins to call, somewhere to commit, and a store.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::engine::queue::{Event, FailureKind, Key};
+use super::ToSave;
+use crate::engine::queue::{Event, FailureKind, Key, Snapshot};
 use crate::model::Object;
+use crate::model::secret::DigestKey;
 
 /// Why an instance was lost: a trap, a time-out, a limit or a broken contract.
 #[derive(Clone, Debug)]
 pub struct Trap(pub String);
+
+/// Why a handler's instance was lost in a call.
+#[derive(Clone, Debug)]
+pub enum CallError {
+    Trap(Trap),
+    OutOfMemory {
+        message: String,
+        /// How much of its memory, from 0 to 1, it had used before the call.
+        share_before: f64,
+    },
+}
+
+/// A grant under which requests are sent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GrantName {
+    Http(String),
+    Apply,
+}
+
+impl std::fmt::Display for GrantName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Http(name) => write!(f, "http.{name}"),
+            Self::Apply => f.write_str("apply"),
+        }
+    }
+}
+
+/// What a request says of the other end's health.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    /// Any answer but those below, be it a refusal.
+    Served,
+    /// No answer, a 408, a 429, or a 5xx other than 500.
+    Unavailable,
+    /// A 500.
+    ServerError,
+    /// A 401.
+    Unauthorized,
+    /// A `Retry-After`.
+    Busy { until: Instant },
+    /// The grant was paused.
+    NotSent,
+}
+
+impl Answer {
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            401 => Self::Unauthorized,
+            500 => Self::ServerError,
+            408 | 429 | 501.. => Self::Unavailable,
+            _ => Self::Served,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -23,6 +80,8 @@ pub enum Outcome {
 pub struct File {
     pub content: Vec<u8>,
     pub mode: u32,
+    /// The plugin named the mode. If not, a file that was taken over keeps its own.
+    pub is_mode_set: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,14 +137,25 @@ pub struct Reply {
     pub events: Vec<Outcome>,
     pub flush: Outcome,
     pub staged: Staged,
+    /// For each grant that the call used, what became of its last request.
+    pub answers: Vec<(GrantName, Answer)>,
 }
 
 pub trait Handler: Send {
     /// Makes a new instance that knows nothing, in place of any earlier one.
     fn start(&mut self) -> Result<(), Trap>;
 
-    /// With `synced`, the plugin flushes after the events. After a trap there is no instance.
-    fn handle(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap>;
+    /// With `synced`, the plugin flushes after the events. No request is sent under a grant that is
+    /// `paused`. After an error there is no instance.
+    fn handle(
+        &mut self,
+        events: &[Event],
+        synced: bool,
+        paused: Vec<GrantName>,
+    ) -> Result<Reply, CallError>;
+
+    /// Whether the grant's credentials differ from those of its last request.
+    fn has_new_credentials(&self, grant: &GrantName) -> bool;
 
     fn stop(&mut self);
 }
@@ -125,4 +195,60 @@ pub trait Sink: Send {
     /// Commits files, address sets and records, in that order. What is done is taken out of
     /// `commit`, so after an error the same value is passed again.
     fn commit(&mut self, commit: &mut Commit) -> Result<(), String>;
+}
+
+/// What a store held.
+pub struct Saved {
+    pub snapshot: Snapshot,
+    /// The key that its Secrets are sealed with.
+    pub digest_key: DigestKey,
+}
+
+/// What one save did.
+pub struct Written {
+    pub bytes: usize,
+    /// The size of the whole state.
+    pub stored_bytes: usize,
+    /// How long the store would like to be left alone.
+    pub rest: Duration,
+}
+
+/// Each holds a message for the operator.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoreError {
+    /// Another host has opened the store since this one did.
+    Superseded(String),
+    TooLarge(String),
+    Other(String),
+}
+
+impl std::fmt::Display for StoreError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::Superseded(message) | Self::TooLarge(message) | Self::Other(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+/// Keeps a pipeline's queue from one run to the next.
+pub trait Store: Send {
+    /// Checks that the store could be read, and leaves it to the host that has it.
+    fn probe(&mut self) -> Result<(), StoreError>;
+
+    /// Takes the store for this pipeline alone, and reads it. `None` if nothing is saved.
+    fn open(&mut self) -> Result<Option<Saved>, StoreError>;
+
+    /// Makes the store equal to the queue, durably and in one step. After an error, it must next take
+    /// a whole snapshot.
+    fn save(&mut self, queue: &ToSave<'_>) -> Result<Written, StoreError>;
+
+    fn close(&mut self);
+}
+
+/// The watches that fill a pipeline's inbox.
+pub trait Watches: Send {
+    /// Returns once the inbox has been given every change from before this call. An error is a
+    /// message for the operator.
+    fn catch_up(&self) -> Result<(), String>;
 }

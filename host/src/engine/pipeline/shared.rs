@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tracing::{error, warn};
 
+use super::saver::Saver;
 use super::verdicts::Verdicts;
 use super::{Settings, Stats};
 use crate::base::clock::Clock;
@@ -14,11 +15,10 @@ use crate::engine::cache::Inbox;
 use crate::engine::queue::{Failure, Key, KeyStatus, Queue, RetryDecision, RetryPolicy, Watch};
 use crate::engine::{Role, SharedRole};
 
-/// With `delivery: latest`, how many changes an inbox keeps before it skips states.
-const INBOX_CAPACITY: usize = 1024;
+const KEPT_PLUGIN_WARNINGS: usize = 10;
 
-/// No lock is held during a plugin call or a commit, so a stuck pipeline can still be asked.
-/// Where two are needed they are taken in the order of the fields.
+/// No lock that a report needs is held during a plugin call, a commit or a save, so a stuck pipeline
+/// can still be asked. Where two are needed they are taken in the order of the fields.
 pub struct Shared {
     pub name: String,
     pub watches: Arc<[Watch]>,
@@ -27,6 +27,8 @@ pub struct Shared {
     pub(super) settings: Settings,
     pub(super) clock: Clock,
     pub(super) role: SharedRole,
+    /// `None` if the pipeline has no `state`. It is held for the whole of a save.
+    pub(super) saver: Mutex<Option<Saver>>,
     pub(super) verdicts: Mutex<Verdicts>,
     pub(super) queue: Mutex<Queue>,
     pub(super) stats: Mutex<Stats>,
@@ -60,23 +62,39 @@ pub enum KeyReport {
     InQueue(KeyStatus),
 }
 
+fn empty_queue(
+    name: &str,
+    watches: &Arc<[Watch]>,
+    role: &SharedRole,
+    settings: &Settings,
+    clock: &Clock,
+) -> Queue {
+    let policy = RetryPolicy::new(settings.retries, settings.mode, settings.seed);
+    Queue::new(
+        name,
+        watches.clone(),
+        role.clone(),
+        settings.backlog,
+        policy,
+        clock.now(),
+    )
+}
+
 impl Shared {
     pub fn new(name: &str, watches: Arc<[Watch]>, settings: Settings, clock: Clock) -> Arc<Self> {
         let role = SharedRole::default();
-        let capacity = settings.backlog.unwrap_or(INBOX_CAPACITY);
-        let policy = RetryPolicy::new(settings.retries, settings.mode, settings.seed);
-        let queue = Queue::new(
-            name,
-            watches.clone(),
-            role.clone(),
-            settings.backlog,
-            policy,
-            clock.now(),
-        );
+        let queue = empty_queue(name, &watches, &role, &settings, &clock);
+        let fields = watches.iter().map(|watch| watch.cached_fields.clone());
         Arc::new(Self {
             name: name.to_owned(),
+            inbox: Inbox::new(
+                settings.backlog,
+                fields.collect(),
+                role.clone(),
+                clock.clone(),
+            ),
             watches,
-            inbox: Inbox::new(capacity, role.clone(), clock.clone()),
+            saver: Mutex::default(),
             settings,
             clock,
             role,
@@ -86,12 +104,43 @@ impl Shared {
         })
     }
 
+    pub(super) fn empty_queue(&self) -> Queue {
+        empty_queue(
+            &self.name,
+            &self.watches,
+            &self.role,
+            &self.settings,
+            &self.clock,
+        )
+    }
+
+    /// A number that grows for as long as the handler takes events.
+    pub fn progress(&self) -> u64 {
+        self.stats.lock().progress
+    }
+
+    /// How many changes wait, whether for their first try or a later one.
+    pub fn undelivered(&self) -> usize {
+        let report = self.report();
+        report.queued + report.retrying + report.dead
+    }
+
     pub fn role(&self) -> Role {
         self.role.get()
     }
 
     pub fn stats(&self) -> Stats {
         self.stats.lock().clone()
+    }
+
+    /// Keeps a warning that one of its plugins has logged, for the status.
+    pub fn note_plugin_warning(&self, message: String) {
+        let warnings = &mut self.stats.lock().plugin_warnings;
+        warnings.retain(|(earlier, _)| *earlier != message);
+        if warnings.len() == KEPT_PLUGIN_WARNINGS {
+            warnings.remove(0);
+        }
+        warnings.push((message, self.clock.now()));
     }
 
     pub fn report(&self) -> Report {
@@ -149,6 +198,8 @@ impl Shared {
                 error!(pipeline, key, error, "dead letter");
             }
             RetryDecision::StillDead => warn!(pipeline, key, error, "a dead letter failed again"),
+            // The outage was logged once, for all its keys.
+            RetryDecision::WaitsForGrant => {}
         }
     }
 

@@ -16,6 +16,48 @@ pub enum Activity {
     Restarting,
 }
 
+/// What keeps a pipeline's output from being current.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    State,
+    Limit,
+    Commit,
+    Start,
+    Flush,
+    Grant,
+    Reload,
+}
+
+impl Reason {
+    pub const ALL: [Self; 7] = [
+        Self::State,
+        Self::Limit,
+        Self::Commit,
+        Self::Start,
+        Self::Flush,
+        Self::Grant,
+        Self::Reload,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::State => "state",
+            Self::Limit => "limit",
+            Self::Commit => "commit",
+            Self::Start => "start",
+            Self::Flush => "flush",
+            Self::Grant => "grant",
+            Self::Reload => "reload",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub message: String,
+}
+
 /// The upper bounds of a histogram's buckets, in seconds.
 pub const BUCKETS: [f64; 10] = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 30.0, 300.0];
 
@@ -37,8 +79,8 @@ impl Histogram {
 #[derive(Clone, Default)]
 pub struct Stats {
     pub activity: Activity,
-    /// What is wrong right now, if anything.
-    pub problem: Option<String>,
+    /// What is wrong right now, the gravest first.
+    pub problems: Vec<Problem>,
     /// It has synced and committed at least once.
     pub synced: bool,
     pub calls: u64,
@@ -49,6 +91,15 @@ pub struct Stats {
     pub dead_letters: u64,
     pub traps: u64,
     pub overflows: u64,
+    /// Changes that were given up, and that the pipeline's `delivery` promises.
+    pub skipped: u64,
+    pub saved_bytes: u64,
+    /// The size of its state, once it has saved one.
+    pub state_bytes: Option<usize>,
+    /// Grows with each event that is acknowledged or replayed.
+    pub(super) progress: u64,
+    /// The last few that its plugins logged, each with when it last did.
+    pub plugin_warnings: Vec<(String, Instant)>,
     pub call_time: Histogram,
     pub queue_wait: Histogram,
     /// When the changes arrived that have left the inbox and are not in the queue yet.

@@ -57,6 +57,26 @@ impl Verdicts {
         &self.failures
     }
 
+    /// The last state that the filters were shown of each object, with its watch. A key may come
+    /// twice, and then its newer state comes second.
+    pub fn judged(&self) -> impl Iterator<Item = (usize, &Arc<Object>)> {
+        let decided = self
+            .last
+            .iter()
+            .map(|(key, last)| (key.watch, &last.object));
+        let failed = self.failed_changes.iter();
+        decided.chain(failed.map(|(key, failed)| (key.watch, &failed.change.object)))
+    }
+
+    /// Swaps the state that was judged for `smaller`, if that is a copy of it with fewer fields.
+    pub fn take_smaller(&mut self, key: &Key, smaller: &Arc<Object>) {
+        if let Some(last) = self.last.get_mut(key)
+            && last.object.is_same_state(smaller)
+        {
+            last.object = smaller.clone();
+        }
+    }
+
     /// Whether a listed object may yet turn out to be kept.
     pub fn has_undecided_listed_key(&self) -> bool {
         self.failed_changes.values().any(|failed| failed.is_listed)
@@ -181,7 +201,8 @@ impl Verdicts {
         change: &Change,
         dropped_by: Option<usize>,
     ) -> Option<LastVerdict> {
-        self.forget_failure(key);
+        self.failures.succeed(key);
+        self.failed_changes.remove(key);
         let object = change.object.clone();
         self.last
             .insert(key.clone(), LastVerdict { object, dropped_by })

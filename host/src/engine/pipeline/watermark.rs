@@ -18,6 +18,17 @@ pub struct FinishedUntil {
     finished: Watermark,
 }
 
+impl Shared {
+    /// When the oldest change arrived that a replica which takes over should still deliver.
+    pub fn oldest_unfinished(&self) -> Option<Instant> {
+        let now = self.clock.now();
+        let in_inbox = self.inbox.oldest_arrival();
+        let in_filters = self.verdicts.lock().oldest_unfinished(now);
+        let in_queue = self.queue.lock().oldest_unfinished(now);
+        [in_inbox, in_filters, in_queue].into_iter().flatten().min()
+    }
+}
+
 impl FinishedUntil {
     /// Returns a moment before which every change in the cluster is finished, if one is known yet.
     /// Every change made before `cached_until` must have reached the pipeline's inbox.

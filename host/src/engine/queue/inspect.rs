@@ -44,7 +44,11 @@ impl Queue {
 
     /// When the next retry or requeue is due.
     pub fn next_timer(&self) -> Option<Instant> {
-        let timers = [self.failures.next_timer(), self.requeue_timers.next()];
+        let timers = [
+            self.failures.next_timer(),
+            self.requeue_timers.next(),
+            self.loop_timers.next(),
+        ];
         timers.into_iter().flatten().min()
     }
 
@@ -62,6 +66,19 @@ impl Queue {
         self.slots[watch]
             .range::<str, _>((start, Bound::Unbounded))
             .filter_map(|(_, slot)| slot.current.as_ref())
+    }
+
+    /// Every current object, with its watch.
+    pub fn view(&self) -> impl Iterator<Item = (usize, &Arc<Object>)> {
+        (0..self.slots.len()).flat_map(|watch| {
+            let objects = self.current_from(watch, Bound::Unbounded);
+            objects.map(move |object| (watch, object))
+        })
+    }
+
+    /// The key's place in the order of arrival, if it has work.
+    pub fn serial_of(&self, key: &Key) -> Option<u64> {
+        Some(self.work.get(key)?.steps[0].serial)
     }
 
     /// How many objects the pipeline has, counting those whose delete is pending.

@@ -1,12 +1,13 @@
-//! Putting work into the queue: changes, resyncs, timers and redrives.
+//! Putting changes into the queue.
 
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::ready::Lane;
 use super::work::FirstStep;
 use super::{Key, Queue, Slot, Step, Totals};
-use crate::engine::cache::Cause;
+use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
 
 impl Queue {
@@ -14,6 +15,7 @@ impl Queue {
     pub fn put(&mut self, key: &Key, object: Arc<Object>, cause: Cause, now: Instant) {
         if cause == Cause::Initial
             && !self.role.is_standby()
+            && self.unsaved.is_none()
             && let Entry::Vacant(vacant) = self.slots[key.watch].entry(key.name.clone())
         {
             vacant.insert(Slot {
@@ -23,100 +25,82 @@ impl Queue {
             });
             self.only_listed += 1;
             self.totals.add(Totals::ONLY_LISTED);
-            self.ready.push_back(key.clone());
+            self.ready.push(Lane::Backlog, key.clone());
             return;
         }
         self.ensure_work(key);
+        let mut kind = ChangeKind::Added;
         if let Some(current) = self.current(key.watch, &key.name) {
             if current.looks_like(&object, &self.watches[key.watch].fields) {
-                self.replace_in_place(key, object);
+                self.keep_state(key, object);
                 return;
             }
-            if !current.is_same_object(&object) {
+            if current.is_same_object(&object) {
+                kind = ChangeKind::Updated;
+            } else {
                 self.remove(key, None, cause, now);
             }
         }
         let slot = self.slots[key.watch].entry(key.name.clone()).or_default();
         slot.current = Some(object.clone());
-        self.push(key, Step::put(object, cause, now));
+        let step = self.new_step(key, kind, object, cause, now);
+        self.push(key, step, cause);
     }
 
-    /// Takes the key out of the view. `last` is its final state, if that is newer than the view's.
+    /// Takes the key out of the view. `last` is its final state, if that may be newer than the view's.
     pub fn remove(&mut self, key: &Key, last: Option<Arc<Object>>, cause: Cause, now: Instant) {
         self.ensure_work(key);
         let Some(current) = self.slot_mut(key).and_then(|slot| slot.current.take()) else {
             return;
         };
         self.requeue_timers.cancel(key);
-        let last = last
-            .filter(|last| last.is_same_object(&current))
-            .unwrap_or(current);
-        self.push(key, Step::delete(last, cause, now));
+        // Only a live delete has a resourceVersion of its own. Any other has that of the last change
+        // to the cache, which may have been in another pipeline's fields.
+        let is_news = |last: &Arc<Object>| {
+            cause == Cause::Live || !last.looks_like(&current, &self.watches[key.watch].fields)
+        };
+        let last = last.filter(|last| last.is_same_object(&current) && is_news(last));
+        let step = self.new_step(
+            key,
+            ChangeKind::Deleted,
+            last.unwrap_or(current),
+            cause,
+            now,
+        );
+        self.push(key, step, cause);
     }
 
     /// All that was listed has been put.
     pub fn end_list(&mut self) {
+        self.settle_sealed_secrets();
         self.has_list = true;
+        self.objects_listed = self.objects();
         // A B-tree that was filled in order has half-empty nodes. Built anew, it has full ones.
         for slots in &mut self.slots {
             *slots = std::mem::take(slots).into_iter().collect();
         }
     }
 
-    /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it.
-    pub fn redeliver(&mut self, key: &Key, cause: Cause, now: Instant) {
-        self.ensure_work(key);
-        let Some(current) = self.current(key.watch, &key.name).cloned() else {
+    /// The cache has replaced the key's current state by `cached`, which looks the same to the
+    /// handler. The queue lets go of the old copy, and keeps its resourceVersion: what a handler is
+    /// shown must not depend on the fields that other pipelines watch.
+    fn keep_state(&mut self, key: &Key, cached: Arc<Object>) {
+        let Some(current) = self.current(key.watch, &key.name) else {
             return;
         };
-        if let Some(pending) = self
-            .work
-            .get_mut(key)
-            .and_then(|work| work.steps.back_mut())
-        {
-            pending.forced = true;
-            return;
-        }
-        let mut step = Step::put(current, cause, now);
-        step.forced = true;
-        self.push(key, step);
-    }
-
-    pub fn resync(&mut self, now: Instant) {
-        for key in self.keys_where(|slot| slot.current.is_some()) {
-            self.redeliver(&key, Cause::Resync, now);
+        if current.is_same_state(&cached) || !current.has_version() {
+            self.replace_in_place(key, cached);
+        } else if let Some(own_fields) = current.narrowed(&self.watches[key.watch].fields) {
+            self.replace_in_place(key, Arc::new(own_fields));
         }
     }
 
-    /// Sets the key's one timer.
-    pub fn requeue_at(&mut self, key: &Key, at: Instant) {
-        if self.current(key.watch, &key.name).is_some() {
-            self.requeue_timers.set(key, at);
+    /// Swaps the key's current state for `smaller`, if that is a copy of it with fewer fields.
+    pub fn take_smaller(&mut self, key: &Key, smaller: Arc<Object>) {
+        let current = self.current(key.watch, &key.name);
+        if current.is_some_and(|current| current.is_same_state(&smaller)) {
+            self.replace_in_place(key, smaller);
         }
-    }
-
-    /// Readies the keys whose retry or timer is due.
-    pub fn fire_timers(&mut self, now: Instant) {
-        while let Some(key) = self.failures.pop_due(now) {
-            self.stop_waiting(&key);
-        }
-        while let Some(key) = self.requeue_timers.pop_due(now) {
-            self.redeliver(&key, Cause::Requeue, now);
-        }
-    }
-
-    /// Gives every dead letter a fresh start, and returns how many there were.
-    pub fn redrive(&mut self) -> usize {
-        let keys = self.failures.forget_dead();
-        for key in &keys {
-            self.stop_waiting(key);
-        }
-        keys.len()
-    }
-
-    fn stop_waiting(&mut self, key: &Key) {
-        self.failures.cancel_timer(key);
-        self.edit(key, |work, _| work.waiting = false);
     }
 
     /// Swaps the current state for one that looks the same to the handler, wherever the queue holds
@@ -143,33 +127,33 @@ impl Queue {
         }
     }
 
-    /// Adds a step behind those that the key has.
-    fn push(&mut self, key: &Key, mut step: Step) {
+    /// Adds a step behind those that the key has. `cause` is the one that the step was made from.
+    pub(super) fn push(&mut self, key: &Key, mut step: Step, cause: Cause) {
         let now = step.since;
-        let is_listed = step.cause == Cause::Initial;
-        if is_listed {
-            step.cause = self.list_causes[key.watch];
-        }
-        step.seen_as_standby = self.role.is_standby();
+        let is_listed = self.is_listed(cause);
+        let lane = if is_listed || step.forced {
+            Lane::Backlog
+        } else {
+            Lane::Live
+        };
+        step.maybe_delivered = self.role.is_standby();
         let keeps_every_state = self.backlog.is_some() && !self.overflowing;
-        let was_dead = self.failures.is_dead(key);
+        let gives_way = self.failures.gives_way(key);
 
+        let steps_with_new = self.totals.steps + 1;
         let first_step = self.edit(key, |work, slot| {
-            work.append(step, is_listed);
+            work.append(step, is_listed, lane);
             if keeps_every_state {
-                work.skip_dead_letter(was_dead)
+                work.skip_dead_letter(gives_way)
             } else {
                 work.collapse(slot.acknowledged.is_some())
             }
         });
+        self.count_skipped(steps_with_new);
         if self.failures.get(key).is_some() {
             self.reconsider_failure(key, first_step, now);
         }
-
-        let is_over = |backlog| self.totals.backlog() > backlog;
-        if keeps_every_state && self.backlog.is_some_and(is_over) {
-            self.overflow();
-        }
+        self.enforce_bounds();
     }
 
     /// A failing key has a new state. That is tried at once if it replaced the state that failed. A
@@ -178,39 +162,15 @@ impl Queue {
         let Some(work) = self.work.get_mut(key) else {
             return;
         };
-        if self.failures.is_dead(key) {
-            match first_step {
-                FirstStep::Replaced => {
-                    self.failures.forget(key);
-                }
-                FirstStep::Kept => work.on_last_try = true,
+        match first_step {
+            FirstStep::Replaced if self.failures.is_dead(key) => {
+                self.failures.forget(key);
             }
+            FirstStep::Kept if self.failures.gives_way(key) => work.on_last_try = true,
+            FirstStep::Replaced | FirstStep::Kept => {}
         }
         if work.waiting && (first_step == FirstStep::Replaced || work.on_last_try) {
-            self.retry_early(key, now);
-        }
-    }
-
-    /// Ends the key's back-off, unless the plugin or the other end asked for a longer wait.
-    fn retry_early(&mut self, key: &Key, now: Instant) {
-        match self
-            .failures
-            .get(key)
-            .and_then(|failure| failure.not_before)
-        {
-            Some(not_before) if not_before > now => self.failures.set_due(key, not_before),
-            _ => self.stop_waiting(key),
-        }
-    }
-
-    /// Falls back to the latest state of each key.
-    fn overflow(&mut self) {
-        self.overflowing = true;
-        let behind = self.work.iter().filter(|(_, work)| work.steps.len() > 1);
-        let mut keys: Vec<_> = behind.map(|(key, _)| key.clone()).collect();
-        keys.sort_unstable();
-        for key in &keys {
-            self.edit(key, |work, slot| work.collapse(slot.acknowledged.is_some()));
+            self.retry_early(key, Lane::Live, now);
         }
     }
 }

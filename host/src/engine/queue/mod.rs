@@ -6,13 +6,21 @@
 //! Nothing may be put between [`Queue::take`] and the settling of what was taken.
 
 mod batch;
+mod bounds;
 mod delivery;
+mod failing;
 mod failures;
-mod handover;
 mod inspect;
 mod intake;
+mod ready;
+mod redelivery;
 mod retry;
 mod schedule;
+mod snapshot;
+mod standby;
+mod steps;
+mod unsaved;
+mod watch;
 mod work;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -20,17 +28,27 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use batch::{Batch, Batching, Suspects};
+pub use bounds::Losses;
 pub use delivery::Event;
 pub use failures::Failures;
 pub use inspect::KeyStatus;
-pub use retry::{Failure, FailureKind, RETRY_BACKOFF, RetryDecision, RetryPolicy};
+use ready::{Lane, Ready};
+pub use redelivery::{LOOP_DELAY, LOOP_HOPS};
+pub use retry::{
+    Failure, FailureKind, LONGEST_UNANSWERED_DELAY, RETRY_BACKOFF, RetryDecision, RetryPolicy,
+};
 use schedule::Schedule;
-pub use work::Totals;
-use work::{InitialSync, Step, Work};
+pub use snapshot::{KeyState, Origin, Snapshot};
+use steps::ListCauses;
+pub use unsaved::KeyChange;
+use unsaved::Unsaved;
+pub use watch::{Scope, Watch};
+use work::{InitialSync, Work};
+pub use work::{Step, Totals};
 
 use super::SharedRole;
-use super::cache::Cause;
-use crate::model::{Fields, Object};
+use super::cache::{Cause, ChangeKind};
+use crate::model::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -47,15 +65,6 @@ impl Key {
             name: object.key().clone(),
         }
     }
-}
-
-/// One of the pipeline's watches, as its handler sees it.
-#[derive(Clone, Debug)]
-pub struct Watch {
-    pub name: String,
-    /// The kind's URL path. When a plugin is replaced, it tells which watches are of one kind.
-    pub resource_path: String,
-    pub fields: Arc<Fields>,
 }
 
 /// What the queue knows of one key, whether or not it has work.
@@ -79,22 +88,27 @@ pub struct Queue {
     /// For each watch, by the key's name.
     slots: Vec<BTreeMap<Arc<str>, Slot>>,
     work: HashMap<Key, Work, foldhash::fast::RandomState>,
-    /// Each key once for each of its steps, in order of arrival. Such an entry is called a turn, and
-    /// is skipped if its key has nothing to deliver by then.
-    ready: VecDeque<Key>,
+    ready: Ready,
     totals: Totals,
 
     /// The failures of each key's first step.
     failures: Failures,
-    /// The filters retry by this policy too, and so share its rate limit.
+    /// The filters retry by this policy too.
     pub retry_policy: RetryPolicy,
     suspects: Suspects,
     requeue_timers: Schedule,
+    /// The enqueues that wait because their key is in a loop.
+    loop_timers: Schedule,
 
-    /// With `delivery: every`, how many states may wait behind others.
+    /// With `delivery: every`, how many states may wait.
     backlog: Option<usize>,
     /// The backlog was full; states are skipped until the queue has caught up.
     overflowing: bool,
+    /// With more steps than this, the deletes of objects that came and went are counted again.
+    next_sweep: usize,
+    losses: Losses,
+    /// `None` if the queue is not being saved.
+    unsaved: Option<Unsaved>,
 
     /// When the watches' objects were listed for this queue.
     listed_at: Instant,
@@ -102,14 +116,16 @@ pub struct Queue {
     only_listed: usize,
     /// Whether all that was listed has been through the filters.
     has_list: bool,
-    /// For each watch, the cause of the `added` event of a listed object.
-    list_causes: Vec<Cause>,
+    objects_listed: usize,
+    /// For each watch.
+    list_causes: Vec<ListCauses>,
+    /// It goes on from a snapshot.
+    is_restored: bool,
     /// What the slots' `acknowledged_at` counts from. A replacement takes it over with the slots.
     epoch: Instant,
 
-    /// Makes the id of each redelivery differ from the others of this run.
-    events_derived: u64,
-    /// Makes the ids of redeliveries differ between runs.
+    next_serial: u64,
+    /// Makes the ids of events that could repeat differ from those of other queues.
     id_salt: [u8; 8],
 }
 
@@ -125,23 +141,29 @@ impl Queue {
         Self {
             pipeline: pipeline.to_owned(),
             slots: watches.iter().map(|_| BTreeMap::new()).collect(),
-            list_causes: vec![Cause::Initial; watches.len()],
+            list_causes: vec![ListCauses::all(Cause::Initial); watches.len()],
             watches,
             role,
             work: HashMap::default(),
-            ready: VecDeque::new(),
+            ready: Ready::default(),
             totals: Totals::default(),
             failures: Failures::default(),
             retry_policy,
             suspects: Suspects::default(),
             requeue_timers: Schedule::default(),
+            loop_timers: Schedule::default(),
             backlog,
             overflowing: false,
+            next_sweep: usize::MAX,
+            losses: Losses::default(),
+            unsaved: None,
             listed_at: now,
             only_listed: 0,
             has_list: false,
+            objects_listed: 0,
+            is_restored: false,
             epoch: now,
-            events_derived: 0,
+            next_serial: 0,
             id_salt: fastrand::u64(..).to_le_bytes(),
         }
     }
@@ -166,6 +188,14 @@ impl Queue {
         keys
     }
 
+    /// The keys whose work is `wanted`, sorted.
+    fn keys_with_work(&self, wanted: impl Fn(&Work) -> bool) -> Vec<Key> {
+        let matching = self.work.iter().filter(|(_, work)| wanted(work));
+        let mut keys: Vec<_> = matching.map(|(key, _)| key.clone()).collect();
+        keys.sort_unstable();
+        keys
+    }
+
     /// Gives a key that is `only_listed` its [`Work`]. Call it before looking at a key's work.
     fn ensure_work(&mut self, key: &Key) {
         if self.only_listed == 0 {
@@ -176,10 +206,17 @@ impl Queue {
         };
         slot.only_listed = false;
         let listed = slot.current.clone().expect("a listed key has its object");
-        let step = Step::put(listed, self.list_causes[key.watch], self.listed_at);
+        let step = self.new_step(
+            key,
+            ChangeKind::Added,
+            listed,
+            Cause::Initial,
+            self.listed_at,
+        );
         let work = Work {
             steps: [step].into(),
             turns: 1,
+            lane: Lane::Backlog,
             initial_sync: InitialSync::Untried,
             ..Work::default()
         };
@@ -196,7 +233,8 @@ impl Queue {
         }
     }
 
-    /// Changes a key's work, and then brings the totals, the ready list and the maps in line with it.
+    /// Changes a key's work, and then brings the totals, the turns, the maps and what is unsaved in
+    /// line with it.
     fn edit<T>(&mut self, key: &Key, change: impl FnOnce(&mut Work, &mut Slot) -> T) -> T {
         let slot = self.slots[key.watch].entry(key.name.clone()).or_default();
         let work = self.work.entry(key.clone()).or_insert_with(|| Work {
@@ -204,8 +242,18 @@ impl Queue {
             ..Work::default()
         });
         self.totals.subtract(Totals::of(work));
+        let steps_before = work.steps.len();
+        let had_acknowledged = slot.acknowledged.is_some();
         let result = change(work, slot);
         self.totals.add(Totals::of(work));
+
+        if let Some(Unsaved::Keys(unsaved)) = &mut self.unsaved
+            && (work.steps.len() != steps_before
+                || slot.acknowledged.is_some() != had_acknowledged
+                || work.steps.back().is_some_and(|last| !last.is_saved))
+        {
+            unsaved.insert(key.clone());
+        }
 
         if work.steps.is_empty() {
             if slot.current.is_none() && slot.acknowledged.is_none() {
@@ -216,7 +264,7 @@ impl Queue {
         } else if !work.waiting {
             while work.turns < work.steps.len() {
                 work.turns += 1;
-                self.ready.push_back(key.clone());
+                self.ready.push(work.lane, key.clone());
             }
         }
         result

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::base::backoff::{Backoff, TokenBucket};
+use crate::base::backoff::Backoff;
 use crate::engine::RunMode;
 
 /// The longest back-off, and how often a dead letter is tried.
@@ -11,8 +11,8 @@ pub const RETRY_BACKOFF: Backoff = Backoff {
     first: Duration::from_millis(5),
     longest: DEAD_LETTER_DELAY,
 };
-const RETRIES_PER_SECOND: u32 = 10;
-const RETRY_BURST: u32 = 100;
+/// The longest back-off of a key whose requests get no answer, also as a dead letter.
+pub const LONGEST_UNANSWERED_DELAY: Duration = Duration::from_secs(8);
 
 /// How one attempt failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +21,11 @@ pub enum FailureKind {
     Retry { after: Duration },
     /// The other end asked for a pause, which is no fault of the event and costs no attempt.
     Pause { until: Instant },
+    /// As `Retry`, but the request got no answer, and nothing shows yet whether this key is to blame.
+    /// So it is tried often, and as a dead letter it keeps its place before the key's later states.
+    Unanswered { after: Duration },
+    /// Its grant is down, which costs no attempt. It waits until it is woken, or until then.
+    Wait { until: Option<Instant> },
     /// This state of the object will never work.
     Reject,
 }
@@ -42,6 +47,7 @@ pub enum RetryDecision {
     /// The key became a dead letter just now.
     DeadLetter,
     StillDead,
+    WaitsForGrant,
 }
 
 /// The failures of one key, since its last success.
@@ -53,16 +59,19 @@ pub struct Failure {
     /// It is a dead letter: rejected, or out of attempts.
     pub dead: bool,
     pub rejected: bool,
+    /// The last attempt was [`FailureKind::Unanswered`].
+    pub unanswered: bool,
+    /// Its next try counts against the pipeline's rate of retries. A first retry never does.
+    pub is_rate_limited: bool,
     /// Not even a new state of the object is tried before this.
     pub not_before: Option<Instant>,
 }
 
-/// One pipeline's retry rules, and the rate limit that all its keys share.
+/// One pipeline's retry rules.
 pub struct RetryPolicy {
     /// How often a key is retried before it is a dead letter.
     max_retries: u32,
     mode: RunMode,
-    rate_limit: TokenBucket,
     random: fastrand::Rng,
 }
 
@@ -71,7 +80,6 @@ impl RetryPolicy {
         Self {
             max_retries: mode.tries().map_or(retries, |tries| retries.min(tries - 1)),
             mode,
-            rate_limit: TokenBucket::new(RETRIES_PER_SECOND, RETRY_BURST),
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -87,7 +95,9 @@ impl RetryPolicy {
         error.clone_into(&mut failure.error);
         let was_dead = failure.dead;
         let due = self.count_attempt(failure, kind, now);
-        let decision = if !failure.dead {
+        let decision = if matches!(kind, FailureKind::Wait { .. }) {
+            RetryDecision::WaitsForGrant
+        } else if !failure.dead {
             RetryDecision::Retry {
                 attempt: failure.attempts,
                 delay: due.map_or(Duration::ZERO, |due| due - now),
@@ -106,36 +116,38 @@ impl RetryPolicy {
         kind: FailureKind,
         now: Instant,
     ) -> Option<Instant> {
+        failure.is_rate_limited = false;
         let least_delay = match kind {
+            FailureKind::Wait { until } => return until,
             FailureKind::Pause { until } if self.mode.is_live() => {
                 failure.not_before = Some(until);
                 return Some(until);
             }
             // A run that must end cannot wait out pauses for ever, so there each costs an attempt.
             FailureKind::Pause { until } => until.saturating_duration_since(now),
-            FailureKind::Retry { after } => after,
+            FailureKind::Retry { after } | FailureKind::Unanswered { after } => after,
             FailureKind::Reject => Duration::ZERO,
         };
         failure.attempts = failure.attempts.saturating_add(1);
         failure.rejected = kind == FailureKind::Reject;
         failure.dead = failure.rejected || failure.attempts > self.max_retries;
         failure.not_before = (!least_delay.is_zero()).then(|| now + least_delay);
-        let delay = self.delay(failure, now)?;
+        failure.unanswered = matches!(kind, FailureKind::Unanswered { .. });
+        failure.is_rate_limited = self.mode.is_live() && failure.attempts > 1;
+        let mut delay = self.delay(failure)?;
+        if failure.unanswered {
+            delay = delay.min(LONGEST_UNANSWERED_DELAY);
+        }
         Some(now + delay.max(least_delay))
     }
 
     /// `None` if no timer brings the key back.
-    fn delay(&mut self, failure: &Failure, now: Instant) -> Option<Duration> {
+    fn delay(&mut self, failure: &Failure) -> Option<Duration> {
         if failure.dead {
             let is_tried_again = self.mode.is_live() && !failure.rejected;
             return is_tried_again.then_some(DEAD_LETTER_DELAY);
         }
-        let backoff = RETRY_BACKOFF.delay(failure.attempts, &mut self.random);
-        if self.mode.is_live() {
-            Some(backoff.max(self.rate_limit.reserve(now)))
-        } else {
-            Some(backoff)
-        }
+        Some(RETRY_BACKOFF.delay(failure.attempts, &mut self.random))
     }
 }
 
@@ -165,21 +177,6 @@ mod tests {
             (RetryDecision::DeadLetter, Some(now + DEAD_LETTER_DELAY))
         );
         assert!(failure.dead);
-    }
-
-    #[test]
-    fn after_a_burst_of_100_keys_share_10_retries_a_second() {
-        let (mut policy, now) = (policy(), Instant::now());
-        let mut delays = Vec::new();
-        for _ in 0..120 {
-            let (_, due) = policy.record(&mut Failure::default(), FailureKind::RETRY, "no", now);
-            delays.push(due.unwrap() - now);
-        }
-        assert!(delays[99] < Duration::from_millis(7));
-        assert_eq!(
-            (delays[100], delays[119]),
-            (Duration::from_millis(100), Duration::from_secs(2))
-        );
     }
 
     #[test]

@@ -4,44 +4,64 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::ready::Lane;
 use crate::engine::cache::Cause;
 use crate::model::Object;
 
 /// A state to deliver. Whether it is `added` or `updated` is decided on delivery.
-pub(super) struct Step {
+#[derive(Clone)]
+pub struct Step {
     pub object: Arc<Object>,
     pub is_delete: bool,
     pub cause: Cause,
     /// It is delivered even if the handler would see no change, as for a resync.
     pub forced: bool,
-    /// It came while another replica led, which may have delivered it.
-    pub seen_as_standby: bool,
+    /// The id of its event.
+    pub id: u128,
+    /// Its place among the steps of all keys, in order of arrival.
+    pub serial: u64,
+    /// Another replica, or an earlier run, may have delivered it.
+    pub(super) maybe_delivered: bool,
+    /// A key's saved steps all stand before its unsaved ones.
+    pub(super) is_saved: bool,
+    /// How many enqueues lie between it and a change.
+    pub(super) hops: u8,
     /// A step may stand for several changes. This is when the first of them was queued.
-    pub since: Instant,
+    pub(super) since: Instant,
     /// When the last of those changes was queued.
-    pub updated_at: Instant,
-    /// The id of its event, fixed at the first attempt.
-    pub id: Option<u128>,
+    pub(super) updated_at: Instant,
 }
 
 impl Step {
-    pub fn put(object: Arc<Object>, cause: Cause, now: Instant) -> Self {
+    pub fn new(
+        object: Arc<Object>,
+        is_delete: bool,
+        cause: Cause,
+        id: u128,
+        serial: u64,
+        now: Instant,
+    ) -> Self {
         Self {
             object,
-            is_delete: false,
+            is_delete,
             cause,
             forced: false,
-            seen_as_standby: false,
+            id,
+            serial,
+            maybe_delivered: false,
+            is_saved: false,
+            hops: 0,
             since: now,
             updated_at: now,
-            id: None,
         }
     }
 
-    pub fn delete(last: Arc<Object>, cause: Cause, now: Instant) -> Self {
+    /// This step as one that was read from a store.
+    pub fn into_saved(self) -> Self {
         Self {
-            is_delete: true,
-            ..Self::put(last, cause, now)
+            maybe_delivered: true,
+            is_saved: true,
+            ..self
         }
     }
 }
@@ -68,8 +88,9 @@ pub(super) struct Work {
     pub waiting: bool,
     /// The first step is a dead letter with a new state behind it, and gets one more try.
     pub on_last_try: bool,
-    /// How often the key stands in the queue's `ready` list.
+    /// How many turns the key has in `lane`, at least.
     pub turns: usize,
+    pub lane: Lane,
     pub initial_sync: InitialSync,
 }
 
@@ -82,22 +103,72 @@ pub(super) enum FirstStep {
 
 impl Work {
     /// `is_listed` says that the step comes from the pipeline's first list.
-    pub fn append(&mut self, step: Step, is_listed: bool) {
-        if self.steps.is_empty() && (is_listed || step.seen_as_standby) {
+    pub fn append(&mut self, step: Step, is_listed: bool, lane: Lane) {
+        if self.steps.is_empty() && (is_listed || step.maybe_delivered) {
             self.initial_sync = InitialSync::Untried;
         }
-        // The leader may have delivered it, so it counts as offered.
-        self.offered |= step.seen_as_standby;
+        if self.steps.is_empty() || lane == Lane::Live {
+            self.move_to(lane);
+        }
+        self.offered |= step.maybe_delivered;
         self.steps.push_back(step);
     }
 
-    /// Drops the first step if it `is_dead`, so that it holds up no later state. A delete stays.
-    pub fn skip_dead_letter(&mut self, is_dead: bool) -> FirstStep {
-        if is_dead && !self.steps[0].is_delete {
+    /// Has the key given all its turns in `lane`. Those that it has elsewhere stay, and do no harm.
+    pub fn move_to(&mut self, lane: Lane) {
+        if self.lane != lane {
+            self.lane = lane;
+            self.turns = 0;
+        }
+    }
+
+    /// Drops the first step if it is a dead letter that `gives_way` to later states. A delete stays.
+    pub fn skip_dead_letter(&mut self, gives_way: bool) -> FirstStep {
+        if gives_way && !self.steps[0].is_delete {
             self.steps.pop_front();
             return FirstStep::Replaced;
         }
         FirstStep::Kept
+    }
+
+    pub fn force_last_step(&mut self) {
+        if let Some(last) = self.steps.back_mut().filter(|last| !last.forced) {
+            last.forced = true;
+            if last.is_saved {
+                self.mark_unsaved();
+            }
+        }
+    }
+
+    pub fn remove_step(&mut self, serial: u64) -> FirstStep {
+        self.mark_unsaved();
+        if self
+            .steps
+            .front()
+            .is_some_and(|first| first.serial == serial)
+        {
+            self.pop_step();
+            return FirstStep::Replaced;
+        }
+        self.steps.retain(|step| step.serial != serial);
+        FirstStep::Kept
+    }
+
+    /// Returns how many steps were saved before.
+    pub fn mark_saved(&mut self) -> usize {
+        let saved_before = self.steps.partition_point(|step| step.is_saved);
+        for step in self.steps.range_mut(saved_before..) {
+            step.is_saved = true;
+        }
+        saved_before
+    }
+
+    /// A store can only drop a key's first steps and add new ones. After any other change to them,
+    /// all are saved anew.
+    fn mark_unsaved(&mut self) {
+        for step in &mut self.steps {
+            step.is_saved = false;
+        }
     }
 
     /// Removes the first step.
@@ -105,9 +176,9 @@ impl Work {
         self.waiting = false;
         self.on_last_try = false;
         let step = self.steps.pop_front();
-        // A new leader publishes nothing until it has tried all that the old one may have delivered.
+        // Nothing is published until all has been tried that may have been delivered before.
         self.initial_sync = match self.steps.front() {
-            Some(next) if next.seen_as_standby => InitialSync::Untried,
+            Some(next) if next.maybe_delivered => InitialSync::Untried,
             _ => InitialSync::Done,
         };
         step
@@ -125,13 +196,14 @@ impl Work {
             FirstStep::Replaced
         };
         let since = self.steps[0].since;
-        // The handler can know only the first object of this name. A former leader may know any.
+        // The handler can know only the first object of this name. A former leader or run may know any.
         let mut handler_knows_object = has_acknowledged || self.offered;
         let mut deletes: Vec<Step> = Vec::new();
         let mut newest: Option<Step> = None;
         for mut step in self.steps.drain(..) {
             if step.is_delete {
-                if handler_knows_object || step.seen_as_standby {
+                step.maybe_delivered |= newest.is_some_and(|earlier| earlier.maybe_delivered);
+                if handler_knows_object || step.maybe_delivered {
                     deletes.push(Step { since, ..step });
                 }
                 handler_knows_object = false;
@@ -140,6 +212,7 @@ impl Work {
             }
             if let Some(earlier) = newest {
                 step.forced |= earlier.forced;
+                step.maybe_delivered |= earlier.maybe_delivered;
                 step.since = earlier.since;
                 // An add keeps the reason why the object appeared.
                 let is_add = !has_acknowledged || !deletes.is_empty();
@@ -151,6 +224,7 @@ impl Work {
         }
         self.steps.extend(deletes);
         self.steps.extend(newest);
+        self.mark_unsaved();
         first_step
     }
 }
@@ -161,6 +235,9 @@ pub struct Totals {
     /// Keys with something to deliver.
     pub keys: usize,
     pub steps: usize,
+    /// The steps that count against `backlog`. One of each key is free, since the cache holds that
+    /// state anyway. If the object is gone, none is, unless its delete is all that waits.
+    pub backlog: usize,
     /// Keys that the first sync has yet to offer.
     pub untried: usize,
     /// Keys of the first sync that have not succeeded: the untried ones, and those being retried.
@@ -172,30 +249,30 @@ impl Totals {
     pub(super) const ONLY_LISTED: Self = Self {
         keys: 1,
         steps: 1,
+        backlog: 0,
         untried: 1,
         unsynced: 1,
     };
 
     pub(super) fn of(work: &Work) -> Self {
-        if work.steps.is_empty() {
+        let Some(last) = work.steps.back() else {
             return Self::default();
-        }
+        };
+        let steps = work.steps.len();
+        let has_free_step = !last.is_delete || steps == 1;
         Self {
             keys: 1,
-            steps: work.steps.len(),
+            steps,
+            backlog: steps - usize::from(has_free_step),
             untried: usize::from(work.initial_sync == InitialSync::Untried),
             unsynced: usize::from(work.initial_sync != InitialSync::Done),
         }
     }
 
-    /// The steps that wait behind the first of their key.
-    pub(super) fn backlog(&self) -> usize {
-        self.steps - self.keys
-    }
-
     pub(super) fn add(&mut self, other: Self) {
         self.keys += other.keys;
         self.steps += other.steps;
+        self.backlog += other.backlog;
         self.untried += other.untried;
         self.unsynced += other.unsynced;
     }
@@ -203,6 +280,7 @@ impl Totals {
     pub(super) fn subtract(&mut self, other: Self) {
         self.keys -= other.keys;
         self.steps -= other.steps;
+        self.backlog -= other.backlog;
         self.untried -= other.untried;
         self.unsynced -= other.unsynced;
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::path::quoted_if_odd;
 use crate::base::limits;
 
 /// The part of an object that someone asked for. Identity (`apiVersion`, `kind`, name, namespace,
@@ -72,15 +73,30 @@ impl Node {
         }
     }
 
+    /// Appends the keys that lead from the root to each wanted node, from this one down.
+    fn collect_keys(&self, keys: &mut Vec<String>, out: &mut Vec<Vec<String>>) {
+        if self.all {
+            out.push(keys.clone());
+        }
+        for (key, node) in &self.children {
+            keys.push(key.clone());
+            node.collect_keys(keys, out);
+            keys.pop();
+        }
+    }
+
+    fn want(&mut self, keys: &[String]) {
+        let mut node = self;
+        for key in keys {
+            node = node.child_mut(key);
+        }
+        node.all = true;
+    }
+
     /// Appends the wanted paths below this node, as a user would write them.
     fn collect_paths(&self, prefix: &str, out: &mut Vec<String>) {
         for (key, node) in &self.children {
-            let needs_quotes = key.contains(['.', '"', '[', ']', '*', ' ']);
-            let path = if needs_quotes {
-                format!("{prefix}{key:?}")
-            } else {
-                format!("{prefix}{key}")
-            };
+            let path = format!("{prefix}{}", quoted_if_odd(key));
             if node.all && !self.all {
                 out.push(path.clone());
             }
@@ -116,13 +132,28 @@ impl Fields {
             let path = path.as_ref();
             let keys = split(path).map_err(|why| format!("the field {path:?} {why}"))?;
             check_dotted_key(path, &keys)?;
-            let mut node = &mut root;
-            for key in &keys {
-                node = node.child_mut(key);
-            }
-            node.all = true;
+            root.want(&keys);
         }
         Ok(Self::new(root))
+    }
+
+    /// Each wanted path as its keys. A path of no keys is the whole object.
+    pub fn to_keys(&self) -> Vec<Vec<String>> {
+        let mut paths = Vec::new();
+        self.root.collect_keys(&mut Vec::new(), &mut paths);
+        paths
+    }
+
+    /// The reverse of [`Fields::to_keys`]. `None` if a path is over the limit of depth.
+    pub fn from_keys(paths: &[Vec<String>]) -> Option<Self> {
+        let mut root = Node::default();
+        for keys in paths {
+            if keys.len() > limits::OBJECT_DEPTH {
+                return None;
+            }
+            root.want(keys);
+        }
+        Some(Self::new(root))
     }
 
     /// The listed paths, or the whole object if there is no list.
@@ -255,6 +286,20 @@ mod tests {
         ] {
             let error = Fields::parse([path]).unwrap_err();
             assert!(error.contains(fault), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_set_comes_back_from_its_keys() {
+        let with_managed_fields = Fields::whole().union(&fields(&["metadata.managedFields"]));
+        let odd = fields(&["spec", r#"data."a,b".c"#]);
+        for set in [
+            Fields::whole(),
+            Fields::identity(),
+            with_managed_fields,
+            odd,
+        ] {
+            assert_eq!(Fields::from_keys(&set.to_keys()), Some(set));
         }
     }
 

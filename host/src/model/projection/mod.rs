@@ -5,17 +5,18 @@
 //! anything changed.
 
 mod fields;
-mod redact;
+mod path;
 pub mod scan;
 mod select;
 
 use std::sync::Arc;
 
 pub use fields::Fields;
-use redact::redact;
+pub use path::FieldPath;
 use scan::{Cursor, Quoted};
 use select::Identity;
 
+use super::secret::{Digests, redact};
 use crate::base::limits::{self, OBJECT_DEPTH};
 use crate::base::text;
 
@@ -34,6 +35,7 @@ pub enum SkipReason {
     TooDeep,
     Nameless,
     NotJson,
+    KeyIsNotText,
 }
 
 impl std::fmt::Display for SkipReason {
@@ -50,6 +52,7 @@ impl std::fmt::Display for SkipReason {
             ),
             Self::Nameless => f.write_str("it has no metadata.name that is a string"),
             Self::NotJson => f.write_str("it is not valid JSON"),
+            Self::KeyIsNotText => f.write_str("it has a key or a name that is not Unicode text"),
         }
     }
 }
@@ -69,6 +72,8 @@ pub struct Projected {
     pub fields_at: usize,
     /// The [`Fields::digest`] of the set of fields that it was projected to.
     pub fields_digest: u64,
+    /// Set if it is a redacted Secret.
+    pub digests: Option<Arc<Digests>>,
 }
 
 /// Projects the objects of one kind, and reuses its buffers from one to the next.
@@ -135,7 +140,7 @@ impl Projector {
         if self.redacts && self.last.skip_reason.is_none() {
             match serde_json::from_slice(&self.last.json) {
                 Ok(mut secret) => {
-                    redact(&mut secret);
+                    self.last.digests = Some(Arc::new(redact(&mut secret)));
                     self.read_unredacted(&mut Cursor::new(secret.to_string().as_bytes()))?;
                 }
                 Err(_) => self.last.skip_reason = Some(SkipReason::NotJson),
@@ -156,6 +161,7 @@ impl Projector {
         self.metadata.clear();
         self.body.clear();
         cursor.too_deep = false;
+        cursor.met_broken_text = false;
         let start = cursor.at;
         let mut identity = Identity::default();
         let selected = select::object(
@@ -166,12 +172,14 @@ impl Projector {
             &mut self.body,
         );
         // Even after a fault, so that the caller can name the object that it could not read.
-        self.assemble(&identity)?;
+        self.assemble(&identity, cursor);
         selected?;
         self.last.skip_reason = if cursor.at - start > limits::OBJECT_BYTES {
             Some(SkipReason::TooLarge)
         } else if cursor.too_deep {
             Some(SkipReason::TooDeep)
+        } else if cursor.met_broken_text {
+            Some(SkipReason::KeyIsNotText)
         } else if self.last.key.is_empty() {
             Some(SkipReason::Nameless)
         } else {
@@ -181,19 +189,19 @@ impl Projector {
     }
 
     /// Builds `last` from the identity and the members that were selected.
-    fn assemble(&mut self, identity: &Identity<'_>) -> Result<(), Fault> {
+    fn assemble(&mut self, identity: &Identity<'_>, cursor: &mut Cursor<'_>) {
         let last = &mut self.last;
         last.key.clear();
         last.resource_version.clear();
         if let Some(version) = identity.resource_version {
-            push_decoded(&mut last.resource_version, version)?;
+            push_decoded(&mut last.resource_version, &cursor.text_of(version));
         }
         if let Some(name) = identity.name {
             if let Some(namespace) = identity.namespace {
-                push_decoded(&mut last.key, namespace)?;
+                push_decoded(&mut last.key, &cursor.text_of(namespace));
                 last.key.push('/');
             }
-            push_decoded(&mut last.key, name)?;
+            push_decoded(&mut last.key, &cursor.text_of(name));
         }
 
         last.fields_digest = self.fields.digest();
@@ -214,13 +222,11 @@ impl Projector {
         last.json.push(b'}');
         last.json.extend_from_slice(&self.body);
         last.json.push(b'}');
-        Ok(())
     }
 }
 
-fn push_decoded(out: &mut String, quoted: Quoted<'_>) -> Result<(), Fault> {
-    out.push_str(&String::from_utf8_lossy(&quoted.decoded()?));
-    Ok(())
+fn push_decoded(out: &mut String, text: &[u8]) {
+    out.push_str(&String::from_utf8_lossy(text));
 }
 
 /// `prefix` is the key with its punctuation. Nothing is written for an absent value.

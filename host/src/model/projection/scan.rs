@@ -129,6 +129,8 @@ pub struct Cursor<'a> {
     pub at: usize,
     /// Some value that was skipped had more levels than it may.
     pub too_deep: bool,
+    /// [`Cursor::text_of`] met a string that is not Unicode text, such as half a surrogate pair.
+    pub met_broken_text: bool,
 }
 
 /// A JSON string as it was written, quotes included.
@@ -161,7 +163,18 @@ impl<'a> Cursor<'a> {
             bytes,
             at: 0,
             too_deep: false,
+            met_broken_text: false,
         }
+    }
+
+    /// What `quoted` says. One that is not text reads as it was written, so that the rest of its
+    /// object can still be stepped over.
+    #[inline]
+    pub fn text_of<'q>(&mut self, quoted: Quoted<'q>) -> std::borrow::Cow<'q, [u8]> {
+        quoted.decoded().unwrap_or_else(|_| {
+            self.met_broken_text = true;
+            quoted.raw[1..quoted.raw.len() - 1].into()
+        })
     }
 
     /// The next byte that is not white space.

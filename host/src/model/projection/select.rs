@@ -34,7 +34,7 @@ pub(super) fn object<'a>(
     let mut first = true;
     while cursor.has_next(b'}', &mut first)? {
         let key = cursor.key()?;
-        let name = key.decoded()?;
+        let name = cursor.text_of(key);
         match (&*name, root.child(&name)) {
             (b"metadata", Some(node)) if cursor.peek()? == b'{' => {
                 metadata(cursor, node, identity, metadata_out)?;
@@ -63,7 +63,7 @@ fn metadata<'a>(
     let mut first = true;
     while cursor.has_next(b'}', &mut first)? {
         let key = cursor.key()?;
-        let name = key.decoded()?;
+        let name = cursor.text_of(key);
         let slot = match &*name {
             b"name" => &mut identity.name,
             b"namespace" => &mut identity.namespace,
@@ -134,7 +134,8 @@ fn children(
     while cursor.has_next(close, &mut first)? {
         if open == b'{' {
             let key = cursor.key()?;
-            member(cursor, key, node.child(&key.decoded()?), max_depth - 1, out)?;
+            let wanted = node.child(&cursor.text_of(key));
+            member(cursor, key, wanted, max_depth - 1, out)?;
             found = out.len() > start;
         } else {
             out.push(b',');

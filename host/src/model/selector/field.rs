@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::model::Resource;
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FieldRequirement {
     path: String,
@@ -35,7 +33,7 @@ pub fn terms(selector: &str) -> impl Iterator<Item = &str> {
 }
 
 impl FieldRequirement {
-    pub fn parse(term: &str, resource: Option<&Resource>) -> Result<Self, String> {
+    pub fn parse(term: &str) -> Result<Self, String> {
         let Some((left, right)) = term.split_once('=') else {
             return Err(format!("{term:?} needs = or !="));
         };
@@ -52,14 +50,21 @@ impl FieldRequirement {
         let value = value.trim();
         check_path(path)?;
         check_escapes(value)?;
-        if let Some(resource) = resource {
-            check_selectable(path, resource)?;
-        }
         Ok(Self {
             path: path.to_owned(),
             operator,
             value: value.to_owned(),
         })
+    }
+
+    /// The name, if this requires one name.
+    pub fn only_name(&self) -> Option<&str> {
+        let is_of_name = self.path == "metadata.name" && self.operator == Operator::Equal;
+        (is_of_name && !self.value.contains('\\')).then_some(&self.value)
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
     }
 
     pub fn holds_for(&self, object: &Value) -> bool {
@@ -103,40 +108,6 @@ fn check_escapes(value: &str) -> Result<(), String> {
         return Err(format!("in {value:?}, = and \\ must be escaped"));
     }
     Ok(())
-}
-
-fn check_selectable(path: &str, resource: &Resource) -> Result<(), String> {
-    let Some(own_fields) = selectable_fields(resource) else {
-        return Ok(());
-    };
-    let mut known = vec!["metadata.name", "metadata.namespace"];
-    known.extend(own_fields.split_whitespace());
-    if !known.contains(&path) {
-        return Err(format!(
-            "a {} cannot be selected by {path}, only by {}",
-            resource.kind,
-            known.join(", ")
-        ));
-    }
-    Ok(())
-}
-
-/// What a built-in kind can be selected by, beyond name and namespace. `None` if only its server knows.
-fn selectable_fields(resource: &Resource) -> Option<&'static str> {
-    Some(match (resource.group(), resource.kind.as_str()) {
-        ("", "Pod") => {
-            "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork spec.host \
-             status.phase status.podIP status.podIPs status.nominatedNodeName"
-        }
-        ("", "Node") => "spec.unschedulable",
-        ("", "Namespace") => "status.phase",
-        ("", "Secret") => "type",
-        ("", "Service") => "spec.clusterIP spec.type",
-        ("", "ConfigMap" | "Endpoints")
-        | ("apps", "Deployment" | "DaemonSet")
-        | ("discovery.k8s.io", _) => "",
-        _ => return None,
-    })
 }
 
 /// A field as the server's selectors see it. A few are selected by another name than they are

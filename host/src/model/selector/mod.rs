@@ -2,12 +2,14 @@
 
 mod field;
 mod label;
+mod selectable;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use field::FieldRequirement;
 use label::LabelRequirement;
+pub use selectable::Selectable;
 use serde_json::Value;
 
 use super::Resource;
@@ -32,18 +34,28 @@ impl Selectors {
         Ok(())
     }
 
-    /// If the `resource` is known, a field that its server cannot select by is refused too.
-    pub fn add_fields(
-        &mut self,
-        selector: &str,
-        resource: Option<&Resource>,
-    ) -> Result<(), String> {
+    pub fn add_fields(&mut self, selector: &str) -> Result<(), String> {
         for term in field::terms(selector) {
-            let requirement = FieldRequirement::parse(term, resource)
+            let requirement = FieldRequirement::parse(term)
                 .map_err(|why| format!("bad field selector {selector:?}: {why}"))?;
             self.fields.insert(requirement);
         }
         Ok(())
+    }
+
+    /// For each field that it selects by, whether the server of `resource` can.
+    pub fn judge_fields(&self, resource: &Resource) -> impl Iterator<Item = Selectable> {
+        let paths = self.fields.iter().map(FieldRequirement::path);
+        paths.map(|path| selectable::judge(path, resource))
+    }
+
+    /// The name that every selected object has, if there is one.
+    pub fn only_name(&self) -> Option<&str> {
+        self.fields.iter().find_map(FieldRequirement::only_name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty()
     }
 
     pub fn and(&mut self, other: &Selectors) {
@@ -120,7 +132,7 @@ mod tests {
     fn an_absent_field_is_its_zero_value() {
         let mut selectors = Selectors::default();
         selectors
-            .add_fields("spec.unschedulable=false,metadata.name!=b", None)
+            .add_fields("spec.unschedulable=false,metadata.name!=b")
             .unwrap();
         assert!(selectors.matches(&json!({"metadata": {"name": "a"}})));
         assert!(!selectors.matches(&json!({"metadata": {"name": "b"}})));

@@ -55,6 +55,7 @@ impl Input {
         match DocumentType::of(&document) {
             DocumentType::RecordingHeader => {
                 let header = Header::read(document).map_err(here)?;
+                self.has_list = true;
                 self.namespace = header.namespace;
                 self.resources.extend(header.resources);
             }
@@ -69,6 +70,7 @@ impl Input {
             DocumentType::Kustomization => {}
             DocumentType::Object => {
                 let object = self.admit_object(document).map_err(here)?;
+                self.has_list = true;
                 self.initial.push(object);
             }
         }
@@ -77,6 +79,7 @@ impl Input {
 
     fn add_list(&mut self, list: Value, at: Position, node: Option<&Node>) -> Parsed<()> {
         let items = list_items(list).map_err(|message| Error::new(at, message))?;
+        self.has_list |= items.is_empty();
         let item_nodes: &[Node] = match node {
             Some(node) => node.get("items").unwrap_or(node).items(),
             None => &[],

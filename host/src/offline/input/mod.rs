@@ -56,6 +56,8 @@ impl InputEvent {
 pub struct Input {
     /// The objects of the first list.
     pub initial: Vec<Arc<Value>>,
+    /// Whether it has an object, a List or a recording. A bare stream of events does not say what exists.
+    pub has_list: bool,
     pub events: Vec<InputEvent>,
     /// The current namespace of a recording.
     pub namespace: Option<String>,
@@ -103,7 +105,7 @@ impl Input {
         let text = yaml::decode(bytes)?;
         let looks_like_json = text.trim_start().starts_with(['{', '[']);
         if !looks_like_json {
-            return self.add_yaml(&yaml::parse(&text)?);
+            return self.add_yaml(&yaml::parse_objects(&text)?);
         }
         match json::documents(&text) {
             Ok(documents) => {
@@ -113,7 +115,7 @@ impl Input {
                 Ok(())
             }
             // YAML may start with a bracket too. If the text is neither, JSON was most likely meant.
-            Err(json_error) => self.add_yaml(&yaml::parse(&text).map_err(|_| json_error)?),
+            Err(json_error) => self.add_yaml(&yaml::parse_objects(&text).map_err(|_| json_error)?),
         }
     }
 

@@ -107,7 +107,7 @@ impl SimulatedCluster {
         Ok(Played {
             printed: String::from_utf8_lossy(&self.printed.lock()).into_owned(),
             outputs: Outputs::of(&self.effects),
-            failed: !self.replay.failed().is_empty(),
+            failed: !self.replay.finish().is_empty(),
         })
     }
 

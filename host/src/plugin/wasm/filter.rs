@@ -47,7 +47,7 @@ pub struct WasmFilter {
 impl WasmFilter {
     pub fn new(
         launch: Launch,
-        pipeline: &Shared,
+        pipeline: &Arc<Shared>,
         fields: Arc<Fields>,
         series: Arc<Series>,
     ) -> Self {
@@ -56,7 +56,7 @@ impl WasmFilter {
             fields,
             watches: pipeline.watches.clone(),
             series,
-            log: PluginLog::new(&pipeline.name),
+            log: PluginLog::new(pipeline),
             running: None,
         }
     }

@@ -13,7 +13,7 @@ use crate::base::{limits, text};
 use crate::effect::metrics::Series;
 use crate::effect::{Call, Effects};
 use crate::engine::cache::ChangeKind;
-use crate::engine::pipeline::{Handler, Outcome, Reply, Shared, Trap, View};
+use crate::engine::pipeline::{CallError, GrantName, Handler, Outcome, Reply, Shared, Trap, View};
 use crate::engine::queue::{Event, FailureKind};
 
 pub(super) type Handle = TypedFunc<(Vec<types::Event>, bool, String), (types::Outcomes,)>;
@@ -39,7 +39,7 @@ impl WasmHandler {
             effects,
             view: View::of(pipeline),
             series,
-            log: PluginLog::new(&pipeline.name),
+            log: PluginLog::new(pipeline),
             running: None,
         }
     }
@@ -109,31 +109,56 @@ impl Handler for WasmHandler {
         Ok(())
     }
 
-    fn handle(&mut self, events: &[Event], synced: bool) -> Result<Reply, Trap> {
+    fn handle(
+        &mut self,
+        events: &[Event],
+        synced: bool,
+        paused: Vec<GrantName>,
+    ) -> Result<Reply, CallError> {
         // The instance is put back only if the call returns, so a trap drops it.
         let Some((mut instance, handle)) = self.running.take() else {
-            return Err(Trap("there is no instance".to_owned()));
+            return Err(CallError::Trap(Trap("there is no instance".to_owned())));
         };
         instance.data().call = Some(ActiveCall {
             effects: self.effects.clone(),
             view: self.view.clone(),
-            call: Call::new(events),
+            call: Call::new(events, paused, self.launch.budget.memory),
         });
         let batch = events
             .iter()
             .map(|event| self.event_to_wit(event))
             .collect();
-        let (outcomes,) = instance.call(&handle, (batch, synced, self.launch.context.clone()))?;
-        check_count(outcomes.events.len(), events.len(), "outcomes")?;
+        let share_before = instance.share_of_memory();
+        let (outcomes,) = match instance.call(&handle, (batch, synced, self.launch.context.clone()))
+        {
+            Ok(outcomes) => outcomes,
+            Err(Trap(message)) if instance.share_of_memory() > 1.0 => {
+                return Err(CallError::OutOfMemory {
+                    message,
+                    share_before,
+                });
+            }
+            Err(trap) => return Err(CallError::Trap(trap)),
+        };
+        check_count(outcomes.events.len(), events.len(), "outcomes").map_err(CallError::Trap)?;
         let ActiveCall { call, .. } = instance.data().call.take().expect("it was set above");
         self.running = Some((instance, handle));
 
-        let from_wit = |outcome| outcome_from_wit(outcome, call.paused_until);
+        let busy_until = call.busy_until();
+        let from_wit = |outcome| outcome_from_wit(outcome, busy_until);
         Ok(Reply {
             events: outcomes.events.into_iter().map(from_wit).collect(),
             flush: from_wit(outcomes.flush),
             staged: call.staged,
+            answers: call.answers,
         })
+    }
+
+    fn has_new_credentials(&self, grant: &GrantName) -> bool {
+        match grant {
+            GrantName::Http(name) => self.effects.http.has_new_credentials(name),
+            GrantName::Apply => false,
+        }
     }
 
     fn stop(&mut self) {

@@ -236,6 +236,12 @@ impl Instance {
         })
     }
 
+    /// How much of its memory it has used, from 0 to 1. It is more if it has asked for too much.
+    pub fn share_of_memory(&self) -> f64 {
+        let MemoryLimit { used, limit } = self.store.data().memory;
+        used as f64 / limit as f64
+    }
+
     pub fn data(&mut self) -> &mut StoreData {
         self.store.data_mut()
     }

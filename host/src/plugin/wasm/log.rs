@@ -11,14 +11,15 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::base::backoff::TokenBucket;
 use crate::base::{limits, text};
+use crate::engine::pipeline::Shared;
 
 const FLOOD_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The log of one pipeline's plugin. It outlives the plugin's instances, so that a restart does not
 /// reset the rate limit.
 pub struct PluginLog {
-    pipeline: String,
-    muted: bool,
+    /// `None` if nothing is logged.
+    pipeline: Option<Arc<Shared>>,
     rate_limit: Mutex<RateLimit>,
     captured: Mutex<Captured>,
 }
@@ -76,23 +77,19 @@ impl Captured {
 }
 
 impl PluginLog {
-    pub fn new(pipeline: &str) -> Arc<Self> {
-        Arc::new(Self::for_pipeline(pipeline))
+    pub fn new(pipeline: &Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self::for_pipeline(Some(pipeline.clone())))
     }
 
     /// Logs nothing, and only keeps the error output. This is for an instance that is just asked
     /// what it wants: the plugin is started again to run, and would say everything twice.
     pub fn muted() -> Arc<Self> {
-        Arc::new(Self {
-            muted: true,
-            ..Self::for_pipeline("")
-        })
+        Arc::new(Self::for_pipeline(None))
     }
 
-    fn for_pipeline(pipeline: &str) -> Self {
+    fn for_pipeline(pipeline: Option<Arc<Shared>>) -> Self {
         Self {
-            pipeline: pipeline.to_owned(),
-            muted: false,
+            pipeline,
             rate_limit: Mutex::new(RateLimit {
                 bucket: TokenBucket::new(limits::LOG_LINES_PER_SECOND, limits::LOG_BURST),
                 last_flood_warning: None,
@@ -108,10 +105,13 @@ impl PluginLog {
         if level == "error" {
             self.captured.lock().error_output = text::message(line);
         }
-        if self.muted || !self.admit_line() {
+        let Some(shared) = &self.pipeline else {
+            return;
+        };
+        let pipeline = shared.name.as_str();
+        if !self.admit_line(pipeline) {
             return;
         }
-        let pipeline = self.pipeline.as_str();
         let line = text::message(line);
         match level {
             "error" => error!(pipeline, source = "plugin", "{line}"),
@@ -119,10 +119,13 @@ impl PluginLog {
             "debug" => debug!(pipeline, source = "plugin", "{line}"),
             _ => info!(pipeline, source = "plugin", "{line}"),
         }
+        if level == "warn" {
+            shared.note_plugin_warning(line);
+        }
     }
 
     /// Whether the rate limit allows one more line. While it does not, a warning says so at intervals.
-    fn admit_line(&self) -> bool {
+    fn admit_line(&self, pipeline: &str) -> bool {
         let now = Instant::now();
         let mut limit = self.rate_limit.lock();
         if limit.bucket.try_take(now) {
@@ -134,7 +137,7 @@ impl PluginLog {
         {
             limit.last_flood_warning = Some(now);
             warn!(
-                pipeline = self.pipeline.as_str(),
+                pipeline,
                 "dropping log lines: the plugin is over the limit of {} a second",
                 limits::LOG_LINES_PER_SECOND
             );

@@ -88,6 +88,7 @@ impl<H: Handler> Harness<H> {
         let (instance, asked) = serve(host, || {
             Instance::<H>::init_handler(&settings.config.to_string(), &settings.context())
         })?;
+        host.warn_of(asked.mistakes);
         let mut watches = asked.watches;
         // The operator's watches get the plugin's default fields.
         for watch in &settings.watches {

@@ -1,10 +1,15 @@
 //! The rows of the benchmark, and the rounds that each is run in.
 
+mod cluster_state;
+mod compaction;
 mod footprint;
 mod hosts;
 mod large;
+mod outage;
+mod restart;
 mod stream;
 mod sync;
+mod traps;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +21,19 @@ use crate::objects::{Kind, World};
 use crate::report::{Figure, Report, number};
 use crate::server::{List, Server};
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+/// A row that takes minutes by the clock is run no more often than this.
+pub const MOST_LONG_ROUNDS: usize = 3;
+
+/// The rows whose results stand together in docs/performance.md.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// informlet against other controllers
+    Contenders,
+    /// What `state`, an outage and objects that trap cost
+    Faults,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Row {
     /// 10,000 Pods from a real API server
     Sync,
@@ -34,9 +51,40 @@ pub enum Row {
     Pipelines,
     /// Start-up, and the cost of doing nothing
     Idle,
+    /// A sync of 10,000 Pods with `state`, and a restart with nothing changed
+    Restart,
+    /// The bytes saved per change, for 100,000 objects against 10,000
+    Compaction,
+    /// The API writes of `state: cluster` at 200 changes a second
+    ClusterState,
+    /// 3,000 deletes while a webhook is down
+    Outage,
+    /// Memory while a webhook is down and objects come and go
+    Churn,
+    /// Healthy edits beside 100 objects that trap the plugin
+    Traps,
 }
 
 impl Row {
+    pub fn part(self) -> Part {
+        match self {
+            Self::Sync
+            | Self::Updates
+            | Self::Latency
+            | Self::Scale
+            | Self::Relist
+            | Self::Hosts
+            | Self::Pipelines
+            | Self::Idle => Part::Contenders,
+            Self::Restart
+            | Self::Compaction
+            | Self::ClusterState
+            | Self::Outage
+            | Self::Churn
+            | Self::Traps => Part::Faults,
+        }
+    }
+
     pub fn run(self, bench: &Bench, report: &mut Report) -> Result<()> {
         let row = match self {
             Self::Sync => sync::run,
@@ -47,6 +95,12 @@ impl Row {
             Self::Hosts => hosts::run,
             Self::Pipelines => footprint::pipelines,
             Self::Idle => footprint::idle,
+            Self::Restart => restart::run,
+            Self::Compaction => compaction::run,
+            Self::ClusterState => cluster_state::run,
+            Self::Outage => outage::deletes,
+            Self::Churn => outage::churn,
+            Self::Traps => traps::run,
         };
         row(bench, report)
     }
@@ -62,6 +116,18 @@ pub struct Sizes {
     commits: usize,
     pipelines: usize,
     idle_seconds: f64,
+    /// How many rewrites of the state's log are measured.
+    compactions: usize,
+    /// The ConfigMaps of the rows that run by the clock.
+    config_maps: usize,
+    cluster_state_seconds: usize,
+    deletes: usize,
+    outage_seconds: usize,
+    /// An even number, since its two halves are compared.
+    churn_seconds: usize,
+    trapping: usize,
+    /// How many healthy edits are made while the objects that trap are retried.
+    healthy_edits: usize,
 }
 
 impl Sizes {
@@ -74,6 +140,14 @@ impl Sizes {
         commits: 100,
         pipelines: 50,
         idle_seconds: 5.0,
+        compactions: 4,
+        config_maps: 1_000,
+        cluster_state_seconds: 30,
+        deletes: 3_000,
+        outage_seconds: 60,
+        churn_seconds: 120,
+        trapping: 100,
+        healthy_edits: 20,
     };
     pub const TINY: Self = Self {
         pods: 100,
@@ -84,6 +158,14 @@ impl Sizes {
         commits: 5,
         pipelines: 3,
         idle_seconds: 0.2,
+        compactions: 1,
+        config_maps: 20,
+        cluster_state_seconds: 1,
+        deletes: 30,
+        outage_seconds: 1,
+        churn_seconds: 2,
+        trapping: 4,
+        healthy_edits: 2,
     };
 }
 
@@ -152,10 +234,29 @@ impl Bench {
         &self,
         contenders: &[Contender],
         names: [String; N],
+        measure: impl FnMut(Contender) -> Result<[f64; N]>,
+    ) -> Result<[Figure; N]> {
+        Self::measure_in_rounds(self.rounds, contenders, names, measure)
+    }
+
+    /// As [`Self::measure`], of informlet alone and in at most [`MOST_LONG_ROUNDS`].
+    fn measure_long<const N: usize>(
+        &self,
+        names: [String; N],
+        mut measure: impl FnMut() -> Result<[f64; N]>,
+    ) -> Result<[Figure; N]> {
+        let rounds = self.rounds.min(MOST_LONG_ROUNDS);
+        Self::measure_in_rounds(rounds, &[Contender::Informlet], names, |_| measure())
+    }
+
+    fn measure_in_rounds<const N: usize>(
+        round_count: usize,
+        contenders: &[Contender],
+        names: [String; N],
         mut measure: impl FnMut(Contender) -> Result<[f64; N]>,
     ) -> Result<[Figure; N]> {
         let mut rounds = BTreeMap::<Contender, Vec<[f64; N]>>::new();
-        for round in 0..self.rounds {
+        for round in 0..round_count {
             for &contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
                 let values = measure(contender).context(contender.name())?;
                 eprintln!(

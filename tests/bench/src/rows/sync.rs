@@ -67,7 +67,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn fill(cluster: &Cluster, world: &World) -> Result<()> {
+pub fn fill(cluster: &Cluster, world: &World) -> Result<()> {
     cluster.apply(&object("Namespace", NAMESPACE));
     let bytes = thread::scope(|scope| {
         let write = |first| {

@@ -29,6 +29,10 @@ pub fn obey(order: &str, event: &Event) -> Result<Value, Outcome> {
         "fail-until" if matches!(cache::get(&event.watch, argument), Ok(None)) => {
             return Err(retry("probe is waiting"));
         }
+        "reject-until" if matches!(cache::get(&event.watch, argument), Ok(None)) => {
+            return Err(Outcome::Reject("probe misses what it joins".into()));
+        }
+        "enqueue" => return Ok(report(cache::enqueue(&event.watch, argument))),
         "sleep" if event.cause != "replay" => system::sleep(number().into()),
         "log" => log::write("info", argument),
         "print" => system::print(argument),

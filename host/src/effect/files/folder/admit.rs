@@ -3,18 +3,17 @@
 //! Whatever would fail every commit, or touch a file that is not the pipeline's, is refused while
 //! the plugin's call still runs, so that the plugin hears of it and other files are not held up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::Folder;
-use super::claims::ClaimedFiles;
+use super::claims::{Holdings, holding_of};
 use super::paths::{quoted, relative};
+use super::{Changes, Folder};
 use crate::base::limits;
 use crate::base::paths::resolved;
 use crate::effect::Refusal;
-use crate::engine::pipeline::File;
 
 /// A plugin's path that has been found to lie inside the folder.
 struct Target {
@@ -29,18 +28,18 @@ struct Target {
 impl Folder {
     /// Claims `path` for the pipeline, and returns it relative to the folder. `staged` holds the
     /// changes that wait for the next commit, where `None` is a removal.
-    pub fn admit_write(
-        &self,
-        path: &str,
-        staged: &BTreeMap<String, Option<File>>,
-    ) -> Result<String, Refusal> {
+    pub fn admit_write(&self, path: &str, staged: &Changes) -> Result<String, Refusal> {
         let target = self.locate(path)?;
         self.check_writable(&target)?;
+        let is_obstructed = self.is_obstructed_on_disk(&target.real, staged);
 
+        // Nothing below may touch the disk, since all pipelines share this lock.
         let mut claims = self.claims.by_pipeline.lock();
         self.check_no_other_claim(&claims, &target)?;
-        let ours = claims.entry(self.pipeline.clone()).or_default();
-        if self.is_obstructed(&target.real, ours, staged) {
+        let ours = &mut holding_of(&mut claims, &self.claimant)?.files;
+        let clashes_with_a_claim = overlapping(ours, &target.real)
+            .any(|file| file != target.real && !self.removal_is_staged(file, staged));
+        if is_obstructed || clashes_with_a_claim {
             return Err(Refusal::conflict(format!(
                 "{} cannot be written: one path would be both a file and a folder",
                 target.shown
@@ -60,10 +59,8 @@ impl Folder {
     pub fn admit_removal(&self, path: &str) -> Result<String, Refusal> {
         let target = self.locate(path)?;
 
-        let mut claims = self.claims.by_pipeline.lock();
-        self.check_no_other_claim(&claims, &target)?;
-        let ours = claims.entry(self.pipeline.clone()).or_default();
-        if !ours.contains(&target.real) && target.real.exists() {
+        self.check_no_other_claim(&self.claims.by_pipeline.lock(), &target)?;
+        if !self.claims.is_claimed_by(&self.claimant, &target.real) && target.real.exists() {
             return Err(Refusal::denied(format!(
                 "{} was not written by this pipeline, so it may not remove it",
                 target.shown
@@ -75,8 +72,8 @@ impl Folder {
     /// Follows the symlinks in `path`. It must end inside the folder, and not at a protected file.
     fn locate(&self, path: &str) -> Result<Target, Refusal> {
         let named = self
-            .root
-            .join(relative(path, &[&self.granted, &self.root])?);
+            .root()
+            .join(relative(path, &[&self.granted, self.root()])?);
         let shown = quoted(path);
         // Most paths exist and have no symlink, which one call proves; `resolved` makes one per name.
         let real = if named.canonicalize().is_ok_and(|real| real == named) {
@@ -87,7 +84,7 @@ impl Folder {
         // A symlink that is still there could not be followed, so it might lead anywhere.
         let has_dangling_symlink = real
             .ancestors()
-            .take_while(|part| *part != self.root)
+            .take_while(|part| *part != self.root())
             .any(Path::is_symlink);
         let inside = match self.strip_root(&real) {
             // The symlinks may have led to a name that the plugin could not have written itself.
@@ -111,13 +108,13 @@ impl Folder {
     }
 
     fn strip_root<'a>(&self, real: &'a Path) -> Option<&'a str> {
-        real.strip_prefix(&self.root).ok()?.to_str()
+        real.strip_prefix(self.root()).ok()?.to_str()
     }
 
     /// Checks the permissions of the deepest existing subfolder on the way to `target`.
     fn check_writable(&self, target: &Target) -> Result<(), Refusal> {
         let subfolder = parents(&target.real)
-            .take_while(|parent| *parent != self.root)
+            .take_while(|parent| *parent != self.root())
             .find(|parent| parent.is_dir());
         let Some(subfolder) = subfolder else {
             return Ok(());
@@ -130,9 +127,11 @@ impl Folder {
         })
     }
 
-    fn check_no_other_claim(&self, claims: &ClaimedFiles, target: &Target) -> Result<(), Refusal> {
-        for (other, files) in claims {
-            if *other != self.pipeline && overlapping(files, &target.real).next().is_some() {
+    fn check_no_other_claim(&self, claims: &Holdings, target: &Target) -> Result<(), Refusal> {
+        for (other, theirs) in claims {
+            if *other != self.claimant.pipeline
+                && overlapping(&theirs.files, &target.real).next().is_some()
+            {
                 return Err(Refusal::conflict(format!(
                     "{} belongs to the pipeline {other:?}",
                     target.shown
@@ -144,28 +143,20 @@ impl Folder {
 
     /// Whether writing `real` needs a file where a folder is, or the reverse. A file of this
     /// pipeline is no obstacle once its removal is staged, since a commit removes before it writes.
-    fn is_obstructed(
-        &self,
-        real: &Path,
-        ours: &BTreeSet<PathBuf>,
-        staged: &BTreeMap<String, Option<File>>,
-    ) -> bool {
-        let removal_is_staged = |file: &Path| {
-            self.strip_root(file)
-                .is_some_and(|file| staged.get(file) == Some(&None))
+    fn is_obstructed_on_disk(&self, real: &Path, staged: &Changes) -> bool {
+        let will_be_removed = |file: &Path| {
+            self.removal_is_staged(file, staged) && self.claims.is_claimed_by(&self.claimant, file)
         };
-        let will_be_removed = |file: &Path| ours.contains(file) && removal_is_staged(file);
-
-        let clashes_with_a_claim =
-            overlapping(ours, real).any(|file| file != real && !removal_is_staged(file));
-        if clashes_with_a_claim {
-            return true;
-        }
         let is_not_a_file = real.exists() && !real.is_file();
         if is_not_a_file && !will_be_empty(real, &will_be_removed) {
             return true;
         }
         parents(real).any(|parent| parent.exists() && !parent.is_dir() && !will_be_removed(parent))
+    }
+
+    fn removal_is_staged(&self, file: &Path, staged: &Changes) -> bool {
+        self.strip_root(file)
+            .is_some_and(|file| staged.get(file) == Some(&None))
     }
 }
 

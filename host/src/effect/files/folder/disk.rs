@@ -3,13 +3,16 @@
 //! Files are reached through a [`Dir`], which no path or symlink can lead out of.
 
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::fchown;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use tracing::{info, warn};
 
-use super::{Folder, RESERVED_PREFIX};
+use super::Folder;
+use super::sync::sync;
+use super::takeover::{Owner, owner_of};
 use crate::engine::pipeline::File;
 
 /// The mode of the folders that the host creates, whatever its umask.
@@ -19,18 +22,19 @@ impl Folder {
     /// Opens the folder, and creates it if need be. The handle is not kept between commits, so that
     /// a folder that was deleted comes back.
     pub(super) fn open(&self) -> Result<Dir, String> {
-        create_and_open(&self.root)
+        create_and_open(self.root())
             .map_err(|error| format!("cannot open {}: {error}", self.granted.display()))
     }
 
     pub fn read(&self, path: &str) -> Option<File> {
-        let dir = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()).ok()?;
+        let dir = Dir::open_ambient_dir(self.root(), cap_std::ambient_authority()).ok()?;
         let metadata = dir.metadata(path).ok()?;
         if !metadata.is_file() {
             return None;
         }
         Some(File {
             mode: metadata.permissions().mode() & 0o777,
+            is_mode_set: true,
             content: dir.read(path).ok()?,
         })
     }
@@ -46,7 +50,8 @@ impl Folder {
     pub(super) fn remove(&self, dir: &Dir, path: &str) -> Result<(), String> {
         match dir.remove_file(path) {
             Ok(()) => {
-                info!(pipeline = &*self.pipeline, path = %self.path(path).display(), "removed file")
+                info!(pipeline = self.pipeline(), path = %self.path(path).display(), "removed file");
+                self.note_change(Path::new(path));
             }
             // There is no such file, which is what was asked for.
             Err(error)
@@ -55,7 +60,7 @@ impl Folder {
                     ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory
                 ) => {}
             Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                warn!(pipeline = &*self.pipeline, path = %self.path(path).display(), "a mounted file cannot be removed, so it stays");
+                warn!(pipeline = self.pipeline(), path = %self.path(path).display(), "a mounted file cannot be removed, so it stays");
             }
             Err(error) => {
                 return Err(format!(
@@ -68,19 +73,46 @@ impl Folder {
     }
 
     /// Writes `file` so that a reader sees the old content or the new, and never a part.
-    pub(super) fn replace(&self, dir: &Dir, path: &str, file: &File) -> Result<(), String> {
+    pub(super) fn replace(
+        &self,
+        dir: &Dir,
+        path: &str,
+        file: &File,
+        owner: Option<Owner>,
+    ) -> Result<(), String> {
         let parent = Path::new(path).parent().unwrap_or(Path::new(""));
-        // The name is always the same, so the next write clears away what a crash left.
-        let temporary = parent.join(format!("{RESERVED_PREFIX}new.{}~", self.pipeline));
+        let temporary = parent.join(self.temporary_name());
+        self.note_change(Path::new(path));
         let write = || {
-            create_folders(dir, parent)?;
-            write_temporary(dir, &temporary, file)?;
+            self.create_folders(dir, parent)?;
+            write_temporary(dir, &temporary, file, owner)?;
+            if owner.is_some() && owner != owner_of(dir, &temporary) {
+                warn!(pipeline = self.pipeline(), path = %self.path(path).display(), "this host may not give the file its former owner; set a mode if its reader now lacks the right");
+            }
             self.move_into_place(dir, &temporary, path, file)
         };
         write().map_err(|error| {
             let _ = dir.remove_file(&temporary);
             format!("cannot write {}: {error}", self.path(path).display())
         })
+    }
+
+    /// Creates `folder` and whichever of its parents are missing.
+    fn create_folders(&self, dir: &Dir, folder: &Path) -> io::Result<()> {
+        let missing: Vec<_> = folder
+            .ancestors()
+            .filter(|folder| *folder != Path::new("") && !dir.exists(folder))
+            .collect();
+        for folder in missing.into_iter().rev() {
+            match dir.create_dir(folder) {
+                Ok(()) => dir.set_permissions(folder, Permissions::from_mode(FOLDER_MODE))?,
+                // Another pipeline or host was quicker.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error),
+            }
+            self.note_change(folder);
+        }
+        Ok(())
     }
 
     fn move_into_place(
@@ -103,7 +135,7 @@ impl Folder {
             return renamed;
         }
         if !self.wrote_in_place.swap(true, Ordering::Relaxed) {
-            warn!(pipeline = &*self.pipeline, path = %self.path(path).display(), "the file is a mount, so it is written in place, not atomically");
+            warn!(pipeline = self.pipeline(), path = %self.path(path).display(), "the file is a mount, so it is written in place, not atomically");
         }
         dir.remove_file(temporary)?;
         write_in_place(dir, path, &file.content)
@@ -119,32 +151,31 @@ fn create_and_open(root: &Path) -> io::Result<Dir> {
     for folder in missing {
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(FOLDER_MODE);
         std::fs::set_permissions(folder, permissions)?;
+        if let Some(parent) = folder.parent() {
+            sync(std::fs::File::open(parent))?;
+        }
     }
     Dir::open_ambient_dir(root, cap_std::ambient_authority())
 }
 
-/// Creates `folder` and whichever of its parents are missing.
-fn create_folders(dir: &Dir, folder: &Path) -> io::Result<()> {
-    let missing: Vec<_> = folder
-        .ancestors()
-        .filter(|folder| *folder != Path::new("") && !dir.exists(folder))
-        .collect();
-    for folder in missing.into_iter().rev() {
-        dir.create_dir(folder)?;
-        dir.set_permissions(folder, Permissions::from_mode(FOLDER_MODE))?;
-    }
-    Ok(())
-}
-
 /// The file is private until it is whole, and then gets its own mode.
-fn write_temporary(dir: &Dir, temporary: &Path, file: &File) -> io::Result<()> {
-    let _ = dir.remove_file(temporary);
+fn write_temporary(
+    dir: &Dir,
+    temporary: &Path,
+    file: &File,
+    owner: Option<Owner>,
+) -> io::Result<()> {
     let mut new = dir.open_with(
         temporary,
         OpenOptions::new().write(true).create_new(true).mode(0o600),
     )?;
     new.write_all(&file.content)?;
     new.set_permissions(Permissions::from_mode(file.mode))?;
+    if let Some((user, group)) = owner {
+        // Only root may give a file away, but anyone may choose among their own groups.
+        let _ = fchown(&new, None, Some(group));
+        let _ = fchown(&new, Some(user), None);
+    }
     new.sync_all()
 }
 

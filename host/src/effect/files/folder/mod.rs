@@ -5,20 +5,27 @@ mod claims;
 mod disk;
 mod owned;
 mod paths;
+mod presence;
+mod sharing;
+mod subfolders;
+mod sync;
+mod takeover;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 pub use claims::Claims;
 use owned::Owned;
 use parking_lot::Mutex;
 pub use paths::relative;
+use sharing::Sharing;
 use tracing::info;
 
 use crate::base::paths::resolved;
+use crate::effect::claimant::{Claimant, dismissed};
 use crate::engine::pipeline::File;
 
 /// Names that start with this are the host's own, and no plugin may use them.
@@ -28,11 +35,12 @@ const RESERVED_PREFIX: &str = ".informlet-";
 type Changes = BTreeMap<String, Option<File>>;
 
 pub struct Folder {
-    pipeline: Arc<str>,
+    claimant: Claimant,
     /// The absolute path as it was granted, which messages show.
     granted: PathBuf,
-    /// `granted` with its symlinks resolved.
-    root: PathBuf,
+    root: OnceLock<PathBuf>,
+    /// Its files may hold Secret values.
+    pub(super) is_sensitive: bool,
     claims: Arc<Claims>,
     /// A copy of the list of owned files that is on disk; `None` until it is first needed.
     owned: Mutex<Option<Owned>>,
@@ -40,52 +48,57 @@ pub struct Folder {
     generation: AtomicU64,
     /// A file turned out to be a mount, which cannot be replaced by a rename.
     wrote_in_place: AtomicBool,
-}
-
-/// `path` with its symlinks resolved. It need not exist yet, but it must not be a file.
-fn resolved_root(path: &Path) -> Result<PathBuf, String> {
-    let root = resolved(path);
-    if root.exists() && !root.is_dir() {
-        return Err(format!("{} is not a folder", path.display()));
-    }
-    Ok(root)
+    /// The folders, relative to this one, that have changed since they were last synced.
+    unsynced: Mutex<BTreeSet<PathBuf>>,
+    sharing: Mutex<Sharing>,
 }
 
 impl Folder {
-    /// Claims the files that the pipeline owned in an earlier run. It writes nothing to disk.
-    pub fn new(pipeline: &str, path: &Path, claims: Arc<Claims>) -> Result<Self, String> {
-        let root = resolved_root(path)?;
-        claims.load(pipeline, &root)?;
-        Ok(Self {
-            pipeline: pipeline.into(),
-            granted: std::path::absolute(path).unwrap_or_else(|_| root.clone()),
-            root,
+    /// It touches no disk, since it runs on the thread of the watches.
+    pub fn new(pipeline: &str, path: &Path, is_sensitive: bool, claims: Arc<Claims>) -> Self {
+        Self {
+            claimant: claims.join(pipeline, path),
+            granted: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            root: OnceLock::new(),
+            is_sensitive,
             claims,
             owned: Mutex::default(),
             generation: AtomicU64::new(0),
             wrote_in_place: AtomicBool::new(false),
-        })
+            unsynced: Mutex::default(),
+            sharing: Mutex::default(),
+        }
     }
 
-    /// Fails where [`Folder::new`] would, but claims nothing.
+    /// Fails if `path` is a file, or has a list of owned files that cannot be read. It need not exist.
     pub fn check(pipeline: &str, path: &Path) -> Result<(), String> {
-        let root = resolved_root(path)?;
+        let root = resolved(path);
+        if root.exists() && !root.is_dir() {
+            return Err(format!("{} is not a folder", path.display()));
+        }
         Owned::read(&root, pipeline)?;
         Ok(())
+    }
+
+    fn pipeline(&self) -> &str {
+        &self.claimant.pipeline
+    }
+
+    /// The granted path with its symlinks resolved, as they were when it was first needed.
+    fn root(&self) -> &Path {
+        self.root.get_or_init(|| resolved(&self.granted))
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
         self.granted.join(file)
     }
 
-    /// Gives up the claims that a lost instance made and never committed.
+    /// Before each new instance: claims the files that the pipeline owns, and no others.
     pub fn reset_claims(&self) {
-        let Ok(files) = self.owned_files() else {
-            return;
-        };
-        let committed: BTreeSet<_> = files.iter().map(|file| self.root.join(file)).collect();
-        self.claims
-            .retain(&self.pipeline, |file| committed.contains(file));
+        // A list that cannot be read fails the first commit, which says why.
+        let files = self.owned_files().unwrap_or_default();
+        let listed = files.iter().map(|file| self.root().join(file)).collect();
+        self.claims.reset(&self.claimant, listed);
     }
 
     pub fn owned_files(&self) -> Result<BTreeSet<String>, String> {
@@ -102,25 +115,28 @@ impl Folder {
         match &mut *cached {
             Some(owned) => action(owned),
             None => {
-                let owned = Owned::read(&self.root, &self.pipeline)?;
+                let owned = Owned::read(self.root(), self.pipeline())?;
                 action(cached.insert(owned))
             }
         }
     }
 
     /// Makes `next` the list of owned files, on disk and then in `owned`.
+    ///
+    /// All earlier changes are synced before it, and the list itself before any later one. So after
+    /// a loss of power too, every file that exists is listed.
     fn save_owned(&self, dir: &Dir, owned: &mut Owned, next: Owned) -> Result<(), String> {
-        let name = owned::file_name(&self.pipeline);
-        // Even an unchanged list is written again if someone has deleted it.
-        if next != *owned || (!next.files.is_empty() && !dir.exists(&name)) {
+        self.sync_changes(dir)?;
+        if next != *owned {
             let list = File {
                 content: next.to_bytes(),
                 mode: 0o644,
+                is_mode_set: true,
             };
-            self.replace(dir, &name, &list)?;
+            self.replace(dir, &owned::file_name(self.pipeline()), &list, None)?;
             *owned = next;
         }
-        Ok(())
+        self.sync_changes(dir)
     }
 
     /// Applies `changes`, and returns whether any file changed. Each change is taken out once it is
@@ -134,10 +150,12 @@ impl Folder {
     ) -> Result<bool, String> {
         let dir = self.open()?;
         self.with_owned(|owned| {
-            let mut next = owned.clone();
-            let written = changes.iter().filter(|(_, file)| file.is_some());
-            next.files.extend(written.map(|(path, _)| path.clone()));
+            let (mut next, list_has_grown) = self.catch_up(&dir, owned);
+            self.look_for_other_hosts(&dir, &next, list_has_grown);
+            self.list_writes(&dir, changes, &mut next);
+            self.keep_modes(&dir, changes, &next);
             self.discard_needless(changes, &mut next);
+            subfolders::list_new(&dir, changes, &mut next);
 
             let changed = !changes.is_empty();
             next.reload_pending = has_reload_target && (next.reload_pending || changed);
@@ -147,8 +165,15 @@ impl Folder {
             }
 
             // Removals go first: they free disk space, and paths that a write may need.
-            self.apply_removals(&dir, owned, changes)?;
-            self.apply_writes(&dir, changes)?;
+            let removed = self.apply_removals(&dir, owned, changes)?;
+            self.apply_writes(&dir, owned, changes)?;
+            // Folders go last, so that one stays in place while its only file gets a new name.
+            if !removed.is_empty() {
+                let mut next = owned.clone();
+                self.remove_emptied(&dir, &removed, &mut next);
+                self.save_owned(&dir, owned, next)?;
+            }
+            self.sync_changes(&dir)?;
             Ok(changed)
         })
     }
@@ -160,46 +185,52 @@ impl Folder {
             if let Some(file) = file {
                 return !self.is_up_to_date(path, file);
             }
-            let real = self.root.join(path);
+            let real = self.root().join(path);
             let is_ours = next.files.contains(path)
-                && !self.claims.is_claimed_by_another(&self.pipeline, &real);
+                && !self.claims.is_claimed_by_another(&self.claimant, &real);
             if !is_ours {
-                next.files.remove(path);
-                self.claims.give_up(&self.pipeline, &real);
+                next.forget_file(path);
+                self.claims.give_up(&self.claimant, &real);
             }
             is_ours
         });
     }
 
     /// A removal counts as done only when the list of owned files has been saved without it.
+    /// Returns the paths of the files.
     fn apply_removals(
         &self,
         dir: &Dir,
         owned: &mut Owned,
         changes: &mut Changes,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<String>, String> {
         let removals = changes.iter().filter(|(_, file)| file.is_none());
         let paths: Vec<_> = removals.map(|(path, _)| path.clone()).collect();
         let mut next = owned.clone();
         for path in &paths {
             self.remove(dir, path)?;
-            next.files.remove(path);
+            next.forget_file(path);
         }
         self.save_owned(dir, owned, next)?;
         for path in &paths {
             changes.remove(path);
-            self.claims.give_up(&self.pipeline, &self.root.join(path));
+            self.claims.give_up(&self.claimant, &self.root().join(path));
         }
-        Ok(())
+        Ok(paths)
     }
 
-    fn apply_writes(&self, dir: &Dir, changes: &mut Changes) -> Result<(), String> {
+    fn apply_writes(&self, dir: &Dir, owned: &Owned, changes: &mut Changes) -> Result<(), String> {
         while let Some(entry) = changes.first_entry() {
+            // A long commit may outlast its pipeline, whose files may be another's by then.
+            if self.claims.is_dismissed(&self.claimant) {
+                return Err(dismissed().message);
+            }
             if let Some(file) = entry.get() {
-                self.replace(dir, entry.key(), file)?;
+                let owner = self.owner_to_keep(dir, entry.key(), owned);
+                self.replace(dir, entry.key(), file, owner)?;
             }
             let path = self.path(entry.key());
-            info!(pipeline = &*self.pipeline, path = %path.display(), "wrote file");
+            info!(pipeline = self.pipeline(), path = %path.display(), "wrote file");
             entry.remove();
         }
         Ok(())
@@ -216,12 +247,11 @@ impl Folder {
 
     /// Records a reload. Another stays pending if a file has changed since `token` was given.
     pub fn reloaded(&self, token: u64) -> Result<(), String> {
+        let dir = self.open()?;
         self.with_owned(|owned| {
-            let next = Owned {
-                reload_pending: token != self.generation.load(Ordering::Relaxed),
-                ..owned.clone()
-            };
-            self.save_owned(&self.open()?, owned, next)
+            let (mut next, _) = self.catch_up(&dir, owned);
+            next.reload_pending = token != self.generation.load(Ordering::Relaxed);
+            self.save_owned(&dir, owned, next)
         })
     }
 }

@@ -20,6 +20,12 @@ pub struct Owned {
     /// A file changed, and the consumer has not been told.
     #[serde(default)]
     pub reload_pending: bool,
+    /// Those of `files` that were there before the pipeline first wrote them, and keep their mode.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub taken_over: BTreeSet<String>,
+    /// The folders that the pipeline has made for its files.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub folders: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +46,11 @@ pub fn file_name(pipeline: &str) -> String {
 }
 
 impl Owned {
+    pub fn forget_file(&mut self, path: &str) {
+        self.files.remove(path);
+        self.taken_over.remove(path);
+    }
+
     /// Reads the list of `pipeline` in `folder`. A list that does not exist is empty.
     pub fn read(folder: &Path, pipeline: &str) -> Result<Self, String> {
         let path = folder.join(file_name(pipeline));

@@ -1,6 +1,6 @@
 //! One client's stream: the names that it has asked for, and what it has been sent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
@@ -10,13 +10,18 @@ use tonic::{Status, Streaming};
 use tracing::warn;
 
 use super::resources::{RESOURCE_TYPES, ResourceType};
+use crate::base::connection::Requests;
 use crate::base::text;
-use crate::effect::xds::registry::Registry;
+use crate::effect::xds::registry::{Found, Registry};
 
 /// What a client follows of one resource type.
 struct Subscription {
     resource_type: ResourceType,
     names: BTreeSet<String>,
+    /// Those of `names` whose resource the client has been sent, or may have from an earlier stream.
+    held: BTreeSet<String>,
+    /// The pipeline that last served each of `names`.
+    publishers: HashMap<String, String>,
     /// The last answer for these names.
     sent: Option<Vec<Any>>,
 }
@@ -26,6 +31,8 @@ impl Subscription {
         Self {
             resource_type,
             names: BTreeSet::new(),
+            held: BTreeSet::new(),
+            publishers: HashMap::new(),
             sent: None,
         }
     }
@@ -35,11 +42,18 @@ impl Subscription {
         if self.names.is_empty() {
             return None;
         }
-        let resources: Vec<_> = registry
-            .lookup(&self.names)?
-            .iter()
-            .map(|(name, addresses)| self.resource_type.resource(name, addresses))
-            .collect();
+        let found = registry.lookup(&self.names, &mut self.publishers);
+        if found.iter().all(|(_, found)| *found == Found::NotYet) {
+            return None;
+        }
+        let mut resources = Vec::new();
+        for (name, found) in found {
+            let is_held = self.held.contains(name);
+            if let Some(resource) = self.resource_type.resource(name, &found, is_held) {
+                resources.push(resource);
+                self.held.insert(name.to_owned());
+            }
+        }
         if self.sent.as_ref() == Some(&resources) {
             return None;
         }
@@ -66,6 +80,14 @@ fn apply_request(subscriptions: &mut [Subscription], request: DiscoveryRequest) 
     if subscription.names == names {
         return false;
     }
+    // A version in a stream's first request is one that an earlier stream gave.
+    if subscription.names.is_empty() && !request.version_info.is_empty() {
+        subscription.held.clone_from(&names);
+    }
+    subscription.held.retain(|name| names.contains(name));
+    subscription
+        .publishers
+        .retain(|name, _| names.contains(name));
     subscription.names = names;
     subscription.sent = None;
     true
@@ -75,18 +97,22 @@ fn apply_request(subscriptions: &mut [Subscription], request: DiscoveryRequest) 
 /// other, and is sent only the newest state when it reads again.
 pub async fn serve(
     registry: Arc<Registry>,
+    on_connection: Requests,
     mut requests: Streaming<DiscoveryRequest>,
     responses: mpsc::Sender<Result<DiscoveryResponse, Status>>,
 ) {
     let mut registry_changes = registry.subscribe();
     let mut subscriptions = RESOURCE_TYPES.map(Subscription::new);
     let mut version = 0u64;
+    // A stream that never asks for anything does not keep its connection open.
+    let mut serving = None;
     loop {
         tokio::select! {
             request = requests.message() => {
                 let Ok(Some(request)) = request else {
                     return;
                 };
+                serving.get_or_insert_with(|| on_connection.begin());
                 if !apply_request(&mut subscriptions, request) {
                     continue;
                 }

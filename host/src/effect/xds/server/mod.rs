@@ -17,20 +17,33 @@ use envoy_types::pb::envoy::service::discovery::v3::{
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::server::Connected;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::error;
 
 use super::registry::Registry;
-use crate::base::listener::accept;
-use crate::base::text;
+use crate::base::connection::{Connection, Requests};
+use crate::base::listener::Listener;
+use crate::base::{descriptors, text};
 
+/// A client that does not answer these pings is dropped.
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a connection may have no stream that has asked for anything.
+const IDLE_LIMIT: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, registry: Arc<Registry>) {
-    let connections = futures_util::stream::unfold(listener, |listener| async move {
-        let (connection, _) = accept(&listener).await;
-        // Send each small update at once. A failure only costs latency.
-        let _ = connection.set_nodelay(true);
+/// tonic hands this to each request of the connection.
+impl Connected for Connection {
+    type ConnectInfo = Requests;
+
+    fn connect_info(&self) -> Requests {
+        self.requests.clone()
+    }
+}
+
+pub async fn serve(socket: TcpListener, registry: Arc<Registry>) {
+    let listener = Listener::new("xds", socket, descriptors::for_xds(), IDLE_LIMIT);
+    let connections = futures_util::stream::unfold(listener, |mut listener| async move {
+        let (connection, _) = listener.accept().await;
         Some((Ok::<_, Infallible>(connection), listener))
     });
     let service = AggregatedDiscoveryServiceServer::new(Service { registry });
@@ -56,9 +69,13 @@ impl AggregatedDiscoveryService for Service {
         &self,
         request: Request<Streaming<DiscoveryRequest>>,
     ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
+        let Some(on_connection) = request.extensions().get::<Requests>().cloned() else {
+            return Err(Status::internal("the stream has no connection"));
+        };
         let (responses, stream) = mpsc::channel(1);
         tokio::spawn(client::serve(
             self.registry.clone(),
+            on_connection,
             request.into_inner(),
             responses,
         ));

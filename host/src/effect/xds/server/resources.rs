@@ -13,19 +13,40 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::google::protobuf::{Any, UInt32Value};
 use prost::Message;
 
+use crate::effect::xds::registry::Found;
+
 #[derive(Clone, Copy)]
 pub struct ResourceType {
     pub url: &'static str,
-    encode: fn(&str, &[SocketAddr]) -> Vec<u8>,
+    content: Content,
+}
+
+#[derive(Clone, Copy)]
+enum Content {
+    /// It only leads to the next resource, so the name is all that it takes.
+    Link(fn(&str) -> Vec<u8>),
+    Endpoints,
 }
 
 impl ResourceType {
-    /// The resource of this type for one address set.
-    pub fn resource(&self, name: &str, addresses: &[SocketAddr]) -> Any {
-        Any {
+    /// The resource of this type to send for one name, if any. `is_held` if the client has one.
+    ///
+    /// A set that goes is emptied, and its listener stays with the clients that hold it. One with
+    /// `ignore_resource_deletion` would go on calling the old addresses of a listener that was only
+    /// deleted, and grpc-js never takes a deleted listener back.
+    pub fn resource(&self, name: &str, found: &Found, is_held: bool) -> Option<Any> {
+        let value = match (self.content, found) {
+            (Content::Link(_), Found::Nothing) if !is_held => return None,
+            (Content::Link(encode), _) => encode(name),
+            (Content::Endpoints, Found::Addresses(addresses)) => endpoints(name, addresses),
+            (Content::Endpoints, Found::Nothing) => endpoints(name, &[]),
+            // A client keeps the endpoints that an answer lacks, unlike a listener or a cluster.
+            (Content::Endpoints, Found::NotYet) => return None,
+        };
+        Some(Any {
             type_url: self.url.to_owned(),
-            value: (self.encode)(name, addresses),
-        }
+            value,
+        })
     }
 }
 
@@ -33,19 +54,19 @@ impl ResourceType {
 pub const RESOURCE_TYPES: [ResourceType; 4] = [
     ResourceType {
         url: "type.googleapis.com/envoy.config.cluster.v3.Cluster",
-        encode: cluster,
+        content: Content::Link(cluster),
     },
     ResourceType {
         url: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-        encode: endpoints,
+        content: Content::Endpoints,
     },
     ResourceType {
         url: "type.googleapis.com/envoy.config.listener.v3.Listener",
-        encode: listener,
+        content: Content::Link(listener),
     },
     ResourceType {
         url: "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
-        encode: routes,
+        content: Content::Link(routes),
     },
 ];
 
@@ -68,7 +89,7 @@ fn same_stream() -> Option<core::ConfigSource> {
     })
 }
 
-fn listener(name: &str, _: &[SocketAddr]) -> Vec<u8> {
+fn listener(name: &str) -> Vec<u8> {
     let rds = manager::Rds {
         config_source: same_stream(),
         route_config_name: name.to_owned(),
@@ -97,7 +118,7 @@ fn listener(name: &str, _: &[SocketAddr]) -> Vec<u8> {
     .encode_to_vec()
 }
 
-fn routes(name: &str, _: &[SocketAddr]) -> Vec<u8> {
+fn routes(name: &str) -> Vec<u8> {
     let everything = route::RouteMatch {
         path_specifier: Some(route::route_match::PathSpecifier::Prefix(String::new())),
         ..Default::default()
@@ -127,7 +148,7 @@ fn routes(name: &str, _: &[SocketAddr]) -> Vec<u8> {
     .encode_to_vec()
 }
 
-fn cluster(name: &str, _: &[SocketAddr]) -> Vec<u8> {
+fn cluster(name: &str) -> Vec<u8> {
     Cluster {
         name: name.to_owned(),
         cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(

@@ -1,0 +1,209 @@
+//! `state show` and `state reset`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{anyhow, bail};
+use serde::Serialize;
+
+use super::cluster::ClusterArgs;
+use super::print::{OutputFormat, print, table};
+use crate::base::task::blocking;
+use crate::base::text;
+use crate::config::{Config, Lease, Sources, State};
+use crate::engine::RunMode;
+use crate::model::is_label_word;
+use crate::state::{self, Contents, FolderStorage, SecretStorage, Storage};
+use crate::supervisor::RunFailure;
+
+#[derive(clap::Subcommand)]
+pub enum StateCommand {
+    /// Show where a pipeline's state is, and how much it holds
+    Show {
+        #[command(flatten)]
+        which: StateArgs,
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output: OutputFormat,
+    },
+    /// Delete a pipeline's state, so that its next start delivers every object as new
+    Reset(StateArgs),
+}
+
+#[derive(clap::Args)]
+pub struct StateArgs {
+    /// The pipeline's name; for `run PLUGIN`, that of the plugin
+    pipeline: String,
+    /// The configuration file
+    #[arg(short, long, value_name = "FILE", required_unless_present = "state")]
+    config: Option<PathBuf>,
+    /// The folder of dropped pipelines, if it is one of those
+    #[arg(long, value_name = "DIR", requires = "config")]
+    plugin_dir: Option<PathBuf>,
+    /// What was given to `run --state`: a folder, or `cluster`
+    #[arg(long, value_name = "DIR", conflicts_with = "config")]
+    state: Option<String>,
+    /// The namespace that the host runs in, for `state: cluster` [default: the current one]
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// It has no object's name or content.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    location: String,
+    version: u64,
+    bytes: usize,
+    source: String,
+    watches: Vec<WatchSummary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WatchSummary {
+    name: String,
+    kind: String,
+    /// Objects with an acknowledged state.
+    objects: usize,
+    /// Changes that are not acknowledged.
+    pending: usize,
+}
+
+impl StateArgs {
+    async fn storage(&self) -> anyhow::Result<Box<dyn Storage>> {
+        let name = &self.pipeline;
+        if !is_label_word(name) {
+            bail!("{name:?} cannot be the name of a pipeline");
+        }
+        match self.state.as_deref() {
+            Some("cluster") => return self.in_cluster(&Lease::default()).await,
+            Some(folder) => return Ok(Box::new(FolderStorage::new(Path::new(folder), name))),
+            None => {}
+        }
+        let sources = Sources {
+            file: self.config.clone(),
+            plugin_dir: self.plugin_dir.clone(),
+            out: None,
+        };
+        let mut config = Config::load(&sources, RunMode::Describe)?;
+        let Some(entry) = config.pipelines.remove(name) else {
+            let known = Vec::from_iter(config.pipelines.into_keys()).join(", ");
+            bail!("the configuration has no pipeline {name:?}; it has: {known}");
+        };
+        match &entry.spec?.config.state {
+            None => bail!("pipeline {name:?} has no `state`"),
+            Some(State::Folder { dir }) => Ok(Box::new(FolderStorage::new(dir, name))),
+            Some(State::Cluster(_)) => self.in_cluster(&config.lease).await,
+        }
+    }
+
+    async fn in_cluster(&self, lease: &Lease) -> anyhow::Result<Box<dyn Storage>> {
+        let cluster = self.cluster.connect().await?;
+        let current = self.namespace.as_deref().unwrap_or(cluster.namespace());
+        let namespace = lease.namespace(current).to_owned();
+        let name = lease.name(&self.pipeline);
+        let storage = SecretStorage::new(cluster, &namespace, &name, || false);
+        Ok(Box::new(storage))
+    }
+}
+
+fn nothing_saved(storage: &dyn Storage) -> String {
+    let mut message = format!("nothing is saved in {}", storage.name());
+    if storage.is_in_cluster() {
+        message += "; if the host runs in another namespace, name that with -n";
+    }
+    message
+}
+
+impl Summary {
+    fn of(location: String, bytes: usize, contents: &Contents) -> Self {
+        let mut watches = Vec::new();
+        for watch in contents.snapshot.watches.iter() {
+            watches.push(WatchSummary {
+                name: watch.name.clone(),
+                kind: watch.resource.qualified(),
+                objects: 0,
+                pending: 0,
+            });
+        }
+        for state in &contents.snapshot.keys {
+            let watch = &mut watches[state.key.watch];
+            watch.objects += usize::from(state.acknowledged.is_some());
+            watch.pending += state.steps.len();
+        }
+        Self {
+            location,
+            version: state::VERSION,
+            bytes,
+            source: contents.source().to_string(),
+            watches,
+        }
+    }
+
+    fn to_text(&self) -> String {
+        let Self {
+            location,
+            version,
+            bytes,
+            source,
+            ..
+        } = self;
+        let mut rows = vec![
+            ["WATCH", "KIND", "OBJECTS", "PENDING"]
+                .map(str::to_owned)
+                .to_vec(),
+        ];
+        for WatchSummary {
+            name,
+            kind,
+            objects,
+            pending,
+        } in &self.watches
+        {
+            rows.push(vec![
+                name.clone(),
+                kind.clone(),
+                objects.to_string(),
+                pending.to_string(),
+            ]);
+        }
+        let heading = format!("{location}: version {version}, {bytes} bytes, from {source}");
+        format!("{}\n\n{}", text::line(&heading), table(&rows))
+    }
+}
+
+fn summarise(storage: &mut dyn Storage) -> anyhow::Result<Summary> {
+    let location = storage.name();
+    let bytes = storage
+        .read()?
+        .ok_or_else(|| anyhow!(nothing_saved(storage)))?;
+    let contents = state::read(&bytes, Instant::now());
+    let contents = contents.map_err(|why| anyhow!("the state in {location} {why}"))?;
+    Ok(Summary::of(location, bytes.len(), &contents))
+}
+
+pub async fn run(command: StateCommand) -> anyhow::Result<()> {
+    match command {
+        StateCommand::Show { which, output } => {
+            let mut storage = which.storage().await?;
+            let summary = blocking(move || summarise(&mut *storage)).await;
+            let summary = summary.map_err(|error| RunFailure(error.to_string()))?;
+            match output {
+                OutputFormat::Text => print(summary.to_text()),
+                OutputFormat::Json => print(serde_json::to_string(&summary)? + "\n"),
+            }
+        }
+        StateCommand::Reset(which) => {
+            let mut storage = which.storage().await?;
+            let (location, nothing_saved) = (storage.name(), nothing_saved(&*storage));
+            let removed = blocking(move || storage.remove()).await;
+            if removed.map_err(|error| RunFailure(error.to_string()))? {
+                print(format!("deleted the state in {location}\n"))
+            } else {
+                print(nothing_saved + "\n")
+            }
+        }
+    }
+}

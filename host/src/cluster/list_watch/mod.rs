@@ -1,0 +1,159 @@
+//! Keeps one cache equal to the server: list, watch, and list again when the watch cannot go on.
+
+mod catch_up;
+mod list;
+mod optional;
+mod refit;
+mod watch;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::sync::watch::Receiver;
+use tracing::{info, warn};
+
+use super::discovery::other_version;
+use super::informer::RequestFailure;
+use super::{ApiError, Cluster, Informer};
+use crate::base::backoff::Backoff;
+use crate::base::text;
+use crate::engine::RunMode;
+use crate::model::projection::{Projected, Projector};
+use crate::model::{Feed, Fields};
+
+pub(super) use catch_up::CatchingUp;
+pub(super) use optional::Forbidden;
+
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(100),
+    longest: Duration::from_secs(15),
+};
+
+pub(super) struct ListWatch {
+    pub cluster: Cluster,
+    pub informer: Arc<Informer>,
+    pub mode: RunMode,
+    /// Notified after each list and each failure.
+    pub changed: Arc<Notify>,
+    /// The last list took longer than its continue token lasted. Pages could fail in that way for
+    /// ever, so the next list is asked for in one piece.
+    pub has_outlived_a_token: AtomicBool,
+}
+
+fn malformed() -> ApiError {
+    let message = "the server's answer is cut short, or is not the JSON that was expected";
+    ApiError::Transport(message.to_owned())
+}
+
+impl ListWatch {
+    /// Keeps the cache equal to the server, in the fields that are `wanted`.
+    pub async fn run(self, mut wanted: Receiver<Arc<Fields>>) {
+        // Only a healthy watch resets this, so lists that work between failing watches stay spaced.
+        let mut failures = 0;
+        loop {
+            let fields = self.narrow_to(wanted.borrow_and_update().clone());
+            let resource_version = tokio::select! {
+                biased;
+                () = refit::changed(&mut wanted) => continue,
+                version = self.list_until_it_works(&fields, &mut failures) => version,
+            };
+            if !self.mode.watches() {
+                refit::changed(&mut wanted).await;
+                continue;
+            }
+            let projector = Mutex::new(self.projector(&fields));
+            tokio::select! {
+                biased;
+                () = self.follow_fields(&mut wanted, &projector) => {}
+                () = self.watch_from(resource_version, &projector, &mut failures) => {}
+            }
+        }
+    }
+
+    fn projector(&self, fields: &Arc<Fields>) -> Projector {
+        let Feed {
+            resource, redacted, ..
+        } = &self.informer.feed;
+        Projector::new(&resource.api_version, &resource.kind, fields.clone()).redacting(*redacted)
+    }
+
+    /// Reports a failed request, and waits before the next.
+    async fn back_off(&self, verb: &str, error: ApiError, failures: u32) {
+        let delay = BACKOFF.delay(failures, &mut fastrand::Rng::new());
+        let delay = delay.max(error.retry_after());
+        let mut moved_to = None;
+        if error.code() == Some(404) {
+            moved_to = other_version(&self.cluster, &self.informer.feed.resource).await;
+        }
+        let help = match (error.code(), &moved_to) {
+            (Some(403), _) => "; `informlet rbac` prints the rules that are needed".to_owned(),
+            (_, Some(other)) => format!("; the server has the kind in {}", other.api_version),
+            _ => String::new(),
+        };
+        let feed = &self.informer.feed;
+        let message = format!("cannot {verb} {feed}: {error}{help}");
+        warn!(watch = %feed, error = message, delay_ms = delay.as_millis() as u64, "watch failed");
+        {
+            let mut progress = self.informer.progress.lock();
+            let count = progress.failure.as_ref().map_or(0, |earlier| earlier.count) + 1;
+            progress.failure = Some(RequestFailure {
+                error,
+                message,
+                count,
+            });
+            progress.moved_to = moved_to;
+        }
+        self.changed.notify_one();
+        tokio::time::sleep(delay).await;
+    }
+
+    fn request_worked(&self) {
+        let mut progress = self.informer.progress.lock();
+        progress.last_contact = Some(Instant::now());
+        progress.moved_to = None;
+        let was_failing = progress.failure.take().is_some();
+        drop(progress);
+        if was_failing {
+            info!(watch = %self.informer.feed, "watch recovered");
+        }
+    }
+
+    /// The feed's path and selectors, with those of `parameters` that are not empty.
+    fn url(&self, parameters: &[(&str, &str)]) -> String {
+        let feed = &self.informer.feed;
+        let labels = feed.selectors.label_selector();
+        let fields = feed.field_selector_for_server();
+        let selectors = [
+            ("labelSelector", labels.as_str()),
+            ("fieldSelector", &fields),
+        ];
+        let given = parameters
+            .iter()
+            .chain(&selectors)
+            .filter(|(_, value)| !value.is_empty());
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given)
+            .finish();
+        format!("{}?{query}", feed.resource.path(feed.namespace.as_deref()))
+    }
+
+    fn put(&self, object: &Projected) {
+        let mut progress = self.informer.progress.lock();
+        if let Err(reason) = progress.cache.put(object) {
+            progress.skipped += 1;
+            drop(progress);
+            let key = text::message(&object.key);
+            warn!(watch = %self.informer.feed, key, error = %reason, "skipped an object");
+        }
+    }
+
+    /// Hands what was read to the pipelines.
+    fn publish(&self) {
+        let mut progress = self.informer.progress.lock();
+        progress.cache.publish();
+        progress.last_contact = Some(Instant::now());
+    }
+}

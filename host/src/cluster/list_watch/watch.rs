@@ -1,0 +1,210 @@
+//! Applying the events of a watch to the cache, over one connection after another.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tracing::info;
+
+use super::{ListWatch, malformed};
+use crate::base::limits;
+use crate::cluster::ApiError;
+use crate::cluster::body::Body;
+use crate::cluster::wire::{Events, Framer, WatchEvent};
+use crate::model::projection::Projector;
+
+/// The most that is read from a watch before the pipelines hear of it.
+const BURST_BYTES: usize = 2 * limits::MIB;
+/// A watch that ends sooner than this with nothing to show is treated as a failure.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// A watch that lasts this long proves the server well, and ends any back-off.
+const HEALTHY_WATCH: Duration = Duration::from_secs(10);
+
+/// Where a watch stands in the server's history.
+pub(super) struct Position {
+    /// That of the last event that was applied.
+    pub resource_version: String,
+    /// An event was lost, or the server no longer has this version, so only a list can mend the cache.
+    needs_list: bool,
+}
+
+/// Whether the server can no longer go on from our resourceVersion.
+fn is_version_gone(error: &ApiError) -> bool {
+    let ApiError::Status { code, message, .. } = error else {
+        return false;
+    };
+    matches!(code, 404 | 410)
+        || message
+            .to_lowercase()
+            .contains("too large resource version")
+}
+
+impl ListWatch {
+    /// Watches, and reconnects, until only a list can mend the cache.
+    pub(super) async fn watch_from(
+        &self,
+        resource_version: String,
+        projector: &Mutex<Projector>,
+        failures: &mut u32,
+    ) {
+        let mut position = Position {
+            resource_version,
+            needs_list: false,
+        };
+        while !position.needs_list {
+            let started = Instant::now();
+            let version_before = position.resource_version.clone();
+            // It varies, so that watches that began together do not all reconnect together.
+            let lifetime = self.cluster.timeout.mul_f64(2.0 - fastrand::f64() / 2.0);
+            let ended = tokio::select! {
+                ended = self.watch(projector, &mut position, lifetime) => ended,
+                () = self.informer.catching_up.is_wanted.notified() => {
+                    match self.catch_up(projector, &mut position).await {
+                        Ok(()) => continue,
+                        Err(error) => Err(error),
+                    }
+                }
+            };
+            let lasted = started.elapsed();
+            let error = match ended {
+                Ok(())
+                    if position.resource_version != version_before || lasted >= SHORTEST_WATCH =>
+                {
+                    *failures = 0;
+                    continue;
+                }
+                Ok(()) => ApiError::Transport("the server closed the watch at once".to_owned()),
+                Err(error) => error,
+            };
+            if lasted >= HEALTHY_WATCH {
+                *failures = 0;
+            }
+            *failures += 1;
+            if self.is_optional_and_forbidden(&error) {
+                self.note_watch_forbidden();
+                self.wait_while_forbidden(*failures).await;
+                return;
+            }
+            position.needs_list |= is_version_gone(&error);
+            self.back_off("watch", error, *failures).await;
+        }
+    }
+
+    /// One connection of a watch, until the server ends it after `lifetime`.
+    pub(super) async fn watch(
+        &self,
+        projector: &Mutex<Projector>,
+        position: &mut Position,
+        lifetime: Duration,
+    ) -> Result<(), ApiError> {
+        // The server is asked to end the watch first. If it stays silent past that, the connection is dead.
+        let seconds = lifetime.as_secs().max(1).to_string();
+        let url = self.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &position.resource_version),
+            ("timeoutSeconds", &seconds),
+        ]);
+        let mut body = self
+            .cluster
+            .stream(&url, self.cluster.timeout * 5 / 2)
+            .await?;
+        self.request_worked();
+        if self.informer.progress.lock().forbidden.take().is_some() {
+            info!(watch = %self.informer.feed, "the optional watch is allowed");
+        }
+        let mut framer = Framer::default();
+        while let Some(chunk) = body.next().await? {
+            let applied = self
+                .apply_burst(chunk, &mut body, &mut framer, projector, position)
+                .await;
+            self.publish();
+            applied?;
+            self.informer.progress.lock().complete_at = Some(Instant::now());
+        }
+        if framer.is_between_values() {
+            Ok(())
+        } else {
+            Err(malformed())
+        }
+    }
+
+    /// Applies `first` and the chunks that have arrived behind it, so that a burst wakes each
+    /// pipeline once.
+    async fn apply_burst(
+        &self,
+        first: Bytes,
+        body: &mut Body,
+        framer: &mut Framer,
+        projector: &Mutex<Projector>,
+        position: &mut Position,
+    ) -> Result<(), ApiError> {
+        self.apply(&first, framer, projector, position)?;
+        let mut bytes = first.len();
+        while bytes < BURST_BYTES
+            && let Some(chunk) = body.next_if_ready().await?
+        {
+            self.apply(&chunk, framer, projector, position)?;
+            bytes += chunk.len();
+        }
+        Ok(())
+    }
+
+    /// Applies the events in one chunk to the cache, up to the first that ends the watch.
+    fn apply(
+        &self,
+        chunk: &[u8],
+        framer: &mut Framer,
+        projector: &Mutex<Projector>,
+        position: &mut Position,
+    ) -> Result<(), ApiError> {
+        let mut applied = Ok(());
+        let on_event = |event: WatchEvent<'_>| {
+            if applied.is_ok() {
+                applied = self.apply_event(event, position);
+            }
+        };
+        let parsed = framer.feed(
+            chunk,
+            &mut Events {
+                projector: &mut projector.lock(),
+                on_event,
+            },
+        );
+        self.informer.progress.lock().watched_until = position.resource_version.parse().ok();
+        if parsed.is_err() {
+            // A new watch would be sent the same bytes again.
+            position.needs_list = true;
+        }
+        applied?;
+        parsed.map_err(|_| malformed())
+    }
+
+    fn apply_event(&self, event: WatchEvent<'_>, position: &mut Position) -> Result<(), ApiError> {
+        let version = match event {
+            WatchEvent::Put(object) => {
+                self.put(object);
+                &object.resource_version
+            }
+            WatchEvent::Delete(object) => {
+                self.informer
+                    .progress
+                    .lock()
+                    .cache
+                    .delete(&object.key, Some(object));
+                &object.resource_version
+            }
+            WatchEvent::Bookmark(version) => version,
+            WatchEvent::Error(status) => return Err(ApiError::from_status(status, 500, None)),
+            WatchEvent::Lost => {
+                position.needs_list = true;
+                let message = "an event is over the limit for one object";
+                return Err(ApiError::Transport(message.to_owned()));
+            }
+        };
+        if !version.is_empty() {
+            version.clone_into(&mut position.resource_version);
+        }
+        Ok(())
+    }
+}

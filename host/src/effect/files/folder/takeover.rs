@@ -1,0 +1,77 @@
+//! A file that was there before the pipeline first wrote it. Its consumer may depend on its mode and
+//! owner, so it keeps them.
+
+use std::path::Path;
+
+use cap_std::fs::{Dir, MetadataExt};
+use tracing::warn;
+
+use super::owned::Owned;
+use super::{Changes, Folder};
+
+/// The most that anyone but its owner may do with a file that can hold Secret values: the group reads.
+const WIDEST_SENSITIVE_MODE: u32 = 0o740;
+
+/// A user and a group, by their ids.
+pub type Owner = (u32, u32);
+
+pub fn owner_of(dir: &Dir, path: &Path) -> Option<Owner> {
+    let metadata = dir.metadata(path).ok()?;
+    Some((metadata.uid(), metadata.gid()))
+}
+
+impl Folder {
+    /// Lists the files that `changes` write, and notes those that are someone else's so far.
+    pub(super) fn list_writes(&self, dir: &Dir, changes: &Changes, next: &mut Owned) {
+        for (path, file) in changes {
+            let Some(file) = file else { continue };
+            let is_takeover = next.files.insert(path.clone()) && dir.is_file(path);
+            // Once its mode has been set, the file has nothing of its former self to keep.
+            if file.is_mode_set {
+                next.taken_over.remove(path);
+            } else if is_takeover {
+                next.taken_over.insert(path.clone());
+            }
+            if !is_takeover {
+                continue;
+            }
+            let outcome = if file.is_mode_set {
+                "it gets the mode that is set"
+            } else if self.is_sensitive {
+                "it may hold Secret values, so it gets this host's user, its group may at most read it, and others may not"
+            } else {
+                "it keeps its mode, and its owner if this host may set that"
+            };
+            warn!(
+                pipeline = self.pipeline(),
+                path = %self.path(path).display(),
+                "taking over a file that this pipeline did not write; {outcome}"
+            );
+        }
+    }
+
+    /// Gives each write to a file that was taken over the mode that the file has.
+    pub(super) fn keep_modes(&self, dir: &Dir, changes: &mut Changes, owned: &Owned) {
+        for (path, file) in changes {
+            if let Some(file) = file
+                && owned.taken_over.contains(path)
+                && let Ok(metadata) = dir.metadata(path)
+            {
+                let widest = if self.is_sensitive {
+                    WIDEST_SENSITIVE_MODE
+                } else {
+                    0o777
+                };
+                file.mode = metadata.mode() & widest;
+            }
+        }
+    }
+
+    /// The owner that a file keeps when it is written again.
+    pub(super) fn owner_to_keep(&self, dir: &Dir, path: &str, owned: &Owned) -> Option<Owner> {
+        if self.is_sensitive || !owned.taken_over.contains(path) {
+            return None;
+        }
+        owner_of(dir, path.as_ref())
+    }
+}

@@ -1,0 +1,75 @@
+//! A pipeline's watches, as the engine knows them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::{Fields, Resource};
+
+/// One of the pipeline's watches, as its handler sees it.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub name: String,
+    pub resource: Resource,
+    pub fields: Arc<Fields>,
+    /// `fields`, and those that the watch's filters read.
+    pub cached_fields: Arc<Fields>,
+    pub scope: Scope,
+    /// Whether the handler is shown the values of Secrets.
+    pub shows_secret_values: bool,
+    /// The namespaces that the plugin is allowed to see. `None` for all.
+    pub granted_namespaces: Option<BTreeSet<String>>,
+}
+
+/// Digests of what decides which objects a watch holds. After a restart they tell whether an object
+/// may have entered or left through an edit of the configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// Of its namespaces and selectors.
+    pub selection: u64,
+    pub filters: u64,
+}
+
+impl Watch {
+    /// A watch with no filter, that is granted every namespace.
+    pub fn new(name: &str, resource: Resource, fields: Arc<Fields>) -> Self {
+        Self {
+            name: name.to_owned(),
+            resource,
+            cached_fields: fields.clone(),
+            fields,
+            scope: Scope::default(),
+            shows_secret_values: false,
+            granted_namespaces: None,
+        }
+    }
+
+    pub(super) fn is_granted(&self, key: &str) -> bool {
+        match (&self.granted_namespaces, key.split_once('/')) {
+            (Some(granted), Some((namespace, _))) => granted.contains(namespace),
+            _ => true,
+        }
+    }
+}
+
+/// For each of the `old` watches, the index of one of the `new` of the same kind: by preference at the
+/// same version and of the same name, and else the first that is free.
+pub(super) fn pair(old: &[Watch], new: &[Watch]) -> Vec<Option<usize>> {
+    let mut pairs = vec![None; old.len()];
+    for (versions_must_match, names_must_match) in
+        [(true, true), (true, false), (false, true), (false, false)]
+    {
+        for (from, theirs) in old.iter().enumerate() {
+            if pairs[from].is_some() {
+                continue;
+            }
+            pairs[from] = new.iter().enumerate().position(|(to, ours)| {
+                let is_same_kind = ours.resource.qualified() == theirs.resource.qualified();
+                let versions_fit = ours.resource.api_version == theirs.resource.api_version
+                    || !versions_must_match;
+                let names_fit = ours.name == theirs.name || !names_must_match;
+                is_same_kind && versions_fit && names_fit && !pairs.contains(&Some(to))
+            });
+        }
+    }
+    pairs
+}

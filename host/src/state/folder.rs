@@ -1,0 +1,149 @@
+//! A state in a folder: `PIPELINE.state`, and beside it `PIPELINE.lock`.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::{Cost, Limits, Storage};
+use crate::engine::pipeline::StoreError;
+
+pub struct FolderStorage {
+    folder: PathBuf,
+    pipeline: String,
+    lock: Option<File>,
+}
+
+/// Opens a file for writing. A new one is private.
+fn open_private(path: &Path, truncate: bool) -> io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(truncate);
+    options.mode(0o600).open(path)
+}
+
+impl FolderStorage {
+    pub fn new(folder: &Path, pipeline: &str) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            pipeline: pipeline.to_owned(),
+            lock: None,
+        }
+    }
+
+    fn path(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.pipeline))
+    }
+
+    fn failed(&self, verb: &str, error: &io::Error) -> StoreError {
+        StoreError::Other(format!(
+            "cannot {verb} the state in {}: {error}",
+            self.name()
+        ))
+    }
+
+    fn write_anew(&self, preamble: &[u8], frame: &[u8]) -> io::Result<()> {
+        let mut file = open_private(&self.path("new"), true)?;
+        file.write_all(preamble)?;
+        file.write_all(frame)?;
+        file.sync_all()?;
+        fs::rename(self.path("new"), self.path("state"))?;
+        File::open(&self.folder)?.sync_all()
+    }
+
+    /// The preamble goes second, so it never promises a frame that a loss of power could take away.
+    fn write_at_end(&self, preamble: &[u8], frame: &[u8]) -> io::Result<()> {
+        let file = File::options().write(true).open(self.path("state"))?;
+        file.write_all_at(frame, file.metadata()?.len())?;
+        file.sync_data()?;
+        file.write_all_at(preamble, 0)
+    }
+}
+
+impl Storage for FolderStorage {
+    fn name(&self) -> String {
+        self.path("state").display().to_string()
+    }
+
+    fn is_in_cluster(&self) -> bool {
+        false
+    }
+
+    fn limits(&self) -> Option<Limits> {
+        None
+    }
+
+    fn probe(&mut self) -> Result<(), StoreError> {
+        match File::open(self.path("state")) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(self.failed("read", &error)),
+            Ok(_) | Err(_) => Ok(()),
+        }
+    }
+
+    fn lock(&mut self) -> Result<(), StoreError> {
+        // A lock on a file that someone has deleted keeps no one out.
+        let is_in_place = |lock: &File| lock.metadata().is_ok_and(|file| file.nlink() > 0);
+        if self.lock.as_ref().is_some_and(is_in_place) {
+            return Ok(());
+        }
+        let created = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder);
+        let lock = created.and_then(|()| open_private(&self.path("lock"), false));
+        let lock = lock.map_err(|error| self.failed("lock", &error))?;
+        match lock.try_lock() {
+            Ok(()) => {
+                self.lock = Some(lock);
+                Ok(())
+            }
+            Err(TryLockError::WouldBlock) => Err(StoreError::Superseded(format!(
+                "the state in {} is locked: another host is using it",
+                self.name()
+            ))),
+            Err(TryLockError::Error(error)) => Err(self.failed("lock", &error)),
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        match fs::read(self.path("state")) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.failed("read", &error)),
+        }
+    }
+
+    /// The lock has done that.
+    fn claim(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        self.lock()?;
+        if let Err(error) = self.write_anew(preamble, frame) {
+            // On a full disk, the part that was written should not keep it full.
+            let _ = fs::remove_file(self.path("new"));
+            return Err(self.failed("write", &error));
+        }
+        Ok(Cost::of_bytes(preamble.len() + frame.len()))
+    }
+
+    fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        self.lock()?;
+        self.write_at_end(preamble, frame)
+            .map_err(|error| self.failed("write", &error))?;
+        Ok(Cost::of_bytes(preamble.len() + frame.len()))
+    }
+
+    fn remove(&mut self) -> Result<bool, StoreError> {
+        if !self.path("state").exists() {
+            return Ok(false);
+        }
+        self.lock()?;
+        fs::remove_file(self.path("state")).map_err(|error| self.failed("remove", &error))?;
+        Ok(true)
+    }
+
+    fn unlock(&mut self) {
+        self.lock = None;
+    }
+}

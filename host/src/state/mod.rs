@@ -1,0 +1,105 @@
+//! A pipeline's saved state: its format, and the two places that can hold it.
+//!
+//! A state is a log of frames. The first is a snapshot of the queue, and each later one has the keys
+//! that changed. `docs/state.md` describes the bytes.
+
+mod folder;
+mod log;
+mod records;
+mod secrets;
+mod source;
+mod store;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use folder::FolderStorage;
+pub use log::{LogBuilder, VERSION};
+pub use secrets::{SecretStorage, secret_names};
+pub use source::Source;
+pub use store::{Contents, StateStore, Unreadable, read};
+
+use crate::engine::pipeline::StoreError;
+
+/// Where one pipeline's state is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    Folder(PathBuf),
+    /// In Secrets that are named after the pipeline's Lease, and lie beside it.
+    Cluster {
+        namespace: String,
+        lease: String,
+    },
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(f, "the folder {}", folder.display()),
+            Self::Cluster { namespace, lease } => {
+                write!(f, "the Secrets {namespace}/{lease}-state*")
+            }
+        }
+    }
+}
+
+/// What one write took.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub bytes: usize,
+    /// How long the next write should wait.
+    pub rest: Duration,
+}
+
+impl Cost {
+    fn of_bytes(bytes: usize) -> Self {
+        Self {
+            bytes,
+            rest: Duration::ZERO,
+        }
+    }
+}
+
+/// The most bytes that a storage takes.
+pub struct Limits {
+    /// For the newest state of each object.
+    pub objects: usize,
+    /// For a snapshot, which also has the states that are on their way out.
+    pub snapshot: usize,
+    /// How far the log may grow past `objects`, or past a larger snapshot, before it is written anew.
+    pub segments: usize,
+}
+
+/// Holds the bytes of one log. Each write takes effect whole or not at all, and is durable when it
+/// returns. After a failed write, the next is a [`Storage::replace`].
+pub trait Storage: Send {
+    /// Where it is, for messages.
+    fn name(&self) -> String;
+
+    /// Whether it lies in the cluster whose objects it holds, and so cannot be another's.
+    fn is_in_cluster(&self) -> bool;
+
+    fn limits(&self) -> Option<Limits>;
+
+    /// Checks that the log could be read, without disturbing a host that writes it.
+    fn probe(&mut self) -> Result<(), StoreError>;
+
+    /// Keeps other hosts out, where that can be done without a write.
+    fn lock(&mut self) -> Result<(), StoreError>;
+
+    /// The log, or `None` if there is none.
+    fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Makes this host the only one that can write to what it has just read.
+    fn claim(&mut self) -> Result<(), StoreError>;
+
+    fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
+
+    /// `preamble` takes the place of the one before, which is as long.
+    fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
+
+    /// Deletes the log, whatever is in it. Returns whether there was one.
+    fn remove(&mut self) -> Result<bool, StoreError>;
+
+    fn unlock(&mut self);
+}

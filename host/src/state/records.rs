@@ -1,0 +1,309 @@
+//! The inner layer of a state: what one frame holds.
+//!
+//! A frame's content is one zstd stream of records, each a 32-bit length and a [`Record`] in
+//! postcard. The order of the fields and variants here is therefore the stored format.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+use crate::base::limits;
+use crate::engine::cache::Cause;
+use crate::engine::queue::{Key, KeyState, Scope, Snapshot, Step, Watch};
+use crate::model::projection::Projector;
+use crate::model::secret::{self, DigestKey};
+use crate::model::{Fields, Object, Resource};
+
+const COMPRESSION_LEVEL: i32 = 1;
+const LARGEST_RECORD: u64 = 2 * limits::OBJECT_BYTES as u64;
+
+#[derive(Serialize, Deserialize)]
+enum Record<'a> {
+    /// The first record of a snapshot.
+    Header(Header),
+    /// Sets what a key has acknowledged, and drops all but the last `kept_steps` of its steps.
+    Key {
+        watch: usize,
+        name: &'a str,
+        acknowledged: Option<&'a str>,
+        kept_steps: usize,
+    },
+    /// Adds a step to the key before it.
+    Step {
+        object: &'a str,
+        is_delete: bool,
+        cause: &'a str,
+        forced: bool,
+        id: [u8; 16],
+        serial: u64,
+    },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub source: Source,
+    pub digest_key: [u8; 32],
+    watches: Vec<SavedWatch>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct SavedWatch {
+    name: String,
+    api_version: String,
+    kind: String,
+    plural: String,
+    namespaced: bool,
+    fields: Vec<Vec<String>>,
+    selection: u64,
+    filters: u64,
+}
+
+impl Header {
+    pub fn new(source: Source, digest_key: DigestKey, watches: &[Watch]) -> Self {
+        let saved = |watch: &Watch| SavedWatch {
+            name: watch.name.clone(),
+            api_version: watch.resource.api_version.clone(),
+            kind: watch.resource.kind.clone(),
+            plural: watch.resource.plural.clone(),
+            namespaced: watch.resource.namespaced,
+            fields: watch.fields.to_keys(),
+            selection: watch.scope.selection,
+            filters: watch.scope.filters,
+        };
+        Self {
+            source,
+            digest_key: digest_key.0,
+            watches: watches.iter().map(saved).collect(),
+        }
+    }
+}
+
+impl SavedWatch {
+    fn to_watch(&self) -> Option<Watch> {
+        let resource = Resource {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            plural: self.plural.clone(),
+            namespaced: self.namespaced,
+        };
+        let fields = Arc::new(Fields::from_keys(&self.fields)?);
+        Some(Watch {
+            scope: Scope {
+                selection: self.selection,
+                filters: self.filters,
+            },
+            ..Watch::new(&self.name, resource, fields)
+        })
+    }
+}
+
+/// Makes the content of one frame. No Secret value gets past it.
+pub struct Writer<'a> {
+    watches: &'a [Watch],
+    digest_key: DigestKey,
+    compressor: zstd::Encoder<'static, Vec<u8>>,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(watches: &'a [Watch], digest_key: DigestKey) -> io::Result<Self> {
+        Ok(Self {
+            watches,
+            digest_key,
+            compressor: zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?,
+            buffer: Vec::new(),
+        })
+    }
+
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.buffer.clear();
+        postcard::to_io(record, &mut self.buffer).map_err(io::Error::other)?;
+        let length = u32::try_from(self.buffer.len()).map_err(io::Error::other)?;
+        self.compressor.write_all(&length.to_le_bytes())?;
+        self.compressor.write_all(&self.buffer)
+    }
+
+    pub fn header(&mut self, header: &Header) -> io::Result<()> {
+        self.write(&Record::Header(header.clone()))
+    }
+
+    /// `state` has only the steps that follow its `kept_steps`.
+    pub fn key(&mut self, state: &KeyState, kept_steps: usize) -> io::Result<()> {
+        let watch = state.key.watch;
+        let acknowledged = state
+            .acknowledged
+            .as_ref()
+            .map(|object| self.json(watch, object));
+        self.write(&Record::Key {
+            watch,
+            name: &state.key.name,
+            acknowledged: acknowledged.as_deref(),
+            kept_steps,
+        })?;
+        for step in &state.steps {
+            self.write(&Record::Step {
+                object: &self.json(watch, &step.object),
+                is_delete: step.is_delete,
+                cause: step.cause.as_str(),
+                forced: step.forced,
+                id: step.id.to_le_bytes(),
+                serial: step.serial,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn json<'o>(&self, watch: usize, object: &'o Object) -> Cow<'o, str> {
+        let Watch {
+            resource, fields, ..
+        } = &self.watches[watch];
+        if resource.is_secret() {
+            secret::sealed_json(object, fields, &self.digest_key).into()
+        } else {
+            object.shown(fields)
+        }
+    }
+
+    pub fn finish(self) -> io::Result<Vec<u8>> {
+        self.compressor.finish()
+    }
+}
+
+/// Applies frames in order. Each method returns `None` for content that no writer makes.
+pub struct Reader {
+    header: Option<Header>,
+    watches: Vec<(Watch, Projector)>,
+    keys: HashMap<Key, KeyState, foldhash::fast::RandomState>,
+    /// The key that steps are added to.
+    last_key: Option<Key>,
+    now: Instant,
+}
+
+impl Reader {
+    /// The steps count as queued at `now`.
+    pub fn new(now: Instant) -> Self {
+        Self {
+            header: None,
+            watches: Vec::new(),
+            keys: HashMap::default(),
+            last_key: None,
+            now,
+        }
+    }
+
+    pub fn read_frame(&mut self, content: &[u8]) -> Option<()> {
+        let mut records = BufReader::new(zstd::Decoder::with_buffer(content).ok()?);
+        let mut buffer = Vec::new();
+        while !records.fill_buf().ok()?.is_empty() {
+            let mut length = [0; 4];
+            records.read_exact(&mut length).ok()?;
+            let length = u64::from(u32::from_le_bytes(length)).min(LARGEST_RECORD);
+            buffer.clear();
+            records
+                .by_ref()
+                .take(length)
+                .read_to_end(&mut buffer)
+                .ok()?;
+            self.apply(postcard::from_bytes(&buffer).ok()?)?;
+        }
+        Some(())
+    }
+
+    fn apply(&mut self, record: Record<'_>) -> Option<()> {
+        match record {
+            Record::Header(header) => self.begin(header),
+            Record::Key {
+                watch,
+                name,
+                acknowledged,
+                kept_steps,
+            } => {
+                let key = Key {
+                    watch,
+                    name: name.into(),
+                };
+                self.set_key(key, acknowledged, kept_steps)
+            }
+            Record::Step {
+                object,
+                is_delete,
+                cause,
+                forced,
+                id,
+                serial,
+            } => {
+                let key = self.last_key.clone()?;
+                let object = self.object(&key, object)?;
+                let cause: Result<_, serde::de::value::Error> =
+                    Cause::deserialize(cause.into_deserializer());
+                // The queue counts on from the highest serial.
+                i64::try_from(serial).ok()?;
+                let id = u128::from_le_bytes(id);
+                let mut step = Step::new(object, is_delete, cause.ok()?, id, serial, self.now);
+                step.forced = forced;
+                self.keys.get_mut(&key)?.steps.push(step.into_saved());
+                Some(())
+            }
+        }
+    }
+
+    fn begin(&mut self, header: Header) -> Option<()> {
+        if self.header.is_some() || header.watches.len() > limits::WATCHES_PER_PIPELINE {
+            return None;
+        }
+        for saved in &header.watches {
+            let watch = saved.to_watch()?;
+            let projector = Projector::new(&saved.api_version, &saved.kind, watch.fields.clone());
+            self.watches.push((watch, projector));
+        }
+        self.header = Some(header);
+        Some(())
+    }
+
+    fn set_key(&mut self, key: Key, acknowledged: Option<&str>, kept_steps: usize) -> Option<()> {
+        self.watches.get(key.watch)?;
+        let acknowledged = match acknowledged {
+            Some(json) => Some(self.object(&key, json)?),
+            None => None,
+        };
+        let state = self.keys.entry(key.clone()).or_insert_with(|| KeyState {
+            key: key.clone(),
+            acknowledged: None,
+            steps: Vec::new(),
+            acknowledged_at: 0,
+            offered: true,
+        });
+        state.acknowledged = acknowledged;
+        state
+            .steps
+            .drain(..state.steps.len().checked_sub(kept_steps)?);
+        self.last_key = Some(key);
+        Some(())
+    }
+
+    fn object(&mut self, key: &Key, json: &str) -> Option<Arc<Object>> {
+        let (watch, projector) = &mut self.watches[key.watch];
+        let projected = projector.project(json.as_bytes()).ok()?;
+        if projected.key != *key.name {
+            return None;
+        }
+        let object = Object::new(key.name.clone(), projected).ok()?;
+        let sealed = watch.resource.is_secret().then(Arc::default);
+        Some(Arc::new(object.with_digests(sealed)))
+    }
+
+    pub fn finish(self) -> Option<(Header, Snapshot)> {
+        let exists = |state: &KeyState| state.acknowledged.is_some() || !state.steps.is_empty();
+        let snapshot = Snapshot {
+            watches: self.watches.into_iter().map(|(watch, _)| watch).collect(),
+            keys: self.keys.into_values().filter(exists).collect(),
+        };
+        Some((self.header?, snapshot))
+    }
+}

@@ -1,0 +1,243 @@
+//! Likely mistakes that only the cluster can show: a namespace that is not there, a selector that
+//! matches nothing, a misspelt field.
+//!
+//! Each is logged once, after the first list, and is in the status for as long as it holds.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing::warn;
+
+use crate::base::backoff::Backoff;
+use crate::base::task::blocking;
+use crate::base::text;
+use crate::cluster::{
+    Cluster, FieldVerdict, Informer, KindSchema, is_granted_only_by_namespace, namespace_exists,
+};
+use crate::model::{Object, Resource};
+use crate::plan::{NamedField, Plan};
+
+/// How often a doubt is looked at again.
+const REVIEWS: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(60),
+};
+
+/// The doubts that hold now. Its clones are one value.
+pub type Doubts = Arc<Mutex<Vec<String>>>;
+
+pub struct Doubt {
+    message: String,
+    ends: Ending,
+}
+
+/// What would show that a doubt was unfounded.
+enum Ending {
+    Never,
+    /// The namespace exists, or an object is seen in it.
+    Namespace(String),
+    /// An object is seen in the namespace, about which the server cannot be asked.
+    ObjectIn(String),
+    /// The selectors of the watch with this index match an object.
+    Match(usize),
+    /// An object has the named field with this index.
+    Field(usize),
+}
+
+pub struct Examiner {
+    plan: Arc<Plan>,
+    /// For each watch.
+    informers: Vec<Vec<Arc<Informer>>>,
+    cluster: Cluster,
+}
+
+fn is_empty(informer: &Informer) -> bool {
+    informer.progress.lock().cache.is_empty()
+}
+
+impl Examiner {
+    pub fn new(plan: Arc<Plan>, informers: Vec<Vec<Arc<Informer>>>, cluster: Cluster) -> Self {
+        Self {
+            plan,
+            informers,
+            cluster,
+        }
+    }
+
+    pub async fn log_doubts(&self) -> Vec<Doubt> {
+        let mut doubts = self.of_namespaces().await;
+        doubts.extend(self.of_selectors());
+        doubts.extend(self.of_fields().await);
+        for Doubt { message, .. } in &mut doubts {
+            *message = text::message(message);
+            warn!(pipeline = self.plan.name(), "{message}");
+        }
+        doubts
+    }
+
+    /// Keeps `shown` current, and ends when it can no longer change.
+    pub async fn follow(self, shown: Doubts) {
+        let mut doubts = self.log_doubts().await;
+        for round in 1.. {
+            *shown.lock() = doubts.iter().map(|it| it.message.clone()).collect();
+            if doubts.iter().all(|it| matches!(it.ends, Ending::Never)) {
+                return;
+            }
+            tokio::time::sleep(REVIEWS.delay(round, &mut fastrand::Rng::new())).await;
+            for doubt in std::mem::take(&mut doubts) {
+                if !self.has_come(&doubt.ends).await {
+                    doubts.push(doubt);
+                }
+            }
+        }
+    }
+
+    async fn has_come(&self, ending: &Ending) -> bool {
+        match ending {
+            Ending::Never => false,
+            Ending::Namespace(name) => {
+                !self.empty_namespaces().contains(name)
+                    || namespace_exists(&self.cluster, name).await == Some(true)
+            }
+            Ending::ObjectIn(name) => !self.empty_namespaces().contains(name),
+            Ending::Match(watch) => self.has_a_match(*watch),
+            Ending::Field(index) => self.is_seen(&self.plan.named_fields[*index]).await,
+        }
+    }
+
+    /// The namespaces that are watched by name, and in which no watch has an object.
+    fn empty_namespaces(&self) -> BTreeSet<String> {
+        let (mut empty, mut inhabited) = (BTreeSet::new(), BTreeSet::new());
+        for informer in self.informers.iter().flatten() {
+            let namespace = informer.feed.namespace.clone();
+            if is_empty(informer) {
+                empty.extend(namespace);
+            } else {
+                inhabited.extend(namespace);
+            }
+        }
+        &empty - &inhabited
+    }
+
+    async fn is_listed_by_its_own_role(&self, namespace: &str) -> bool {
+        let mut feeds = self.informers.iter().flatten().map(|it| &it.feed);
+        match feeds.find(|feed| !feed.optional && feed.namespace.as_deref() == Some(namespace)) {
+            Some(feed) => is_granted_only_by_namespace(&self.cluster, &feed.resource).await,
+            None => false,
+        }
+    }
+
+    async fn of_namespaces(&self) -> Vec<Doubt> {
+        let mut doubts = Vec::new();
+        for name in self.empty_namespaces() {
+            doubts.push(match namespace_exists(&self.cluster, &name).await {
+                Some(true) => continue,
+                Some(false) => Doubt {
+                    message: format!("the namespace {name} does not exist"),
+                    ends: Ending::Namespace(name),
+                },
+                None if self.is_listed_by_its_own_role(&name).await => continue,
+                None => Doubt {
+                    message: format!(
+                        "nothing is found in the namespace {name}, which may not exist"
+                    ),
+                    ends: Ending::ObjectIn(name),
+                },
+            });
+        }
+        doubts
+    }
+
+    /// Selectors are not misspelt if they match in any namespace, or for another kind.
+    fn has_a_match(&self, watch: usize) -> bool {
+        let own = self.informers[watch].first().map(|it| &it.feed.selectors);
+        let mut informers = self.informers.iter().flatten();
+        informers.any(|it| Some(&it.feed.selectors) == own && !is_empty(it))
+    }
+
+    fn of_selectors(&self) -> Vec<Doubt> {
+        let mut doubts = Vec::new();
+        for (watch, informers) in self.informers.iter().enumerate() {
+            let Some(feed) = informers.first().map(|informer| &informer.feed) else {
+                continue;
+            };
+            if feed.optional || feed.selectors.is_empty() || self.has_a_match(watch) {
+                continue;
+            }
+            let mut message = format!("nothing matches the watch of {feed}");
+            if informers.len() > 1 {
+                message += ", nor in its other namespaces";
+            }
+            let ends = Ending::Match(watch);
+            doubts.push(Doubt { message, ends });
+        }
+        doubts
+    }
+
+    fn informers_of(&self, field: &NamedField) -> impl Iterator<Item = &Arc<Informer>> {
+        field
+            .watches
+            .iter()
+            .flat_map(|watch| &self.informers[*watch])
+    }
+
+    async fn is_seen(&self, field: &NamedField) -> bool {
+        let objects: Vec<Arc<Object>> = self
+            .informers_of(field)
+            .flat_map(|informer| informer.progress.lock().cache.objects())
+            .collect();
+        let path = field.path.clone();
+        blocking(move || objects.iter().any(|object| path.is_in_cached(object))).await
+    }
+
+    /// A schema is large, so it is read only for a field that no object has.
+    async fn of_fields(&self) -> Vec<Doubt> {
+        let mut schemas: HashMap<&Resource, Option<KindSchema>> = HashMap::new();
+        let mut doubts = Vec::new();
+        for (index, field) in self.plan.named_fields.iter().enumerate() {
+            if self.is_seen(field).await {
+                continue;
+            }
+            let mut verdicts = Vec::new();
+            for watch in &field.watches {
+                let resource = &self.plan.watches[*watch].resource;
+                if !schemas.contains_key(resource) {
+                    schemas.insert(resource, KindSchema::read(&self.cluster, resource).await);
+                }
+                verdicts.push(match &schemas[resource] {
+                    Some(schema) => schema.judge(&field.path.keys),
+                    None => FieldVerdict::Unknown,
+                });
+            }
+            // A filter's field is right if any of its kinds may have it.
+            let best = verdicts.into_iter().min();
+            doubts.extend(best.and_then(|verdict| self.of_field(index, verdict)));
+        }
+        doubts
+    }
+
+    fn of_field(&self, index: usize, verdict: FieldVerdict) -> Option<Doubt> {
+        let field = &self.plan.named_fields[index];
+        let (path, kinds) = (&field.path, self.plan.kinds_of(field));
+        match verdict {
+            FieldVerdict::Declared => None,
+            FieldVerdict::Unknown if self.informers_of(field).all(|it| is_empty(it)) => None,
+            FieldVerdict::Unknown => Some(Doubt {
+                message: format!("no {kinds} has the field {path}, which `fields` names"),
+                ends: Ending::Field(index),
+            }),
+            FieldVerdict::Undeclared { nearest } => {
+                let hint = nearest.map(|key| format!("; did you mean {key}?"));
+                Some(Doubt {
+                    message: format!(
+                        "`fields` names {path}, which the server's schema of {kinds} lacks{}",
+                        hint.unwrap_or_default()
+                    ),
+                    ends: Ending::Never,
+                })
+            }
+        }
+    }
+}

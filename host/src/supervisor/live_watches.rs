@@ -1,0 +1,51 @@
+//! Lets a pipeline's thread wait for its informers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use crate::cluster::{Informer, Subscription};
+use crate::engine::pipeline::Watches;
+
+/// After this long the pipeline reports that it is waiting, and notices if it should stop.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct LiveWatches {
+    informers: Vec<Arc<Informer>>,
+    has_ended: Arc<AtomicBool>,
+    runtime: Handle,
+}
+
+impl LiveWatches {
+    /// Call it inside the async runtime.
+    pub fn of(subscription: &Subscription) -> Self {
+        Self {
+            informers: subscription.informers.concat(),
+            has_ended: subscription.has_ended.clone(),
+            runtime: Handle::current(),
+        }
+    }
+}
+
+async fn catch_up(informer: &Informer) -> Result<(), String> {
+    timeout(PATIENCE, informer.catch_up()).await.map_err(|_| {
+        let feed = &informer.feed;
+        format!("the watch of {feed} has not caught up, so the state cannot be compared with it")
+    })
+}
+
+impl Watches for LiveWatches {
+    fn catch_up(&self) -> Result<(), String> {
+        let each = self.informers.iter().map(|informer| catch_up(informer));
+        self.runtime.block_on(try_join_all(each))?;
+        // The informers may have caught up, but they no longer pass their changes to this pipeline.
+        if self.has_ended.load(Ordering::SeqCst) {
+            return Err("the pipeline was stopped or replaced before it could resume".to_owned());
+        }
+        Ok(())
+    }
+}

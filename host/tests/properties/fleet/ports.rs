@@ -1,0 +1,218 @@
+//! What a replica's pipeline is connected to. Each port fails at random.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use informlet::engine::cache::Cause;
+use informlet::engine::pipeline::{
+    Answer, CallError, Commit, Filter, GrantName, Handler, Outcome, Reply, Sink, Staged,
+    StoreError, Trap, Verdict, Watches,
+};
+use informlet::engine::queue::{Event, FailureKind};
+use informlet::model::Object;
+use informlet::state::{Cost, Limits, Storage};
+use parking_lot::Mutex;
+
+use super::server::Spec;
+use super::{Sabotage, World};
+
+/// One replica's view of the world.
+#[derive(Clone)]
+pub struct Port {
+    pub world: Arc<Mutex<World>>,
+    pub replica: u32,
+}
+
+impl Port {
+    /// Posts one event. Returns what the grant answered, unless the replica's effects are cut off.
+    fn post(&self, event: &Event, is_paused: bool) -> Option<Answer> {
+        let world = &mut *self.world.lock();
+        if world.leader != Some(self.replica) {
+            return None;
+        }
+        if is_paused {
+            return Some(Answer::NotSent);
+        }
+        world.catalog.check(event, &world.server);
+        if world.catalog.is_down {
+            return Some(Answer::Unavailable);
+        }
+        world.catalog.accept(event);
+        let is_answer_lost = world.fails();
+        Some(if is_answer_lost {
+            Answer::Unavailable
+        } else {
+            Answer::Served
+        })
+    }
+}
+
+impl Handler for Port {
+    fn start(&mut self) -> Result<(), Trap> {
+        Ok(())
+    }
+
+    fn handle(
+        &mut self,
+        events: &[Event],
+        _synced: bool,
+        paused: Vec<GrantName>,
+    ) -> Result<Reply, CallError> {
+        let mut reply = Reply {
+            events: vec![Outcome::Done; events.len()],
+            flush: Outcome::Done,
+            staged: Staged::default(),
+            answers: Vec::new(),
+        };
+        let Some(event) = events.first().filter(|event| event.cause != Cause::Replay) else {
+            return Ok(reply);
+        };
+        let answer = self.post(event, !paused.is_empty());
+        let mut world = self.world.lock();
+        if world.fails() {
+            return Err(CallError::Trap(Trap("trap".to_owned())));
+        }
+        if answer == Some(Answer::Served) {
+            world.acknowledged_in_term.push(event.id);
+        } else {
+            reply.events[0] = Outcome::Failed(FailureKind::RETRY, "no".to_owned());
+        }
+        let grant = GrantName::Http("catalog".to_owned());
+        reply.answers.extend(answer.map(|answer| (grant, answer)));
+        Ok(reply)
+    }
+
+    fn has_new_credentials(&self, _: &GrantName) -> bool {
+        false
+    }
+
+    fn stop(&mut self) {}
+}
+
+impl Filter for Port {
+    fn keep(&mut self, objects: &[(usize, Arc<Object>)]) -> Result<Vec<Verdict>, Trap> {
+        let mut verdicts = Vec::new();
+        for (_, object) in objects {
+            verdicts.push(if self.world.lock().fails() {
+                Verdict::Error("no".to_owned())
+            } else if Spec::of(object).kept {
+                Verdict::Keep
+            } else {
+                Verdict::Drop
+            });
+        }
+        Ok(verdicts)
+    }
+}
+
+impl Sink for Port {
+    fn begin_instance(&mut self) {}
+
+    fn commit(&mut self, _: &mut Commit) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+impl Watches for Port {
+    fn catch_up(&self) -> Result<(), String> {
+        let world = &mut *self.world.lock();
+        if world.fails() {
+            return Err("the server is away".to_owned());
+        }
+        if world.sabotage != Sabotage::CompareWithoutCatchingUp {
+            world.watch(self.replica, usize::MAX);
+        }
+        Ok(())
+    }
+}
+
+/// The bytes of the state that all replicas share.
+#[derive(Default)]
+pub struct Disk {
+    /// What the writer takes to be stored.
+    pub written: Vec<u8>,
+    /// What the next reader finds.
+    pub durable: Vec<u8>,
+    writer: Option<u32>,
+}
+
+impl Port {
+    /// A write that reports a failure may or may not have been applied.
+    fn write(&self, change: impl FnOnce(&mut Vec<u8>)) -> Result<Cost, StoreError> {
+        let world = &mut *self.world.lock();
+        if world.disk.writer != Some(self.replica) {
+            return Err(StoreError::Superseded("taken over".to_owned()));
+        }
+        let fails = world.fails();
+        if !fails || world.random.bool() {
+            change(&mut world.disk.written);
+        }
+        if world.sabotage != Sabotage::OfferBeforeSaving {
+            world.disk.durable.clone_from(&world.disk.written);
+        }
+        if fails {
+            return Err(StoreError::Other("the disk is full".to_owned()));
+        }
+        let rest = Duration::from_millis([0, 0, 280][world.random.usize(..3)]);
+        Ok(Cost { bytes: 0, rest })
+    }
+}
+
+impl Storage for Port {
+    fn name(&self) -> String {
+        "memory".to_owned()
+    }
+
+    fn is_in_cluster(&self) -> bool {
+        true
+    }
+
+    /// A log this short is often written anew.
+    fn limits(&self) -> Option<Limits> {
+        Some(Limits {
+            objects: 2_000,
+            snapshot: usize::MAX,
+            segments: 0,
+        })
+    }
+
+    fn probe(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn lock(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        let mut world = self.world.lock();
+        if world.fails() {
+            return Err(StoreError::Other("cannot read".to_owned()));
+        }
+        Ok(Some(world.disk.durable.clone()).filter(|bytes| !bytes.is_empty()))
+    }
+
+    fn claim(&mut self) -> Result<(), StoreError> {
+        let world = &mut *self.world.lock();
+        if world.leader != Some(self.replica) {
+            return Err(StoreError::Superseded("not the leader".to_owned()));
+        }
+        world.disk.writer = Some(self.replica);
+        world.disk.written.clone_from(&world.disk.durable);
+        Ok(())
+    }
+
+    fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        self.write(|log| *log = [preamble, frame].concat())
+    }
+
+    fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        self.write(|log| *log = [preamble, &log[preamble.len()..], frame].concat())
+    }
+
+    fn remove(&mut self) -> Result<bool, StoreError> {
+        unreachable!("a pipeline never removes its state")
+    }
+
+    fn unlock(&mut self) {}
+}

@@ -1,0 +1,121 @@
+//! From an expression's text to something that jaq-core can run: `parse` builds a syntax tree by
+//! jq's grammar, and `lower` rewrites it so that jaq-core gives jq's results.
+
+mod lower;
+mod operators;
+mod parse;
+mod rewrites;
+mod tokens;
+pub mod tree;
+
+use std::fmt;
+
+use jaq_core::Compiler;
+use jaq_core::compile::Undefined;
+use jaq_core::load::{Arena, File, Loader};
+
+use crate::{Expression, builtins};
+pub use parse::parse;
+use tree::Def;
+
+/// What jq has and the sandbox cannot offer: a clock, a time zone, an environment or files.
+const UNAVAILABLE: [&str; 14] = [
+    "now",
+    "localtime",
+    "strflocaltime",
+    "env",
+    "$ENV",
+    "$ARGS",
+    "input",
+    "inputs",
+    "input_filename",
+    "input_line_number",
+    "get_jq_origin",
+    "get_prog_origin",
+    "get_search_list",
+    "modulemeta",
+];
+
+/// Why an expression is refused.
+///
+/// A syntax error has a position and quotes no part of the code. The code may come from a Secret,
+/// and the host can redact a secret value only where it appears whole.
+#[derive(Debug)]
+pub enum Refusal {
+    /// `position` is a line and a character in it, each from 1. It is `None` at the end of the code.
+    Syntax {
+        expected: String,
+        position: Option<(usize, usize)>,
+    },
+    Module,
+    /// Each name that is not defined, and what it should name, such as a variable.
+    Undefined(Vec<(String, Undefined)>),
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Syntax { expected, position } => match position {
+                Some((1, character)) => write!(f, "expected {expected} at character {character}"),
+                Some((line, character)) => {
+                    write!(
+                        f,
+                        "expected {expected} at line {line}, character {character}"
+                    )
+                }
+                None => write!(f, "expected {expected} at the end"),
+            },
+            Self::Module => f.write_str("modules cannot be loaded"),
+            Self::Undefined(names) => {
+                let reasons = names.iter().map(|(name, what)| why_undefined(name, what));
+                f.write_str(&Vec::from_iter(reasons).join("; "))
+            }
+        }
+    }
+}
+
+fn why_undefined(name: &str, what: &Undefined) -> String {
+    if UNAVAILABLE.contains(&name) {
+        return format!("`{name}` is not available in the sandbox");
+    }
+    let is_builtin = builtins::signatures().any(|(builtin, _)| builtin == name);
+    match what {
+        Undefined::Filter(arity) if is_builtin => {
+            format!("`{name}` does not take this number of arguments: {arity}")
+        }
+        _ => format!("the {} `{name}` is not defined", what.as_str()),
+    }
+}
+
+pub fn compile(code: &str) -> Result<Expression, Refusal> {
+    let arena = Arena::default();
+    let program = lower::lower(parse(code, &arena)?, &arena)?;
+
+    // jaq-core takes a syntax tree only as a definition, so the expression becomes one, and the
+    // text that jaq-core loads is a call to it.
+    let name = "__expression";
+    let mut definitions = program.definitions;
+    definitions.push(Def {
+        name,
+        args: Vec::new(),
+        body: program.body,
+    });
+    let file = File {
+        code: name,
+        path: (),
+    };
+    let modules = Loader::new(definitions)
+        .load(&arena, file)
+        .map_err(|_| Refusal::Module)?;
+
+    let compiler = Compiler::default().with_funs(program.natives);
+    let filter = compiler.compile(modules).map_err(|errors| {
+        let undefined = errors.into_iter().flat_map(|(_, undefined)| undefined);
+        let names = undefined.map(|(name, what)| (name.to_owned(), what));
+        Refusal::Undefined(names.collect())
+    })?;
+    Ok(Expression {
+        filter,
+        mistakes: program.mistakes,
+    })
+}

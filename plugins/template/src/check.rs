@@ -1,0 +1,103 @@
+//! Finds the names in a template that nothing defines. MiniJinja looks each up only when a render gets
+//! there, which may be long after the load.
+
+use std::collections::BTreeSet;
+
+use minijinja::machinery::{Instruction, get_compiled_template};
+use minijinja::{Environment, Template, Value};
+
+use super::OBJECTS;
+
+/// What MiniJinja itself defines inside a loop or a macro.
+const IMPLICIT_NAMES: [&str; 4] = ["loop", "caller", "varargs", "kwargs"];
+
+/// The only methods that any value has: those of `loop`.
+const METHODS: [&str; 2] = ["changed", "cycle"];
+
+/// The filter or test that `filter` is given by name, as in `map("upper")`. `earlier` are the
+/// instructions before it, of which the last push its arguments.
+fn named_in_arguments<'a>(
+    filter: &str,
+    count: usize,
+    earlier: &[&'a Instruction<'_>],
+) -> Option<(&'static str, &'a str)> {
+    let (what, position) = match filter {
+        "map" => ("filter", 0),
+        "select" | "reject" => ("test", 0),
+        "selectattr" | "rejectattr" => ("test", 1),
+        _ => return None,
+    };
+    let constant = |instruction: &&'a Instruction<'_>| match instruction {
+        Instruction::LoadConst(value) => Some(value),
+        _ => None,
+    };
+    // Only where all are constants is each argument one instruction.
+    let pushes = &earlier[earlier.len().checked_sub(count)?..];
+    let arguments: Vec<&Value> = pushes.iter().map(constant).collect::<Option<_>>()?;
+    Some((what, arguments.get(position)?.as_str()?))
+}
+
+/// `what` is `filter` or `test`.
+fn is_defined(environment: &Environment<'_>, what: &str, name: &str) -> bool {
+    let variables = Value::from_pairs([("name", name)]);
+    let question = environment.compile_expression_owned(format!("name is {what}"));
+    question
+        .and_then(|it| it.eval(variables))
+        .is_ok_and(|answer| answer.is_true())
+}
+
+pub fn mistakes(environment: &Environment<'_>, template: &Template<'_, '_>) -> Vec<String> {
+    let compiled = &get_compiled_template(template).instructions;
+    let instructions: Vec<_> = (0..).map_while(|index| compiled.get(index)).collect();
+    let mut defined: BTreeSet<&str> = environment.globals().map(|(name, _)| name).collect();
+    defined.extend(IMPLICIT_NAMES);
+    let mut reads_objects = false;
+    // A template that asks `"name" is filter` may go on to use one that this host lacks.
+    let mut asks_what_exists = false;
+    for instruction in &instructions {
+        match instruction {
+            Instruction::StoreLocal(name) => {
+                defined.insert(name);
+            }
+            Instruction::Lookup(OBJECTS) => reads_objects = true,
+            Instruction::PerformTest("filter" | "test", ..) => asks_what_exists = true,
+            _ => {}
+        }
+    }
+
+    let lacking = |(what, name): (&str, &str)| {
+        let is_lacking = !asks_what_exists && !is_defined(environment, what, name);
+        is_lacking.then(|| format!("there is no {what} {name}"))
+    };
+    let mut mistakes = Vec::new();
+    for (index, instruction) in instructions.iter().enumerate() {
+        let fault = match instruction {
+            Instruction::ApplyFilter(name, count, _) => lacking(("filter", name)).or_else(|| {
+                // The count includes the value that is filtered.
+                let count = usize::from((*count)?.checked_sub(1)?);
+                lacking(named_in_arguments(name, count, &instructions[..index])?)
+            }),
+            Instruction::PerformTest(name, ..) => lacking(("test", name)),
+            Instruction::CallMethod(name, _)
+                if !METHODS.contains(name) && !defined.contains(name) =>
+            {
+                Some(format!(
+                    "there is no method {name}; use a filter or a test, as in `labels | items`"
+                ))
+            }
+            Instruction::CallFunction(name, _) if !defined.contains(name) => {
+                Some(format!("there is no function {name}"))
+            }
+            // An undefined variable may be meant, as in `debug is defined`, but not in place of the objects.
+            Instruction::Lookup(name) if !reads_objects && !defined.contains(name) => Some(
+                format!("there is no variable {name}; the watched objects are in `{OBJECTS}`"),
+            ),
+            _ => None,
+        };
+        if let Some(fault) = fault {
+            let line = compiled.get_line(index as u32).unwrap_or(1);
+            mistakes.push(format!("line {line} of the template: {fault}"));
+        }
+    }
+    mistakes
+}

@@ -1,0 +1,8 @@
+//! Our jq beside the real jq 1.8, which `INFORMLET_JQ` names.
+//!
+//! For a longer search, set `INFORMLET_JQ_CASES` and `INFORMLET_JQ_SEED`.
+
+mod comparison;
+mod generator;
+mod plugins;
+mod real;

@@ -1,0 +1,254 @@
+//! Mistakes that a host can run with: `validate` refuses what it can know, and the host warns.
+
+use informlet_tests::prelude::*;
+
+use crate::common::*;
+
+fn rendering(template: &str) -> String {
+    let pipeline = json!({
+        "plugin": "template", "watch": [{"kind": "ConfigMap"}], "allow": {"dir": "out"},
+        "config": {"file": "list", "template": template},
+    });
+    json!({"pipelines": {"list": pipeline}}).to_string()
+}
+
+#[test]
+fn a_template_with_an_unknown_filter_replaces_no_good_one_and_still_starts() {
+    let (server, dir) = scripted([config_map("a", "")]);
+    let host = dir.start(&rendering("{{ objects | length }}"));
+    host.wait_eq(|| dir.read("out/list"), Some("1".to_owned()));
+    let broken = rendering("{{ objects | length }}{% if false %}{{ 1 | lenght }}{% endif %}!");
+    let words = ["no filter lenght", "line 1"];
+    dir.write("informlet.yaml", &broken);
+    dir.run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&words);
+    host.wait_log(&["the old pipeline keeps running", words[0]]);
+    server.apply(config_map("b", ""));
+    host.wait_eq(|| dir.read("out/list"), Some("2".to_owned()));
+    host.stop();
+
+    let host = dir.start(&broken);
+    wait_warning(&host, "list", &words);
+    host.wait_eq(|| dir.read("out/list"), Some("2!".to_owned()));
+    dir.run(&format!("status --addr {}", host.addr()))
+        .prints(&["WARNING", words[0]]);
+}
+
+#[test]
+fn a_field_selector_that_a_server_refuses_fails_validate_and_is_warned_of_offline() {
+    let dir = Workdir::new();
+    dir.write("in.json", list([]).to_string());
+    let select = |kind: &str| {
+        dir.write(
+            "informlet.yaml",
+            FEED.replace("ConfigMap", &format!("{kind}, fieldSelector: spec.size=1")),
+        );
+    };
+    select("StatefulSet");
+    let words = ["StatefulSet cannot be selected by spec.size"];
+    dir.run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&words);
+    dir.run("run -c informlet.yaml --from in.json")
+        .exits(0)
+        .complains(&words);
+    select("Widget, apiVersion: example.com/v1");
+    dir.run("validate -c informlet.yaml")
+        .exits(0)
+        .complains(&["selectableFields"]);
+}
+
+#[test]
+fn a_selector_that_matches_nothing_is_warned_of_until_it_does() {
+    let (server, dir) = scripted([config_map("a", "")]);
+    let host = dir.start(&FEED.replace("ConfigMap", "ConfigMap, labelSelector: tier=wbe"));
+    let words = ["nothing matches", "tier=wbe"];
+    wait_warning(&host, "feed", &words);
+    dir.run("run -c informlet.yaml --once")
+        .exits(0)
+        .complains(&words);
+    server.apply(config_map("b", "").with("metadata.labels.tier", "wbe"));
+    host.wait_eq(|| host.pipeline("feed")["warnings"].take(), json!([]));
+}
+
+#[test]
+fn a_field_that_no_object_has_is_warned_of_where_there_is_no_schema() {
+    let (server, dir) = scripted([config_map("a", "")]);
+    let host = dir.start(&FEED.replace("ConfigMap", "ConfigMap, fields: [data.value, data.valeu]"));
+    let words = ["no ConfigMap", "has the field data.valeu"];
+    wait_warning(&host, "feed", &words);
+    dir.write("in.json", config_map("a", "").to_string());
+    let offline = dir
+        .run("run -c informlet.yaml --from in.json")
+        .exits(0)
+        .complains(&words);
+    assert!(!offline.stderr.contains("data.value"), "{offline}");
+    server.apply(config_map("b", "").with("data.valeu", ""));
+    host.wait_eq(|| host.pipeline("feed")["warnings"].take(), json!([]));
+}
+
+const DROPPED: &str = "{plugin: changes, watch: [{kind: ConfigMap}]}";
+
+#[test]
+fn a_name_under_drop_ins_that_no_file_has_is_refused_or_warned_of() {
+    let (_server, dir) = scripted([]);
+    dir.write("plugins/audit.yaml", DROPPED);
+    dir.write(
+        "informlet.yaml",
+        "dropIns: {audti: {limits: {memory: 32Mi}}, 'team-*': {}}\npipelines: {}",
+    );
+    let words = ["dropIns", "audti", "did you mean audit"];
+    dir.run("validate -c informlet.yaml --plugin-dir plugins")
+        .exits(2)
+        .complains(&words);
+    let host = dir
+        .informlet("run -c informlet.yaml --plugin-dir plugins")
+        .start();
+    host.wait_log(&words);
+    assert_eq!(host.status()["warnings"].as_array().unwrap().len(), 2);
+    assert!(mentions(&host.status()["warnings"].to_string(), &words));
+    dir.write("plugins/audti.yaml", DROPPED);
+    dir.run("validate -c informlet.yaml --plugin-dir plugins")
+        .exits(0)
+        .complains(&["team-*"]);
+    dir.write("plugins/team-a.yaml", DROPPED);
+    host.wait_eq(|| host.status()["warnings"].take(), json!([]));
+    assert_eq!(host.logs_with(&words).len(), 1);
+}
+
+#[test]
+fn a_pattern_under_drop_ins_confines_each_file_that_no_closer_entry_frees() {
+    let dir = Workdir::new();
+    for name in ["stranger", "granted", "team-a", "team-boss"] {
+        dir.write(&format!("plugins/{name}.yaml"), DROPPED);
+    }
+    dir.write(
+        "informlet.yaml",
+        "dropIns:
+  team-boss: {allow: {watch: [{kind: ConfigMap}]}}
+  'team-*': {allow: {watch: [{kind: ConfigMap, namespaces: [teams]}]}}
+  granted: {allow: {dir: ./out}}
+  '*': {allow: {watch: [{kind: ConfigMap, namespaces: [sandbox]}]}}
+",
+    );
+    dir.run("validate -c informlet.yaml --plugin-dir plugins")
+        .exits(0)
+        .prints(&[
+            "stranger: ok; watches configmaps in namespace sandbox\n",
+            "granted: ok; watches configmaps in namespace sandbox\n",
+            "team-a: ok; watches configmaps in namespace teams\n",
+            "team-boss: ok; watches configmaps in all namespaces\n",
+        ]);
+}
+
+#[test]
+fn explain_takes_a_name_as_kubectl_does() {
+    let web = |namespace| object("Deployment", &format!("{namespace}/web"));
+    let (_server, dir) = scripted([
+        web("shop"),
+        web("deploy"),
+        config_map("shop/web", ""),
+        config_map("shop/myweb", ""),
+    ]);
+    let host = dir.start(&FEED.replace("ConfigMap}", "ConfigMap}, {kind: Deployment}"));
+    host.wait_eq(|| feed(&host).len(), 4);
+    let found = |key: &str| {
+        let mut answers = host.get(&format!("/explain?key={key}")).json();
+        let answers = answers.as_array_mut().unwrap();
+        answers.retain(|answer| answer["state"] != "absent");
+        summaries(answers, &["watch", "key"])
+    };
+    assert_eq!(
+        found("web"),
+        [
+            "ConfigMap shop/web",
+            "Deployment deploy/web",
+            "Deployment shop/web"
+        ]
+    );
+    assert_eq!(
+        found("deployments.apps/web"),
+        ["Deployment deploy/web", "Deployment shop/web"]
+    );
+    assert_eq!(found("deploy/web"), ["Deployment deploy/web"]);
+    assert_eq!(found("cm/web"), ["ConfigMap shop/web"]);
+    assert_eq!(found("deploy/shop/web"), ["Deployment shop/web"]);
+    assert_eq!(found("svc/web"), NONE);
+    dir.run(&format!("explain cm/web --addr {}", host.addr()))
+        .prints(&["delivered", "shop/web: "]);
+}
+
+fn filtering(config: &str) -> String {
+    format!("{FEED}    filters: [{{plugin: filter, config: {config}}}]")
+}
+
+#[test]
+fn a_pattern_excludes_the_namespaces_that_it_matches() {
+    let (_server, dir) = scripted(["kube-system/a", "kube/b"].map(|key| config_map(key, "")));
+    dir.write(
+        "informlet.yaml",
+        filtering("{excludeNamespaces: ['kube-*']}"),
+    );
+    let records = dir.run("run -c informlet.yaml --once").exits(0).records();
+    assert_eq!(summaries(&records, &["name"]), ["b"]);
+}
+
+#[test]
+fn a_filter_that_reads_outside_its_fields_is_refused_if_that_is_sure_and_else_warned_of() {
+    let (_server, dir) = scripted([config_map("a", "")]);
+    let unsure = "'.spec.ports[].name == 1'";
+    dir.write(
+        "informlet.yaml",
+        filtering(&format!(
+            "{{includes: [{unsure}], fields: [spec.ports.port]}}"
+        )),
+    );
+    dir.run("validate -c informlet.yaml").exits(0);
+
+    let host = dir.start(&filtering(&format!(
+        "{{includes: [{unsure}, .data.on], fields: [spec.ports.port]}}"
+    )));
+    dir.run("validate -c informlet.yaml")
+        .exits(2)
+        .complains(&["includes[1]", "add `data.on`"]);
+    wait_warning(&host, "feed", &["includes[1]", "add `data.on`"]);
+    wait_warning(&host, "feed", &["includes[0]", "add `spec.ports.name`"]);
+}
+
+#[test]
+fn namespaces_that_narrow_nothing_are_warned_of() {
+    let dir = Workdir::new();
+    for (watch, words) in [
+        ("ConfigMap, namespaces: []", "means all"),
+        ("Node, namespaces: [shop]", "in no namespace"),
+    ] {
+        dir.write("informlet.yaml", FEED.replace("ConfigMap", watch));
+        dir.run("validate -c informlet.yaml")
+            .exits(0)
+            .complains(&[words]);
+    }
+}
+
+#[test]
+fn a_target_that_matches_nothing_is_warned_of_beside_one_that_does() {
+    let (_server, dir) = scripted([
+        pod("a", "web", "10.0.0.1", false),
+        slice("a", "web", &["10.0.0.1"]),
+    ]);
+    for (plugin, targets, words) in [
+        ("pods", "[web,wbe]", "no Pod matches the target wbe"),
+        (
+            "endpoints",
+            "[web:http,wbe:http]",
+            "the Service default/wbe",
+        ),
+        ("endpoints", "['*:http','*:htpp']", "has the port htpp"),
+    ] {
+        let run = dir
+            .run(&format!("run {plugin} --set targets={targets} --once"))
+            .exits(0)
+            .complains(&[words]);
+        assert_eq!(run.stderr.matches("WARN").count(), 1, "{run}");
+    }
+}

@@ -1,0 +1,67 @@
+//! An optional watch whose rights come and go. `endpoints` has one of Services.
+
+use informlet_tests::prelude::*;
+use informlet_tests::server::Request;
+
+use crate::common::*;
+
+const FORBIDDEN: Reply = Reply::Failure(403, "Forbidden", "no");
+
+fn of_services(request: &Request) -> bool {
+    request.path.ends_with("/services")
+}
+
+/// An object stays through a refusal for as long as `request_timeout`.
+fn start(dir: &Workdir, request_timeout: &str) -> Host {
+    let args = format!("run endpoints --set targets=[web] --request-timeout {request_timeout}");
+    let host = dir.informlet(&args).start();
+    host.wait_ready();
+    host
+}
+
+/// The state of the watch of Services, and how many it holds.
+fn services(host: &Host) -> String {
+    let mut watches = host.status()["watches"].as_array().unwrap().clone();
+    watches.retain(|watch| watch["kind"] == "Service");
+    summaries(&watches, &["state", "objects"]).concat()
+}
+
+fn refusals(server: &ScriptedServer) -> usize {
+    server.requests(of_services).len()
+}
+
+#[test]
+fn a_brief_refusal_deletes_nothing() {
+    let (server, dir) = scripted([service("web")]);
+    let host = start(&dir, "10m");
+    server.wait_watched("Service");
+    let before = refusals(&server);
+    server.always(of_services, FORBIDDEN);
+    server.end_watches();
+    host.wait_until("a few refusals", || refusals(&server) > before + 3);
+    assert_eq!(services(&host), "forbidden 1");
+    server.heal();
+    host.wait_eq(|| services(&host), "watching 1");
+    assert!(!has_warning(&host, "endpoints", &["forbidden"]));
+}
+
+#[test]
+fn a_lasting_refusal_empties_the_watch() {
+    let (server, dir) = scripted([service("web")]);
+    let host = start(&dir, "1s");
+    server.always(of_services, FORBIDDEN);
+    host.wait_eq(|| services(&host), "forbidden 0");
+    wait_warning(&host, "endpoints", &["forbidden", "counts as empty"]);
+}
+
+#[test]
+fn what_may_be_listed_and_not_watched_is_polled_with_one_warning() {
+    let (server, dir) = scripted([]);
+    server.always(|request| request.watches("Service"), FORBIDDEN);
+    let host = start(&dir, "10m");
+    host.wait_until("a few lists", || server.lists("Service") > 2);
+    server.apply(service("web"));
+    host.wait_eq(|| services(&host), "forbidden 1");
+    wait_warning(&host, "endpoints", &["forbidden", "polled"]);
+    assert_eq!(host.logs("watch failed"), NONE);
+}

@@ -1,0 +1,145 @@
+//! Pipelines that watch Secrets.
+
+use std::fs;
+
+use base64::prelude::*;
+use informlet_tests::prelude::*;
+
+use super::*;
+use crate::common::*;
+use crate::site::Site;
+
+fn watching_secrets(grant: &str, state: &str) -> String {
+    let config = FEED.replace("ConfigMap", "Secret, namespaces: ['.']");
+    format!("{config}    allow: {{secrets: {grant}}}\n{state}")
+}
+
+/// A Secret as `kubectl apply` leaves it, with a copy of its value in an annotation.
+fn applied(name: &str, value: &str) -> Value {
+    let copy = secret(name, value).to_string();
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": copy});
+    secret(name, value).with("metadata.annotations", annotations)
+}
+
+/// The records of a small state, decompressed.
+fn stored_text(site: &Site, state: &str) -> String {
+    let frames = if state == IN_CLUSTER {
+        let head = site.get("Secret", "informlet-feed-state").unwrap();
+        assert_eq!(head["type"], "informlet.dev/state");
+        let tail = head["data"]["tail"].as_str().unwrap();
+        BASE64_STANDARD.decode(tail).unwrap()
+    } else {
+        let file = fs::read(site.dir.path(STATE_FILE)).unwrap();
+        let line_end = file.iter().position(|byte| *byte == b'\n').unwrap();
+        file[line_end + 1..].to_vec()
+    };
+    let mut text = String::new();
+    for content in frame_contents(&frames) {
+        text += &String::from_utf8_lossy(&zstd::decode_all(&frames[content]).unwrap());
+    }
+    text
+}
+
+#[test]
+fn no_value_is_saved_and_a_changed_secret_comes_with_its_old_state_redacted() {
+    for state in [IN_FOLDER, IN_CLUSTER] {
+        for grant in ["values", "redacted"] {
+            let site = Site::new();
+            for name in ["changed", "deleted", "same"] {
+                site.apply(applied(name, "private-1"));
+            }
+            let config = watching_secrets(grant, state);
+            site.dir.write("informlet.yaml", config);
+            assert_eq!(site.dir.run(ONCE).exits(0).records().len(), 3);
+
+            site.apply(applied("changed", "private-2"));
+            site.delete("Secret", "deleted");
+            let mut records = site.dir.run(ONCE).exits(0).records();
+            records.sort_by_key(|record| record["name"].to_string());
+            assert_eq!(
+                summaries(&records, &["type", "name"]),
+                ["updated changed", "deleted deleted"]
+            );
+            let value = |state: &Value| {
+                let value = BASE64_STANDARD.decode(state["data"]["value"].as_str().unwrap());
+                String::from_utf8(value.unwrap()).unwrap()
+            };
+            assert!(value(&records[0]["old"]).starts_with("redacted:"));
+            assert!(value(&records[1]["object"]).starts_with("redacted:"));
+            let is_shown = value(&records[0]["object"]) == "private-2";
+            assert_eq!(is_shown, grant == "values");
+
+            let stored = stored_text(&site, state);
+            assert!(stored.contains(r#""name":"changed""#), "{stored}");
+            for form in ["private-", &base64("private-1"), &base64("private-2")] {
+                assert!(!stored.contains(form), "{stored}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_pipeline_that_watches_secrets_is_never_shown_the_state() {
+    let site = Site::new();
+    let host = site.start(&watching_secrets("redacted", IN_CLUSTER));
+    for (count, name) in [(1, "a"), (2, "b")] {
+        site.apply(secret(name, "1"));
+        host.wait_eq(|| saved(&site.dir), format!("{count} 0"));
+    }
+    site.apply(secret("end", "1"));
+    host.wait_eq(
+        || feed(&host),
+        ["added a live", "added b live", "added end live"],
+    );
+}
+
+#[test]
+fn files_of_secrets_keep_their_values_across_a_restart() {
+    let site = Site::new();
+    for name in ["changed", "same"] {
+        let data = json!({name: base64("private-1")});
+        site.apply(object("Secret", name).with("data", data));
+    }
+    site.dir.write(
+        "informlet.yaml",
+        format!(
+            "pipelines:
+  feed:
+    plugin: files
+    config: {{kinds: [Secret]}}
+    watch: [{{kind: Secret, namespaces: ['.']}}]
+    allow: {{dir: ./out, secrets: values}}
+{IN_FOLDER}"
+        ),
+    );
+    site.dir.run(ONCE).exits(0);
+    site.apply(object("Secret", "changed").with("data.changed", base64("private-2")));
+    site.dir.run(ONCE).exits(0);
+    assert_eq!(site.dir.read("out/changed").unwrap(), "private-2");
+    assert_eq!(site.dir.read("out/same").unwrap(), "private-1");
+}
+
+#[test]
+fn other_fields_across_a_restart_make_no_secret_look_changed() {
+    for grant in ["values", "redacted"] {
+        let dir = Workdir::new();
+        let two_values = applied("a", "1").with("data.other", base64("2"));
+        dir.write("a.json", two_values.to_string());
+        let run = |fields: &str| {
+            let config =
+                watching_secrets(grant, IN_FOLDER).replace("['.']", &format!("['.']{fields}"));
+            dir.write("informlet.yaml", config);
+            let run = dir.run("run -c informlet.yaml --from a.json");
+            summaries(&run.exits(0).records(), &["type"])
+        };
+        assert_eq!(run(""), ["added"]);
+        for fields in [
+            ", fields: [data]",
+            ", fields: [data.value]",
+            ", fields: [data]",
+            "",
+        ] {
+            assert_eq!(run(fields), NONE, "{grant}{fields}");
+        }
+    }
+}

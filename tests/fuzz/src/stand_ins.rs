@@ -1,0 +1,88 @@
+//! What the state's store needs from modules that would bring in the whole host.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::engine::pipeline::StoreError;
+use crate::engine::queue::{KeyChange, Queue, Snapshot};
+
+/// As in `host/src/engine/pipeline/saver.rs`.
+pub struct ToSave<'a>(pub RefCell<&'a mut Queue>);
+
+impl ToSave<'_> {
+    pub fn changes(&self) -> Option<Vec<KeyChange>> {
+        self.0.borrow_mut().changes_to_save()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.0.borrow_mut().snapshot_to_save()
+    }
+}
+
+#[derive(Default)]
+pub struct Cost {
+    pub bytes: usize,
+    pub rest: Duration,
+}
+
+pub struct Limits {
+    pub objects: usize,
+    pub snapshot: usize,
+    pub segments: usize,
+}
+
+/// As in `host/src/state/mod.rs`, for a storage that has no limits and no other writer.
+pub trait Storage: Send {
+    fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError>;
+
+    fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
+
+    fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
+
+    fn name(&self) -> String {
+        "memory".to_owned()
+    }
+
+    fn is_in_cluster(&self) -> bool {
+        false
+    }
+
+    fn limits(&self) -> Option<Limits> {
+        None
+    }
+
+    fn probe(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn lock(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn claim(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn unlock(&mut self) {}
+}
+
+impl Storage for Arc<Mutex<Vec<u8>>> {
+    fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(Some(Mutex::lock(self).clone()))
+    }
+
+    fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        *Mutex::lock(self) = [preamble, frame].concat();
+        Ok(Cost::default())
+    }
+
+    fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
+        let mut log = Mutex::lock(self);
+        log[..preamble.len()].copy_from_slice(preamble);
+        log.extend(frame);
+        Ok(Cost::default())
+    }
+}

@@ -1,0 +1,142 @@
+//! The reader of a pipeline's saved state.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::base::clock::Clock;
+use crate::base::limits;
+use crate::engine::cache::Cause;
+use crate::engine::pipeline::{Saved, Store, ToSave};
+use crate::engine::queue::{Key, Origin, Queue, RetryPolicy, Snapshot};
+use crate::engine::{RunMode, SharedRole};
+use crate::model::Object;
+use crate::state::{self, StateStore};
+use crate::wrapping;
+
+/// No queue counts this far. The reader refuses serials from twice as much, so one that counted on
+/// from near there would save what cannot be read.
+const UNREACHABLE_SERIAL: u64 = 1 << 62;
+
+/// Nothing panics. A state that is accepted can be restored and delivered to its end, and whatever
+/// is saved on the way reads back equal to the queue.
+pub fn check(input: &[u8]) {
+    let now = Instant::now();
+    let bytes = wrapping::wrap(input);
+    let Ok(contents) = state::read(&bytes, now) else {
+        return;
+    };
+    let log = Arc::new(Mutex::new(bytes));
+    let mut store = StateStore::new(
+        "fuzz",
+        contents.snapshot.watches.clone(),
+        contents.source().clone(),
+        Box::new(log.clone()),
+        RunMode::Live,
+        Clock::Real,
+    );
+    let mut queue = restore(store.open().unwrap().unwrap(), now);
+    let mut steps = contents.snapshot.keys.iter().flat_map(|key| &key.steps);
+    if steps.any(|step| step.serial >= UNREACHABLE_SERIAL) {
+        return;
+    }
+
+    let mut save_and_compare = |queue: &mut Queue| {
+        store.save(&ToSave(RefCell::new(queue))).unwrap();
+        let read_back = state::read(&log.lock(), now).unwrap();
+        assert_eq!(describe(&read_back.snapshot), describe(&queue.snapshot()));
+    };
+    save_and_compare(&mut queue);
+
+    // This has the next save write a whole snapshot, where the others append.
+    deliver_batch(&mut queue, now);
+    queue.begin_saving();
+    save_and_compare(&mut queue);
+
+    while queue.has_ready() {
+        deliver_batch(&mut queue, now);
+    }
+    assert_eq!(queue.totals().steps, 0, "a step is never delivered");
+    save_and_compare(&mut queue);
+}
+
+/// Goes on from `saved` as a pipeline does, after a list.
+fn restore(saved: Saved, now: Instant) -> Queue {
+    let mut queue = Queue::new(
+        "fuzz",
+        saved.snapshot.watches.clone(),
+        SharedRole::default(),
+        Some(limits::DEFAULT_BACKLOG),
+        RetryPolicy::new(0, RunMode::Live, 0),
+        now,
+    );
+    let listed = make_up_list(&saved.snapshot);
+    queue.resume_saving();
+    let origin = Origin::Saved(saved.digest_key);
+    queue.restore(saved.snapshot, &origin, &listed, now);
+    for (watch, objects) in listed.into_iter().enumerate() {
+        for object in objects {
+            queue.put(&Key::of(watch, &object), object, Cause::Initial, now);
+        }
+    }
+    queue.end_list();
+    queue
+}
+
+/// Each key's oldest state, which is a change if the key has newer ones. An object of odd length is
+/// left out, so that the fuzzer also chooses what is gone.
+fn make_up_list(snapshot: &Snapshot) -> Vec<Vec<Arc<Object>>> {
+    let mut listed = vec![Vec::new(); snapshot.watches.len()];
+    for state in &snapshot.keys {
+        let oldest = match &state.acknowledged {
+            Some(object) => object,
+            None => &state.steps[0].object,
+        };
+        if oldest.json().len().is_multiple_of(2) {
+            listed[state.key.watch].push(oldest.clone());
+        }
+    }
+    listed
+}
+
+fn deliver_batch(queue: &mut Queue, now: Instant) {
+    for event in queue.take(2) {
+        queue.acknowledge(&event.key, now);
+    }
+}
+
+/// A line for each key, sorted, with all that a store keeps of it.
+fn describe(snapshot: &Snapshot) -> Vec<String> {
+    let mut lines = Vec::new();
+    for state in &snapshot.keys {
+        // Sealing may drop the fields of a Secret.
+        let is_secret = snapshot.watches[state.key.watch].resource.is_secret();
+        let json = |object: &Arc<Object>| (!is_secret).then(|| content(object));
+        let acknowledged = state.acknowledged.as_ref().map(json);
+        let mut line = format!("{:?} {acknowledged:?}", state.key);
+        for step in &state.steps {
+            let marks = (
+                step.is_delete,
+                step.cause,
+                step.forced,
+                step.id,
+                step.serial,
+            );
+            line += &format!(", then {:?} {marks:?}", json(&step.object));
+        }
+        lines.push(line);
+    }
+    lines.sort_unstable();
+    lines
+}
+
+/// A queue swaps in a listed object that differs only in its resourceVersion or its order of keys,
+/// and does not save it for that.
+fn content(object: &Object) -> Option<Value> {
+    let mut content: Value = serde_json::from_str(object.json()).ok()?;
+    content["metadata"]["resourceVersion"] = Value::Null;
+    Some(content)
+}
