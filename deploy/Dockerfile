@@ -1,4 +1,4 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t informlet:1.0.0 .
+# From the root of the repository: docker build -f deploy/Dockerfile -t informlet:1.1.0 .
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=scratch
 

@@ -64,7 +64,7 @@ spec:
       initContainers:
         - name: informlet
           restartPolicy: Always
-          image: informlet:1.0.0
+          image: informlet:1.1.0
           args: [run, --config=/etc/node-dns/informlet.yaml, "--listen=:8080", --log-format=json]
           ports:
             - { name: http, containerPort: 8080 }

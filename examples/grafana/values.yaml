@@ -31,7 +31,7 @@ extraContainerVolumes:
 
 extraContainers: |
   - name: informlet
-    image: informlet:1.0.0
+    image: informlet:1.1.0
     args: [run, -c, /etc/informlet/informlet.yaml, --listen, "0.0.0.0:9091"]
     readinessProbe:
       httpGet: { path: /readyz, port: 9091 }

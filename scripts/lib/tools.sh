@@ -9,6 +9,7 @@
 #   need_go                             go and gofmt on PATH
 #   need_componentize_py                it, and mypy, on PATH; also sets COMPONENTIZE_PY
 #   need_control_plane                  etcd, kube-apiserver, kube-controller-manager, kubectl on PATH
+#   need_client_go                      sets CLIENT_GO_PATH
 #   need_conda_tool PROGRAM [SPEC...]   PROGRAM on PATH
 #   need_debian_tool PROGRAM [PACKAGE]  the same, for what only Debian and Ubuntu package
 #   need_podman                         podman and runc, which only root can install
@@ -24,6 +25,9 @@ WASM_TARGET_DIR=${WASM_TARGET_DIR:-${CARGO_TARGET_DIR:-$INFORMLET_ROOT/target}/w
 WASM_RUST_VERSION=1.96.0
 KUBERNETES_VERSION=1.34.3
 ENVTEST_VERSION=1.34.1
+
+# shellcheck source=scripts/lib/trixie.sh
+source "$INFORMLET_ROOT/scripts/lib/trixie.sh"
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -202,15 +206,24 @@ download_control_plane() {
     mv "$partial" "$bin"
 }
 
+# With an etcd before 3.5, the API server reads each list from etcd and not from its cache.
+has_current_etcd() {
+    have etcd && [[ $(etcd --version) != 'etcd Version: 3.'[0-4].* ]]
+}
+
 need_control_plane() {
     [[ -z ${KUBEBUILDER_ASSETS:-} ]] || export PATH=$KUBEBUILDER_ASSETS:$PATH
-    has_control_plane && return
     local bin=$INFORMLET_TOOLS/control-plane/bin
-    export PATH=$PATH:$bin
-    has_control_plane && return
-    if have micromamba; then
-        conda_install control-plane "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd
+    has_control_plane || export PATH=$PATH:$bin
+    if ! has_current_etcd && debian_mirror >/dev/null; then
+        need_trixie_etcd
+    fi
+    has_control_plane && has_current_etcd && return
+    # conda-forge has no current etcd.
+    if have micromamba && has_current_etcd; then
+        conda_install control-plane "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION"
     else
         download_control_plane "$bin"
+        export PATH=$bin:$PATH
     fi
 }

@@ -11,9 +11,18 @@ fn dashboard(number: usize) -> Value {
     object("ConfigMap", &format!("dashboard-{number}")).with("data", data)
 }
 
+/// `template` holds its objects, and writes a small file for each.
 fn files(memory: &str) -> String {
-    let keys = format!("plugin: files, allow: {{dir: ./out}}, limits: {{memory: {memory}}}");
-    format!("pipelines:\n  files: {{{keys}}}\n")
+    format!(
+        "pipelines:
+  files:
+    plugin: template
+    watch: [{{kind: ConfigMap}}]
+    config: {{each: ConfigMap, file: '{{{{ object.data | first }}}}', template: some text}}
+    allow: {{dir: ./out}}
+    limits: {{memory: {memory}}}
+"
+    )
 }
 
 /// A host that has synced a few dashboards, and has then been given too many.
@@ -74,4 +83,32 @@ fn a_template_that_outgrows_its_memory_is_reported() {
     server.apply_all((1..OBJECTS).map(dashboard));
     wait_failing(&host, "page", "limit", &["limits.memory"]);
     assert_eq!(dead_letters(&host, "page"), NONE);
+}
+
+#[test]
+fn files_takes_more_content_than_it_has_memory_and_leaves_nothing_else_in_its_folder() {
+    let content = |number: usize| number.to_string().repeat(100_000);
+    let (server, dir) = scripted((0..OBJECTS).map(|number| {
+        dashboard(number).with("data", json!({format!("{number}.json"): content(number)}))
+    }));
+    let keys = "plugin: files, allow: {dir: ./out}, limits: {memory: 16Mi}";
+    let host = dir.start(&format!("pipelines: {{files: {{{keys}}}}}"));
+    host.wait_ready();
+    // The one further file is the list of those that it owns.
+    assert_eq!(dir.list("out").len(), OBJECTS + 1);
+    for number in 0..OBJECTS {
+        assert!(
+            dir.read(&format!("out/{number}.json")) == Some(content(number)),
+            "{number}"
+        );
+    }
+
+    // The file of a claimant that comes to be first is read from the cache.
+    let rival = config_map("rival", "").with("data", json!({"7.json": "second"}));
+    server.apply(rival);
+    host.wait_log(&["both claim"]);
+    server.delete("ConfigMap", "default/dashboard-7");
+    host.wait_until("the rival's file", || {
+        dir.read("out/7.json").as_deref() == Some("second")
+    });
 }

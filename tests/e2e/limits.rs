@@ -125,3 +125,12 @@ fn an_object_with_a_key_that_is_no_text_is_skipped_in_a_list_and_in_a_watch() {
         }
     }
 }
+
+#[test]
+fn an_input_over_the_limit_is_refused_before_it_is_read() {
+    let dir = Workdir::new();
+    let file = std::fs::File::create(dir.path("big.json")).unwrap();
+    file.set_len((4 << 30) + 1).unwrap();
+    let run = dir.run("run changes --kind Pod --from big.json");
+    run.exits(2).complains(&["big.json", "4096 MiB", "--once"]);
+}

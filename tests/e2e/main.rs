@@ -13,6 +13,7 @@ mod connections;
 mod credentials;
 mod discovery;
 mod drop_ins;
+mod encodings;
 mod events;
 mod example_jobs;
 mod frozen;

@@ -73,12 +73,12 @@ fn the_wrong_number_of_outcomes_is_a_trap() {
 
 #[test]
 fn a_flood_of_records_meets_the_limit_on_effects() {
-    contained("flood-records", "1m", &["refused with limit", "64 MiB"]);
+    contained("flood-records", "1m", &["refused with limit", "128 MiB"]);
 }
 
 #[test]
 fn a_flood_of_file_content_meets_the_limit_on_effects() {
-    contained("flood-bytes", "1m", &["refused with limit", "64 MiB"]);
+    contained("flood-bytes", "1m", &["refused with limit", "128 MiB"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Informer;
+use crate::cluster::{Encoding, Informer};
 use crate::engine::Role;
 use crate::engine::pipeline::{Activity, DeadLetter, Problem, Reason, Report, Stats};
 use crate::plugin::registry::Pulled;
@@ -85,6 +85,9 @@ pub struct WatchStatus {
     pub bytes: usize,
     pub lists: u64,
     pub skipped: u64,
+    /// That of the server's last answer.
+    pub encoding: Option<Encoding>,
+    pub json_because: Option<String>,
     pub error: Option<String>,
     pub last_contact_seconds: Option<f64>,
 }
@@ -267,6 +270,8 @@ impl WatchStatus {
             bytes: progress.cache.bytes(),
             lists: progress.lists,
             skipped: progress.skipped,
+            encoding: progress.encoding,
+            json_because: progress.json_because.clone(),
             error: progress
                 .failure
                 .as_ref()

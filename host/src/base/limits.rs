@@ -9,6 +9,8 @@ pub const PLUGIN_BYTES: usize = 64 * MIB;
 pub const COMPILED_CACHE_BYTES: usize = 1024 * MIB;
 pub const PULLED_CACHE_BYTES: usize = 512 * MIB;
 pub const CONFIG_BYTES: usize = MIB;
+/// All the files of `--from` together.
+pub const INPUT_BYTES: usize = 4096 * MIB;
 pub const OBJECT_BYTES: usize = 16 * MIB;
 pub const OBJECT_DEPTH: usize = 256;
 
@@ -21,7 +23,7 @@ pub const HANDLES_PER_INSTANCE: usize = 10_000;
 
 /// The effects of one call, for an instance that may use `memory`.
 pub fn effect_bytes_per_call(memory: usize) -> usize {
-    memory.max(DEFAULT_MEMORY) / 2
+    memory.max(DEFAULT_MEMORY)
 }
 
 /// The files that wait for sync or for a flush that works, for an instance that may use `memory`.
@@ -30,7 +32,7 @@ pub fn held_bytes(memory: usize) -> usize {
 }
 
 pub const FILES_PER_PIPELINE: usize = 50_000;
-pub const ADDRESS_SET_NAMES_PER_PIPELINE: usize = 50_000;
+pub const ADDRESS_SET_NAMES_PER_PIPELINE: usize = 250_000;
 pub const ADDRESS_SET_BYTES_PER_PIPELINE: usize = 64 * MIB;
 pub const DEFAULT_SERIES: usize = 1_000;
 pub const REQUESTS_PER_CALL: usize = 1_000;

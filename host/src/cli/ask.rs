@@ -143,6 +143,10 @@ fn watch_row(watch: WatchStatus) -> Vec<String> {
         Some(seconds) => format!("{seconds:.0}s ago"),
         None => "never".to_owned(),
     };
+    let encoding = match watch.encoding {
+        Some(encoding) => format!("{encoding:?}").to_lowercase(),
+        None => "-".to_owned(),
+    };
     vec![
         watch.kind,
         watch.namespace.unwrap_or_else(|| "*".to_owned()),
@@ -151,6 +155,7 @@ fn watch_row(watch: WatchStatus) -> Vec<String> {
         watch.objects.to_string(),
         watch.lists.to_string(),
         heard,
+        encoding,
         watch.error.unwrap_or_default(),
     ]
 }
@@ -201,7 +206,7 @@ fn show_status(status: Status) -> String {
             pipelines,
         ),
         (
-            "WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ERROR",
+            "WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ENCODING ERROR",
             watches,
         ),
         ("PIPELINE PULLED DIGEST SIGNATURE", pulled),

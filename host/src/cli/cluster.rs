@@ -18,6 +18,9 @@ pub struct ClusterArgs {
     /// How long the server may be silent in a list; a watch gets 2.5 times as long
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::positive_duration)]
     request_timeout: Duration,
+    /// Ask the server for whole objects in JSON, and never for protobuf or metadata alone
+    #[arg(long)]
+    force_json: bool,
 }
 
 impl ClusterArgs {
@@ -29,6 +32,8 @@ impl ClusterArgs {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
-        Cluster::connect(&self.kubeconfig(), self.request_timeout).await
+        let mut cluster = Cluster::connect(&self.kubeconfig(), self.request_timeout).await?;
+        cluster.forces_json = self.force_json;
+        Ok(cluster)
     }
 }

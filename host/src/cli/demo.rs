@@ -102,11 +102,11 @@ fn play(loader: Arc<Loader>) -> anyhow::Result<()> {
         reword: Some(readable),
         ..Backends::new(MODE, Console::Memory(output.clone()), None)
     };
-    let mut replay = Replay::new(&plans(loader)?, &backends, Clock::Real, &input.initial)?;
+    let mut replay = Replay::new(&plans(loader)?, &backends, Clock::Real, input.initial())?;
 
     show_scene(1, FIRST_SCENE, &mut replay, &output)?;
-    for (number, event) in (2..).zip(&input.events) {
-        replay.apply(event);
+    for (number, event) in (2..).zip(input.events()) {
+        replay.informers.apply(&event);
         let note = event.note.as_deref().unwrap_or_default();
         show_scene(number, note, &mut replay, &output)?;
     }

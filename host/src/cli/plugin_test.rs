@@ -94,7 +94,7 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let seeds = (0..args.histories).map(|index| args.seed.wrapping_add(index));
     // The log has said what there is to say; each history would say it again.
     let shaken = tracing::subscriber::with_default(NoSubscriber::default(), || {
-        simulator.shake(input, &played.edited, seeds)
+        simulator.shake(&input, &played.edited, seeds)
     });
     match shaken? {
         Shaken::AllAgree => print(format!(

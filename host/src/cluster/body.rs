@@ -4,11 +4,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::Response;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::ApiError;
 use crate::base::{limits, text};
+
+const PROTOBUF: &[u8] = b"application/vnd.kubernetes.protobuf";
 
 /// How much of a list is joined into one piece.
 const JOINED_BYTES: usize = 120 * 1024;
@@ -17,12 +20,16 @@ pub struct Body {
     frames: Incoming,
     longest_silence: Duration,
     ended: bool,
+    /// Its content type says so. Anything else is read as JSON.
+    pub is_protobuf: bool,
 }
 
 impl Body {
-    pub(super) fn new(frames: Incoming, longest_silence: Duration) -> Self {
+    pub(super) fn new(response: Response<Incoming>, longest_silence: Duration) -> Self {
+        let content_type = response.headers().get("content-type");
         Self {
-            frames,
+            is_protobuf: content_type.is_some_and(|it| it.as_bytes().starts_with(PROTOBUF)),
+            frames: response.into_body(),
             longest_silence,
             ended: false,
         }

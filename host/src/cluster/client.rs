@@ -5,18 +5,25 @@ use std::time::Duration;
 
 use http::Method;
 use http_body_util::Full;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 
 use super::access::Session;
 use super::body::Body;
-use super::{ApiError, Kubeconfig};
+use super::encoding::JSON;
+use super::{ApiError, Kubeconfig, wire};
 use crate::base::http_client::{USER_AGENT, retry_after};
+use crate::model::projection::protobuf::Release;
 
 #[derive(Clone)]
 pub struct Cluster {
     session: Arc<Session>,
     /// How long the server may be silent in a request.
     pub timeout: Duration,
+    /// Lists and watches ask for whole objects in JSON, whatever they need.
+    pub forces_json: bool,
+    release: Arc<OnceCell<Option<Release>>>,
 }
 
 impl Cluster {
@@ -25,6 +32,8 @@ impl Cluster {
         Ok(Self {
             session: Arc::new(Session::open(kubeconfig).await?),
             timeout,
+            forces_json: false,
+            release: Arc::default(),
         })
     }
 
@@ -48,13 +57,14 @@ impl Cluster {
         &self,
         method: Method,
         path: &str,
+        accept: &str,
         content: Option<(&str, Vec<u8>)>,
         longest_silence: Duration,
     ) -> Result<Body, ApiError> {
         let request = http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.address()))
-            .header("accept", "application/json")
+            .header("accept", accept)
             .header("user-agent", USER_AGENT);
         let request = match content {
             Some((content_type, bytes)) => request
@@ -64,27 +74,49 @@ impl Cluster {
         };
         let request = request.map_err(|error| ApiError::Transport(error.to_string()))?;
         let response = self.session.send(request, self.timeout).await?;
-        let (head, frames) = response.into_parts();
-        if head.status.is_success() {
-            return Ok(Body::new(frames, longest_silence));
+        if response.status().is_success() {
+            return Ok(Body::new(response, longest_silence));
         }
-        let status = Body::new(frames, self.timeout)
-            .collect()
-            .await
-            .unwrap_or_default();
-        Err(ApiError::from_status(
-            &status,
-            head.status.as_u16(),
-            retry_after(&head.headers),
-        ))
+        let (code, wait) = (response.status().as_u16(), retry_after(response.headers()));
+        let body = Body::new(response, self.timeout);
+        let is_protobuf = body.is_protobuf;
+        let mut status = body.collect().await.unwrap_or_default();
+        if is_protobuf {
+            status = wire::protobuf::status_json(&status).unwrap_or_default();
+        }
+        Err(ApiError::from_status(&status, code, wait))
     }
 
     pub(super) async fn stream(
         &self,
         path: &str,
+        accept: &str,
         longest_silence: Duration,
     ) -> Result<Body, ApiError> {
-        self.send(Method::GET, path, None, longest_silence).await
+        self.send(Method::GET, path, accept, None, longest_silence)
+            .await
+    }
+
+    /// The server's version, which is asked for once. `None` if it does not tell.
+    pub(super) async fn release(&self) -> Result<Option<Release>, ApiError> {
+        #[derive(Deserialize)]
+        struct Version {
+            /// Some providers add to it, as in `34+`.
+            minor: String,
+        }
+        let ask = || async {
+            match self.get::<Version>("/version").await {
+                Ok(version) => Ok(version
+                    .minor
+                    .trim_end_matches('+')
+                    .parse()
+                    .ok()
+                    .map(Release)),
+                Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        self.release.get_or_try_init(ask).await.copied()
     }
 
     /// `content` is a content type and the body.
@@ -94,7 +126,7 @@ impl Cluster {
         path: &str,
         content: Option<(&str, Vec<u8>)>,
     ) -> Result<T, ApiError> {
-        let body = self.send(method, path, content, self.timeout).await?;
+        let body = self.send(method, path, JSON, content, self.timeout).await?;
         serde_json::from_slice(&body.collect().await?).map_err(|_| {
             ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
         })

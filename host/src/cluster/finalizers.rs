@@ -6,7 +6,8 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::wire::{Framer, Page};
+use super::encoding::JSON;
+use super::wire::json::{Framer, Page};
 use super::{ApiError, Cluster};
 use crate::model::projection::{Projected, Projector};
 use crate::model::{Feed, Fields};
@@ -61,7 +62,7 @@ pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec
             .extend_pairs(query)
             .finish();
         let url = format!("{}?{query}", resource.path(feed.namespace.as_deref()));
-        let mut body = cluster.stream(&url, cluster.timeout).await?;
+        let mut body = cluster.stream(&url, JSON, cluster.timeout).await?;
         let mut framer = Framer::default();
         let mut page = Page::new(&mut projector, &keep_if_held);
         while let Some(chunk) = body.next_joined().await? {

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::ApiError;
 use super::list_watch::{CatchingUp, Forbidden};
+use super::{ApiError, Encoding};
 use crate::engine::FINITE_TRIES;
 use crate::engine::cache::Cache;
+use crate::model::projection::protobuf::Unfit;
 use crate::model::{Feed, Fields, Resource};
 
 pub struct Informer {
@@ -24,6 +25,12 @@ pub struct Progress {
     pub listed_fields: Option<Arc<Fields>>,
 
     pub lists: u64,
+    /// That of the server's last answer.
+    pub encoding: Option<Encoding>,
+    /// Why that was JSON, if it was.
+    pub json_because: Option<String>,
+    /// Set once the server's protobuf could not give these fields.
+    pub(super) unfit: Option<(Arc<Fields>, Unfit)>,
     /// Objects that were over a limit or unreadable.
     pub skipped: u64,
     /// Set from a failed request until one works.

@@ -17,7 +17,8 @@ pub struct Call {
     pub is_replay: bool,
     pub staged: Staged,
     bytes: usize,
-    max_bytes: usize,
+    /// What the instance may use, with which some limits grow.
+    pub(super) memory: usize,
     requests: usize,
     /// How many of the requests went through `http`.
     pub(super) http_requests: usize,
@@ -28,7 +29,6 @@ pub struct Call {
 }
 
 impl Call {
-    /// `memory` is what the instance may use.
     pub fn new(events: &[Event], paused: Vec<GrantName>, memory: usize) -> Self {
         Self {
             events: events.to_vec(),
@@ -37,7 +37,7 @@ impl Call {
                 .is_some_and(|event| event.cause == Cause::Replay),
             staged: Staged::default(),
             bytes: 0,
-            max_bytes: limits::effect_bytes_per_call(memory),
+            memory,
             requests: 0,
             http_requests: 0,
             paused,
@@ -73,10 +73,11 @@ impl Call {
     /// Counts an effect of this size against the call's limit.
     pub(super) fn count_effect(&mut self, bytes: usize) -> Result<(), Refusal> {
         let total = self.bytes + bytes + OVERHEAD_BYTES;
-        if total > self.max_bytes {
+        let max_bytes = limits::effect_bytes_per_call(self.memory);
+        if total > max_bytes {
             return Err(Refusal::limit(format!(
                 "over the limit of {} of effects in one call, which grows with limits.memory",
-                text::size(self.max_bytes)
+                text::size(max_bytes)
             )));
         }
         self.bytes = total;

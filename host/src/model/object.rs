@@ -41,6 +41,22 @@ fn keys_are_text(json: &str) -> bool {
     true
 }
 
+/// Whether two texts, each the fields of an object, differ at most in the order of their keys. That
+/// order can change with the encoding that the server is asked for, and with its version.
+fn is_same_content(ours: &[u8], theirs: &[u8]) -> bool {
+    if ours == theirs {
+        return true;
+    }
+    let sum = |text: &[u8]| text.iter().map(|byte| u64::from(*byte)).sum::<u64>();
+    // The fields start inside `metadata`, after a member.
+    let start: &[u8] = br#"{"metadata":{"":0"#;
+    let tree = |text| serde_json::from_slice::<Value>(&[start, text].concat()).ok();
+    // The same bytes in another order have the same sum, so few changes cost a parse.
+    ours.len() == theirs.len()
+        && sum(ours) == sum(theirs)
+        && tree(ours).is_some_and(|ours| Some(ours) == tree(theirs))
+}
+
 impl Object {
     /// `key` is `projected.key`; it is passed so that all states of an object can share it.
     pub fn new(key: Arc<str>, projected: &Projected) -> Result<Self, SkipReason> {
@@ -164,7 +180,7 @@ impl Object {
     pub fn matches(&self, projected: &Projected) -> bool {
         self.fields_digest == projected.fields_digest
             && self.identity() == &projected.json[..projected.version_at]
-            && self.content() == &projected.json[projected.fields_at..]
+            && is_same_content(self.content(), &projected.json[projected.fields_at..])
     }
 
     /// This object cut to `fields`, or `None` if it has just those already.
@@ -201,12 +217,15 @@ impl Object {
         }
         let ours = self.narrowed(fields);
         let theirs = other.narrowed(fields);
-        ours.as_ref().unwrap_or(self).content() == theirs.as_ref().unwrap_or(other).content()
+        is_same_content(
+            ours.as_ref().unwrap_or(self).content(),
+            theirs.as_ref().unwrap_or(other).content(),
+        )
     }
 
     /// Whether two states that were projected to different sets of fields are equal in the fields
-    /// that both sets have. Unlike [`Object::looks_like`], it also allows for another order of keys,
-    /// as between two files or two versions of a server.
+    /// that both sets have. Unlike [`Object::looks_like`], it also allows for another spelling of
+    /// a value, as between two files.
     pub fn equals_in_common(&self, other: &Object, sets: [&Arc<Fields>; 2]) -> bool {
         if !self.is_same_object(other) {
             return false;

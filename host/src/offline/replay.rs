@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tracing::warn;
 
-use super::input::{Input, InputEvent};
+use super::informers::FileInformers;
+use super::input::Input;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
@@ -16,63 +17,14 @@ use crate::effect::files::Consumer;
 use crate::effect::metrics::Series;
 use crate::effect::{Backends, Effects};
 use crate::engine::RunMode;
-use crate::engine::cache::{Cache, ChangeKind};
 use crate::engine::pipeline::{Next, Pipeline};
-use crate::model::projection::Projector;
 use crate::model::{Feed, Fields};
-use crate::plan::Plan;
+use crate::plan::{NamedField, Plan};
 use crate::state::Location;
 use crate::supervisor::{RunFailure, StopFlag, assemble, check_none_failed, succeeded};
 
-/// Stands in for an informer: it does what a server would on a watch with this feed's selectors.
-struct FileInformer {
-    feed: Feed,
-    cache: Cache,
-    projector: Projector,
-    has_matched: bool,
-    has_skipped: bool,
-}
-
-impl FileInformer {
-    fn new(feed: &Feed, fields: Fields) -> Self {
-        let projector = Projector::new(
-            &feed.resource.api_version,
-            &feed.resource.kind,
-            Arc::new(fields),
-        );
-        Self {
-            feed: feed.clone(),
-            cache: Cache::default(),
-            projector: projector.redacting(feed.redacted),
-            has_matched: false,
-            has_skipped: false,
-        }
-    }
-
-    fn apply(&mut self, kind: ChangeKind, object: &Value) {
-        if !self.feed.is_of_kind(object) {
-            return;
-        }
-        let matches = self.feed.matches(object);
-        self.has_matched |= matches;
-        let Ok(projected) = self.projector.project(object.to_string().as_bytes()) else {
-            self.has_skipped = true;
-            return;
-        };
-        if !matches {
-            // It may have left the selectors, and then goes with the last state that was inside them.
-            self.cache.delete(&projected.key, None);
-        } else if kind == ChangeKind::Deleted {
-            self.cache.delete(&projected.key, Some(projected));
-        } else if let Err(reason) = self.cache.put(projected) {
-            warn!(watch = %self.feed, key = text::message(&projected.key), error = %reason, "skipped an object");
-            self.has_skipped = true;
-        }
-    }
-}
-
 pub struct Replay {
-    informers: Vec<FileInformer>,
+    pub informers: FileInformers,
     pipelines: Vec<Pipeline>,
     /// For each pipeline.
     pub effects: Vec<Arc<Effects>>,
@@ -86,7 +38,7 @@ impl Replay {
         plans: &[Plan],
         backends: &Backends,
         clock: Clock,
-        initial: &[Arc<Value>],
+        initial: impl IntoIterator<Item = Arc<Value>>,
     ) -> Result<Self, Diagnostics> {
         let mut fields: BTreeMap<&Feed, Fields> = BTreeMap::new();
         for request in plans.iter().flat_map(|plan| &plan.caches) {
@@ -99,16 +51,13 @@ impl Replay {
             }
         }
         let mut replay = Self {
-            informers: fields
-                .into_iter()
-                .map(|(feed, fields)| FileInformer::new(feed, fields))
-                .collect(),
+            informers: FileInformers::new(fields),
             pipelines: Vec::new(),
             effects: Vec::new(),
             series: Vec::new(),
             clock,
         };
-        replay.list(initial);
+        replay.informers.list(initial);
         for plan in plans {
             replay.add_pipeline(plan, backends)?;
         }
@@ -119,14 +68,14 @@ impl Replay {
         let assembled = assemble(plan, backends, self.clock.clone(), Arc::default())?;
         let inbox = &assembled.parts.shared.inbox;
         let mut listed = vec![Vec::new(); plan.caches.len()];
-        for informer in &mut self.informers {
+        for informer in &mut self.informers.all {
             for (watch, request) in plan.caches.iter().enumerate() {
                 if request.feeds.contains(&informer.feed) {
                     listed[watch].extend(informer.cache.subscribe(inbox, watch));
                 }
             }
         }
-        for informer in &mut self.informers {
+        for informer in &mut self.informers.all {
             for (watch, request) in plan.caches.iter().enumerate() {
                 if request.namespaces.as_ref() == Some(&informer.feed) {
                     informer.cache.select_for(inbox, watch, &mut listed[watch]);
@@ -137,31 +86,6 @@ impl Replay {
         self.effects.push(assembled.effects);
         self.series.push(assembled.series);
         Ok(())
-    }
-
-    /// Lists: whatever is not among `objects` is deleted.
-    pub fn list(&mut self, objects: &[Arc<Value>]) {
-        for informer in &mut self.informers {
-            informer.cache.begin_list();
-            for object in objects {
-                informer.apply(ChangeKind::Added, object);
-            }
-            informer.cache.finish_list();
-            informer.cache.publish();
-        }
-    }
-
-    /// Hands one watch event to the caches.
-    pub fn apply(&mut self, event: &InputEvent) {
-        let kind = if event.deleted {
-            ChangeKind::Deleted
-        } else {
-            ChangeKind::Updated
-        };
-        for informer in &mut self.informers {
-            informer.apply(kind, &event.object);
-            informer.cache.publish_as(event.cause);
-        }
     }
 
     /// Gives each pipeline a new instance, as after a trap.
@@ -217,17 +141,18 @@ pub fn run(
         check_use_of_state(plan, input, backends.mode)?;
         warn_of_absent_fields(plan, input);
     }
-    let mut replay = Replay::new(plans, backends, Clock::Real, &input.initial)?;
+    let mut replay = Replay::new(plans, backends, Clock::Real, input.initial())?;
     replay.settle(|| !stop.is_set());
-    for event in &input.events {
+    for event in input.events() {
         if stop.is_set() {
             break;
         }
-        replay.apply(event);
+        replay.informers.apply(&event);
         replay.settle(|| !stop.is_set());
     }
     for informer in replay
         .informers
+        .all
         .iter()
         .filter(|informer| !informer.has_matched && !informer.feed.optional)
     {
@@ -245,29 +170,41 @@ pub fn run(
         }
     }
     check_none_failed(failed)?;
-    if replay.informers.iter().any(|informer| informer.has_skipped) {
+    if replay
+        .informers
+        .all
+        .iter()
+        .any(|informer| informer.has_skipped)
+    {
         anyhow::bail!(RunFailure("some objects were skipped".to_owned()));
     }
     Ok(())
 }
 
 fn warn_of_absent_fields(plan: &Plan, input: &Input) {
-    for field in &plan.named_fields {
-        let feeds = field
-            .watches
-            .iter()
-            .flat_map(|watch| &plan.caches[*watch].feeds);
-        let is_watched = |object: &&Value| feeds.clone().any(|feed| feed.is_of_kind(object));
-        let listed = input.initial.iter().map(|object| &**object);
-        let later = input.events.iter().map(|event| &*event.object);
-        let mut objects = listed.chain(later).filter(is_watched).peekable();
-        if objects.peek().is_some() && !objects.any(|object| field.path.is_in(object)) {
-            let (kinds, path) = (plan.kinds_of(field), text::message(&field.path.to_string()));
-            warn!(
-                pipeline = plan.name(),
-                "no {kinds} in the input has the field {path}, which `fields` names"
-            );
-        }
+    let is_of_kind = |field: &NamedField, object: &Value| {
+        let mut requests = field.watches.iter().map(|watch| &plan.caches[*watch]);
+        // The feeds of a request differ only in their namespaces.
+        requests.any(|it| it.feeds.first().is_some_and(|feed| feed.is_of_kind(object)))
+    };
+    // Each field that has not been found, and whether there was an object that could have had it.
+    let mut absent = Vec::from_iter(plan.named_fields.iter().map(|field| (field, false)));
+    let mut objects = input.initial().chain(input.events().map(|it| it.object));
+    while !absent.is_empty()
+        && let Some(object) = objects.next()
+    {
+        absent.retain_mut(|(field, was_looked_for)| {
+            let could_have_it = is_of_kind(field, &object);
+            *was_looked_for |= could_have_it;
+            !(could_have_it && field.path.is_in(&object))
+        });
+    }
+    for (field, _) in absent.iter().filter(|(_, was_looked_for)| *was_looked_for) {
+        let (kinds, path) = (plan.kinds_of(field), text::message(&field.path.to_string()));
+        warn!(
+            pipeline = plan.name(),
+            "no {kinds} in the input has the field {path}, which `fields` names"
+        );
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use informlet::engine::cache::{Cause, ChangeKind};
 use informlet::engine::pipeline::{
     CallError, Commit, File, Filter, GrantName, Handler, Outcome, Record, Reply, Sink, Staged,
-    Trap, Verdict,
+    StagedFile, Trap, Verdict,
 };
 use informlet::engine::queue::{Event, FailureKind};
 use informlet::model::Object;
@@ -209,9 +209,9 @@ pub struct Mirror {
     pub state: BTreeMap<String, (u32, u32)>,
 }
 
-fn file(content: String) -> Option<File> {
+fn file(content: String) -> Option<StagedFile> {
     Some(File {
-        content: content.into_bytes(),
+        content: Box::new(content.into_bytes()),
         mode: 0o644,
         is_mode_set: false,
         is_block: false,
@@ -389,7 +389,7 @@ impl Sink for Disk {
             world.files.remove(&path);
             world
                 .files
-                .extend(file.map(|file| (path.clone(), file.content)));
+                .extend(file.map(|file| (path.clone(), file.content.read().unwrap())));
             self.written.insert(path);
         }
         if world.fails() {

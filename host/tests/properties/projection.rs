@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use informlet::cluster::wire::{Events, Framer, Grammar, Page, WatchEvent};
+use informlet::cluster::wire::WatchEvent;
+use informlet::cluster::wire::json::{Events, Framer, Grammar, Page};
 use informlet::model::Object;
 use informlet::model::projection::{Fault, Fields, Projected, Projector, SkipReason};
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 //! events.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hasher};
 
 /// An object that claims paths. Of several that claim one path, the first by key, then kind, wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,17 +11,32 @@ pub struct Owner {
     pub kind: String,
 }
 
+/// Stands for a file's content, which the host's cache holds already.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Digest(u64);
+
+impl Digest {
+    pub fn of(content: &[u8]) -> Self {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(content);
+        Self(hasher.finish())
+    }
+}
+
 #[derive(Default)]
 pub struct Claims {
-    /// What each claimant wants at each path. A loser's content is kept too, to be written when the
-    /// winner goes.
-    by_path: BTreeMap<String, BTreeMap<Owner, Vec<u8>>>,
+    /// What each claimant wants at each path.
+    by_path: BTreeMap<String, BTreeMap<Owner, Digest>>,
     by_owner: BTreeMap<Owner, Vec<String>>,
 }
 
 impl Claims {
     /// Makes `files` all that `owner` claims. Returns the paths whose file may have changed.
-    pub fn replace(&mut self, owner: &Owner, files: BTreeMap<String, Vec<u8>>) -> BTreeSet<String> {
+    pub fn replace(
+        &mut self,
+        owner: &Owner,
+        files: &BTreeMap<String, Vec<u8>>,
+    ) -> BTreeSet<String> {
         let mut touched = BTreeSet::new();
         for path in self.by_owner.remove(owner).unwrap_or_default() {
             if let Some(claimants) = self.by_path.get_mut(&path) {
@@ -39,8 +55,8 @@ impl Claims {
             self.by_path
                 .entry(path.clone())
                 .or_default()
-                .insert(owner.clone(), content);
-            touched.insert(path);
+                .insert(owner.clone(), Digest::of(content));
+            touched.insert(path.clone());
         }
         let related: Vec<String> = touched
             .iter()
@@ -50,11 +66,15 @@ impl Claims {
         touched
     }
 
-    /// What belongs at `path`. Nothing does, if another file needs it to be a folder.
-    pub fn content(&self, path: &str) -> Option<&[u8]> {
-        let (_, content) = self.by_path.get(path)?.first_key_value()?;
+    /// Whose file belongs at `path`. None does, if another file needs it to be a folder.
+    pub fn winner(&self, path: &str) -> Option<(&Owner, Digest)> {
+        let (owner, digest) = self.by_path.get(path)?.first_key_value()?;
         let is_folder = self.paths_under(format!("{path}/")).next().is_some();
-        if is_folder { None } else { Some(content) }
+        if is_folder {
+            None
+        } else {
+            Some((owner, *digest))
+        }
     }
 
     /// The objects that claim `path`, the winner first.

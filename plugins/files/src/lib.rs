@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use informlet_plugin_shared_settings::file_options;
 use informlet_sdk::prelude::*;
 
-use claims::{Claims, Owner};
+use claims::{Claims, Digest, Owner};
 use object::Object;
 
 #[derive(Deserialize, JsonSchema)]
@@ -76,16 +76,7 @@ impl Handler for Files {
     }
 
     fn added(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let mut files = BTreeMap::new();
-        let mut errors = Vec::new();
-        for file in object.into_files(&self.config.folder_annotation, self.config.unique_names) {
-            match file {
-                Ok((path, content)) => {
-                    files.insert(path, content);
-                }
-                Err(error) => errors.push(error),
-            }
-        }
+        let (files, mut errors) = self.files_of(object);
         let paths: Vec<String> = files.keys().cloned().collect();
         let mut refused = self.replace(cx, files)?;
         let mut any_written = false;
@@ -134,30 +125,65 @@ fn add_watch(kind: &Kind, config: &Config, watches: &mut Watches) {
     }
 }
 
+/// The content of files, by path.
+type Contents = BTreeMap<String, Vec<u8>>;
+
 impl Files {
+    /// With an error for each key that cannot be a file.
+    fn files_of(&self, object: Object) -> (Contents, Vec<Error>) {
+        let mut files = Contents::new();
+        let mut errors = Vec::new();
+        for file in object.into_files(&self.config.folder_annotation, self.config.unique_names) {
+            match file {
+                Ok((path, content)) => {
+                    files.insert(path, content);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        (files, errors)
+    }
+
+    /// The files of another object than the event's, as the host's cache has it now.
+    fn look_up(&self, cx: &Context, owner: &Owner) -> Contents {
+        match cx.get(&owner.kind, &owner.key) {
+            Ok(Some(object)) => self.files_of(object).0,
+            // Its own event reports an object that cannot be read.
+            Ok(None) | Err(_) => Contents::new(),
+        }
+    }
+
     /// Replaces the claims of the event's object with `files`, and writes or removes each file that
     /// this affects. Returns the paths that the host refused, each with its error.
-    fn replace(
-        &mut self,
-        cx: &mut Context,
-        files: BTreeMap<String, Vec<u8>>,
-    ) -> Result<BTreeMap<String, Error>> {
+    fn replace(&mut self, cx: &mut Context, files: Contents) -> Result<BTreeMap<String, Error>> {
         let owner = Owner {
             key: cx.key().to_owned(),
             kind: cx.watch().to_owned(),
         };
-        let mut paths = Vec::from_iter(self.claims.replace(&owner, files));
+        let mut paths = Vec::from_iter(self.claims.replace(&owner, &files));
         // An absolute path and a relative one may be the same file, and then the last call decides.
         // So removals come first, and the owner that should win writes last.
         paths.sort_by_key(|path| {
-            let is_write = self.claims.content(path).is_some();
+            let is_write = self.claims.winner(path).is_some();
             let winner = self.claims.claimants(path).next();
             (is_write, Reverse(winner))
         });
         let mut refused = BTreeMap::new();
+        let mut contents = BTreeMap::from([(&owner, files)]);
         for path in paths {
             self.warn_of_conflict(&path);
-            let result = match self.claims.content(&path) {
+            let mut content = None;
+            if let Some((winner, digest)) = self.claims.winner(&path) {
+                let files = contents
+                    .entry(winner)
+                    .or_insert_with(|| self.look_up(cx, winner));
+                content = files.remove(&path);
+                // The cache is ahead of the events. If the object changes back, it has none of its own.
+                if *winner != owner && content.as_deref().map(Digest::of) != Some(digest) {
+                    cx.enqueue(&winner.kind, &winner.key)?;
+                }
+            }
+            let result = match content {
                 Some(content) => cx.write_file_with(&path, content, &self.options),
                 None => cx.remove_file(&path),
             };
@@ -180,7 +206,7 @@ impl Files {
         let Some(winner) = claimants.next() else {
             return;
         };
-        if self.claims.content(path).is_none() {
+        if self.claims.winner(path).is_none() {
             log::warn(format!(
                 "{path:?} of {winner} is not written: other files need a folder of that name"
             ));

@@ -94,7 +94,7 @@ fn an_absolute_and_a_relative_path_that_may_be_one_file_are_settled_together() {
                 key: name.into(),
                 kind: "ConfigMap".into(),
             },
-            [(path.into(), vec![])].into(),
+            &[(path.into(), vec![])].into(),
         )
     };
     claim("a", "team/x");
@@ -192,4 +192,16 @@ fn a_mode_that_helm_has_made_decimal_is_the_one_that_was_written() {
     assert_eq!(mode_and_warnings("0420"), (0o420, 0));
     assert_eq!(mode_and_warnings("511"), (0o511, 1));
     assert_eq!(mode_and_warnings("304"), (0o304, 1));
+}
+
+#[test]
+fn the_next_claimant_takes_over_with_its_newest_content() {
+    let mut host = start(json!({}));
+    host.put(config_map("a", "", json!({ "same": "a" })));
+    host.put(config_map("b", "", json!({ "same": "old" })));
+    host.put_all([
+        config_map("a", "", json!({ "other": "a" })),
+        config_map("b", "", json!({ "same": "new" })),
+    ]);
+    assert_eq!(host.file("same").unwrap(), "new");
 }

@@ -1,6 +1,7 @@
 //! Renders a Jinja template: one file over all of the pipeline's objects, or one for each object.
 
 mod check;
+mod compact;
 mod each;
 mod encodings;
 mod lookup;
@@ -11,6 +12,7 @@ mod readers;
 mod render;
 mod store;
 
+use compact::Compact;
 use each::Each;
 use informlet_plugin_shared_settings::file_options;
 use informlet_sdk::prelude::*;
@@ -56,7 +58,7 @@ fn invalid(detail: impl Into<std::borrow::Cow<'static, str>>) -> minijinja::Erro
 
 impl Handler for Template {
     type Config = Config;
-    type Object = minijinja::Value;
+    type Object = Compact;
     const NEEDS: &[Grant<'_>] = &[Grant::Dir];
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
@@ -85,11 +87,11 @@ impl Handler for Template {
         })
     }
 
-    fn added(&mut self, cx: &mut Context, object: minijinja::Value) -> Result<()> {
-        self.put(cx, Some(object))
+    fn added(&mut self, cx: &mut Context, object: Compact) -> Result<()> {
+        self.put(cx, Some(object.0))
     }
 
-    fn deleted(&mut self, cx: &mut Context, _: minijinja::Value) -> Result<()> {
+    fn deleted(&mut self, cx: &mut Context, _: Compact) -> Result<()> {
         self.put(cx, None)
     }
 

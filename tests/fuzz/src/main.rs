@@ -1,4 +1,4 @@
-//! libFuzzer targets for the three readers; `scripts/fuzz` runs them.
+//! libFuzzer targets for the four readers; `scripts/fuzz` runs them.
 //!
 //! The host's modules are included by path, so that they are instrumented and wasmtime is not built.
 
@@ -62,6 +62,7 @@ mod stand_ins;
 mod targets {
     pub mod input;
     pub mod projection;
+    pub mod protobuf;
     pub mod state;
 }
 mod wrapping;
@@ -72,6 +73,7 @@ use std::sync::LazyLock;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("input") => targets::input::check,
+    Ok("protobuf") => targets::protobuf::check,
     Ok("state") => targets::state::check,
     _ => targets::projection::check,
 });

@@ -1,16 +1,14 @@
 //! Making sure that a cache has every change up to now, with no new list of its objects.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::ListWatch;
+use super::reader::{Interruption, Reader};
 use super::watch::Position;
 use crate::cluster::{ApiError, Informer};
-use crate::model::Fields;
-use crate::model::projection::Projector;
 
 /// The least that a server can be asked to keep a watch open.
 const SHORT_WATCH: Duration = Duration::from_secs(1);
@@ -45,20 +43,26 @@ impl ListWatch {
     /// or has nothing more to bring. The old connection may have been silent for long.
     pub(super) async fn catch_up(
         &self,
-        projector: &Mutex<Projector>,
+        reader: &Mutex<Reader>,
         position: &mut Position,
     ) -> Result<(), ApiError> {
         let started = Instant::now();
         self.publish();
-        let mut names_only = self.projector(&Arc::new(Fields::identity()));
-        let page = self
-            .list_page(&mut names_only, Some(1), "", &|_| {})
-            .await?;
+        let page = loop {
+            // With the watch's own fields, so that `status` goes on showing its encoding.
+            let fields = reader.lock().fields().clone();
+            let same_reader = &mut self.reader(&fields);
+            match self.list_page(same_reader, Some(1), "", &|_| {}).await {
+                Ok(page) => break page,
+                Err(Interruption::Failed(error)) => return Err(error),
+                Err(Interruption::OtherEncoding) => {}
+            }
+        };
         let number = |version: &str| version.parse::<u64>().ok();
         let present = page.resource_version.as_deref().and_then(number);
         while number(&position.resource_version) < present {
             let version_before = position.resource_version.clone();
-            self.watch(projector, position, SHORT_WATCH).await?;
+            self.watch(reader, position, SHORT_WATCH).await?;
             if position.resource_version == version_before {
                 break;
             }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use super::reader::{Answer, Interruption, Reader};
 use super::{ListWatch, malformed};
-use crate::cluster::ApiError;
-use crate::cluster::wire::{Framer, ListMeta, Page};
+use crate::cluster::wire::{ListMeta, json, protobuf};
 use crate::model::Fields;
-use crate::model::projection::{Projected, Projector};
+use crate::model::projection::Projected;
 
 const PAGE_SIZE: usize = 500;
 
@@ -34,12 +34,14 @@ impl ListWatch {
                     self.note_listed(fields);
                     return version;
                 }
-                Err(error) if self.is_optional_and_forbidden(&error) => {
+                // What the cache has of this list may be gone in the next, so that starts anew.
+                Err(Interruption::OtherEncoding) => {}
+                Err(Interruption::Failed(error)) if self.is_optional_and_forbidden(&error) => {
                     *failures += 1;
                     self.note_list_forbidden(fields, started);
                     self.wait_while_forbidden(*failures).await;
                 }
-                Err(error) => {
+                Err(Interruption::Failed(error)) => {
                     *failures += 1;
                     self.back_off("list", error, *failures).await;
                 }
@@ -60,14 +62,14 @@ impl ListWatch {
         &self,
         fields: &Arc<Fields>,
         on_object: &(dyn Fn(&Projected) + Sync),
-    ) -> Result<String, ApiError> {
-        let projector = &mut self.projector(fields);
+    ) -> Result<String, Interruption> {
+        let reader = &mut self.reader(fields);
         let is_paged = !self.has_outlived_a_token.swap(false, Ordering::Relaxed);
         let size = is_paged.then_some(PAGE_SIZE);
-        let mut page = self.list_page(projector, size, "", on_object).await?;
+        let mut page = self.list_page(reader, size, "", on_object).await?;
         while let Some(token) = page.r#continue.as_deref().filter(|token| !token.is_empty()) {
-            let next = self.list_page(projector, size, token, on_object).await;
-            if next.as_ref().is_err_and(|error| error.code() == Some(410)) {
+            let next = self.list_page(reader, size, token, on_object).await;
+            if matches!(&next, Err(Interruption::Failed(error)) if error.code() == Some(410)) {
                 self.has_outlived_a_token.store(true, Ordering::Relaxed);
             }
             page = next?;
@@ -80,21 +82,36 @@ impl ListWatch {
 
     pub(super) async fn list_page(
         &self,
-        projector: &mut Projector,
+        reader: &mut Reader,
         size: Option<usize>,
         token: &str,
         on_object: &(dyn Fn(&Projected) + Sync),
-    ) -> Result<ListMeta, ApiError> {
+    ) -> Result<ListMeta, Interruption> {
         let limit = size.map(|size| size.to_string()).unwrap_or_default();
         let url = self.url(&[("limit", &limit), ("continue", token)]);
-        let mut body = self.cluster.stream(&url, self.cluster.timeout).await?;
-        let mut framer = Framer::default();
-        let mut page = Page::new(projector, on_object);
-        while let Some(chunk) = body.next_joined().await? {
-            let fed = framer.feed(&chunk, &mut page);
-            self.publish();
-            fed.map_err(|_| malformed())?;
-        }
-        page.finish().ok_or_else(malformed)
+        let accept = reader.encoding().accept_for_list();
+        let answer = self.ask(&url, accept, reader.asking(), self.cluster.timeout);
+        let Answer { mut body, release } = answer.await?;
+        let meta = if let Some(release) = release {
+            let mut page = protobuf::Page::default();
+            while let Some(chunk) = body.next_joined().await? {
+                let objects = reader.of_protobuf(release);
+                let fed =
+                    objects.and_then(|mut objects| page.feed(&chunk, &mut objects, on_object));
+                self.publish();
+                fed.map_err(|why| self.give_up_protobuf(reader.fields(), why))?;
+            }
+            page.finish()
+        } else {
+            let mut framer = json::Framer::default();
+            let mut page = json::Page::new(&mut reader.projector, on_object);
+            while let Some(chunk) = body.next_joined().await? {
+                let fed = framer.feed(&chunk, &mut page);
+                self.publish();
+                fed.map_err(|_| malformed())?;
+            }
+            page.finish()
+        };
+        Ok(meta.ok_or_else(malformed)?)
     }
 }

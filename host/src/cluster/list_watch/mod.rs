@@ -3,6 +3,7 @@
 mod catch_up;
 mod list;
 mod optional;
+mod reader;
 mod refit;
 mod watch;
 
@@ -21,8 +22,8 @@ use super::{ApiError, Cluster, Informer};
 use crate::base::backoff::Backoff;
 use crate::base::text;
 use crate::engine::RunMode;
-use crate::model::projection::{Projected, Projector};
-use crate::model::{Feed, Fields};
+use crate::model::Fields;
+use crate::model::projection::Projected;
 
 pub(super) use catch_up::CatchingUp;
 pub(super) use optional::Forbidden;
@@ -44,7 +45,7 @@ pub(super) struct ListWatch {
 }
 
 fn malformed() -> ApiError {
-    let message = "the server's answer is cut short, or is not the JSON that was expected";
+    let message = "the server's answer is cut short, or is not what was expected";
     ApiError::Transport(message.to_owned())
 }
 
@@ -64,20 +65,13 @@ impl ListWatch {
                 refit::changed(&mut wanted).await;
                 continue;
             }
-            let projector = Mutex::new(self.projector(&fields));
+            let reader = Mutex::new(self.reader(&fields));
             tokio::select! {
                 biased;
-                () = self.follow_fields(&mut wanted, &projector) => {}
-                () = self.watch_from(resource_version, &projector, &mut failures) => {}
+                () = self.follow_fields(&mut wanted, &reader) => {}
+                () = self.watch_from(resource_version, &reader, &mut failures) => {}
             }
         }
-    }
-
-    fn projector(&self, fields: &Arc<Fields>) -> Projector {
-        let Feed {
-            resource, redacted, ..
-        } = &self.informer.feed;
-        Projector::new(&resource.api_version, &resource.kind, fields.clone()).redacting(*redacted)
     }
 
     /// Reports a failed request, and waits before the next.

@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::ListWatch;
+use super::reader::{Interruption, Reader};
 use crate::model::Fields;
-use crate::model::projection::{Projected, Projector};
+use crate::model::projection::Projected;
 
 /// How long the watch gets to bring the objects that changed during a wider list.
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
@@ -41,16 +42,16 @@ impl ListWatch {
         wanted
     }
 
-    /// Keeps the cache, and the watch's `projector`, at the `wanted` fields. It ends only if that
+    /// Keeps the cache, and the watch's `reader`, at the `wanted` fields. It ends only if that
     /// takes a list in place of the watch.
     pub(super) async fn follow_fields(
         &self,
         wanted: &mut watch::Receiver<Arc<Fields>>,
-        projector: &Mutex<Projector>,
+        reader: &Mutex<Reader>,
     ) {
         loop {
             let fields = self.narrow_to(wanted.borrow_and_update().clone());
-            *projector.lock() = self.projector(&fields);
+            *reader.lock() = self.reader(&fields);
             if self.informer.has_listed(&fields) {
                 changed(wanted).await;
                 continue;
@@ -75,9 +76,11 @@ impl ListWatch {
             progress.cache.widen(object, &held, progress.watched_until);
         };
         let mut failures = 0;
-        while let Err(error) = self.read_list(fields, &fill_in).await {
-            failures += 1;
-            self.back_off("list", error, failures).await;
+        while let Err(interruption) = self.read_list(fields, &fill_in).await {
+            if let Interruption::Failed(error) = interruption {
+                failures += 1;
+                self.back_off("list", error, failures).await;
+            }
         }
 
         let deadline = Instant::now() + CATCH_UP_TIME;

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tracing::info;
 
+use super::reader::{Answer, Interruption, Reader};
 use super::{ListWatch, malformed};
 use crate::base::limits;
-use crate::cluster::ApiError;
 use crate::cluster::body::Body;
-use crate::cluster::wire::{Events, Framer, WatchEvent};
-use crate::model::projection::Projector;
+use crate::cluster::wire::{WatchEvent, json, protobuf};
+use crate::cluster::{ApiError, Encoding};
+use crate::model::projection::protobuf::Release;
 
 /// The most that is read from a watch before the pipelines hear of it.
 const BURST_BYTES: usize = 2 * limits::MIB;
@@ -26,6 +27,28 @@ pub(super) struct Position {
     pub resource_version: String,
     /// An event was lost, or the server no longer has this version, so only a list can mend the cache.
     needs_list: bool,
+}
+
+/// One connection of a watch.
+struct Connection {
+    body: Body,
+    /// What was asked for. The server may still answer in JSON.
+    encoding: Encoding,
+    events: Events,
+}
+
+enum Events {
+    Json(json::Framer),
+    Protobuf(protobuf::Events, Release),
+}
+
+impl Connection {
+    /// The wanted fields, and with them the best encoding, may have changed since it was opened.
+    fn suits(&self, reader: &Reader) -> bool {
+        let has_only_json =
+            matches!(self.events, Events::Json(_)) && self.encoding != Encoding::Json;
+        self.encoding == reader.encoding() || has_only_json
+    }
 }
 
 /// Whether the server can no longer go on from our resourceVersion.
@@ -44,7 +67,7 @@ impl ListWatch {
     pub(super) async fn watch_from(
         &self,
         resource_version: String,
-        projector: &Mutex<Projector>,
+        reader: &Mutex<Reader>,
         failures: &mut u32,
     ) {
         let mut position = Position {
@@ -57,9 +80,9 @@ impl ListWatch {
             // It varies, so that watches that began together do not all reconnect together.
             let lifetime = self.cluster.timeout.mul_f64(2.0 - fastrand::f64() / 2.0);
             let ended = tokio::select! {
-                ended = self.watch(projector, &mut position, lifetime) => ended,
+                ended = self.watch(reader, &mut position, lifetime) => ended,
                 () = self.informer.catching_up.is_wanted.notified() => {
-                    match self.catch_up(projector, &mut position).await {
+                    match self.catch_up(reader, &mut position).await {
                         Ok(()) => continue,
                         Err(error) => Err(error),
                     }
@@ -90,13 +113,65 @@ impl ListWatch {
         }
     }
 
-    /// One connection of a watch, until the server ends it after `lifetime`.
+    /// Watches until the server ends that after `lifetime`. It takes another connection only for
+    /// another encoding.
     pub(super) async fn watch(
         &self,
-        projector: &Mutex<Projector>,
+        reader: &Mutex<Reader>,
         position: &mut Position,
         lifetime: Duration,
     ) -> Result<(), ApiError> {
+        loop {
+            match self
+                .watch_on_one_connection(reader, position, lifetime)
+                .await
+            {
+                Ok(()) => return Ok(()),
+                Err(Interruption::Failed(error)) => return Err(error),
+                Err(Interruption::OtherEncoding) => {
+                    let mut reader = reader.lock();
+                    *reader = self.reader(reader.fields());
+                }
+            }
+        }
+    }
+
+    async fn watch_on_one_connection(
+        &self,
+        reader: &Mutex<Reader>,
+        position: &mut Position,
+        lifetime: Duration,
+    ) -> Result<(), Interruption> {
+        let mut connection = self.connect(reader, position, lifetime).await?;
+        self.request_worked();
+        if self.informer.progress.lock().forbidden.take().is_some() {
+            info!(watch = %self.informer.feed, "the optional watch is allowed");
+        }
+        while let Some(chunk) = connection.body.next().await? {
+            let applied = self
+                .apply_burst(chunk, &mut connection, reader, position)
+                .await;
+            self.publish();
+            applied?;
+            self.informer.progress.lock().complete_at = Some(Instant::now());
+        }
+        let is_whole = match connection.events {
+            Events::Json(framer) => framer.is_between_values(),
+            Events::Protobuf(events, _) => events.is_between_events(),
+        };
+        if is_whole {
+            Ok(())
+        } else {
+            Err(malformed().into())
+        }
+    }
+
+    async fn connect(
+        &self,
+        reader: &Mutex<Reader>,
+        position: &Position,
+        lifetime: Duration,
+    ) -> Result<Connection, Interruption> {
         // The server is asked to end the watch first. If it stays silent past that, the connection is dead.
         let seconds = lifetime.as_secs().max(1).to_string();
         let url = self.url(&[
@@ -105,28 +180,20 @@ impl ListWatch {
             ("resourceVersion", &position.resource_version),
             ("timeoutSeconds", &seconds),
         ]);
-        let mut body = self
-            .cluster
-            .stream(&url, self.cluster.timeout * 5 / 2)
-            .await?;
-        self.request_worked();
-        if self.informer.progress.lock().forbidden.take().is_some() {
-            info!(watch = %self.informer.feed, "the optional watch is allowed");
-        }
-        let mut framer = Framer::default();
-        while let Some(chunk) = body.next().await? {
-            let applied = self
-                .apply_burst(chunk, &mut body, &mut framer, projector, position)
-                .await;
-            self.publish();
-            applied?;
-            self.informer.progress.lock().complete_at = Some(Instant::now());
-        }
-        if framer.is_between_values() {
-            Ok(())
-        } else {
-            Err(malformed())
-        }
+        let asking = reader.lock().asking();
+        let encoding = asking.encoding;
+        let silence = self.cluster.timeout * 5 / 2;
+        let answer = self.ask(&url, encoding.accept_for_watch(), asking, silence);
+        let Answer { body, release } = answer.await?;
+        let events = match release {
+            Some(release) => Events::Protobuf(Default::default(), release),
+            None => Events::Json(Default::default()),
+        };
+        Ok(Connection {
+            body,
+            encoding,
+            events,
+        })
     }
 
     /// Applies `first` and the chunks that have arrived behind it, so that a burst wakes each
@@ -134,17 +201,16 @@ impl ListWatch {
     async fn apply_burst(
         &self,
         first: Bytes,
-        body: &mut Body,
-        framer: &mut Framer,
-        projector: &Mutex<Projector>,
+        connection: &mut Connection,
+        reader: &Mutex<Reader>,
         position: &mut Position,
-    ) -> Result<(), ApiError> {
-        self.apply(&first, framer, projector, position)?;
+    ) -> Result<(), Interruption> {
+        self.apply(&first, connection, &mut reader.lock(), position)?;
         let mut bytes = first.len();
         while bytes < BURST_BYTES
-            && let Some(chunk) = body.next_if_ready().await?
+            && let Some(chunk) = connection.body.next_if_ready().await?
         {
-            self.apply(&chunk, framer, projector, position)?;
+            self.apply(&chunk, connection, &mut reader.lock(), position)?;
             bytes += chunk.len();
         }
         Ok(())
@@ -154,30 +220,44 @@ impl ListWatch {
     fn apply(
         &self,
         chunk: &[u8],
-        framer: &mut Framer,
-        projector: &Mutex<Projector>,
+        connection: &mut Connection,
+        reader: &mut Reader,
         position: &mut Position,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), Interruption> {
+        if !connection.suits(reader) {
+            // The next connection brings this chunk again.
+            return Err(Interruption::OtherEncoding);
+        }
         let mut applied = Ok(());
         let on_event = |event: WatchEvent<'_>| {
             if applied.is_ok() {
                 applied = self.apply_event(event, position);
             }
         };
-        let parsed = framer.feed(
-            chunk,
-            &mut Events {
-                projector: &mut projector.lock(),
-                on_event,
-            },
-        );
+        let read = match &mut connection.events {
+            Events::Json(framer) => {
+                let projector = &mut reader.projector;
+                let fed = framer.feed(
+                    chunk,
+                    &mut json::Events {
+                        projector,
+                        on_event,
+                    },
+                );
+                // A new watch would be sent the same bytes again.
+                position.needs_list |= fed.is_err();
+                fed.map_err(|_| malformed().into())
+            }
+            Events::Protobuf(events, release) => {
+                let objects = reader.of_protobuf(*release);
+                let fed =
+                    objects.and_then(|mut objects| events.feed(chunk, &mut objects, on_event));
+                fed.map_err(|why| self.give_up_protobuf(reader.fields(), why))
+            }
+        };
         self.informer.progress.lock().watched_until = position.resource_version.parse().ok();
-        if parsed.is_err() {
-            // A new watch would be sent the same bytes again.
-            position.needs_list = true;
-        }
         applied?;
-        parsed.map_err(|_| malformed())
+        read
     }
 
     fn apply_event(&self, event: WatchEvent<'_>, position: &mut Position) -> Result<(), ApiError> {

@@ -1,13 +1,13 @@
 //! `check`: a command that must accept each changed file before any is published.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::json;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Folder;
+use super::folder::{Changes, Folder};
 use super::program::{self, Discretion};
 use crate::config::Program;
 use crate::effect::{Backends, Gate, Printer};
@@ -49,12 +49,10 @@ impl Checker {
     }
 
     /// Stops at the first file that fails.
-    pub(in crate::effect) fn check(
-        &mut self,
-        changes: &BTreeMap<String, Option<File>>,
-    ) -> Result<(), String> {
+    pub(in crate::effect) fn check(&mut self, changes: &Changes) -> Result<(), String> {
         for (path, file) in changes {
             let Some(file) = file else { continue };
+            let file = &file.read()?;
             let digest = xxh3_128(&file.content);
             if self.passed.get(path) != Some(&digest) {
                 self.check_one(path, file)?;

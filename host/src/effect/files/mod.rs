@@ -11,12 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use check::Checker;
+use folder::Changes;
 pub use folder::{Claims, Folder};
 use preview::Preview;
 pub use reload::{Consumer, ReloadError, Reloader};
 use serde::Deserialize;
 
 use super::{Backends, Call, Gate, NoOptions, Printer, Refusal, parse_options};
+use crate::base::limits;
 use crate::engine::pipeline::File;
 use crate::grant::files::{FilesGrant, missing};
 use crate::grant::{Grantee, Grants};
@@ -134,6 +136,10 @@ impl Files {
         if let Some(preview) = self.preview_with_no_folder() {
             preview.claim(&path)?;
         }
+        let content = match &self.backend {
+            Backend::Disk(folder) => folder.keep_waiting(content, limits::held_bytes(call.memory)),
+            Backend::Denied | Backend::Preview(_) => Box::new(content),
+        };
         call.staged.publication.files.insert(
             path,
             Some(File {
@@ -200,11 +206,7 @@ impl Files {
 
     /// Applies `changes`, taking out each that is done, and returns whether any file changed. If the
     /// pipeline `has_reload`, the folder remembers that one is owed.
-    pub(super) fn commit(
-        &self,
-        changes: &mut BTreeMap<String, Option<File>>,
-        has_reload: bool,
-    ) -> Result<bool, String> {
+    pub(super) fn commit(&self, changes: &mut Changes, has_reload: bool) -> Result<bool, String> {
         match &self.backend {
             Backend::Denied => Ok(false),
             Backend::Disk(folder) => folder.commit(changes, has_reload),

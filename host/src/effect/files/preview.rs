@@ -10,7 +10,7 @@ use super::block::with_block;
 use super::{Folder, folder};
 use crate::base::text;
 use crate::effect::{Printer, Refusal};
-use crate::engine::pipeline::File;
+use crate::engine::pipeline::{File, StagedFile};
 
 /// Past this, a diff is still right but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Preview {
     }
 
     /// Prints the files that differ from before, and returns whether there were any.
-    pub fn print(&self, changes: BTreeMap<String, Option<File>>) -> Result<bool, String> {
+    pub fn print(&self, changes: folder::Changes) -> Result<bool, String> {
         let mut printed = self.printed.lock();
         let all_paths: BTreeSet<_> = printed.keys().chain(changes.keys()).collect();
         let is_only_file = all_paths.len() == 1;
@@ -92,6 +92,7 @@ impl Preview {
                 Some(old) => old,
                 None => self.folder.as_ref().and_then(|folder| folder.read(&path)),
             };
+            let new = new.as_ref().map(StagedFile::read).transpose()?;
             let new = self.as_whole_file(&path, old.as_ref(), new)?;
             if differs(old.as_ref(), new.as_ref()) {
                 any_changed = true;

@@ -1,5 +1,6 @@
 //! The `xds` import: address sets, which gRPC clients follow through the xDS server.
 
+mod followers;
 mod registry;
 pub mod server;
 

@@ -1,12 +1,12 @@
 //! The address sets that pipelines publish, and which pipeline has claimed each name.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::net::SocketAddr;
 use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
+use super::followers::{Follower, Followers};
 use crate::base::{limits, text};
 use crate::effect::Refusal;
 use crate::effect::claimant::{Claimant, dismissed};
@@ -22,6 +22,14 @@ struct Claim {
     bytes: usize,
 }
 
+/// A committed set.
+#[derive(Debug, PartialEq)]
+pub struct Served {
+    pub set: AddressSet,
+    /// The server's encoding of the addresses, which all its clients share.
+    pub encoded: OnceLock<Vec<u8>>,
+}
+
 /// One pipeline's part of the registry.
 #[derive(Default)]
 struct Publisher {
@@ -34,7 +42,7 @@ struct Publisher {
     /// The names whose claim was made in a call that has not been committed.
     uncommitted: HashSet<String>,
     /// The committed sets, by name.
-    sets: BTreeMap<String, AddressSet>,
+    sets: BTreeMap<String, Arc<Served>>,
     /// For each committed name or alias, the name of its set.
     served: BTreeMap<String, String>,
     /// The pipeline has committed at least once, so `sets` is complete.
@@ -113,14 +121,15 @@ impl Publisher {
         self.uncommitted.remove(name);
         match self.served.get(name).cloned() {
             Some(set) if set == name => {
-                self.claim_name(name, name, address_bytes(&self.sets[name]))
+                self.claim_name(name, name, address_bytes(&self.sets[name].set))
             }
             Some(set) => self.claim_name(name, &set, 0),
             None => self.give_up(name),
         }
     }
 
-    fn commit(&mut self, changes: BTreeMap<String, Option<AddressSet>>) {
+    /// Returns the names that may now lead to something else.
+    fn commit(&mut self, changes: BTreeMap<String, Option<AddressSet>>) -> Vec<String> {
         // A set may have been staged with aliases that its last version lacks.
         let mut touched = Vec::new();
         for name in &self.uncommitted {
@@ -130,7 +139,7 @@ impl Publisher {
         }
         for (set_name, set) in changes {
             if let Some(old) = self.sets.remove(&set_name) {
-                for name in name_and_aliases(&set_name, &old) {
+                for name in name_and_aliases(&set_name, &old.set) {
                     // Another set may have taken the name over.
                     if self.served.get(name) == Some(&set_name) {
                         self.served.remove(name);
@@ -143,23 +152,25 @@ impl Publisher {
                     self.served.insert(name.to_owned(), set_name.clone());
                     touched.push(name.to_owned());
                 }
-                self.sets.insert(set_name, set);
+                let encoded = OnceLock::new();
+                self.sets
+                    .insert(set_name, Arc::new(Served { set, encoded }));
             }
         }
-        for name in touched {
-            self.settle(&name);
+        for name in &touched {
+            self.settle(name);
         }
-        self.synced = true;
+        touched
     }
 
     /// The committed set that a name or an alias leads to.
-    fn find(&self, name: &str) -> Option<&AddressSet> {
+    fn find(&self, name: &str) -> Option<&Arc<Served>> {
         self.sets.get(self.served.get(name)?)
     }
 
     /// For `HOST:NUMBER`, a set that is served as `HOST:NAME` and has an address at that port. Some
     /// clients can dial only a number. It is no claim, so it takes a name from no one.
-    fn find_by_port_number(&self, name: &str) -> Option<&AddressSet> {
+    fn find_by_port_number(&self, name: &str) -> Option<&Arc<Served>> {
         let (host, port) = name.rsplit_once(':')?;
         let port: u16 = port.parse().ok()?;
         let prefix = format!("{host}:");
@@ -167,14 +178,19 @@ impl Publisher {
             .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded))
             .take_while(|(name, _)| name.starts_with(&prefix))
             .map(|(_, set)| &self.sets[set])
-            .find(|set| set.addresses.iter().any(|address| address.port() == port))
+            .find(|it| {
+                it.set
+                    .addresses
+                    .iter()
+                    .any(|address| address.port() == port)
+            })
     }
 }
 
 /// What a name that a client dials leads to.
 #[derive(Debug, PartialEq)]
 pub enum Found {
-    Addresses(Vec<SocketAddr>),
+    Addresses(Arc<Served>),
     /// No pipeline has it, but one that has not synced may yet publish it.
     NotYet,
     Nothing,
@@ -196,7 +212,7 @@ fn publisher_of<'a>(
 #[derive(Default)]
 pub struct Registry {
     pipelines: Mutex<Publishers>,
-    changed: watch::Sender<()>,
+    followers: Followers,
 }
 
 impl Registry {
@@ -219,7 +235,7 @@ impl Registry {
     /// Withdraws all sets and claims of a pipeline. None of its versions so far can make new ones.
     pub fn release(&self, pipeline: &str) {
         self.pipelines.lock().remove(pipeline);
-        self.changed.send_replace(());
+        self.followers.wake_all();
     }
 
     /// Reserves `name` and the aliases of `set`. Clients see the set after `commit`.
@@ -271,14 +287,23 @@ impl Registry {
         claimant: &Claimant,
         changes: BTreeMap<String, Option<AddressSet>>,
     ) -> Result<(), Refusal> {
-        publisher_of(&mut self.pipelines.lock(), claimant)?.commit(changes);
-        self.changed.send_replace(());
+        let mut pipelines = self.pipelines.lock();
+        let ours = publisher_of(&mut pipelines, claimant)?;
+        let touched = ours.commit(changes);
+        let was_synced = std::mem::replace(&mut ours.synced, true);
+        drop(pipelines);
+        if was_synced {
+            self.followers.wake_those_of(&touched);
+        } else {
+            // Any name that was not found yet may now be known not to exist.
+            self.followers.wake_all();
+        }
         Ok(())
     }
 
-    /// Wakes whenever the answer of `lookup` may have changed.
-    pub fn subscribe(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
+    /// It is woken whenever the answer of `lookup` for its names may have changed.
+    pub fn follower(&self) -> Follower<'_> {
+        self.followers.join()
     }
 
     /// What each of `names` leads to, all at one moment.
@@ -294,7 +319,7 @@ impl Registry {
         let all_have_synced = pipelines.values().all(|publisher| publisher.synced);
         let mut all = Vec::new();
         for name in names {
-            let find_with = |find: for<'p> fn(&'p Publisher, &str) -> Option<&'p AddressSet>| {
+            let find_with = |find: for<'p> fn(&'p Publisher, &str) -> Option<&'p Arc<Served>>| {
                 let mut pipelines = pipelines.iter();
                 pipelines.find_map(|(pipeline, it)| Some((pipeline, find(it, name)?)))
             };
@@ -304,7 +329,7 @@ impl Registry {
             let found = match served {
                 Some((pipeline, set)) => {
                     publishers.insert(name.clone(), pipeline.clone());
-                    Found::Addresses(set.addresses.clone())
+                    Found::Addresses(set.clone())
                 }
                 None if all_have_synced || last_publisher.is_some_and(|it| it.synced) => {
                     Found::Nothing

@@ -83,13 +83,43 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct File {
-    pub content: Vec<u8>,
+pub struct File<Content = Vec<u8>> {
+    pub content: Content,
     pub mode: u32,
     /// The plugin named the mode. If not, a file that was taken over keeps its own.
     pub is_mode_set: bool,
     /// `content` is only a marked block in the file, whose other lines are someone else's.
     pub is_block: bool,
+}
+
+/// The content of a file that waits for its commit, in memory or elsewhere.
+pub trait Waiting: Send {
+    fn size(&self) -> usize;
+
+    fn read(&self) -> Result<Vec<u8>, String>;
+}
+
+impl Waiting for Vec<u8> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self) -> Result<Vec<u8>, String> {
+        Ok(self.clone())
+    }
+}
+
+pub type StagedFile = File<Box<dyn Waiting>>;
+
+impl StagedFile {
+    pub fn read(&self) -> Result<File, String> {
+        Ok(File {
+            content: self.content.read()?,
+            mode: self.mode,
+            is_mode_set: self.is_mode_set,
+            is_block: self.is_block,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,7 +131,7 @@ pub struct AddressSet {
 /// Changes to what a pipeline publishes, by path or name. `None` removes.
 #[derive(Default)]
 pub struct Publication {
-    pub files: BTreeMap<String, Option<File>>,
+    pub files: BTreeMap<String, Option<StagedFile>>,
     pub sets: BTreeMap<String, Option<AddressSet>>,
     /// Files that stay as they are, and count as written by this instance.
     pub kept: BTreeSet<String>,
@@ -115,7 +145,7 @@ impl Publication {
 
     /// Adds `later`, whose changes win. Returns the size of all the files that were merged in so far.
     pub fn merge(&mut self, later: Publication) -> usize {
-        let size = |file: &Option<File>| file.as_ref().map_or(0, |file| file.content.len());
+        let size = |file: &Option<StagedFile>| file.as_ref().map_or(0, |it| it.content.size());
         for (path, file) in later.files {
             self.file_bytes += size(&file);
             if let Some(replaced) = self.files.insert(path, file) {

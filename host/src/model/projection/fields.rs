@@ -31,7 +31,7 @@ impl Node {
             .map(|(_, node)| node)
     }
 
-    fn child_mut(&mut self, key: &str) -> &mut Node {
+    pub fn child_mut(&mut self, key: &str) -> &mut Node {
         let at = match self
             .children
             .binary_search_by(|(name, _)| name.as_str().cmp(key))

@@ -6,6 +6,7 @@
 
 mod fields;
 mod path;
+pub mod protobuf;
 pub mod scan;
 mod select;
 

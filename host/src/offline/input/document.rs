@@ -6,9 +6,48 @@ use serde_json::Value;
 
 use super::{Input, InputEvent, Parsed};
 use crate::base::limits;
-use crate::base::yaml::{Error, Node, Position};
+use crate::base::yaml::{Error, Position};
 use crate::engine::cache::Cause;
 use crate::offline::recording::Header;
+
+/// One document of a file. A list may be long, so its items are read one at a time.
+pub struct Document<'a> {
+    pub at: Position,
+    /// If it is an array, or has one in `items`, then that array is empty here.
+    pub value: Value,
+    pub items: Box<dyn Iterator<Item = Parsed<(Position, Value)>> + 'a>,
+}
+
+/// The array that [`Document::items`] are of.
+fn array_of_items(document: &mut Value) -> Option<&mut Vec<Value>> {
+    match document {
+        Value::Array(items) => Some(items),
+        other => other.get_mut("items")?.as_array_mut(),
+    }
+}
+
+impl Document<'_> {
+    /// For an item of a list, which may be a list itself.
+    fn of(at: Position, mut value: Value) -> Self {
+        let items = array_of_items(&mut value).map(std::mem::take);
+        let items = items.into_iter().flatten().map(move |item| Ok((at, item)));
+        Self {
+            at,
+            value,
+            items: Box::new(items),
+        }
+    }
+
+    /// With its items put back.
+    fn whole(mut self) -> Parsed<Value> {
+        if let Some(array) = array_of_items(&mut self.value) {
+            for item in self.items {
+                array.push(item?.1);
+            }
+        }
+        Ok(self.value)
+    }
+}
 
 enum DocumentType {
     RecordingHeader,
@@ -43,24 +82,19 @@ impl DocumentType {
 }
 
 impl Input {
-    /// `node` is the YAML that `document` was made from, if any. It has the positions of list items.
-    pub(super) fn add_document(
-        &mut self,
-        document: Value,
-        at: Position,
-        node: Option<&Node>,
-    ) -> Parsed<()> {
+    pub(super) fn add_document(&mut self, document: Document<'_>) -> Parsed<()> {
         self.documents += 1;
+        let at = document.at;
         let here = |message: String| Error::new(at, message);
-        match DocumentType::of(&document) {
+        match DocumentType::of(&document.value) {
             DocumentType::RecordingHeader => {
-                let header = Header::read(document).map_err(here)?;
+                let header = Header::read(document.value).map_err(here)?;
                 self.has_list = true;
                 self.namespace = header.namespace;
                 self.resources.extend(header.resources);
             }
-            DocumentType::List => self.add_list(document, at, node)?,
-            DocumentType::WatchEvent => self.add_watch_event(document).map_err(here)?,
+            DocumentType::List => self.add_list(document)?,
+            DocumentType::WatchEvent => self.add_watch_event(document.value).map_err(here)?,
             DocumentType::ServerError => {
                 return Err(Error::new(
                     at,
@@ -69,7 +103,7 @@ impl Input {
             }
             DocumentType::Kustomization => {}
             DocumentType::Object => {
-                let object = self.admit_object(document).map_err(here)?;
+                let object = self.admit_object(document.whole()?).map_err(here)?;
                 self.has_list = true;
                 self.initial.push(object);
             }
@@ -77,21 +111,17 @@ impl Input {
         Ok(())
     }
 
-    fn add_list(&mut self, list: Value, at: Position, node: Option<&Node>) -> Parsed<()> {
-        let items = list_items(list).map_err(|message| Error::new(at, message))?;
-        self.has_list |= items.is_empty();
-        let item_nodes: &[Node] = match node {
-            Some(node) => node.get("items").unwrap_or(node).items(),
-            None => &[],
-        };
-        for (index, item) in items.into_iter().enumerate() {
-            let item_node = item_nodes.get(index);
-            let item_at = item_node.map_or(at, |node| node.at);
-            self.add_document(item, item_at, item_node)
-                .map_err(|error| {
-                    let message = format!("item {} of the list: {}", index + 1, error.message);
-                    Error::new(error.at, message)
-                })?;
+    fn add_list(&mut self, list: Document<'_>) -> Parsed<()> {
+        check_whole(&list.value).map_err(|message| Error::new(list.at, message))?;
+        let mut items = list.items.peekable();
+        self.has_list |= items.peek().is_none();
+        for (number, item) in (1..).zip(items) {
+            let (at, mut item) = item?;
+            fill_in_kind(&mut item, &list.value);
+            self.add_document(Document::of(at, item)).map_err(|error| {
+                let message = format!("item {number} of the list: {}", error.message);
+                Error::new(error.at, message)
+            })?;
         }
         Ok(())
     }
@@ -130,29 +160,24 @@ fn recorded_time(event: &Value) -> Option<Duration> {
     Some(time.min(limits::LONGEST_WAIT))
 }
 
-/// The items of a whole list. The API leaves `apiVersion` and `kind` out of the items of a list
-/// such as a `PodList`, so they are filled in.
-fn list_items(mut list: Value) -> Result<Vec<Value>, &'static str> {
-    if let Value::Array(items) = list {
-        return Ok(items);
-    }
+fn check_whole(list: &Value) -> Result<(), &'static str> {
     let next_page = list["metadata"]["continue"].as_str().unwrap_or_default();
     if !next_page.is_empty() {
         return Err("this is one page of a longer list: it has metadata.continue");
     }
-    let mut items = match list.get_mut("items").map(Value::take) {
-        Some(Value::Array(items)) => items,
-        Some(Value::Null) => Vec::new(),
-        _ => return Err("a List needs `items`, a list; is the file cut short?"),
-    };
+    match list.get("items").unwrap_or(list) {
+        Value::Array(_) | Value::Null => Ok(()),
+        _ => Err("a List needs `items`, a list; is the file cut short?"),
+    }
+}
+
+/// The API leaves `apiVersion` and `kind` out of the items of a list such as a `PodList`.
+fn fill_in_kind(item: &mut Value, list: &Value) {
     let list_kind = list["kind"].as_str().unwrap_or_default();
     let item_kind = list_kind.strip_suffix("List").unwrap_or_default();
-    if !item_kind.is_empty() {
-        for item in items.iter_mut().filter_map(Value::as_object_mut) {
-            item.entry("apiVersion")
-                .or_insert_with(|| list["apiVersion"].clone());
-            item.entry("kind").or_insert_with(|| item_kind.into());
-        }
+    if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+        item.entry("apiVersion")
+            .or_insert_with(|| list["apiVersion"].clone());
+        item.entry("kind").or_insert_with(|| item_kind.into());
     }
-    Ok(items)
 }

@@ -6,7 +6,9 @@ mod document;
 mod files;
 mod json;
 mod object;
+mod packed;
 mod retype;
+mod yaml;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,14 +18,15 @@ use anyhow::{anyhow, bail};
 use serde_json::Value;
 
 use crate::base::text;
-use crate::base::yaml::{self, Node};
+use crate::base::yaml::{Error, decode};
 use crate::engine::cache::Cause;
 use crate::model::{KindRef, Lookup, Resource};
+use packed::Packed;
 
 /// One watch event.
 #[derive(Clone, Debug)]
-pub struct InputEvent {
-    pub object: Arc<Value>,
+pub struct InputEvent<Object = Arc<Value>> {
+    pub object: Object,
     pub deleted: bool,
     pub cause: Cause,
     /// When it happened, counted from the start of the recording.
@@ -54,11 +57,10 @@ impl InputEvent {
 
 #[derive(Clone, Default)]
 pub struct Input {
-    /// The objects of the first list.
-    pub initial: Vec<Arc<Value>>,
+    initial: Vec<Packed>,
     /// Whether it has an object, a List or a recording. A bare stream of events does not say what exists.
     pub has_list: bool,
-    pub events: Vec<InputEvent>,
+    events: Vec<InputEvent<Packed>>,
     /// The current namespace of a recording.
     pub namespace: Option<String>,
     /// The kinds that a recording declares, and those of the objects.
@@ -67,14 +69,15 @@ pub struct Input {
     documents: usize,
 }
 
-type Parsed<T> = Result<T, yaml::Error>;
+type Parsed<T> = Result<T, Error>;
 
 impl Input {
     /// Reads files and folders; the path `-` is stdin.
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut input = Self::default();
+        let mut allowance = files::Allowance::default();
         for path in files::expand(paths)? {
-            let bytes = files::read(&path)?;
+            let bytes = allowance.read(&path)?;
             input.add(bytes).map_err(|error| {
                 anyhow!(
                     "{}\n  --> {}:{}:{}",
@@ -96,34 +99,44 @@ impl Input {
                 names.join(", ")
             );
         }
-        input.fill_missing_namespaces();
         Ok(input)
     }
 
     /// Adds the content of one file.
     pub fn add(&mut self, bytes: Vec<u8>) -> Parsed<()> {
-        let text = yaml::decode(bytes)?;
-        let looks_like_json = text.trim_start().starts_with(['{', '[']);
-        if !looks_like_json {
-            return self.add_yaml(&yaml::parse_objects(&text)?);
-        }
-        match json::documents(&text) {
-            Ok(documents) => {
-                for (at, value) in documents {
-                    self.add_document(value, at, None)?;
+        let text = decode(bytes)?;
+        let mut json_error = None;
+        if text.trim_start().starts_with(['{', '[']) {
+            match json::split(&text) {
+                Ok(values) => {
+                    for (at, value) in values {
+                        self.add_document(json::document(value, at)?)?;
+                    }
+                    return Ok(());
                 }
-                Ok(())
+                // YAML may start with a bracket too. If the text is neither, JSON was most likely meant.
+                Err(error) => json_error = Some(error),
             }
-            // YAML may start with a bracket too. If the text is neither, JSON was most likely meant.
-            Err(json_error) => self.add_yaml(&yaml::parse_objects(&text).map_err(|_| json_error)?),
         }
-    }
-
-    fn add_yaml(&mut self, documents: &[Node]) -> Parsed<()> {
-        for node in documents {
-            self.add_document(retype::to_value(node), node.at, Some(node))?;
+        for document in yaml::documents(&text) {
+            self.add_document(document.map_err(|error| json_error.clone().unwrap_or(error))?)?;
         }
         Ok(())
+    }
+
+    /// The objects of the first list. Each is unpacked as it is asked for.
+    pub fn initial(&self) -> impl Iterator<Item = Arc<Value>> {
+        self.initial.iter().map(|object| self.unpack(object))
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = InputEvent> {
+        self.events.iter().map(|event| InputEvent {
+            object: self.unpack(&event.object),
+            deleted: event.deleted,
+            cause: event.cause,
+            at: event.at,
+            note: event.note.clone(),
+        })
     }
 
     /// Looks for a kind among those that the input itself has shown.

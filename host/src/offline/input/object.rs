@@ -7,11 +7,12 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
 use super::Input;
+use super::packed::Packed;
 use crate::model::{DEFAULT_NAMESPACE, KindRef, Resource, builtin};
 
 impl Input {
     /// Checks an object, notes its kind, and fills in what a server would.
-    pub(super) fn admit_object(&mut self, mut object: Value) -> Result<Arc<Value>, String> {
+    pub(super) fn admit_object(&mut self, mut object: Value) -> Result<Packed, String> {
         let kind = required_text(&object["kind"], "kind")?;
         let api_version = required_text(&object["apiVersion"], "apiVersion")?;
         required_text(&object["metadata"]["name"], "metadata.name")?;
@@ -33,7 +34,7 @@ impl Input {
         if object["kind"] == "Secret" && api_version == "v1" {
             fold_string_data(&mut object);
         }
-        Ok(Arc::new(object))
+        Ok(Packed::new(&object))
     }
 
     /// Adds an object's kind to `resources`, and returns the resource to treat that object as.
@@ -47,7 +48,7 @@ impl Input {
                 return known.clone();
             }
             // A custom kind is namespaced if any of its objects has a namespace. That is certain
-            // only at the end, so each object stays as it is until `fill_missing_namespaces`.
+            // only at the end, so each object stays as it is until `unpack`.
             known.namespaced |= has_namespace;
             return Resource {
                 namespaced: has_namespace,
@@ -66,14 +67,13 @@ impl Input {
         resource
     }
 
-    /// Gives `default` to the objects of a custom kind that other objects show to be namespaced.
-    pub(super) fn fill_missing_namespaces(&mut self) {
-        let in_events = self.events.iter_mut().map(|event| &mut event.object);
-        for object in self.initial.iter_mut().chain(in_events) {
-            if object["metadata"]["namespace"].is_null() && is_namespaced(object, &self.resources) {
-                Arc::make_mut(object)["metadata"]["namespace"] = DEFAULT_NAMESPACE.into();
-            }
+    /// It gives `default` to an object of a custom kind that other objects show to be namespaced.
+    pub(super) fn unpack(&self, packed: &Packed) -> Arc<Value> {
+        let mut object = packed.value();
+        if object["metadata"]["namespace"].is_null() && is_namespaced(&object, &self.resources) {
+            object["metadata"]["namespace"] = DEFAULT_NAMESPACE.into();
         }
+        Arc::new(object)
     }
 }
 

@@ -19,19 +19,28 @@ enum Schema {
     Unknown,
 }
 
-pub fn to_value(document: &Node) -> Value {
-    let mut value = document.to_value();
-    restore_text(document, &mut value, Schema::Unknown);
+impl Schema {
+    fn of(api_version: &str) -> Self {
+        if builtin::has_group(api_version) {
+            Self::BuiltIn
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
+/// `outer_api_version` is that of the list in which `node` is an item, if any.
+pub fn to_value(node: &Node, outer_api_version: Option<&str>) -> Value {
+    let mut value = node.to_value();
+    let inherited = outer_api_version.map_or(Schema::Unknown, Schema::of);
+    restore_text(node, &mut value, inherited);
     value
 }
 
 /// Walks `node` and `value`, which was made from it, side by side.
 fn restore_text(node: &Node, value: &mut Value, inherited: Schema) {
-    let schema = match node.get("apiVersion").and_then(Node::text) {
-        Some(api_version) if builtin::has_group(api_version) => Schema::BuiltIn,
-        Some(_) => Schema::Unknown,
-        None => inherited,
-    };
+    let api_version = node.get("apiVersion").and_then(Node::text);
+    let schema = api_version.map_or(inherited, Schema::of);
     let kind = node.get("kind").and_then(Node::text);
     for entry in node.entries() {
         let Some(child) = value.get_mut(&entry.key) else {

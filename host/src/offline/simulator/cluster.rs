@@ -87,7 +87,7 @@ impl SimulatedCluster {
         let plans = std::slice::from_ref(plan);
         let watches = plan.watches.iter();
         let mut cluster = Self {
-            replay: Replay::new(plans, &backends, clock.clone(), &listed)?,
+            replay: Replay::new(plans, &backends, clock.clone(), listed)?,
             objects,
             printed,
             started: clock.now(),
@@ -212,7 +212,7 @@ impl SimulatedCluster {
     fn relist(&mut self) {
         self.is_watch_down = false;
         let listed = list(&mut self.objects.lock());
-        self.replay.list(&listed);
+        self.replay.informers.list(listed);
     }
 
     /// Hands the cluster's changes to the watches. Returns whether there were any to show.
@@ -225,7 +225,7 @@ impl SimulatedCluster {
             object, is_delete, ..
         } in changes
         {
-            self.replay.apply(&InputEvent {
+            self.replay.informers.apply(&InputEvent {
                 deleted: is_delete,
                 cause,
                 ..InputEvent::put(Arc::new(object))

@@ -155,10 +155,12 @@ impl Shaker {
 }
 
 impl History {
-    pub fn as_given(input: &Input) -> Self {
+    /// The input as it is, less the events of the objects that are `left_out`.
+    pub fn as_given(input: &Input, left_out: &BTreeSet<Id>) -> Self {
+        let is_kept = |event: &InputEvent| !left_out.contains(&id_of(&event.object));
         Self {
-            initial: input.initial.clone(),
-            steps: input.events.iter().cloned().map(prompt_step).collect(),
+            initial: input.initial().collect(),
+            steps: input.events().filter(is_kept).map(prompt_step).collect(),
         }
     }
 
@@ -184,16 +186,19 @@ impl History {
     }
 
     /// Another history with the same outcome. Each object's own events keep their order.
-    pub fn shaken(input: &Input, seed: u64) -> Self {
+    pub fn shaken(&self, seed: u64) -> Self {
         let mut shaker = Shaker {
             random: Rng::with_seed(seed),
             initial: Vec::new(),
             timelines: BTreeMap::new(),
         };
-        for object in &input.initial {
+        for object in &self.initial {
             shaker.add(InputEvent::put(object.clone()), Source::FirstList);
         }
-        for given in &input.events {
+        for step in &self.steps {
+            let Step::Event { event: given, .. } = step else {
+                continue;
+            };
             let object = given.object.clone();
             let event = if given.deleted {
                 InputEvent::delete(object)

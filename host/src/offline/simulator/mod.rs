@@ -16,7 +16,7 @@ pub use outputs::{METRIC_PREFIX, diff};
 
 use super::input::Input;
 use crate::config::OnePipeline;
-use crate::model::mock_cluster::{Id, Stamps, id_of};
+use crate::model::mock_cluster::{Id, Stamps};
 use crate::plan::{Plan, Planner};
 
 pub struct Simulator {
@@ -75,7 +75,8 @@ impl Simulator {
     }
 
     pub fn play_as_given(&self, input: &Input) -> anyhow::Result<Played> {
-        self.play_with(&History::as_given(input), OnPluginsObject::Edit)
+        let history = History::as_given(input, &BTreeSet::new());
+        self.play_with(&history, OnPluginsObject::Edit)
     }
 
     /// Its outputs are fit to compare with those of another history.
@@ -97,18 +98,14 @@ impl Simulator {
     /// objects are left out, since they make sense only after the plugin has made those.
     pub fn shake(
         &self,
-        mut input: Input,
+        input: &Input,
         edited: &BTreeSet<Id>,
         seeds: impl Iterator<Item = u64>,
     ) -> anyhow::Result<Shaken> {
-        input
-            .events
-            .retain(|it| !edited.contains(&id_of(&it.object)));
-        let input = &input;
         let mut verdict = Shaken::NothingToCompare;
-        let as_given = (None, History::as_given(input));
-        let shaken = seeds.map(|seed| (Some(seed), History::shaken(input, seed)));
-        for (seed, history) in std::iter::once(as_given).chain(shaken) {
+        let as_given = History::as_given(input, edited);
+        let shaken = seeds.map(|seed| (Some(seed), as_given.shaken(seed)));
+        for (seed, history) in std::iter::once((None, as_given.clone())).chain(shaken) {
             let played = self.play(&history)?;
             if self.compare_with_fresh_run(&history, &played)?.is_some() {
                 let history =

@@ -11,8 +11,8 @@ pub fn check(bytes: &[u8]) {
         assert!(error.at.line > 0, "{error:?}");
         return;
     }
-    let in_events = input.events.iter().map(|event| &event.object);
-    for object in input.initial.iter().chain(in_events) {
+    let in_events = input.events().map(|event| event.object);
+    for object in input.initial().chain(in_events) {
         let mut projector = Projector::new("v1", "Thing", WHOLE_OBJECT.clone()).redacting(true);
         let projected = projector.project(object.to_string().as_bytes()).unwrap();
         assert!(!projected.key.is_empty());

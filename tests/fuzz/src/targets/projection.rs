@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use crate::cluster::wire::{Events, Framer, Grammar, Page, WatchEvent};
+use crate::cluster::wire::WatchEvent;
+use crate::cluster::wire::json::{Events, Framer, Grammar, Page};
 use crate::model::projection::Projector;
 use crate::model::{Fields, Object};
 use crate::reference;

@@ -188,7 +188,7 @@ impl Folder {
 
     fn removal_is_staged(&self, file: &Path, staged: &Changes) -> bool {
         self.strip_root(file)
-            .is_some_and(|file| staged.get(file) == Some(&None))
+            .is_some_and(|file| matches!(staged.get(file), Some(None)))
     }
 }
 

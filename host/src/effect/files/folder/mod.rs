@@ -9,6 +9,7 @@ mod owned;
 mod paths;
 mod presence;
 mod sharing;
+mod spool;
 mod subfolders;
 mod sync;
 mod takeover;
@@ -26,17 +27,18 @@ use owned::Owned;
 use parking_lot::Mutex;
 pub use paths::{both_file_and_folder, relative};
 use sharing::Sharing;
+use spool::Spool;
 use tracing::info;
 
 use crate::base::paths::resolved;
 use crate::effect::claimant::{Claimant, dismissed};
-use crate::engine::pipeline::File;
+use crate::engine::pipeline::{File, StagedFile};
 
 /// Names that start with this are the host's own, and no plugin may use them.
 const RESERVED_PREFIX: &str = ".informlet-";
 
 /// New content by path, relative to the folder. `None` removes the file.
-type Changes = BTreeMap<String, Option<File>>;
+pub type Changes = BTreeMap<String, Option<StagedFile>>;
 
 pub struct Folder {
     claimant: Claimant,
@@ -55,6 +57,7 @@ pub struct Folder {
     /// The folders, relative to this one, that have changed since they were last synced.
     unsynced: Mutex<BTreeSet<PathBuf>>,
     sharing: Mutex<Sharing>,
+    spool: Mutex<Spool>,
 }
 
 impl Folder {
@@ -71,6 +74,7 @@ impl Folder {
             wrote_in_place: AtomicBool::new(false),
             unsynced: Mutex::default(),
             sharing: Mutex::default(),
+            spool: Mutex::default(),
         }
     }
 
@@ -99,6 +103,7 @@ impl Folder {
 
     /// Before each new instance: claims the files that the pipeline owns, and no others.
     pub fn reset_claims(&self) {
+        self.spool.lock().start_over();
         // A list that cannot be read fails the first commit, which says why.
         let listed = self.with_owned(|owned| Ok(owned.claims(self.root(), self.pipeline())));
         self.claims
@@ -153,11 +158,8 @@ impl Folder {
     /// done, so after an error `changes` holds what is left to try again.
     ///
     /// With `has_reload_target`, a change is also recorded as a [pending reload](Self::pending_reload).
-    pub fn commit(
-        &self,
-        changes: &mut BTreeMap<String, Option<File>>,
-        has_reload_target: bool,
-    ) -> Result<bool, String> {
+    pub fn commit(&self, changes: &mut Changes, has_reload_target: bool) -> Result<bool, String> {
+        self.spool.lock().start_over();
         let dir = self.open()?;
         self.with_owned(|owned| {
             let (mut next, list_has_grown) = self.catch_up(&dir, owned);
@@ -194,7 +196,7 @@ impl Folder {
         let mut unchanged = Vec::new();
         for (path, file) in changes.iter() {
             if let Some(block) = file.as_ref().filter(|file| file.is_block)
-                && self.is_up_to_date(path, &self.with_block(dir, path, block)?)
+                && self.is_up_to_date(path, &self.with_block(dir, path, &block.read()?)?)
             {
                 unchanged.push(path.clone());
             }
@@ -210,7 +212,9 @@ impl Folder {
     fn discard_needless(&self, changes: &mut Changes, next: &mut Owned) {
         changes.retain(|path, file| {
             if let Some(file) = file {
-                return file.is_block || !self.is_up_to_date(path, file);
+                // Content that cannot be read fails its write, which says why.
+                let is_needless = |file: File| self.is_up_to_date(path, &file);
+                return file.is_block || !file.read().is_ok_and(is_needless);
             }
             if next.blocks.contains(path) {
                 return true;
@@ -267,7 +271,7 @@ impl Folder {
             if self.claims.is_dismissed(&self.claimant) {
                 return Err(dismissed().message);
             }
-            match entry.get() {
+            match &entry.get().as_ref().map(StagedFile::read).transpose()? {
                 Some(block) if block.is_block => self.put_block(dir, entry.key(), Some(block))?,
                 Some(file) => {
                     let owner = self.owner_to_keep(dir, entry.key(), owned);

@@ -1,6 +1,7 @@
 //! One client's stream: the names that it has asked for, and what it has been sent.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
@@ -8,6 +9,7 @@ use envoy_types::pb::google::protobuf::Any;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::warn;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::resources::{RESOURCE_TYPES, ResourceType};
 use crate::base::connection::Requests;
@@ -22,8 +24,8 @@ struct Subscription {
     held: BTreeSet<String>,
     /// The pipeline that last served each of `names`.
     publishers: HashMap<String, String>,
-    /// The last answer for these names.
-    sent: Option<Vec<Any>>,
+    /// A digest of the last answer for these names.
+    sent: Option<u128>,
 }
 
 impl Subscription {
@@ -54,12 +56,21 @@ impl Subscription {
                 self.held.insert(name.to_owned());
             }
         }
-        if self.sent.as_ref() == Some(&resources) {
+        let digest = Some(digest_of(&resources));
+        if self.sent == digest {
             return None;
         }
-        self.sent = Some(resources.clone());
+        self.sent = digest;
         Some(resources)
     }
+}
+
+fn digest_of(resources: &[Any]) -> u128 {
+    let mut digest = Xxh3::new();
+    for resource in resources {
+        resource.value.hash(&mut digest);
+    }
+    digest.digest128()
 }
 
 /// Returns whether the request changed a subscription. Most only acknowledge an update.
@@ -101,7 +112,7 @@ pub async fn serve(
     mut requests: Streaming<DiscoveryRequest>,
     responses: mpsc::Sender<Result<DiscoveryResponse, Status>>,
 ) {
-    let mut registry_changes = registry.subscribe();
+    let mut follower = registry.follower();
     let mut subscriptions = RESOURCE_TYPES.map(Subscription::new);
     let mut version = 0u64;
     // A stream that never asks for anything does not keep its connection open.
@@ -116,8 +127,9 @@ pub async fn serve(
                 if !apply_request(&mut subscriptions, request) {
                     continue;
                 }
+                follower.follow(subscriptions.iter().flat_map(|it| &it.names));
             }
-            _ = registry_changes.changed() => {}
+            () = follower.changed() => {}
         }
         for subscription in &mut subscriptions {
             let Some(resources) = subscription.next_update(&registry) else {

@@ -38,7 +38,10 @@ impl ResourceType {
         let value = match (self.content, found) {
             (Content::Link(_), Found::Nothing) if !is_held => return None,
             (Content::Link(encode), _) => encode(name),
-            (Content::Endpoints, Found::Addresses(addresses)) => endpoints(name, addresses),
+            (Content::Endpoints, Found::Addresses(served)) => {
+                let encode = || encoded_addresses(&served.set.addresses);
+                endpoints(name, served.encoded.get_or_init(encode))
+            }
             (Content::Endpoints, Found::Nothing) => endpoints(name, &[]),
             // A client keeps the endpoints that an answer lacks, unlike a listener or a cluster.
             (Content::Endpoints, Found::NotYet) => return None,
@@ -164,7 +167,17 @@ fn cluster(name: &str) -> Vec<u8> {
     .encode_to_vec()
 }
 
-fn endpoints(name: &str, addresses: &[SocketAddr]) -> Vec<u8> {
+/// In protobuf, two messages in a row are one message with the fields of both.
+fn endpoints(name: &str, encoded_addresses: &[u8]) -> Vec<u8> {
+    let named = endpoint::ClusterLoadAssignment {
+        cluster_name: name.to_owned(),
+        ..Default::default()
+    };
+    [&named.encode_to_vec(), encoded_addresses].concat()
+}
+
+/// The endpoints resource, less its name.
+fn encoded_addresses(addresses: &[SocketAddr]) -> Vec<u8> {
     let backend = |address: &SocketAddr| {
         let port_specifier = Some(core::socket_address::PortSpecifier::PortValue(
             address.port().into(),
@@ -202,7 +215,6 @@ fn endpoints(name: &str, addresses: &[SocketAddr]) -> Vec<u8> {
         vec![locality]
     };
     endpoint::ClusterLoadAssignment {
-        cluster_name: name.to_owned(),
         endpoints,
         ..Default::default()
     }

@@ -1,16 +1,9 @@
-//! Reads lists and watch events as their bytes arrive, holding one object at most.
+//! Lists and watch events in JSON.
 
-use serde::Deserialize;
-
-use crate::base::limits::{OBJECT_BYTES, OBJECT_DEPTH};
+use super::{BUFFER_BYTES, IDLE_BUFFER_BYTES, ListMeta, WatchEvent};
+use crate::base::limits::OBJECT_DEPTH;
 use crate::model::projection::scan::{Cursor, Skipper};
 use crate::model::projection::{Fault, Projected, Projector};
-
-/// The most that is buffered: an object of the largest size, and the watch event around it.
-const BUFFER_BYTES: usize = OBJECT_BYTES + 1024;
-
-/// What the buffer shrinks to after an object, so that one large object does not pin its memory.
-const IDLE_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Reads the pieces of one kind of response: a [`Page`] of a list, or the [`Events`] of a watch.
 pub trait Grammar {
@@ -103,13 +96,6 @@ impl Framer {
         }
         Ok(())
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ListMeta {
-    pub resource_version: Option<String>,
-    pub r#continue: Option<String>,
 }
 
 /// Where in the JSON of a list the next input belongs.
@@ -209,16 +195,6 @@ impl<F: FnMut(&Projected)> Grammar for Page<'_, F> {
     }
 }
 
-pub enum WatchEvent<'a> {
-    Put(&'a Projected),
-    Delete(&'a Projected),
-    Bookmark(&'a str),
-    /// The JSON of a `Status`.
-    Error(&'a [u8]),
-    /// An event over the size limit, of which the part that was kept does not say what happened.
-    Lost,
-}
-
 /// The events of a watch.
 pub struct Events<'a, F> {
     pub projector: &'a mut Projector,
@@ -259,15 +235,15 @@ impl<F: FnMut(WatchEvent<'_>)> Events<'_, F> {
         }
         let object_json = object_json.ok_or(Fault::Malformed)?;
         let projected = self.projector.last();
-        let event = match event_type.as_deref() {
-            Some(b"ADDED" | b"MODIFIED") => WatchEvent::Put(projected),
-            Some(b"DELETED") if !projected.key.is_empty() => WatchEvent::Delete(projected),
-            Some(b"BOOKMARK") => WatchEvent::Bookmark(&projected.resource_version),
-            Some(b"ERROR") => WatchEvent::Error(object_json),
-            _ if extent == Extent::StartOnly => WatchEvent::Lost,
-            // With no name there is nothing to delete. As a put, it is skipped like any nameless object.
-            Some(b"DELETED") => WatchEvent::Put(projected),
-            _ => return Err(Fault::Malformed),
+        let is_cut_short = extent == Extent::StartOnly;
+        let event = match event_type.as_deref().unwrap_or_default() {
+            b"ERROR" => WatchEvent::Error(object_json),
+            b"DELETED" if is_cut_short && projected.key.is_empty() => WatchEvent::Lost,
+            other => match WatchEvent::of_object(other, projected) {
+                Some(event) => event,
+                None if is_cut_short => WatchEvent::Lost,
+                None => return Err(Fault::Malformed),
+            },
         };
         (self.on_event)(event);
         Ok(cursor.at)

@@ -1,0 +1,277 @@
+//! An object in two allocations, which templates read like any other value. As a tree of MiniJinja's
+//! own values it would take several times the memory.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+/// A watched object. The value is a map.
+pub struct Compact(pub Value);
+
+/// A part of [`Tables::text`] or of [`Tables::members`].
+#[derive(Clone, Copy, Debug, Default)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    fn new(start: usize, end: usize) -> Self {
+        Self {
+            start: start as u32,
+            end: end as u32,
+        }
+    }
+
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// A number is kept as its bytes, whose alignment wastes no room.
+#[derive(Clone, Copy, Debug)]
+enum Node {
+    Null,
+    Bool(bool),
+    Unsigned([u8; 8]),
+    Signed([u8; 8]),
+    Float([u8; 8]),
+    Text(Span),
+    List(Span),
+    /// Its members are sorted by key.
+    Map(Span),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Member {
+    /// Empty in a list.
+    key: Span,
+    node: Node,
+}
+
+#[derive(Debug, Default)]
+struct Tables {
+    /// Every key and string.
+    text: String,
+    /// Those of one list or map lie together.
+    members: Vec<Member>,
+}
+
+impl Tables {
+    fn key_of(&self, member: &Member) -> &str {
+        &self.text[member.key.range()]
+    }
+
+    fn value(self: &Arc<Self>, node: Node) -> Value {
+        let collection = |repr, members| {
+            let tables = self.clone();
+            Value::from_object(Collection {
+                tables,
+                repr,
+                members,
+            })
+        };
+        match node {
+            Node::Null => Value::from(()),
+            Node::Bool(value) => value.into(),
+            Node::Unsigned(bytes) => u64::from_le_bytes(bytes).into(),
+            Node::Signed(bytes) => i64::from_le_bytes(bytes).into(),
+            Node::Float(bytes) => f64::from_le_bytes(bytes).into(),
+            Node::Text(span) => self.text[span.range()].into(),
+            Node::List(members) => collection(ObjectRepr::Seq, members),
+            Node::Map(members) => collection(ObjectRepr::Map, members),
+        }
+    }
+}
+
+/// A list or a map, which is made when a template reaches it.
+#[derive(Debug)]
+struct Collection {
+    tables: Arc<Tables>,
+    repr: ObjectRepr,
+    members: Span,
+}
+
+impl Collection {
+    fn members(&self) -> &[Member] {
+        &self.tables.members[self.members.range()]
+    }
+}
+
+impl Object for Collection {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        self.repr
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        if self.repr == ObjectRepr::Map {
+            return self.get_value_by_str(key.as_str()?);
+        }
+        let element = self.members().get(key.as_usize()?)?;
+        Some(self.tables.value(element.node))
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        if self.repr != ObjectRepr::Map {
+            return None;
+        }
+        let members = self.members();
+        let at = members.binary_search_by_key(&key, |member| self.tables.key_of(member));
+        Some(self.tables.value(members[at.ok()?].node))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        if self.repr != ObjectRepr::Map {
+            return Enumerator::Seq(self.members().len());
+        }
+        let keys = self
+            .members()
+            .iter()
+            .map(|it| self.tables.key_of(it).into());
+        Enumerator::Values(keys.collect())
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        Some(self.members().len())
+    }
+}
+
+/// Reads JSON into tables.
+#[derive(Default)]
+struct Builder {
+    tables: Tables,
+    /// The members of the lists and maps that have not ended yet.
+    open: Vec<Member>,
+}
+
+impl Builder {
+    /// Moves the members from `first` on into the tables.
+    fn close(&mut self, first: usize) -> Span {
+        let start = self.tables.members.len();
+        self.tables.members.extend(self.open.drain(first..));
+        Span::new(start, self.tables.members.len())
+    }
+}
+
+impl<'de> Deserialize<'de> for Compact {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        let mut builder = Builder::default();
+        let root = json.deserialize_any(&mut builder)?;
+        // A copy has no spare room, and leaves whole buffers for the next object to use.
+        let tables = Tables {
+            text: builder.tables.text.clone(),
+            members: builder.tables.members.clone(),
+        };
+        Ok(Self(Arc::new(tables).value(root)))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Builder {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Node, D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Builder {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
+        Ok(Node::Bool(value))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
+        Ok(Node::Unsigned(value.to_le_bytes()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
+        Ok(Node::Signed(value.to_le_bytes()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
+        Ok(Node::Float(value.to_le_bytes()))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
+        let start = self.tables.text.len();
+        self.tables.text.push_str(value);
+        Ok(Node::Text(Span::new(start, self.tables.text.len())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+        let first = self.open.len();
+        while let Some(node) = list.next_element_seed(&mut *self)? {
+            let key = Span::default();
+            self.open.push(Member { key, node });
+        }
+        Ok(Node::List(self.close(first)))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+        let first = self.open.len();
+        // A key in JSON is always text.
+        while let Some(Node::Text(key)) = map.next_key_seed(&mut *self)? {
+            let node = map.next_value_seed(&mut *self)?;
+            self.open.push(Member { key, node });
+        }
+        self.open[first..].sort_unstable_by_key(|member| self.tables.key_of(member));
+        Ok(Node::Map(self.close(first)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use informlet_sdk::serde_json::from_str;
+
+    use super::*;
+
+    #[test]
+    fn a_template_cannot_tell_it_from_a_tree() {
+        let json = r#"{"z": [1, -2, 1.5, null, true, "é\n", {}, [], {"b": 1, "a": [[2]]}], "m": {"y": "", "x": 0}}"#;
+        let (compact, tree) = (
+            from_str::<Compact>(json).unwrap().0,
+            from_str::<Value>(json).unwrap(),
+        );
+        assert_eq!(compact, tree);
+        let environment = minijinja::Environment::new();
+        for expression in [
+            "o",
+            "o | tojson",
+            "o | pprint",
+            "o | items | list",
+            "o.m | dictsort",
+            "o.m | reverse | list",
+            "o.m | first",
+            "o.z[-1].a[0][0]",
+            "o.z[1:4]",
+            "o.z | reverse | list",
+            "o.z | last",
+            "o.z + o.z",
+            "o.z | select | list",
+            "['x' in o.m, 1.5 in o.z, o.z is sequence, o.m is mapping, o.z | length]",
+            "[o.z.a, o.z[99], o.m[0], o.nothing]",
+            "dict(o.m, w=1)",
+        ] {
+            let render = |o: &Value| {
+                let template = format!("{{{{ {expression} }}}}");
+                environment
+                    .render_str(&template, minijinja::context! { o => o.clone() })
+                    .unwrap()
+            };
+            assert_eq!(render(&compact), render(&tree), "{expression}");
+        }
+    }
+}
