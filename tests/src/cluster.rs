@@ -28,7 +28,7 @@ pub struct Cluster {
     // Fields are dropped in this order, and each program must stop before what it depends on.
     controllers: Option<Process>,
     api_server: Process,
-    _etcd: Process,
+    etcd: Process,
     dir: TempDir,
     etcd_url: String,
     addr: SocketAddr,
@@ -55,7 +55,7 @@ impl Cluster {
         Self {
             controllers: None,
             api_server,
-            _etcd: etcd,
+            etcd,
             dir,
             etcd_url,
             addr,
@@ -99,6 +99,11 @@ impl Cluster {
         self.api_server.kill();
         (self.api_server, self.client) =
             start_api_server(self.dir.path(), &self.etcd_url, self.addr, &self.flags);
+    }
+
+    /// Those of the API server and of etcd.
+    pub fn process_ids(&self) -> [u32; 2] {
+        [self.api_server.id(), self.etcd.id()]
     }
 
     pub fn addr(&self) -> SocketAddr {

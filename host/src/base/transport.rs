@@ -14,9 +14,10 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilde
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connect, Connected, Connection, HttpConnector};
 use hyper_util::client::legacy::{Client, ResponseFuture};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use tokio::io::BufReader;
 use tower::ServiceExt;
 
 use super::proxy::{Protocol, Proxy};
@@ -25,6 +26,9 @@ use super::tls::{self, Identity, Trust};
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 /// Keeps a firewall from forgetting a connection that waits in the pool.
 const KEEPALIVE_TIME: Duration = Duration::from_secs(15);
+
+/// rustls by itself asks the kernel for 4 KiB at a time.
+const READ_BYTES: usize = 32 * 1024;
 
 /// Sends a request. It is a function because each kind of proxy makes a client of another type.
 pub type Transport = Arc<dyn Fn(Request<Full<Bytes>>) -> ResponseFuture + Send + Sync>;
@@ -79,7 +83,11 @@ fn pool(connector: impl Connect + Clone + Send + Sync + 'static) -> Transport {
 }
 
 pub fn direct(tls: &Tls) -> Transport {
-    pool(tls.over(tcp()))
+    let buffered = tcp().map_response(|stream| Socket {
+        stream: TokioIo::new(BufReader::with_capacity(READ_BYTES, stream.into_inner())),
+        is_to_proxy: false,
+    });
+    pool(tls.over(buffered))
 }
 
 /// By `CONNECT` or SOCKS. `tls_to_proxy` is for a proxy at an `https` address.
@@ -103,43 +111,52 @@ pub fn forwarded(proxy: &Proxy, tls_to_proxy: &Tls) -> Transport {
     let (connector, address) = (tls_to_proxy.over(tcp()), proxy.address.clone());
     pool(tower::service_fn(move |_server: Uri| {
         let connecting = connector.clone().oneshot(address.clone());
-        Box::pin(async move { connecting.await.map(ToProxy) })
+        Box::pin(async move {
+            connecting.await.map(|stream| Socket {
+                stream,
+                is_to_proxy: true,
+            })
+        })
     }))
 }
 
-/// A connection on which hyper writes whole URLs.
-struct ToProxy<T>(T);
+/// A stream, as the pool takes it.
+struct Socket<T> {
+    stream: T,
+    /// Then hyper writes whole URLs.
+    is_to_proxy: bool,
+}
 
-impl<T> Connection for ToProxy<T> {
+impl<T> Connection for Socket<T> {
     fn connected(&self) -> Connected {
-        Connected::new().proxy(true)
+        Connected::new().proxy(self.is_to_proxy)
     }
 }
 
-impl<T: Read + Unpin> Read for ToProxy<T> {
+impl<T: Read + Unpin> Read for Socket<T> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, buffer)
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl<T: Write + Unpin> Write for ToProxy<T> {
+impl<T: Write + Unpin> Write for Socket<T> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

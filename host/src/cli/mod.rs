@@ -144,6 +144,7 @@ fn run_command(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Result<(
     // One thread serves every watch; each pipeline has a thread of its own.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .on_thread_park(crate::cluster::let_lists_gather)
         .build()?;
     let result = runtime.block_on(dispatch(command, cache_dir));
     // A plugin may still be in a call, and must not find the timers gone under it.

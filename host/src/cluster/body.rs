@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::ApiError;
+use super::gather::{Arriving, LONG_LIST_BYTES};
 use crate::base::{limits, text};
 
 const PROTOBUF: &[u8] = b"application/vnd.kubernetes.protobuf";
@@ -22,6 +23,9 @@ pub struct Body {
     ended: bool,
     /// Its content type says so. Anything else is read as JSON.
     pub is_protobuf: bool,
+    /// How many bytes have been read so far.
+    received: usize,
+    long_list: Option<Arriving>,
 }
 
 impl Body {
@@ -32,6 +36,8 @@ impl Body {
             frames: response.into_body(),
             longest_silence,
             ended: false,
+            received: 0,
+            long_list: None,
         }
     }
 
@@ -41,6 +47,7 @@ impl Body {
         {
             let frame = frame.map_err(|error| ApiError::Transport(text::chain(&error)))?;
             if let Ok(data) = frame.into_data() {
+                self.received += data.len();
                 return Ok(Some(data));
             }
         }
@@ -54,6 +61,14 @@ impl Body {
         tokio::time::timeout(silence, self.read())
             .await
             .map_err(|_| ApiError::silent_for(silence))?
+    }
+
+    /// As [`Body::next`], for a page of a list.
+    pub async fn next_of_list(&mut self) -> Result<Option<Bytes>, ApiError> {
+        if self.received >= LONG_LIST_BYTES {
+            self.long_list.get_or_insert_with(Arriving::begin);
+        }
+        self.next().await
     }
 
     /// The next chunk, if one has arrived already.
@@ -76,7 +91,7 @@ impl Body {
     /// Waits for the next chunk, and joins to it those that have arrived too. A server writes a list
     /// in small chunks, and an object that is split between two pieces is scanned twice.
     pub async fn next_joined(&mut self) -> Result<Option<Bytes>, ApiError> {
-        let Some(first) = self.next().await? else {
+        let Some(first) = self.next_of_list().await? else {
             return Ok(None);
         };
         if first.len() >= JOINED_BYTES / 2 {

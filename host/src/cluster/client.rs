@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use http::Method;
 use http_body_util::Full;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 use super::access::Session;
 use super::body::Body;
@@ -97,26 +98,38 @@ impl Cluster {
             .await
     }
 
-    /// The server's version, which is asked for once. `None` if it does not tell.
-    pub(super) async fn release(&self) -> Result<Option<Release>, ApiError> {
-        #[derive(Deserialize)]
-        struct Version {
-            /// Some providers add to it, as in `34+`.
-            minor: String,
+    /// Asks the server for its version, unless it has answered that before. It fails only if the server
+    /// cannot be reached.
+    pub(super) async fn learn_release(&self) -> Result<(), ApiError> {
+        // Callers take turns until one has an answer, so each needs a deadline of its own. It is
+        // that of a request's three waits together: for credentials, the head and the body.
+        let patience = 3 * self.timeout;
+        let learnt = timeout(
+            patience,
+            self.release.get_or_try_init(|| self.ask_release()),
+        )
+        .await;
+        match learnt.map_err(|_| ApiError::silent_for(patience))? {
+            // The request that follows meets the same trouble, if it is more than this path's.
+            Ok(_) | Err(ApiError::Status { .. }) => Ok(()),
+            Err(error) => Err(error),
         }
-        let ask = || async {
-            match self.get::<Version>("/version").await {
-                Ok(version) => Ok(version
-                    .minor
-                    .trim_end_matches('+')
-                    .parse()
-                    .ok()
-                    .map(Release)),
-                Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
-                Err(error) => Err(error),
-            }
+    }
+
+    async fn ask_release(&self) -> Result<Option<Release>, ApiError> {
+        let body = match self.stream("/version", JSON, self.timeout).await {
+            Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
+            answer => answer?.collect().await?,
         };
-        self.release.get_or_try_init(ask).await.copied()
+        let version: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // Some providers add to the number, as in `34+`.
+        let minor = version["minor"].as_str().map(|it| it.trim_end_matches('+'));
+        Ok(minor.and_then(|minor| minor.parse().ok()).map(Release))
+    }
+
+    /// The server's version, if it has told that.
+    pub(super) fn release(&self) -> Option<Release> {
+        self.release.get().copied().flatten()
     }
 
     /// `content` is a content type and the body.

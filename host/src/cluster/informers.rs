@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -105,7 +104,7 @@ impl Informers {
             informer: informer.clone(),
             mode: self.mode,
             changed: self.changed.clone(),
-            has_outlived_a_token: AtomicBool::new(false),
+            last_list: Default::default(),
         };
         let (fields, wanted) = watch::channel(fields.clone());
         let running = Running {

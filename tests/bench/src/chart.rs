@@ -6,9 +6,9 @@ use crate::contender::Contender;
 use crate::report::{Figure, number};
 
 const PANEL_WIDTH: usize = 430;
-const PANEL_HEIGHT: usize = 160;
-const BARS_LEFT: f64 = 84.0;
-const LONGEST_BAR: f64 = 270.0;
+const PANEL_HEIGHT: usize = 208;
+const BARS_LEFT: f64 = 112.0;
+const LONGEST_BAR: f64 = 250.0;
 
 /// Each figure comes with a word on which way is better.
 pub fn svg(figures: &[(&Figure, &str)]) -> String {
@@ -18,7 +18,7 @@ pub fn svg(figures: &[(&Figure, &str)]) -> String {
     );
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" fill="#1f2933">
-<title>informlet against native controllers</title>
+<title>informlet against other controllers</title>
 <rect width="{width}" height="{height}" fill="#fff"/>
 <text x="16" y="{}" font-size="11" fill="#616e7c">A bar is the median of the rounds; its line runs from the least to the most.</text>
 "##,

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use informlet_tests::objects::{With, config_map};
 use serde_json::{Value, json};
 
-use crate::contender::Line;
+use crate::run::Line;
 
 /// The pipeline: `changes`, over the values.
 pub fn feed() -> Value {

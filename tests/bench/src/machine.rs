@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use informlet_tests::Cluster;
 
 /// The CPU seconds of a process, ended threads included. Unlike /proc, this is not in ticks.
 #[cfg(target_os = "linux")]
@@ -24,6 +25,11 @@ pub fn cpu_of(process: u32) -> Result<f64> {
 #[cfg(not(target_os = "linux"))]
 pub fn cpu_of(_: u32) -> Result<f64> {
     anyhow::bail!("the benchmark needs Linux")
+}
+
+/// The CPU seconds of the API server and etcd together.
+pub fn control_plane_cpu(cluster: &Cluster) -> Result<f64> {
+    cluster.process_ids().into_iter().map(cpu_of).sum()
 }
 
 /// The CPU seconds of all the child processes that have ended and been waited for.

@@ -4,12 +4,16 @@
 mod chart;
 mod config_maps;
 mod contender;
+mod loads;
 mod machine;
 mod objects;
 mod pace;
 mod report;
 mod rows;
+mod run;
 mod server;
+mod sizes;
+mod xds_clients;
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,9 +24,10 @@ use informlet_tests::repository;
 
 use contender::Programs;
 use report::Report;
-use rows::{Bench, MOST_LONG_ROUNDS, Part, Row, Sizes};
+use rows::{Bench, LIVE_ROUNDS_FACTOR, MOST_LONG_ROUNDS, Part, Row, SYNC_ROUNDS_FACTOR};
+use sizes::Sizes;
 
-/// Measures informlet against native controllers. It fails if any gives the wrong output; a missed
+/// Measures informlet against other controllers. It fails if any gives the wrong output; a missed
 /// target is printed, and is no failure.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
@@ -114,10 +119,16 @@ fn name_of(value: &impl ValueEnum) -> String {
 
 fn describe_rounds(part: Part, rounds: usize) -> String {
     match part {
-        Part::Contenders | Part::Operators => {
+        Part::Contenders => format!(
+            "Rounds: {} of the sync ({rounds} of kopf), {} of the live updates, and {rounds} of the others. \
+             Every contender gave the expected output in each.",
+            rounds * SYNC_ROUNDS_FACTOR,
+            rounds * LIVE_ROUNDS_FACTOR
+        ),
+        Part::Operators => {
             format!("Rounds: {rounds}. Every contender gave the expected output in each.")
         }
-        Part::Jobs | Part::Languages => format!(
+        Part::Jobs | Part::Languages | Part::Scale => format!(
             "Rounds: {}. The output was as expected in each.",
             rounds.min(MOST_LONG_ROUNDS)
         ),

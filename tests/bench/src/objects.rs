@@ -112,15 +112,24 @@ impl World {
         json
     }
 
-    /// Changes one object, with a new address if it `moves`, and appends the watch event to `wire`
-    /// as an HTTP chunk.
-    pub fn update(&mut self, index: usize, moves: bool, wire: &mut Vec<u8>) {
+    pub fn object(&self, index: usize) -> serde_json::Value {
+        serde_json::from_slice(&self.json(index)).expect("the templates are JSON")
+    }
+
+    /// Changes one object, with a new address if it `moves`. Returns its address.
+    pub fn change(&mut self, index: usize, moves: bool) -> String {
         self.version += 1;
         let (ip, version) = &mut self.objects[index];
         *version = self.version;
         if moves {
             *ip = self.version;
         }
+        address(*ip)
+    }
+
+    /// As [`Self::change`], and appends the watch event to `wire` as an HTTP chunk.
+    pub fn update(&mut self, index: usize, moves: bool, wire: &mut Vec<u8>) {
+        self.change(index, moves);
         let event = [
             br#"{"type":"MODIFIED","object":"#,
             &self.json(index)[..],

@@ -1,5 +1,6 @@
 //! Making changes at a steady rate.
 
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,30 @@ use anyhow::{Result, ensure};
 
 /// The spans of `--tiny` are far shorter than this, so a busy machine does not fail them.
 const ALWAYS_ALLOWED: Duration = Duration::from_secs(20);
+
+/// A real server syncs its disk for each write, so one client alone may not reach a rate.
+const WRITERS: usize = 8;
+
+/// As [`spread`], with `write` called for each of `changes` on one of several threads.
+pub fn spread_writes<T: Sync>(
+    changes: &[T],
+    span: Duration,
+    write: impl Fn(&T) + Sync,
+) -> Result<()> {
+    thread::scope(|scope| {
+        let mut writers = Vec::new();
+        for _ in 0..WRITERS {
+            // With no room in the channel, a server that is too slow holds up the pace.
+            let (sender, inbox) = mpsc::sync_channel::<&T>(0);
+            writers.push(sender);
+            scope.spawn(|| inbox.into_iter().for_each(&write));
+        }
+        spread(changes.len(), span, |number| {
+            let sent = writers[number % WRITERS].send(&changes[number]);
+            sent.expect("a writer ends only if it panics");
+        })
+    })
+}
 
 /// Calls `change` with each number below `count`, evenly over `span`. It fails if it cannot keep up,
 /// since the host would then be measured at a lower rate than the row says.

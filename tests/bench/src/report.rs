@@ -1,6 +1,6 @@
 //! The figures of all rounds, the verdicts on the targets, and both as Markdown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use crate::contender::Contender;
@@ -122,11 +122,8 @@ impl Report {
                 "| {measure} | {words}{bound}{unit} | {value}{unit} | {result} |"
             );
         }
-        let mut contenders = Contender::ALL.to_vec();
-        contenders.retain(|contender| {
-            let mut figures = self.figures.iter();
-            figures.any(|figure| figure.samples.contains_key(contender))
-        });
+        let measured = self.figures.iter().flat_map(|it| it.samples.keys());
+        let contenders = BTreeSet::from_iter(measured.copied());
         let names = Vec::from_iter(contenders.iter().copied().map(Contender::name)).join(" | ");
         let rule = "---|".repeat(contenders.len());
         let _ = writeln!(text, "\n| figure | {names} |\n|---|{rule}");

@@ -91,6 +91,10 @@ impl Server {
             if request.path == format!("/api/v1/namespaces/{NAMESPACE}") {
                 return connection.respond(200, &[], b"{}");
             }
+            // Without a version, informlet asks for JSON in the pages that the others ask for.
+            if request.path == "/version" {
+                return connection.respond(404, &[], b"{}");
+            }
             let page = list
                 .pages
                 .get(request.param("continue").parse().unwrap_or(0));

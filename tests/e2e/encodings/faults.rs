@@ -1,5 +1,7 @@
 //! What no server of today sends: fields from the future, and damaged protobuf.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use informlet_tests::prelude::*;
 use informlet_tests::server::Request;
 
@@ -283,4 +285,29 @@ fn another_order_of_keys_is_no_change() {
         feed(&host),
         ["added a live", "updated a live", "added end live"]
     );
+}
+
+#[test]
+fn pages_are_large_on_a_server_that_streams_them_until_a_list_fails_and_none_may_be_stale() {
+    for (minor, sizes) in [("33", ["10000", "500"]), ("32", ["500", "500"])] {
+        let is_first = AtomicBool::new(true);
+        let server = Mock::start(minor, move |request| {
+            match is_first.swap(false, Ordering::Relaxed) {
+                true => Answer::Protobuf(504, envelope(&status(504, "too slow"))),
+                false => listing(request, &[known("a", "01")]),
+            }
+        });
+        let run = server.workdir().run("run changes --kind ConfigMap --once");
+        run.exits(0);
+        let requests = server.requests.lock().unwrap();
+        assert_eq!(
+            Vec::from_iter(requests.iter().map(|it| it.param("limit"))),
+            sizes
+        );
+        assert!(
+            requests
+                .iter()
+                .all(|it| it.param("resourceVersion").is_empty())
+        );
+    }
 }

@@ -50,7 +50,7 @@ impl ListWatch {
         self.publish();
         let page = loop {
             // With the watch's own fields, so that `status` goes on showing its encoding.
-            let fields = reader.lock().fields().clone();
+            let fields = reader.lock().fields.clone();
             let same_reader = &mut self.reader(&fields);
             match self.list_page(same_reader, Some(1), "", &|_| {}).await {
                 Ok(page) => break page,

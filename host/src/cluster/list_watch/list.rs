@@ -1,16 +1,32 @@
 //! Reading a list, page by page, into the cache.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::reader::{Answer, Interruption, Reader};
+use super::reader::{Interruption, Reader};
 use super::{ListWatch, malformed};
 use crate::cluster::wire::{ListMeta, json, protobuf};
 use crate::model::Fields;
 use crate::model::projection::Projected;
+use crate::model::projection::protobuf::Release;
 
-const PAGE_SIZE: usize = 500;
+const SMALL_PAGE: usize = 500;
+/// The size in which the server itself reads etcd. It has a first page in its cache, but for each
+/// later one it goes through all the objects that are left, or even back to etcd.
+const LARGE_PAGE: usize = 10_000;
+/// From here on, a server writes a page as it encodes it, and never holds all its bytes.
+const STREAMS_PAGES: Release = Release(33);
+
+/// How a list ended, which decides the size of the next one's pages.
+#[derive(Clone, Copy, Default)]
+pub(in crate::cluster) enum LastList {
+    #[default]
+    NoneOrWhole,
+    /// A large page may be more than the server can send within its time for a request.
+    Failed,
+    /// It took longer than its continue token lasted. Pages could fail in that way for ever.
+    OutlivedItsToken,
+}
 
 impl ListWatch {
     /// Makes the cache equal to a list. Returns the resourceVersion to watch from.
@@ -63,16 +79,42 @@ impl ListWatch {
         fields: &Arc<Fields>,
         on_object: &(dyn Fn(&Projected) + Sync),
     ) -> Result<String, Interruption> {
+        if !self.cluster.forces_json {
+            self.cluster.learn_release().await?;
+        }
+        let last_list = *self.last_list.lock();
+        let size = match last_list {
+            LastList::NoneOrWhole if self.cluster.release() >= Some(STREAMS_PAGES) => {
+                Some(LARGE_PAGE)
+            }
+            LastList::NoneOrWhole | LastList::Failed => Some(SMALL_PAGE),
+            LastList::OutlivedItsToken => None,
+        };
+        let read = self.read_pages(fields, size, on_object).await;
+        *self.last_list.lock() = match &read {
+            Ok(_) => LastList::NoneOrWhole,
+            Err(Interruption::OtherEncoding) => last_list,
+            // Only a token can expire, since no list names a resourceVersion.
+            Err(Interruption::Failed(error)) if error.code() == Some(410) => {
+                LastList::OutlivedItsToken
+            }
+            Err(Interruption::Failed(_)) => LastList::Failed,
+        };
+        read
+    }
+
+    /// No page names a resourceVersion, so the list is as new as the request. A stale one would invent
+    /// events for a pipeline with `state`.
+    async fn read_pages(
+        &self,
+        fields: &Arc<Fields>,
+        size: Option<usize>,
+        on_object: &(dyn Fn(&Projected) + Sync),
+    ) -> Result<String, Interruption> {
         let reader = &mut self.reader(fields);
-        let is_paged = !self.has_outlived_a_token.swap(false, Ordering::Relaxed);
-        let size = is_paged.then_some(PAGE_SIZE);
         let mut page = self.list_page(reader, size, "", on_object).await?;
         while let Some(token) = page.r#continue.as_deref().filter(|token| !token.is_empty()) {
-            let next = self.list_page(reader, size, token, on_object).await;
-            if matches!(&next, Err(Interruption::Failed(error)) if error.code() == Some(410)) {
-                self.has_outlived_a_token.store(true, Ordering::Relaxed);
-            }
-            page = next?;
+            page = self.list_page(reader, size, token, on_object).await?;
         }
         let version = page.resource_version.filter(|version| !version.is_empty());
         let version = version.ok_or_else(malformed)?;
@@ -89,17 +131,20 @@ impl ListWatch {
     ) -> Result<ListMeta, Interruption> {
         let limit = size.map(|size| size.to_string()).unwrap_or_default();
         let url = self.url(&[("limit", &limit), ("continue", token)]);
-        let accept = reader.encoding().accept_for_list();
-        let answer = self.ask(&url, accept, reader.asking(), self.cluster.timeout);
-        let Answer { mut body, release } = answer.await?;
-        let meta = if let Some(release) = release {
+        let encoding = reader.encoding();
+        let accept = encoding.accept_for_list();
+        let mut body = self
+            .cluster
+            .stream(&url, accept, self.cluster.timeout)
+            .await?;
+        let meta = if self.note_encoding(&body, encoding, reader) {
             let mut page = protobuf::Page::default();
-            while let Some(chunk) = body.next_joined().await? {
-                let objects = reader.of_protobuf(release);
+            while let Some(chunk) = body.next_of_list().await? {
+                let objects = reader.of_protobuf();
                 let fed =
                     objects.and_then(|mut objects| page.feed(&chunk, &mut objects, on_object));
                 self.publish();
-                fed.map_err(|why| self.give_up_protobuf(reader.fields(), why))?;
+                fed.map_err(|why| self.give_up_protobuf(&reader.fields, why))?;
             }
             page.finish()
         } else {

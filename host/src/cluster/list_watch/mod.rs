@@ -8,7 +8,6 @@ mod refit;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -26,6 +25,7 @@ use crate::model::Fields;
 use crate::model::projection::Projected;
 
 pub(super) use catch_up::CatchingUp;
+use list::LastList;
 pub(super) use optional::Forbidden;
 
 const BACKOFF: Backoff = Backoff {
@@ -39,9 +39,7 @@ pub(super) struct ListWatch {
     pub mode: RunMode,
     /// Notified after each list, each failure, and each change to Namespaces, which selectors follow.
     pub changed: Arc<Notify>,
-    /// The last list took longer than its continue token lasted. Pages could fail in that way for
-    /// ever, so the next list is asked for in one piece.
-    pub has_outlived_a_token: AtomicBool,
+    pub last_list: Mutex<LastList>,
 }
 
 fn malformed() -> ApiError {

@@ -1,7 +1,6 @@
 //! Choosing the cheapest encoding that gives the wanted fields, and going over to JSON if it fails to.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tracing::info;
 
@@ -10,7 +9,7 @@ use crate::cluster::body::Body;
 use crate::cluster::wire::protobuf::Objects;
 use crate::cluster::{ApiError, Encoding};
 use crate::model::projection::Projector;
-use crate::model::projection::protobuf::{Decoder, Release, Unfit};
+use crate::model::projection::protobuf::{Decoder, Unfit};
 use crate::model::{Feed, Fields};
 
 /// Why a list or a watch ended early.
@@ -28,27 +27,14 @@ impl From<ApiError> for Interruption {
 
 /// Reads a feed's objects, in one set of fields.
 pub(super) struct Reader {
-    fields: Arc<Fields>,
+    pub fields: Arc<Fields>,
     pub projector: Projector,
     /// An error says why it takes JSON.
     decoder: Result<Decoder, String>,
 }
 
-/// What a request asks for.
-pub(super) struct Asking {
-    pub encoding: Encoding,
-    fields: Arc<Fields>,
-    json_because: Option<String>,
-}
-
-/// The start of a successful response.
-pub(super) struct Answer {
-    pub body: Body,
-    /// The server's, if the body is protobuf.
-    pub release: Option<Release>,
-}
-
 impl Reader {
+    /// The one to ask for.
     pub fn encoding(&self) -> Encoding {
         match &self.decoder {
             Ok(decoder) if decoder.is_metadata_only() => Encoding::Metadata,
@@ -57,25 +43,12 @@ impl Reader {
         }
     }
 
-    pub fn asking(&self) -> Asking {
-        Asking {
-            encoding: self.encoding(),
-            fields: self.fields.clone(),
-            json_because: self.decoder.as_ref().err().cloned(),
-        }
-    }
-
     /// Fails if it takes JSON.
-    pub fn of_protobuf(&mut self, release: Release) -> Result<Objects<'_>, Unfit> {
+    pub fn of_protobuf(&mut self) -> Result<Objects<'_>, Unfit> {
         Ok(Objects {
             decoder: self.decoder.as_mut().map_err(|_| Unfit::Malformed)?,
             projector: &mut self.projector,
-            release,
         })
-    }
-
-    pub fn fields(&self) -> &Arc<Fields> {
-        &self.fields
     }
 }
 
@@ -87,7 +60,8 @@ impl ListWatch {
         let decoder = match &self.informer.progress.lock().unfit {
             _ if self.cluster.forces_json => Err("--force-json is given".to_owned()),
             Some((unfit_fields, why)) if fields.covers(unfit_fields) => Err(why.to_string()),
-            _ => Decoder::new(resource, fields).map_err(|why| why.to_string()),
+            _ => Decoder::new(resource, fields, self.cluster.release())
+                .map_err(|why| why.to_string()),
         };
         let projector = Projector::new(&resource.api_version, &resource.kind, fields.clone());
         Reader {
@@ -97,32 +71,17 @@ impl ListWatch {
         }
     }
 
-    /// Sends a request, whose body may be silent for `longest_silence`.
-    pub(super) async fn ask(
-        &self,
-        url: &str,
-        accept: &str,
-        asking: Asking,
-        longest_silence: Duration,
-    ) -> Result<Answer, Interruption> {
-        let body = self.cluster.stream(url, accept, longest_silence).await?;
-        let mut release = None;
-        if body.is_protobuf && asking.encoding != Encoding::Json {
-            release = self.cluster.release().await?;
-            if release < Some(Release::OLDEST) {
-                return Err(self.give_up_protobuf(&asking.fields, Unfit::Release));
-            }
-        }
+    /// Records how the server has answered a request for `asked`, and returns whether in protobuf.
+    pub(super) fn note_encoding(&self, body: &Body, asked: Encoding, reader: &Reader) -> bool {
+        let is_protobuf = body.is_protobuf && asked != Encoding::Json;
         let mut progress = self.informer.progress.lock();
-        if release.is_some() {
-            progress.encoding = Some(asking.encoding);
-            progress.json_because = None;
-        } else {
-            let unasked = || "the server answers in JSON".to_owned();
-            progress.encoding = Some(Encoding::Json);
-            progress.json_because = Some(asking.json_because.unwrap_or_else(unasked));
-        }
-        Ok(Answer { body, release })
+        progress.encoding = Some(if is_protobuf { asked } else { Encoding::Json });
+        progress.json_because = match &reader.decoder {
+            _ if is_protobuf => None,
+            Err(why) => Some(why.clone()),
+            Ok(_) => Some("the server answers in JSON".to_owned()),
+        };
+        is_protobuf
     }
 
     /// From now on, a reader of at least these `fields` takes JSON.

@@ -6,13 +6,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tracing::info;
 
-use super::reader::{Answer, Interruption, Reader};
+use super::reader::{Interruption, Reader};
 use super::{ListWatch, malformed};
 use crate::base::limits;
 use crate::cluster::body::Body;
 use crate::cluster::wire::{WatchEvent, json, protobuf};
 use crate::cluster::{ApiError, Encoding};
-use crate::model::projection::protobuf::Release;
 
 /// The most that is read from a watch before the pipelines hear of it.
 const BURST_BYTES: usize = 2 * limits::MIB;
@@ -39,7 +38,7 @@ struct Connection {
 
 enum Events {
     Json(json::Framer),
-    Protobuf(protobuf::Events, Release),
+    Protobuf(protobuf::Events),
 }
 
 impl Connection {
@@ -130,7 +129,7 @@ impl ListWatch {
                 Err(Interruption::Failed(error)) => return Err(error),
                 Err(Interruption::OtherEncoding) => {
                     let mut reader = reader.lock();
-                    *reader = self.reader(reader.fields());
+                    *reader = self.reader(&reader.fields);
                 }
             }
         }
@@ -157,7 +156,7 @@ impl ListWatch {
         }
         let is_whole = match connection.events {
             Events::Json(framer) => framer.is_between_values(),
-            Events::Protobuf(events, _) => events.is_between_events(),
+            Events::Protobuf(events) => events.is_between_events(),
         };
         if is_whole {
             Ok(())
@@ -180,14 +179,16 @@ impl ListWatch {
             ("resourceVersion", &position.resource_version),
             ("timeoutSeconds", &seconds),
         ]);
-        let asking = reader.lock().asking();
-        let encoding = asking.encoding;
+        let encoding = reader.lock().encoding();
         let silence = self.cluster.timeout * 5 / 2;
-        let answer = self.ask(&url, encoding.accept_for_watch(), asking, silence);
-        let Answer { body, release } = answer.await?;
-        let events = match release {
-            Some(release) => Events::Protobuf(Default::default(), release),
-            None => Events::Json(Default::default()),
+        let body = self
+            .cluster
+            .stream(&url, encoding.accept_for_watch(), silence)
+            .await?;
+        let events = if self.note_encoding(&body, encoding, &reader.lock()) {
+            Events::Protobuf(Default::default())
+        } else {
+            Events::Json(Default::default())
         };
         Ok(Connection {
             body,
@@ -248,11 +249,11 @@ impl ListWatch {
                 position.needs_list |= fed.is_err();
                 fed.map_err(|_| malformed().into())
             }
-            Events::Protobuf(events, release) => {
-                let objects = reader.of_protobuf(*release);
+            Events::Protobuf(events) => {
+                let objects = reader.of_protobuf();
                 let fed =
                     objects.and_then(|mut objects| events.feed(chunk, &mut objects, on_event));
-                fed.map_err(|why| self.give_up_protobuf(reader.fields(), why))
+                fed.map_err(|why| self.give_up_protobuf(&reader.fields, why))
             }
         };
         self.informer.progress.lock().watched_until = position.resource_version.parse().ok();

@@ -6,7 +6,7 @@
 
 use super::{BUFFER_BYTES, IDLE_BUFFER_BYTES, ListMeta, WatchEvent};
 use crate::model::projection::protobuf::read::{Header, bytes_of, first_fields};
-use crate::model::projection::protobuf::{self, Decoder, Release, Unfit};
+use crate::model::projection::protobuf::{self, Decoder, Unfit};
 use crate::model::projection::{Fault, Projected, Projector};
 
 /// What an envelope starts with.
@@ -31,12 +31,11 @@ pub fn status_json(envelope: &[u8]) -> Result<Vec<u8>, Unfit> {
 pub struct Objects<'a> {
     pub decoder: &'a mut Decoder,
     pub projector: &'a mut Projector,
-    pub release: Release,
 }
 
 impl Objects<'_> {
     pub fn read(&mut self, message: &[u8]) -> Result<&Projected, Unfit> {
-        let json = self.decoder.decode(message, self.release)?;
+        let json = self.decoder.decode(message)?;
         self.projector.project(json).map_err(|_| Unfit::Malformed)
     }
 }

@@ -1,37 +1,38 @@
 //! The load that `state: cluster` puts on a real API server.
 
-use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use informlet_tests::Cluster;
 use informlet_tests::objects::{With, config_map};
 use informlet_tests::outputs::samples;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Bench;
 use crate::config_maps::{check_records, feed, key, random_text};
+use crate::machine::control_plane_cpu;
 use crate::pace;
 use crate::report::{Goal::AtMost, Report};
 
 const CHANGES_PER_SECOND: usize = 200;
 const VALUE_LENGTH: usize = 64;
-/// The server syncs its disk for each write, so one client alone may not reach the rate.
-const WRITERS: usize = 8;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let title =
-        format!("`state: cluster` at {CHANGES_PER_SECOND} changes a second: API writes a second");
-    let names = [title.clone(), format!("{title}, to Leases")];
-    let [all, leases] = bench.measure_long(names, || writes_per_second(bench))?;
-    report.target(title, all.ours(), AtMost(5.0), "");
-    report.figures([all, leases]);
+    let title = format!("`state: cluster` at {CHANGES_PER_SECOND} changes a second");
+    let names = [
+        "API writes a second",
+        "API writes a second, to Leases",
+        "the control plane's CPU, with the changes' own (% of a core)",
+    ];
+    let names = names.map(|name| format!("{title}: {name}"));
+    let figures = bench.measure_long(names, || writes_per_second(bench))?;
+    report.target(&figures[0].name, figures[0].ours(), AtMost(5.0), "");
+    report.figures(figures);
     Ok(())
 }
 
-/// All of them, and those to Leases.
-fn writes_per_second(bench: &Bench) -> Result<[f64; 2]> {
+/// All of them, those to Leases, and the control plane's share of a core.
+fn writes_per_second(bench: &Bench) -> Result<[f64; 3]> {
     let (objects, seconds) = (bench.sizes.config_maps, bench.sizes.cluster_state_seconds);
     let version = |number| config_map(&key(number % objects), &random_text(VALUE_LENGTH));
     let listed = Vec::from_iter((0..objects).map(version));
@@ -45,40 +46,24 @@ fn writes_per_second(bench: &Bench) -> Result<[f64; 2]> {
     check_records(&run.take_records(objects)?, "added", &listed)?;
 
     let before = Writes::so_far(&cluster)?;
+    let server_before = control_plane_cpu(&cluster)?;
     let start = Instant::now();
-    patch_all(&cluster, &changes, Duration::from_secs(seconds as u64))?;
+    pace::spread_writes(&changes, Duration::from_secs(seconds as u64), |object| {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let patch = json!({"data": object["data"]});
+        cluster.patch("ConfigMap", &format!("default/{name}"), &patch);
+    })?;
     let records = run.take_records(changes.len())?;
     let seconds = start.elapsed().as_secs_f64();
+    let server = control_plane_cpu(&cluster)? - server_before;
     let after = Writes::so_far(&cluster)?;
     check_records(&records, "updated", &changes)?;
     ensure!(after.to_secrets > before.to_secrets, "it saved no state");
     Ok([
         (after.all - before.all) / seconds,
         (after.to_leases - before.to_leases) / seconds,
+        100.0 * server / seconds,
     ])
-}
-
-/// Gives each of `changes` to the server, evenly over `span`.
-fn patch_all(cluster: &Cluster, changes: &[Value], span: Duration) -> Result<()> {
-    thread::scope(|scope| {
-        let mut writers = Vec::new();
-        for _ in 0..WRITERS {
-            // With no room in the channel, a server that is too slow holds up the pace.
-            let (sender, inbox) = mpsc::sync_channel::<&Value>(0);
-            writers.push(sender);
-            scope.spawn(move || {
-                for object in inbox {
-                    let name = object["metadata"]["name"].as_str().unwrap_or_default();
-                    let patch = json!({"data": object["data"]});
-                    cluster.patch("ConfigMap", &format!("default/{name}"), &patch);
-                }
-            });
-        }
-        pace::spread(changes.len(), span, |number| {
-            let sent = writers[number % WRITERS].send(&changes[number]);
-            sent.expect("a writer ends only if it panics");
-        })
-    })
 }
 
 /// The writes that the server has answered, whatever the answer, less the benchmark's own patches.

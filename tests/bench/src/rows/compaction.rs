@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Bench, count};
 use crate::config_maps::{check_records, feed, with_random_value};
-use crate::contender::Run;
 use crate::report::{Goal::AtMost, Report};
+use crate::run::Run;
 
 const VALUE_LENGTH: usize = 64;
 /// Changes made at once. They are too few to fill the log twice, or to overflow the backlog.

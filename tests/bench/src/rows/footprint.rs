@@ -31,10 +31,10 @@ pub fn pipelines(bench: &Bench, report: &mut Report) -> Result<()> {
             let alone = bench
                 .synced(contender, Job::Pipelines(1), scene)?
                 .0
-                .memory();
+                .anonymous_memory()?;
             let (run, server) = bench.synced(contender, Job::Pipelines(pipelines), scene)?;
             most_watches = most_watches.max(server.watches());
-            Ok((run.memory() - alone) / (pipelines - 1) as f64)
+            Ok((run.anonymous_memory()? - alone) / (pipelines - 1) as f64)
         };
         Ok([each(&without_data)?, each(&with_data)?])
     })?;
@@ -45,7 +45,7 @@ pub fn pipelines(bench: &Bench, report: &mut Report) -> Result<()> {
         Exactly(1.0),
         "",
     );
-    let measure = format!("{title}: memory each, beyond the plugin's data");
+    let measure = format!("{title}: anonymous memory each, beyond the plugin's data");
     report.target(measure, bare.ours(), AtMost(1.0), " MB");
     report.figures([bare, full]);
     Ok(())
@@ -79,7 +79,12 @@ pub fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
             ])
         })?;
 
-    report.target("idle: resident memory", memory.ours(), AtMost(25.0), " MB");
+    report.target(
+        "idle: anonymous memory",
+        anonymous.ours(),
+        AtMost(25.0),
+        " MB",
+    );
     report.target(
         "idle: ready, with a warm compile cache",
         ready.ours(),

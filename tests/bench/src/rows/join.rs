@@ -8,8 +8,8 @@ use informlet_tests::objects::{address, ingress, service, slice};
 use serde_json::{Value, json};
 
 use super::{Bench, count};
-use crate::contender::Run;
 use crate::report::{Goal::AtMost, Report};
+use crate::run::Run;
 
 const NGINX: &str = include_str!("../../../../examples/nginx/nginx.conf.j2");
 const PER_SERVICE: &str = "{% for slice in lookup('EndpointSlice', namespace=object.metadata.namespace, \

@@ -11,10 +11,9 @@ use crate::report::Goal::{AtMost, Exactly};
 use crate::report::Report;
 use crate::server::Server;
 
-/// The CPU seconds of one sync from the scripted server, and its peaks in megabytes.
+/// The CPU seconds of one sync from the scripted server, and its peak in megabytes.
 struct SyncCost {
     cpu: f64,
-    resident: f64,
     anonymous: f64,
 }
 
@@ -28,7 +27,6 @@ impl SyncCost {
         Bench::wait_synced(&run, &server, Job::Pods, scene)?;
         Ok(Self {
             cpu: run.cpu()?,
-            resident: run.peak_memory(),
             anonymous: anonymous.megabytes(),
         })
     }
@@ -40,8 +38,6 @@ pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
     let names = [
         format!("scripted sync of {few} Pods: CPU (s)"),
         format!("scripted sync of {many} Pods: CPU (s)"),
-        format!("scripted sync of {few} Pods: added peak resident memory (MB)"),
-        format!("scripted sync of {many} Pods: added peak resident memory (MB)"),
         format!("scripted sync of {few} Pods: added peak anonymous memory (MB)"),
         format!("scripted sync of {many} Pods: added peak anonymous memory (MB)"),
     ];
@@ -52,14 +48,12 @@ pub fn scale(bench: &Bench, report: &mut Report) -> Result<()> {
         Ok([
             few.cpu,
             many.cpu,
-            few.resident - none.resident,
-            many.resident - none.resident,
             few.anonymous - none.anonymous,
             many.anonymous - none.anonymous,
         ])
     })?;
 
-    // The figures come in pairs of few and many. The last pair has no target.
+    // The figures come in pairs of few and many.
     for (measure, pair) in ["CPU", "added memory"].iter().zip(figures.chunks(2)) {
         let growth = pair[1].ours() / pair[0].ours();
         report.target(
@@ -82,38 +76,37 @@ pub fn relist(bench: &Bench, report: &mut Report) -> Result<()> {
     let title = format!("relist of {} unchanged Pods", count(world.count()));
     let names = [
         "CPU (s)",
-        "resident before (MB)",
-        "peak before (MB)",
-        "peak after (MB)",
+        "anonymous memory before (MB)",
+        "peak anonymous memory (MB)",
     ];
     let names = names.map(|name| format!("{title}: {name}"));
     let mut most_calls = 0.0_f64;
-    let [cpu, resident, before, after] =
-        bench.measure(&[Informlet, Tuned], names, |contender| {
-            let (run, server) = bench.synced(contender, Job::Pipelines(1), &scene)?;
-            let calls = || {
-                if contender == Informlet {
-                    run.plugin_calls()
-                } else {
-                    Ok(0.0)
-                }
-            };
-            let (calls_before, records) = (calls()?, run.record_count());
-            let (cpu, resident, before) = (run.cpu()?, run.memory(), run.peak_memory());
-            server.expire()?;
-            server.wait_for_watch(2)?;
-            let values = [run.settle()? - cpu, resident, before, run.peak_memory()];
-            most_calls = most_calls.max(calls()? - calls_before);
-            ensure!(server.lists() == 2, "it did not list again");
-            ensure!(
-                run.record_count() == records,
-                "wrong output: a record, though nothing changed"
-            );
-            // Its silence counts only if it still works.
-            server.send(&one_change)?;
-            run.wait_for_sets(&world.sets())?;
-            Ok(values)
-        })?;
+    let [cpu, before, after] = bench.measure(&[Informlet, Tuned], names, |contender| {
+        let (run, server) = bench.synced(contender, Job::Pipelines(1), &scene)?;
+        let calls = || {
+            if contender == Informlet {
+                run.plugin_calls()
+            } else {
+                Ok(0.0)
+            }
+        };
+        let (calls_before, records) = (calls()?, run.record_count());
+        let (cpu, before) = (run.cpu()?, run.anonymous_memory()?);
+        let peak = run.sample_anonymous_memory();
+        server.expire()?;
+        server.wait_for_watch(2)?;
+        let values = [run.settle()? - cpu, before, peak.megabytes()];
+        most_calls = most_calls.max(calls()? - calls_before);
+        ensure!(server.lists() == 2, "it did not list again");
+        ensure!(
+            run.record_count() == records,
+            "wrong output: a record, though nothing changed"
+        );
+        // Its silence counts only if it still works.
+        server.send(&one_change)?;
+        run.wait_for_sets(&world.sets())?;
+        Ok(values)
+    })?;
 
     let rise = 100.0 * (after.ours() / before.ours() - 1.0);
     report.target(
@@ -128,6 +121,6 @@ pub fn relist(bench: &Bench, report: &mut Report) -> Result<()> {
         AtMost(20.0),
         "%",
     );
-    report.figures([cpu, resident, before, after]);
+    report.figures([cpu, before, after]);
     Ok(())
 }

@@ -1,33 +1,45 @@
 //! The rows of the benchmark, and the rounds that each is run in.
 
+mod acting;
 mod batches;
+mod big;
 mod cluster_state;
 mod compaction;
 mod concurrency;
 mod footprint;
+mod from;
 mod hosts;
 mod join;
 mod languages;
 mod large;
+mod live;
 mod operator;
 mod outage;
 mod restart;
 mod stream;
 mod sync;
+mod tenfold;
 mod traps;
+mod xds;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::contender::{Contender, Job, Programs, Run};
+use crate::contender::{Contender, Job, Programs};
 use crate::objects::{Kind, World};
 use crate::report::{Figure, Report, number};
+use crate::run::Run;
 use crate::server::{List, Server};
+use crate::sizes::Sizes;
 
 /// A row that takes minutes by the clock is run no more often than this.
 pub const MOST_LONG_ROUNDS: usize = 3;
+
+/// A real server's CPU is noisy, so these two rows take this many times the rounds of the others.
+pub const SYNC_ROUNDS_FACTOR: usize = 7;
+pub const LIVE_ROUNDS_FACTOR: usize = 2;
 
 /// The rows whose results stand together in docs/performance.md.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -42,12 +54,16 @@ pub enum Part {
     Jobs,
     /// One plugin in Rust, Go and Python
     Languages,
+    /// The bundled plugins, xDS and `--from` on large inputs
+    Scale,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Row {
     /// 10,000 Pods from a real API server
     Sync,
+    /// What an update costs a real API server
+    Live,
     /// 200,000 updates at full speed
     Updates,
     /// From the wire to a record, at 1,000 events a second
@@ -84,12 +100,21 @@ pub enum Row {
     Join,
     /// The crashloop reporter in each language
     Languages,
+    /// `files`, `template` and `endpoints` on much data, with the default limits
+    Big,
+    /// A change to one Service, while 1,000 xDS clients follow another
+    Xds,
+    /// 30,000 Pods from a file
+    From,
+    /// Each bundled plugin at ten times its usual size
+    Tenfold,
 }
 
 impl Row {
     pub fn part(self) -> Part {
         match self {
             Self::Sync
+            | Self::Live
             | Self::Updates
             | Self::Latency
             | Self::Scale
@@ -106,12 +131,14 @@ impl Row {
             Self::Concurrency | Self::Operator => Part::Operators,
             Self::Batches | Self::Join => Part::Jobs,
             Self::Languages => Part::Languages,
+            Self::Big | Self::Xds | Self::From | Self::Tenfold => Part::Scale,
         }
     }
 
     pub fn run(self, bench: &Bench, report: &mut Report) -> Result<()> {
         let row = match self {
             Self::Sync => sync::run,
+            Self::Live => live::run,
             Self::Updates => stream::updates,
             Self::Latency => stream::latency,
             Self::Scale => large::scale,
@@ -130,96 +157,13 @@ impl Row {
             Self::Batches => batches::run,
             Self::Join => join::run,
             Self::Languages => languages::run,
+            Self::Big => big::run,
+            Self::Xds => xds::run,
+            Self::From => from::run,
+            Self::Tenfold => tenfold::run,
         };
         row(bench, report)
     }
-}
-
-pub struct Sizes {
-    pub pods: usize,
-    updates: usize,
-    /// No more than `pods`, so that no event undoes another.
-    paced_events: usize,
-    nodes: usize,
-    node_updates: usize,
-    commits: usize,
-    pipelines: usize,
-    idle_seconds: f64,
-    /// How many rewrites of the state's log are measured.
-    compactions: usize,
-    /// The ConfigMaps of the rows that run by the clock.
-    config_maps: usize,
-    cluster_state_seconds: usize,
-    deletes: usize,
-    outage_seconds: usize,
-    /// An even number, since its two halves are compared.
-    churn_seconds: usize,
-    trapping: usize,
-    /// How many healthy edits are made while the objects that trap are retried.
-    healthy_edits: usize,
-    posts: usize,
-    foos: usize,
-    events: usize,
-    services: usize,
-    crashing_pods: usize,
-    /// Each language, and the name of its example.
-    languages: &'static [(&'static str, &'static str)],
-}
-
-impl Sizes {
-    pub const FULL: Self = Self {
-        pods: 10_000,
-        updates: 200_000,
-        paced_events: 4_000,
-        nodes: 5_000,
-        node_updates: 20_000,
-        commits: 100,
-        pipelines: 50,
-        idle_seconds: 5.0,
-        compactions: 4,
-        config_maps: 1_000,
-        cluster_state_seconds: 30,
-        deletes: 3_000,
-        outage_seconds: 60,
-        churn_seconds: 120,
-        trapping: 100,
-        healthy_edits: 20,
-        posts: 2_000,
-        foos: 1_000,
-        events: 10_000,
-        services: 5_000,
-        crashing_pods: 50_000,
-        languages: &[
-            ("Rust", "crashloop"),
-            ("Go", "go/crashloop"),
-            ("Python", "python/crashloop"),
-        ],
-    };
-    pub const TINY: Self = Self {
-        pods: 100,
-        updates: 500,
-        paced_events: 100,
-        nodes: 100,
-        node_updates: 200,
-        commits: 5,
-        pipelines: 3,
-        idle_seconds: 0.2,
-        compactions: 1,
-        config_maps: 20,
-        cluster_state_seconds: 1,
-        deletes: 30,
-        outage_seconds: 1,
-        churn_seconds: 2,
-        trapping: 4,
-        healthy_edits: 2,
-        posts: 100,
-        foos: 5,
-        events: 200,
-        services: 30,
-        crashing_pods: 1_000,
-        // A dev build takes long to compile the others.
-        languages: &[("Rust", "crashloop")],
-    };
 }
 
 pub struct Bench {
@@ -313,7 +257,7 @@ impl Bench {
             for &contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
                 let values = measure(contender).context(contender.name())?;
                 eprintln!(
-                    "    {:<10}{}",
+                    "    {:<18}{}",
                     contender.name(),
                     values.map(number).join("  ")
                 );

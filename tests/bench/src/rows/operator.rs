@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, count};
 use crate::contender::Contender::{self, Informlet, Kopf, Native};
+use crate::machine::control_plane_cpu;
 use crate::report::{Goal::AtMost, Report};
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -19,13 +20,14 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let names = [
         "API requests",
         "CPU (s)",
+        "the control plane's CPU (s)",
         "time to the last status (s)",
-        "peak resident memory (MB)",
+        "peak anonymous memory (MB)",
     ];
     let names = names.map(|name| format!("{title}: {name}"));
     bench.programs.compile_operator()?;
     let contenders = [Informlet, Native, Kopf];
-    let [requests, cpu, time, memory] =
+    let [requests, cpu, server, time, memory] =
         bench.measure(&contenders, names, |contender| operate(bench, contender))?;
     for (name, figure, most) in [
         ("API requests", &requests, 1.0),
@@ -35,7 +37,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let measure = format!("{title}: {name}");
         report.target(measure, figure.against(Native), AtMost(most), " × native");
     }
-    report.figures([requests, cpu, time, memory]);
+    report.figures([requests, cpu, server, time, memory]);
     Ok(())
 }
 
@@ -52,15 +54,17 @@ fn cluster_with_foos(audit: &Audit, foos: usize) -> Cluster {
     cluster
 }
 
-fn operate(bench: &Bench, contender: Contender) -> Result<[f64; 4]> {
+fn operate(bench: &Bench, contender: Contender) -> Result<[f64; 5]> {
     let foos = bench.sizes.foos;
     let audit = Audit::default();
     let cluster = cluster_with_foos(&audit, foos);
     let kubeconfig = cluster.kubeconfig_for(cluster.addr(), TENANT);
     let kubeconfig = kubeconfig.with("contexts.0.context.namespace", "default");
 
+    let server_before = control_plane_cpu(&cluster)?;
     let start = Instant::now();
     let run = bench.programs.start_operator(contender, &kubeconfig)?;
+    let anonymous = run.sample_anonymous_memory();
     // The log is read in place of the Foos, since listing those would slow the server down.
     let step = Duration::from_millis(50);
     run.wait("it wrote too few statuses", step, || {
@@ -77,11 +81,12 @@ fn operate(bench: &Bench, contender: Contender) -> Result<[f64; 4]> {
         (BTreeSet::from_iter(names).len() == foos).then_some(())
     })?;
     let cpu = run.settle()?;
+    let server = control_plane_cpu(&cluster)? - server_before;
     check_output(&cluster, foos)?;
 
     let requests = audit.requests();
     let requests = requests.iter().filter(|it| it.user == "tenant").count();
-    Ok([requests as f64, cpu, time, run.peak_memory()])
+    Ok([requests as f64, cpu, server, time, anonymous.megabytes()])
 }
 
 /// How many Foos have had a request for their status.

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 
 use super::{Bench, count};
 use crate::config_maps::{feed, key, name, with_random_value};
-use crate::contender::Run;
 use crate::pace;
 use crate::report::{Goal::AtMost, Report};
+use crate::run::Run;
 
 /// Large, so that an object which is never freed shows in the memory.
 const VALUE_LENGTH: usize = 4096;

@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 
 use super::{Bench, count, sync};
 use crate::config_maps::random_text;
-use crate::contender::{Contender, Line};
+use crate::contender::Contender;
+use crate::machine::control_plane_cpu;
 use crate::objects::{Kind, NAMESPACE, World};
 use crate::report::Goal::{AtMost, Exactly};
 use crate::report::Report;
+use crate::run::Line;
 
 const FIELDS: [&str; 5] = [
     "metadata.labels",
@@ -33,13 +35,15 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let title = format!("`changes` over {} Pods", count(world.count()));
     let names = [
-        "sync without `state`",
-        "sync with `state`",
-        "restart with nothing changed",
+        "sync without `state`: CPU",
+        "sync with `state`: CPU",
+        "restart with nothing changed: CPU",
+        "each of the three: the control plane's CPU",
     ];
-    let names = names.map(|name| format!("{title}, {name}: CPU (s)"));
+    let names = names.map(|name| format!("{title}, {name} (s)"));
     let mut most_events = 0;
-    let [without, with, restart] = bench.measure(&[Contender::Informlet], names, |_| {
+    let [without, with, restart, server] = bench.measure(&[Contender::Informlet], names, |_| {
+        let server_before = control_plane_cpu(&cluster)?;
         let folder = tempfile::tempdir()?;
         let stateful = stateless
             .clone()
@@ -56,7 +60,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
                 record.text
             );
         }
-        Ok([without.cpu, with.cpu, restart.cpu])
+        let server = (control_plane_cpu(&cluster)? - server_before) / 3.0;
+        Ok([without.cpu, with.cpu, restart.cpu, server])
     })?;
 
     for (what, cpu) in [
@@ -73,7 +78,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     }
     let measure = format!("{title}, restart with nothing changed: events");
     report.target(measure, most_events as f64, Exactly(0.0), "");
-    report.figures([without, with, restart]);
+    report.figures([without, with, restart, server]);
     Ok(())
 }
 

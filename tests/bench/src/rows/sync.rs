@@ -5,11 +5,11 @@ use std::thread;
 use anyhow::{Result, ensure};
 use informlet_tests::Cluster;
 use informlet_tests::objects::object;
-use serde_json::Value;
 
-use super::{Bench, count};
-use crate::contender::Contender::{self, Native, Tuned};
+use super::{Bench, SYNC_ROUNDS_FACTOR, count};
+use crate::contender::Contender::{self, ClientGoSlim, Kopf, Native, Tuned};
 use crate::contender::Job;
+use crate::machine::control_plane_cpu;
 use crate::objects::{Kind, NAMESPACE, World};
 use crate::report::{Goal::AtMost, Report};
 
@@ -22,49 +22,82 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let title = format!("sync of {} Pods", count(world.count()));
     let names = [
-        "CPU (s)",
-        "peak resident memory (MB)",
-        "peak anonymous memory (MB)",
+        "CPU, with the control plane's (s)",
+        "own CPU (s)",
+        "the control plane's CPU (s)",
         "time to the last set (s)",
+        "peak anonymous memory (MB)",
+        "peak resident memory (MB)",
     ];
     let names = names.map(|name| format!("{title}: {name}"));
-    let [cpu, memory, anonymous, time] = bench.measure(&Contender::ALL, names, |contender| {
-        let run = bench
-            .programs
-            .start(contender, Job::Pods, &cluster.kubeconfig())?;
-        let anonymous = run.sample_anonymous_memory();
-        let time = run.sync(&world.sets())?;
-        let cpu = run.settle()?;
-        Ok([
-            cpu,
-            run.peak_memory(),
-            anonymous.megabytes(),
-            time.as_secs_f64(),
-        ])
-    })?;
+    let sync = |contender| sync(bench, &cluster, &world, contender);
+    let rounds = bench.rounds * SYNC_ROUNDS_FACTOR;
+    let mut figures = Bench::measure_in_rounds(rounds, &Contender::COMPILED, names.clone(), sync)?;
+    let of_kopf = bench.measure(&[Kopf], names, sync)?;
+    for (figure, of_kopf) in figures.iter_mut().zip(of_kopf) {
+        figure.samples.extend(of_kopf.samples);
+    }
 
-    report.target(
-        format!("{title}: CPU"),
-        cpu.against(Native),
-        AtMost(0.2),
-        " × native",
-    );
-    report.target(
-        format!("{title}: CPU"),
-        cpu.against(Tuned),
-        AtMost(1.0),
-        " × tuned",
-    );
-    report.target(
-        format!("{title}: peak resident memory"),
-        memory.against(Native),
-        AtMost(0.06),
-        " × native",
-    );
-    report.charted_figure(cpu, "less");
-    report.charted_figure(memory, "less");
-    report.figures([anonymous, time]);
+    let [both, own, server, time, anonymous, resident] = figures;
+    for (name, figure, other, most, unit) in [
+        (
+            "CPU, with the control plane's",
+            &both,
+            ClientGoSlim,
+            0.5,
+            " × client-go",
+        ),
+        (
+            "the control plane's CPU",
+            &server,
+            ClientGoSlim,
+            0.85,
+            " × client-go",
+        ),
+        ("time", &time, ClientGoSlim, 0.7, " × client-go"),
+        (
+            "peak anonymous memory",
+            &anonymous,
+            ClientGoSlim,
+            0.1,
+            " × client-go",
+        ),
+        ("own CPU", &own, Native, 0.2, " × native"),
+        ("own CPU", &own, Tuned, 1.0, " × tuned"),
+        (
+            "peak anonymous memory",
+            &anonymous,
+            Native,
+            0.06,
+            " × native",
+        ),
+    ] {
+        let measure = format!("{title}: {name}");
+        report.target(measure, figure.against(other), AtMost(most), unit);
+    }
+    report.charted_figure(both, "less");
+    report.figures([own, server, time]);
+    report.charted_figure(anonymous, "less");
+    report.figures([resident]);
     Ok(())
+}
+
+fn sync(bench: &Bench, cluster: &Cluster, world: &World, contender: Contender) -> Result<[f64; 6]> {
+    let (kubeconfig, expected) = (cluster.kubeconfig(), world.sets());
+    let server_before = control_plane_cpu(cluster)?;
+    let run = bench.programs.start(contender, Job::Pods, &kubeconfig)?;
+    let anonymous = run.sample_anonymous_memory();
+    let time = run.sync(&expected)?;
+    let own = run.settle()?;
+    let server = control_plane_cpu(cluster)? - server_before;
+    Ok([
+        own + server,
+        own,
+        server,
+        time.as_secs_f64(),
+        anonymous.megabytes(),
+        run.peak_memory(),
+    ])
 }
 
 pub fn fill(cluster: &Cluster, world: &World) -> Result<()> {
@@ -92,7 +125,7 @@ pub fn fill(cluster: &Cluster, world: &World) -> Result<()> {
 /// Writes a Pod as a ReplicaSet and then a kubelet would, so that the server makes its
 /// managedFields. Returns its size.
 fn create(cluster: &Cluster, world: &World, index: usize) -> Result<usize> {
-    let mut pod: Value = serde_json::from_slice(&world.json(index))?;
+    let mut pod = world.object(index);
     for set_by_the_server in ["uid", "resourceVersion", "managedFields"] {
         pod["metadata"][set_by_the_server].take();
     }

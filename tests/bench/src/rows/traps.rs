@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Bench, count};
 use crate::config_maps::{key, with_value};
-use crate::contender::Run;
 use crate::report::{Goal::AtMost, Report};
+use crate::run::Run;
 
 /// Between the record of one healthy edit and the next edit.
 const PAUSE: Duration = Duration::from_millis(200);

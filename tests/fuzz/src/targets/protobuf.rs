@@ -18,7 +18,6 @@ const KINDS: [&str; 6] = [
     "ControllerRevision",
     "Event",
 ];
-const RELEASE: Release = Release(34);
 
 /// A kind's readers of whole objects, and of some of their fields.
 struct Readers {
@@ -30,7 +29,7 @@ impl Readers {
     fn of(kind: &str) -> Self {
         let resource = builtin::by_kind(kind).unwrap();
         let reader = |fields: Fields| {
-            let decoder = Decoder::new(&resource, &fields).unwrap();
+            let decoder = Decoder::new(&resource, &fields, Some(Release(34))).unwrap();
             (decoder, Projector::new("v1", kind, Arc::new(fields)))
         };
         let own = match kind {
@@ -53,8 +52,8 @@ impl Readers {
     /// What can be decoded is JSON, and fewer fields of it are a selection from that JSON.
     fn check_object(&mut self, message: &[u8]) {
         let (decoder, projector) = &mut self.some;
-        let some = decoder.decode(message, RELEASE);
-        let Ok(whole) = self.whole.0.decode(message, RELEASE) else {
+        let some = decoder.decode(message);
+        let Ok(whole) = self.whole.0.decode(message) else {
             return;
         };
         serde_json::from_str::<IgnoredAny>(str::from_utf8(whole).unwrap()).unwrap();
@@ -65,11 +64,7 @@ impl Readers {
     /// A list and a watch read the same however they are cut into chunks.
     fn check_streams(&mut self, bytes: &[u8]) {
         let (decoder, projector) = &mut self.whole;
-        let objects = &mut Objects {
-            decoder,
-            projector,
-            release: RELEASE,
-        };
+        let objects = &mut Objects { decoder, projector };
         let mut read = |chunk_size: usize| {
             let (mut page, mut events) = (Page::default(), Events::default());
             let (mut items, mut event_count) = (Vec::new(), 0);

@@ -23,7 +23,7 @@ pub struct Release(pub u32);
 
 impl Release {
     /// The table is tested against the JSON of no server before this.
-    pub const OLDEST: Self = Self(30);
+    const OLDEST: Self = Self(30);
 
     /// Earlier servers write `"creationTimestamp": null` in a template's metadata.
     fn hides_unset_times(self) -> bool {
@@ -69,13 +69,21 @@ impl fmt::Display for Unfit {
 /// Decodes the messages of one type, and reuses its buffer from one to the next.
 pub struct Decoder {
     plan: Plan,
+    release: Release,
     is_metadata_only: bool,
     json: Vec<u8>,
 }
 
 impl Decoder {
     /// For the objects of a kind. Any kind has one, if no field outside `metadata` is wanted.
-    pub fn new(resource: &Resource, fields: &Fields) -> Result<Self, Unfit> {
+    pub fn new(
+        resource: &Resource,
+        fields: &Fields,
+        release: Option<Release>,
+    ) -> Result<Self, Unfit> {
+        let release = release
+            .filter(|it| *it >= Release::OLDEST)
+            .ok_or(Unfit::Release)?;
         let mut root = fields.root.clone();
         // The projector writes these itself.
         root.children
@@ -102,6 +110,7 @@ impl Decoder {
         };
         Ok(Self {
             plan: Plan::new(message, &root, order, "")?,
+            release,
             is_metadata_only,
             json: Vec::new(),
         })
@@ -112,9 +121,9 @@ impl Decoder {
     }
 
     /// JSON with the wanted fields of `message`, and perhaps a few more.
-    pub fn decode(&mut self, message: &[u8], release: Release) -> Result<&[u8], Unfit> {
+    pub fn decode(&mut self, message: &[u8]) -> Result<&[u8], Unfit> {
         self.json.clear();
-        Writer::new(&mut self.json, release).object(&self.plan, message)?;
+        Writer::new(&mut self.json, self.release).object(&self.plan, message)?;
         Ok(&self.json)
     }
 }

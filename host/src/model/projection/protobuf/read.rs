@@ -39,7 +39,7 @@ pub struct Header {
     pub length: usize,
 }
 
-#[inline]
+#[inline(always)]
 fn varint(input: &mut &[u8]) -> Result<u64, Fault> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {
@@ -54,7 +54,7 @@ fn varint(input: &mut &[u8]) -> Result<u64, Fault> {
 
 impl Header {
     /// Takes it from the start of `input`.
-    #[inline]
+    #[inline(always)]
     pub fn take(input: &mut &[u8]) -> Result<Self, Fault> {
         let tag = varint(input)?;
         let (value, length) = match tag & 7 {
@@ -73,7 +73,7 @@ impl Header {
 }
 
 /// Takes a field from the start of `message`, and returns its number and its value.
-#[inline]
+#[inline(always)]
 pub fn take_field<'a>(message: &mut &'a [u8]) -> Result<(u64, Value<'a>), Unfit> {
     let header = Header::take(message).map_err(|_| Unfit::Malformed)?;
     let content = message.split_off(..header.length).ok_or(Unfit::Malformed)?;

@@ -56,6 +56,10 @@ fn push_escaped(out: &mut Vec<u8>, character: char) {
 pub fn text(out: &mut Vec<u8>, bytes: &[u8]) {
     let needs_care = |byte: u8| matches!(byte, ..b' ' | b'"' | b'\\' | b'<' | b'>' | b'&' | 0x80..);
     out.push(b'"');
+    // Most text is plain to its end.
+    let plain_length = bytes.iter().position(|byte| needs_care(*byte));
+    let (plain, bytes) = bytes.split_at(plain_length.unwrap_or(bytes.len()));
+    out.extend_from_slice(plain);
     for chunk in bytes.utf8_chunks() {
         let mut rest = chunk.valid();
         while let Some(at) = rest.bytes().position(needs_care) {

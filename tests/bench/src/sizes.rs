@@ -1,0 +1,98 @@
+//! How many objects, changes and seconds each row takes.
+
+pub struct Sizes {
+    pub pods: usize,
+    pub live_updates: usize,
+    pub updates: usize,
+    /// No more than `pods`, so that no event undoes another.
+    pub paced_events: usize,
+    pub nodes: usize,
+    pub node_updates: usize,
+    pub commits: usize,
+    pub pipelines: usize,
+    pub idle_seconds: f64,
+    /// How many rewrites of the state's log are measured.
+    pub compactions: usize,
+    /// The ConfigMaps of the rows that run by the clock.
+    pub config_maps: usize,
+    pub cluster_state_seconds: usize,
+    pub deletes: usize,
+    pub outage_seconds: usize,
+    /// An even number, since its two halves are compared.
+    pub churn_seconds: usize,
+    pub trapping: usize,
+    /// How many healthy edits are made while the objects that trap are retried.
+    pub healthy_edits: usize,
+    pub posts: usize,
+    pub foos: usize,
+    pub events: usize,
+    pub services: usize,
+    pub crashing_pods: usize,
+    pub xds_clients: usize,
+    /// The rows of the part `scale` divide their other sizes by this.
+    pub shrink: usize,
+    /// Each language, and the name of its example.
+    pub languages: &'static [(&'static str, &'static str)],
+}
+
+impl Sizes {
+    pub const FULL: Self = Self {
+        pods: 10_000,
+        live_updates: 1_000,
+        updates: 200_000,
+        paced_events: 4_000,
+        nodes: 5_000,
+        node_updates: 20_000,
+        commits: 100,
+        pipelines: 50,
+        idle_seconds: 5.0,
+        compactions: 4,
+        config_maps: 1_000,
+        cluster_state_seconds: 30,
+        deletes: 3_000,
+        outage_seconds: 60,
+        churn_seconds: 120,
+        trapping: 100,
+        healthy_edits: 20,
+        posts: 2_000,
+        foos: 1_000,
+        events: 10_000,
+        services: 5_000,
+        crashing_pods: 50_000,
+        xds_clients: 1_000,
+        shrink: 1,
+        languages: &[
+            ("Rust", "crashloop"),
+            ("Go", "go/crashloop"),
+            ("Python", "python/crashloop"),
+        ],
+    };
+    pub const TINY: Self = Self {
+        pods: 100,
+        live_updates: 20,
+        updates: 500,
+        paced_events: 100,
+        nodes: 100,
+        node_updates: 200,
+        commits: 5,
+        pipelines: 3,
+        idle_seconds: 0.2,
+        compactions: 1,
+        config_maps: 20,
+        cluster_state_seconds: 1,
+        deletes: 30,
+        outage_seconds: 1,
+        churn_seconds: 2,
+        trapping: 4,
+        healthy_edits: 2,
+        posts: 100,
+        foos: 5,
+        events: 200,
+        services: 30,
+        crashing_pods: 1_000,
+        xds_clients: 5,
+        shrink: 100,
+        // A dev build takes long to compile the others.
+        languages: &[("Rust", "crashloop")],
+    };
+}
