@@ -174,11 +174,8 @@ fn allow_watch_narrows_a_watch_to_its_namespaces() {
     dir.run("run -c informlet.yaml --once")
         .exits(2)
         .complains(&["bank", "watch"]);
-    assert!(
-        server
-            .requests(|request| !request.path.contains("/namespaces/shop/"))
-            .is_empty()
-    );
+    let elsewhere = server.requests(|request| !request.path.contains("/namespaces/shop/"));
+    assert!(elsewhere.iter().all(|request| request.path == "/version"));
 }
 
 #[test]
@@ -250,4 +247,18 @@ fn a_wider_allow_watch_is_a_plain_replacement() {
         ]
     );
     assert_eq!(host.logs_with(&["withdrawn"]), [] as [Value; 0]);
+}
+
+#[test]
+fn a_plugin_may_write_the_docker_configuration_unless_the_host_may_pull_with_it() {
+    let logins = object("ConfigMap", "logins").with("data", json!({"config.json": "{}"}));
+    let pipelines = "pipelines: {logins: {plugin: files, allow: {dir: ./out}}}\n";
+    for (registries, is_written) in [("", true), ("registries: [{prefix: example.com}]", false)] {
+        let dir = Workdir::new();
+        dir.write("informlet.yaml", format!("{pipelines}{registries}"));
+        dir.write("logins.json", logins.to_string());
+        let run = dir.informlet("run -c informlet.yaml --from logins.json");
+        let run = run.env("DOCKER_CONFIG", dir.path("out")).finish();
+        assert_eq!(dir.read("out/config.json").is_some(), is_written, "{run}");
+    }
 }

@@ -150,7 +150,9 @@ impl Cluster {
         assert!(kubectl.output().unwrap().status.success());
         wait_until("Foo to be served", || {
             let listed = self.client.get("/apis/example.com/v1").unwrap();
-            listed.body.contains("foos/status") && self.get("Foo", "").is_some()
+            // A list is answered with 429 until the server has filled its cache.
+            let foos = self.client.get("/apis/example.com/v1/foos").unwrap();
+            listed.body.contains("foos/status") && foos.status == 200
         });
     }
 

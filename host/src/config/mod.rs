@@ -214,7 +214,7 @@ impl Config {
 
     /// The files that the host reads for the pipelines, and that no plugin may therefore write.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let mut files = self.registries.files();
+        let mut files = self.registries.files(self.pipelines.values());
         files.extend(self.specs().flat_map(|spec| spec.inputs.clone()));
         files
     }

@@ -81,6 +81,11 @@ fn split_off(text: &str, separator: char) -> (&str, Option<&str>) {
 }
 
 impl Reference {
+    /// `HOST/REPOSITORY/`, which starts with each prefix that covers it.
+    pub fn as_prefix(&self) -> String {
+        format!("{}/{}/", self.host, self.repository)
+    }
+
     /// `oci://` may come first. An error quotes none of the text, which may have a password in it.
     pub fn parse(text: &str) -> Result<Self, String> {
         Self::read(text.strip_prefix(OCI_SCHEME).unwrap_or(text))

@@ -125,7 +125,8 @@ impl Registries {
             }
             let key = settings.key.as_deref().unwrap_or(Path::new(""));
             // An empty `key:` would otherwise turn the check off.
-            if key.as_os_str().is_empty() && has_key(&origin, "key") {
+            let is_given = origin.node.iter().any(|node| node.entry("key").is_some());
+            if is_given && key.as_os_str().is_empty() {
                 errors.push(origin.error("`key` is empty; name a file, or leave it out"));
             }
             if key.to_string_lossy().contains("-----BEGIN") {
@@ -149,8 +150,14 @@ impl Registries {
     }
 
     /// The files that pulling reads, and that no plugin may therefore write.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let mut files = Vec::from_iter(docker_config_file());
+    pub(super) fn files<'a>(
+        &self,
+        pipelines: impl Iterator<Item = &'a PipelineEntry>,
+    ) -> Vec<PathBuf> {
+        let mut usages = pipelines.flat_map(|entry| &entry.plugins);
+        let may_pull = !self.entries.is_empty()
+            || usages.any(|it| matches!(it.plugin, PluginRef::Registry(_)));
+        let mut files = Vec::from_iter(docker_config_file().filter(|_| may_pull));
         for Entry { settings, .. } in &self.entries {
             files.extend(settings.key.clone());
             files.extend(settings.tls.iter().flat_map(Tls::files).cloned());
@@ -159,7 +166,7 @@ impl Registries {
     }
 
     fn covering(&self, reference: &Reference) -> Vec<&Entry> {
-        let path = format!("{}/{}/", reference.host, reference.repository);
+        let path = reference.as_prefix();
         let entries = self.entries.iter();
         entries.filter(|it| path.starts_with(&it.prefix)).collect()
     }
@@ -238,9 +245,4 @@ impl Registries {
             }
         }
     }
-}
-
-fn has_key(mapping: &Origin, key: &str) -> bool {
-    let mut entries = mapping.node.iter().flat_map(|node| node.entries());
-    entries.any(|entry| entry.key == key)
 }

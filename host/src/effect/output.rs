@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::files::{Checker, Reloader};
+use super::files::{FileCheck, Reloader};
 use super::{Effects, Gate};
 use crate::base::console::is_stdout_closed;
 use crate::engine::pipeline::{Commit, Publication, Sink};
@@ -11,7 +11,7 @@ use crate::engine::pipeline::{Commit, Publication, Sink};
 pub struct Output {
     effects: Arc<Effects>,
     gate: Arc<Gate>,
-    checker: Option<Checker>,
+    checker: Option<FileCheck>,
     reloader: Option<Reloader>,
     /// What is acknowledged is saved, and would not come again in the next run.
     has_state: bool,
@@ -53,7 +53,7 @@ impl Output {
     pub fn new(
         effects: Arc<Effects>,
         gate: Arc<Gate>,
-        checker: Option<Checker>,
+        checker: Option<FileCheck>,
         reloader: Option<Reloader>,
         has_state: bool,
     ) -> Self {

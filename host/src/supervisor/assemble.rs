@@ -9,7 +9,7 @@ use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::limits;
 use crate::config::Delivery;
-use crate::effect::files::{Checker, Consumer, ReloadError, Reloader};
+use crate::effect::files::{Consumer, FileCheck, ReloadError, Reloader};
 use crate::effect::metrics::Series;
 use crate::effect::{Backends, Effects, Gate, Output};
 use crate::engine::RunMode;
@@ -98,7 +98,7 @@ pub fn assemble(
     let reload_error = ReloadError::default();
     let folder = effects.files.folder();
     let checker = folder.zip(spec.check.as_ref()).map(|(folder, program)| {
-        Checker::new(
+        FileCheck::new(
             program,
             folder,
             &plan.grants,

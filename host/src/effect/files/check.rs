@@ -14,7 +14,7 @@ use crate::effect::{Backends, Gate, Printer};
 use crate::engine::pipeline::File;
 use crate::grant::Grants;
 
-pub struct Checker {
+pub struct FileCheck {
     program: Program,
     folder: Arc<Folder>,
     discretion: Discretion,
@@ -26,7 +26,7 @@ pub struct Checker {
     passed: HashMap<String, u128>,
 }
 
-impl Checker {
+impl FileCheck {
     /// Call it inside the async runtime.
     pub fn new(
         program: &Program,

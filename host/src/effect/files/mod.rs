@@ -10,7 +10,7 @@ mod reload;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use check::Checker;
+pub use check::FileCheck;
 use folder::Changes;
 pub use folder::{Claims, Folder};
 use preview::Preview;

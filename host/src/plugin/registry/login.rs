@@ -24,7 +24,7 @@ pub async fn find(reference: &Reference) -> Result<Option<DockerCredential>, Reg
 
 /// The name to look up. Pull secrets and podman may have a login for a part of a registry.
 fn server_name<'a>(config: &'a Value, reference: &'a Reference) -> &'a str {
-    let path = format!("{}/{}/", reference.host, reference.repository);
+    let path = reference.as_prefix();
     let names = config["auths"].as_object().into_iter().flat_map(Map::keys);
     let covering =
         names.filter(|name| path.starts_with(&format!("{}/", name.trim_end_matches('/'))));
