@@ -187,7 +187,7 @@ has_control_plane() {
 download_control_plane() {
     local bin=$1 arch
     [[ $(uname -s) == Linux ]] ||
-        die "put etcd, kube-apiserver, kube-controller-manager and kubectl on PATH, or install micromamba"
+        die "put etcd 3.5.13 or later on PATH; also kube-apiserver, kube-controller-manager and kubectl, or micromamba"
     case $(uname -m) in
     x86_64) arch=amd64 ;;
     aarch64) arch=arm64 ;;
@@ -206,15 +206,18 @@ download_control_plane() {
     mv "$partial" "$bin"
 }
 
-# With an etcd before 3.5, the API server reads each list from etcd and not from its cache.
+# With an etcd before 3.5.13, the API server reads each list from etcd and not from its cache.
 has_current_etcd() {
-    have etcd && [[ $(etcd --version) != 'etcd Version: 3.'[0-4].* ]]
+    local version
+    version=$(etcd --version 2>/dev/null | sed -n 's/^etcd Version: //p') || return
+    printf '3.5.13\n%s\n' "$version" | sort --check=quiet --version-sort
 }
 
 need_control_plane() {
     [[ -z ${KUBEBUILDER_ASSETS:-} ]] || export PATH=$KUBEBUILDER_ASSETS:$PATH
-    local bin=$INFORMLET_TOOLS/control-plane/bin
-    has_control_plane || export PATH=$PATH:$bin
+    has_control_plane && has_current_etcd && return
+    local from_conda=$INFORMLET_TOOLS/control-plane/bin downloaded=$INFORMLET_TOOLS/envtest/bin
+    export PATH=$PATH:$from_conda
     if ! has_current_etcd && debian_mirror >/dev/null; then
         need_trixie_etcd
     fi
@@ -223,7 +226,7 @@ need_control_plane() {
     if have micromamba && has_current_etcd; then
         conda_install control-plane "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION"
     else
-        download_control_plane "$bin"
-        export PATH=$bin:$PATH
+        [[ -d $downloaded ]] || download_control_plane "$downloaded"
+        export PATH=$downloaded:$PATH
     fi
 }

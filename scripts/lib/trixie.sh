@@ -18,12 +18,12 @@ unpack_from_trixie() (
     cd "$work" && mkdir -p lists/partial archives/partial unpacked && touch status || return
     echo "deb $(debian_mirror) trixie main" >sources.list
     # With an empty status, apt counts nothing as installed.
-    local options=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "Dir::State::status=$work/status"
+    local own=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "Dir::State::status=$work/status"
         -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
         -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
-    apt-get "${options[@]}" update || return
-    apt-get "${options[@]}" --simulate --no-install-recommends install "$name" |
-        awk '$1 == "Inst" { print $2 }' | grep -E "$pattern" | xargs apt-get "${options[@]}" download || return
+    apt-get "${own[@]}" update || return
+    apt-get "${own[@]}" --simulate --no-install-recommends install "$name" |
+        awk '$1 == "Inst" { print $2 }' | grep -E "$pattern" | xargs apt-get "${own[@]}" download || return
     for package in *.deb; do
         dpkg-deb --extract "$package" unpacked || return
     done

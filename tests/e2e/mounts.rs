@@ -74,3 +74,20 @@ fn an_object_that_names_a_folder_that_cannot_be_written_fails_alone() {
     assert_eq!(dir.read("out/value").unwrap(), "fine");
     assert_eq!(dead_letters(&host, "dns"), ["default/a"]);
 }
+
+#[test]
+fn a_first_sync_needs_little_more_room_than_its_files() {
+    let half_a_mebibyte = "x".repeat(512 * 1024);
+    let (_server, dir) = scripted((0..40).map(|number| {
+        let data = json!({format!("file-{number}"): half_a_mebibyte});
+        object("ConfigMap", &format!("map-{number}")).with("data", data)
+    }));
+    let host = start_after(
+        &dir,
+        "mount -t tmpfs -o size=22m tmpfs out && sed -i s/hosts/files/ informlet.yaml",
+    );
+    host.wait_ready();
+    assert!(host.logs("commit failed").is_empty());
+    let out = format!("/proc/{}/cwd/out", host.process().id());
+    assert_eq!(dir.list(&out).len(), 40 + 1);
+}

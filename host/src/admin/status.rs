@@ -85,7 +85,7 @@ pub struct WatchStatus {
     pub bytes: usize,
     pub lists: u64,
     pub skipped: u64,
-    /// That of the server's last answer.
+    /// The encoding of the server's last answer.
     pub encoding: Option<Encoding>,
     pub json_because: Option<String>,
     pub error: Option<String>,

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-/// Also the longest that this delays anything else on the thread.
+/// While a long list is open, whatever else arrives for the thread may wait this long too.
 const PAUSE: Duration = Duration::from_millis(3);
 
 /// A list is long from this many bytes of one page on.

@@ -25,9 +25,9 @@ pub struct Progress {
     pub listed_fields: Option<Arc<Fields>>,
 
     pub lists: u64,
-    /// That of the server's last answer.
+    /// The encoding of the server's last answer.
     pub encoding: Option<Encoding>,
-    /// Why that was JSON, if it was.
+    /// Why that answer was JSON, if it was.
     pub json_because: Option<String>,
     /// Set once the server's protobuf could not give these fields.
     pub(super) unfit: Option<(Arc<Fields>, Unfit)>,

@@ -178,7 +178,8 @@ impl Files {
                     .entry(winner)
                     .or_insert_with(|| self.look_up(cx, winner));
                 content = files.remove(&path);
-                // The cache is ahead of the events. If the object changes back, it has none of its own.
+                // The cache is ahead of the events. Should the winner change back before its next event,
+                // that event would never come, and the file would keep this content.
                 if *winner != owner && content.as_deref().map(Digest::of) != Some(digest) {
                     cx.enqueue(&winner.kind, &winner.key)?;
                 }

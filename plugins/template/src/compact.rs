@@ -140,6 +140,15 @@ impl Object for Collection {
     }
 }
 
+/// The test `sameas`. A list or a map is made anew each time, and is the same if it is of the same place.
+pub fn is_same(one: &Value, other: &Value) -> bool {
+    let collections = [one, other].map(Value::downcast_object_ref::<Collection>);
+    let [Some(one), Some(other)] = collections else {
+        return minijinja::tests::is_sameas(one, other);
+    };
+    Arc::ptr_eq(&one.tables, &other.tables) && one.members.range() == other.members.range()
+}
+
 /// Reads JSON into tables.
 #[derive(Default)]
 struct Builder {
@@ -246,7 +255,8 @@ mod tests {
             from_str::<Value>(json).unwrap(),
         );
         assert_eq!(compact, tree);
-        let environment = minijinja::Environment::new();
+        let mut environment = minijinja::Environment::new();
+        environment.add_test("sameas", is_same);
         for expression in [
             "o",
             "o | tojson",
@@ -264,6 +274,7 @@ mod tests {
             "['x' in o.m, 1.5 in o.z, o.z is sequence, o.m is mapping, o.z | length]",
             "[o.z.a, o.z[99], o.m[0], o.nothing]",
             "dict(o.m, w=1)",
+            "[o.m is sameas(o.m), o.m is sameas(o.z), o.z[4] is sameas(true)]",
         ] {
             let render = |o: &Value| {
                 let template = format!("{{{{ {expression} }}}}");

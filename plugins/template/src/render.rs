@@ -9,7 +9,7 @@ use minijinja::value::Kwargs;
 use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
 
 use crate::lookup::{self, SharedStore, Variables};
-use crate::{Config, check, encodings, invalid, methods, missing, patterns};
+use crate::{Config, check, compact, encodings, invalid, methods, missing, patterns};
 
 /// A setting that is a template.
 #[derive(Clone, Copy)]
@@ -50,6 +50,7 @@ fn environment(store: &SharedStore) -> Result<Environment<'static>> {
     environment.set_unknown_method_callback(methods::call);
     environment.add_function("fail", |reason: String| Err::<(), _>(invalid(reason)));
     environment.add_filter("truncate", truncate);
+    environment.add_test("sameas", compact::is_same);
     encodings::add_to(&mut environment);
     missing::add_to(&mut environment);
     patterns::add_to(&mut environment);

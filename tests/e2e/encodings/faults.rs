@@ -289,15 +289,21 @@ fn another_order_of_keys_is_no_change() {
 
 #[test]
 fn pages_are_large_on_a_server_that_streams_them_until_a_list_fails_and_none_may_be_stale() {
-    for (minor, sizes) in [("33", ["10000", "500"]), ("32", ["500", "500"])] {
+    for (minor, kind, sizes) in [
+        ("33", "Pod", ["10000", "500"]),
+        ("32", "Pod", ["500", "500"]),
+        ("33", "ConfigMap", ["500", "500"]),
+    ] {
         let is_first = AtomicBool::new(true);
         let server = Mock::start(minor, move |request| {
             match is_first.swap(false, Ordering::Relaxed) {
                 true => Answer::Protobuf(504, envelope(&status(504, "too slow"))),
-                false => listing(request, &[known("a", "01")]),
+                false => listing(request, &[]),
             }
         });
-        let run = server.workdir().run("run changes --kind ConfigMap --once");
+        let run = server
+            .workdir()
+            .run(&format!("run changes --kind {kind} -A --once"));
         run.exits(0);
         let requests = server.requests.lock().unwrap();
         assert_eq!(

@@ -1,4 +1,4 @@
-# Objects of each kind that the host reads from protobuf, with as many kinds of field as the server takes.
+# Objects of each kind that the host reads from protobuf, and an autoscaler, with as many kinds of field as the server takes.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -211,7 +211,7 @@ type: Normal
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: { name: rich }
+metadata: { name: rich, annotations: { deprecated.deployment.rollback.to: "1" } }
 spec:
   replicas: 0
   paused: true
@@ -254,3 +254,11 @@ kind: ControllerRevision
 metadata: { name: rich }
 revision: 1
 data: { spec: { z: "a < \" b", a: [1, 2.5, null, {}] }, $patch: replace }
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: { name: rich }
+spec:
+  scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: rich }
+  maxReplicas: 2
+  metrics: [{ type: Resource, resource: { name: memory, target: { type: Utilization, averageUtilization: 80 } } }]

@@ -157,6 +157,24 @@ fn metadata_alone_is_asked_for_of_any_kind() {
 }
 
 #[test]
+fn annotations_that_the_server_adds_in_a_conversion_are_not_lost() {
+    let (_cluster, dir) = rich_cluster();
+    let autoscalers =
+        ["autoscaling/v1", "autoscaling/v2"].map(|it| (it, "HorizontalPodAutoscaler"));
+    let of_metadata = |kind| watch_of(kind).with("fields", json!(["metadata"]));
+    let watches = Vec::from_iter(KINDS.into_iter().chain(autoscalers).map(of_metadata));
+    let text = assert_same_as_json(&dir, &watches, &["metadata", "protobuf", "json"]).concat();
+    assert!(mentions(
+        &text,
+        &[
+            "template.generation",
+            "rollback.to",
+            "kubernetes.io/metrics"
+        ]
+    ));
+}
+
+#[test]
 fn neighbours_that_change_the_encoding_cause_no_event_and_lose_none() {
     let (cluster, dir) = rich_cluster();
     let watch = |fields: Value| watch_of(("v1", "Pod")).with("fields", fields);

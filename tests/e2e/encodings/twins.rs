@@ -11,7 +11,8 @@ use super::{KINDS, cached_text, feed_of};
 
 /// Each release's minor version and folder. `HEAD` is the one after the others.
 fn releases() -> Vec<(u32, PathBuf)> {
-    let go_path = std::env::var_os("CLIENT_GO_PATH").expect("scripts/test sets CLIENT_GO_PATH");
+    let go_path = std::env::var_os("CLIENT_GO_PATH")
+        .expect("CLIENT_GO_PATH must be a GOPATH with k8s.io/api; on Debian, scripts/test sets it");
     let folder = Path::new(&go_path).join("src/k8s.io/api/testdata");
     let mut releases = Vec::new();
     for entry in fs::read_dir(&folder).unwrap() {

@@ -21,10 +21,10 @@ pub enum Piece {
     /// An item of the next document, or of its `items`. It is left out of that document.
     Item {
         node: Node,
-        /// That of the document.
+        /// The apiVersion of the item's document.
         api_version: Option<String>,
     },
-    /// One that is not empty.
+    /// A document that is not empty.
     Document(Node),
 }
 
@@ -95,13 +95,13 @@ struct OpenCollection {
 }
 
 impl OpenCollection {
-    /// Of a mapping: the key whose value comes next.
+    /// If this is a mapping, the key whose value comes next.
     fn waiting_key(&self) -> Option<&str> {
         let (_, unpaired) = self.nodes.as_chunks::<2>();
         unpaired.first().filter(|_| !self.is_list)?.text()
     }
 
-    /// Of a mapping, if that has come yet.
+    /// If this is a mapping, the value of its key `apiVersion`, once that has been read.
     fn api_version(&self) -> Option<&str> {
         let mut pairs = self.nodes.as_chunks::<2>().0.iter();
         let [_, value] = pairs.find(|[key, _]| key.text() == Some("apiVersion"))?;
@@ -247,7 +247,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
 }
 
 /// Reads saved objects piece by piece, so that a long list is never one tree. They may be many and
-/// each use aliases, so a longer text may copy more. Stop at the first error.
+/// each use aliases, so a longer text may copy more. What follows an error means nothing.
 pub fn pieces_of_objects(text: &str) -> impl Iterator<Item = Result<Piece, Error>> {
     pieces(text, ALIAS_ALLOWANCE + text.len(), true)
 }

@@ -6,15 +6,15 @@ use std::time::Instant;
 use super::reader::{Interruption, Reader};
 use super::{ListWatch, malformed};
 use crate::cluster::wire::{ListMeta, json, protobuf};
-use crate::model::Fields;
 use crate::model::projection::Projected;
 use crate::model::projection::protobuf::Release;
+use crate::model::{Fields, builtin};
 
 const SMALL_PAGE: usize = 500;
 /// The size in which the server itself reads etcd. It has a first page in its cache, but for each
 /// later one it goes through all the objects that are left, or even back to etcd.
 const LARGE_PAGE: usize = 10_000;
-/// From here on, a server writes a page as it encodes it, and never holds all its bytes.
+/// From here on, a server writes a page as it encodes it.
 const STREAMS_PAGES: Release = Release(33);
 
 /// How a list ended, which decides the size of the next one's pages.
@@ -84,9 +84,7 @@ impl ListWatch {
         }
         let last_list = *self.last_list.lock();
         let size = match last_list {
-            LastList::NoneOrWhole if self.cluster.release() >= Some(STREAMS_PAGES) => {
-                Some(LARGE_PAGE)
-            }
+            LastList::NoneOrWhole if self.suits_large_pages() => Some(LARGE_PAGE),
             LastList::NoneOrWhole | LastList::Failed => Some(SMALL_PAGE),
             LastList::OutlivedItsToken => None,
         };
@@ -101,6 +99,15 @@ impl ListWatch {
             Err(Interruption::Failed(_)) => LastList::Failed,
         };
         read
+    }
+
+    /// A server that reads a page from etcd holds all of its objects at once. So the kinds whose objects
+    /// are often large, which any custom kind may be, keep to small pages.
+    fn suits_large_pages(&self) -> bool {
+        let resource = &self.informer.feed.resource;
+        self.cluster.release() >= Some(STREAMS_PAGES)
+            && builtin::has_group(&resource.api_version)
+            && !["ConfigMap", "Secret"].contains(&resource.kind.as_str())
     }
 
     /// No page names a resourceVersion, so the list is as new as the request. A stale one would invent

@@ -34,7 +34,7 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// The one to ask for.
+    /// The encoding to ask the server for.
     pub fn encoding(&self) -> Encoding {
         match &self.decoder {
             Ok(decoder) if decoder.is_metadata_only() => Encoding::Metadata,

@@ -7,7 +7,7 @@ use super::packed::Packed;
 use super::{Parsed, retype};
 use crate::base::yaml::{self, Content, Node, Piece, Position};
 
-/// Stop at the first error.
+/// The documents of `text` that are not empty. What follows an error means nothing.
 pub fn documents(text: &str) -> impl Iterator<Item = Parsed<Document<'static>>> {
     let mut items = Vec::new();
     yaml::pieces_of_objects(text).filter_map(move |piece| match piece {

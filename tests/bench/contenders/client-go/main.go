@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,7 +37,10 @@ func main() {
 
 	never := make(chan struct{})
 	go informer.Run(never)
-	cache.WaitForCacheSync(never, handler.HasSynced)
+	// cache.WaitForCacheSync would look only every 100 ms.
+	for !handler.HasSynced() {
+		time.Sleep(2 * time.Millisecond)
+	}
 	for range sets.hasChanges {
 		check(sets.flush(os.Stdout))
 	}

@@ -7,7 +7,7 @@ use informlet_tests::Cluster;
 use informlet_tests::objects::object;
 
 use super::{Bench, SYNC_ROUNDS_FACTOR, count};
-use crate::contender::Contender::{self, ClientGoSlim, Kopf, Native, Tuned};
+use crate::contender::Contender::{self, ClientGoSlim, Informlet, Kopf, Native, Tuned};
 use crate::contender::Job;
 use crate::machine::control_plane_cpu;
 use crate::objects::{Kind, NAMESPACE, World};
@@ -79,6 +79,33 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     report.figures([own, server, time]);
     report.charted_figure(anonymous, "less");
     report.figures([resident]);
+    twice_as_many(bench, &cluster, world.count(), report)
+}
+
+/// informlet asks for the first size in one page, and for this one in two.
+fn twice_as_many(
+    bench: &Bench,
+    cluster: &Cluster,
+    present: usize,
+    report: &mut Report,
+) -> Result<()> {
+    let world = World::new(Kind::Pod, 2 * present);
+    fill_from(cluster, &world, present)?;
+    let names = [
+        "CPU, with the control plane's (s)",
+        "the control plane's CPU (s)",
+    ];
+    let names = names.map(|name| format!("sync of {} Pods: {name}", count(world.count())));
+    let rounds = bench.rounds * SYNC_ROUNDS_FACTOR;
+    report.figures(Bench::measure_in_rounds(
+        rounds,
+        &[Informlet, ClientGoSlim],
+        names,
+        |contender| {
+            let [both, _, server, ..] = sync(bench, cluster, &world, contender)?;
+            Ok([both, server])
+        },
+    )?);
     Ok(())
 }
 
@@ -102,9 +129,14 @@ fn sync(bench: &Bench, cluster: &Cluster, world: &World, contender: Contender) -
 
 pub fn fill(cluster: &Cluster, world: &World) -> Result<()> {
     cluster.apply(&object("Namespace", NAMESPACE));
+    fill_from(cluster, world, 0)
+}
+
+/// Makes the Pods from the index `start` on.
+fn fill_from(cluster: &Cluster, world: &World, start: usize) -> Result<()> {
     let bytes = thread::scope(|scope| {
         let write = |first| {
-            let indexes = (first..world.count()).step_by(WRITERS);
+            let indexes = (start + first..world.count()).step_by(WRITERS);
             indexes
                 .map(|index| create(cluster, world, index))
                 .sum::<Result<usize>>()
@@ -117,7 +149,7 @@ pub fn fill(cluster: &Cluster, world: &World) -> Result<()> {
     })?;
     eprintln!(
         "    the server holds Pods of {} bytes",
-        count(bytes / world.count())
+        count(bytes / (world.count() - start))
     );
     Ok(())
 }

@@ -17,6 +17,9 @@ use crate::engine::pipeline::Waiting;
 /// How much content is staged in memory before the spool takes the rest.
 const IN_MEMORY_BYTES: usize = 4 * MIB;
 
+/// Each content starts at a block of its own, so that its space can be given back alone.
+const BLOCK_BYTES: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct Spool {
     /// What has been staged since the last commit, whether or not it has been replaced since.
@@ -46,6 +49,18 @@ impl Waiting for Spooled {
     }
 }
 
+/// Otherwise a commit would need room for all its files twice.
+#[cfg(target_os = "linux")]
+impl Drop for Spooled {
+    fn drop(&mut self) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let size = self.size.next_multiple_of(BLOCK_BYTES);
+        // A file system that has no holes frees all of it when the file is closed.
+        let _ = fallocate(&self.file, hole, self.start as u64, size as u64);
+    }
+}
+
 impl Spool {
     /// At a commit, and before a new instance.
     pub fn start_over(&mut self) {
@@ -59,7 +74,10 @@ impl Folder {
         let mut spool = self.spool.lock();
         let staged_before = spool.staged_bytes;
         spool.staged_bytes = staged_before.saturating_add(content.len());
-        if staged_before < IN_MEMORY_BYTES || spool.staged_bytes > largest_spool {
+        if spool.file.strong_count() == 0 {
+            spool.end = 0;
+        }
+        if staged_before < IN_MEMORY_BYTES || spool.end + content.len() > largest_spool {
             return Box::new(content);
         }
         match self.append(&mut spool, &content) {
@@ -78,14 +96,15 @@ impl Folder {
             None => {
                 let file = Arc::new(self.nameless_file()?);
                 spool.file = Arc::downgrade(&file);
-                spool.end = 0;
                 file
             }
         };
         let (start, size) = (spool.end, content.len());
-        file.write_all_at(content, start as u64)?;
-        spool.end += size;
-        Ok(Spooled { file, start, size })
+        spool.end += size.next_multiple_of(BLOCK_BYTES);
+        // It is made first, so that a write that fails half way gives its space back too.
+        let spooled = Spooled { file, start, size };
+        spooled.file.write_all_at(content, start as u64)?;
+        Ok(spooled)
     }
 
     fn nameless_file(&self) -> io::Result<std::fs::File> {

@@ -17,6 +17,18 @@ use plan::{Order, Plan};
 use schema::Message;
 use write::Writer;
 
+/// The server keeps some fields of these kinds in annotations, which it adds as it converts an object
+/// to that version. Metadata alone is not converted, and lacks them.
+const ANNOTATED_BY_CONVERSION: [(&str, &str); 4] = [
+    ("apps/v1", "DaemonSet"),
+    ("apps/v1", "Deployment"),
+    ("autoscaling/v1", "HorizontalPodAutoscaler"),
+    (
+        "flowcontrol.apiserver.k8s.io/v1beta3",
+        "PriorityLevelConfiguration",
+    ),
+];
+
 /// The minor version of a server: 34 for Kubernetes 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Release(pub u32);
@@ -94,10 +106,13 @@ impl Decoder {
             node.all = true;
             node.children.clear();
         }
-        // Unless it is named, this makes it a node that selects nothing.
+        // `metadata` does not include managedFields. An empty node for it leaves it out of the plan.
         metadata.child_mut("managedFields");
 
-        let is_metadata_only = !root.all && root.children.len() == 1;
+        let wants_annotations = metadata.all || metadata.child(b"annotations").is_some();
+        let needs_conversion = wants_annotations
+            && ANNOTATED_BY_CONVERSION.contains(&(&resource.api_version, &resource.kind));
+        let is_metadata_only = !root.all && root.children.len() == 1 && !needs_conversion;
         let message = if is_metadata_only {
             table::META_PARTIAL_OBJECT_METADATA
         } else {
