@@ -1,4 +1,4 @@
-//! Replicas with the real Lease logic and real pipelines, on a fake clock.
+//! The replicas, their Lease and their webhook, which a test moves on second by second.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// One replica's way to the Lease that all share.
 #[derive(Clone, Default)]
-struct MemoryLease {
+pub struct MemoryLease {
     stored: Arc<Mutex<Option<Value>>>,
     is_cut_off: Arc<Mutex<bool>>,
 }
@@ -67,8 +67,8 @@ impl LeaseStore for MemoryLease {
 
 /// The webhook that every replica's handler calls.
 #[derive(Default)]
-struct Webhook {
-    is_down: bool,
+pub struct Webhook {
+    pub is_down: bool,
     /// Each accepted event, as `REPLICA KIND KEY`.
     log: Vec<String>,
 }
@@ -132,19 +132,19 @@ impl Sink for NoOutput {
     }
 }
 
-struct Replica {
+pub struct Replica {
     lease: MemoryLease,
-    candidate: Candidate<MemoryLease>,
-    status: LeaseStatus,
+    pub candidate: Candidate<MemoryLease>,
+    pub status: LeaseStatus,
     finished: FinishedUntil,
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
     gate: Gate,
     cache: Cache,
     /// The last moment at which the cache had every change.
     cached_until: Instant,
-    is_watch_silent: bool,
+    pub is_watch_silent: bool,
     /// The whole process stands still, as in a long pause of its machine.
-    is_frozen: bool,
+    pub is_frozen: bool,
 }
 
 impl Replica {
@@ -179,19 +179,19 @@ impl Replica {
     }
 }
 
-struct World {
+pub struct World {
     clock: Clock,
-    lease: Arc<Mutex<Option<Value>>>,
+    pub lease: Arc<Mutex<Option<Value>>>,
     /// The names of the objects in the cluster.
     objects: Vec<String>,
-    webhook: Arc<Mutex<Webhook>>,
+    pub webhook: Arc<Mutex<Webhook>>,
     /// In each second they take their rounds in order of name.
-    replicas: BTreeMap<&'static str, Replica>,
+    pub replicas: BTreeMap<&'static str, Replica>,
 }
 
 impl World {
     /// A leader, and a standby that has seen it renew.
-    fn with_two_replicas() -> Self {
+    pub fn with_two_replicas() -> Self {
         let mut world = Self {
             clock: Clock::fake(),
             lease: Arc::default(),
@@ -206,7 +206,7 @@ impl World {
         world
     }
 
-    fn start(&mut self, name: &'static str) {
+    pub fn start(&mut self, name: &'static str) {
         let resource = Resource::guessed("v1", "Thing", false);
         let watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
         let settings = Settings {
@@ -268,28 +268,28 @@ impl World {
         self.replicas.insert(name, replica);
     }
 
-    fn kill(&mut self, name: &str) {
+    pub fn kill(&mut self, name: &str) {
         self.replicas.remove(name).unwrap();
     }
 
-    fn set_cut_off(&self, name: &str, is_cut_off: bool) {
+    pub fn set_cut_off(&self, name: &str, is_cut_off: bool) {
         *self.replicas[name].lease.is_cut_off.lock() = is_cut_off;
     }
 
-    fn replica(&mut self, name: &str) -> &mut Replica {
+    pub fn replica(&mut self, name: &str) -> &mut Replica {
         self.replicas.get_mut(name).unwrap()
     }
 
-    fn create(&mut self, name: &str) {
+    pub fn create(&mut self, name: &str) {
         self.objects.push(name.to_owned());
     }
 
-    fn delete(&mut self, name: &str) {
+    pub fn delete(&mut self, name: &str) {
         self.objects.retain(|object| object != name);
     }
 
     /// The replica whose effects are let through now. There must never be two.
-    fn leader(&self) -> Option<&'static str> {
+    pub fn leader(&self) -> Option<&'static str> {
         let mut leaders = self
             .replicas
             .iter()
@@ -300,7 +300,7 @@ impl World {
     }
 
     /// In each second, each replica catches up with the cluster and acts.
-    fn pass(&mut self, seconds: u32) {
+    pub fn pass(&mut self, seconds: u32) {
         for _ in 0..seconds {
             self.clock.wait_until(self.clock.now() + SECOND);
             for replica in self
@@ -317,7 +317,7 @@ impl World {
         }
     }
 
-    fn seconds_until_leader_is(&mut self, wanted: Option<&str>) -> u32 {
+    pub fn seconds_until_leader_is(&mut self, wanted: Option<&str>) -> u32 {
         for seconds in 0..100 {
             if self.leader() == wanted {
                 return seconds;
@@ -327,195 +327,7 @@ impl World {
         panic!("the leader is {:?}, not {wanted:?}", self.leader());
     }
 
-    fn take_log(&self) -> Vec<String> {
+    pub fn take_log(&self) -> Vec<String> {
         std::mem::take(&mut self.webhook.lock().log)
     }
-}
-
-#[test]
-fn a_standby_takes_over_15_seconds_after_the_last_renewal_that_it_saw() {
-    let mut world = World::with_two_replicas();
-    world.kill("first");
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 15);
-}
-
-#[test]
-fn a_leader_that_is_cut_off_stands_by_before_another_leads() {
-    let mut world = World::with_two_replicas();
-    world.set_cut_off("first", true);
-    // Its term is 10 s, and it gives up when no further round fits into that.
-    assert_eq!(world.seconds_until_leader_is(None), 8);
-    assert_eq!(
-        world.replicas["first"].pipeline.shared().role(),
-        Role::Standby
-    );
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 7);
-
-    world.set_cut_off("first", false);
-    world.pass(60);
-    assert_eq!(world.leader(), Some("second"));
-}
-
-#[test]
-fn the_effects_of_a_frozen_leader_stop_before_another_leads() {
-    let mut world = World::with_two_replicas();
-    world.replica("first").is_frozen = true;
-    assert_eq!(world.seconds_until_leader_is(None), 10);
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 5);
-}
-
-#[test]
-fn a_standby_keeps_what_a_leader_with_a_silent_watch_never_saw() {
-    let mut world = World::with_two_replicas();
-    world.create("doomed");
-    world.pass(20);
-    world.take_log();
-
-    world.replica("first").is_watch_silent = true;
-    world.delete("doomed");
-    world.pass(60);
-    world.kill("first");
-    world.pass(20);
-    assert_eq!(world.take_log(), ["second deleted doomed"]);
-}
-
-#[test]
-fn a_leader_outlasts_a_short_outage() {
-    let mut world = World::with_two_replicas();
-    world.set_cut_off("first", true);
-    world.pass(7);
-    assert_eq!(
-        world.replicas["first"].status.error.as_deref(),
-        Some("cut off")
-    );
-    world.set_cut_off("first", false);
-    for _ in 0..30 {
-        assert_eq!(world.leader(), Some("first"));
-        world.pass(1);
-    }
-}
-
-#[test]
-fn a_lease_that_is_handed_on_is_taken_in_the_next_round() {
-    let mut world = World::with_two_replicas();
-    let leader = world.replicas.remove("first").unwrap();
-    leader
-        .candidate
-        .resign(Progress::default())
-        .now_or_never()
-        .unwrap();
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 1);
-}
-
-#[test]
-fn a_deleted_lease_still_runs_for_its_holder() {
-    let mut world = World::with_two_replicas();
-    world.kill("first");
-    *world.lease.lock() = None;
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 15);
-}
-
-#[test]
-fn a_takeover_delivers_what_the_leader_left_and_repeats_nothing_older() {
-    let mut world = World::with_two_replicas();
-    world.create("kept");
-    world.create("doomed");
-    world.pass(20);
-    assert_eq!(world.take_log(), ["first added kept", "first added doomed"]);
-
-    world.webhook.lock().is_down = true;
-    world.delete("doomed");
-    world.pass(1);
-    world.create("new");
-    world.pass(60);
-    world.kill("first");
-    world.webhook.lock().is_down = false;
-    world.pass(20);
-    assert_eq!(
-        world.take_log(),
-        ["second deleted doomed", "second added new"]
-    );
-}
-
-#[test]
-fn a_standby_that_holds_a_delete_wins_over_a_replica_that_started_later() {
-    let mut world = World::with_two_replicas();
-    world.create("doomed");
-    world.pass(20);
-    world.take_log();
-
-    world.webhook.lock().is_down = true;
-    world.delete("doomed");
-    world.pass(1);
-    world.kill("first");
-    // It never sees the Lease renewed, and has its round before the standby in each second.
-    world.start("a newcomer");
-    world.webhook.lock().is_down = false;
-    // The standby misses the moment at which the Lease expires.
-    world.pass(14);
-    world.set_cut_off("second", true);
-    world.pass(3);
-    world.set_cut_off("second", false);
-    world.pass(10);
-    assert_eq!(world.leader(), Some("second"));
-    assert_eq!(world.take_log(), ["second deleted doomed"]);
-}
-
-#[test]
-fn under_random_outages_there_is_never_a_second_leader_and_no_delete_is_lost() {
-    for seed in 0..100 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut world = World::with_two_replicas();
-        world.start("third");
-        let names: Vec<_> = (0..12).map(|number| format!("object-{number}")).collect();
-        for name in &names {
-            world.create(name);
-        }
-        world.pass(20);
-        for name in &names {
-            world.set_cut_off(
-                ["first", "second", "third"][random.usize(..3)],
-                random.bool(),
-            );
-            world
-                .replica(["first", "second", "third"][random.usize(..3)])
-                .is_watch_silent = random.bool();
-            world.webhook.lock().is_down = random.bool();
-            world.delete(name);
-            world.pass(random.u32(..25));
-        }
-
-        world.webhook.lock().is_down = false;
-        for name in ["first", "second", "third"] {
-            world.set_cut_off(name, false);
-            world.replica(name).is_watch_silent = false;
-        }
-        world.pass(400);
-        let log = world.take_log();
-        for name in &names {
-            let last = log
-                .iter()
-                .rfind(|line| line.ends_with(&format!(" {name}")))
-                .unwrap();
-            assert!(last.contains(" deleted "), "seed {seed}: {log:?}");
-        }
-    }
-}
-
-#[test]
-fn another_holders_duration_and_annotations_are_respected() {
-    let mut world = World::with_two_replicas();
-    world.kill("first");
-    *world.lease.lock() = Some(serde_json::json!({
-        "metadata": {"resourceVersion": 1000, "annotations": {"example.com/owner": "them"}},
-        "spec": {"holderIdentity": "stranger", "leaseDurationSeconds": 120},
-    }));
-    world.pass(60);
-    assert_eq!(world.seconds_until_leader_is(Some("second")), 61);
-    world.pass(5);
-    let lease = world.lease.lock().clone().unwrap();
-    assert_eq!(
-        lease["metadata"]["annotations"]["example.com/owner"],
-        "them"
-    );
 }
