@@ -19,7 +19,7 @@ pub struct Status {
     pub ready: bool,
     /// Why the newest configuration is refused as a whole.
     pub config_error: Option<String>,
-    /// The likely mistakes that belong to no pipeline.
+    /// Those that belong to no pipeline.
     #[serde(default)]
     pub warnings: Vec<String>,
     pub pipelines: Vec<PipelineStatus>,
@@ -51,7 +51,7 @@ pub struct PipelineStatus {
     /// What keeps its output from being current: a message for each reason.
     #[serde(default)]
     pub failing: BTreeMap<String, String>,
-    /// Its likely mistakes, and the last warnings of its plugins.
+    /// The warnings about its configuration, and the last ones of its plugins.
     #[serde(default)]
     pub warnings: Vec<String>,
     pub synced: bool,
@@ -177,7 +177,7 @@ pub(super) fn detail(pipeline: &PipelineSnapshot) -> Option<String> {
 }
 
 fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
-    let mut warnings: Vec<_> = running.plan.remarks.lines().collect();
+    let mut warnings: Vec<_> = running.plan.warnings.lines().collect();
     warnings.extend(running.plan.pulled.iter().filter_map(Pulled::warning));
     for feed in running.informers.lacking() {
         warnings.push(format!(
@@ -289,7 +289,7 @@ impl Status {
         Self {
             ready: unready(snapshot).is_empty(),
             config_error: snapshot.config_error.clone(),
-            warnings: snapshot.config_remarks.clone(),
+            warnings: snapshot.config_warnings.clone(),
             pipelines: pipelines
                 .map(|(name, pipeline)| PipelineStatus::of(name, pipeline))
                 .collect(),

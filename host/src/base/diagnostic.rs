@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tracing::warn;
+
 use crate::base::text;
 use crate::base::yaml::{Node, Position};
 
@@ -90,6 +92,12 @@ impl Diagnostics {
     /// Each error on a line of its own.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|error| Self::from(error.clone()).line())
+    }
+
+    pub fn log_as_warnings(&self, pipeline: Option<&str>) {
+        for line in self.lines() {
+            warn!(pipeline, "{line}");
+        }
     }
 
     /// All the errors on one line, for a log or a status.

@@ -118,7 +118,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let setup = args.pipelines.load(mode)?;
     // A live host logs them itself, whenever they change.
     if !mode.is_live() {
-        setup.config.remarks.log(None);
+        setup.config.warnings.log_as_warnings(None);
     }
     if mode.reads_files() {
         return run_from_files(args, setup, loader).await;

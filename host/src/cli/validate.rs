@@ -48,18 +48,14 @@ fn check(definition: Definition, planner: &Planner) -> Result<String, Diagnostic
         definition.spec.name.clone(),
         definition.spec.missing.clone(),
     );
-    let without_stand_ins = |mut errors: Diagnostics| {
-        errors.retain(|error| missing.is_empty() || !error.message.contains(STAND_IN));
-        errors.into_result(())
-    };
     let mut line = match planner.plan_offline(definition, |_| None) {
-        Ok(mut plan) => {
-            without_stand_ins(std::mem::take(&mut plan.remarks.mistakes))?;
-            plan.remarks.log(Some(&name));
+        Ok(plan) => {
+            plan.warnings.log_as_warnings(Some(&name));
             describe(&plan)
         }
-        Err(errors) => {
-            without_stand_ins(errors)?;
+        Err(mut errors) => {
+            errors.retain(|error| missing.is_empty() || !error.message.contains(STAND_IN));
+            errors.into_result(())?;
             "checked only in part, since its plugin needs a missing value to start".to_owned()
         }
     };
@@ -94,7 +90,7 @@ fn missing_registry(definition: &Definition, loader: &Loader) -> Option<String> 
 /// A line for each pipeline, or the errors of them all. It blocks while it compiles.
 fn check_all(setup: Setup, planner: &Planner, mode: RunMode) -> Result<Vec<String>, Diagnostics> {
     let planner = planner.for_config(&setup.config);
-    let mut errors = setup.config.remarks.mistakes.clone();
+    let mut errors = Diagnostics::default();
     let mut lines = Vec::new();
     for (name, definition) in setup.definitions {
         let missing = match &definition {
@@ -112,7 +108,7 @@ fn check_all(setup: Setup, planner: &Planner, mode: RunMode) -> Result<Vec<Strin
         lines.extend(errors.collect(definition.and_then(|it| check(it, &planner))));
     }
     errors.into_result(())?;
-    setup.config.remarks.log(None);
+    setup.config.warnings.log_as_warnings(None);
     Ok(lines)
 }
 

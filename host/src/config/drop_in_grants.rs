@@ -6,8 +6,7 @@ use std::path::Path;
 use wildmatch::WildMatch;
 
 use super::PipelineEntry;
-use crate::base::diagnostic::Origin;
-use crate::base::remarks::Remarks;
+use crate::base::diagnostic::{Diagnostics, Origin};
 use crate::base::text;
 use crate::base::yaml::{Content, Entry, Node};
 use crate::grant::DefinedIn;
@@ -63,19 +62,25 @@ pub(super) fn for_name(drop_ins: &Origin, name: &str) -> Origin {
     drop_ins.get(&most_particular.key).with_node(node)
 }
 
-/// Remarks on each key that matches no dropped pipeline. A pattern may be there for files to come.
+/// The keys that match no dropped pipeline.
+#[derive(Default)]
+pub(super) struct UnusedKeys {
+    pub names: Diagnostics,
+    pub patterns: Diagnostics,
+}
+
 pub(super) fn unused_keys(
     drop_ins: &Origin,
     pipelines: &BTreeMap<String, PipelineEntry>,
     plugin_dir: Option<&Path>,
-) -> Remarks {
+) -> UnusedKeys {
     let mut dropped = Vec::new();
     for (name, entry) in pipelines {
         if entry.defined_in == DefinedIn::DropIn {
             dropped.push(name.as_str());
         }
     }
-    let mut remarks = Remarks::default();
+    let mut unused = UnusedKeys::default();
     for Entry { key, .. } in entries(drop_ins) {
         let pattern = WildMatch::new(key);
         if key == "*" || dropped.iter().any(|name| pattern.matches(name)) {
@@ -91,10 +96,10 @@ pub(super) fn unused_keys(
         let nearest = text::nearest(key, dropped.iter().copied());
         let error = error.help(nearest.map(|name| format!("did you mean {name}?")));
         if key.contains(WILDCARDS) {
-            remarks.warnings.push(error);
+            unused.patterns.push(error);
         } else {
-            remarks.mistakes.push(error);
+            unused.names.push(error);
         }
     }
-    remarks
+    unused
 }

@@ -51,10 +51,10 @@ pub struct Config {
     pub xds: Option<Xds>,
     pub lease: Lease,
     pub registries: Registries,
-    /// The errors of every entry of `dropIns`, whether or not it has a file.
-    pub drop_in_errors: Diagnostics,
+    /// The errors in the entries of `dropIns` and `registries`, whether or not a pipeline uses them.
+    pub entry_errors: Diagnostics,
     /// Those that belong to no pipeline.
-    pub remarks: Remarks,
+    pub warnings: Diagnostics,
 }
 
 pub fn schema() -> Value {
@@ -183,20 +183,28 @@ impl Config {
             drop_ins.add_to(&mut pipelines)?;
         }
 
-        let mut drop_in_errors = Diagnostics::default();
+        let mut entry_errors = Diagnostics::default();
         for name in file.drop_ins.iter().flat_map(BTreeMap::keys) {
-            drop_in_errors.collect(typed::<DropIn>(&root.get("dropIns").get(name)));
+            entry_errors.collect(typed::<DropIn>(&root.get("dropIns").get(name)));
         }
         let plugin_dir = sources.plugin_dir.as_deref();
-        let mut remarks = Remarks::default();
-        // The file alone is often validated, far from the folder that it will meet.
-        if plugin_dir.is_some() || !mode.validates() {
-            remarks = drop_in_grants::unused_keys(&root.get("dropIns"), &pipelines, plugin_dir);
+        let unused = drop_in_grants::unused_keys(&root.get("dropIns"), &pipelines, plugin_dir);
+        let mut warnings = Diagnostics::default();
+        if !mode.validates() {
+            // Files come and go under a host, and taking one away must not stop its next start.
+            warnings = unused.names;
+            warnings.extend(unused.patterns);
+        } else if plugin_dir.is_some() {
+            entry_errors.extend(unused.names);
+            warnings = unused.patterns;
         }
+        let mut remarks = Remarks::default();
         registries.add_remarks(pipelines.values(), mode, &mut remarks);
+        entry_errors.extend(remarks.mistakes);
+        warnings.extend(remarks.warnings);
         Ok(Self {
-            drop_in_errors,
-            remarks,
+            entry_errors,
+            warnings,
             sources: sources.clone(),
             pipelines,
             xds: file.xds,

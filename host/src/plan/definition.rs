@@ -97,10 +97,10 @@ impl Setup {
     /// An error in one pipeline is in its definition; an error here is in the file as a whole.
     pub fn load(sources: &Sources, mode: RunMode) -> Result<Self, Diagnostics> {
         let setup = Self::new(Config::load(sources, mode)?);
-        // A bad entry of `dropIns` refuses its own pipeline, and must not stop the others then. If no
-        // pipeline is refused the entry has no file yet, and only the whole file can report it.
+        // A bad entry refuses the pipelines that use it, and must not stop the others then. If no
+        // pipeline is refused, none uses it, and only the whole file can report it.
         if setup.check().is_ok() {
-            setup.config.drop_in_errors.clone().into_result(())?;
+            setup.config.entry_errors.clone().into_result(())?;
         }
         Ok(setup)
     }

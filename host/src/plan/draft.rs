@@ -9,7 +9,6 @@ use super::{
     filters, locate_state, watches, writes,
 };
 use crate::base::diagnostic::Diagnostics;
-use crate::base::remarks::Remarks;
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::{Grants, Resolver, UnmetNeed};
@@ -17,9 +16,6 @@ use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
 use crate::plugin::{Launch, PluginSource, Pulls, World};
 use crate::state::Location;
-
-/// How many of one plugin's mistakes are reported.
-const MOST_MISTAKES: usize = 20;
 
 pub struct Draft {
     pub(super) definition: Definition,
@@ -30,8 +26,6 @@ pub struct Draft {
     filters: Vec<(Launch, Arc<Fields>)>,
     namespace: String,
     state: Option<Location>,
-    /// What its plugins have found wrong with their settings.
-    mistakes: Diagnostics,
 }
 
 /// Keeps what `fromEnv` and `fromFile` gave out of messages that quote settings.
@@ -65,7 +59,6 @@ fn ask(
     usage: &PluginUse,
     source: &PluginSource,
     world: World,
-    mistakes: &mut Diagnostics,
 ) -> Result<(Launch, InitAnswer), Diagnostics> {
     let spec = &definition.spec;
     let mut inspection = Inspection::begin(
@@ -90,10 +83,6 @@ fn ask(
     let (mut launch, answer) = inspection.init(&context)?;
     launch.secrets.clone_from(&spec.secrets);
     check_needs(definition, &answer.needs)?;
-    for mistake in answer.mistakes.iter().take(MOST_MISTAKES) {
-        let message = format!("the plugin {source} finds a mistake in its config: {mistake}");
-        mistakes.push(usage.settings.error(message));
-    }
     Ok((launch, answer))
 }
 
@@ -124,7 +113,6 @@ impl Draft {
     ) -> Result<Self, Diagnostics> {
         let spec = &definition.spec;
         let mut errors = Diagnostics::default();
-        let mut mistakes = Diagnostics::default();
         let handler = errors.collect(ask(
             planner,
             &definition,
@@ -132,7 +120,6 @@ impl Draft {
             &spec.handler,
             &definition.handler,
             World::Handler,
-            &mut mistakes,
         ));
         let mut filters = Vec::new();
         for (usage, source) in spec.filters.iter().zip(&definition.filters) {
@@ -143,7 +130,6 @@ impl Draft {
                 usage,
                 source,
                 World::Filter,
-                &mut mistakes,
             )) else {
                 continue;
             };
@@ -157,7 +143,6 @@ impl Draft {
         let state = locate_state(spec, &planner.lease, &planner.namespace);
         match handler {
             Some((handler, answer)) if errors.is_empty() => Ok(Self {
-                mistakes: hide_secrets(mistakes, spec),
                 definition,
                 pulled: pulls.summaries(),
                 handler,
@@ -194,21 +179,19 @@ impl Draft {
             resolver,
             &mut errors,
         );
-        let mut remarks = Remarks::default();
-        let requests = errors.collect(watches::requests(self, resolver, &mut remarks));
+        let mut warnings = Diagnostics::default();
+        let requests = errors.collect(watches::requests(self, resolver));
         let calls = errors.collect(Calls::of(&self.answer, spec));
         let (Some(grants), Some(mut requests), Some(calls)) = (grants, requests, calls) else {
             return Err(errors);
         };
-        if let Err(refused) = watches::confine(&mut requests, &grants, spec, &mut remarks) {
+        if let Err(refused) = watches::confine(&mut requests, &grants, spec, &mut warnings) {
             errors.extend(refused);
             return Err(errors);
         }
 
         watches::check_expected(self, &requests)?;
 
-        remarks.mistakes = hide_secrets(remarks.mistakes, spec);
-        remarks.mistakes.extend(self.mistakes.clone());
         let planned_watches: Vec<_> = requests.iter().map(Request::watch).collect();
         let mut caches: Vec<_> = requests
             .iter()
@@ -249,7 +232,7 @@ impl Draft {
             calls,
             watches: planned_watches,
             named_fields: named_fields(&requests, &planned_filters),
-            remarks,
+            warnings,
             caches,
             filters: planned_filters,
             state: self.state.clone(),

@@ -1,5 +1,6 @@
 //! Asks a plugin what it is and what it wants, in a sandbox with no effects.
 
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -13,6 +14,9 @@ use crate::config::{Delivery, Limits, PluginUse, conform};
 use crate::engine::pipeline::Trap;
 use crate::grant::{Allow, Grantee};
 use crate::plugin::{Budget, Launch, Loader, Plugin, PluginSource, Probe, Pulls};
+
+/// How many of a plugin's reasons to refuse its settings are shown.
+const MOST_REFUSALS: usize = 20;
 
 /// The answer of `describe`.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -65,8 +69,9 @@ pub struct InitAnswer {
     pub delivery: Option<Delivery>,
     /// The grants that it needs, including those from `describe`.
     pub needs: Vec<String>,
-    /// What is wrong with settings that it can run with all the same.
-    pub mistakes: Vec<String>,
+    /// Reasons to refuse its settings, from a plugin that lists them instead of failing.
+    #[serde(rename = "mistakes")]
+    refusals: Vec<String>,
     /// The names of watches that its settings refer to, and that the operator must add.
     pub expects: Vec<String>,
     /// It keeps nothing between calls.
@@ -101,6 +106,11 @@ impl Subject<'_> {
     fn trapped(&self, during: &str, Trap(why): Trap) -> Diagnostic {
         let message = format!("the plugin {} failed in {during}: {why}", self.source);
         self.usage.origin.error(message)
+    }
+
+    fn refuses(&self, why: impl Display) -> Diagnostic {
+        let message = format!("the plugin {} refuses its config: {why}", self.source);
+        self.usage.settings.error(message)
     }
 
     fn parse<T: DeserializeOwned>(&self, export: &str, json: &str) -> Result<T, Diagnostic> {
@@ -153,18 +163,19 @@ impl<'a> Inspection<'a> {
 
     /// Checks the settings against the plugin's schema, and gives them to its `init`.
     pub fn init(&mut self, context: &str) -> Result<(Launch, InitAnswer), Diagnostics> {
-        let Subject { usage, source } = self.subject;
-        let config = conform::settings(&usage.settings, &self.description.config)?.to_string();
+        let settings = &self.subject.usage.settings;
+        let config = conform::settings(settings, &self.description.config)?.to_string();
         let answer = self
             .probe
             .init(&config, context)
             .map_err(|trap| self.subject.trapped("`init`", trap))?
-            .map_err(|why| {
-                usage
-                    .settings
-                    .error(format!("the plugin {source} refuses its config: {why}"))
-            })?;
+            .map_err(|why| self.subject.refuses(why))?;
         let mut answer: InitAnswer = self.subject.parse("init", &answer)?;
+        let mut errors = Diagnostics::default();
+        for why in answer.refusals.iter().take(MOST_REFUSALS) {
+            errors.push(self.subject.refuses(why));
+        }
+        errors.into_result(())?;
         answer.needs.extend(self.description.needs.iter().cloned());
         answer.needs.sort();
         answer.needs.dedup();

@@ -28,7 +28,7 @@ pub use planner::Planner;
 pub use rbac::rbac_rules;
 use state::locate_state;
 
-use crate::base::remarks::Remarks;
+use crate::base::diagnostic::Diagnostics;
 use crate::cluster::CacheRequest;
 use crate::config::{Delivery, Spec};
 use crate::grant::Grants;
@@ -51,7 +51,8 @@ pub struct Plan {
     pub caches: Vec<CacheRequest>,
     pub filters: Vec<PlannedFilter>,
     pub state: Option<Location>,
-    pub remarks: Remarks,
+    /// What is odd in its configuration, and may be meant.
+    pub warnings: Diagnostics,
     pub named_fields: Vec<NamedField>,
 }
 

@@ -187,7 +187,7 @@ impl Planner {
         for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
             for verdict in feed.selectors.judge_fields(&feed.resource) {
                 if let Selectable::Perhaps(why) = verdict {
-                    plan.remarks.warnings.push(Diagnostic::new(why));
+                    plan.warnings.push(Diagnostic::new(why));
                 }
             }
         }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::{PlannedWatch, WantedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
-use crate::base::remarks::Remarks;
 use crate::base::text;
 use crate::cluster::CacheRequest;
-use crate::config::Scope;
+use crate::config::{self, Scope};
 use crate::grant::{Grants, Namespaces, Resolver};
 use crate::model::{
     Feed, FieldPath, Fields, KindRef, Resource, Selectable, Selectors, is_qualified_name,
@@ -52,7 +51,6 @@ impl Request {
         watch: &WantedWatch,
         origin: Origin,
         resolver: &Resolver<'_>,
-        remarks: &mut Remarks,
     ) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let kind = KindRef::new(&watch.api_version, &watch.kind);
@@ -66,29 +64,15 @@ impl Request {
             errors.push(origin.get("labelSelector").error(why));
         }
         let mut namespace_labels = Selectors::default();
-        let namespace_origin = origin.get("namespaceSelector");
         if let Err(why) =
             namespace_labels.add_labels(watch.namespace_selector.as_deref().unwrap_or(""))
         {
-            errors.push(namespace_origin.error(why));
-        }
-        if watch
-            .namespace_selector
-            .as_ref()
-            .is_some_and(|text| text.trim().is_empty())
-        {
-            let message = "`namespaceSelector` is empty, so it narrows nothing";
-            remarks.warnings.push(namespace_origin.error(message));
+            errors.push(origin.get("namespaceSelector").error(why));
         }
         if let Some(resource) = resource.as_ref().filter(|it| !it.namespaced) {
             let labels = std::mem::take(&mut namespace_labels);
             if resource.is_namespace() {
                 selectors.and(&labels);
-            } else if !labels.is_empty() {
-                let kind = &resource.kind;
-                let message =
-                    format!("a {kind} is in no namespace, so `namespaceSelector` narrows nothing");
-                remarks.warnings.push(namespace_origin.error(message));
             }
         }
         let field_selector = watch.field_selector.as_deref().unwrap_or("");
@@ -96,13 +80,10 @@ impl Request {
         if let Err(why) = selectors.add_fields(field_selector) {
             errors.push(selector_origin.error(why));
         }
-        let bad =
-            |why| selector_origin.error(format!("bad field selector {field_selector:?}: {why}"));
         for verdict in resource.iter().flat_map(|it| selectors.judge_fields(it)) {
-            match verdict {
-                Selectable::No(why) => errors.push(bad(why)),
-                Selectable::NoButTolerated(why) => remarks.mistakes.push(bad(why)),
-                Selectable::Yes | Selectable::Perhaps(_) => {}
+            if let Selectable::No(why) = verdict {
+                let message = format!("bad field selector {field_selector:?}: {why}");
+                errors.push(selector_origin.error(message));
             }
         }
         if let Some(name) = watch.finalizer.as_ref().filter(|it| !is_qualified_name(it)) {
@@ -135,22 +116,32 @@ impl Request {
         })
     }
 
-    /// Warns where the operator's `namespaces` narrow nothing.
-    pub fn remark_on_namespaces(&self, written: Option<&[String]>, remarks: &mut Remarks) {
-        let kind = &self.resource.kind;
-        let message = match written {
-            Some([]) if self.resource.namespaced => {
-                r#"an empty `namespaces` means all of them; if that is meant, write ["*"]"#
-                    .to_owned()
-            }
-            Some(names) if !self.resource.namespaced && names.iter().any(|name| name != "*") => {
-                format!("a {kind} is in no namespace, so `namespaces` narrows nothing")
-            }
-            _ => return,
+    /// Refuses the keys of the operator's `entry` that look as if they narrow this watch, and do not.
+    pub fn check_narrowing(&self, entry: &config::Watch, errors: &mut Diagnostics) {
+        let Resource {
+            kind, namespaced, ..
+        } = &self.resource;
+        let mut refuse = |key: &str, why: &str, instead: &str| {
+            let message = format!("{why}, so `{key}` narrows nothing");
+            let help = format!("leave out `{key}` to watch every {kind}, or {instead}");
+            errors.push(self.origin.get(key).error(message).help(help));
         };
-        remarks
-            .warnings
-            .push(self.origin.get("namespaces").error(message));
+        let no_namespace = format!("a {kind} is in no namespace");
+        let select = "choose among them with `labelSelector` or `fieldSelector`";
+        match entry.namespaces.as_deref() {
+            Some([]) if *namespaced => refuse("namespaces", "the list is empty", "name some"),
+            Some(names) if !namespaced && names.iter().any(|name| name != "*") => {
+                refuse("namespaces", &no_namespace, select);
+            }
+            _ => {}
+        }
+        match entry.namespace_selector.as_deref().map(str::trim) {
+            Some("") => refuse("namespaceSelector", "the selector is empty", "name a label"),
+            Some(_) if !namespaced && !self.resource.is_namespace() => {
+                refuse("namespaceSelector", &no_namespace, select);
+            }
+            _ => {}
+        }
     }
 
     /// Refuses to leave no namespace: a watch of nothing would pass for an empty cluster, and wipe

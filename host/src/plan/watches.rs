@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use super::request::{Request, parse_fields};
 use super::{Draft, WantedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::remarks::Remarks;
 use crate::base::{limits, text};
 use crate::config::{self, Spec};
-use crate::grant::{Grants, Resolver, secrets};
+use crate::grant::{DefinedIn, Grants, Resolver, secrets};
 use crate::model::FieldPath;
 
 impl From<&config::Watch> for WantedWatch {
@@ -45,7 +44,6 @@ fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
 pub fn requests(
     draft: &Draft,
     resolver: &Resolver<'_>,
-    remarks: &mut Remarks,
 ) -> Result<Vec<Request>, Diagnostics> {
     let spec = draft.spec();
     let mut errors = Diagnostics::default();
@@ -56,7 +54,7 @@ pub fn requests(
     let mut names = BTreeSet::new();
     for watch in &draft.answer.watches {
         let Some(mut request) =
-            errors.collect(Request::new(watch, settings.clone(), resolver, remarks))
+            errors.collect(Request::new(watch, settings.clone(), resolver))
         else {
             continue;
         };
@@ -88,11 +86,14 @@ pub fn requests(
     for (index, watch) in spec.config.watch.iter().enumerate() {
         let origin = spec.origin.get("watch").get(index);
         let Some(mut entry) =
-            errors.collect(Request::new(&watch.into(), origin, resolver, remarks))
+            errors.collect(Request::new(&watch.into(), origin, resolver))
         else {
             continue;
         };
-        entry.remark_on_namespaces(watch.namespaces.as_deref(), remarks);
+        // As in kubectl, `-n` is passed over for a kind that has no namespaces.
+        if spec.defined_in != DefinedIn::Flags {
+            entry.check_narrowing(watch, &mut errors);
+        }
         entry.named_fields = entry.fields.iter().flat_map(FieldPath::all_of).collect();
         let same_kind: Vec<_> = of_plugin
             .iter_mut()
@@ -159,7 +160,7 @@ pub fn confine(
     requests: &mut [Request],
     grants: &Grants,
     spec: &Spec,
-    remarks: &mut Remarks,
+    warnings: &mut Diagnostics,
 ) -> Result<(), Diagnostics> {
     let name = &spec.name;
     if requests.is_empty() {
@@ -190,7 +191,7 @@ pub fn confine(
                     "the optional watch of {} counts as empty where `allow.watch` does not cover it",
                     resource.kind
                 );
-                remarks.warnings.push(denial);
+                warnings.push(denial);
             } else {
                 errors.push(denial);
             }

@@ -112,7 +112,7 @@ pub(super) fn check(plan: &mut Plan) -> Result<(), Diagnostics> {
             _ => format!("the pipeline does not watch {kind}, so this grants nothing"),
         };
         let origin = spec.origin.get("allow").get(key).get(index);
-        plan.remarks.warnings.push(origin.error(message));
+        plan.warnings.push(origin.error(message));
     }
     errors.into_result(())
 }

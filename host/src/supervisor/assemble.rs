@@ -79,7 +79,7 @@ pub fn assemble(
     series: Arc<Series>,
 ) -> Result<Assembled, Diagnostics> {
     let spec = plan.spec();
-    plan.remarks.log(Some(&spec.name));
+    plan.warnings.log_as_warnings(Some(&spec.name));
     series.set_limit(spec.config.limits.series);
     let gate = Arc::new(Gate::new(clock.clone()));
     let shared = Shared::new(

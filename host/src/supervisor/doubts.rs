@@ -1,4 +1,4 @@
-//! Likely mistakes that only the cluster can show: a namespace that is not there, a selector that
+//! Doubts about a pipeline that only the cluster can raise: a namespace that is not there, a selector that
 //! matches nothing, a misspelt field.
 //!
 //! Each is logged once, after the first list, and is in the status for as long as it holds.

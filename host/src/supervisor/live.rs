@@ -40,7 +40,7 @@ pub struct Supervisor {
     slots: BTreeMap<String, PipelineSlot>,
     /// Why the newest version of the `-c` file is refused as a whole.
     config_error: Option<String>,
-    config_remarks: Vec<String>,
+    config_warnings: Vec<String>,
     /// Until every pipeline has been checked once nothing runs, and an error in the `-c` file is fatal.
     is_starting: bool,
     snapshots: watch::Sender<Option<Arc<Snapshot>>>,
@@ -64,7 +64,7 @@ impl Supervisor {
             lease: setup.config.lease.clone(),
             slots: BTreeMap::new(),
             config_error: None,
-            config_remarks: Vec::new(),
+            config_warnings: Vec::new(),
             is_starting: true,
             snapshots: watch::Sender::new(None),
         };
@@ -127,14 +127,14 @@ impl Supervisor {
         }: Setup,
     ) {
         self.config_error = None;
-        let remarks: Vec<_> = config.remarks.lines().collect();
-        for remark in remarks
+        let warnings: Vec<_> = config.warnings.lines().collect();
+        for warning in warnings
             .iter()
-            .filter(|it| !self.config_remarks.contains(it))
+            .filter(|it| !self.config_warnings.contains(it))
         {
-            warn!("{remark}");
+            warn!("{warning}");
         }
-        self.config_remarks = remarks;
+        self.config_warnings = warnings;
         self.planner = self.planner.for_config(&config);
         self.planner.lease = self.lease.clone();
         self.backends.reserve_files(&config, &self.inputs);
@@ -217,12 +217,6 @@ impl Supervisor {
     fn advance(&mut self) -> Result<(), Diagnostics> {
         for (name, errors) in self.startup.take_refused() {
             self.refuse(&name, errors);
-        }
-        for plan in self.startup.plans() {
-            let mistakes = &plan.remarks.mistakes;
-            if !mistakes.is_empty() && self.slots[plan.name()].runs_a_sound_version() {
-                self.refuse(plan.name(), mistakes.clone());
-            }
         }
         let current = self.slots.values().filter_map(PipelineSlot::current_plan);
         self.startup
@@ -319,7 +313,7 @@ impl Supervisor {
         }
         self.snapshots.send_replace(Some(Arc::new(Snapshot {
             config_error: self.config_error.clone(),
-            config_remarks: self.config_remarks.clone(),
+            config_warnings: self.config_warnings.clone(),
             pipelines,
             informers: self.startup.informers.all().cloned().collect(),
         })));

@@ -66,12 +66,6 @@ impl PipelineSlot {
         Some(&running.pipeline.plan.definition)
     }
 
-    /// Whether a version runs that has all its grants, and no known mistake.
-    pub fn runs_a_sound_version(&self) -> bool {
-        let is_sound = |running: &RunningPipeline| running.plan.remarks.mistakes.is_empty();
-        self.working_definition().is_some() && self.running().is_some_and(is_sound)
-    }
-
     /// The plan that runs, if it is that of the newest version.
     pub fn current_plan(&self) -> Option<Arc<Plan>> {
         let is_current = self.working_definition().is_some() && self.refusal.is_none();

@@ -26,8 +26,8 @@ pub type Snapshots = watch::Receiver<Option<Arc<Snapshot>>>;
 pub struct Snapshot {
     /// Why the newest version of the `-c` file is refused as a whole.
     pub config_error: Option<String>,
-    /// The remarks on the configuration that belong to no pipeline.
-    pub config_remarks: Vec<String>,
+    /// The warnings about the configuration that belong to no pipeline.
+    pub config_warnings: Vec<String>,
     pub pipelines: BTreeMap<String, PipelineSnapshot>,
     pub informers: Vec<Arc<Informer>>,
 }

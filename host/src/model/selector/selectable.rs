@@ -8,13 +8,12 @@ pub enum Selectable {
     Yes,
     /// Only the server knows, as for a custom kind.
     Perhaps(String),
-    /// It does not. Release 1.0 started with such a selector, so the host still must.
-    NoButTolerated(String),
     No(String),
 }
 
-/// The fields beyond name and namespace, for the kinds whose selectors are refused at load.
-fn checked_at_load(resource: &Resource) -> Option<&'static str> {
+/// The fields beyond name and namespace. `None` for a kind that is not built in.
+fn own_fields(resource: &Resource) -> Option<&'static str> {
+    builtin::by_kind(&resource.qualified())?;
     Some(match (resource.group(), resource.kind.as_str()) {
         ("", "Pod") => {
             "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork spec.host \
@@ -24,17 +23,6 @@ fn checked_at_load(resource: &Resource) -> Option<&'static str> {
         ("", "Namespace") => "status.phase",
         ("", "Secret") => "type",
         ("", "Service") => "spec.clusterIP spec.type",
-        ("", "ConfigMap" | "Endpoints")
-        | ("apps", "Deployment" | "DaemonSet")
-        | ("discovery.k8s.io", _) => "",
-        _ => return None,
-    })
-}
-
-/// The same for the other built-in kinds.
-fn of_other_builtin(resource: &Resource) -> Option<&'static str> {
-    builtin::by_kind(&resource.qualified())?;
-    Some(match (resource.group(), resource.kind.as_str()) {
         ("", "Event") => {
             "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid \
              involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath \
@@ -54,8 +42,7 @@ fn of_other_builtin(resource: &Resource) -> Option<&'static str> {
 
 pub(super) fn judge(path: &str, resource: &Resource) -> Selectable {
     let kind = &resource.kind;
-    let strict = checked_at_load(resource);
-    let own_fields = strict.or_else(|| of_other_builtin(resource));
+    let own_fields = own_fields(resource);
     let mut known = vec!["metadata.name"];
     // A kind with no namespace takes that field too, unless it has fields of its own.
     if resource.namespaced || own_fields.is_none_or(str::is_empty) {
@@ -70,13 +57,8 @@ pub(super) fn judge(path: &str, resource: &Resource) -> Selectable {
             "a server selects a {kind} by {path} only if its definition lists that under `selectableFields`"
         ));
     }
-    let why = format!(
+    Selectable::No(format!(
         "a {kind} cannot be selected by {path}, only by {}",
         known.join(", ")
-    );
-    if strict.is_some() && path != "metadata.namespace" {
-        Selectable::No(why)
-    } else {
-        Selectable::NoButTolerated(why)
-    }
+    ))
 }
