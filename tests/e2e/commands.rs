@@ -132,7 +132,7 @@ fn only_the_operator_gives_a_dropped_file_its_check_and_no_plugin_can_write_that
             "informlet.yaml",
             format!("dropIns: {{files: {{allow: {{dir: ./out}}, {check}}}}}"),
         );
-        dir.run("run -c informlet.yaml --plugin-dir dropped --from in.json")
+        dir.run("run -c informlet.yaml --plugin-dir dropped -A --from in.json")
             .exits(1)
     };
     run(CHECK).complains(&["the check fails"]);

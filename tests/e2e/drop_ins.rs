@@ -8,7 +8,7 @@ use informlet_tests::prelude::*;
 
 use crate::common::*;
 
-const WATCH: &str = "watch: [{kind: ConfigMap}]\n";
+const WATCH: &str = "watch: [{kind: ConfigMap, namespaces: [.]}]\n";
 
 #[test]
 fn each_file_in_the_folder_is_a_pipeline_with_a_folder_of_its_own() {
@@ -264,7 +264,7 @@ fn a_dropped_pipeline_that_cannot_list_does_not_make_the_host_unready() {
     };
     drop_both("early");
     dir.write("informlet.yaml", FEED);
-    let args = "run -c informlet.yaml --plugin-dir plugins";
+    let args = "run -c informlet.yaml --plugin-dir plugins -A";
     let host = dir.informlet(args).start();
     host.wait_eq(|| host.get("/readyz").status, 200);
 

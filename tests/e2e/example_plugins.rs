@@ -47,7 +47,7 @@ fn reports_crashloops(plugin: Vec<u8>) {
     };
     let (server, dir) = scripted([crashing("a"), pod("b", "web", "10.0.0.2", true)]);
     dir.write("plugins/.keep", "");
-    let host = dir.informlet("run --plugin-dir plugins").start();
+    let host = dir.informlet("run --plugin-dir plugins -A").start();
     host.wait_ready();
     dir.write("plugins/crashloop.wasm", plugin);
     let reports = || summaries(&host.records("crashloop"), &["pod", "container"]);

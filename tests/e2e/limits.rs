@@ -4,6 +4,7 @@
 use std::fs::File;
 
 use informlet_tests::prelude::*;
+use informlet_tests::workdir::binary;
 
 use crate::common::*;
 
@@ -133,4 +134,18 @@ fn an_input_over_the_limit_is_refused_before_it_is_read() {
     file.set_len((4 << 30) + 1).unwrap();
     let run = dir.run("run changes --kind Pod --from big.json");
     run.exits(2).complains(&["big.json", "4096 MiB", "--once"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_address_space_that_leaves_no_room_for_a_plugin_is_named() {
+    let script = r#"ulimit -v 4000000 && exec "$0" validate hosts"#;
+    let dir = Workdir::new();
+    let run = dir
+        .program("sh")
+        .args(["-c", script])
+        .args([binary()])
+        .finish();
+    run.exits(2)
+        .complains(&["4000000 KiB", "ulimit -v", "limits.memory"]);
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 
 use informlet_tests::plugins::bundled;
 use informlet_tests::prelude::*;
+use informlet_tests::process::SIGHUP;
 use informlet_tests::server::Request;
 
 use crate::common::*;
@@ -14,7 +15,7 @@ fn start(dir: &Workdir, more: &str) -> Host {
     dir.write("informlet.yaml", format!("{FEED}{more}"));
     fs::create_dir_all(dir.path("plugins")).unwrap();
     let host = dir
-        .informlet("run -c informlet.yaml --plugin-dir plugins --dir out")
+        .informlet("run -c informlet.yaml --plugin-dir plugins --dir out -A")
         .start();
     host.wait_ready();
     host
@@ -237,7 +238,7 @@ fn a_bad_replacement_is_reported_and_the_old_one_keeps_running() {
     dir.write("plugins/dns.yaml", "{}");
     let host = start(&dir, "");
 
-    let mistakes: [(&str, &[u8], &str); 6] = [
+    let faults: [(&str, &[u8], &str); 6] = [
         ("plugins/dns.wasm", &plugin[..plugin.len() / 2], "dns.wasm"),
         ("plugins/dns.wasm", &bundled("filter"), "is a filter"),
         ("plugins/dns.yaml", b"config: {domian: lan}", "domian"),
@@ -245,7 +246,7 @@ fn a_bad_replacement_is_reported_and_the_old_one_keeps_running() {
         ("plugins/dns.yaml", b"watch: [{kind: Gizmo}]", "Gizmo"),
         ("informlet.yaml", b"pipelnes: {}", "pipelnes"),
     ];
-    for (index, (path, content, cause)) in mistakes.into_iter().enumerate() {
+    for (index, (path, content, cause)) in faults.into_iter().enumerate() {
         let good = fs::read(dir.path(path)).unwrap();
         let reports = host.logs_with(&[cause]).len();
         dir.write(path, content);
@@ -379,4 +380,35 @@ fn a_pipeline_that_no_longer_needs_its_lease_is_not_stopped_by_a_late_round() {
     wait_replaced(&host, "feed", 1);
     host.wait_log(&["cannot get or renew the Lease", "timed out"]);
     barrier(&server, &host, "after");
+}
+
+#[test]
+fn sighup_reads_the_configuration_again_and_tries_what_was_refused() {
+    let (server, dir) = scripted([node("a", "10.0.0.1")]);
+    // This file is in the way of the pipeline's folder, and is none that the host follows.
+    dir.write("out/dns", "");
+    dir.write("plugins/dns.yaml", "plugin: hosts");
+    let host = start(&dir, "");
+    host.wait_log(&["the pipeline is refused", "dns"]);
+    fs::remove_file(dir.path("out/dns")).unwrap();
+    host.process().signal(SIGHUP);
+    host.wait_synced("dns");
+    assert_eq!(
+        host_lines(&dir.read("out/dns/hosts").unwrap()),
+        ["10.0.0.1 a"]
+    );
+    assert_feed_undisturbed(&server, &host);
+    host.stop();
+}
+
+#[test]
+fn sighup_does_not_end_a_host_that_has_no_file_to_read() {
+    let (server, dir) = scripted([]);
+    let host = dir.informlet("run changes --kind ConfigMap").start();
+    host.wait_ready();
+    host.process().signal(SIGHUP);
+    host.wait_log(&["SIGHUP is ignored"]);
+    server.apply(config_map("a", ""));
+    host.wait_record("changes", json!({"name": "a"}));
+    host.stop();
 }

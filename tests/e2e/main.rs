@@ -12,6 +12,7 @@ mod compatibility;
 mod connections;
 mod credentials;
 mod discovery;
+mod drop_in_reach;
 mod drop_ins;
 mod encodings;
 mod events;
@@ -22,7 +23,6 @@ mod grants;
 mod limits;
 mod live_changes;
 mod log;
-mod mistakes;
 mod modules;
 mod neighbours;
 mod optional;
@@ -37,6 +37,8 @@ mod shared_folder;
 mod skip_missing;
 mod stops;
 mod takeover;
+mod unsound;
+mod warnings;
 mod watches;
 
 #[cfg(feature = "full")]
@@ -68,9 +70,11 @@ mod probe;
 #[cfg(feature = "full")]
 mod production;
 #[cfg(feature = "full")]
-mod real_mistakes;
+mod public_status;
 #[cfg(feature = "full")]
 mod real_server;
+#[cfg(feature = "full")]
+mod real_warnings;
 #[cfg(feature = "full")]
 mod registries;
 #[cfg(feature = "full")]

@@ -1,4 +1,4 @@
-//! A mistake gets a message that names it and exit 2, and existing output stays.
+//! Bad input gets a message that names it and exit 2, and existing output stays.
 
 use informlet_tests::prelude::*;
 
@@ -173,14 +173,14 @@ fn a_missing_or_empty_configuration_is_an_error() {
 fn bad_usage_is_named_and_exits_2() {
     let dir = Workdir::new();
     // With no cluster even good usage exits 2, so only the message shows what was refused.
-    for (args, mistake) in [
+    for (args, cause) in [
         ("run", "no pipeline"),
         ("walk", "'walk'"),
         ("run hosts --no-such-flag", "--no-such-flag"),
         ("run hosts --set novalue", "novalue"),
         ("run hosts --timeout x", "not a duration"),
     ] {
-        dir.run(args).exits(2).complains(&[mistake]);
+        dir.run(args).exits(2).complains(&[cause]);
     }
 }
 
@@ -281,5 +281,25 @@ fn only_a_command_that_would_send_needs_the_credentials() {
         dir.run(&format!("{command} -c informlet.yaml"))
             .exits(2)
             .complains(&["CHAT_URL"]);
+    }
+}
+
+#[test]
+fn a_url_in_place_of_a_grants_name_is_named_as_that_and_not_quoted() {
+    let dir = Workdir::new();
+    let url = "http://127.0.0.1:9/services/private-token";
+    dir.write(
+        "informlet.yaml",
+        format!("{FEED}    config: {{webhook: '{url}'}}"),
+    );
+    for args in [
+        &format!("validate changes --kind Pod --set webhook={url}"),
+        "validate -c informlet.yaml",
+    ] {
+        let run = dir.run(args).exits(2).complains(&[
+            "a URL where the name of a grant is expected",
+            "http: { NAME: { url: URL } }",
+        ]);
+        assert!(!run.output().contains("private-token"), "{run}");
     }
 }

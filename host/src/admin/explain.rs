@@ -17,7 +17,6 @@ pub struct Explanation {
     pub pipeline: String,
     pub watch: Option<String>,
     /// The key that the question was taken to mean.
-    #[serde(default)]
     pub key: Option<String>,
     /// `waiting`, `absent`, `filtered`, `queued`, `retrying`, `dead` or `delivered`.
     pub state: String,

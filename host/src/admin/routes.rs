@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http::{Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use serde::Serialize;
@@ -59,6 +59,7 @@ impl Reply {
 
 pub struct Routes {
     snapshots: Snapshots,
+    is_status_public: bool,
     /// Held while a report is made, so that a flood of requests takes one thread and no more.
     reporting: Arc<tokio::sync::Mutex<()>>,
 }
@@ -69,20 +70,46 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
     Some(value.into_owned())
 }
 
-/// A page in a browser on this machine is no operator, and browsers always send `Origin`.
-fn is_operator(peer: SocketAddr, headers: &HeaderMap) -> bool {
-    peer.ip().to_canonical().is_loopback() && !headers.contains_key("origin")
+/// Both ends count: a service mesh's sidecar hands on the requests of other Pods from a loopback
+/// address, but to the Pod's own.
+pub fn is_over_loopback(peer: SocketAddr, own: SocketAddr) -> bool {
+    [peer, own]
+        .iter()
+        .all(|end| end.ip().to_canonical().is_loopback())
 }
 
 impl Routes {
-    pub fn new(snapshots: Snapshots) -> Self {
+    pub fn new(snapshots: Snapshots, is_status_public: bool) -> Self {
         Self {
             snapshots,
+            is_status_public,
             reporting: Default::default(),
         }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+    /// Why this client may not ask for this route, if it may not. A route is closed unless it is
+    /// opened here.
+    fn refusal(&self, request: &Request<Incoming>, is_local: bool) -> Option<&'static str> {
+        // A page in a browser on this machine is no operator, and a script's request has `Origin`.
+        let is_operator = is_local && !request.headers().contains_key("origin");
+        match request.uri().path() {
+            _ if is_operator => None,
+            "/healthz" | "/readyz" | "/metrics" => None,
+            "/status" | "/explain" if self.is_status_public => None,
+            "/redrive" => Some("redrive is taken from loopback only"),
+            _ => Some(
+                "only /healthz, /readyz and /metrics are answered beyond loopback; \
+                 ask on the host's machine, as with kubectl exec or port-forward, \
+                 or start it with --public-status to open /status and /explain",
+            ),
+        }
+    }
+
+    /// `is_local` says that the request came over loopback.
+    pub async fn answer(&self, request: Request<Incoming>, is_local: bool) -> Reply {
+        if let Some(why) = self.refusal(&request, is_local) {
+            return Reply::text(StatusCode::FORBIDDEN, why);
+        }
         let Some(snapshot) = self.snapshots.borrow().clone() else {
             return Reply::text(StatusCode::SERVICE_UNAVAILABLE, "stopping");
         };
@@ -113,9 +140,6 @@ impl Routes {
                     Reply::json(&explain::explain(&snapshot, &key, only.as_deref()))
                 })
                 .await
-            }
-            "/redrive" if !is_operator(peer, request.headers()) => {
-                Reply::text(StatusCode::FORBIDDEN, "redrive is taken from loopback only")
             }
             "/redrive" if request.method() == Method::POST => {
                 redrive(&snapshot, only.as_deref()).await
@@ -192,9 +216,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_peer_on_loopback_may_redrive() {
-        let may = |peer: &str| is_operator(peer.parse().unwrap(), &HeaderMap::new());
-        assert!(may("127.0.0.1:1") && may("[::1]:1") && may("[::ffff:127.0.0.1]:1"));
-        assert!(!may("192.0.2.1:1") && !may("[2001:db8::1]:1") && !may("[::ffff:192.0.2.1]:1"));
+    fn a_connection_is_over_loopback_if_both_its_ends_are() {
+        let is =
+            |peer: &str, own: &str| is_over_loopback(peer.parse().unwrap(), own.parse().unwrap());
+        for end in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(is(end, end), "{end}");
+        }
+        for end in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
+            assert!(!is(end, "127.0.0.1:1") && !is("127.0.0.6:1", end), "{end}");
+        }
     }
 }

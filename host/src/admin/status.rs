@@ -20,7 +20,6 @@ pub struct Status {
     /// Why the newest configuration is refused as a whole.
     pub config_error: Option<String>,
     /// Those that belong to no pipeline.
-    #[serde(default)]
     pub warnings: Vec<String>,
     pub pipelines: Vec<PipelineStatus>,
     pub watches: Vec<WatchStatus>,
@@ -44,15 +43,12 @@ pub struct PipelineStatus {
     pub name: String,
     pub plugin: String,
     /// The plugins that the running version took from registries.
-    #[serde(default)]
     pub pulled: Vec<Pulled>,
     pub state: PipelineState,
     pub detail: Option<String>,
     /// What keeps its output from being current: a message for each reason.
-    #[serde(default)]
     pub failing: BTreeMap<String, String>,
     /// The warnings about its configuration, and the last ones of its plugins.
-    #[serde(default)]
     pub warnings: Vec<String>,
     pub synced: bool,
     pub objects: usize,
@@ -62,7 +58,6 @@ pub struct PipelineStatus {
     pub events: u64,
     pub commits: u64,
     pub traps: u64,
-    #[serde(default)]
     pub skipped: u64,
     pub dead_letter_count: usize,
     /// The first thousand.
@@ -78,7 +73,6 @@ pub struct WatchStatus {
     pub label_selector: String,
     pub field_selector: String,
     pub redacted: bool,
-    #[serde(default)]
     pub optional: bool,
     pub state: String,
     pub objects: usize,

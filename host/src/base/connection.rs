@@ -61,6 +61,10 @@ impl Connection {
         }
     }
 
+    pub fn local_addr(&self) -> io::Result<std::net::SocketAddr> {
+        self.stream.local_addr()
+    }
+
     /// Also has the task woken when the connection ends.
     fn open_stream(&mut self, context: &mut Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
         match self.ended.poll_unpin(context) {

@@ -17,7 +17,6 @@ pub mod memory;
 pub mod pace;
 pub mod paths;
 pub mod proxy;
-pub mod remarks;
 pub mod stderr;
 pub mod task;
 pub mod text;

@@ -1,13 +1,17 @@
 //! The flags that say which pipelines are meant: a file, a folder, or one plugin.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
 
 use crate::config::{Config, OnePipeline, Scope, Sources};
 use crate::engine::RunMode;
-use crate::plan::Setup;
+use crate::grant::watch::DropInScope;
+use crate::model::is_dns_name;
+use crate::plan::{Planner, Setup};
+use crate::plugin::Loader;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct ScopeArgs {
@@ -39,10 +43,10 @@ pub struct PipelineArgs {
     #[arg(conflicts_with_all = ["config", "plugin_dir"])]
     pub plugin: Option<String>,
     /// The configuration file
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["kind", "namespace", "all_namespaces", "selector", "set"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["kind", "selector", "set"])]
     pub config: Option<PathBuf>,
-    /// A folder in which each NAME.wasm or NAME.yaml is a pipeline
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["kind", "namespace", "all_namespaces", "selector", "set"])]
+    /// A folder in which each NAME.wasm or NAME.yaml is a pipeline; -n or -A lets them read more than the current namespace
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["kind", "selector", "set"])]
     pub plugin_dir: Option<PathBuf>,
     /// Where files go: for PLUGIN this folder, for --plugin-dir DIR/NAME [default: stdout for PLUGIN]
     #[arg(long, value_name = "DIR")]
@@ -83,6 +87,25 @@ impl PipelineArgs {
         }
     }
 
+    /// The host's own namespace: that of `-n`, unless that is meant for dropped files, or else `fallback`.
+    pub fn namespace_or(&self, fallback: &str) -> String {
+        match self.plugin_dir {
+            Some(_) => fallback.to_owned(),
+            None => self.scope.namespace_or(fallback),
+        }
+    }
+
+    /// `fallback` is as for [`Self::namespace_or`].
+    pub fn planner(&self, loader: Arc<Loader>, mode: RunMode, fallback: &str) -> Planner {
+        let mut planner = Planner::new(loader, mode, self.namespace_or(fallback));
+        planner.drop_in_scope = match &self.scope.namespace {
+            Some(name) => DropInScope::Namespace(name.clone()),
+            None if self.scope.all_namespaces => DropInScope::All,
+            None => DropInScope::NoOther,
+        };
+        planner
+    }
+
     pub fn load(&self, mode: RunMode) -> anyhow::Result<Setup> {
         if let Some(plugin) = &self.plugin {
             return self.load_one(plugin, mode);
@@ -96,6 +119,15 @@ impl PipelineArgs {
             bail!(
                 "--dir is for PLUGIN and --plugin-dir\nhelp: in a -c file, use `allow: {{ dir: ./out }}`"
             );
+        }
+        let namespace = self.scope.namespace.as_deref();
+        if (namespace.is_some() || self.scope.all_namespaces) && self.plugin_dir.is_none() {
+            bail!(
+                "-n and -A are for PLUGIN and --plugin-dir\nhelp: in a -c file, give a watch `namespaces`"
+            );
+        }
+        if let Some(name) = namespace.filter(|name| !is_dns_name(name) || name.contains('.')) {
+            bail!("-n: {name:?} is not the name of a namespace");
         }
         if self.state.is_some() {
             bail!("--state is for PLUGIN\nhelp: in a -c file, use `state: {{ dir: ./state }}`");

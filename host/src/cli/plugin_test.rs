@@ -15,12 +15,10 @@ use crate::config::OnePipeline;
 use crate::engine::RunMode;
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
-use crate::offline::simulator::{Counterexample, METRIC_PREFIX, Shaken, Simulator, Times, diff};
+use crate::offline::simulator::{Counterexample, Shaken, Simulator, Times, diff};
 use crate::plan::Planner;
 use crate::plugin::Loader;
 use crate::supervisor::RunFailure;
-
-const END_HEADING: &str = "at the end:";
 
 #[derive(clap::Args)]
 pub struct TestArgs {
@@ -84,7 +82,7 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let mut output = played.printed;
     let left = played.outputs.to_string();
     if !left.is_empty() {
-        output += &format!("{END_HEADING}\n{}", text::block(&left));
+        output += &format!("at the end:\n{}", text::block(&left));
     }
     compare_with_saved(args, &output)?;
 
@@ -127,17 +125,6 @@ fn report(
     bail!(RunFailure(message.to_owned()))
 }
 
-/// The output as release 1.0 saved it.
-fn without_metrics(output: &str) -> &str {
-    let mut rest = output.trim_end();
-    while let Some((before, last)) = rest.rsplit_once('\n')
-        && last.starts_with(METRIC_PREFIX)
-    {
-        rest = before;
-    }
-    rest.strip_suffix(END_HEADING).unwrap_or(rest).trim_end()
-}
-
 fn compare_with_saved(args: &TestArgs, output: &str) -> anyhow::Result<()> {
     let path = match &args.expected {
         Some(path) => path.clone(),
@@ -158,11 +145,6 @@ fn compare_with_saved(args: &TestArgs, output: &str) -> anyhow::Result<()> {
     let saved = yaml::decode(saved).map_err(|error| anyhow!("{name}: {}", error.message))?;
     let saved = saved.replace("\r\n", "\n");
     if saved.trim_end() != output.trim_end() {
-        if saved.trim_end() == without_metrics(output) {
-            return print(format!(
-                "ok: the output equals {name}, which has no metrics; --update adds them\n"
-            ));
-        }
         print(diff(&saved, output, &name, "the output now"))?;
         bail!(RunFailure(format!(
             "the output differs from {name}\nhelp: if the new one is right, save it with --update"

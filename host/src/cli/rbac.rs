@@ -13,7 +13,7 @@ use crate::base::task::blocking;
 use crate::engine::RunMode;
 use crate::grant::Subject;
 use crate::model::is_dns_name;
-use crate::plan::{Plan, Planner, rbac_rules};
+use crate::plan::{Plan, rbac_rules};
 use crate::plugin::Loader;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -77,8 +77,9 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         Format::Yaml => account_namespace,
         Format::Values => RELEASE_NAMESPACE,
     };
-    let current_namespace = args.pipelines.scope.namespace_or(own_namespace);
-    let planner = Planner::new(loader, RunMode::Describe, current_namespace);
+    let planner = args
+        .pipelines
+        .planner(loader, RunMode::Describe, own_namespace);
     let plans = blocking(move || planner.plan_all_offline(setup, |_| None)).await?;
 
     for plan in &plans {

@@ -9,7 +9,6 @@ use super::pipelines::PipelineArgs;
 use crate::base::units;
 use crate::engine::RunMode;
 use crate::offline::record;
-use crate::plan::Planner;
 use crate::plugin::Loader;
 
 #[derive(clap::Args)]
@@ -35,10 +34,10 @@ pub async fn run(args: RecordArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         Some(args.pipelines.load(RunMode::Record)?)
     };
     let cluster = args.cluster.connect().await?;
-    let namespace = scope.namespace_or(cluster.namespace());
+    let namespace = args.pipelines.namespace_or(cluster.namespace());
     let watches = match setup {
         Some(setup) => {
-            let planner = Planner::new(loader, RunMode::Record, namespace.clone());
+            let planner = args.pipelines.planner(loader, RunMode::Record, &namespace);
             record::watches_of_pipelines(setup, &planner, &cluster).await?
         }
         None => record::watches_of_kinds(&scope.to_scope(), &cluster).await?,

@@ -15,6 +15,7 @@ use crate::cluster::finalizers::{self, Edit};
 use crate::cluster::{ApiError, Cluster, Informers};
 use crate::config::Sources;
 use crate::engine::RunMode;
+use crate::grant::watch::DropInScope;
 use crate::model::{Feed, id_of};
 use crate::plan::{Plan, Planner, Setup};
 use crate::plugin::Loader;
@@ -33,6 +34,9 @@ pub struct ReleaseArgs {
     /// The namespace that the host runs in [default: the current one]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
+    /// Let a dropped pipeline read every namespace, as under `run -A`
+    #[arg(short = 'A', long, requires = "plugin_dir")]
+    all_namespaces: bool,
     /// Print the objects, and change none
     #[arg(long)]
     dry_run: bool,
@@ -54,7 +58,10 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
     };
     let namespace = args.namespace.as_deref().unwrap_or(cluster.namespace());
     let planner = Planner::new(loader, RunMode::Describe, namespace.to_owned());
-    let planner = planner.for_config(&setup.config);
+    let mut planner = planner.for_config(&setup.config);
+    if args.all_namespaces {
+        planner.drop_in_scope = DropInScope::All;
+    }
     let definition = definition?;
     let pulls = definition
         .pull(&planner.loader)

@@ -54,9 +54,12 @@ pub struct RunArgs {
     /// How records are printed; `text` is for people, and may change between releases
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: OutputFormat,
-    /// Serve /healthz, /readyz, /metrics and /status there; `:PORT` is every interface
+    /// Serve /healthz, /readyz and /metrics there, and to loopback /status and /explain; `:PORT` is every interface
     #[arg(long, value_name = "ADDR", conflicts_with_all = ["once", "from"], value_parser = listen_address)]
     listen: Option<SocketAddr>,
+    /// Answer /status and /explain, which name objects, to anyone who can reach --listen
+    #[arg(long, requires = "listen")]
+    public_status: bool,
     #[command(flatten)]
     pipelines: PipelineArgs,
     #[command(flatten)]
@@ -114,7 +117,7 @@ impl RunArgs {
 
 pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let mode = args.mode();
-    let config_watch = ConfigWatch::new(args.pipelines.sources(), mode);
+    let config_watch = ConfigWatch::new(args.pipelines.sources(), mode)?;
     let setup = args.pipelines.load(mode)?;
     // A live host logs them itself, whenever they change.
     if !mode.is_live() {
@@ -132,8 +135,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
             return Err(error);
         }
     };
-    let namespace = args.pipelines.scope.namespace_or(cluster.namespace());
-    let planner = Planner::new(loader, mode, namespace);
+    let planner = args.pipelines.planner(loader, mode, cluster.namespace());
     let backends = args.backends(Some(cluster.clone()));
     if mode.is_live() {
         return run_live(&args, setup, config_watch, planner, backends, cluster).await;
@@ -172,7 +174,11 @@ async fn run_live(
     let reloads = config_watch.start(&setup.config)?;
     let supervisor = Supervisor::new(setup, planner, backends, cluster, args.inputs());
     if let Some(listener) = admin_listener {
-        tokio::spawn(admin::serve(listener, supervisor.snapshots()));
+        tokio::spawn(admin::serve(
+            listener,
+            supervisor.snapshots(),
+            args.public_status,
+        ));
     }
     supervisor.run(reloads, shutdown, args.drain).await
 }
@@ -201,11 +207,7 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
     backends.reserve_files(&setup.config, &args.inputs());
 
     let recorded_namespace = input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-    let planner = Planner::new(
-        loader,
-        mode,
-        args.pipelines.scope.namespace_or(recorded_namespace),
-    );
+    let planner = args.pipelines.planner(loader, mode, recorded_namespace);
     let kinds = input.clone();
     let plans =
         blocking(move || planner.plan_all_offline(setup, |kind| kinds.lookup(kind))).await?;

@@ -119,8 +119,7 @@ pub async fn run(args: ValidateArgs, loader: Arc<Loader>) -> anyhow::Result<()> 
         RunMode::Validate
     };
     let setup = args.pipelines.load(mode)?;
-    let namespace = args.pipelines.scope.namespace_or(DEFAULT_NAMESPACE);
-    let planner = Planner::new(loader, mode, namespace);
+    let planner = args.pipelines.planner(loader, mode, DEFAULT_NAMESPACE);
     let lines = blocking(move || check_all(setup, &planner, mode)).await?;
     let (count, noun) = match lines.len() {
         1 => (1, "pipeline"),

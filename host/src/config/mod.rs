@@ -29,7 +29,6 @@ pub use spec::{PipelineEntry, PluginRef, PluginUse, Spec};
 pub use types::*;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
-use crate::base::remarks::Remarks;
 use crate::base::{limits, paths, yaml};
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn};
@@ -198,10 +197,7 @@ impl Config {
             entry_errors.extend(unused.names);
             warnings = unused.patterns;
         }
-        let mut remarks = Remarks::default();
-        registries.add_remarks(pipelines.values(), mode, &mut remarks);
-        entry_errors.extend(remarks.mistakes);
-        warnings.extend(remarks.warnings);
+        registries.check(pipelines.values(), mode, &mut entry_errors, &mut warnings);
         Ok(Self {
             entry_errors,
             warnings,

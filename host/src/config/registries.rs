@@ -9,7 +9,6 @@ use super::reference::{OCI_SCHEME, Reference, check_repository, parse_host};
 use super::{PipelineEntry, PluginRef, Registry};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::paths;
-use crate::base::remarks::Remarks;
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
 use crate::grant::route::Tls;
@@ -223,22 +222,23 @@ impl Registries {
     }
 
     /// Finds keys that cannot be read, and plugins that a misspelt prefix may have left unchecked.
-    pub(super) fn add_remarks<'a>(
+    pub(super) fn check<'a>(
         &self,
         pipelines: impl Iterator<Item = &'a PipelineEntry>,
         mode: RunMode,
-        remarks: &mut Remarks,
+        errors: &mut Diagnostics,
+        warnings: &mut Diagnostics,
     ) {
         let mut has_keys = false;
         for keys in self.entries.iter().filter_map(|entry| entry.keys(mode)) {
-            has_keys |= remarks.mistakes.collect(keys).is_some();
+            has_keys |= errors.collect(keys).is_some();
         }
         for usage in pipelines.flat_map(|entry| &entry.plugins) {
             if let PluginRef::Registry(plugin) = &usage.plugin
                 && has_keys
                 && plugin.keys.is_none()
             {
-                remarks.warnings.push(usage.origin.error(format!(
+                warnings.push(usage.origin.error(format!(
                     "no `key` in `registries` covers {}, so it needs no signature",
                     plugin.reference
                 )));

@@ -55,7 +55,14 @@ impl std::fmt::Display for RequestError {
     }
 }
 
+/// A `name` that looks like a URL is not quoted, since a webhook's URL is often its credential.
 pub fn missing(name: &str) -> Missing {
+    if name.contains([':', '/']) {
+        return Missing::new(
+            "send requests, and gives a URL where the name of a grant is expected",
+            "http: { NAME: { url: URL } }",
+        );
+    }
     Missing::new(
         format!("send requests to {name:?}"),
         format!("http: {{ {name}: {{ url: URL }} }}"),

@@ -1,7 +1,9 @@
 //! `allow.watch`: the only kinds and namespaces that a plugin may read.
 //!
-//! Unlike the other grants, it allows everything when it is absent.
+//! Unlike the other grants, it allows much when it is absent: everything to the operator's own
+//! pipelines, and to a dropped file what [`DropInScope`] says.
 
+use super::kinds::entry_for;
 use super::{KindGrant, KindScope, Missing, Namespaces, Resolver};
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::model::Resource;
@@ -9,10 +11,54 @@ use crate::model::Resource;
 /// For an entry with no `namespaces`.
 pub(super) const DEFAULT_NAMESPACE: &str = "*";
 
+/// The namespaces that a dropped file with no `allow.watch` may read, besides the host's own. It may
+/// always read the kinds that are in no namespace.
+#[derive(Clone, Debug, Default)]
+pub enum DropInScope {
+    #[default]
+    NoOther,
+    /// `-n`
+    Namespace(String),
+    /// `-A`
+    All,
+}
+
+impl DropInScope {
+    pub fn grant(&self, own_namespace: &str) -> WatchGrant {
+        let chosen = match self {
+            Self::NoOther => None,
+            Self::Namespace(name) => Some(name.clone()),
+            Self::All => return WatchGrant::Everything,
+        };
+        let own = own_namespace.to_owned();
+        WatchGrant::AnyKindIn { own, chosen }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum WatchGrant {
     Everything,
     Only(Vec<KindScope>),
+    /// A watch of all namespaces is cut to the `chosen` one. With none it is refused, since nobody
+    /// has said that a part of what it asks for will do.
+    AnyKindIn {
+        own: String,
+        chosen: Option<String>,
+    },
+}
+
+/// The `allow.watch` that would cover all of `watches`, as YAML.
+pub fn grant_for<'a>(watches: impl Iterator<Item = (&'a Resource, &'a Namespaces)>) -> String {
+    let mut entries = Vec::new();
+    for (resource, namespaces) in watches {
+        let names = namespaces.names().join(", ");
+        let names = (!names.is_empty()).then_some(names.as_str());
+        let entry = format!("{{ {} }}", entry_for(resource, names));
+        if !entries.contains(&entry) {
+            entries.push(entry);
+        }
+    }
+    format!("watch: [{}]", entries.join(", "))
 }
 
 impl WatchGrant {
@@ -31,8 +77,12 @@ impl WatchGrant {
 
     /// Where `resource` may be watched.
     pub fn namespaces_of(&self, resource: &Resource) -> Namespaces {
-        let Self::Only(scopes) = self else {
-            return Namespaces::All;
+        let scopes = match self {
+            Self::Only(scopes) => scopes,
+            Self::AnyKindIn { own, chosen } if resource.namespaced => {
+                return Namespaces::Only(chosen.iter().chain([own]).cloned().collect());
+            }
+            Self::AnyKindIn { .. } | Self::Everything => return Namespaces::All,
         };
         let mut granted = Namespaces::Only([].into());
         for scope in scopes.iter().filter(|scope| scope.resource.is(resource)) {
@@ -43,22 +93,44 @@ impl WatchGrant {
 
     /// Narrows a watch of all namespaces to the granted ones, and refuses any other excess.
     pub fn confine(&self, resource: &Resource, wanted: &mut Namespaces) -> Result<(), Missing> {
+        let kind = &resource.kind;
         let granted = self.namespaces_of(resource);
+        if granted.covers(wanted) {
+            return Ok(());
+        }
+        let is_of_all = matches!(wanted, Namespaces::All);
+        match self {
+            Self::Only(_) if is_of_all && !granted.is_empty() => {
+                *wanted = granted;
+                return Ok(());
+            }
+            Self::AnyKindIn {
+                chosen: Some(name), ..
+            } if is_of_all => {
+                *wanted = Namespaces::Only([name.clone()].into());
+                return Ok(());
+            }
+            _ => {}
+        }
         let mut outside = wanted.names();
         outside.retain(|namespace| !granted.contains(namespace));
-
-        let kind = &resource.kind;
-        let entry = if !outside.is_empty() {
-            format!("{{ kind: {kind}, namespaces: [{}] }}", outside.join(", "))
-        } else if granted.is_empty() {
+        let action = match self {
+            Self::AnyKindIn { .. } => {
+                let place = if is_of_all {
+                    "all namespaces".to_owned()
+                } else {
+                    outside.join(", ")
+                };
+                let granted = granted.names().join(" and ");
+                format!("watch {kind} in {place}, and a dropped file may read only {granted}")
+            }
+            _ => format!("watch {kind}, which `allow.watch` does not cover"),
+        };
+        let entry = if is_of_all {
             format!("{{ kind: {kind} }}")
         } else {
-            wanted.intersect(&granted);
-            return Ok(());
+            format!("{{ kind: {kind}, namespaces: [{}] }}", outside.join(", "))
         };
-        Err(Missing::new(
-            format!("watch {kind}, which `allow.watch` does not cover"),
-            format!("watch: [{entry}]"),
-        ))
+        Err(Missing::new(action, format!("watch: [{entry}]")))
     }
 }

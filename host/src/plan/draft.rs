@@ -11,6 +11,7 @@ use super::{
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
+use crate::grant::watch::WatchGrant;
 use crate::grant::{Grants, Resolver, UnmetNeed};
 use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
@@ -25,6 +26,7 @@ pub struct Draft {
     pub(super) answer: InitAnswer,
     filters: Vec<(Launch, Arc<Fields>)>,
     namespace: String,
+    implied_watch_grant: Option<WatchGrant>,
     state: Option<Location>,
 }
 
@@ -79,7 +81,8 @@ fn ask(
     }
     // The needs that it always has are checked first, since `init` may well fail for want of them.
     check_needs(definition, &inspection.description.needs)?;
-    let context = context(&spec.grantee(), &planner.namespace, &spec.config.allow);
+    let namespace = planner.current_namespace(spec);
+    let context = context(&spec.grantee(), namespace, &spec.config.allow);
     let (mut launch, answer) = inspection.init(&context)?;
     launch.secrets.clone_from(&spec.secrets);
     check_needs(definition, &answer.needs)?;
@@ -143,12 +146,14 @@ impl Draft {
         let state = locate_state(spec, &planner.lease, &planner.namespace);
         match handler {
             Some((handler, answer)) if errors.is_empty() => Ok(Self {
+                namespace: planner.current_namespace(spec).to_owned(),
+                implied_watch_grant: planner
+                    .implied_watch_grant(spec.defined_in, &spec.config.allow),
                 definition,
                 pulled: pulls.summaries(),
                 handler,
                 answer,
                 filters,
-                namespace: planner.namespace.clone(),
                 state,
             }),
             _ => Err(hide_secrets(errors, spec)),
@@ -182,9 +187,12 @@ impl Draft {
         let mut warnings = Diagnostics::default();
         let requests = errors.collect(watches::requests(self, resolver));
         let calls = errors.collect(Calls::of(&self.answer, spec));
-        let (Some(grants), Some(mut requests), Some(calls)) = (grants, requests, calls) else {
+        let (Some(mut grants), Some(mut requests), Some(calls)) = (grants, requests, calls) else {
             return Err(errors);
         };
+        if let Some(implied) = &self.implied_watch_grant {
+            grants.watch = implied.clone();
+        }
         if let Err(refused) = watches::confine(&mut requests, &grants, spec, &mut warnings) {
             errors.extend(refused);
             return Err(errors);

@@ -71,7 +71,7 @@ pub struct InitAnswer {
     pub needs: Vec<String>,
     /// Reasons to refuse its settings, from a plugin that lists them instead of failing.
     #[serde(rename = "mistakes")]
-    refusals: Vec<String>,
+    pub refusals: Vec<String>,
     /// The names of watches that its settings refer to, and that the operator must add.
     pub expects: Vec<String>,
     /// It keeps nothing between calls.

@@ -31,7 +31,8 @@ use state::locate_state;
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::CacheRequest;
 use crate::config::{Delivery, Spec};
-use crate::grant::Grants;
+use crate::grant::watch::WatchGrant;
+use crate::grant::{Grants, Namespaces};
 use crate::model::{FieldPath, Fields, KindRef, Resource, builtin};
 use crate::plugin::Launch;
 use crate::plugin::registry::Pulled;
@@ -102,6 +103,15 @@ impl Plan {
 
     pub fn name(&self) -> &str {
         &self.spec().name
+    }
+
+    /// Whether `grant` covers all that it watches.
+    pub fn reads_within(&self, grant: &WatchGrant) -> bool {
+        let mut feeds = self.caches.iter().flat_map(|cache| &cache.feeds);
+        feeds.all(|feed| match grant.namespaces_of(&feed.resource) {
+            Namespaces::All => true,
+            Namespaces::Only(names) => feed.namespace.as_ref().is_some_and(|it| names.contains(it)),
+        })
     }
 
     /// The kinds that `field` was named for, like `Pod or Node`.

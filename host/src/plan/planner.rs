@@ -14,7 +14,8 @@ use crate::cluster::{Cluster, may_list_everywhere};
 use crate::config::{Config, Lease, Spec, State};
 use crate::effect::files::Folder;
 use crate::engine::RunMode;
-use crate::grant::DefinedIn;
+use crate::grant::watch::{DropInScope, WatchGrant};
+use crate::grant::{Allow, DefinedIn};
 use crate::model::{KindRef, Lookup, Resource, Selectable};
 use crate::plugin::{Loader, Pulls};
 
@@ -24,9 +25,10 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Planner {
     pub loader: Arc<Loader>,
-    /// The current namespace, which `.` stands for.
+    /// The host's own namespace.
     pub namespace: String,
     pub lease: Lease,
+    pub drop_in_scope: DropInScope,
     mode: RunMode,
     has_xds_server: bool,
     /// What no granted folder may hold, and what to call each in an error.
@@ -77,6 +79,7 @@ impl Planner {
             off_limits: Vec::new(),
             granted_folders: Vec::new(),
             lease: Lease::default(),
+            drop_in_scope: DropInScope::default(),
         }
     }
 
@@ -113,6 +116,20 @@ impl Planner {
             lease: config.lease.clone(),
             ..self.clone()
         }
+    }
+
+    /// What `.` stands for in a pipeline. `-n` beside `--plugin-dir` moves it for dropped files alone.
+    pub(super) fn current_namespace(&self, spec: &Spec) -> &str {
+        match &self.drop_in_scope {
+            DropInScope::Namespace(name) if spec.defined_in == DefinedIn::DropIn => name,
+            _ => &self.namespace,
+        }
+    }
+
+    /// What a dropped file may read for want of an `allow.watch`. `None` for any other pipeline.
+    pub fn implied_watch_grant(&self, defined_in: DefinedIn, allow: &Allow) -> Option<WatchGrant> {
+        let applies = defined_in == DefinedIn::DropIn && allow.watch.is_none();
+        applies.then(|| self.drop_in_scope.grant(&self.namespace))
     }
 
     /// Checks that this host can carry out what the pipeline is granted.

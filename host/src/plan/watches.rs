@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::request::{Request, parse_fields};
 use super::{Draft, WantedWatch};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::{limits, text};
 use crate::config::{self, Spec};
-use crate::grant::{DefinedIn, Grants, Resolver, secrets};
+use crate::grant::watch::{WatchGrant, grant_for};
+use crate::grant::{DefinedIn, Grants, Missing, Resolver, secrets};
 use crate::model::FieldPath;
 
 impl From<&config::Watch> for WantedWatch {
@@ -41,10 +42,7 @@ fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
 
 /// The plugin's watches, then those that the operator adds. A `watch` entry of a kind that the
 /// plugin watches narrows that watch instead.
-pub fn requests(
-    draft: &Draft,
-    resolver: &Resolver<'_>,
-) -> Result<Vec<Request>, Diagnostics> {
+pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, Diagnostics> {
     let spec = draft.spec();
     let mut errors = Diagnostics::default();
     // What the plugin asks for comes from its settings, so errors point there, and at no key in them.
@@ -53,8 +51,7 @@ pub fn requests(
     let mut of_plugin = Vec::new();
     let mut names = BTreeSet::new();
     for watch in &draft.answer.watches {
-        let Some(mut request) =
-            errors.collect(Request::new(watch, settings.clone(), resolver))
+        let Some(mut request) = errors.collect(Request::new(watch, settings.clone(), resolver))
         else {
             continue;
         };
@@ -85,9 +82,7 @@ pub fn requests(
     let mut narrowed = BTreeSet::new();
     for (index, watch) in spec.config.watch.iter().enumerate() {
         let origin = spec.origin.get("watch").get(index);
-        let Some(mut entry) =
-            errors.collect(Request::new(&watch.into(), origin, resolver))
-        else {
+        let Some(mut entry) = errors.collect(Request::new(&watch.into(), origin, resolver)) else {
             continue;
         };
         // As in kubectl, `-n` is passed over for a kind that has no namespaces.
@@ -171,6 +166,17 @@ pub fn confine(
         return Err(error.help(help.to_owned()).into());
     }
     let mut errors = Diagnostics::default();
+    let whole_grant = grant_for(requests.iter().map(|it| (&it.resource, &it.namespaces)));
+    let deny = |mut missing: Missing, origin: &Origin| {
+        if !matches!(grants.watch, WatchGrant::AnyKindIn { .. }) {
+            return grants.grantee.needs(&missing, origin);
+        }
+        // A first `allow.watch` takes the place of all that a dropped file may read without one.
+        missing.yaml.clone_from(&whole_grant);
+        let help = grants.grantee.help(&missing);
+        let help = format!("{help}, or give `-n NS` or `-A` beside --plugin-dir");
+        grants.grantee.needs(&missing, origin).help(help)
+    };
     // They are counted apart, so that a plugin that gains optional watches still fits.
     let (mut required_feeds, mut optional_feeds) = (0, 0);
     for Request {
@@ -184,7 +190,7 @@ pub fn confine(
         if let Err(error) = secrets::check_watch(grants, resource, origin) {
             errors.push(error);
         } else if let Err(missing) = grants.watch.confine(resource, namespaces) {
-            let mut denial = grants.grantee.needs(&missing, origin);
+            let mut denial = deny(missing, origin);
             if *optional {
                 namespaces.intersect(&grants.watch.namespaces_of(resource));
                 denial.message = format!(

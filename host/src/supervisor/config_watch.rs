@@ -1,13 +1,17 @@
-//! Notices changes to the configuration and the plugins.
+//! Notices changes to the configuration and the plugins, and reads them again at SIGHUP.
 //!
 //! It polls: that follows a ConfigMap's symlink swap, and works on mounts that send no events.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
+use tracing::{info, warn};
 
 use crate::base::diagnostic::Diagnostics;
 use crate::config::{Config, Sources};
@@ -20,8 +24,14 @@ const SETTLE_TIME: Duration = Duration::from_millis(150);
 /// A file that never settles is read after so many waits.
 const MAX_SETTLE_WAITS: usize = 4;
 
-/// Each new version of the configuration, or why it is refused as a whole.
-pub type Reloads = mpsc::UnboundedReceiver<Result<Setup, Diagnostics>>;
+pub struct Reload {
+    /// The configuration, or why it is refused as a whole.
+    pub loaded: Result<Setup, Diagnostics>,
+    /// It was read because of SIGHUP, and perhaps no file has changed.
+    pub was_asked_for: bool,
+}
+
+pub type Reloads = mpsc::UnboundedReceiver<Reload>;
 
 /// It differs whenever a file was written or replaced.
 #[derive(PartialEq)]
@@ -50,30 +60,53 @@ pub struct ConfigWatch {
     /// Plugins, keys and `fromFile` values that any version of the configuration has named.
     named_files: BTreeSet<PathBuf>,
     seen: BTreeMap<PathBuf, Option<Stamp>>,
+    /// Set at SIGHUP.
+    is_asked: Arc<AtomicBool>,
+}
+
+/// `is_asked` is `None` if there is nothing to read again.
+async fn follow_hangups(mut hangups: Signal, is_asked: Option<Arc<AtomicBool>>) {
+    while hangups.recv().await.is_some() {
+        match &is_asked {
+            Some(is_asked) => {
+                info!("SIGHUP: reading the configuration again");
+                is_asked.store(true, Ordering::Relaxed);
+            }
+            None => warn!("SIGHUP is ignored, since this run reads its configuration once"),
+        }
+    }
 }
 
 impl ConfigWatch {
-    /// Call it before the first load, so that no change is missed.
-    pub fn new(sources: Sources, mode: RunMode) -> Self {
+    /// Call it before the first load, so that no change is missed. From then on SIGHUP does not end
+    /// the process.
+    pub fn new(sources: Sources, mode: RunMode) -> std::io::Result<Self> {
         let mut watch = Self {
             sources,
             mode,
             named_files: BTreeSet::new(),
             seen: BTreeMap::new(),
+            is_asked: Arc::default(),
         };
+        let is_asked = watch.can_change().then(|| watch.is_asked.clone());
+        tokio::spawn(follow_hangups(signal(SignalKind::hangup())?, is_asked));
         watch.seen = watch.stamps();
-        watch
+        Ok(watch)
+    }
+
+    fn can_change(&self) -> bool {
+        let can_be_read_again = match &self.sources.file {
+            // A pipe cannot be read twice.
+            Some(file) => file.is_file(),
+            None => self.sources.plugin_dir.is_some(),
+        };
+        can_be_read_again && self.mode.is_live()
     }
 
     /// Polls on a thread of its own. `first` is the configuration that was loaded since `new`.
     pub fn start(mut self, first: &Config) -> std::io::Result<Reloads> {
         let (sender, reloads) = mpsc::unbounded_channel();
-        let can_change = match &self.sources.file {
-            // A pipe cannot be read twice.
-            Some(file) => file.is_file(),
-            None => self.sources.plugin_dir.is_some(),
-        };
-        if can_change {
+        if self.can_change() {
             self.follow_named_files(first);
             let poll = move || loop {
                 let version = self.next_version();
@@ -89,11 +122,11 @@ impl ConfigWatch {
         Ok(reloads)
     }
 
-    /// Blocks until a file has changed and settled, and loads the configuration.
-    fn next_version(&mut self) -> Result<Setup, Diagnostics> {
+    /// Blocks until a file has changed and settled, or until SIGHUP, and loads the configuration.
+    fn next_version(&mut self) -> Reload {
         loop {
             std::thread::sleep(POLL_INTERVAL);
-            if self.stamps() != self.seen {
+            if self.is_asked.load(Ordering::Relaxed) || self.stamps() != self.seen {
                 break;
             }
         }
@@ -104,9 +137,15 @@ impl ConfigWatch {
                 break;
             }
         }
-        let setup = Setup::load(&self.sources, self.mode)?;
-        self.follow_named_files(&setup.config);
-        Ok(setup)
+        let was_asked_for = self.is_asked.swap(false, Ordering::Relaxed);
+        let loaded = Setup::load(&self.sources, self.mode);
+        if let Ok(setup) = &loaded {
+            self.follow_named_files(&setup.config);
+        }
+        Reload {
+            loaded,
+            was_asked_for,
+        }
     }
 
     fn stamps(&self) -> BTreeMap<PathBuf, Option<Stamp>> {

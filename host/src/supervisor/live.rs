@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use super::config_watch::Reloads;
+use super::config_watch::{Reload, Reloads};
 use super::drain::Drain;
 use super::leadership::Leadership;
 use super::slot::PipelineSlot;
@@ -91,10 +91,7 @@ impl Supervisor {
             tokio::select! {
                 () = &mut shutdown => break,
                 () = self.startup.changed() => {}
-                Some(loaded) = reloads.recv() => match loaded {
-                    Ok(setup) => self.configure(setup),
-                    Err(errors) => self.refuse_config(&errors),
-                },
+                Some(reload) = reloads.recv() => self.reload(reload),
             }
         }
         let drain = Drain {
@@ -108,6 +105,24 @@ impl Supervisor {
             cut_short.set();
         });
         Ok(self.stop(&drain).await?)
+    }
+
+    fn reload(&mut self, reload: Reload) {
+        let setup = match reload.loaded {
+            Ok(setup) => setup,
+            Err(errors) => return self.refuse_config(&errors),
+        };
+        if reload.was_asked_for {
+            // The cause of a refusal may lie in no file that is followed, so each is tried again.
+            for slot in self
+                .slots
+                .values_mut()
+                .filter(|slot| slot.refusal.is_some())
+            {
+                slot.wanted = None;
+            }
+        }
+        self.configure(setup);
     }
 
     fn refuse_config(&mut self, errors: &Diagnostics) {
@@ -175,7 +190,10 @@ impl Supervisor {
         } else {
             Readiness::NotAwaited
         };
-        let was_stopped = slot.enforce(&entry.allow);
+        let implied = self
+            .planner
+            .implied_watch_grant(entry.defined_in, &entry.allow);
+        let was_stopped = slot.enforce(&entry.allow, implied.as_ref());
         if was_stopped && !entry.allow.xds {
             self.backends.xds.release(name);
         }

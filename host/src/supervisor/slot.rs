@@ -17,6 +17,7 @@ use crate::cluster::{Cluster, Informers, Subscription};
 use crate::config::Registries;
 use crate::engine::Role;
 use crate::engine::pipeline::Pipeline;
+use crate::grant::watch::WatchGrant;
 use crate::grant::{Allow, DefinedIn, Withdrawn};
 use crate::plan::{Definition, Plan, PlannedWatch};
 
@@ -89,13 +90,17 @@ impl PipelineSlot {
     }
 
     /// Stops the running version if `allow` lacks one of its grants, whether or not a replacement
-    /// ever starts. Returns whether it did.
-    pub fn enforce(&mut self, allow: &Allow) -> bool {
+    /// ever starts. `implied` stands in for a missing `allow.watch`. Returns whether it did.
+    pub fn enforce(&mut self, allow: &Allow, implied: Option<&WatchGrant>) -> bool {
         let Some(running) = &self.running else {
             return false;
         };
-        let granted = &running.pipeline.plan.grants;
-        let Some(withdrawn) = allow.withdrawn_since(granted) else {
+        let plan = &running.pipeline.plan;
+        let withdrawn = match implied {
+            Some(grant) if !plan.reads_within(grant) => Some(Withdrawn::Reading),
+            _ => allow.withdrawn_since(&plan.grants),
+        };
+        let Some(withdrawn) = withdrawn else {
             return false;
         };
         if !running.lost_grant {

@@ -12,7 +12,7 @@ fn with_examples() -> Workdir {
 }
 
 #[test]
-fn a_mistake_in_a_grant_or_a_key_is_refused_with_its_cause() {
+fn an_error_in_a_grant_or_a_key_is_refused_with_its_cause() {
     let dir = Workdir::new();
     let patch = |entry: &str| format!("plugin: rollout, allow: {{patch: [{entry}]}}");
     let feed = |watch: &str, keys: &str| {
@@ -93,7 +93,7 @@ fn a_dropped_file_gets_only_the_concurrency_that_it_is_allowed() {
             "informlet.yaml",
             format!("dropIns: {{feed: {{concurrency: {allowed}}}}}"),
         );
-        dir.run("validate -c informlet.yaml --plugin-dir plugins")
+        dir.run("validate -c informlet.yaml --plugin-dir plugins -A")
     };
     validate(3)
         .exits(2)

@@ -439,10 +439,12 @@ fn plugin_test_compares_metrics_with_the_saved_ones_and_across_histories() {
         .exits(1)
         .prints(&["-metric size {}: 1", "+metric size {}: 2"]);
 
-    // As release 1.0 saved it.
     let saved = dir.read("sample.expected").unwrap();
     dir.write("sample.expected", saved.split_once("at the end").unwrap().0);
-    dir.run(test).exits(0).prints(&["has no metrics"]);
+    dir.run(test)
+        .exits(1)
+        .prints(&["+metric size"])
+        .complains(&["--update"]);
 
     dir.write(
         "sample.json",

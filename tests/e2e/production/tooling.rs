@@ -35,7 +35,7 @@ fn bash_completes_commands_and_flags() {
 }
 
 #[test]
-fn an_outside_validator_accepts_the_examples_by_the_schema_and_finds_mistakes() {
+fn an_outside_validator_accepts_the_examples_by_the_schema_and_finds_errors() {
     let dir = Workdir::new();
     dir.write("schema.json", dir.run("schema").exits(0).stdout);
     let check = || {
@@ -48,8 +48,8 @@ fn an_outside_validator_accepts_the_examples_by_the_schema_and_finds_mistakes() 
     assert!(files.len() > 3, "{files:?}");
     check().args(files).finish().exits(0);
 
-    let mistakes = "{plugin: hosts, alow: {}, runOn: somewhere, retries: many}";
-    dir.write("bad.yaml", format!("pipelines: {{dns: {mistakes}}}"));
+    let errors = "{plugin: hosts, alow: {}, runOn: somewhere, retries: many}";
+    dir.write("bad.yaml", format!("pipelines: {{dns: {errors}}}"));
     check()
         .args(["bad.yaml"])
         .finish()

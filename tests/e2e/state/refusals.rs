@@ -290,7 +290,7 @@ fn a_state_that_is_misspelt_granted_or_dropped_in_is_refused_at_load() {
     dir.write("plugins/feed.yaml", dropped);
     dir.write("informlet.yaml", "dropIns: {feed: {state: {dir: ./state}}}");
     dir.write("a.json", config_map("a", "1").to_string());
-    let args = "run -c informlet.yaml --plugin-dir plugins --from a.json";
+    let args = "run -c informlet.yaml --plugin-dir plugins -A --from a.json";
     assert_eq!(dir.run(args).exits(0).records().len(), 1);
     assert_eq!(dir.run(args).exits(0).records().len(), 0);
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use cluster::{OnPluginsObject, SimulatedCluster};
 pub use history::History;
 use outputs::Outputs;
-pub use outputs::{METRIC_PREFIX, diff};
+pub use outputs::diff;
 
 use super::input::Input;
 use crate::config::OnePipeline;

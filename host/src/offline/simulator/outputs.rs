@@ -12,8 +12,6 @@ use crate::model::mock_cluster::{Id, MockCluster, is_terminating};
 use crate::model::patch;
 use crate::offline::replay::Replay;
 
-/// How the line of a metric starts.
-pub const METRIC_PREFIX: &str = "metric ";
 /// The keys whose values tell when, and in what order, things happened.
 const KEYS_OF_HISTORY: [&str; 2] = ["lastTransitionTime", "observedGeneration"];
 
@@ -121,7 +119,7 @@ impl std::fmt::Display for Outputs {
             }
         }
         for (SeriesId { name, labels }, (_, value)) in &self.metrics {
-            writeln!(f, "{METRIC_PREFIX}{name} {}: {value}", json!(labels))?;
+            writeln!(f, "metric {name} {}: {value}", json!(labels))?;
         }
         Ok(())
     }

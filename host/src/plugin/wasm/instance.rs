@@ -5,6 +5,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{
     ComponentNamedList, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
 };
@@ -175,6 +177,19 @@ impl Runner {
     }
 }
 
+/// Names `ulimit -v`, if that is set and the system has refused memory.
+fn address_space_limit(error: &wasmtime::Error) -> Option<String> {
+    let limit = getrlimit(Resource::As).current?;
+    (error.root_cause().downcast_ref() == Some(&Errno::NOMEM)).then(|| {
+        format!(
+            "over the limit of {} KiB of address space (`ulimit -v`, or systemd's LimitAS). \
+             Each instance of a plugin reserves over 4 GiB, which takes no memory, \
+             so lift that limit, and bound plugins with `limits.memory`",
+            limit / 1024
+        )
+    })
+}
+
 /// `last_words` is what the plugin said on stderr, which before a trap is its panic message.
 fn trap(error: &wasmtime::Error, last_words: &str) -> Trap {
     let cause = match error.downcast_ref() {
@@ -182,7 +197,7 @@ fn trap(error: &wasmtime::Error, last_words: &str) -> Trap {
             "over the limit of {} handles for one instance",
             limits::HANDLES_PER_INSTANCE
         ),
-        _ => error.root_cause().to_string(),
+        _ => address_space_limit(error).unwrap_or_else(|| error.root_cause().to_string()),
     };
     if last_words.is_empty() {
         Trap(text::message(&cause))

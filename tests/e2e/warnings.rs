@@ -1,59 +1,14 @@
-//! Mistakes that a host can run with: `validate` refuses what it can know, and the host warns.
+//! Settings that are odd and may be meant: they are warned of, and the pipeline runs.
 
 use informlet_tests::prelude::*;
 
 use crate::common::*;
 
-fn rendering(template: &str) -> String {
-    let pipeline = json!({
-        "plugin": "template", "watch": [{"kind": "ConfigMap"}], "allow": {"dir": "out"},
-        "config": {"file": "list", "template": template},
-    });
-    json!({"pipelines": {"list": pipeline}}).to_string()
-}
-
 #[test]
-fn a_template_with_an_unknown_filter_replaces_no_good_one_and_still_starts() {
-    let (server, dir) = scripted([config_map("a", "")]);
-    let host = dir.start(&rendering("{{ objects | length }}"));
-    host.wait_eq(|| dir.read("out/list"), Some("1".to_owned()));
-    let broken = rendering("{{ objects | length }}{% if false %}{{ 1 | lenght }}{% endif %}!");
-    let words = ["no filter lenght", "line 1"];
-    dir.write("informlet.yaml", &broken);
-    dir.run("validate -c informlet.yaml")
-        .exits(2)
-        .complains(&words);
-    host.wait_log(&["the old pipeline keeps running", words[0]]);
-    server.apply(config_map("b", ""));
-    host.wait_eq(|| dir.read("out/list"), Some("2".to_owned()));
-    host.stop();
-
-    let host = dir.start(&broken);
-    wait_warning(&host, "list", &words);
-    host.wait_eq(|| dir.read("out/list"), Some("2!".to_owned()));
-    dir.run(&format!("status --addr {}", host.addr()))
-        .prints(&["WARNING", words[0]]);
-}
-
-#[test]
-fn a_field_selector_that_a_server_refuses_fails_validate_and_is_warned_of_offline() {
+fn a_field_selector_of_a_custom_kind_is_left_to_the_server() {
     let dir = Workdir::new();
-    dir.write("in.json", list([]).to_string());
-    let select = |kind: &str| {
-        dir.write(
-            "informlet.yaml",
-            FEED.replace("ConfigMap", &format!("{kind}, fieldSelector: spec.size=1")),
-        );
-    };
-    select("StatefulSet");
-    let words = ["StatefulSet cannot be selected by spec.size"];
-    dir.run("validate -c informlet.yaml")
-        .exits(2)
-        .complains(&words);
-    dir.run("run -c informlet.yaml --from in.json")
-        .exits(0)
-        .complains(&words);
-    select("Widget, apiVersion: example.com/v1");
+    let watch = "Widget, apiVersion: example.com/v1, fieldSelector: spec.size=1";
+    dir.write("informlet.yaml", FEED.replace("ConfigMap", watch));
     dir.run("validate -c informlet.yaml")
         .exits(0)
         .complains(&["selectableFields"]);
@@ -99,17 +54,17 @@ fn a_name_under_drop_ins_that_no_file_has_is_refused_or_warned_of() {
         "dropIns: {audti: {limits: {memory: 32Mi}}, 'team-*': {}}\npipelines: {}",
     );
     let words = ["dropIns", "audti", "did you mean audit"];
-    dir.run("validate -c informlet.yaml --plugin-dir plugins")
+    dir.run("validate -c informlet.yaml --plugin-dir plugins -A")
         .exits(2)
         .complains(&words);
     let host = dir
-        .informlet("run -c informlet.yaml --plugin-dir plugins")
+        .informlet("run -c informlet.yaml --plugin-dir plugins -A")
         .start();
     host.wait_log(&words);
     assert_eq!(host.status()["warnings"].as_array().unwrap().len(), 2);
     assert!(mentions(&host.status()["warnings"].to_string(), &words));
     dir.write("plugins/audti.yaml", DROPPED);
-    dir.run("validate -c informlet.yaml --plugin-dir plugins")
+    dir.run("validate -c informlet.yaml --plugin-dir plugins -A")
         .exits(0)
         .complains(&["team-*"]);
     dir.write("plugins/team-a.yaml", DROPPED);
@@ -195,40 +150,13 @@ fn a_pattern_excludes_the_namespaces_that_it_matches() {
 }
 
 #[test]
-fn a_filter_that_reads_outside_its_fields_is_refused_if_that_is_sure_and_else_warned_of() {
+fn a_filter_that_may_read_outside_its_fields_is_warned_of() {
     let (_server, dir) = scripted([config_map("a", "")]);
-    let unsure = "'.spec.ports[].name == 1'";
-    dir.write(
-        "informlet.yaml",
-        filtering(&format!(
-            "{{includes: [{unsure}], fields: [spec.ports.port]}}"
-        )),
-    );
+    let host = dir.start(&filtering(
+        "{includes: ['.spec.ports[].name == 1'], fields: [spec.ports.port]}",
+    ));
     dir.run("validate -c informlet.yaml").exits(0);
-
-    let host = dir.start(&filtering(&format!(
-        "{{includes: [{unsure}, .data.on], fields: [spec.ports.port]}}"
-    )));
-    dir.run("validate -c informlet.yaml")
-        .exits(2)
-        .complains(&["includes[1]", "add `data.on`"]);
-    wait_warning(&host, "feed", &["includes[1]", "add `data.on`"]);
     wait_warning(&host, "feed", &["includes[0]", "add `spec.ports.name`"]);
-}
-
-#[test]
-fn namespaces_that_narrow_nothing_are_warned_of() {
-    let dir = Workdir::new();
-    for (watch, words) in [
-        ("ConfigMap, namespaces: []", "means all"),
-        ("Node, namespaces: [shop]", "in no namespace"),
-        ("Pod, namespaceSelector: ''", "narrows nothing"),
-    ] {
-        dir.write("informlet.yaml", FEED.replace("ConfigMap", watch));
-        dir.run("validate -c informlet.yaml")
-            .exits(0)
-            .complains(&[words]);
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Mistakes that only the real server can confirm.
+//! Warnings and refusals that only the real server can confirm.
 
 use informlet_tests::prelude::*;
 
@@ -131,13 +131,10 @@ fn validate_refuses_just_the_field_selectors_that_the_server_does() {
         if verdict.code != Some(0) {
             disagreements.push(verdict.stderr);
         }
-        // An error that stops the host hides those that do not, so those are asked for in a second round.
         let mut left = refused;
-        for _ in 0..2 {
-            if !left.is_empty() {
-                let errors = validate(&left).stderr;
-                left.retain(|field| !errors.contains(&format!("selected by {field},")));
-            }
+        if !left.is_empty() {
+            let errors = validate(&left).stderr;
+            left.retain(|field| !errors.contains(&format!("selected by {field},")));
         }
         disagreements.extend(left.iter().map(|field| format!("{kind} by {field} passes")));
     }
