@@ -16,6 +16,8 @@ pub struct Config {
     pub types: Vec<Type>,
     /// Leaves out the objects that are there when the host starts.
     pub skip_initial: bool,
+    /// `summary` prints records without `object` and `old`. That is the default with a webhook.
+    print: Option<Print>,
     /// The name of an http grant. Each change is also sent there, by POST.
     webhook: Option<String>,
     /// A jq expression that makes the webhook's body from the record. No output, no request.
@@ -29,6 +31,13 @@ pub struct Config {
     dedupe: Option<DedupeConfig>,
     /// `$vars` in the jq expressions.
     vars: Option<serde_json::Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Print {
+    Summary,
+    Full,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,6 +54,7 @@ impl Default for Config {
         Self {
             types: vec![Type::Added, Type::Updated, Type::Deleted],
             skip_initial: false,
+            print: None,
             webhook: None,
             body: None,
             format: Format::Json,
@@ -56,6 +66,15 @@ impl Default for Config {
 }
 
 impl Config {
+    /// With a sink, stdout is only a log, which more people read than the objects are meant for.
+    pub fn print(&self) -> Print {
+        match (self.print, &self.webhook) {
+            (Some(print), _) => print,
+            (None, Some(_)) => Print::Summary,
+            (None, None) => Print::Full,
+        }
+    }
+
     fn vars(&self) -> Result<Option<Val>> {
         let Some(vars) = &self.vars else {
             return Ok(None);

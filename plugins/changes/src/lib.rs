@@ -11,7 +11,7 @@ mod webhook;
 
 use std::collections::HashSet;
 
-use config::Config;
+use config::{Config, Print};
 use dedupe::{Dedupe, Key};
 use delivery::Sent;
 use informlet_sdk::prelude::*;
@@ -132,14 +132,17 @@ impl Changes {
         }
         let record = Record::new(r#type, cx.cause_name(), old, object)?;
         let json = serde_json::to_string(&record)?;
-        cx.emit_json(&json)?;
+        match self.config.print() {
+            Print::Summary => cx.emit(&record.summary)?,
+            Print::Full => cx.emit_json(&json)?,
+        }
         let Some(takes_batches) = self.webhook.as_ref().map(|it| it.takes_batches) else {
             return Ok(());
         };
         let mut record = Outgoing {
             id: cx.id().to_owned(),
             json,
-            kind: record.kind,
+            kind: record.summary.kind,
             is_retry: cx.attempt() > 1,
             key: None,
         };

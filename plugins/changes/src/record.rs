@@ -18,8 +18,18 @@ pub enum Type {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Record<'a> {
+    #[serde(flatten)]
+    pub summary: Summary<'a>,
+    object: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    old: Option<&'a RawValue>,
+}
+
+/// What happened to which object. It holds none of the object's values.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary<'a> {
     r#type: Type,
     cause: &'a str,
     api_version: Option<String>,
@@ -29,9 +39,6 @@ pub struct Record<'a> {
     uid: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changed: Option<BTreeSet<String>>,
-    object: &'a RawValue,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    old: Option<&'a RawValue>,
 }
 
 pub const RECORD_KEYS: [&str; 10] = [
@@ -74,7 +81,7 @@ impl<'a> Record<'a> {
         let identity: Identity = serde_json::from_str(object.get()).map_err(|_| {
             Error::reject("the object's kind, name, namespace or UID is not a string")
         })?;
-        Ok(Self {
+        let summary = Summary {
             r#type,
             cause,
             api_version: identity.api_version,
@@ -83,6 +90,9 @@ impl<'a> Record<'a> {
             name: identity.metadata.name,
             uid: identity.metadata.uid,
             changed: old.map(|old| diff::changed_paths(old, object)),
+        };
+        Ok(Self {
+            summary,
             object,
             old,
         })

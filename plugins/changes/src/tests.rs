@@ -61,7 +61,7 @@ fn changed_paths_pass_through_arrays_and_quote_dotted_keys() {
 
 #[test]
 fn skip_initial_and_a_restart_report_nothing_old() {
-    let mut host = builder(json!({ "skipInitial": true, "webhook": "chat" }))
+    let mut host = builder(json!({ "skipInitial": true, "webhook": "chat", "print": "full" }))
         .objects([widget("old", json!({}))])
         .start()
         .unwrap();

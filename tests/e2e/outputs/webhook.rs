@@ -48,6 +48,33 @@ fn keys(requests: &[Request]) -> BTreeSet<&str> {
 }
 
 #[test]
+fn with_a_webhook_objects_are_printed_only_if_print_is_full() {
+    let (dir, hook) = (Workdir::new(), Endpoint::with_status(|_, _| 200));
+    let events = [
+        event("ADDED", config_map("a", "password-1")),
+        event("MODIFIED", config_map("a", "password-2")),
+    ];
+    dir.write("events.json", json_lines(events));
+    let printed_update = |settings: &str| {
+        let config = posting_to(&hook).replace("webhook: hook", settings);
+        dir.write("informlet.yaml", config);
+        let run = dir.run("run -c informlet.yaml --from events.json --live-effects");
+        run.exits(0).records().remove(1)
+    };
+    let summary = printed_update("webhook: hook");
+    let posted = changes(&hook.requests());
+    assert_eq!(posted, ["added a password-1", "updated a password-2"]);
+    assert_eq!(summary["changed"], json!(["data.value"]));
+    assert_eq!((summary.get("object"), summary.get("old")), (None, None));
+    assert_eq!(printed_update("print: summary"), summary);
+
+    let full = printed_update("webhook: hook, print: full");
+    assert_eq!(full["old"]["data"]["value"], "password-1");
+    assert_eq!(full["object"]["data"]["value"], "password-2");
+    assert_eq!(printed_update(""), full);
+}
+
+#[test]
 fn a_5xx_is_retried_under_the_same_idempotency_key_and_each_event_has_its_own() {
     let site = Site::new();
     let hook = Endpoint::with_status(|_, earlier| *[500, 502, 503].get(earlier).unwrap_or(&200));
