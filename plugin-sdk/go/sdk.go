@@ -46,6 +46,8 @@ type Grants struct {
 	Events   bool     `json:"events"`
 	// Secrets is "", "redacted" or "values".
 	Secrets string `json:"secrets"`
+	// SecretAnnotations has the keys of the annotations that a redacted Secret shows as they are.
+	SecretAnnotations []string `json:"secretAnnotations"`
 }
 
 // Object is any object, of which only the type and the metadata matter. Embed it in your own types.

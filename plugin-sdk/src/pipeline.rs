@@ -20,6 +20,8 @@ pub enum Grant<'a> {
     Secrets,
     /// Watching Secrets with their values.
     SecretValues,
+    /// Reading the value of this annotation of a Secret. [`Grant::SecretValues`] includes it.
+    SecretAnnotation(&'a str),
     /// Applying over an object that the pipeline did not create.
     Adopt,
     /// Patching some fields of watched objects.
@@ -43,6 +45,7 @@ impl Grant<'_> {
             Self::Apply => "apply".into(),
             Self::Secrets => "secrets".into(),
             Self::SecretValues => "secrets:values".into(),
+            Self::SecretAnnotation(key) => format!("secretAnnotations:{key}"),
             Self::Adopt => "apply:adopt".into(),
             Self::Patch => "patch".into(),
             Self::Delete => "delete".into(),
@@ -54,7 +57,10 @@ impl Grant<'_> {
     /// Whether the answer to `describe` can list this grant. It takes only plain keys of `allow`,
     /// so a grant with a qualifier (`http:NAME`, `secrets:values`) is asked for by `init`.
     pub(crate) fn is_listed_by_describe(self) -> bool {
-        !matches!(self, Self::Http(_) | Self::SecretValues | Self::Adopt)
+        !matches!(
+            self,
+            Self::Http(_) | Self::SecretValues | Self::SecretAnnotation(_) | Self::Adopt
+        )
     }
 }
 
@@ -75,7 +81,7 @@ pub struct Pipeline {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Grants {
     dir: bool,
     xds: bool,
@@ -87,6 +93,7 @@ struct Grants {
     finalize: bool,
     events: bool,
     secrets: Option<String>,
+    secret_annotations: Vec<String>,
 }
 
 impl Pipeline {
@@ -111,6 +118,13 @@ impl Pipeline {
             Grant::Apply => grants.apply,
             Grant::Secrets => grants.secrets.is_some(),
             Grant::SecretValues => grants.secrets.as_deref() == Some("values"),
+            Grant::SecretAnnotation(key) => {
+                self.allows(Grant::SecretValues)
+                    || grants
+                        .secret_annotations
+                        .iter()
+                        .any(|granted| granted == key)
+            }
             Grant::Adopt => grants.adopt,
             Grant::Patch => grants.patch,
             Grant::Delete => grants.delete,

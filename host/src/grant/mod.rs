@@ -18,7 +18,7 @@ pub mod watch;
 mod withdrawn;
 pub mod xds;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use self::http::HttpGrant;
@@ -41,7 +41,7 @@ use crate::model::{Feed, Resource};
 
 /// The grants.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Allow {
     /// Files under this folder.
     pub dir: Option<PathBuf>,
@@ -68,6 +68,9 @@ pub struct Allow {
     pub events: bool,
     /// Watching Secrets.
     pub secrets: Option<Secrets>,
+    /// The annotations of Secrets that are not swapped for digests.
+    #[serde(default)]
+    pub secret_annotations: Vec<String>,
     /// Narrows what the plugin may read to these.
     pub watch: Option<Vec<KindGrant>>,
 }
@@ -93,6 +96,7 @@ impl Allow {
             finalize: _,
             events: _,
             secrets: _,
+            secret_annotations: _,
             watch: _,
         } = self;
         *dir = dir.take().map(|dir| folder.join(dir));
@@ -113,6 +117,7 @@ impl Allow {
             finalize,
             events: _,
             secrets: _,
+            secret_annotations: _,
             watch,
         } = self;
         let applied = apply.iter().map(|entry| &entry.kind);
@@ -133,6 +138,7 @@ impl Allow {
             finalize,
             events,
             secrets: _,
+            secret_annotations: _,
             watch: _,
         } = self;
         !apply.is_empty()
@@ -154,6 +160,7 @@ impl Allow {
             finalize,
             events,
             secrets,
+            secret_annotations,
             watch: _,
         } = self;
         json!({
@@ -167,6 +174,7 @@ impl Allow {
             "finalize": !finalize.is_empty(),
             "events": events,
             "secrets": secrets,
+            "secretAnnotations": secret_annotations,
         })
     }
 
@@ -182,6 +190,7 @@ impl Allow {
             finalize,
             events,
             secrets,
+            secret_annotations,
             watch: _,
         } = self;
         let checked = match need.split_once(':').unwrap_or((need, "")) {
@@ -196,6 +205,9 @@ impl Allow {
             ("events", "") => objects::check_events(*events),
             ("secrets", "") => Secrets::Redacted.check_need(*secrets),
             ("secrets", "values") => Secrets::Values.check_need(*secrets),
+            ("secretAnnotations", key) => {
+                secrets::check_annotation_need(*secrets, secret_annotations, key)
+            }
             _ => return Err(UnmetNeed::Unknown),
         };
         checked.map_err(UnmetNeed::Missing)
@@ -212,6 +224,7 @@ pub struct Grants {
     pub apply: ApplyGrant,
     pub objects: ObjectGrants,
     pub secrets: Option<Secrets>,
+    pub secret_annotations: BTreeSet<String>,
     pub watch: WatchGrant,
     /// What these were resolved from.
     written: Allow,
@@ -239,11 +252,15 @@ impl Grants {
             finalize: _,
             events: _,
             secrets,
+            secret_annotations,
             watch,
         } = allow;
         let apply = ApplyGrant::resolve(apply, &origin.get("apply"), resolver);
         let objects = ObjectGrants::resolve(allow, origin, resolver);
         let watch = WatchGrant::resolve(watch.as_deref(), &origin.get("watch"), resolver);
+        let annotations_origin = origin.get("secretAnnotations");
+        let annotations =
+            secrets::resolve_annotations(*secrets, secret_annotations, &annotations_origin);
         Some(Self {
             grantee: grantee.clone(),
             files: FilesGrant::new(dir.as_deref(), grantee),
@@ -252,6 +269,7 @@ impl Grants {
             apply: errors.collect(apply).unwrap_or_default(),
             objects: errors.collect(objects).unwrap_or_default(),
             secrets: *secrets,
+            secret_annotations: errors.collect(annotations).unwrap_or_default(),
             watch: errors.collect(watch)?,
             written: allow.clone(),
             current_namespace: resolver.current_namespace.to_owned(),

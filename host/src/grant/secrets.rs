@@ -1,11 +1,13 @@
-//! `allow.secrets`: watching Secrets, with or without their values.
+//! `allow.secrets` and `allow.secretAnnotations`: watching Secrets, with or without their values.
+
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Grants, Missing};
 use crate::base::diagnostic::{Diagnostic, Origin};
-use crate::model::Resource;
+use crate::model::{Resource, is_qualified_name};
 
 // In order: each grants all that the one before it does.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, Serialize, JsonSchema)]
@@ -31,6 +33,43 @@ impl Secrets {
             Err(self.missing())
         }
     }
+}
+
+/// Checks that the plugin is shown the value of this annotation of a Secret.
+pub(super) fn check_annotation_need(
+    secrets: Option<Secrets>,
+    granted: &[String],
+    key: &str,
+) -> Result<(), Missing> {
+    if secrets == Some(Secrets::Values) || granted.iter().any(|granted| granted == key) {
+        return Ok(());
+    }
+    Err(Missing::new(
+        format!("read the annotation {key:?} of Secrets"),
+        format!("secretAnnotations: [{key:?}]"),
+    ))
+}
+
+/// Checks the `keys` of `allow.secretAnnotations`, which was written at `origin`.
+pub(super) fn resolve_annotations(
+    secrets: Option<Secrets>,
+    keys: &[String],
+    origin: &Origin,
+) -> Result<BTreeSet<String>, Diagnostic> {
+    if secrets.is_none() && !keys.is_empty() {
+        let error = origin.error("`secretAnnotations` grants nothing without `secrets`");
+        return Err(error.help("add `secrets: redacted` beside it".to_owned()));
+    }
+    for (index, key) in keys.iter().enumerate() {
+        // Unlike that of a label, the key of an annotation may have capitals anywhere.
+        if !is_qualified_name(&key.to_lowercase()) {
+            let error = origin
+                .get(index)
+                .error(format!("{key:?} cannot be the key of an annotation"));
+            return Err(error.help("name each key in full, as in example.com/owner".to_owned()));
+        }
+    }
+    Ok(keys.iter().cloned().collect())
 }
 
 /// Refuses a watch of Secrets without the grant. `origin` is where the watch was asked for.

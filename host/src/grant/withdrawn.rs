@@ -5,6 +5,7 @@
 
 use super::apply::ApplyEntry;
 use super::objects::{PatchEntry, PatchScope};
+use super::secrets::check_annotation_need;
 use super::watch::WatchGrant;
 use super::{Allow, Grants, KindGrant, KindScope, Namespaces, apply, files, http, watch};
 use crate::model::{FieldPath, KindRef, Resource, builtin};
@@ -32,9 +33,14 @@ impl Allow {
             finalize,
             events,
             secrets,
+            secret_annotations,
             watch,
         } = self;
-        let keeps_reading = *secrets >= earlier.secrets && keeps_watch(watch.as_deref(), earlier);
+        let keeps_annotation =
+            |key: &String| check_annotation_need(*secrets, secret_annotations, key).is_ok();
+        let keeps_reading = *secrets >= earlier.secrets
+            && earlier.secret_annotations.iter().all(keeps_annotation)
+            && keeps_watch(watch.as_deref(), earlier);
         let objects = &earlier.objects;
         let keeps_effects = files::keeps(dir.as_deref(), earlier.written.dir.as_deref())
             && http::keeps(http, &earlier.http)
@@ -314,6 +320,14 @@ mod tests {
                 "patch: [{kind: Pod, namespaces: [here, b], fields: [spec]}]",
             ),
             ("secrets: redacted", "secrets: values"),
+            (
+                "secrets: redacted",
+                "{secrets: redacted, secretAnnotations: [a]}",
+            ),
+            (
+                "{secrets: redacted, secretAnnotations: [a]}",
+                "secrets: values",
+            ),
             ("watch: [{kind: Pod}]", "{}"),
         ] {
             assert_eq!(withdrawn(narrow, wide), None, "{narrow}");

@@ -39,11 +39,9 @@ impl Settings {
     /// The JSON that the host passes with a call, once this much time has `passed`.
     pub fn context(&self, passed: Duration) -> String {
         let has = |grant: Grant<'_>| self.grants.contains(&grant.need());
-        let http: Vec<&str> = self
-            .grants
-            .iter()
-            .filter_map(|grant| grant.strip_prefix("http:"))
-            .collect();
+        let names_after = |prefix: &str| {
+            Vec::from_iter(self.grants.iter().filter_map(|it| it.strip_prefix(prefix)))
+        };
         let secrets = if has(Grant::SecretValues) {
             "values"
         } else {
@@ -52,7 +50,7 @@ impl Settings {
         let grants = json!({
             "dir": has(Grant::Dir),
             "xds": has(Grant::Xds),
-            "http": http,
+            "http": names_after("http:"),
             "apply": has(Grant::Apply),
             "adopt": has(Grant::Adopt),
             "patch": has(Grant::Patch),
@@ -60,6 +58,7 @@ impl Settings {
             "finalize": has(Grant::Finalize),
             "events": has(Grant::Events),
             "secrets": has(Grant::Secrets).then_some(secrets),
+            "secretAnnotations": names_after("secretAnnotations:"),
         });
         let now = (self.start + passed).to_precise_string();
         json!({ "pipeline": "test", "namespace": self.namespace, "grants": grants, "now": now })
@@ -100,7 +99,7 @@ impl<H: Handler> Builder<H> {
     pub fn allow(mut self, grant: Grant<'_>) -> Self {
         let implied = match grant {
             Grant::Http(_) => Grant::AnyHttp,
-            Grant::SecretValues => Grant::Secrets,
+            Grant::SecretValues | Grant::SecretAnnotation(_) => Grant::Secrets,
             Grant::Adopt => Grant::Apply,
             other => other,
         };

@@ -25,7 +25,7 @@ pub fn in_view(watch: &Watch, object: &Value, pipeline: &Pipeline) -> Option<Val
 pub fn shown(watch: &Watch, object: &Value, pipeline: &Pipeline) -> Value {
     let mut object = projection::project(object, watch.fields.as_deref());
     if watch.kind == "Secret" && !pipeline.allows(Grant::SecretValues) {
-        redact(&mut object);
+        redact(&mut object, pipeline);
     }
     object
 }
@@ -52,16 +52,23 @@ fn in_watched_namespace(watch: &Watch, object: &Value, current_namespace: &str) 
     watch.namespaces.is_empty() || watch.namespaces.iter().any(names_it)
 }
 
-/// Swaps each value for a digest, so that a change still shows.
-fn redact(secret: &mut Value) {
+/// Swaps each value for a digest, so that a change still shows. As in the host, a digest also covers
+/// the place of its value.
+fn redact(secret: &mut Value, pipeline: &Pipeline) {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    for section in ["data", "stringData"] {
-        if let Some(Value::Object(values)) = secret.get_mut(section) {
-            for value in values.values_mut() {
-                let digest =
-                    BuildHasherDefault::<DefaultHasher>::default().hash_one(value.to_string());
-                *value = format!("{digest:016x}").into();
+    const ANNOTATIONS: &str = "/metadata/annotations";
+    let name = ["namespace", "name"].map(|key| secret["metadata"][key].to_string());
+    for section in ["/data", "/stringData", ANNOTATIONS] {
+        let Some(Value::Object(values)) = secret.pointer_mut(section) else {
+            continue;
+        };
+        for (key, value) in values {
+            if section == ANNOTATIONS && pipeline.allows(Grant::SecretAnnotation(key)) {
+                continue;
             }
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            let digest = hasher.hash_one((&name, section, key, value.to_string()));
+            *value = format!("{digest:016x}").into();
         }
     }
 }

@@ -103,7 +103,10 @@ impl<H: Handler> Harness<H> {
             asked.watches.push(watch);
         }
         let needs = Self::needs(&asked);
-        if let Some(missing) = needs.difference(&settings.grants).next() {
+        let has_values = settings.grants.contains(&Grant::SecretValues.need());
+        let is_implied = |need: &str| has_values && need.starts_with("secretAnnotations:");
+        let mut missing = needs.difference(&settings.grants);
+        if let Some(missing) = missing.find(|need| !is_implied(need)) {
             let message = format!("the plugin needs the grant `{missing}`");
             return Err(Error::from_host("denied", message));
         }
