@@ -50,6 +50,8 @@ fn files_are_found_and_merged_as_by_kubectl() {
         ("a", "--context gone", FAILED),
         ("a", "--kubeconfig absent", FAILED),
         ("a:broken", "", FAILED),
+        // It cannot be told whether the first is there.
+        ("a/config:b", "", FAILED),
     ] {
         let case = Case {
             args,
@@ -57,6 +59,71 @@ fn files_are_found_and_merged_as_by_kubectl() {
             ..Case::default()
         };
         both.assert_both(&case, expected);
+    }
+
+    let documents = format!("---\n{{}}\n---\n{}\n", both.tenant());
+    both.dir.write("home/.kube/config", documents);
+    let viewed = Case::default().run(&both.dir, "kubectl", "config current-context");
+    viewed.exits(1).complains(&["not set"]);
+    both.host(&Case::default())
+        .exits(2)
+        .complains(&["only the first document", "list those in KUBECONFIG"]);
+}
+
+#[test]
+fn a_kubeconfig_that_contradicts_itself_is_refused_as_by_kubectl() {
+    let both = Comparison::start();
+    both.issue("ec", EC_KEY);
+    let tenant = both.tenant();
+    let with_cluster =
+        |key: &str, value: Value| tenant.clone().with(&format!("{CLUSTER}.{key}"), value);
+    let with_user = |user: Value| tenant.clone().with(USER, user);
+    let twice = |list: &str| {
+        tenant
+            .clone()
+            .with(list, json!([tenant[list][0], tenant[list][0]]))
+    };
+    let files = json!({"client-certificate": "../../ec.crt", "client-key": "../../ec.key"});
+    let with_data =
+        |key: &str, file: &str| with_user(files.clone().with(key, base64(both.read(file))));
+    let exec = json!({"apiVersion": plugins::V1, "command": "true", "interactiveMode": "Never"});
+    let insecure = with_cluster("insecure-skip-tls-verify", json!(true));
+    let insecure_with_file = insecure
+        .clone()
+        .with("clusters.0.cluster.certificate-authority-data", "")
+        .with(
+            "clusters.0.cluster.certificate-authority",
+            "../../server.crt",
+        );
+    for (kubeconfig, named) in [
+        (insecure, "insecure-skip-tls-verify"),
+        (insecure_with_file, "insecure-skip-tls-verify"),
+        (
+            with_cluster("certificate-authority", json!("../../ca.crt")),
+            "certificate-authority-data",
+        ),
+        (
+            with_data("client-certificate-data", "ec.crt"),
+            "client-certificate-data",
+        ),
+        (with_data("client-key-data", "ec.key"), "client-key-data"),
+        (
+            with_user(json!({"token": TENANT, "username": "me", "password": "a"})),
+            "username",
+        ),
+        (
+            with_user(json!({"exec": exec, "auth-provider": {"name": "oidc"}})),
+            "auth-provider",
+        ),
+        (twice("clusters"), "twice"),
+        (twice("users"), "twice"),
+        (twice("contexts"), "twice"),
+    ] {
+        both.save(&kubeconfig);
+        assert_eq!(outcome(&both.kubectl(&Case::default())), FAILED, "{named}");
+        both.host(&Case::default())
+            .exits(2)
+            .complains(&[named, "remove one"]);
     }
 }
 

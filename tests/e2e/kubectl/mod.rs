@@ -3,6 +3,7 @@
 //! Both list ConfigMaps. Most users here may not, and the refusal says who the server took them for.
 
 mod kubeconfigs;
+mod plain_http;
 mod plugins;
 mod proxies;
 
@@ -33,6 +34,23 @@ struct Case<'a> {
     env: &'a [(&'a str, &'a str)],
     /// A shell command that runs first, in a mount namespace that only the program shares.
     mounts: &'a str,
+}
+
+impl Case<'_> {
+    fn run(&self, dir: &Workdir, program: &str, args: &str) -> Finished {
+        let mut command = if self.mounts.is_empty() {
+            dir.program(program)
+        } else {
+            let script = format!(r#"{} && exec "$0" "$@""#, self.mounts);
+            let unshare = dir.program("unshare");
+            unshare.args(["--map-root-user", "--mount", "sh", "-c", &script, program])
+        };
+        for (name, value) in self.env {
+            command = command.env(name, value);
+        }
+        let args = args.split_whitespace().chain(self.args.split_whitespace());
+        command.args(args).finish()
+    }
 }
 
 /// `listed`, [`FAILED`], or the user and namespace that the server refused, like `tenant in default`.
@@ -88,28 +106,13 @@ impl Comparison {
         fs::set_permissions(self.dir.path(path), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    fn run(&self, program: &str, args: &str, case: &Case) -> Finished {
-        let mut command = if case.mounts.is_empty() {
-            self.dir.program(program)
-        } else {
-            let script = format!(r#"{} && exec "$0" "$@""#, case.mounts);
-            let unshare = self.dir.program("unshare");
-            unshare.args(["--map-root-user", "--mount", "sh", "-c", &script, program])
-        };
-        for (name, value) in case.env {
-            command = command.env(name, value);
-        }
-        let args = args.split_whitespace().chain(case.args.split_whitespace());
-        command.args(args).finish()
-    }
-
     fn kubectl(&self, case: &Case) -> Finished {
-        self.run("kubectl", "get configmaps", case)
+        case.run(&self.dir, "kubectl", "get configmaps")
     }
 
     fn host(&self, case: &Case) -> Finished {
         let args = "run -c here.yaml --once";
-        self.run(binary().to_str().unwrap(), args, case)
+        case.run(&self.dir, binary().to_str().unwrap(), args)
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use informlet_tests::tls::openssl;
 use super::*;
 use crate::common::FEED;
 
-const V1: &str = "client.authentication.k8s.io/v1";
+pub const V1: &str = "client.authentication.k8s.io/v1";
 
 fn credential(status: Value) -> Value {
     json!({"apiVersion": V1, "kind": "ExecCredential", "status": status})

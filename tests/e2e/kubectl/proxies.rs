@@ -6,7 +6,7 @@ use informlet_tests::tls::TlsFront;
 use super::*;
 
 /// Gives the server names that are not `localhost`, since Go sends those through a proxy.
-const NAMES: &str = "echo 127.0.0.1 api.corp.test > hosts && mount --bind hosts /etc/hosts";
+pub const NAMES: &str = "echo 127.0.0.1 api.corp.test > hosts && mount --bind hosts /etc/hosts";
 
 impl Comparison {
     /// `host` is how the kubeconfig names the server.

@@ -2,13 +2,14 @@
 //!
 //! As in Go, a string that is empty is the same as one that is not there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use http::Uri;
 use serde::Deserialize;
 use serde_json::Value;
+use tracing::warn;
 
 use super::exec::ExecPlugin;
 use super::{document, in_cluster};
@@ -99,7 +100,7 @@ struct File {
     contexts: Vec<Named<Context>>,
 }
 
-/// Of entries with one name, the first counts.
+/// Of entries with one name, that of the first file counts.
 fn take_named<T>(entries: Vec<Named<T>>, name: &str) -> Option<T> {
     let entry = entries.into_iter().find(|entry| entry.name == name)?;
     Some(entry.value)
@@ -111,6 +112,82 @@ fn choose_proxy(proxy_url: &str, server: &Uri) -> Result<Option<Proxy>, String> 
         Proxy::from_environment(&[proxy::variable_for(server)], server)
     } else {
         Proxy::parse(proxy_url, "the kubeconfig's `proxy-url`").map(Some)
+    }
+}
+
+fn check_unique<T>(list: &str, entries: &[Named<T>]) -> anyhow::Result<()> {
+    let mut names = BTreeSet::new();
+    match entries.iter().find(|entry| !names.insert(&entry.name)) {
+        Some(Named { name, .. }) => bail!("`{list}` has the name {name:?} twice; remove one"),
+        None => Ok(()),
+    }
+}
+
+/// Refuses keys that contradict each other, since the wrong one could be obeyed.
+fn check_unambiguous(server: &Server, user: &User) -> anyhow::Result<()> {
+    let has = |text: &str| !text.is_empty();
+    let has_file = has(&server.certificate_authority);
+    let has_data = has(&server.certificate_authority_data);
+    for (has_both, keys) in [
+        (
+            (has_file || has_data) && server.insecure_skip_tls_verify,
+            "a certificate authority and `insecure-skip-tls-verify`",
+        ),
+        (
+            has_file && has_data,
+            "`certificate-authority` and `certificate-authority-data`",
+        ),
+        (
+            has(&user.client_certificate) && has(&user.client_certificate_data),
+            "`client-certificate` and `client-certificate-data`",
+        ),
+        (
+            has(&user.client_key) && has(&user.client_key_data),
+            "`client-key` and `client-key-data`",
+        ),
+        (
+            has(&user.token) && has(&user.username),
+            "`token` and `username`",
+        ),
+        (
+            user.exec.is_some() && user.auth_provider.is_some(),
+            "`exec` and `auth-provider`",
+        ),
+    ] {
+        ensure!(!has_both, "the kubeconfig has both {keys}; remove one");
+    }
+    Ok(())
+}
+
+/// Whether no network between here and the server can read a request.
+fn is_private(url: &Uri, proxy: Option<&Proxy>) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    url.scheme_str() == Some("https") || (proxy::is_loopback(host) && proxy.is_none())
+}
+
+impl User {
+    fn has_credentials(&self) -> bool {
+        let texts = [
+            &self.token,
+            &self.token_file,
+            &self.username,
+            &self.client_certificate,
+            &self.client_certificate_data,
+        ];
+        texts.iter().any(|text| !text.is_empty())
+            || self.exec.is_some()
+            || self.auth_provider.is_some()
+    }
+
+    /// Impersonation stays, or a proxy that logs in for us would give us all its rights.
+    fn without_credentials(self) -> Self {
+        Self {
+            as_user: self.as_user,
+            as_uid: self.as_uid,
+            as_groups: self.as_groups,
+            as_user_extra: self.as_user_extra,
+            ..Self::default()
+        }
     }
 }
 
@@ -157,17 +234,28 @@ impl File {
             bail!("the kubeconfig has no server for the cluster {cluster:?}");
         }
         let url = parse_server(&server.server)?;
+        let proxy = choose_proxy(&server.proxy_url, &url).map_err(anyhow::Error::msg)?;
+        let address = address_of(&url);
+        let mut user = take_named(self.users, &context.user).unwrap_or_default();
+        check_unambiguous(&server, &user)?;
         // A server with no scheme is reached in plain HTTP, which may well be a slip.
-        let user = take_named(self.users, &context.user).filter(|_| server.server.contains("://"));
+        let may_log_in = server.server.contains("://") && is_private(&url, proxy.as_ref());
+        if user.has_credentials() && !may_log_in {
+            warn!(
+                "the kubeconfig's credentials are not sent to {address}, which is plain HTTP; \
+                 to log in, give `server` an https:// address"
+            );
+            user = user.without_credentials();
+        }
         let mut namespace = context.namespace;
         if namespace.is_empty() {
             DEFAULT_NAMESPACE.clone_into(&mut namespace);
         }
         Ok(Access {
-            address: address_of(&url),
-            proxy: choose_proxy(&server.proxy_url, &url).map_err(anyhow::Error::msg)?,
+            address,
+            proxy,
             server,
-            user: user.unwrap_or_default(),
+            user,
             namespace,
         })
     }
@@ -193,14 +281,22 @@ fn address_of(url: &http::Uri) -> String {
     format!("{scheme}://{host_and_port}{path}")
 }
 
-fn read_file(path: &Path) -> anyhow::Result<Vec<File>> {
-    let mut documents: Vec<File> =
-        document::read(std::fs::read(path)?).map_err(|why| anyhow!(why))?;
-    let path = std::path::absolute(path)?;
-    for document in &mut documents {
-        document.resolve_paths(path.parent().unwrap_or(&path));
+fn read_file(path: &Path) -> anyhow::Result<File> {
+    let documents: Vec<File> = document::read(std::fs::read(path)?).map_err(|why| anyhow!(why))?;
+    if documents.len() > 1 {
+        let path = path.display();
+        warn!(
+            "as in kubectl, only the first document of {path} counts; \
+             put each in a file of its own, and list those in KUBECONFIG"
+        );
     }
-    Ok(documents)
+    let mut file = documents.into_iter().next().unwrap_or_default();
+    check_unique("clusters", &file.clusters)?;
+    check_unique("users", &file.users)?;
+    check_unique("contexts", &file.contexts)?;
+    let path = std::path::absolute(path)?;
+    file.resolve_paths(path.parent().unwrap_or(&path));
+    Ok(file)
 }
 
 fn paths_from_environment() -> Vec<PathBuf> {
@@ -230,9 +326,10 @@ impl Kubeconfig {
         }
         let mut files = paths_from_environment();
         if files.is_empty() {
-            files.extend(default_path());
+            files.extend(default_path().filter(|file| file.exists()));
         }
-        files.retain(|file| file.exists());
+        // To pass over a file in a closed folder would choose the next one's cluster.
+        files.retain(|file| file.try_exists().unwrap_or(true));
         files
     }
 
@@ -240,9 +337,7 @@ impl Kubeconfig {
         let mut merged = File::default();
         for path in self.files_to_read() {
             let failed = || format!("cannot read the kubeconfig {}", path.display());
-            for document in read_file(&path).with_context(failed)? {
-                merged.append(document);
-            }
+            merged.append(read_file(&path).with_context(failed)?);
         }
         let from_flag = self.context.clone().filter(|name| !name.is_empty());
         let context = from_flag.unwrap_or_else(|| merged.current_context.clone());
