@@ -10,7 +10,7 @@ fullnameOverride: ""
 
 image:
   repository: informlet
-  # Default: the chart's appVersion. Quote it, or YAML makes 1.1 of 1.10.
+  # Default: the chart's appVersion.
   tag: ""
   # Like sha256:…. With it, the tag does not count.
   digest: ""
@@ -20,9 +20,9 @@ imagePullSecrets: []
 # With more than one, give `runOn: leader` or `state: cluster` to each pipeline that must not act twice.
 replicas: 1
 
-# The configuration file, as a map or as text (--set-file config=informlet.yaml). A change is applied
-# with no restart, other than to `xds` or `lease`, or the first use of a registry. Grant folders under
-# /out, or under a volume of your own.
+# The configuration file, as a map or as text (`config: |`, or --set-file config=informlet.yaml). A
+# change is applied with no restart, other than to `xds` or `lease`, or the first use of a registry.
+# Grant folders under /out, or under a volume of your own.
 config:
 
 # More files beside it, by name, such as cosign.pub or a template. They are in a ConfigMap, so keep
@@ -46,6 +46,8 @@ out: {}
 # Before each install and upgrade, a Job runs `informlet validate` on the new configuration.
 validate:
   enabled: true
+  # The release fails if the Job has not ended by then. Default: 240, which is within Helm's --timeout.
+  activeDeadlineSeconds:
   podAnnotations: {}
 
 # How long a Pod that is told to stop goes on delivering.

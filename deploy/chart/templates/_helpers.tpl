@@ -1,16 +1,12 @@
-{{/*
-`helm upgrade --reuse-values` leaves out the defaults of values that the last chart lacked. So each
-template reads a value that is newer than chart 1.0.0 as one that may be absent.
-*/}}
-
-{{/* Empty in that case. Otherwise a value is absent only if it was set to null. */}}
-{{- define "informlet.hasOwnDefaults" -}}
-{{- if and (hasKey .Values "enabled") (hasKey .Values "extraObjects") }}true{{ end }}
-{{- end }}
-
-{{/* Empty if a parent chart has turned this one off. */}}
+{{/* Empty if a parent chart has turned this one off. Each template asks this first. */}}
 {{- define "informlet.enabled" -}}
-{{- if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- /* `helm upgrade --reuse-values` puts an older chart's defaults in place of this one's. */}}
+{{- range list "enabled" "drainSeconds" "validate" }}
+{{- if not (hasKey $.Values .) }}
+{{- fail (printf "the values lack %s; do not set it to null, and upgrade with --reset-then-reuse-values in place of --reuse-values" .) }}
+{{- end }}
+{{- end }}
+{{- if .Values.enabled }}true{{ end }}
 {{- end }}
 
 {{- define "informlet.fullname" -}}
@@ -56,13 +52,9 @@ labels: {{- include "informlet.labels" . | nindent 2 }}
 {{- if not (regexMatch `^(127\.|\[::1\])` $listen) }}{{ regexFind "[0-9]+$" $listen }}{{ end }}
 {{- end }}
 
-{{- define "informlet.drainSeconds" -}}
-{{ dig "drainSeconds" 20 .Values.AsMap | int }}
-{{- end }}
-
 {{/* After the drain the last call may take 2 s, saving 3 s, and then the Leases are handed on. */}}
 {{- define "informlet.gracePeriod" -}}
-{{- $least := add (include "informlet.drainSeconds" .) 10 }}
+{{- $least := add .Values.drainSeconds 10 }}
 {{- $given := .Values.terminationGracePeriodSeconds }}
 {{- if kindIs "invalid" $given }}
 {{- $least }}
@@ -75,6 +67,7 @@ labels: {{- include "informlet.labels" . | nindent 2 }}
 
 {{/* Refuses values that are well-formed and cannot work. */}}
 {{- define "informlet.checkValues" -}}
+{{- include "informlet.checkQuotes" . }}
 {{- if and .Values.plugins.configMap .Values.plugins.image }}
 {{- fail "set plugins.configMap or plugins.image, not both" }}
 {{- end }}

@@ -10,10 +10,8 @@
 {{- if $image.digest }}
 {{- $repository }}@{{ $image.digest }}
 {{- else }}
-{{- $tag := $image.tag | default .Chart.AppVersion }}
-{{- /* YAML makes a float of a tag like 20260101, which would print with an exponent. */}}
-{{- if and (kindIs "float64" $tag) (eq $tag (floor $tag)) }}{{ $tag = int64 $tag }}{{ end }}
-{{- $repository }}:{{ $tag }}
+{{- /* As text, since `default` would take the tag 0 for none. */}}
+{{- $repository }}:{{ list $image.tag | join "" | default .Chart.AppVersion }}
 {{- end }}
 {{- end }}
 
@@ -34,14 +32,7 @@
 name: informlet
 image: {{ include "informlet.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-securityContext:
-  {{- if or (hasKey .Values "securityContext") (include "informlet.hasOwnDefaults" .) }}
-  {{- toYaml (.Values.securityContext | default dict) | nindent 2 }}
-  {{- else }}
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: { drop: [ALL] }
-  {{- end }}
+securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 2 }}
 {{- range $key, $value := pick .Values "resources" "envFrom" | merge (dict "env" $env) }}
 {{- with $value }}{{ dict $key . | toYaml | nindent 0 }}{{ end }}
 {{- end }}
@@ -87,16 +78,7 @@ volumeMounts:
 
 {{/* The keys of a Pod's spec that say where it runs, and as whom. */}}
 {{- define "informlet.placement" -}}
-securityContext:
-  {{- if or (hasKey .Values "podSecurityContext") (include "informlet.hasOwnDefaults" .) }}
-  {{- toYaml (.Values.podSecurityContext | default dict) | nindent 2 }}
-  {{- else }}
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: { type: RuntimeDefault }
-  {{- end }}
+securityContext: {{- toYaml (.Values.podSecurityContext | default dict) | nindent 2 }}
 {{- $secrets := list }}
 {{- range concat ((.Values.global).imagePullSecrets | default list) (.Values.imagePullSecrets | default list) }}
 {{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) }}

@@ -33,7 +33,7 @@ spec:
             - --listen=:8080
             - --log-format=json
             - --log-level={{ .Values.logLevel }}
-            - --drain={{ include "informlet.drainSeconds" . }}s
+            - --drain={{ int .Values.drainSeconds }}s
             {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - { name: http, containerPort: 8080 }

@@ -3,7 +3,7 @@ A hook, which runs before anything of the release changes. The Secrets, ConfigMa
 host's Pod uses may be made by this same release, and a claim may be in use on another node. So here each
 is optional or is replaced by an empty folder, and `validate` passes over what it then lacks.
 */}}
-{{- if and (include "informlet.enabled" .) (ne (toString (.Values.validate).enabled) "false") }}
+{{- if and (include "informlet.enabled" .) .Values.validate.enabled }}
 {{- include "informlet.checkFiles" . }}
 {{- $name := printf "%s-validate" (include "informlet.fullname" . | trunc 54 | trimSuffix "-") }}
 {{- $labels := include "informlet.labels" . | fromYaml }}
@@ -66,12 +66,14 @@ metadata:
     helm.sh/hook-output-log-policy: hook-failed
 spec:
   backoffLimit: 0
+  {{- /* A Pod that cannot be scheduled, or whose image cannot be pulled, never fails by itself. */}}
+  activeDeadlineSeconds: {{ .Values.validate.activeDeadlineSeconds | default 240 | int }}
   template:
     metadata:
       labels: {{- merge dict $labels (omit (.Values.podLabels | default dict) "sidecar.istio.io/inject") | toYaml | nindent 8 }}
       {{- /* A service mesh's sidecar would keep the Job from ending. */}}
       {{- $noMesh := dict "sidecar.istio.io/inject" "false" "linkerd.io/inject" "disabled" }}
-      annotations: {{- merge dict ((.Values.validate).podAnnotations | default dict) $noMesh | toYaml | nindent 8 }}
+      annotations: {{- merge dict (.Values.validate.podAnnotations | default dict) $noMesh | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -201,11 +201,13 @@ podDisruptionBudget: {enabled: true, minAvailable: 0}
 #[test]
 fn values_as_people_write_them_mean_what_they_should() {
     let tenancy = Tenancy::new();
-    let values = "image: {tag: 20260101}\npodSecurityContext: null\nenv: {}\ntolerations: {}\nimagePullSecrets: {}\n";
+    let values = "podSecurityContext: null\nenv: {}\ntolerations: {}\nimagePullSecrets: {}\n";
     tenancy.dir.write("values.yaml", values);
     let objects = parsed(
         &tenancy,
-        &render(&tenancy, "-f values.yaml").exits(0).stdout,
+        &render(&tenancy, "-f values.yaml --set image.tag=20260101")
+            .exits(0)
+            .stdout,
     );
     let pod = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
     assert_eq!(host_container(pod)["image"], "informlet:20260101");
@@ -343,20 +345,75 @@ fn as_a_subchart_it_follows_its_parents_values_and_can_be_turned_off() {
     );
 }
 
-/// `helm upgrade --reuse-values` puts the last chart's defaults in place of this one's.
 #[test]
-fn the_chart_runs_with_the_defaults_of_release_1_0() {
+fn a_value_whose_spelling_helm_has_lost_is_refused_until_it_is_quoted() {
     let tenancy = Tenancy::new();
-    let dir = &tenancy.dir;
+    let in_pipeline = |keys: &str| format!("config: {{pipelines: {{a: {{{keys}}}}}}}");
+    let render_with = |values: &str| {
+        tenancy.dir.write("values.yaml", values);
+        render(&tenancy, "-f values.yaml")
+    };
+    let (tag, vars) = ("image: {tag: X}", in_pipeline("config: {vars: {v: X}}"));
+    for (values, typed, path) in [
+        (tag, "1.10", "image.tag"),
+        (tag, "2.0", "image.tag"),
+        (tag, "0123456", "image.tag"),
+        (tag, "1234e5", "image.tag"),
+        ("plugins: {configMap: X}", "1.10", "plugins.configMap"),
+        ("podLabels: {version: X}", "1.10", "podLabels.version"),
+        ("env: [{name: A, value: X}]", "yes", "env[0].value"),
+        (&vars, "1.10", "config.pipelines.a.config.vars.v"),
+        (&vars, "01234", "vars.v"),
+        (&vars, "NO", "vars.v"),
+        (&in_pipeline("config: {vars: {X: a}}"), "NO", "vars"),
+        (&in_pipeline("config: {since: X}"), "1.10", "config.since"),
+        (&in_pipeline("config: {id: X}"), "9007199254740993", "id"),
+        (&in_pipeline("reload: {command: [a, X]}"), "010", "[1]"),
+    ] {
+        render_with(&values.replace('X', typed))
+            .exits(1)
+            .complains(&[path, "quote it"]);
+        render_with(&values.replace('X', &format!("'{typed}'")))
+            .exits(0)
+            .prints(&[typed]);
+    }
+
+    let as_map = vars.replace('X', "1.10");
+    render_with(&as_map).complains(&["give config as text, with `config: |`"]);
+    render_with(&as_map.replace("config: {p", "config: |\n  {p"))
+        .exits(0)
+        .prints(&["v: 1.10"]);
+    let settings = "backlog: 1000000, config: {skipInitial: true}, reload: {perSecond: 0.5}";
+    render_with(&in_pipeline(settings)).exits(0).prints(&[
+        "backlog: 1000000",
+        "skipInitial: true",
+        "perSecond: 0.5",
+    ]);
+}
+
+#[test]
+fn the_hook_has_a_deadline() {
+    let tenancy = Tenancy::new();
+    for (args, seconds) in [("", 240), ("--set validate.activeDeadlineSeconds=900", 900)] {
+        let helm = tenancy.dir.program("helm").args(["template", "web"]);
+        let helm = helm.args([repository("deploy/chart")]);
+        let manifests = helm.args(args.split_whitespace()).finish().exits(0).stdout;
+        let objects = parsed(&tenancy, &manifests);
+        let job = of_kind(&objects, "Job");
+        assert_eq!(job["spec"]["activeDeadlineSeconds"], seconds);
+    }
+}
+
+/// `helm upgrade --reuse-values` puts the last chart's defaults in place of this one's. Those of 1.0
+/// would leave the Pod with no security context.
+#[test]
+fn the_defaults_of_release_1_0_are_refused_with_the_flag_that_renews_them() {
+    let dir = Workdir::new();
     dir.copy(&repository("deploy/chart"), "chart");
-    dir.copy(
-        &repository("tests/compat/1.0/chart-values.yaml"),
-        "chart/values.yaml",
-    );
-    let helm = dir
-        .program("helm")
-        .args(["template", "web", "chart", "-n", &tenancy.namespace]);
-    let objects = tenancy.install(&helm.finish().exits(0).stdout);
-    admit_pod(&tenancy, &objects);
-    run_as_deployed(&tenancy, &tenancy.dir_of("web"), &objects).stop();
+    let values = "image: {repository: informlet}\nreplicas: 1\nplugins: {}\nserviceAccount: {create: true}\nrbac: {}\n";
+    dir.write("chart/values.yaml", values);
+    let helm = dir.program("helm").args(["template", "web", "chart"]);
+    helm.finish()
+        .exits(1)
+        .complains(&["--reset-then-reuse-values"]);
 }
