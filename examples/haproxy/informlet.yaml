@@ -6,7 +6,7 @@ pipelines:
       - kind: EndpointSlice
         namespaces: [default]
         labelSelector: kubernetes.io/service-name=web
-        fields: [ports, endpoints.addresses, endpoints.conditions.ready]
+        fields: [addressType, ports, endpoints.addresses, endpoints.conditions.ready]
     config:
       file: haproxy.cfg
       template: { fromFile: ./haproxy.cfg.j2 }

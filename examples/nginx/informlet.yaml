@@ -1,18 +1,23 @@
-# nginx's whole configuration, from Ingresses, Services and EndpointSlices.
+# nginx's whole configuration, from the Ingresses of one class, their Services and EndpointSlices.
 pipelines:
   nginx:
     plugin: template
     watch:
       - kind: Ingress
-        fields: [spec.rules, 'metadata.annotations."nginx.example.com/max-body-size"']
+        fields:
+          - metadata.creationTimestamp
+          - metadata.annotations."kubernetes.io/ingress.class"
+          - metadata.annotations."nginx.example.com/max-body-size"
+          - spec.ingressClassName
+          - spec.rules
       - kind: Service
-        fields: [spec.ports.name, spec.ports.port]
+        fields: [spec.ports.name, spec.ports.port, spec.ports.protocol]
       - kind: EndpointSlice
         fields: [metadata.labels."kubernetes.io/service-name", addressType, ports, endpoints.addresses, endpoints.conditions.ready]
     config:
       file: nginx.conf
       template: { fromFile: ./nginx.conf.j2 }
-      vars: { listen: "127.0.0.1:8000" }
+      vars: { class: nginx, listen: "127.0.0.1:8000" }
     allow: { dir: ./out }
     debounce: 1s
     check: { command: [nginx, -p, ., -e, stderr, -q, -t, -c, "{file}"] }

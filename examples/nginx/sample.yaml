@@ -2,6 +2,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: { name: web, namespace: shop }
 spec:
+  ingressClassName: nginx
   rules:
     - host: shop.example.com
       http:

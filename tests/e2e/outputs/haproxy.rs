@@ -64,7 +64,7 @@ fn haproxy_routes_to_the_ready_pods() {
     reload: {pidFile: ./haproxy.pid, signal: USR2}
 ";
     let example = example("haproxy/haproxy.cfg.j2", &[]);
-    let template = example.split("{%").next().unwrap().to_owned()
+    let template = example.split("{#").next().unwrap().to_owned()
         + "{% for pod in objects if pod.status.conditions[0].status == 'True' %}
     server {{ pod.metadata.name }} {{ pod.status.podIP }}:{{ pod.spec.containers[0].ports[0].containerPort }}
 {% endfor %}
@@ -75,8 +75,13 @@ fn haproxy_routes_to_the_ready_pods() {
 }
 
 #[test]
-fn with_the_example_haproxy_routes_to_the_ready_endpoints() {
-    let (server, dir) = scripted([]);
+fn with_the_example_haproxy_routes_to_the_ready_endpoints_past_slices_that_it_cannot_use() {
+    let (server, dir) = scripted([
+        loopback_slice("portless", "http", 1, true).with("ports", json!([{"name": "http"}])),
+        loopback_slice("named", "http", 1, true)
+            .with("addressType", "FQDN")
+            .with("endpoints.0.addresses.0", "localhost"),
+    ]);
     let config = example("haproxy/informlet.yaml", &[]);
     let template = example("haproxy/haproxy.cfg.j2", &[]);
     follow_backends(&dir, &config, &template, |name, port, ready| {

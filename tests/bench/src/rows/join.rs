@@ -19,7 +19,7 @@ const CHANGES: usize = 10;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (many, few) = (bench.sizes.services, bench.sizes.services / 10);
-    let nginx = json!({"file": "s0", "template": NGINX, "vars": {"listen": 80}});
+    let nginx = json!({"file": "s0", "template": NGINX, "vars": {"class": "nginx", "listen": 80}});
     let per_service =
         json!({"each": "Service", "file": "{{ object.metadata.name }}", "template": PER_SERVICE});
     // A first start compiles the plugin.
@@ -73,7 +73,7 @@ fn follow_changes(bench: &Bench, config: &Value, services: usize) -> Result<[f64
         let name = format!("s{index}");
         let addresses = [0, 1, 2].map(|number| address(3 * index + number));
         [
-            ingress(&name),
+            ingress(&name).with("spec.ingressClassName", "nginx"),
             service(&name),
             slice_of(index, &addresses.each_ref().map(String::as_str)),
         ]
