@@ -18,6 +18,13 @@ fn assert_hides(finished: &Finished, password: &str) {
     }
 }
 
+/// `script` finds the registry's name in `$server`.
+fn write_helper(dir: &Workdir, name: &str, script: &str) {
+    let helper = format!("bin/docker-credential-{name}");
+    dir.write(&helper, format!("#!/bin/sh\nread -r server\n{script}\n"));
+    fs::set_permissions(dir.path(helper), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
 fn needs_the_right_login(registry: &Registry) {
     let dir = Workdir::new();
     let (ours, theirs) = (registry.name("acme/ours:1"), registry.name("acme/theirs:1"));
@@ -101,9 +108,7 @@ fn a_credential_helper_is_asked_and_what_it_prints_is_never_shown() {
     dir.write("elsewhere/config.json", r#"{"credsStore": "test"}"#);
     dir.write("report.wasm", plugin(1));
     let push_with_helper = |script: &str| {
-        let helper = "bin/docker-credential-test";
-        dir.write(helper, format!("#!/bin/sh\nread -r server\n{script}\n"));
-        fs::set_permissions(dir.path(helper), fs::Permissions::from_mode(0o755)).unwrap();
+        write_helper(&dir, "test", script);
         let push = dir.informlet(&format!(
             "plugin push report.wasm {reference} --log-level debug"
         ));
@@ -155,4 +160,57 @@ fn a_login_follows_no_redirect_to_another_host_and_answers_none_of_its_challenge
     );
     assert_eq!(sent, ["", ""]);
     assert_eq!(thief.count(), 0);
+}
+
+#[test]
+fn each_way_of_saying_no_login_pulls_a_public_plugin_as_in_oras() {
+    let (registry, dir) = (Registry::with_tokens(), Workdir::new());
+    let reference = registry.name("public/report:1");
+    dir.write(DOCKER_CONFIG, registry.login(PASSWORD));
+    push(&dir, 1, &reference);
+    dir.write("informlet.yaml", config(&reference, ""));
+    for (name, script) in [
+        ("blank", r#"echo '{"Username": "", "Secret": ""}'"#),
+        ("braces", "echo {}"),
+        (
+            "lacking",
+            "echo credentials not found in native keychain; exit 1",
+        ),
+    ] {
+        write_helper(&dir, name, script);
+    }
+    let path = format!(
+        "{}:{}",
+        dir.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    let host = registry.addr.to_string();
+    let pull = |docker_config: &str| {
+        dir.write(DOCKER_CONFIG, docker_config);
+        let validate = dir.informlet("validate -c informlet.yaml");
+        let finished = validate.env("PATH", &path).finish();
+        assert_eq!(finished.code, Some(0), "{docker_config} {finished}");
+    };
+    for docker_config in [
+        json!({}),
+        json!(null),
+        json!({"credsStore": ""}),
+        json!({"credsStore": null, "auths": null, "credHelpers": null}),
+        json!({"credsStore": "", "auths": {&host: {}}}),
+        json!({"credHelpers": {&host: "", "other.test": null}}),
+        json!({"auths": {&host: null}}),
+        json!({"auths": {&host: {"auth": "", "username": "", "password": "", "identitytoken": ""}}}),
+        json!({"auths": {&host: {"auth": base64(":")}}}),
+        json!({"credsStore": "blank"}),
+        json!({"credsStore": "braces"}),
+        json!({"credHelpers": {&host: "lacking"}}),
+    ] {
+        pull(&docker_config.to_string());
+        let oras = dir
+            .program("oras")
+            .args(["resolve", "--plain-http", &reference]);
+        oras.env("PATH", &path).finish().exits(0);
+    }
+    // Docker takes an empty file too.
+    pull("\n");
 }

@@ -43,6 +43,11 @@ pub struct Repository<'a> {
     has_login: bool,
 }
 
+pub struct Page {
+    pub body: Vec<u8>,
+    pub next: Option<Url>,
+}
+
 /// A request, less its address.
 pub struct Call<'a> {
     pub method: Method,
@@ -122,11 +127,18 @@ impl<'a> Repository<'a> {
 
     /// A manifest or an index. `None` if there is none.
     pub async fn document(&mut self, path: &str) -> Result<Option<Vec<u8>>, RegistryError> {
-        let response = self.exchange(self.url(path), &Call::DOCUMENT).await?;
+        Ok(self.page(self.url(path)).await?.map(|page| page.body))
+    }
+
+    /// A document that may go on at another address.
+    pub async fn page(&mut self, url: Url) -> Result<Option<Page>, RegistryError> {
+        let response = self.exchange(url.clone(), &Call::DOCUMENT).await?;
         if response.status == StatusCode::NOT_FOUND {
             return Ok(None);
         }
-        Ok(Some(self.check(response)?.body))
+        let Response { headers, body, .. } = self.check(response)?;
+        let next = next_link(&headers).and_then(|link| url.join(link).ok());
+        Ok(Some(Page { body, next }))
     }
 
     /// The blob, which matches its digest. Its size must have been checked.
@@ -338,6 +350,17 @@ pub fn location(url: &Url, response: &Response) -> Result<Url, RegistryError> {
         let status = response.status;
         Refused(format!("the registry answered {status} with no address"))
     })
+}
+
+/// The address in `Link: <ADDRESS>; rel="next"`.
+fn next_link(headers: &HeaderMap) -> Option<&str> {
+    let values = headers.get_all(header::LINK).iter();
+    values
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split('<'))
+        .filter_map(|link| link.split_once('>'))
+        .find(|(_, parameters)| parameters.replace('"', "").contains("rel=next"))
+        .map(|(address, _)| address)
 }
 
 struct TokenService {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use docker_credential::{CredentialRetrievalError as Error, DockerCredential};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::RegistryError::{self, Away, Refused};
 use crate::base::task::blocking;
@@ -35,15 +35,21 @@ fn server_name<'a>(config: &'a Value, reference: &'a Reference) -> &'a str {
     }
 }
 
-/// Some tools write every key of a login, and to Docker an empty one is absent.
+/// Tools write keys with nothing in them, and to Docker such a key is absent.
 fn drop_empty_keys(config: &mut Value) {
-    let logins = config.get_mut("auths").and_then(Value::as_object_mut);
-    for login in logins
-        .into_iter()
-        .flat_map(Map::values_mut)
-        .filter_map(Value::as_object_mut)
-    {
-        login.retain(|_, value| value != "");
+    if let Value::Object(map) = config {
+        map.values_mut().for_each(drop_empty_keys);
+        map.retain(|_, value| !(value.is_null() || value == "" || *value == json!({})));
+    }
+}
+
+/// A helper, or an `auth` of nothing but the colon, may say so that there is no login.
+fn is_blank(login: &DockerCredential) -> bool {
+    match login {
+        DockerCredential::UsernamePassword(user, password) => {
+            user.is_empty() && password.is_empty()
+        }
+        DockerCredential::IdentityToken(token) => token.is_empty(),
     }
 }
 
@@ -52,14 +58,18 @@ fn read(reference: &Reference) -> Result<Option<DockerCredential>, RegistryError
         return Ok(None);
     };
     let text = paths::read_text(&file).map_err(Refused)?;
+    if matches!(text.trim(), "" | "null") {
+        return Ok(None);
+    }
     let file = file.display();
     let mut config: Value = serde_json::from_str(&text)
         .map_err(|error| Refused(format!("{file} is not a Docker configuration: {error}")))?;
     drop_empty_keys(&mut config);
     let server = server_name(&config, reference);
     match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), server) {
-        Ok(login) => Ok(Some(login)),
-        Err(Error::NoCredentialConfigured) => Ok(None),
+        Ok(login) => Ok(Some(login).filter(|login| !is_blank(login))),
+        // The second is for a helper that succeeds and prints no login, such as `{}`.
+        Err(Error::NoCredentialConfigured | Error::MalformedHelperResponse) => Ok(None),
         Err(Error::HelperFailure { stdout, .. }) if stdout.contains(NOT_FOUND) => Ok(None),
         // A helper mostly asks a cloud's own service, which may be away.
         Err(Error::HelperFailure { helper, .. }) => Err(Away(format!(
@@ -68,9 +78,6 @@ fn read(reference: &Reference) -> Result<Option<DockerCredential>, RegistryError
         ))),
         Err(Error::HelperCommunicationError) => Err(Refused(format!(
             "cannot run the credential helper that {file} names; is its docker-credential-NAME on PATH?"
-        ))),
-        Err(Error::MalformedHelperResponse) => Err(Refused(format!(
-            "the credential helper that {file} names gave no login"
         ))),
         Err(Error::CredentialDecodingError | Error::CredentialMismatchError) => {
             Err(Refused(format!("the login in {file} is malformed")))

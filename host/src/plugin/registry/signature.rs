@@ -5,7 +5,7 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RegistryError::{self, Away, Refused};
+use super::RegistryError::{self, Away, NoLogin, Refused};
 use super::client::{DOCUMENT_BYTES, Repository};
 use super::manifest::{Descriptor, Manifest};
 use crate::config::{Keys, is_digest};
@@ -16,10 +16,10 @@ const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
 /// Any other statement, such as a scan's report, may be signed without approving the plugin.
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
-/// How many referrers, and how many layers of each, are looked at.
-const MOST_CANDIDATES: usize = 100;
+/// How many referrers, pages of them, and layers of each are looked at.
+const MOST_CANDIDATES: usize = 1000;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Format {
     /// A layer under the tag `sha256-HEX.sig`, with the signature in an annotation.
     Legacy,
@@ -27,7 +27,7 @@ enum Format {
     Bundle,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     format: Format,
     /// JSON that names what is signed.
@@ -153,24 +153,43 @@ impl Search<'_, '_> {
         Ok(bytes.and_then(|bytes| Manifest::parse(&bytes).ok()))
     }
 
+    /// All that the API for referrers lists for `digest`.
+    async fn listed_referrers(&mut self, digest: &str) -> Result<Vec<Descriptor>, RegistryError> {
+        let mut url = self.repository.url(&format!("referrers/{digest}"));
+        let mut referrers = Vec::new();
+        for number in 0..=MOST_CANDIDATES {
+            let page = match self.repository.page(url).await {
+                // A registry that lacks this API may answer with any error.
+                Err(Refused(_) | NoLogin(_)) if number == 0 => None,
+                fetched => self.unless_broken(fetched)?.flatten(),
+            };
+            let Some(page) = page else { break };
+            let index = Manifest::parse(&page.body).ok();
+            referrers.extend(index.and_then(|it| it.manifests).into_iter().flatten());
+            match page.next {
+                Some(next) if referrers.len() <= MOST_CANDIDATES => url = next,
+                _ => break,
+            }
+        }
+        Ok(referrers)
+    }
+
     /// The paths of the manifests that may have signatures for `digest`. An index may have the wrong
     /// `artifactType` for a bundle, so each referrer counts.
     async fn candidates(&mut self, digest: &str) -> Result<Vec<String>, RegistryError> {
         let tag = digest.replace(':', "-");
-        let from_api = self.manifest_at(&format!("referrers/{digest}")).await?;
-        // A registry that lacks that API may answer with any error, and has the index under a tag.
-        self.obstacle = None;
-        let from_tag = self.manifest_at(&format!("manifests/{tag}")).await?;
-
-        let indexes = from_api.into_iter().chain(from_tag);
-        let referrers = indexes.flat_map(|index| index.manifests.unwrap_or_default());
-        let digests = referrers.map(|it| it.digest).filter(|it| is_digest(it));
+        let mut referrers = self.listed_referrers(digest).await?;
+        // A registry that lacks the API has the index under a tag.
+        let index = self.manifest_at(&format!("manifests/{tag}")).await?;
+        referrers.extend(index.and_then(|it| it.manifests).into_iter().flatten());
+        if referrers.len() > MOST_CANDIDATES {
+            let why = format!("only the first {MOST_CANDIDATES} referrers are looked at");
+            self.obstacle.get_or_insert(Refused(why));
+        }
+        let digests = referrers.into_iter().take(MOST_CANDIDATES);
+        let digests = digests.map(|it| it.digest).filter(|it| is_digest(it));
         let mut paths = vec![format!("manifests/{tag}.sig")];
-        paths.extend(
-            digests
-                .take(MOST_CANDIDATES)
-                .map(|it| format!("manifests/{it}")),
-        );
+        paths.extend(digests.map(|it| format!("manifests/{it}")));
         Ok(paths)
     }
 }
