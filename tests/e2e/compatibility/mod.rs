@@ -1,8 +1,10 @@
-//! What was written for release 1.0 goes on working: scripts, configurations, dashboards and plugin
-//! source. `tests/compat/1.0` holds what that release had, and a later one may only add to it.
+//! What was written for release 1.1 goes on working: scripts, configurations, dashboards and plugin
+//! source. `tests/compat/1.1` holds what that release had. A later one may add to it, and takes away
+//! only what its `breaks.json` lists.
 //!
 //! With `INFORMLET_SAVE_COMPAT=DIR`, these tests also save under DIR what the binary has now.
 
+mod breaks;
 mod command_line;
 mod configuration;
 mod examples;
@@ -23,7 +25,7 @@ type Names = BTreeSet<String>;
 
 /// A path under the release's folder.
 fn released(path: &str) -> PathBuf {
-    repository("tests/compat/1.0").join(path)
+    repository("tests/compat/1.1").join(path)
 }
 
 /// Writes a file for the next release's folder, if that is asked for.
@@ -35,7 +37,7 @@ fn save(path: &str, content: &str) {
     }
 }
 
-/// The lines of the release's `list` that are not among `names`.
+/// The lines of the release's `list` that are not among `names`, less those that a break takes.
 fn lost(list: &str, names: &Names) -> Vec<String> {
     save(
         list,
@@ -44,7 +46,13 @@ fn lost(list: &str, names: &Names) -> Vec<String> {
     let text = fs::read_to_string(released(list)).unwrap();
     assert_ne!(text, "", "{list} is empty");
     let lost = text.lines().filter(|line| !names.contains(*line));
-    lost.map(str::to_owned).collect()
+    let mut lost = Names::from_iter(lost.map(str::to_owned));
+    for entry in breaks::breaks() {
+        for line in entry.lost.get(list).into_iter().flatten() {
+            assert!(lost.remove(line), "{} does not take {line}", entry.title);
+        }
+    }
+    Vec::from_iter(lost)
 }
 
 #[track_caller]

@@ -1,5 +1,5 @@
 //! Plugins that were written against the release's SDK, built against that of today. Their crates
-//! are `tests/plugins/compat-*`.
+//! are `tests/plugins/compat-*`. `scripts/build-examples` checks the types of those in Go and Python.
 
 use informlet_tests::prelude::*;
 
@@ -9,7 +9,13 @@ use super::{lost, released};
 use crate::authoring::with_rust;
 use crate::common::*;
 
-const PLUGINS: [&str; 3] = ["catalog", "pod-zones", "visible"];
+const PLUGINS: [&str; 5] = ["catalog", "deregister", "foo", "pod-zones", "visible"];
+
+fn with_plugins() -> Workdir {
+    let dir = Workdir::new();
+    add_plugins(&dir);
+    dir
+}
 
 fn add_plugins(dir: &Workdir) {
     for name in PLUGINS {
@@ -33,11 +39,8 @@ fn plugin_source_of_the_release_passes_its_own_tests() {
 
 #[test]
 fn plugin_source_of_the_release_gives_the_same_output() {
-    for folder in ["plugins/catalog", "plugins/pod-zones"] {
-        let dir = Workdir::new();
-        add_plugins(&dir);
-        assert_same_output(&dir, folder);
-    }
+    let names = ["catalog", "deregister", "foo", "pod-zones"];
+    assert_same_output(names.map(|name| format!("plugins/{name}")), with_plugins);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What `--listen` serves: the routes, the fields of their JSON, and the metrics.
+//! What a running host tells: its routes, the fields of their JSON and of `state show`, and the metrics.
 
 use informlet_tests::client::Client;
 use informlet_tests::prelude::*;
@@ -10,14 +10,14 @@ use crate::common::*;
 /// A host in which each optional field and each metric has a value.
 struct Eventful {
     host: Host,
+    dir: Workdir,
     _server: ScriptedServer,
-    _dir: Workdir,
     _webhook: Listener,
 }
 
 impl Eventful {
-    /// `feed` has had each type of event, and has a dead letter. `denied` waits for a watch that
-    /// fails. The newest configuration is refused.
+    /// `feed` has had each type of event, and has a state and a dead letter. `denied` waits for a
+    /// watch that fails. `proxy` fails its check. `nowhere` has a warning. The newest configuration is refused.
     fn start() -> Self {
         let webhook = Listener::http(|request, connection| {
             let record: Value = serde_json::from_slice(&request.body).unwrap();
@@ -32,6 +32,9 @@ impl Eventful {
         let host = dir.start(&format!(
             "{FEED}    config: {{webhook: hook}}
     allow: {{http: {{hook: {{url: '{}'}}}}}}
+    state: {{dir: ./state}}
+  proxy: {{plugin: hosts, allow: {{dir: ./out}}, check: {{command: ['false', '{{file}}']}}}}
+  nowhere: {{plugin: changes, watch: [{{kind: Service, labelSelector: a=b}}]}}
   denied: {{plugin: changes, watch: [{{kind: Pod, namespaces: [shop], labelSelector: a=b}}]}}
 ",
             webhook.url()
@@ -43,12 +46,14 @@ impl Eventful {
         host.wait_record("feed", json!({"type": "deleted"}));
         host.wait_eq(|| dead_letters(&host, "feed"), ["default/dead"]);
         host.wait_log(&["watch failed", "403"]);
+        wait_failing(&host, "proxy", "check", &[]);
+        host.wait_until("a warning", || has_warning(&host, "nowhere", &[]));
         dir.write("informlet.yaml", "pipelins: {}");
         host.wait_until("the refusal", || host.status()["configError"].is_string());
         Self {
             host,
+            dir,
             _server: server,
-            _dir: dir,
             _webhook: webhook,
         }
     }
@@ -96,13 +101,16 @@ fn answer(client: &Client, method: &str, path: &str) -> String {
 
 #[test]
 fn every_json_field_of_the_release_is_still_there_with_its_type() {
-    let Eventful { host, .. } = &Eventful::start();
+    let Eventful { host, dir, .. } = &Eventful::start();
     let mut names = Names::new();
     add_fields(&host.status(), "/status ", &mut names);
     let explained = host.get("/explain?key=default/dead").json();
     add_fields(&explained, "/explain ", &mut names);
     let redriven = client(host).send("POST", "/redrive", "text/plain", "");
     add_fields(&redriven.unwrap().json(), "/redrive ", &mut names);
+    dir.write("saved.yaml", format!("{FEED}    state: {{dir: ./state}}\n"));
+    let shown = dir.run("state show feed -c saved.yaml -o json").exits(0);
+    add_fields(&shown.stdout.parse().unwrap(), "state show ", &mut names);
     assert_none_lost("fields.txt", &names);
 }
 

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Node
+metadata: { name: node-a }
+status:
+  addresses: [{ type: InternalIP, address: 192.0.2.1 }]

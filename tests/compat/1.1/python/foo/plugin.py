@@ -1,0 +1,33 @@
+from informlet import Context, NoConfig, Object, Reconciler, Setup
+
+
+class Foos(Reconciler[NoConfig], name="foo", needs=["apply", "patch", "events"]):
+    def init(self, setup: Setup) -> None:
+        setup.watch("example.com/v1", "Foo")
+        setup.watch("apps/v1", "Deployment", owner="Foo")
+
+    def reconcile(self, cx: Context, foo: Object) -> None:
+        owned = cx.get("Deployment", cx.key)
+        cx.apply_owned(deployment_for(foo))
+        if owned is None:
+            cx.event("Normal", "Created", "Created the Deployment")
+
+        wanted = foo["spec"]["replicas"]
+        available = (owned or {}).get("status", {}).get("availableReplicas", 0)
+        message = f"{available} of {wanted} replicas are available"
+        cx.set_condition("Ready", available >= wanted, "Replicas", message)
+        cx.set_status({"availableReplicas": available})
+
+
+def deployment_for(foo: Object) -> Object:
+    labels = {"example.com/foo": foo["metadata"]["name"]}
+    pod = {"containers": [{"name": "main", "image": foo["spec"]["image"]}]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "spec": {
+            "replicas": foo["spec"]["replicas"],
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
