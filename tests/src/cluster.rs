@@ -7,7 +7,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 use std::thread;
 
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use crate::client::{Client, Response};
 use crate::kinds::{Kind, identify};
 use crate::objects::{base64, kubeconfig};
 use crate::process::{Process, free_port};
+use crate::shared::Shared;
 use crate::wait::{wait_for, wait_until};
 
 /// The token of a cluster administrator.
@@ -64,13 +65,10 @@ impl Cluster {
         }
     }
 
-    /// A control plane that tests share. It stops when the last test that holds it ends.
+    /// A control plane that tests share.
     pub fn shared() -> Arc<Self> {
-        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
-        *shared = Arc::downgrade(&cluster);
-        cluster
+        static SHARED: Shared<Cluster> = Shared::new(Cluster::start);
+        SHARED.get()
     }
 
     /// Starts kube-controller-manager with these controllers, like `endpointslice-controller`.

@@ -18,6 +18,7 @@ pub mod process;
 pub mod proxy;
 pub mod scripted;
 pub mod server;
+pub mod shared;
 pub mod tls;
 pub mod wait;
 pub mod workdir;

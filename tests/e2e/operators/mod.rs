@@ -11,10 +11,11 @@ mod scenarios;
 
 use std::cell::Cell;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use informlet_tests::audit::Audit;
 use informlet_tests::prelude::*;
+use informlet_tests::shared::Shared;
 
 use crate::production::tenancy::Tenancy;
 use crate::site::Site;
@@ -25,28 +26,19 @@ struct ControlPlane {
     audit: Audit,
 }
 
-impl ControlPlane {
-    /// It stops when the last test that holds it ends.
-    fn shared() -> Arc<Self> {
-        static SHARED: Mutex<Weak<ControlPlane>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let plane = shared.upgrade().unwrap_or_else(|| {
-            let audit = Audit::default();
-            let mut cluster = Cluster::start_with(audit.flags());
-            // The garbage collector is slow to notice a kind that comes after it.
-            cluster.install_foo();
-            cluster.start_controllers(&[
-                "garbage-collector-controller",
-                "deployment-controller",
-                "replicaset-controller",
-            ]);
-            let cluster = Arc::new(cluster);
-            Arc::new(Self { cluster, audit })
-        });
-        *shared = Arc::downgrade(&plane);
-        plane
-    }
-}
+static CONTROL_PLANE: Shared<ControlPlane> = Shared::new(|| {
+    let audit = Audit::default();
+    let mut cluster = Cluster::start_with(audit.flags());
+    // The garbage collector is slow to notice a kind that comes after it.
+    cluster.install_foo();
+    cluster.start_controllers(&[
+        "garbage-collector-controller",
+        "deployment-controller",
+        "replicaset-controller",
+    ]);
+    let cluster = Arc::new(cluster);
+    ControlPlane { cluster, audit }
+});
 
 /// A namespace there, whose hosts run as its ServiceAccount `informlet`.
 pub struct Stage {
@@ -93,7 +85,7 @@ pub fn finalizers(object: Option<Value>) -> Value {
 
 impl Stage {
     pub fn new() -> Self {
-        let plane = ControlPlane::shared();
+        let plane = CONTROL_PLANE.get();
         let tenancy = Tenancy(Site::on(plane.cluster.clone(), json!({})));
         let stage = Self {
             home: tenancy.dir_of("informlet"),
