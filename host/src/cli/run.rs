@@ -18,6 +18,7 @@ use crate::base::console::{Console, is_stdout_closed};
 use crate::base::task::blocking;
 use crate::base::{listener, units};
 use crate::cluster::Cluster;
+use crate::cluster::lease::LeaseTimes;
 use crate::effect::{Backends, xds};
 use crate::engine::RunMode;
 use crate::model::DEFAULT_NAMESPACE;
@@ -60,6 +61,9 @@ pub struct RunArgs {
     /// Answer /status and /explain, which name objects, to anyone who can reach --listen
     #[arg(long, requires = "listen")]
     public_status: bool,
+    /// How long a Lease lasts. It is for the tests, which would otherwise wait out each one
+    #[arg(long, hide = true, default_value = "15", value_parser = clap::value_parser!(u64).range(1..=15))]
+    lease_seconds: u64,
     #[command(flatten)]
     pipelines: PipelineArgs,
     #[command(flatten)]
@@ -172,7 +176,15 @@ async fn run_live(
         tokio::spawn(xds::server::serve(listener, backends.xds.clone()));
     }
     let reloads = config_watch.start(&setup.config)?;
-    let supervisor = Supervisor::new(setup, planner, backends, cluster, args.inputs());
+    let lease_times = LeaseTimes::with_duration(Duration::from_secs(args.lease_seconds));
+    let supervisor = Supervisor::new(
+        setup,
+        planner,
+        backends,
+        cluster,
+        args.inputs(),
+        lease_times,
+    );
     if let Some(listener) = admin_listener {
         tokio::spawn(admin::serve(
             listener,

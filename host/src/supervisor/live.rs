@@ -35,6 +35,7 @@ pub struct Supervisor {
     /// `xds` and `lease` are read at the start only.
     xds: Option<Xds>,
     lease: Lease,
+    lease_times: LeaseTimes,
 
     startup: Startup,
     slots: BTreeMap<String, PipelineSlot>,
@@ -53,6 +54,7 @@ impl Supervisor {
         backends: Backends,
         cluster: Cluster,
         inputs: Vec<PathBuf>,
+        lease_times: LeaseTimes,
     ) -> Self {
         let mut supervisor = Self {
             startup: Startup::new(cluster.clone(), backends.mode),
@@ -62,6 +64,7 @@ impl Supervisor {
             inputs,
             xds: setup.config.xds.clone(),
             lease: setup.config.lease.clone(),
+            lease_times,
             slots: BTreeMap::new(),
             config_error: None,
             config_warnings: Vec::new(),
@@ -301,7 +304,7 @@ impl Supervisor {
         if !needs_lease {
             slot.leadership = None;
         } else if slot.leadership.is_none() {
-            let times = LeaseTimes::default();
+            let times = self.lease_times;
             // Replicas that start together should each get some Leases. The first is tried at once.
             let first_delay = if has_elections {
                 times.interval.mul_f64(fastrand::f64())

@@ -9,6 +9,6 @@ mod monitoring;
 mod questions;
 mod rbac;
 mod release;
-mod replicas;
+pub mod replicas;
 pub mod tenancy;
 mod tooling;

@@ -21,6 +21,14 @@ pipelines:
     runOn: leader
 ";
 
+/// Starts a host whose Leases last 6 s, and not 15.
+#[track_caller]
+pub fn start_replica(dir: &Workdir, config: &str) -> Host {
+    dir.write("informlet.yaml", config);
+    let replica = dir.informlet("run -c informlet.yaml --lease-seconds 6");
+    replica.start()
+}
+
 /// Creates, updates and deletes ConfigMaps, each of which lives for a fraction of a second.
 struct Churn {
     /// As [`delivered`] gives them.
@@ -142,7 +150,7 @@ impl Fleet<'_> {
         let kubeconfig = cluster.kubeconfig_for(link.addr(), &self.token);
         let dir = Workdir::connected(kubeconfig.with(NAMESPACE, &*self.tenancy.namespace));
         self.replicas.push(Replica {
-            host: dir.start(CONFIG),
+            host: start_replica(&dir, CONFIG),
             link,
             _dir: dir,
         });
@@ -233,9 +241,9 @@ fn a_leader_that_still_sees_changes_but_cannot_renew_stops_before_another_starts
     let mut role = of_kind(&tenancy.grant("first", CONFIG), "Role").clone();
     tenancy.grant("second", CONFIG);
     let dirs = ["first", "second"].map(|account| tenancy.dir_of(account));
-    let first = dirs[0].start(CONFIG);
+    let first = start_replica(&dirs[0], CONFIG);
     first.wait_synced("feed");
-    let second = dirs[1].start(CONFIG);
+    let second = start_replica(&dirs[1], CONFIG);
     second.wait_ready();
     let churn = Churn::start(&tenancy);
     churn.wait_for_more();
@@ -330,10 +338,10 @@ fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
         "    config: {{webhook: hook}}\n    allow: {{http: {{hook: {{url: '{}'}}}}}}",
         webhook.url()
     );
-    let host = tenancy.dir.start(&format!("{CONFIG}{hook}"));
+    let host = start_replica(&tenancy.dir, &format!("{CONFIG}{hook}"));
     let wait_request = || host.wait_until("a request", || arrivals.try_recv().is_ok());
 
-    // They are at least a second apart, and a term is ten.
+    // They are at least a tenth of a term apart.
     wait_request();
     wait_renewals(&tenancy, "informlet-feed", 11);
     answer.send(()).unwrap();

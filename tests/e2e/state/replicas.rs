@@ -7,6 +7,7 @@ use informlet_tests::prelude::*;
 use super::*;
 use crate::common::*;
 use crate::posting::*;
+use crate::production::replicas::start_replica;
 use crate::production::tenancy::{Tenancy, items};
 
 /// A tenancy with objects that never change, and a folder from which its replicas run.
@@ -22,7 +23,7 @@ fn granted(config: &str) -> (Tenancy, Workdir) {
 }
 
 fn ready(dir: &Workdir, config: &str) -> Host {
-    let host = dir.start(config);
+    let host = start_replica(dir, config);
     host.wait_ready();
     host
 }

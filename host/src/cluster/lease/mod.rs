@@ -30,14 +30,16 @@ pub struct LeaseTimes {
     pub newcomer_delay: Duration,
 }
 
-impl Default for LeaseTimes {
-    fn default() -> Self {
+impl LeaseTimes {
+    /// The other times are in proportion: for 15 s, the term is 10 s and the interval 2 s.
+    pub fn with_duration(duration: Duration) -> Self {
+        let fifteenth = duration / 15;
         Self {
-            duration: Duration::from_secs(15),
-            term: Duration::from_secs(10),
-            interval: Duration::from_secs(2),
-            skew: Duration::from_secs(5),
-            newcomer_delay: Duration::from_secs(4),
+            duration,
+            term: fifteenth * 10,
+            interval: fifteenth * 2,
+            skew: fifteenth * 5,
+            newcomer_delay: fifteenth * 4,
         }
     }
 }

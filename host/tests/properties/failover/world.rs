@@ -246,7 +246,7 @@ impl World {
         };
         let gate = Gate::new(self.clock.clone());
         gate.close();
-        let times = LeaseTimes::default();
+        let times = LeaseTimes::with_duration(Duration::from_secs(15));
         let replica = Replica {
             candidate: Candidate::new(
                 lease.clone(),
