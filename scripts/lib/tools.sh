@@ -29,7 +29,7 @@ ENVTEST_VERSION=1.34.1
 # shellcheck source=scripts/lib/trixie.sh
 source "$INFORMLET_ROOT/scripts/lib/trixie.sh"
 
-say() { printf '==> %s\n' "$*" >&2; }
+say() { printf '==> %s %s\n' "$(date +%T)" "$*" >&2; }
 
 die() {
     printf 'error: %s\n' "$*" >&2

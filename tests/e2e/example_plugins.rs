@@ -5,7 +5,7 @@ use informlet_tests::workdir::{Invocation, binary};
 
 use crate::authoring::with_rust;
 use crate::common::*;
-use crate::languages::{COMPILE_TIME, written_in};
+use crate::languages::written_in;
 
 /// A folder with the example's sources, its sample, and `NAME.wasm`.
 fn example(folder: &str) -> Workdir {
@@ -113,11 +113,13 @@ fn shaking_catches_the_plugin_that_forgets_deletes_with_the_smallest_history() {
     );
 }
 
+#[cfg(feature = "release")]
 #[test]
 fn the_javascript_plugin_runs() {
     let dir = example("javascript");
     let run = dir.informlet("run javascript.wasm --from sample.yaml --dir out");
-    let records = run.patience(COMPILE_TIME).finish().exits(0).records();
+    let run = run.patience(crate::languages::COMPILE_TIME);
+    let records = run.finish().exits(0).records();
     let expected = [
         r#"shop/debug ["shell:1"]"#,
         r#"shop/web ["web:1"]"#,
