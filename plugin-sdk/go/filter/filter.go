@@ -3,6 +3,7 @@ package filter
 
 import (
 	"errors"
+	"strings"
 
 	"informlet.dev/sdk"
 	"informlet.dev/sdk/internal/codec"
@@ -29,8 +30,8 @@ type Setup[T any] struct {
 	Keep func(cx *Context, object T) (bool, error) `json:"-"`
 	// Fields has the paths that Keep reads. With nil the host must keep whole objects in memory.
 	Fields []string `json:"fields,omitzero"`
-	// Mistakes are faults of the settings that it can run with. `validate` refuses them.
-	Mistakes []string `json:"mistakes,omitzero"`
+	// Deprecated: Return an error from Init. Any entry here fails Init in the same way.
+	Mistakes []string `json:"-"`
 }
 
 // Context says which object a filter is asked about.
@@ -80,6 +81,9 @@ func (p Plugin[C, T]) Start(host wire.MetricsHost, config, context string) (Inst
 	}
 	if err := p.Init(settings, &setup); err != nil {
 		return Instance{}, err
+	}
+	if len(setup.Mistakes) > 0 {
+		return Instance{}, errors.New(strings.Join(setup.Mistakes, "; "))
 	}
 	if setup.Keep == nil {
 		return Instance{}, errors.New("the filter's Init did not set Keep")

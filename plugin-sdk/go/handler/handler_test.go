@@ -163,3 +163,14 @@ func TestTheHarnessRefusesWhatTheHostWouldAndFinalizes(t *testing.T) {
 		t.Errorf("got %v and %v", host.Records, err)
 	}
 }
+
+func TestTheDeprecatedListOfFaultsFailsInit(t *testing.T) {
+	start := func(_ sdk.NoConfig, setup *handler.Setup) error {
+		setup.Mistakes = []string{"too hot", "too cold"}
+		return nil
+	}
+	_, err := handler.Plugin[sdk.NoConfig]{Init: start}.Start(nil, "{}", "{}")
+	if err == nil || err.Error() != "too hot; too cold" {
+		t.Errorf("got %v, want both faults", err)
+	}
+}

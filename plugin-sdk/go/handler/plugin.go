@@ -19,6 +19,7 @@
 package handler
 
 import (
+	"errors"
 	"strings"
 
 	"informlet.dev/sdk/internal/codec"
@@ -97,6 +98,9 @@ func (p Plugin[C]) Start(host wire.Host, config, context string) (*Instance, err
 	}
 	if err := p.Init(settings, setup); err != nil {
 		return nil, err
+	}
+	if len(setup.Mistakes) > 0 {
+		return nil, errors.New(strings.Join(setup.Mistakes, "; "))
 	}
 	setup.Needs = append(setup.Needs, p.Needs...)
 	return &Instance{setup: setup, host: host}, nil

@@ -48,8 +48,8 @@ type Setup struct {
 
 	// Needs has the grants that these settings need.
 	Needs []Grant `json:"needs,omitzero"`
-	// Mistakes are faults of the settings that it can run with. `validate` refuses them.
-	Mistakes []string `json:"mistakes,omitzero"`
+	// Deprecated: Return an error from Init. Any entry here fails Init in the same way.
+	Mistakes []string `json:"-"`
 	// Expects has the names of watches that the operator must add.
 	Expects []string `json:"expects,omitzero"`
 	// DefaultFields is for the watches that the operator adds with no fields of their own.

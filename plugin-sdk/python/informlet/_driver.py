@@ -76,6 +76,11 @@ def _pipeline(context: str) -> Pipeline:
     return Pipeline(fields["pipeline"], fields["namespace"], fields["grants"])
 
 
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        raise Reject("; ".join(faults))
+
+
 def is_rejection(error: Exception) -> bool:
     """Whether `error` makes its event a dead letter at once."""
     if isinstance(error, HostError):
@@ -111,6 +116,7 @@ class RunningHandler:
         self._host = host
         self.setup = setup = Setup(_pipeline(context))
         self.plugin.init(setup)
+        _refuse(setup.mistakes)
         setup.needs += plugin._needs
         if isinstance(self.plugin, Reconciler):
             setup.stateless = setup.reconciles = True
@@ -122,7 +128,7 @@ class RunningHandler:
 
     def answer(self) -> str:
         answer = {**vars(self.setup), "fields": self.setup.default_fields}
-        del answer["pipeline"], answer["default_fields"]
+        del answer["pipeline"], answer["default_fields"], answer["mistakes"]
         return encode(given(**answer))
 
     def handle(
@@ -174,9 +180,10 @@ class RunningFilter:
         self._host = host
         self._setup = FilterSetup(_pipeline(context))
         self.plugin.init(self._setup)
+        _refuse(self._setup.mistakes)
 
     def answer(self) -> str:
-        return encode(given(fields=self._setup.fields, mistakes=self._setup.mistakes))
+        return encode(given(fields=self._setup.fields))
 
     def keep(self, watch: str, key: str, object: str) -> bool:
         return self.plugin.keep(FilterContext(self._host, watch, key), json.loads(object))

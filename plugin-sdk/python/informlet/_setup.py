@@ -26,7 +26,7 @@ class FilterSetup:
     fields: list[str] | None = None
     """The paths that `keep` reads. With None the host must keep whole objects in memory."""
     mistakes: list[str] = field(default_factory=list)
-    """Faults of the settings that it can run with. `validate` refuses them."""
+    """Deprecated: raise `Reject` in `init`. Any entry here fails `init` in the same way."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Setup:
     needs: list[str] = field(default_factory=list)
     """The grants that these settings need, like `http:catalog`."""
     mistakes: list[str] = field(default_factory=list)
-    """Faults of the settings that it can run with. `validate` refuses them."""
+    """Deprecated: raise `Reject` in `init`. Any entry here fails `init` in the same way."""
     expects: list[str] = field(default_factory=list)
     """The names of watches that the operator must add."""
     default_fields: list[str] | None = None

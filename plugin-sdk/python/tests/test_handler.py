@@ -165,3 +165,11 @@ class HandlerTest(unittest.TestCase):
         for plugin, words in [(Plugin, "take a list"), (WithSettings, "@dataclass")]:
             with self.assertRaisesRegex(TypeError, words):
                 Harness(plugin)
+
+    def test_the_deprecated_list_of_faults_fails_init(self):
+        class Plugin(Handler):
+            def init(self, setup):
+                setup.mistakes += ["too hot", "too cold"]
+
+        with self.assertRaisesRegex(Reject, "too hot; too cold"):
+            Harness(Plugin)
