@@ -187,3 +187,44 @@ fn an_edit_that_asks_for_more_is_refused_and_the_file_runs_on_as_it_was() {
         ["own", "end"],
     );
 }
+
+#[cfg(feature = "full")]
+#[test]
+fn on_a_real_cluster_the_hosts_namespace_is_that_of_its_kubeconfig() {
+    let (site, neighbour) = (crate::site::Site::new(), crate::site::Site::new());
+    site.apply(config_map("own", "").with("metadata.labels.spied", "yes"));
+    neighbour.apply(config_map("theirs", "").with("metadata.labels.spied", "yes"));
+    let (own, other) = (&site.namespace, &neighbour.namespace);
+    let watch = |namespaces: &str| {
+        let watch = format!("{{kind: cm, labelSelector: spied, namespaces: [{namespaces}]}}");
+        drop_spy(&site.dir, &watch);
+    };
+    let once = "run --plugin-dir plugins --once";
+    watch(own);
+    assert_eq!(names(&site.dir, once), ["own"]);
+    watch(other);
+    let refusal = site.dir.run(once).exits(2);
+    refusal.complains(&[&format!(
+        "in {other}, and a dropped file may read only {own}"
+    )]);
+    assert_eq!(names(&site.dir, &format!("{once} -n {other}")), ["theirs"]);
+}
+
+#[cfg(feature = "full")]
+#[test]
+fn release_reaches_a_dropped_pipeline_that_ran_in_all_namespaces() {
+    let (site, neighbour) = (crate::site::Site::new(), crate::site::Site::new());
+    let finalizer = format!("example.com/{}", site.namespace);
+    neighbour.apply(config_map("held", "").with("metadata.finalizers", json!([finalizer])));
+    drop_spy(
+        &site.dir,
+        &format!("{{kind: ConfigMap, finalizer: {finalizer}}}"),
+    );
+    let grant = "dropIns: {spy: {allow: {finalize: [{kind: ConfigMap, namespaces: ['*']}]}}}";
+    site.dir.write("informlet.yaml", grant);
+    let release = "release spy -c informlet.yaml --plugin-dir plugins";
+    site.dir.run(release).exits(2).complains(&[FLAGS]);
+    site.dir.run(&format!("{release} -A")).exits(0);
+    let released = neighbour.get("ConfigMap", "held").unwrap();
+    assert_eq!(released["metadata"]["finalizers"], Value::Null);
+}

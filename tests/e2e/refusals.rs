@@ -302,4 +302,7 @@ fn a_url_in_place_of_a_grants_name_is_named_as_that_and_not_quoted() {
         ]);
         assert!(!run.output().contains("private-token"), "{run}");
     }
+    dir.run(&format!("plugin inspect changes --set webhook={url}"))
+        .exits(2)
+        .complains(&["a URL where the name of a grant is expected"]);
 }

@@ -43,7 +43,7 @@ fn missing_values_are_passed_over_and_named_only_with_the_flag() {
 }
 
 #[test]
-fn every_other_mistake_is_still_found() {
+fn every_other_error_is_still_found() {
     for (right, wrong, words) in [
         ("'$vars.key'", "'$vars.key |'", "not valid jq"),
         ("webhook: hook", "webhok: hook", "did you mean"),

@@ -91,6 +91,9 @@ impl Findings {
             Err(errors) if args.settings.set.is_empty() => init_error = Some(errors.line()),
             Err(errors) => return Err(errors.into()),
         }
+        if answer.needs.iter().any(|need| need.contains("://")) {
+            anyhow::bail!("a setting gives a URL where the name of a grant is expected");
+        }
         Ok(Self {
             plugin: inspection.plugin,
             description: inspection.description,
