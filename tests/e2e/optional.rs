@@ -11,10 +11,10 @@ fn of_services(request: &Request) -> bool {
     request.path.ends_with("/services")
 }
 
-/// An object stays through a refusal for as long as `request_timeout`.
-fn start(dir: &Workdir, request_timeout: &str) -> Host {
-    let args = format!("run endpoints --set targets=[web] --request-timeout {request_timeout}");
-    let host = dir.informlet(&args).start();
+fn start(dir: &Workdir) -> Host {
+    let host = dir
+        .informlet("run endpoints --set targets=[web] --request-timeout 1s")
+        .start();
     host.wait_ready();
     host
 }
@@ -31,34 +31,30 @@ fn refusals(server: &ScriptedServer) -> usize {
 }
 
 #[test]
-fn a_brief_refusal_deletes_nothing() {
+fn a_refusal_that_outlasts_a_request_deletes_nothing() {
     let (server, dir) = scripted([service("web")]);
-    let host = start(&dir, "10m");
+    let host = start(&dir);
     server.wait_watched("Service");
     let before = refusals(&server);
     server.always(of_services, FORBIDDEN);
     server.end_watches();
-    host.wait_until("a few refusals", || refusals(&server) > before + 3);
+    host.wait_until("a few refusals", || refusals(&server) > before + 5);
     assert_eq!(services(&host), "forbidden 1");
+    wait_warning(
+        &host,
+        "endpoints",
+        &["forbidden", "objects stay", "informlet rbac"],
+    );
     server.heal();
     host.wait_eq(|| services(&host), "watching 1");
     assert!(!has_warning(&host, "endpoints", &["forbidden"]));
 }
 
 #[test]
-fn a_lasting_refusal_empties_the_watch() {
-    let (server, dir) = scripted([service("web")]);
-    let host = start(&dir, "1s");
-    server.always(of_services, FORBIDDEN);
-    host.wait_eq(|| services(&host), "forbidden 0");
-    wait_warning(&host, "endpoints", &["forbidden", "counts as empty"]);
-}
-
-#[test]
 fn what_may_be_listed_and_not_watched_is_polled_with_one_warning() {
     let (server, dir) = scripted([]);
     server.always(|request| request.watches("Service"), FORBIDDEN);
-    let host = start(&dir, "10m");
+    let host = start(&dir);
     host.wait_until("a few lists", || server.lists("Service") > 2);
     server.apply(service("web"));
     host.wait_eq(|| services(&host), "forbidden 1");

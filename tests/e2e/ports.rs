@@ -128,6 +128,11 @@ fn each_target_gives_the_addresses_that_kube_proxy_would_use() {
         named.push((name.to_owned(), service, &ports[0]));
         for port in ports {
             let port_name = port["name"].as_str().unwrap();
+            // A port's name goes before the Service's number.
+            let number = port["port"].to_string();
+            if ports.iter().all(|other| other["name"] != number) {
+                named.push((format!("{name}:{number}"), service, port));
+            }
             if !port_name.is_empty() {
                 discovered.push((format!("{name}.default:{port_name}"), service, port));
             }
@@ -161,7 +166,6 @@ fn each_target_gives_the_addresses_that_kube_proxy_would_use() {
         let families = service["spec"]["ipFamilies"].as_array().unwrap();
         wait_set(&host, "all", target, &backends(service, port, families));
     }
-    assert_eq!(host.logs_with(&["guess"]), [] as [Value; 0]);
 }
 
 fn two_ports(first: &str, second: &str) -> Value {
@@ -191,7 +195,7 @@ fn grant_to_tenant(cluster: &Cluster, group: &str, resource: &str) {
 }
 
 #[test]
-fn where_services_cannot_be_read_the_port_is_a_guess_until_they_can() {
+fn where_services_cannot_be_read_a_target_that_needs_one_fails_until_they_can() {
     let cluster = cluster_with_pods();
     cluster.apply(&two_ports("grpc", "metrics"));
     grant_to_tenant(&cluster, "discovery.k8s.io", "endpointslices");
@@ -200,7 +204,7 @@ fn where_services_cannot_be_read_the_port_is_a_guess_until_they_can() {
         "pipelines:
   web:
     plugin: endpoints
-    config: {targets: [web]}
+    config: {targets: [web, 'web:grpc']}
     filters: [{plugin: filter, config: {includes: ['.addressType == \"IPv4\"']}}]
     state: {dir: ./state}
   confined:
@@ -215,13 +219,16 @@ fn where_services_cannot_be_read_the_port_is_a_guess_until_they_can() {
         "web",
         &["optional watch of services", "forbidden", "informlet rbac"],
     );
-    wait_warning(&host, "web", &["is a guess for web:"]);
+    wait_set(&host, "web", "web:grpc", &at_port(50051));
+    for pipeline in ["web", "confined"] {
+        host.wait_eq(|| dead_letters(&host, pipeline).len(), 1);
+    }
+    assert!(host.records("web").iter().all(|it| it["target"] != "web"));
     wait_warning(
         &host,
         "confined",
         &["optional watch of Service ", "allow.watch"],
     );
-    wait_warning(&host, "confined", &["is a guess for web.default:"]);
     let alarms = samples(&host.get("/metrics").body);
     assert!(
         alarms
@@ -229,25 +236,57 @@ fn where_services_cannot_be_read_the_port_is_a_guess_until_they_can() {
             .all(|it| it.name != "informlet_watch_failing" || it.value == 0.0)
     );
     dir.run("validate -c informlet.yaml").exits(0);
-    dir.run("run endpoints --set targets=[web] --once")
-        .exits(0)
-        .prints(&["10.0.0.1:"])
-        .complains(&["guess"]);
+    for target in ["web", "web:80"] {
+        let run = dir.run(&format!("run endpoints --set targets=[{target}] --once"));
+        let words = [
+            "`list` and `watch` of services in default",
+            "informlet rbac",
+            "port's name",
+        ];
+        assert_eq!(run.exits(1).complains(&words).stdout, "");
+    }
 
     grant_to_tenant(&cluster, "", "services");
     host.wait_until("the warning to go", || {
         !has_warning(&host, "web", &["forbidden"])
     });
     wait_set(&host, "web", "web", &at_port(50051));
+    host.wait_eq(|| dead_letters(&host, "web"), NONE);
     cluster.apply(&two_ports("metrics", "grpc"));
     wait_set(&host, "web", "web", &at_port(9090));
     assert_eq!(host.logs("watch failed"), [] as [Value; 0]);
 }
 
 #[test]
-fn a_number_that_the_slices_do_not_list_is_used_with_a_warning() {
-    let (_server, dir) = scripted([slice("web-a", "web", &["10.0.0.1"])]);
-    let host = dir.start("pipelines: {web: {plugin: endpoints, config: {targets: ['web:80']}}}");
-    host.wait_record("web", json!({"address": "10.0.0.1:80"}));
-    wait_warning(&host, "web", &["does not list the port 80", "web:80"]);
+fn a_number_is_the_services_port_unless_the_pods_have_it_or_the_service_does_not() {
+    let (_server, dir) = scripted([service("web"), slice("web-a", "web", &["10.0.0.1"])]);
+    let run = dir
+        .run("run endpoints --set targets=[web:80,web:8080,web:9100] --once")
+        .exits(0)
+        .complains(&["does not list the port 9100"]);
+    for (target, port) in [("web:80", 8080), ("web:8080", 8080), ("web:9100", 9100)] {
+        assert_eq!(
+            sum_of_diffs(&run.records(), target),
+            [format!("10.0.0.1:{port}")]
+        );
+    }
+}
+
+#[test]
+fn a_named_port_of_pods_is_a_sidecars_and_never_that_of_an_init_container_that_has_ended() {
+    let with_init = |name, ip, policy: Value| {
+        let ports = json!([{"name": "proxy", "containerPort": 15000}]);
+        let init = json!([{"name": "init", "ports": ports, "restartPolicy": policy}]);
+        pod(name, "web", ip, true).with("spec.initContainers", init)
+    };
+    let dir = Workdir::new();
+    let pods = [
+        with_init("a", "10.0.0.1", "Always".into()),
+        with_init("b", "10.0.0.2", Value::Null),
+    ];
+    dir.write("input", json_lines(pods));
+    let run = dir
+        .run("run pods --set targets=[web:proxy] --from input")
+        .exits(0);
+    assert_eq!(run.records()[0]["addresses"], json!(["10.0.0.1:15000"]));
 }

@@ -112,7 +112,7 @@ impl Handler for Endpoints {
             contributions = namespace.put_slice(cx.key(), &service, groups);
         }
         self.sets.replace(cx, contributions);
-        Ok(())
+        namespace.check_slice(cx.key())
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Object) -> Result<()> {
@@ -130,7 +130,7 @@ impl Handler for Endpoints {
             if !self.has_flushed {
                 namespace.warn_of_absences(self.api);
             }
-            namespace.settle(&mut self.sets);
+            namespace.settle(cx, &mut self.sets)?;
         }
         self.has_flushed = true;
         self.sets.flush(cx, emit_difference)

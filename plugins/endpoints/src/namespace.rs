@@ -80,16 +80,16 @@ impl Namespace {
             Api::Endpoints => narrow_to_only(watch, &services),
         }
 
-        let mut portless = services;
-        portless.retain(|name| self.services[*name].needs_first_port());
-        if !portless.is_empty() {
+        let mut needed = services;
+        needed.retain(|name| self.services[*name].needs_ports());
+        if !needed.is_empty() {
             let watch = watches.add("v1", "Service");
             watch
                 .name(format!("{SERVICE_WATCH}{}", self.name))
                 .namespaces([&self.name])
                 .fields(SERVICE_FIELDS)
                 .optional();
-            narrow_to_only(watch, &portless);
+            narrow_to_only(watch, &needed);
         }
     }
 
@@ -106,6 +106,20 @@ impl Namespace {
         contributions
     }
 
+    /// Fails if a target of the slice's Service has no addresses because its port is unknown.
+    pub fn check_slice(&self, key: &str) -> Result<()> {
+        let service = self.service_of.get(key);
+        let Some(target) = service.and_then(|name| self.services[name].failing_target()) else {
+            return Ok(());
+        };
+        Err(Error::reject(format!(
+            "the target {target} has no addresses: only its Service can tell the port, and that is missing or may not be read. \
+             The role needs `list` and `watch` of services in {}, as `informlet rbac` prints it, and `allow.watch` must cover them. \
+             Or write the port's name in the target",
+            self.name
+        )))
+    }
+
     pub fn forget_slice(&mut self, key: &str) {
         if let Some(service) = self.service_of.remove(key)
             && let Some(named) = self.services.get_mut(&service)
@@ -115,9 +129,9 @@ impl Namespace {
         }
     }
 
-    pub fn put_service(&mut self, service: &str, ports: Option<ServicePorts>) {
+    pub fn put_service(&mut self, service: &str, ports: ServicePorts) {
         if let Some(named) = self.services.get_mut(service) {
-            named.ports = ports;
+            named.ports = Some(ports);
             self.changed.insert(service.to_owned());
         }
     }
@@ -179,18 +193,29 @@ impl Namespace {
 
     /// Brings the sets of the changed Services in line with what their targets mean now. Call it in a
     /// flush, when a Service and its slices have all had their turn.
-    pub fn settle(&mut self, sets: &mut Sets) {
+    pub fn settle(&mut self, cx: &mut Context, sets: &mut Sets) -> Result<()> {
         for name in std::mem::take(&mut self.changed) {
             let Some(service) = self.services.get_mut(&name) else {
                 continue;
             };
+            let was_failing = service.failing_target().is_some();
             let means_other_ports = service.review_meanings();
             service.warn_of_ports();
-            if means_other_ports {
-                for (key, groups) in &self.services[&name].slices {
-                    sets.replace_of(&self.watch, key, self.contributions(&name, groups));
+            if !means_other_ports {
+                continue;
+            }
+            let service = &self.services[&name];
+            for (target, is_unknown) in service.unknown_ports() {
+                sets.withhold(target, is_unknown);
+            }
+            for (key, groups) in &service.slices {
+                sets.replace_of(&self.watch, key, self.contributions(&name, groups));
+                // Its event comes again, to fail or to stop failing.
+                if was_failing != service.failing_target().is_some() {
+                    cx.enqueue(&self.watch, key)?;
                 }
             }
         }
+        Ok(())
     }
 }

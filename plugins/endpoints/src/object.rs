@@ -39,7 +39,7 @@ pub struct Object {
     spec: Option<ServiceSpec>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct ServiceSpec {
     selector: Option<IgnoredAny>,
     ports: Option<Vec<ListedPort>>,
@@ -85,11 +85,12 @@ struct SubsetAddress {
     ip: Option<String>,
 }
 
-/// The ports of a Service that has any.
+/// The ports of a Service.
 #[derive(Clone, PartialEq)]
 pub struct ServicePorts {
-    /// In the order of its `spec`. An only port may have an empty name.
-    pub names: Vec<String>,
+    /// Each port's name and the Service's own number, in the order of its `spec`. An only port may have
+    /// an empty name.
+    pub ports: Vec<(String, Option<NonZeroU16>)>,
     /// The Service has a selector, so a controller keeps its slices in step with it.
     pub have_a_controller: bool,
 }
@@ -110,16 +111,15 @@ impl Object {
         &self.metadata.name
     }
 
-    pub fn into_service_ports(self) -> Option<ServicePorts> {
-        let spec = self.spec?;
-        let ports = spec.ports.filter(|ports| !ports.is_empty())?;
-        Some(ServicePorts {
-            names: ports
-                .into_iter()
-                .map(|port| port.name.unwrap_or_default())
+    pub fn into_service_ports(self) -> ServicePorts {
+        let spec = self.spec.unwrap_or_default();
+        let ports = spec.ports.into_iter().flatten();
+        ServicePorts {
+            ports: ports
+                .map(|port| (port.name.unwrap_or_default(), Port::number(port.port)))
                 .collect(),
             have_a_controller: spec.selector.is_some(),
-        })
+        }
     }
 
     pub fn into_groups(self) -> Vec<Group> {
@@ -194,13 +194,18 @@ impl Group {
         Some(*number)
     }
 
+    /// Each port's name, and its number on the Pods.
+    pub fn named_ports(&self) -> &[(String, NonZeroU16)] {
+        &self.ports
+    }
+
     /// The one port whose name the Service lacks, if there is just one. The Service and its slices do
     /// not change at one moment, so this is a port that is being renamed.
     pub fn port_being_renamed(&self, service: &ServicePorts) -> Option<NonZeroU16> {
         let mut strange = self
             .ports
             .iter()
-            .filter(|(name, _)| !service.names.contains(name));
+            .filter(|(name, _)| service.ports.iter().all(|(own, _)| own != name));
         match (strange.next(), strange.next()) {
             (Some((_, number)), None) if service.have_a_controller => Some(*number),
             _ => None,

@@ -39,8 +39,22 @@ impl Service {
         });
     }
 
-    pub fn needs_first_port(&self) -> bool {
-        self.targets.iter().any(|target| target.port.is_none())
+    /// Whether the Service itself may be needed to tell which port a target means.
+    pub fn needs_ports(&self) -> bool {
+        let is_named = |target: &NamedTarget| matches!(target.port, Some(Port::Name(_)));
+        !self.targets.iter().all(is_named)
+    }
+
+    /// The name of each target, and whether its port was unknown at the last flush.
+    pub fn unknown_ports(&self) -> impl Iterator<Item = (&str, bool)> {
+        let targets = self.targets.iter();
+        targets.map(|it| (it.target.name.as_str(), it.meaning == Meaning::Unknown))
+    }
+
+    /// The first target whose port was unknown at the last flush.
+    pub fn failing_target(&self) -> Option<&str> {
+        let (name, _) = self.unknown_ports().find(|(_, is_unknown)| *is_unknown)?;
+        Some(name)
     }
 
     /// Works out anew which port each target means. Returns whether any means another now.

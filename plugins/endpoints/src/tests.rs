@@ -44,6 +44,7 @@ fn ops(host: &mut Harness<Endpoints>) -> Vec<String> {
 fn the_set_is_the_union_of_the_slices_and_adds_come_before_deletes() {
     let mut host = start(json!({ "targets": ["web"] }));
     host.put_all([
+        service("web", &["http"]),
         slice("web-a", &["10.0.0.2", "10.0.0.1"]),
         slice("web-b", &["10.0.0.2"]),
         slice("db-a", &["10.0.0.7"]),
@@ -68,7 +69,7 @@ fn the_set_is_the_union_of_the_slices_and_adds_come_before_deletes() {
 
 #[test]
 fn an_address_that_moves_between_slices_in_one_batch_is_no_change() {
-    let mut host = start(json!({ "targets": ["web"], "file": "sd.json" }));
+    let mut host = start(json!({ "targets": ["web:http"], "file": "sd.json" }));
     host.put(slice("web-a", &["10.0.0.1"]));
     host.take_records();
     let writes = host.file_writes();
@@ -92,6 +93,7 @@ fn a_new_instance_resets_each_target_even_an_empty_one() {
 #[test]
 fn only_the_first_address_of_an_endpoint_that_is_not_unready_counts() {
     let mut host = start(json!({ "targets": ["web:8443"] }));
+    host.put(service("web", &["http", "grpc"]));
     let endpoints = json!([
         { "addresses": ["10.0.0.1", "10.0.0.9"], "conditions": { "ready": true } },
         { "addresses": ["10.0.0.2"], "conditions": { "ready": false } },
@@ -108,7 +110,7 @@ fn only_the_first_address_of_an_endpoint_that_is_not_unready_counts() {
 
 #[test]
 fn odd_slices_add_nothing_and_fail_nothing() {
-    let mut host = start(json!({ "targets": ["web", "*"] }));
+    let mut host = start(json!({ "targets": ["web:http", "*"] }));
     for (key, value) in [
         ("ports", json!(null)),
         (
@@ -315,7 +317,7 @@ fn the_first_port_is_the_services_whichever_comes_first_and_outlasts_it() {
 
 #[test]
 fn a_slice_that_moves_to_another_service_is_not_read_again_for_the_first() {
-    let mut host = start(json!({ "targets": ["web", "db"] }));
+    let mut host = start(json!({ "targets": ["web", "db:http"] }));
     let moved = with(
         slice("db-a", &["10.0.0.1"]),
         "metadata",
@@ -325,18 +327,18 @@ fn a_slice_that_moves_to_another_service_is_not_read_again_for_the_first() {
     host.put(moved);
     host.put(service("web", &["grpc"]));
     assert_eq!(host.address_set("web"), Some(vec![]));
-    assert_eq!(host.address_set("db").unwrap(), ["10.0.0.1:80"]);
+    assert_eq!(host.address_set("db:http").unwrap(), ["10.0.0.1:80"]);
 }
 
 #[test]
-fn a_guess_an_unlisted_number_and_an_absent_service_are_each_warned_of_once() {
+fn an_unlisted_number_and_an_absent_service_are_each_warned_of_once() {
     let mut host = start(json!({ "targets": ["web", "web:8443", "web:90", "wbe:80"] }));
+    host.put(service("web", &["http", "grpc"]));
     host.put(slice("web-a", &["10.0.0.1"]));
     host.put(slice("web-b", &["10.0.0.2"]));
-    let [guess, unlisted] = &warnings(&mut host)[..] else {
-        panic!("not two warnings");
+    let [unlisted] = &warnings(&mut host)[..] else {
+        panic!("not one warning");
     };
-    assert!(guess.contains("80 is a guess for web:"), "{guess}");
     assert!(
         unlisted.contains("does not list the port 8443"),
         "{unlisted}"
@@ -379,4 +381,23 @@ fn a_slice_that_is_kept_by_hand_must_name_the_port_as_its_service_does() {
     host.put_all([without_selector, slice]);
     assert!(ops(&mut host).is_empty());
     assert!(warnings(&mut host)[0].contains("no port named a"));
+}
+
+#[test]
+fn a_target_whose_port_is_unknown_fails_and_is_in_no_output_until_its_service_comes() {
+    let mut host = start(json!({ "targets": ["web", "web:grpc"], "file": "sd.json" }));
+    host.put(slice("web-a", &["10.0.0.1"]));
+    assert_eq!(ops(&mut host), ["web:grpc add 10.0.0.1:90"]);
+    assert_eq!(host.failures().len(), 1);
+    host.restart();
+    assert_eq!(
+        ops(&mut host),
+        ["web:grpc reset", "web:grpc add 10.0.0.1:90"]
+    );
+    assert_eq!(host.address_set("web"), None);
+    assert!(!host.file("sd.json").unwrap().contains(r#""web""#));
+
+    host.put(service("web", &["http", "grpc"]));
+    assert_eq!(ops(&mut host), ["web reset", "web add 10.0.0.1:80"]);
+    assert_eq!(host.failures(), []);
 }

@@ -13,9 +13,10 @@ pub const READY_FIELDS: [&str; 3] = [
     "status.conditions.status",
 ];
 /// An init container that keeps running, a sidecar, can serve a port too.
-pub const PORT_FIELDS: [&str; 4] = [
+pub const PORT_FIELDS: [&str; 5] = [
     "spec.containers.ports.name",
     "spec.containers.ports.containerPort",
+    "spec.initContainers.restartPolicy",
     "spec.initContainers.ports.name",
     "spec.initContainers.ports.containerPort",
 ];
@@ -48,8 +49,9 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Container {
+    restart_policy: Option<Keyword>,
     ports: Vec<ContainerPort>,
 }
 
@@ -82,7 +84,7 @@ struct Condition {
     status: Option<Keyword>,
 }
 
-/// The values of a Pod's phase, and of a condition's type and status, that this plugin looks for.
+/// The values of a phase, a restart policy, and a condition's type and status, that this plugin looks for.
 /// Unlike a `String`, this is decoded with no allocation.
 #[derive(Deserialize, PartialEq)]
 #[serde(field_identifier)]
@@ -90,6 +92,7 @@ enum Keyword {
     Running,
     Ready,
     True,
+    Always,
     #[serde(other)]
     Other,
 }
@@ -117,11 +120,9 @@ impl Pod {
         match port {
             Port::Number(number) => Some(*number),
             Port::Name(name) => {
-                let containers = self
-                    .spec
-                    .containers
-                    .iter()
-                    .chain(&self.spec.init_containers);
+                let is_sidecar = |it: &&Container| it.restart_policy == Some(Keyword::Always);
+                let sidecars = self.spec.init_containers.iter().filter(is_sidecar);
+                let containers = self.spec.containers.iter().chain(sidecars);
                 let mut ports = containers.flat_map(|container| &container.ports);
                 let named = ports.find(|port| port.name.as_ref() == Some(name))?;
                 Port::number(named.container_port)

@@ -44,6 +44,8 @@ pub struct Set {
     /// flush deletes the set.
     references: usize,
     is_new: bool,
+    /// A new set whose addresses are not known. It is in no output, where it would pass for empty.
+    is_withheld: bool,
     /// Whether the set is in `Sets::dirty`. The flag saves each event a search there.
     is_dirty: bool,
 }
@@ -59,6 +61,7 @@ impl Set {
             removed: BTreeSet::new(),
             references: 0,
             is_new: true,
+            is_withheld: false,
             is_dirty: false,
         }
     }
@@ -98,7 +101,7 @@ impl Set {
     }
 
     fn is_in_use(&self) -> bool {
-        self.references > 0
+        self.references > 0 && !self.is_withheld
     }
 
     /// Whether a flush has anything to report. A set that came and went between two has nothing.
@@ -280,6 +283,14 @@ impl Sets {
         }
     }
 
+    /// Keeps a configured set out of every output, or lets it in. One that has been reported stays in.
+    pub fn withhold(&mut self, name: &str, is_withheld: bool) {
+        if let Some(set) = self.sets.get_mut(name).filter(|set| set.is_new) {
+            set.is_withheld = is_withheld;
+            set.mark_dirty(&mut self.dirty);
+        }
+    }
+
     /// Calls `report` with each set that is new or has changed, and updates xDS and the file.
     pub fn flush(
         &mut self,
@@ -317,6 +328,7 @@ impl Sets {
     fn clear_dirty(&mut self) {
         for name in std::mem::take(&mut self.dirty) {
             match self.sets.get_mut(&name) {
+                Some(set) if set.is_withheld => set.is_dirty = false,
                 Some(set) if set.is_in_use() => set.mark_flushed(),
                 _ => {
                     self.sets.remove(&name);

@@ -12,7 +12,6 @@ use crate::model::Fields;
 
 pub struct Forbidden {
     pub warning: String,
-    since: Instant,
 }
 
 impl ListWatch {
@@ -20,31 +19,28 @@ impl ListWatch {
         self.informer.feed.optional && error.code() == Some(403)
     }
 
-    /// Logs the warning if it is news, and returns since when it has held.
-    fn note_forbidden(&self, outcome: &str) -> Instant {
+    /// Logs the warning if it is news.
+    fn note_forbidden(&self, outcome: &str) {
         let feed = &self.informer.feed;
         let warning = format!(
             "the optional watch of {feed} is forbidden, so {outcome}; \
              `informlet rbac` prints the rules that are needed"
         );
-        let now = Instant::now();
         let mut progress = self.informer.progress.lock();
         progress.failure = None;
-        progress.last_contact = Some(now);
-        if let Some(known) = progress
+        progress.last_contact = Some(Instant::now());
+        if progress
             .forbidden
             .as_ref()
-            .filter(|it| it.warning == warning)
+            .is_some_and(|it| it.warning == warning)
         {
-            return known.since;
+            return;
         }
         progress.forbidden = Some(Forbidden {
             warning: warning.clone(),
-            since: now,
         });
         drop(progress);
         warn!(watch = %feed, "{warning}");
-        now
     }
 
     /// For a feed that may still be listed.
@@ -52,17 +48,19 @@ impl ListWatch {
         self.note_forbidden("it is polled");
     }
 
-    /// Empties the cache, as a list with no objects would that began at `started`.
-    ///
-    /// An API server that is starting forbids everything for a moment. So objects that are cached
-    /// stay until the refusal has lasted as long as a request may.
+    /// Counts as a list that began at `started`. A refusal proves no delete, so what an earlier list
+    /// has shown stays. With none, the cache is empty.
     pub(super) fn note_list_forbidden(&self, fields: &Arc<Fields>, started: Instant) {
-        let since = self.note_forbidden("it counts as empty");
-        let mut progress = self.informer.progress.lock();
+        let progress = self.informer.progress.lock();
         let is_in_use = progress.listed_fields.is_some() && !progress.cache.is_empty();
-        if is_in_use && since.elapsed() < self.cluster.timeout {
+        drop(progress);
+        if is_in_use {
+            self.note_forbidden("its objects stay as they were last seen");
+            self.informer.catching_up.note_reached(started);
             return;
         }
+        self.note_forbidden("it counts as empty");
+        let mut progress = self.informer.progress.lock();
         progress.cache.begin_list();
         progress.cache.finish_list();
         progress.cache.publish();
