@@ -3,7 +3,7 @@
 use super::{Plan, PlannedWatch};
 use crate::base::diagnostic::Diagnostics;
 use crate::grant::{Grants, KindScope};
-use crate::model::{Feed, Fields};
+use crate::model::{Feed, Fields, builtin};
 
 /// Enough to tell whether all that the pipeline applied to an object still stands.
 const OF_OWNED: [&str; 6] = [
@@ -34,6 +34,16 @@ pub(super) fn host_fields(watch: &PlannedWatch, grants: &Grants) -> Fields {
     for entry in &grants.objects.patch {
         if entry.scope.resource.is(&watch.resource) {
             paths.extend(entry.paths.iter().cloned());
+        }
+    }
+    // A custom kind may have a list or a scalar above a granted path, which a patch would replace.
+    // The path alone would not show that.
+    if !builtin::has_group(&watch.resource.api_version) {
+        for path in paths
+            .iter_mut()
+            .filter(|it| it.first().is_some_and(|top| top != "metadata"))
+        {
+            path.truncate(1);
         }
     }
     let patched = Fields::from_keys(&paths).expect("the paths were checked");

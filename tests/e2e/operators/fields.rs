@@ -177,6 +177,18 @@ fn an_apply_cannot_replace_an_atomic_map_of_which_one_key_is_granted() {
 /// Gives the actor `orders` on Foos, and returns their results. The view stands still during a call,
 /// and the call waits before the first order until `meanwhile` has run.
 fn with_a_stale_view(stage: &Stage, orders: Vec<Value>, meanwhile: impl FnOnce()) -> Vec<Value> {
+    let patch = foo_grant().with("fields", json!(["spec", "status"]));
+    let allow = json!({"patch": [patch], "delete": [foo_grant()]});
+    let pipeline = actor(json!({"watches": [watch("Foo")]}), allow);
+    with_a_stale_view_of(stage, pipeline, orders, meanwhile)
+}
+
+fn with_a_stale_view_of(
+    stage: &Stage,
+    pipeline: Value,
+    orders: Vec<Value>,
+    meanwhile: impl FnOnce(),
+) -> Vec<Value> {
     let (arrived, arrival) = mpsc::channel();
     let (resume, resumed) = mpsc::channel();
     let resumed = Mutex::new(resumed);
@@ -185,10 +197,7 @@ fn with_a_stale_view(stage: &Stage, orders: Vec<Value>, meanwhile: impl FnOnce()
         resumed.lock().unwrap().recv().unwrap();
         connection.respond(200, &[], b"")
     });
-    let patch = foo_grant().with("fields", json!(["spec", "status"]));
-    let allow =
-        json!({"patch": [patch], "delete": [foo_grant()], "http": {"hook": {"url": hook.url()}}});
-    let host = stage.run_actor(&actor(json!({"watches": [watch("Foo")]}), allow));
+    let host = stage.run_actor(&pipeline.with("allow.http.hook.url", hook.url()));
     let orders = [vec![json!("post")], orders].concat();
     let number = stage.give(&json!({"each": orders}));
     arrival.recv().unwrap();
@@ -349,4 +358,50 @@ fn a_status_goes_to_the_subresource_only_where_there_is_one() {
     );
     let misspelt = json!({"patch": ["Foo", "a", {"spec": {"replcas": 1}}]});
     assert_refused(&stage.tell(&host, misspelt), "rejected", &["replcas"]);
+}
+
+#[test]
+fn a_patch_cannot_replace_a_list_or_a_scalar_above_its_field_even_one_that_is_new() {
+    let stage = Stage::new();
+    stage.cluster.apply(&widget_crd());
+    let shapes = [json!([{"y": 1}]), json!([]), json!("text"), json!(false)];
+    for (index, shape) in shapes.iter().enumerate() {
+        stage.apply(widget(&format!("w{index}"), 1).with("spec.list", shape.clone()));
+    }
+    for name in ["map", "late"] {
+        stage.apply(widget(name, 1).with("spec.list.y", 1));
+    }
+    let grant = watch("Widget")
+        .with("resource", "widgets")
+        .with("namespaced", true)
+        .with("fields", json!(["spec.list.x"]));
+    let watches = json!([watch("Widget").with("withoutSpec", true)]);
+    let pipeline = actor(json!({"watches": watches}), json!({"patch": [grant]}));
+    let order =
+        |verb: &str, name: &str, x: Value| json!({verb: ["Widget", name, at("spec.list.x", x)]});
+
+    let host = stage.run_actor(&pipeline);
+    for (index, shape) in shapes.iter().enumerate() {
+        let name = format!("w{index}");
+        for (verb, x) in [
+            ("patch", json!(1)),
+            ("patch", Value::Null),
+            ("applyFields", json!(1)),
+        ] {
+            let result = stage.tell(&host, order(verb, &name, x));
+            assert_refused(&result, "denied", &["fields: [spec.list]"]);
+        }
+        assert_eq!(stage.at("Widget", &name, "/spec/list"), *shape);
+    }
+    assert_eq!(stage.writes(), NONE);
+    host.stop();
+
+    let orders = ["late", "map"].map(|name| order("patch", name, 1.into()));
+    let results = with_a_stale_view_of(&stage, pipeline, orders.to_vec(), || {
+        stage.edit("Widget", "late", at("spec.list", json!([1])));
+        stage.edit("Widget", "map", at("spec.list.y", 2));
+    });
+    assert_refused(&results[0], "denied", &["all of spec.list"]);
+    let left = ["late", "map"].map(|name| stage.at("Widget", name, "/spec/list"));
+    assert_eq!(left, [json!([1]), json!({"x": 1, "y": 2})]);
 }

@@ -11,16 +11,17 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::server::{APPLY, Failed, Server};
 use super::{Left, Patch, Target, body, tree};
+use crate::base::text;
 use crate::cluster::{ApiError, has_status_subresource};
 use crate::effect::Refusal;
 use crate::engine::pipeline::Answer;
-use crate::model::patch::changes_nothing;
-use crate::model::{FieldPath, Resource};
+use crate::model::patch::{Fault, changes_nothing, confine};
+use crate::model::{FieldPath, Resource, builtin};
 
 /// For how long the server's word on a kind's subresource is taken. A custom kind may change.
 const SUBRESOURCE_TIME: Duration = Duration::from_secs(60);
-/// How often a status is sent while others keep changing the object.
-const STATUS_TRIES: usize = 4;
+/// How often a patch that names a resourceVersion is sent while others keep changing the object.
+const TRIES: usize = 4;
 
 /// What goes to one URL of a patch: the object's, or that of its status.
 struct Part {
@@ -57,9 +58,34 @@ impl Part {
     }
 }
 
-fn check_lists(target: &Target, patch: &Patch, live: &Value) -> Result<(), Failed> {
+/// Fails if the patch would do more to `live` than to the state that it was checked against.
+fn check_live(target: &Target, patch: &Patch, live: &Value) -> Result<(), Failed> {
+    if let Err(Fault::NotGranted(keys)) = confine(patch.changes.clone(), live, &patch.granted) {
+        let (path, name) = (text::message(&FieldPath { keys }.to_string()), &target.name);
+        let message =
+            format!("the patch would replace all of {path} in {name}, and only a part is granted");
+        return Err((Refusal::denied(message), Answer::Served));
+    }
     let checked = patch.check_lists(target, live);
     checked.map_err(|refusal| (refusal, Answer::Served))
+}
+
+/// Whether the patch passes through a parent that it may not replace, and that could be a list or a
+/// scalar. The server knows the types of `metadata` and of built-in kinds, and refuses a map there.
+fn depends_on_shape(target: &Target, patch: &Patch) -> bool {
+    let mut tops = patch
+        .changes
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.keys());
+    let is_granted_whole = |top: &String| {
+        patch
+            .granted
+            .iter()
+            .any(|path| std::slice::from_ref(top).starts_with(path))
+    };
+    !builtin::has_group(&target.resource.api_version)
+        && tops.any(|top| top != "metadata" && !is_granted_whole(top))
 }
 
 fn forget_observed_generations(value: &mut Value) {
@@ -146,7 +172,7 @@ impl Server {
         let mut version = patch.seen["metadata"]["resourceVersion"].clone();
         if rest != json!({}) {
             let mut patched = tree(&self.patch_object(target, patch, rest).await?);
-            check_lists(target, patch, &patched)?;
+            check_live(target, patch, &patched)?;
             version = patched["metadata"]["resourceVersion"].take();
         }
         let patched = self.patch_status(target, patch, status, version).await;
@@ -172,6 +198,10 @@ impl Server {
     ) -> Result<Box<RawValue>, Failed> {
         let part = Part::new(target, patch, "", changes)?;
         self.check_reach(target, patch, &part).await?;
+        if depends_on_shape(target, patch) {
+            let version = patch.seen["metadata"]["resourceVersion"].clone();
+            return self.send_checked(target, patch, part, version).await;
+        }
         let patched = self.send_part(patch, &part, self.is_dry_run).await;
         patched.map_err(|error| self.patch_failed(target, &error))
     }
@@ -183,14 +213,25 @@ impl Server {
         target: &Target,
         patch: &Patch,
         status: Value,
+        version: Value,
+    ) -> Result<Box<RawValue>, Failed> {
+        let part = Part::new(target, patch, "/status", json!({ "status": status }))?;
+        self.check_reach(target, patch, &part).await?;
+        self.send_checked(target, patch, part, version).await
+    }
+
+    /// Sends `part` only to a state that has been checked: that of `version`, or else one that is read.
+    async fn send_checked(
+        &self,
+        target: &Target,
+        patch: &Patch,
+        mut part: Part,
         mut version: Value,
     ) -> Result<Box<RawValue>, Failed> {
-        let mut part = Part::new(target, patch, "/status", json!({ "status": status }))?;
-        self.check_reach(target, patch, &part).await?;
-        for _ in 0..STATUS_TRIES {
+        for _ in 0..TRIES {
             if version.is_null() {
                 let mut live = self.read(target, patch).await?;
-                check_lists(target, patch, &live)?;
+                check_live(target, patch, &live)?;
                 version = live["metadata"]["resourceVersion"].take();
             }
             part.body["metadata"]["resourceVersion"] = version.take();
@@ -199,7 +240,8 @@ impl Server {
                 patched => return patched.map_err(|error| self.patch_failed(target, &error)),
             }
         }
-        Err((target.status_has_changed(), Answer::Served))
+        let message = format!("{} has changed meanwhile", target.name);
+        Err((Refusal::unavailable(message), Answer::Served))
     }
 
     /// The patch's object as it is now. It is listed by name, which the role of its watch allows.

@@ -25,6 +25,8 @@ struct Watch {
     owner: Option<String>,
     #[serde(default)]
     generation: bool,
+    #[serde(default)]
+    without_spec: bool,
 }
 
 /// Where an order names an object, it gives its watch and its name.
@@ -67,7 +69,10 @@ impl Handler for Actor {
         for wanted in config.watches {
             let watch = watches.add(wanted.api_version, wanted.kind);
             watch.namespaces(["."]).label_selector(wanted.selector);
-            watch.fields(["data", "spec", "status", "metadata.labels"]);
+            watch.fields(["data", "status", "metadata.labels"]);
+            if !wanted.without_spec {
+                watch.fields(["spec"]);
+            }
             if wanted.generation {
                 watch.fields(["metadata.generation"]);
             }
