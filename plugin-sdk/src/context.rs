@@ -18,7 +18,7 @@ pub enum Cause {
     Live,
     /// The change was found by listing again, after a broken watch.
     Relist,
-    /// The object entered or left a filter, or its namespace a selector.
+    /// The object entered or left a filter, or its namespace left a selector.
     Filter,
     /// The pipeline's `resync` timer fired.
     Resync,

@@ -216,8 +216,8 @@ impl Watch {
         self
     }
 
-    /// Watches only the namespaces that have these labels at the moment. Objects enter and leave with
-    /// [`Cause::Filter`](crate::Cause::Filter).
+    /// Watches only the namespaces that have these labels at the moment. Objects enter with
+    /// [`Cause::Initial`](crate::Cause::Initial), and leave with [`Cause::Filter`](crate::Cause::Filter).
     pub fn namespace_selector(&mut self, selector: impl Into<String>) -> &mut Self {
         self.namespace_selector = selector.into();
         self

@@ -26,7 +26,7 @@ const JOBS: [(&str, &[&str]); 16] = [
         &["192.0.2.1\t\tnode-a\n# END informlet hosts"],
     ),
     ("loki", &["1772366400000000000", "production"]),
-    ("namespaces", &[r#""type":"added","cause":"filter""#]),
+    ("namespaces", &[r#""type":"added","cause":"initial""#]),
     ("nginx", &["server 192.0.2.1:8080;", r#""effect":"check""#]),
     ("prometheus", &["./targets.json", "\"127.0.1.2:9100\""]),
     ("replicate", &["shop", "the second certificate"]),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use informlet_tests::prelude::*;
+use informlet_tests::server::Request;
 
 use crate::common::*;
 use crate::outputs::endpoint::Endpoint;
@@ -107,14 +108,14 @@ fn objects_enter_and_leave_with_their_namespace_over_one_shared_watch() {
     ));
     explained.prints(&["namespaceSelector"]);
     team.set_member("b", true);
-    expect("added b filter");
+    expect("added b initial");
     team.set_member("a", false);
     expect("deleted a filter");
     team.put("a", "2");
     team.put("b", "2");
     expect("updated b live");
     team.set_member("a", true);
-    expect("added a filter");
+    expect("added a initial");
     assert_eq!(host.records("feed")[4]["object"]["data"]["value"], "2");
     assert_eq!(watches(&host), ["ConfigMap *", "Namespace *"]);
 }
@@ -135,12 +136,12 @@ fn with_a_role_per_namespace_each_gets_a_watch_and_one_with_no_role_holds_up_no_
 
     team.set_member("b", true);
     team.set_member("c", true);
-    host.wait_record("feed", json!({"name": "c", "cause": "filter"}));
+    host.wait_record("feed", json!({"name": "c", "cause": "initial"}));
     host.wait_until("a warning", || {
         has_warning(&host, "feed", &[&team.name("b"), "not listed"])
     });
     team.allow("configmaps", Some("b"));
-    host.wait_record("feed", json!({"name": "b", "cause": "filter"}));
+    host.wait_record("feed", json!({"name": "b", "cause": "initial"}));
     team.set_member("a", false);
     host.wait_record(
         "feed",
@@ -274,4 +275,27 @@ fn a_selector_that_matches_no_namespace_is_warned_of_until_it_does() {
     host.wait_until("the warning to end", || {
         !has_warning(&host, "feed", &["team=shop"])
     });
+}
+
+#[test]
+fn skip_initial_leaves_out_what_a_namespace_had_before_its_label_and_nothing_later() {
+    let (server, dir) = scripted([object("Namespace", "shop"), config_map("shop/old", "")]);
+    let host = dir.start(&format!("{SELECTED}    config: {{skipInitial: true}}\n"));
+    host.wait_ready();
+    server.wait_watched("Namespace");
+
+    // The host hears of the label only after an object that came later.
+    let of_namespaces = |it: &Request| it.path.ends_with("/namespaces");
+    server.always(of_namespaces, Reply::Failure(500, "InternalError", "no"));
+    server.end_watches();
+    host.wait_log(&["watch failed", "namespaces"]);
+    server.apply_all([member("shop"), config_map("shop/new", "")]);
+    host.wait_until("both to be cached", || {
+        host.status()["watches"][0]["objects"] == 2
+    });
+    server.heal();
+
+    host.wait_record("feed", json!({"name": "new"}));
+    server.apply(config_map("shop/old", "2"));
+    host.wait_eq(|| feed(&host), ["added new filter", "updated old live"]);
 }

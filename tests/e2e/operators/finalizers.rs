@@ -265,3 +265,28 @@ fn a_run_that_ends_sees_to_finalizers_and_a_dry_run_only_prints_them() {
     assert_eq!(registry.requests(), ["200 PUT web", "200 DELETE web"]);
     assert_eq!(stage.get("Service", "web"), None);
 }
+
+#[test]
+fn the_hosts_own_finalizer_is_no_event_on_a_watch_of_whole_objects() {
+    let stage = Stage::new();
+    let on = || finalizers(stage.get("ConfigMap", "a"));
+    let watch = json!({"kind": "ConfigMap", "namespaces": ["."], "finalizer": OURS});
+    let allow = json!({"finalize": [{"kind": "ConfigMap"}]});
+    let pipeline =
+        json!({"plugin": "changes", "watch": [watch], "allow": allow, "state": {"dir": "state"}});
+    let config = json!({"pipelines": {"feed": pipeline}}).to_string();
+    let changes = |host: &Host| summaries(&host.records("feed"), &["type", "changed"]);
+    stage.apply(config_map("a", "1"));
+    let host = stage.run(&config);
+    stage.edit("ConfigMap", "a", json!({"metadata": {"finalizers": null}}));
+    host.wait_eq(on, json!([OURS]));
+    stage.edit("ConfigMap", "a", json!({"data": {"value": "2"}}));
+    host.wait_record("feed", json!({"changed": ["data.value"]}));
+    assert_eq!(changes(&host)[1..], [r#"updated ["data.value"]"#]);
+    host.stop();
+
+    let host = stage.run(&config);
+    let both = json!({"metadata": {"finalizers": [OURS, THEIRS]}});
+    stage.edit("ConfigMap", "a", both);
+    host.wait_eq(|| changes(&host), [r#"updated ["metadata.finalizers"]"#]);
+}

@@ -18,12 +18,15 @@ pub enum Cause {
     Requeue,
     Replay,
     Finalize,
+    /// The object was there before its namespace was selected. Its event has the cause `initial`, though
+    /// it is no part of the pipeline's own list.
+    Selected,
 }
 
 impl Cause {
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Initial => "initial",
+            Self::Initial | Self::Selected => "initial",
             Self::Live => "live",
             Self::Relist => "relist",
             Self::Filter => "filter",

@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::selection::Selection;
-use super::{Cause, Change, ChangeKind};
+use super::{Change, ChangeKind};
 use crate::base::clock::Clock;
 use crate::engine::SharedRole;
 use crate::model::{Fields, Object};
@@ -93,7 +93,7 @@ impl Inbox {
         let names = selections
             .get(&watch)
             .into_iter()
-            .flat_map(|it| &it.namespaces);
+            .flat_map(|it| it.namespaces.keys());
         names.cloned().collect()
     }
 
@@ -101,12 +101,11 @@ impl Inbox {
     pub fn add_namespace(&self, watch: usize, mut objects: Vec<Arc<Object>>) {
         objects.retain(|object| !object.is_unreadable());
         objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
-        self.extend(objects.into_iter().map(|object| Change {
-            watch,
-            kind: ChangeKind::Added,
-            object,
-            cause: Cause::Filter,
-        }));
+        if let Some(selection) = self.selections.lock().get_mut(&watch) {
+            let mut changes = Vec::from_iter(objects.into_iter().map(|it| selection.entering(it)));
+            changes.retain(|change| selection.admit(change));
+            self.append(changes);
+        }
     }
 
     /// The watch has lost the cache of a namespace that is no longer selected.
@@ -119,7 +118,7 @@ impl Inbox {
     /// `change` is one to the Namespaces that its watch selects.
     pub(super) fn follow_namespace(&self, change: &Change) {
         if let Some(selection) = self.selections.lock().get_mut(&change.watch) {
-            self.append(selection.follow(change.kind, change.object.key()));
+            self.append(selection.follow(change.kind, &change.object));
         }
     }
 

@@ -2,17 +2,21 @@
 //!
 //! The caches hold the objects of all namespaces, so that any pipeline can share them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Cause, Change, ChangeKind};
 use crate::model::Object;
 
+/// Two kinds may be kept in different stores, as Events often are, and their resourceVersions then say
+/// nothing of each other. So only one that is this close behind another counts as later.
+const NEARBY_VERSIONS: u64 = 10_000;
+
 pub(super) struct Selection {
     watch: usize,
-    /// The namespaces that match.
-    pub namespaces: BTreeSet<Arc<str>>,
+    /// The namespaces that match, each with the resourceVersion at which it was first seen to.
+    pub namespaces: BTreeMap<Arc<str>, Option<u64>>,
     /// Every object of the watch's caches, selected or not, by key.
     objects: BTreeMap<Arc<str>, Arc<Object>>,
 }
@@ -28,14 +32,17 @@ impl Selection {
         let readable = listed.iter().filter(|object| !object.is_unreadable());
         Self {
             watch,
-            namespaces: namespaces.iter().map(|it| it.key().clone()).collect(),
+            namespaces: namespaces
+                .iter()
+                .map(|it| (it.key().clone(), it.version_number()))
+                .collect(),
             objects: readable.map(|it| (it.key().clone(), it.clone())).collect(),
         }
     }
 
     pub fn selects(&self, key: &str) -> bool {
         let (namespace, _) = key.split_once('/').unwrap_or_default();
-        self.namespaces.contains(namespace)
+        self.namespaces.contains_key(namespace)
     }
 
     /// Notes a change to one of the watch's objects, and returns whether the pipeline is to have it.
@@ -49,22 +56,51 @@ impl Selection {
         self.selects(key)
     }
 
-    /// A namespace has begun or ceased to match. Returns the changes by which its objects follow.
-    pub fn follow(&mut self, kind: ChangeKind, namespace: &Arc<str>) -> Vec<Change> {
-        let (kind, is_news) = match kind {
-            ChangeKind::Deleted => (kind, self.namespaces.remove(namespace)),
-            _ => (ChangeKind::Added, self.namespaces.insert(namespace.clone())),
+    /// The change by which an object enters with its namespace. That is like a first list, except for
+    /// an object that was written after the label, and that only got here first.
+    pub fn entering(&self, object: Arc<Object>) -> Change {
+        let (namespace, _) = object.key().split_once('/').unwrap_or_default();
+        let selected_at = self.namespaces.get(namespace).copied().flatten();
+        let is_later = |(object, namespace): (u64, u64)| {
+            object > namespace && object - namespace <= NEARBY_VERSIONS
         };
-        if !is_news {
+        let is_new = object
+            .version_number()
+            .zip(selected_at)
+            .is_some_and(is_later);
+        Change {
+            watch: self.watch,
+            kind: ChangeKind::Added,
+            object,
+            cause: if is_new {
+                Cause::Filter
+            } else {
+                Cause::Selected
+            },
+        }
+    }
+
+    /// A namespace has begun or ceased to match. Returns the changes by which its objects follow.
+    pub fn follow(&mut self, kind: ChangeKind, namespace: &Object) -> Vec<Change> {
+        let name = namespace.key();
+        let matches = kind != ChangeKind::Deleted;
+        if matches == self.namespaces.contains_key(name) {
             return Vec::new();
         }
-        let change = |(_, object): (_, &Arc<Object>)| Change {
+        let objects = self.objects.range(keys_in(name)).map(|(_, it)| it.clone());
+        if matches {
+            self.namespaces
+                .insert(name.clone(), namespace.version_number());
+            return objects.map(|object| self.entering(object)).collect();
+        }
+        self.namespaces.remove(name);
+        let leaving = |object| Change {
             watch: self.watch,
             kind,
-            object: object.clone(),
+            object,
             cause: Cause::Filter,
         };
-        self.objects.range(keys_in(namespace)).map(change).collect()
+        objects.map(leaving).collect()
     }
 
     /// The namespace is not selected, and its cache sends no more changes.

@@ -143,7 +143,10 @@ impl Queue {
         } else if let Some(old) = &old {
             // After a failed offer, the handler may have acted on a state that it must now undo.
             let is_owed_anyway = step.forced || work.offered || duty != Duty::Handle;
-            if !is_owed_anyway && old.looks_like(&step.object, &self.watches[key.watch].fields) {
+            if !is_owed_anyway
+                && (old.looks_like(&step.object, &self.watches[key.watch].fields)
+                    || self.differs_only_in_finalizer(key, old, &step.object))
+            {
                 return None;
             }
             ChangeKind::Updated

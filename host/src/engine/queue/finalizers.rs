@@ -6,6 +6,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::{Duty, Key, Queue, Step};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::{Lifecycle, Object};
@@ -22,6 +24,28 @@ impl Queue {
     pub(super) fn has_finalizer(&self, key: &Key, object: &Object) -> bool {
         let name = self.finalizer_of(key);
         name.is_some_and(|name| Lifecycle::of(object).has_finalizer(name))
+    }
+
+    /// Whether the handler's fields differ between two states at most in the watch's finalizer. That
+    /// is the host's own doing, and no event.
+    pub(super) fn differs_only_in_finalizer(&self, key: &Key, old: &Object, new: &Object) -> bool {
+        let Some(name) = self.finalizer_of(key) else {
+            return false;
+        };
+        let without_it = |object: &Object| {
+            let shown = object.shown(&self.watches[key.watch].fields);
+            let mut tree: Value = serde_json::from_str(&shown).ok()?;
+            let metadata = tree["metadata"].as_object_mut()?;
+            metadata.remove("resourceVersion");
+            let mut others = match metadata.remove("finalizers") {
+                Some(Value::Array(names)) => names,
+                _ => Vec::new(),
+            };
+            others.retain(|other| other != name);
+            Some((tree, others))
+        };
+        self.has_finalizer(key, old) != self.has_finalizer(key, new)
+            && without_it(old).is_some_and(|old| Some(old) == without_it(new))
     }
 
     /// Whether `step` is the delete of a terminating object that the finalizer still holds.

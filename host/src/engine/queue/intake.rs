@@ -40,6 +40,11 @@ impl Queue {
                 self.restore_finalizer(key, cause, now);
                 return;
             }
+            if self.differs_only_in_finalizer(key, current, &object) {
+                self.replace_in_place(key, object);
+                self.restore_finalizer(key, cause, now);
+                return;
+            }
             if current.is_same_object(&object) {
                 kind = ChangeKind::Updated;
             } else {

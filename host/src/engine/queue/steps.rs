@@ -59,8 +59,8 @@ impl Queue {
         // These can come again with the very same bytes, and are then new events: a redelivery, an
         // object that enters or leaves with its namespace or by an edit of the pipeline, and an object
         // from a file.
-        let follows_namespace =
-            cause == Cause::Filter && self.watches[key.watch].has_namespace_selector;
+        let follows_namespace = matches!(cause, Cause::Filter | Cause::Selected)
+            && self.watches[key.watch].has_namespace_selector;
         let may_repeat_an_earlier_queue =
             self.is_restored && (self.is_listed(cause) || !object.has_version());
         if matches!(cause, Cause::Resync | Cause::Requeue)
@@ -74,6 +74,7 @@ impl Queue {
 
         let cause = match cause {
             Cause::Initial => self.list_causes[key.watch].of(kind),
+            Cause::Selected => Cause::Initial,
             other => other,
         };
         Step::new(object, kind == ChangeKind::Deleted, cause, id, serial, now)

@@ -207,7 +207,11 @@ impl<H: Handler> Harness<H> {
                 continue;
             };
             let has_moved = cause != "initial" && self.moved_with_namespace.contains(watch_key);
-            let cause = if has_moved { "filter" } else { cause };
+            let cause = match change {
+                Change::Added(_) if has_moved => "initial",
+                _ if has_moved => "filter",
+                _ => cause,
+            };
             let fresh = PendingEvent {
                 id: self.event_ids.issue(),
                 cause: state.redeliver.unwrap_or(cause),
