@@ -1,5 +1,9 @@
 //! Files as people save them give the same result as clean ones.
 
+mod coverage;
+mod folders;
+mod scalars;
+
 use informlet_tests::prelude::*;
 
 use crate::common::*;

@@ -23,7 +23,7 @@ use crate::effect::{Backends, xds};
 use crate::engine::RunMode;
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
-use crate::offline::replay;
+use crate::offline::{coverage, replay};
 use crate::plan::{Planner, Setup};
 use crate::plugin::Loader;
 use crate::supervisor::{ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal};
@@ -227,7 +227,12 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
     let stop = StopFlag::default();
     let work = {
         let stop = stop.clone();
-        blocking(move || replay::run(&plans, &backends, &input, &stop))
+        blocking(move || {
+            for plan in &plans {
+                coverage::check(plan, &input)?;
+            }
+            replay::run(&plans, &backends, &input, &stop)
+        })
     };
     run_to_end(work, timeout, &stop).await
 }

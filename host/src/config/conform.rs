@@ -16,9 +16,13 @@ const MOST_ALTERNATIVES: usize = 256;
 /// How many of the faults in a plugin's settings are reported.
 const MOST_VIOLATIONS: usize = 20;
 
+const PLAIN_NUMBER: &str = "the number in its shortest decimal form, such as 1.1";
+
 /// Reads part of the host's configuration.
 pub fn typed<T: DeserializeOwned + JsonSchema>(origin: &Origin) -> Result<T, Diagnostics> {
-    let (value, mut errors) = conform(origin, schemars::schema_for!(T).as_value());
+    let schema = schemars::schema_for!(T);
+    // What this schema gives no type is read again, against the schema of its plugin or pipeline.
+    let (value, mut errors) = conform(origin, schema.as_value(), Untyped::Kept);
     let error = match serde_path_to_error::deserialize(value) {
         Ok(typed) => return errors.into_result(typed),
         Err(error) => error,
@@ -33,7 +37,7 @@ pub fn typed<T: DeserializeOwned + JsonSchema>(origin: &Origin) -> Result<T, Dia
 
 /// Reads a plugin's settings, and checks them against its schema.
 pub fn settings(origin: &Origin, schema: &Value) -> Result<Value, Diagnostics> {
-    let (value, mut errors) = conform(origin, schema);
+    let (value, mut errors) = conform(origin, schema, Untyped::Refused);
     if !errors.is_empty() || schema.is_null() {
         return errors.into_result(value);
     }
@@ -47,16 +51,24 @@ pub fn settings(origin: &Origin, schema: &Value) -> Result<Value, Diagnostics> {
     errors.into_result(value)
 }
 
+/// What becomes of an ambiguous scalar, such as `1.10` or `NO`, to which the schema gives no type.
+#[derive(Clone, Copy, PartialEq)]
+enum Untyped {
+    Kept,
+    Refused,
+}
+
 /// The YAML at `origin` as JSON, and an error for each key that `schema` does not know. Absent YAML
 /// is an empty mapping.
-fn conform(origin: &Origin, schema: &Value) -> (Value, Diagnostics) {
+fn conform(origin: &Origin, schema: &Value, untyped: Untyped) -> (Value, Diagnostics) {
     let mut reader = Reader {
         root: schema,
         origin,
+        untyped,
         errors: Diagnostics::default(),
     };
     let value = match origin.node.as_deref() {
-        Some(node) if !node.is_null() => reader.read(node, vec![schema]),
+        Some(node) if !node.is_null() => reader.read("config", node, vec![schema]),
         _ => Value::Object(Map::new()),
     };
     (value, reader.errors)
@@ -68,24 +80,26 @@ struct Reader<'a> {
     /// The whole schema, which `$ref` points into.
     root: &'a Value,
     origin: &'a Origin,
+    untyped: Untyped,
     errors: Diagnostics,
 }
 
 impl<'a> Reader<'a> {
-    fn read(&mut self, node: &Node, schemas: Vec<&'a Value>) -> Value {
+    /// `key` is the nearest one above `node`.
+    fn read(&mut self, key: &str, node: &Node, schemas: Vec<&'a Value>) -> Value {
         let schemas = with_alternatives(self.root, schemas);
         match &node.content {
-            Content::Scalar { text, .. } => read_scalar(node, text, &schemas),
-            Content::List(items) => self.read_list(items, &schemas),
+            Content::Scalar { text, .. } => self.read_scalar(key, node, text, &schemas),
+            Content::List(items) => self.read_list(key, items, &schemas),
             Content::Map(entries) => self.read_map(entries, schemas),
         }
     }
 
-    fn read_list(&mut self, items: &[Node], schemas: &[&'a Value]) -> Value {
+    fn read_list(&mut self, key: &str, items: &[Node], schemas: &[&'a Value]) -> Value {
         let item_schemas = under_keyword(schemas, "items");
         items
             .iter()
-            .map(|item| self.read(item, item_schemas.clone()))
+            .map(|item| self.read(key, item, item_schemas.clone()))
             .collect()
     }
 
@@ -108,27 +122,53 @@ impl<'a> Reader<'a> {
                 }
                 value_schemas = under_keyword(&schemas, "additionalProperties");
             }
-            map.insert(entry.key.clone(), self.read(&entry.value, value_schemas));
+            map.insert(
+                entry.key.clone(),
+                self.read(&entry.key, &entry.value, value_schemas),
+            );
         }
         Value::Object(map)
     }
+
+    /// A scalar that looks like a number or a boolean stays text where only text is allowed, or where
+    /// text is allowed and the other reading would lose its spelling.
+    fn read_scalar(&mut self, key: &str, node: &Node, text: &str, schemas: &[&Value]) -> Value {
+        let value = node.to_value();
+        let (apparent_type, plain_form) = match &value {
+            Value::Bool(_) => ("boolean", "`true` or `false`"),
+            Value::Number(number) if number.is_f64() => ("number", PLAIN_NUMBER),
+            Value::Number(_) => ("integer", PLAIN_NUMBER),
+            _ => return value,
+        };
+        let is_allowed = |name: &str| schemas.iter().any(|schema| allows_type(schema, name));
+        let is_ambiguous = is_ambiguous(text, &value);
+        if is_allowed("string") && (is_ambiguous || !is_allowed(apparent_type)) {
+            return text.into();
+        }
+        if !is_ambiguous || schemas.iter().any(|schema| !schema["type"].is_null()) {
+            return value;
+        }
+        if self.untyped == Untyped::Refused {
+            // The value may be a credential, so it is left out.
+            let message = format!(
+                "`{key}` may be text, which YAML would change by reading it as a number or a boolean"
+            );
+            let help = format!(
+                "quote it to keep it as typed, as in '1.10' or 'NO'; or else write {plain_form}"
+            );
+            self.errors
+                .push(self.origin.error_at(node.at, message).help(help));
+        }
+        text.into()
+    }
 }
 
-/// A scalar that looks like a number or a boolean stays text where only text is allowed.
-fn read_scalar(node: &Node, text: &str, schemas: &[&Value]) -> Value {
-    let value = node.to_value();
-    let apparent_type = match &value {
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        _ => return value,
-    };
-    let is_allowed = |name: &str| schemas.iter().any(|schema| allows_type(schema, name));
-    if is_allowed("string") && !is_allowed(apparent_type) {
-        text.into()
-    } else {
-        value
-    }
+/// Whether `text`, which YAML reads as the number or boolean `value`, is not how that is written. Then
+/// it may be a version, a postcode or a country.
+fn is_ambiguous(text: &str, value: &Value) -> bool {
+    // Helm writes very small and very large numbers so.
+    let has_signed_exponent = value.is_f64() && (text.contains("e-") || text.contains("e+"));
+    !has_signed_exponent && !text.eq_ignore_ascii_case(&value.to_string())
 }
 
 /// `schemas`, and all that they refer to or offer as alternatives, at any depth.

@@ -118,6 +118,12 @@ pub fn has_group(api_version: &str) -> bool {
         .any(|Kind(known, ..)| group_of(known) == group_of(api_version))
 }
 
+/// Whether the group of `api_version` has this built-in kind, in any version.
+pub fn has_kind(api_version: &str, kind: &str) -> bool {
+    let is_it = |known: &Kind| known.1 == kind && group_of(known.0) == group_of(api_version);
+    KINDS.iter().any(is_it)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,7 +18,7 @@ pub use mock_cluster::{PIPELINE_LABEL, id_of};
 pub use object::Object;
 pub use projection::{FieldPath, Fields};
 pub use resource::{
-    KindRef, Lookup, Resource, api_path, is_dns_name, is_label_word, is_qualified_name,
+    KindRef, Lookup, Resource, api_path, group_of, is_dns_name, is_label_word, is_qualified_name,
 };
 pub use selector::{Selectable, Selectors};
 

@@ -1,5 +1,6 @@
 //! Objects in files: replaying them (`--from`), recording them, and testing a plugin on them.
 
+pub mod coverage;
 mod informers;
 pub mod input;
 pub mod record;

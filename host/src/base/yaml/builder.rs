@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 
-use super::{Content, Entry, Error, Node, Position, refuse_nul};
+use super::{Content, Entry, Error, Node, Position, invisible, refuse_nul};
 use crate::base::limits;
 
 /// How many values anchors and aliases may copy in any text.
@@ -91,6 +91,7 @@ struct OpenCollection {
     at: Position,
     anchor: usize,
     is_list: bool,
+    style: StructureStyle,
     nodes: Vec<Node>,
 }
 
@@ -133,8 +134,8 @@ impl CopyBudget {
 struct TreeBuilder {
     /// What the last event has completed.
     finished: Option<Piece>,
-    /// Whether it gives a [`Piece::Item`] where it can.
-    splits_lists: bool,
+    /// Whether it reads saved objects, and so gives a [`Piece::Item`] where it can.
+    reads_objects: bool,
     /// The outermost comes first.
     open: Vec<OpenCollection>,
     anchors: HashMap<usize, Node>,
@@ -145,6 +146,9 @@ impl TreeBuilder {
     fn accept(&mut self, event: Event<'_>, at: Position) -> Result<(), Error> {
         match event {
             Event::Scalar(text, style, anchor, tag) => {
+                if style == ScalarStyle::Plain && !text.is_ascii() && !self.is_text_of_object(at) {
+                    invisible::check_plain(&text, at)?;
+                }
                 // A tag such as `!!int` leaves the type to the text. `!!str` and custom tags do not.
                 let tag_allows_any_type =
                     tag.is_none_or(|tag| tag.core_suffix().is_some_and(|suffix| suffix != "str"));
@@ -162,7 +166,7 @@ impl TreeBuilder {
                 let copy = self.budget.copy(original, self.open.len(), at)?;
                 self.add(copy, NO_ANCHOR, at)
             }
-            Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
+            Event::SequenceStart(style, anchor, _) | Event::MappingStart(style, anchor, _) => {
                 if self.open.len() >= DOCUMENT_DEPTH {
                     return Err(Error::too_deep(at));
                 }
@@ -170,6 +174,7 @@ impl TreeBuilder {
                     at,
                     anchor,
                     is_list: matches!(event, Event::SequenceStart(..)),
+                    style,
                     nodes: Vec::new(),
                 });
                 Ok(())
@@ -178,6 +183,17 @@ impl TreeBuilder {
             Event::MappingEnd => self.close(at, mapping),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a scalar `at` that place is a value in a saved object, on the line of its key and outside
+    /// braces. kubectl writes any character there without quotes.
+    fn is_text_of_object(&self, at: Position) -> bool {
+        let parent = self
+            .open
+            .last()
+            .filter(|it| it.style == StructureStyle::Block && it.waiting_key().is_some());
+        let key = parent.and_then(|it| it.nodes.last());
+        self.reads_objects && key.is_some_and(|key| key.at.line == at.line)
     }
 
     /// Ends the innermost open collection.
@@ -202,7 +218,7 @@ impl TreeBuilder {
             let copy = self.budget.copy(&node, 0, error_at)?;
             self.anchors.insert(anchor, copy);
         }
-        if self.splits_lists && self.is_at_an_item() {
+        if self.reads_objects && self.is_at_an_item() {
             let api_version = self.open[0].api_version().map(str::to_owned);
             self.finished = Some(Piece::Item { node, api_version });
             return Ok(());
@@ -255,11 +271,11 @@ pub fn pieces_of_objects(text: &str) -> impl Iterator<Item = Result<Piece, Error
 fn pieces(
     text: &str,
     values_left: usize,
-    splits_lists: bool,
+    reads_objects: bool,
 ) -> impl Iterator<Item = Result<Piece, Error>> {
     let mut builder = TreeBuilder {
         finished: None,
-        splits_lists,
+        reads_objects,
         open: Vec::new(),
         anchors: HashMap::new(),
         budget: CopyBudget { values_left },
@@ -270,7 +286,8 @@ fn pieces(
                 line: error.marker().line(),
                 column: error.marker().col() + 1,
             };
-            Error::new(at, format!("not valid YAML: {}", error.info()))
+            let message = format!("not valid YAML: {}", error.info());
+            invisible::explain(Error::new(at, message), text)
         })?;
         let at = Position {
             line: span.start.line(),

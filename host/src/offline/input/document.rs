@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Input, InputEvent, Parsed};
+use super::{Input, InputEvent, Mention, Parsed, files};
 use crate::base::limits;
 use crate::base::yaml::{Error, Position};
 use crate::engine::cache::Cause;
+use crate::model::{KindRef, Resource, builtin};
 use crate::offline::recording::Header;
 
 /// One document of a file. A list may be long, so its items are read one at a time.
@@ -56,8 +57,10 @@ enum DocumentType {
     WatchEvent,
     /// A `Status`, which the API server sends in place of what was asked for.
     ServerError,
-    /// The `kustomization.yaml` that often lies among manifests. Flux's kind of that name is an object.
-    Kustomization,
+    /// It has a `generateName`, as a hook of Argo CD may, and gets its name only from a server.
+    Unborn,
+    /// The settings of a tool such as kustomize or Skaffold, unless its group turns out to be watched.
+    Nameless,
     Object,
 }
 
@@ -73,17 +76,56 @@ impl DocumentType {
             Self::WatchEvent
         } else if kind == "Status" && document["apiVersion"] == "v1" {
             Self::ServerError
-        } else if kind == "Kustomization" && is_nameless {
-            Self::Kustomization
+        } else if is_nameless && is_unborn(document) {
+            Self::Unborn
+        } else if is_nameless && !kind.is_empty() && is_of_other_group(document) {
+            Self::Nameless
         } else {
             Self::Object
         }
     }
 }
 
+/// What a server has stored has a name too, so without one it is damaged. So is what ends in `metadata`.
+fn is_unborn(document: &Value) -> bool {
+    let metadata = &document["metadata"];
+    let of_server = ["uid", "resourceVersion", "creationTimestamp"];
+    let mut keys = document.as_object().into_iter().flat_map(|it| it.keys());
+    metadata["generateName"].is_string()
+        && of_server.iter().all(|key| metadata[key].is_null())
+        && keys.any(|key| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+}
+
+fn is_of_other_group(document: &Value) -> bool {
+    match document["apiVersion"].as_str() {
+        Some(api_version) => !builtin::has_group(api_version),
+        None => document["kind"] == "Kustomization",
+    }
+}
+
 impl Input {
+    /// Keeps the place of the first document of each kind.
+    fn note_mention(&mut self, document: &Value, at: Position) {
+        let (Some(api_version), Some(kind)) =
+            (document["apiVersion"].as_str(), document["kind"].as_str())
+        else {
+            return;
+        };
+        let is_nameless = document["metadata"]["name"].is_null();
+        let is_same = |it: &Mention| {
+            it.kind == kind && it.api_version == api_version && it.is_nameless == is_nameless
+        };
+        if !self.mentions.iter().any(is_same) {
+            self.mentions.push(Mention {
+                api_version: api_version.to_owned(),
+                kind: kind.to_owned(),
+                place: files::place(&self.file, at),
+                is_nameless,
+            });
+        }
+    }
+
     pub(super) fn add_document(&mut self, document: Document<'_>) -> Parsed<()> {
-        self.documents += 1;
         let at = document.at;
         let here = |message: String| Error::new(at, message);
         match DocumentType::of(&document.value) {
@@ -91,18 +133,29 @@ impl Input {
                 let header = Header::read(document.value).map_err(here)?;
                 self.has_list = true;
                 self.namespace = header.namespace;
+                self.whole_kinds.extend(header.resources.iter().cloned());
                 self.resources.extend(header.resources);
             }
             DocumentType::List => self.add_list(document)?,
-            DocumentType::WatchEvent => self.add_watch_event(document.value).map_err(here)?,
+            DocumentType::WatchEvent => {
+                if document.value["type"] != "BOOKMARK" {
+                    self.note_mention(&document.value["object"], at);
+                }
+                self.add_watch_event(document.value).map_err(here)?;
+            }
             DocumentType::ServerError => {
                 return Err(Error::new(
                     at,
                     "this is an error from the API server, not a list of objects",
                 ));
             }
-            DocumentType::Kustomization => {}
+            DocumentType::Unborn => self.pass_over(at, "it has a `generateName`, and no name yet"),
+            DocumentType::Nameless => {
+                self.note_mention(&document.value, at);
+                self.pass_over(at, "it has no name");
+            }
             DocumentType::Object => {
+                self.note_mention(&document.value, at);
                 let object = self.admit_object(document.whole()?).map_err(here)?;
                 self.has_list = true;
                 self.initial.push(object);
@@ -114,7 +167,19 @@ impl Input {
     fn add_list(&mut self, list: Document<'_>) -> Parsed<()> {
         check_whole(&list.value).map_err(|message| Error::new(list.at, message))?;
         let mut items = list.items.peekable();
-        self.has_list |= items.peek().is_none();
+        if items.peek().is_none() {
+            self.has_list = true;
+            let api_version = list.value["apiVersion"].as_str();
+            if let Some((api_version, kind)) = api_version.zip(item_kind(&list.value)) {
+                let wanted = KindRef {
+                    api_version: Some(api_version.to_owned()),
+                    kind: kind.to_owned(),
+                };
+                let guessed = || Resource::guessed(api_version, kind, true);
+                self.whole_kinds
+                    .push(builtin::find(&wanted).unwrap_or_else(guessed));
+            }
+        }
         for (number, item) in (1..).zip(items) {
             let (at, mut item) = item?;
             fill_in_kind(&mut item, &list.value);
@@ -171,11 +236,15 @@ fn check_whole(list: &Value) -> Result<(), &'static str> {
     }
 }
 
+/// `Pod` for a `PodList`.
+fn item_kind(list: &Value) -> Option<&str> {
+    let kind = list["kind"].as_str()?.strip_suffix("List")?;
+    (!kind.is_empty()).then_some(kind)
+}
+
 /// The API leaves `apiVersion` and `kind` out of the items of a list such as a `PodList`.
 fn fill_in_kind(item: &mut Value, list: &Value) {
-    let list_kind = list["kind"].as_str().unwrap_or_default();
-    let item_kind = list_kind.strip_suffix("List").unwrap_or_default();
-    if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+    if let Some((item, item_kind)) = item.as_object_mut().zip(item_kind(list)) {
         item.entry("apiVersion")
             .or_insert_with(|| list["apiVersion"].clone());
         item.entry("kind").or_insert_with(|| item_kind.into());

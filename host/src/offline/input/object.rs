@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::Input;
 use super::packed::Packed;
+use crate::base::yaml::invisible::{describe, is_invisible};
 use crate::model::{DEFAULT_NAMESPACE, KindRef, Resource, builtin};
 
 impl Input {
@@ -32,7 +33,7 @@ impl Input {
         }
         object["kind"] = resource.kind.into();
         if object["kind"] == "Secret" && api_version == "v1" {
-            fold_string_data(&mut object);
+            fold_string_data(&mut object)?;
         }
         Ok(Packed::new(&object))
     }
@@ -87,7 +88,16 @@ fn is_namespaced(object: &Value, resources: &[Resource]) -> bool {
 
 fn required_text(value: &Value, path: &str) -> Result<String, String> {
     match value.as_str() {
-        Some(text) if !text.is_empty() => Ok(text.to_owned()),
+        Some(text) if !text.is_empty() => {
+            let mut ends = text.chars().take(1).chain(text.chars().next_back());
+            match ends.find(|c| is_invisible(*c)) {
+                Some(c) => Err(format!(
+                    "`{path}` has {} beside it; remove that",
+                    describe(c)
+                )),
+                None => Ok(text.to_owned()),
+            }
+        }
         _ => Err(format!(
             "not a Kubernetes object: it has no `{path}`; is the file cut short, or from kubectl without `-o yaml`?"
         )),
@@ -95,18 +105,24 @@ fn required_text(value: &Value, path: &str) -> Result<String, String> {
 }
 
 /// A server stores a manifest's `stringData` as `data`.
-fn fold_string_data(secret: &mut Value) {
+fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     let string_data = secret
         .as_object_mut()
         .and_then(|fields| fields.remove("stringData"));
     let Some(Value::Object(string_data)) = string_data else {
-        return;
+        return Ok(());
     };
     if !secret["data"].is_object() {
         secret["data"] = Value::Object(Map::new());
     }
     for (key, value) in string_data {
+        if !value.is_string() && !value.is_null() {
+            return Err(format!(
+                "`stringData` has a value that is not text, under {key:?}; quote it"
+            ));
+        }
         let encoded = BASE64_STANDARD.encode(value.as_str().unwrap_or_default());
         secret["data"][key] = encoded.into();
     }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use crate::base::yaml::Node;
 use crate::model::builtin;
 
 const IDENTITY_KEYS: [&str; 4] = ["name", "namespace", "uid", "resourceVersion"];
+const DATA_KEYS: [&str; 3] = ["data", "stringData", "binaryData"];
 
 /// Whether a part of a document follows Kubernetes' own types.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +34,17 @@ impl Schema {
 pub fn to_value(node: &Node, outer_api_version: Option<&str>) -> Value {
     let mut value = node.to_value();
     let inherited = outer_api_version.map_or(Schema::Unknown, Schema::of);
+    // The items of a raw list have no kind, and their list may give it only after them. Of the kinds
+    // in `v1`, just ConfigMap and Secret have these keys.
+    if outer_api_version == Some("v1") && node.get("kind").is_none() {
+        for entry in node
+            .entries()
+            .iter()
+            .filter(|it| DATA_KEYS.contains(&it.key.as_str()))
+        {
+            restore_entries(&entry.value, &mut value[&entry.key], |_| true);
+        }
+    }
     restore_text(node, &mut value, inherited);
     value
 }
@@ -58,6 +70,18 @@ fn restore_text(node: &Node, value: &mut Value, inherited: Schema) {
                     restore_entries(item, condition, |key| key == "status");
                 }
             }
+            "env" | "tolerations" | "taints" if schema == Schema::BuiltIn => {
+                for (item, pair) in paired_items(&entry.value, child) {
+                    restore_entries(item, pair, |key| matches!(key, "name" | "key" | "value"));
+                }
+            }
+            "command" | "args" | "values" if schema == Schema::BuiltIn => {
+                for (item, slot) in paired_items(&entry.value, child) {
+                    if let Some(text) = item.text() {
+                        *slot = text.into();
+                    }
+                }
+            }
             key if is_map_of_text(key, kind, schema) => {
                 restore_entries(&entry.value, child, |_| true)
             }
@@ -75,7 +99,7 @@ fn is_map_of_text(key: &str, kind: Option<&str>, schema: Schema) -> bool {
     match key {
         "matchLabels" => true,
         "labels" | "annotations" | "nodeSelector" | "selector" => schema == Schema::BuiltIn,
-        "data" | "stringData" | "binaryData" => {
+        _ if DATA_KEYS.contains(&key) => {
             schema == Schema::BuiltIn && matches!(kind, Some("ConfigMap" | "Secret"))
         }
         _ => false,
