@@ -20,9 +20,23 @@ struct Config {
     kind: Kind,
     /// The object to copy, as namespace/name.
     source: String,
-    /// The labels of the namespaces that get a copy, as for kubectl -l. The default is all.
-    #[serde(default)]
-    namespace_selector: String,
+    /// The labels of the namespaces that get a copy, as for kubectl -l, or "*" for all. A Secret needs
+    /// it, and for a ConfigMap the default is all.
+    namespace_selector: Option<String>,
+}
+
+impl Config {
+    /// The label selector of the watch of Namespaces.
+    fn namespace_labels(&self) -> Result<&str> {
+        let written = self.namespace_selector.as_deref().unwrap_or_default();
+        match (written.trim(), &self.kind) {
+            ("", Kind::Secret) => Err(Error::reject(
+                r#"a Secret is copied only where `namespaceSelector` says: give the namespaces' labels, or `namespaceSelector: "*"` for every namespace"#,
+            )),
+            ("*", _) => Ok(""),
+            (labels, _) => Ok(labels),
+        }
+    }
 }
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
@@ -66,7 +80,7 @@ impl Handler for Replicate {
             .fields(content::fields());
         watches
             .add("v1", NAMESPACES)
-            .label_selector(config.namespace_selector)
+            .label_selector(config.namespace_labels()?)
             .fields(["metadata.deletionTimestamp"]);
         Ok(Self {
             kind,

@@ -230,6 +230,45 @@ fn a_secret_is_copied_with_its_type_and_its_value_is_never_shown() {
 }
 
 #[test]
+fn a_secret_is_copied_to_every_namespace_only_if_the_selector_is_a_star() {
+    let dir = Workdir::new();
+    let namespaces = ["infra", "a", "b"].map(|name| object("Namespace", name));
+    let objects = namespaces.into_iter().chain([secret("infra/key", "1")]);
+    dir.write("objects.json", json_lines(objects));
+    let configure = |selector: &str| {
+        let allow = "{secrets: values, apply: [{kind: Secret, namespaces: ['*']}]}";
+        let config = format!("{{kind: Secret, source: infra/key, {selector}}}");
+        let pipeline = format!("{{plugin: replicate, config: {config}, allow: {allow}}}");
+        dir.write(
+            "informlet.yaml",
+            format!("pipelines: {{copies: {pipeline}}}"),
+        );
+    };
+    let run = "run -c informlet.yaml --from objects.json";
+    for selector in [
+        "",
+        "namespaceSelector: null",
+        "namespaceSelector: ''",
+        "namespaceSelector: ' '",
+    ] {
+        configure(selector);
+        for command in ["validate -c informlet.yaml", run] {
+            dir.run(command)
+                .exits(2)
+                .complains(&[r#"`namespaceSelector: "*"`"#]);
+        }
+    }
+    configure("namespaceSelector: '*'");
+    let targets = summaries(&dir.run(run).exits(0).records(), &["effect", "target"]);
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(targets),
+        ["apply Secret a/key", "apply Secret b/key"]
+            .map(str::to_owned)
+            .into()
+    );
+}
+
+#[test]
 fn a_copy_that_lost_its_label_is_still_kept() {
     let replica = Replica::new();
     replica.label("a", true);
