@@ -80,6 +80,8 @@ mod registries;
 #[cfg(feature = "full")]
 mod retries;
 #[cfg(feature = "full")]
+mod secrets;
+#[cfg(feature = "full")]
 mod site;
 #[cfg(feature = "full")]
 mod state;

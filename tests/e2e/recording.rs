@@ -1,5 +1,8 @@
 //! `record`, and its replay with `--from`.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use informlet_tests::prelude::*;
 
 use crate::common::*;
@@ -92,6 +95,18 @@ fn a_recording_holds_no_secret_value() {
             ["added password"]
         );
     }
+}
+
+#[test]
+fn a_file_that_is_recorded_over_becomes_private_and_keeps_nothing() {
+    let (_server, dir) = scripted([node("a", "10.0.0.1")]);
+    let path = dir.path("saved.json");
+    dir.write("saved.json", "earlier\n".repeat(1000));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
+    dir.run("record --kind Node --duration 1ms -o saved.json")
+        .exits(0);
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(dir.read("saved.json").unwrap().lines().count(), 2);
 }
 
 #[test]

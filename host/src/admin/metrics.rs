@@ -247,7 +247,14 @@ fn add_plugin_series(families: &mut Families, pipeline: &str, series: &Series) {
 
 fn add_watch(families: &mut Families, informer: &Informer) {
     let status = WatchStatus::of(informer);
-    let redacted = if status.redacted { ", redacted" } else { "" };
+    let redacted = match &informer.feed.redaction {
+        None => String::new(),
+        Some(it) if it.plain_annotations.is_empty() => ", redacted".to_owned(),
+        Some(it) => {
+            let keys = Vec::from_iter(it.plain_annotations.iter().map(String::as_str));
+            format!(", redacted except {}", keys.join(" "))
+        }
+    };
     let optional = if status.optional { ", optional" } else { "" };
     let watch = format!(
         "{}{redacted}{optional} ({})",

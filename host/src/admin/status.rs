@@ -257,7 +257,7 @@ impl WatchStatus {
             namespace: feed.namespace.clone(),
             label_selector: feed.selectors.label_selector(),
             field_selector: feed.selectors.field_selector(),
-            redacted: feed.redacted,
+            redacted: feed.redaction.is_some(),
             optional: feed.optional,
             state: state.to_owned(),
             objects: progress.cache.len(),

@@ -1,6 +1,8 @@
-//! Reading files whose names or sizes are not to be trusted.
+//! Reading files whose names or sizes are not to be trusted, and keeping files from other users.
 
-use std::io::Read;
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::{limits, text, yaml};
@@ -20,10 +22,18 @@ pub fn resolved(path: &Path) -> PathBuf {
     real
 }
 
+/// Gives a regular file the mode 0600. A device or a pipe is left as it is.
+pub fn make_private(file: &File) -> io::Result<()> {
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(())
+}
+
 /// Reads a regular file, or a pipe, of at most `limit` bytes. `what` says what the limit is for.
 pub fn read_limited(path: &Path, limit: usize, what: &str) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    File::open(path)
         .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     if bytes.len() > limit {

@@ -1,4 +1,4 @@
-//! `state show` and `state reset`.
+//! `state show`, `state adopt` and `state reset`.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::config::{Config, Lease, Sources, State};
 use crate::engine::RunMode;
 use crate::model::is_label_word;
-use crate::state::{self, Contents, FolderStorage, SecretStorage, Storage};
+use crate::state::{self, Contents, FolderStorage, SecretStorage, Source, Storage};
 use crate::supervisor::RunFailure;
 
 #[derive(clap::Subcommand)]
@@ -25,6 +25,8 @@ pub enum StateCommand {
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output: OutputFormat,
     },
+    /// Tie a folder's state to the current context, as after a new CA
+    Adopt(StateArgs),
     /// Delete a pipeline's state, so that its next start delivers every object as new
     Reset(StateArgs),
 }
@@ -135,7 +137,7 @@ impl Summary {
         }
         Self {
             location,
-            version: state::VERSION,
+            version: contents.version,
             bytes,
             source: contents.source().to_string(),
             watches,
@@ -184,6 +186,24 @@ fn summarise(storage: &mut dyn Storage) -> anyhow::Result<Summary> {
     Ok(Summary::of(location, bytes.len(), &contents))
 }
 
+async fn adopt(which: &StateArgs) -> anyhow::Result<()> {
+    let mut storage = which.storage().await?;
+    let (location, nothing_saved) = (storage.name(), nothing_saved(&*storage));
+    if storage.is_in_cluster() {
+        bail!("the state in {location} lies in its cluster, so it needs no adopting");
+    }
+    let marks = state::all_marks(&which.cluster.connect().await?).await;
+    let source = Source::Cluster(marks.map_err(|error| RunFailure(error.to_string()))?);
+    let done = format!("the state in {location} now belongs to {source}");
+    let former = blocking(move || state::adopt(&mut *storage, source)).await;
+    let former = former.map_err(|error| RunFailure(error.to_string()))?;
+    let former = former.ok_or(RunFailure(nothing_saved))?;
+    print(format!(
+        "{}\n",
+        text::line(&format!("{done}; it was of {former}"))
+    ))
+}
+
 pub async fn run(command: StateCommand) -> anyhow::Result<()> {
     match command {
         StateCommand::Show { which, output } => {
@@ -195,6 +215,7 @@ pub async fn run(command: StateCommand) -> anyhow::Result<()> {
                 OutputFormat::Json => print(serde_json::to_string(&summary)? + "\n"),
             }
         }
+        StateCommand::Adopt(which) => adopt(&which).await,
         StateCommand::Reset(which) => {
             let mut storage = which.storage().await?;
             let (location, nothing_saved) = (storage.name(), nothing_saved(&*storage));

@@ -25,6 +25,7 @@ pub struct Cluster {
     /// Lists and watches ask for whole objects in JSON, whatever they need.
     pub forces_json: bool,
     release: Arc<OnceCell<Option<Release>>>,
+    uid: Arc<OnceCell<Option<String>>>,
 }
 
 impl Cluster {
@@ -35,6 +36,7 @@ impl Cluster {
             timeout,
             forces_json: false,
             release: Arc::default(),
+            uid: Arc::default(),
         })
     }
 
@@ -51,6 +53,19 @@ impl Cluster {
     /// The SHA-256 of each CA certificate that the kubeconfig or the Pod gives.
     pub fn authorities(&self) -> &[[u8; 32]] {
         &self.session.authorities
+    }
+
+    /// The UID of the namespace kube-system, which stands for the cluster's own. `None` if the host may
+    /// not read it. The server is asked until it has answered once.
+    pub async fn uid(&self) -> Result<Option<String>, ApiError> {
+        let ask = || async {
+            match self.get::<Value>("/api/v1/namespaces/kube-system").await {
+                Ok(namespace) => Ok(namespace["metadata"]["uid"].as_str().map(str::to_owned)),
+                Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        self.uid.get_or_try_init(ask).await.cloned()
     }
 
     /// Returns the body of a successful response, which may then be silent for `longest_silence`.

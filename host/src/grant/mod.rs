@@ -37,6 +37,7 @@ use watch::WatchGrant;
 pub use withdrawn::Withdrawn;
 
 use crate::base::diagnostic::{Diagnostics, Origin};
+use crate::model::secret::Redaction;
 use crate::model::{Feed, Resource};
 
 /// The grants.
@@ -278,6 +279,12 @@ impl Grants {
 
     pub fn sees_secret_values(&self) -> bool {
         self.secrets == Some(Secrets::Values)
+    }
+
+    /// What is swapped for digests before the plugin is shown an object of this kind.
+    pub fn redaction_of(&self, resource: &Resource) -> Option<Redaction> {
+        let is_redacted = resource.is_secret() && !self.sees_secret_values();
+        is_redacted.then(|| Redaction::except(&self.secret_annotations))
     }
 
     /// Whether any object of this kind may be written to.

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Grants, Missing};
-use crate::base::diagnostic::{Diagnostic, Origin};
-use crate::model::{Resource, is_qualified_name};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::model::{Fields, Resource, is_label_word, is_qualified_name};
 
 // In order: each grants all that the one before it does.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, Serialize, JsonSchema)]
@@ -62,7 +62,7 @@ pub(super) fn resolve_annotations(
     }
     for (index, key) in keys.iter().enumerate() {
         // Unlike that of a label, the key of an annotation may have capitals anywhere.
-        if !is_qualified_name(&key.to_lowercase()) {
+        if !is_label_word(key) && !is_qualified_name(&key.to_lowercase()) {
             let error = origin
                 .get(index)
                 .error(format!("{key:?} cannot be the key of an annotation"));
@@ -70,6 +70,26 @@ pub(super) fn resolve_annotations(
         }
     }
     Ok(keys.iter().cloned().collect())
+}
+
+/// Warns of each annotation that the `fields` of a watch of Secrets name, and that is redacted.
+pub fn warn_of_redacted_annotations(
+    grants: &Grants,
+    fields: &Fields,
+    origin: &Origin,
+    warnings: &mut Diagnostics,
+) {
+    let granted = &grants.written.secret_annotations;
+    for path in fields.to_keys() {
+        if let [metadata, annotations, key] = &path[..]
+            && [metadata, annotations] == ["metadata", "annotations"]
+            && let Err(missing) = check_annotation_need(grants.secrets, granted, key)
+        {
+            let message =
+                format!("the plugin sees only a digest of the annotation {key:?} of Secrets");
+            warnings.push(origin.error(message).help(grants.grantee.help(&missing)));
+        }
+    }
 }
 
 /// Refuses a watch of Secrets without the grant. `origin` is where the watch was asked for.

@@ -1,6 +1,6 @@
 //! The set of objects that one list and watch request covers.
 
-use super::secret::STATE_SECRET_TYPE;
+use super::secret::{Redaction, STATE_SECRET_TYPE};
 use super::{Resource, Selectors, resource};
 
 /// The objects that one connection to the API server delivers, and one cache holds. Watches with
@@ -11,8 +11,9 @@ pub struct Feed {
     /// `None` for all namespaces, or for a kind that has none.
     pub namespace: Option<String>,
     pub selectors: Selectors,
-    /// Secret values are swapped for digests before they are cached.
-    pub redacted: bool,
+    /// Secret values are swapped for digests before they are cached. So pipelines that may see
+    /// different values never share a cache.
+    pub redaction: Option<Redaction>,
     /// It counts as empty while RBAC forbids it.
     pub optional: bool,
 }

@@ -30,7 +30,7 @@ impl FileInformer {
         Self {
             feed: feed.clone(),
             cache: Cache::default(),
-            projector: projector.redacting(feed.redacted),
+            projector: projector.redacting(feed.redaction.clone()),
             has_matched: false,
             has_skipped: false,
         }

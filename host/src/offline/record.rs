@@ -15,12 +15,14 @@ use super::recording::{Header, event_line};
 use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::paths;
 use crate::base::task::blocking;
 use crate::cluster::{CacheRequest, Cluster, Informers, discover};
 use crate::config::Scope;
 use crate::engine::cache::{Arrivals, Inbox};
 use crate::engine::pipeline::Listed;
 use crate::engine::{RunMode, SharedRole};
+use crate::model::secret::Redaction;
 use crate::model::{Feed, Fields, KindRef, Lookup, Selectors, is_dns_name};
 use crate::plan::{Planner, Setup};
 use crate::supervisor::{RunFailure, Startup, shutdown_signal};
@@ -43,7 +45,11 @@ pub async fn watches_of_pipelines(
     for plan in startup.take_all_plans().await? {
         for request in &plan.caches {
             let of_objects = startup.informers.present_feeds(request).await;
-            feeds.extend(of_objects.map_err(RunFailure)?);
+            for mut feed in of_objects.map_err(RunFailure)? {
+                // Also under `secrets: values`, a recording has only the annotations that are named.
+                feed.redaction = Some(Redaction::except(&plan.grants.secret_annotations));
+                feeds.push(feed);
+            }
             feeds.extend(request.namespaces.clone());
             fields = fields.union(&request.fields);
         }
@@ -76,7 +82,7 @@ pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Resul
             namespace: (resource.namespaced && !scope.all_namespaces).then(|| namespace.to_owned()),
             resource,
             selectors: selectors.clone(),
-            redacted: false,
+            redaction: None,
             optional: false,
         });
     }
@@ -85,7 +91,7 @@ pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Resul
 }
 
 /// Widens feeds until no object is in two, so that the recording has each change once. Secrets are
-/// always redacted.
+/// always redacted, except for the annotations that one of their feeds is granted.
 fn disjoint(feeds: &[Feed]) -> BTreeSet<Feed> {
     let mut widened = BTreeSet::new();
     for feed in feeds {
@@ -106,7 +112,10 @@ fn disjoint(feeds: &[Feed]) -> BTreeSet<Feed> {
             wide.selectors = Selectors::default();
         }
         wide.optional = overlapping.iter().all(|other| other.optional);
-        wide.redacted = feed.resource.is_secret();
+        let redactions = overlapping.iter().flat_map(|other| &other.redaction);
+        let granted = redactions.flat_map(|it| it.plain_annotations.clone());
+        let redaction = Redaction::except(&granted.collect());
+        wide.redaction = feed.resource.is_secret().then_some(redaction);
         widened.insert(wide);
     }
     widened
@@ -123,13 +132,18 @@ impl Destination {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
         };
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(path);
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        let name = path.display();
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false).mode(0o600);
+        let file = options
+            .open(path)
+            .with_context(|| format!("cannot write {name}"))?;
+        paths::make_private(&file).with_context(|| format!("cannot give {name} the mode 0600"))?;
+        // It is emptied last, so that a file which is refused keeps its content.
+        if file.metadata()?.is_file() {
+            file.set_len(0)
+                .with_context(|| format!("cannot write {name}"))?;
+        }
         Ok(Self::File(Arc::new(file)))
     }
 

@@ -16,7 +16,6 @@ use crate::base::text;
 use crate::effect::files::Consumer;
 use crate::effect::metrics::Series;
 use crate::effect::{Backends, Effects};
-use crate::engine::RunMode;
 use crate::engine::pipeline::{Next, Pipeline};
 use crate::model::{Feed, Fields};
 use crate::plan::{NamedField, Plan};
@@ -138,7 +137,7 @@ pub fn run(
     stop: &StopFlag,
 ) -> anyhow::Result<()> {
     for plan in plans {
-        check_use_of_state(plan, input, backends.mode)?;
+        check_use_of_state(plan, input)?;
         warn_of_absent_fields(plan, input);
     }
     let mut replay = Replay::new(plans, backends, Clock::Real, input.initial())?;
@@ -208,7 +207,7 @@ fn warn_of_absent_fields(plan: &Plan, input: &Input) {
     }
 }
 
-fn check_use_of_state(plan: &Plan, input: &Input, mode: RunMode) -> anyhow::Result<()> {
+fn check_use_of_state(plan: &Plan, input: &Input) -> anyhow::Result<()> {
     if !matches!(plan.state, Some(Location::Folder(_))) {
         return Ok(());
     }
@@ -217,13 +216,6 @@ fn check_use_of_state(plan: &Plan, input: &Input, mode: RunMode) -> anyhow::Resu
         anyhow::bail!(
             "the input has no list to compare with the state of pipeline {pipeline:?}, so all that it holds would look deleted\n\
              help: give the output of `kubectl get -o json` or `informlet record`, and not only watch events"
-        );
-    }
-    let may_send = plan.spec().config.allow.writes_to_cluster() || !plan.grants.http.is_empty();
-    if may_send && mode.saves_state() && !mode.sends_requests() {
-        warn!(
-            pipeline,
-            "requests are only printed, and the state counts them as sent; --live-effects sends them, and --dry-run leaves the state alone"
         );
     }
     Ok(())

@@ -230,7 +230,7 @@ impl Request {
             resource: self.resource.clone(),
             namespace: namespace.map(str::to_owned),
             selectors: self.selectors.clone(),
-            redacted: self.resource.is_secret() && !grants.sees_secret_values(),
+            redaction: grants.redaction_of(&self.resource),
             optional: self.optional,
         };
         let feeds = self.namespaces.scopes().into_iter().map(feed).collect();
@@ -238,7 +238,7 @@ impl Request {
             resource: Resource::guessed("v1", "Namespace", false),
             namespace: None,
             selectors: self.namespace_labels.clone(),
-            redacted: false,
+            redaction: None,
             optional: self.optional,
         });
         CacheRequest {

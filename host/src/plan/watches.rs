@@ -183,10 +183,14 @@ pub fn confine(
         resource,
         namespaces,
         optional,
+        fields,
         origin,
         ..
     } in requests
     {
+        if let Some(fields) = fields.as_ref().filter(|_| resource.is_secret()) {
+            secrets::warn_of_redacted_annotations(grants, fields, origin, warnings);
+        }
         if let Err(error) = secrets::check_watch(grants, resource, origin) {
             errors.push(error);
         } else if let Err(missing) = grants.watch.confine(resource, namespaces) {

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Cost, Limits, Storage};
+use crate::base::paths;
 use crate::engine::pipeline::StoreError;
 
 pub struct FolderStorage {
@@ -112,8 +113,10 @@ impl Storage for FolderStorage {
         }
     }
 
-    /// The lock has done that.
+    /// The lock has done that. What is left is to make a state private that was copied here.
     fn claim(&mut self) -> Result<(), StoreError> {
+        // Some network file systems have one mode for all files, which cannot be changed.
+        let _ = File::open(self.path("state")).and_then(|file| paths::make_private(&file));
         Ok(())
     }
 

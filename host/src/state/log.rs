@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Unreadable;
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 const MAGIC: &str = "informlet state ";
 /// The magic, the version, and three numbers of 16 digits, each after a space, and a line break.
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + 1 + 3 * 17 + 1;
@@ -32,8 +32,12 @@ impl LogBuilder {
     }
 
     pub fn preamble(&self) -> Vec<u8> {
+        self.preamble_of_version(VERSION)
+    }
+
+    fn preamble_of_version(&self, version: u64) -> Vec<u8> {
         let line = format!(
-            "{MAGIC}{VERSION} {:016x} {:016x}",
+            "{MAGIC}{version} {:016x} {:016x}",
             self.length, self.checksum
         );
         format!("{line} {:016x}\n", xxh3_64(line.as_bytes())).into_bytes()
@@ -61,7 +65,7 @@ impl LogBuilder {
                 .ok_or_else(damaged)?,
             checksum: number().ok_or_else(damaged)?,
         };
-        if bytes.starts_with(&end.preamble()) {
+        if bytes.starts_with(&end.preamble_of_version(version)) {
             Ok(end)
         } else {
             Err(damaged())

@@ -4,6 +4,8 @@
 //! that changed. `docs/state.md` describes the bytes.
 
 mod folder;
+mod header;
+mod identify;
 mod log;
 mod records;
 mod secrets;
@@ -14,10 +16,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use folder::FolderStorage;
-pub use log::{LogBuilder, VERSION};
+pub use identify::{all_marks, configured_marks};
+pub use log::LogBuilder;
 pub use secrets::{SecretStorage, secret_names};
-pub use source::Source;
-pub use store::{Contents, StateStore, Unreadable, read};
+pub use source::{ClusterMarks, Source};
+pub use store::{Contents, FindSource, Owner, StateStore, Unreadable, adopt, read};
 
 use crate::engine::pipeline::StoreError;
 

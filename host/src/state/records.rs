@@ -13,20 +13,22 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use super::header::{Header, HeaderOfVersion1};
+use super::log::VERSION;
 use crate::base::limits;
 use crate::engine::cache::Cause;
-use crate::engine::queue::{Key, KeyState, Scope, Snapshot, Step, Watch};
+use crate::engine::queue::{Key, KeyState, Snapshot, Step, Watch};
+use crate::model::Object;
 use crate::model::projection::Projector;
-use crate::model::secret::{self, DigestKey};
-use crate::model::{Fields, Object, Resource};
+use crate::model::secret::Sealing;
 
 const COMPRESSION_LEVEL: i32 = 1;
 const LARGEST_RECORD: u64 = 2 * limits::OBJECT_BYTES as u64;
 
 #[derive(Serialize, Deserialize)]
 enum Record<'a> {
-    /// The first record of a snapshot.
-    Header(Header),
+    /// It is only read.
+    HeaderOfVersion1(HeaderOfVersion1),
     /// Sets what a key has acknowledged, and drops all but the last `kept_steps` of its steps.
     Key {
         watch: usize,
@@ -43,79 +45,25 @@ enum Record<'a> {
         id: [u8; 16],
         serial: u64,
     },
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Header {
-    pub source: Source,
-    pub digest_key: [u8; 32],
-    watches: Vec<SavedWatch>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct SavedWatch {
-    name: String,
-    api_version: String,
-    kind: String,
-    plural: String,
-    namespaced: bool,
-    fields: Vec<Vec<String>>,
-    selection: u64,
-    filters: u64,
-}
-
-impl Header {
-    pub fn new(source: Source, digest_key: DigestKey, watches: &[Watch]) -> Self {
-        let saved = |watch: &Watch| SavedWatch {
-            name: watch.name.clone(),
-            api_version: watch.resource.api_version.clone(),
-            kind: watch.resource.kind.clone(),
-            plural: watch.resource.plural.clone(),
-            namespaced: watch.resource.namespaced,
-            fields: watch.fields.to_keys(),
-            selection: watch.scope.selection,
-            filters: watch.scope.filters,
-        };
-        Self {
-            source,
-            digest_key: digest_key.0,
-            watches: watches.iter().map(saved).collect(),
-        }
-    }
-}
-
-impl SavedWatch {
-    fn to_watch(&self) -> Option<Watch> {
-        let resource = Resource {
-            api_version: self.api_version.clone(),
-            kind: self.kind.clone(),
-            plural: self.plural.clone(),
-            namespaced: self.namespaced,
-        };
-        let fields = Arc::new(Fields::from_keys(&self.fields)?);
-        Some(Watch {
-            scope: Scope {
-                selection: self.selection,
-                filters: self.filters,
-            },
-            ..Watch::new(&self.name, resource, fields)
-        })
-    }
+    /// The first record of a snapshot.
+    Header(Header),
+    /// Takes the place of the header's source.
+    Source(Source),
 }
 
 /// Makes the content of one frame. No Secret value gets past it.
 pub struct Writer<'a> {
     watches: &'a [Watch],
-    digest_key: DigestKey,
+    sealing: &'a Sealing,
     compressor: zstd::Encoder<'static, Vec<u8>>,
     buffer: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(watches: &'a [Watch], digest_key: DigestKey) -> io::Result<Self> {
+    pub fn new(watches: &'a [Watch], sealing: &'a Sealing) -> io::Result<Self> {
         Ok(Self {
             watches,
-            digest_key,
+            sealing,
             compressor: zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?,
             buffer: Vec::new(),
         })
@@ -131,6 +79,10 @@ impl<'a> Writer<'a> {
 
     pub fn header(&mut self, header: &Header) -> io::Result<()> {
         self.write(&Record::Header(header.clone()))
+    }
+
+    pub fn source(&mut self, source: Source) -> io::Result<()> {
+        self.write(&Record::Source(source))
     }
 
     /// `state` has only the steps that follow its `kept_steps`.
@@ -164,7 +116,7 @@ impl<'a> Writer<'a> {
             resource, fields, ..
         } = &self.watches[watch];
         if resource.is_secret() {
-            secret::sealed_json(object, fields, &self.digest_key).into()
+            self.sealing.write(object, fields).into()
         } else {
             object.shown(fields)
         }
@@ -177,7 +129,8 @@ impl<'a> Writer<'a> {
 
 /// Applies frames in order. Each method returns `None` for content that no writer makes.
 pub struct Reader {
-    header: Option<Header>,
+    /// With the version of the state.
+    header: Option<(Header, u64)>,
     watches: Vec<(Watch, Projector)>,
     keys: HashMap<Key, KeyState, foldhash::fast::RandomState>,
     /// The key that steps are added to.
@@ -217,7 +170,13 @@ impl Reader {
 
     fn apply(&mut self, record: Record<'_>) -> Option<()> {
         match record {
-            Record::Header(header) => self.begin(header),
+            Record::HeaderOfVersion1(header) => self.begin(header.into(), 1),
+            Record::Header(header) => self.begin(header, VERSION),
+            Record::Source(source) => {
+                let (header, _) = self.header.as_mut()?;
+                header.source = source;
+                Some(())
+            }
             Record::Key {
                 watch,
                 name,
@@ -253,16 +212,17 @@ impl Reader {
         }
     }
 
-    fn begin(&mut self, header: Header) -> Option<()> {
+    fn begin(&mut self, header: Header, version: u64) -> Option<()> {
         if self.header.is_some() || header.watches.len() > limits::WATCHES_PER_PIPELINE {
             return None;
         }
         for saved in &header.watches {
             let watch = saved.to_watch()?;
-            let projector = Projector::new(&saved.api_version, &saved.kind, watch.fields.clone());
+            let (resource, fields) = (&watch.resource, watch.fields.clone());
+            let projector = Projector::new(&resource.api_version, &resource.kind, fields);
             self.watches.push((watch, projector));
         }
-        self.header = Some(header);
+        self.header = Some((header, version));
         Some(())
     }
 
@@ -295,16 +255,22 @@ impl Reader {
             return None;
         }
         let object = Object::new(key.name.clone(), projected).ok()?;
-        let sealed = watch.resource.is_secret().then(Arc::default);
-        Some(Arc::new(object.with_digests(sealed)))
+        let object = match self.header.as_ref()? {
+            _ if !watch.resource.is_secret() => object,
+            (header, 1) => header.sealing().read_version_1(object)?,
+            (header, _) => header.sealing().read(object)?,
+        };
+        Some(Arc::new(object))
     }
 
-    pub fn finish(self) -> Option<(Header, Snapshot)> {
+    /// The number is the state's version.
+    pub fn finish(self) -> Option<(Header, u64, Snapshot)> {
+        let (header, version) = self.header?;
         let exists = |state: &KeyState| state.acknowledged.is_some() || !state.steps.is_empty();
         let snapshot = Snapshot {
             watches: self.watches.into_iter().map(|(watch, _)| watch).collect(),
             keys: self.keys.into_values().filter(exists).collect(),
         };
-        Some((self.header?, snapshot))
+        Some((header, version, snapshot))
     }
 }

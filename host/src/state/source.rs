@@ -5,28 +5,46 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     Files,
-    Cluster {
-        address: String,
-        /// The SHA-256 of each certificate that the server's is checked against.
-        authorities: Vec<[u8; 32]>,
-    },
+    Cluster(ClusterMarks),
+}
+
+/// What tells one cluster from another. An address alone does not: a tunnel or a proxy may lead
+/// anywhere. Nor does a CA, which the clusters behind one gateway share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterMarks {
+    pub address: String,
+    /// The SHA-256 of each certificate that the server's is checked against.
+    pub authorities: Vec<[u8; 32]>,
+    /// That of the namespace kube-system, if the host may read it.
+    pub uid: Option<String>,
+    /// The current namespace of the kubeconfig or the Pod. It marks no cluster, but a watch may follow it.
+    pub namespace: Option<String>,
+}
+
+impl ClusterMarks {
+    /// What shows that `other` is another cluster, if anything does.
+    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        let uids = self.uid.as_ref().zip(other.uid.as_ref());
+        if uids.is_some_and(|(ours, theirs)| ours != theirs) {
+            return Some("the UID of the namespace kube-system differs");
+        }
+        if self.authorities.is_empty() && other.authorities.is_empty() {
+            let is_same = uids.is_some() || self.address == other.address;
+            return (!is_same).then_some("the address differs");
+        }
+        let mut ours = self.authorities.iter();
+        let shares_one = ours.any(|authority| other.authorities.contains(authority));
+        (!shares_one).then_some("the CA differs")
+    }
 }
 
 impl Source {
-    /// A cluster may move to another address, or get another CA, but not both at once.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            (
-                Self::Cluster {
-                    address,
-                    authorities,
-                },
-                Self::Cluster {
-                    address: other_address,
-                    authorities: others,
-                },
-            ) => address == other_address || authorities.iter().any(|ours| others.contains(ours)),
-            _ => self == other,
+    /// A run that may not read the UID must not make the state forget it.
+    pub fn keep_uid_of(&mut self, saved: &Self) {
+        if let (Self::Cluster(ours), Self::Cluster(saved)) = (self, saved)
+            && ours.uid.is_none()
+        {
+            ours.uid.clone_from(&saved.uid);
         }
     }
 }
@@ -35,7 +53,7 @@ impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Files => f.write_str("files given with --from"),
-            Self::Cluster { address, .. } => write!(f, "the cluster at {address}"),
+            Self::Cluster(marks) => write!(f, "the cluster at {}", marks.address),
         }
     }
 }
@@ -44,19 +62,37 @@ impl std::fmt::Display for Source {
 mod tests {
     use super::*;
 
-    fn cluster(address: &str, authorities: &[u8]) -> Source {
-        Source::Cluster {
+    /// An empty `uid` is one that could not be read.
+    fn cluster(address: &str, authorities: &[u8], uid: &str) -> ClusterMarks {
+        ClusterMarks {
             address: address.to_owned(),
             authorities: authorities.iter().map(|byte| [*byte; 32]).collect(),
+            uid: (!uid.is_empty()).then(|| uid.to_owned()),
+            namespace: None,
         }
     }
 
     #[test]
-    fn a_cluster_is_the_same_if_its_address_or_one_authority_is() {
-        assert!(cluster("a", &[1]).is_same_as(&cluster("a", &[2])));
-        assert!(cluster("a", &[1]).is_same_as(&cluster("b", &[2, 1])));
-        assert!(!cluster("a", &[1]).is_same_as(&cluster("b", &[2])));
-        assert!(!cluster("a", &[]).is_same_as(&cluster("b", &[])));
-        assert!(!cluster("a", &[]).is_same_as(&Source::Files));
+    fn a_cluster_may_move_but_keeps_its_uid_and_one_authority() {
+        for (saved, now, is_same) in [
+            (cluster("a", &[1], ""), cluster("b", &[2, 1], "x"), true),
+            (cluster("a", &[], ""), cluster("a", &[], "x"), true),
+            (cluster("a", &[], "x"), cluster("b", &[], "x"), true),
+            (cluster("a", &[1], ""), cluster("a", &[2], ""), false),
+            (cluster("a", &[1], ""), cluster("a", &[], ""), false),
+            (cluster("a", &[1], "x"), cluster("a", &[1], "y"), false),
+            (cluster("a", &[], ""), cluster("b", &[], ""), false),
+        ] {
+            assert_eq!(
+                saved.difference(&now).is_none(),
+                is_same,
+                "{saved:?} {now:?}"
+            );
+            assert_eq!(
+                now.difference(&saved).is_none(),
+                is_same,
+                "{now:?} {saved:?}"
+            );
+        }
     }
 }

@@ -6,10 +6,15 @@ use std::time::Duration;
 use tracing::warn;
 
 use crate::base::clock::Clock;
+use crate::cluster::Cluster;
 use crate::effect::{Backends, Gate};
+use crate::engine::RunMode;
 use crate::engine::pipeline::{Shared, Store};
+use crate::model::secret::Redaction;
 use crate::plan::Plan;
-use crate::state::{FolderStorage, Location, SecretStorage, Source, StateStore, Storage};
+use crate::state::{
+    self, FindSource, FolderStorage, Location, Owner, SecretStorage, Source, StateStore, Storage,
+};
 
 /// How late an acknowledgement is saved.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -42,27 +47,50 @@ pub fn store_of(
             return Ok(None);
         }
     };
-    if mode.saves_state() {
+    let only_reads = !mode.saves_state() || only_prints_requests(plan, mode);
+    if !only_reads {
         let shared = Arc::downgrade(shared);
         let thread = std::thread::Builder::new().name("state".to_owned());
         thread.spawn(move || save_until_dropped(&shared))?;
+    } else if mode.saves_state() {
+        warn!(
+            pipeline = plan.name(),
+            "requests are only printed, so the state is read and not saved; --live-effects sends them and saves it"
+        );
     }
-    let source = match cluster {
-        Some(cluster) => Source::Cluster {
-            address: cluster.address().to_owned(),
-            authorities: cluster.authorities().to_vec(),
-        },
-        None => Source::Files,
+    let owner = Owner {
+        pipeline: plan.name().to_owned(),
+        watches: shared.watches.clone(),
+        redaction: Redaction::except(&plan.grants.secret_annotations),
+        find_source: source_finder(cluster.cloned(), location),
+        only_reads,
     };
-    let store = StateStore::new(
-        plan.name(),
-        shared.watches.clone(),
-        source,
-        storage,
-        mode,
-        clock,
-    );
-    Ok(Some(Box::new(store)))
+    Ok(Some(Box::new(StateStore::new(owner, storage, clock))))
+}
+
+/// A saved event counts as sent, and would not come again in a run that does send.
+fn only_prints_requests(plan: &Plan, mode: RunMode) -> bool {
+    let allow = &plan.spec().config.allow;
+    (allow.writes_to_cluster() || !allow.http.is_empty()) && !mode.sends_requests()
+}
+
+/// Call it inside the async runtime.
+fn source_finder(cluster: Option<Cluster>, location: &Location) -> FindSource {
+    match (cluster, location) {
+        (None, _) => Box::new(|| Ok(Source::Files)),
+        // A state in a cluster cannot be another's, so the cluster is not asked.
+        (Some(cluster), Location::Cluster { .. }) => {
+            Box::new(move || Ok(Source::Cluster(state::configured_marks(&cluster))))
+        }
+        (Some(cluster), Location::Folder(_)) => {
+            let runtime = tokio::runtime::Handle::current();
+            Box::new(move || {
+                runtime
+                    .block_on(state::all_marks(&cluster))
+                    .map(Source::Cluster)
+            })
+        }
+    }
 }
 
 fn save_until_dropped(pipeline: &Weak<Shared>) {

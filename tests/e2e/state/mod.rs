@@ -1,14 +1,17 @@
 //! A pipeline with `state`, against the real API server and a webhook that keeps a catalog.
 
+mod clusters;
 mod refusals;
 mod replicas;
 mod restarts;
 mod secrets;
-
-use std::ops::Range;
+mod stored;
+mod versions;
 
 use informlet_tests::catalog::{Entry, Post};
 use informlet_tests::prelude::*;
+use stored::frame_contents;
+pub use stored::{text_in_cluster, text_in_folder};
 
 use crate::posting::wait_idle;
 use crate::site::Site;
@@ -55,16 +58,4 @@ fn noise(length: usize) -> String {
     std::iter::repeat_with(fastrand::alphanumeric)
         .take(length)
         .collect()
-}
-
-/// Where the content of each frame is, in the bytes that follow a state's first line.
-fn frame_contents(frames: &[u8]) -> Vec<Range<usize>> {
-    let mut contents = Vec::new();
-    let mut at = 0;
-    while let Some(length) = frames[at..].first_chunk() {
-        let start = at + 16;
-        at = start + u64::from_le_bytes(*length) as usize;
-        contents.push(start..at);
-    }
-    contents
 }

@@ -110,10 +110,10 @@ fn damage_to_each_secret_is_refused() {
 fn a_newer_version_holds_the_pipeline_until_the_state_is_reset() {
     let (site, catalog) = saved_site(IN_FOLDER);
     let mut bytes = fs::read(site.dir.path(STATE_FILE)).unwrap();
-    bytes["informlet state ".len()] = b'2';
+    bytes["informlet state ".len()] = b'9';
     site.dir.write(STATE_FILE, &bytes);
     let host = site.dir.informlet("run -c informlet.yaml").start();
-    wait_failing(&host, "feed", "state", &["version 2", "newer"]);
+    wait_failing(&host, "feed", "state", &["version 9", "newer"]);
     assert_eq!(host.get("/readyz").status, 503);
     assert_eq!(changes(&catalog.posts()), NONE);
     assert_eq!(fs::read(site.dir.path(STATE_FILE)).unwrap(), bytes);
@@ -308,15 +308,6 @@ fn watch_events_with_no_list_are_not_compared_with_a_state() {
     assert_eq!(refused.complains(&["no list", "feed"]).stdout, "");
     let records = run(list([])).exits(0).records();
     assert_eq!(summaries(&records, &["type", "name"]), ["deleted a"]);
-}
-
-#[test]
-fn a_run_that_saves_requests_which_it_only_prints_says_so() {
-    let (dir, catalog) = (Workdir::new(), Catalog::start());
-    dir.write("informlet.yaml", posting_to(&catalog) + IN_FOLDER);
-    dir.write("a.json", config_map("a", "1").to_string());
-    let run = dir.run("run -c informlet.yaml --from a.json").exits(0);
-    run.complains(&["only printed", "--live-effects", "--dry-run"]);
 }
 
 #[test]

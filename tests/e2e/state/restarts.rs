@@ -215,6 +215,21 @@ fn two_files_are_compared_as_two_lists_are() {
 }
 
 #[test]
+fn a_request_that_was_only_printed_is_still_sent_by_a_later_run() {
+    let (dir, catalog) = (Workdir::new(), Catalog::start());
+    dir.write("informlet.yaml", posting_to(&catalog) + IN_FOLDER);
+    let compare = "run -c informlet.yaml --from a.json";
+    for (value, sent) in [("1", "added a 1 initial"), ("2", "updated a 1>2 relist")] {
+        dir.write("a.json", config_map("a", value).to_string());
+        let printed = dir.run(compare).exits(0).prints(&[r#""effect":"http""#]);
+        printed.complains(&["only printed", "not saved", "--live-effects"]);
+        dir.run(&format!("{compare} --live-effects")).exits(0);
+        assert_eq!(changes(&catalog.take_posts()), [sent]);
+        assert_eq!(dir.run(compare).exits(0).stdout, "");
+    }
+}
+
+#[test]
 fn the_flag_gives_one_pipeline_a_private_folder_and_its_files_are_rebuilt_by_a_replay() {
     let (server, dir) = scripted([node("a", "10.0.0.1"), node("b", "10.0.0.2")]);
     let run = || dir.run("run hosts --dir out --state saved --once").exits(0);
@@ -228,7 +243,16 @@ fn the_flag_gives_one_pipeline_a_private_folder_and_its_files_are_rebuilt_by_a_r
     assert_eq!([mode("saved"), mode("saved/hosts.state")], [0o700, 0o600]);
     dir.run("state show hosts --state saved")
         .exits(0)
-        .prints(&["version 1", "Node"]);
+        .prints(&["version 2", "Node"]);
+
+    // As a restore from a backup may leave it.
+    fs::set_permissions(
+        dir.path("saved/hosts.state"),
+        fs::Permissions::from_mode(0o644),
+    )
+    .unwrap();
+    run();
+    assert_eq!(mode("saved/hosts.state"), 0o600);
 }
 
 #[test]

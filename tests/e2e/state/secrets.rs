@@ -1,7 +1,5 @@
 //! Pipelines that watch Secrets.
 
-use std::fs;
-
 use base64::prelude::*;
 use informlet_tests::prelude::*;
 
@@ -9,7 +7,7 @@ use super::*;
 use crate::common::*;
 use crate::site::Site;
 
-fn watching_secrets(grant: &str, state: &str) -> String {
+pub fn watching_secrets(grant: &str, state: &str) -> String {
     let config = FEED.replace("ConfigMap", "Secret, namespaces: ['.']");
     format!("{config}    allow: {{secrets: {grant}}}\n{state}")
 }
@@ -19,25 +17,6 @@ fn applied(name: &str, value: &str) -> Value {
     let copy = secret(name, value).to_string();
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": copy});
     secret(name, value).with("metadata.annotations", annotations)
-}
-
-/// The records of a small state, decompressed.
-fn stored_text(site: &Site, state: &str) -> String {
-    let frames = if state == IN_CLUSTER {
-        let head = site.get("Secret", "informlet-feed-state").unwrap();
-        assert_eq!(head["type"], "informlet.dev/state");
-        let tail = head["data"]["tail"].as_str().unwrap();
-        BASE64_STANDARD.decode(tail).unwrap()
-    } else {
-        let file = fs::read(site.dir.path(STATE_FILE)).unwrap();
-        let line_end = file.iter().position(|byte| *byte == b'\n').unwrap();
-        file[line_end + 1..].to_vec()
-    };
-    let mut text = String::new();
-    for content in frame_contents(&frames) {
-        text += &String::from_utf8_lossy(&zstd::decode_all(&frames[content]).unwrap());
-    }
-    text
 }
 
 #[test]
@@ -69,7 +48,10 @@ fn no_value_is_saved_and_a_changed_secret_comes_with_its_old_state_redacted() {
             let is_shown = value(&records[0]["object"]) == "private-2";
             assert_eq!(is_shown, grant == "values");
 
-            let stored = stored_text(&site, state);
+            let stored = match state {
+                IN_CLUSTER => text_in_cluster(&site, "feed"),
+                _ => text_in_folder(&site.dir, "feed"),
+            };
             assert!(stored.contains(r#""name":"changed""#), "{stored}");
             for form in ["private-", &base64("private-1"), &base64("private-2")] {
                 assert!(!stored.contains(form), "{stored}");
@@ -96,9 +78,13 @@ fn a_pipeline_that_watches_secrets_is_never_shown_the_state() {
 #[test]
 fn files_of_secrets_keep_their_values_across_a_restart() {
     let site = Site::new();
-    for name in ["changed", "same"] {
-        let data = json!({name: base64("private-1")});
-        site.apply(object("Secret", name).with("data", data));
+    let in_folder = |name: &str, value: &str| {
+        let folder = json!({"k8s-sidecar-target-directory": "keys"});
+        let secret = object("Secret", name).with("metadata.annotations", folder);
+        secret.with("data", json!({name: base64(value)}))
+    };
+    for name in ["changed", "deleted", "same"] {
+        site.apply(in_folder(name, "private-1"));
     }
     site.dir.write(
         "informlet.yaml",
@@ -113,10 +99,13 @@ fn files_of_secrets_keep_their_values_across_a_restart() {
         ),
     );
     site.dir.run(ONCE).exits(0);
-    site.apply(object("Secret", "changed").with("data.changed", base64("private-2")));
-    site.dir.run(ONCE).exits(0);
-    assert_eq!(site.dir.read("out/changed").unwrap(), "private-2");
-    assert_eq!(site.dir.read("out/same").unwrap(), "private-1");
+    site.apply(in_folder("changed", "private-2"));
+    site.delete("Secret", "deleted");
+    let run = site.dir.run(ONCE).exits(0);
+    assert!(!run.stderr.contains("redacted"), "{run}");
+    assert_eq!(site.dir.list("out/keys"), ["changed", "same"]);
+    assert_eq!(site.dir.read("out/keys/changed").unwrap(), "private-2");
+    assert_eq!(site.dir.read("out/keys/same").unwrap(), "private-1");
 }
 
 #[test]

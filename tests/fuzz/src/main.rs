@@ -49,13 +49,14 @@ mod offline {
 mod reference;
 #[path = "../../../host/src/state"]
 mod state {
+    mod header;
     pub mod log;
     mod records;
     mod source;
     mod store;
     pub use crate::stand_ins::{Cost, Storage};
-    pub use source::Source;
-    pub use store::{StateStore, Unreadable, read};
+    pub use source::{ClusterMarks, Source};
+    pub use store::{Owner, StateStore, Unreadable, read};
 }
 
 mod stand_ins;

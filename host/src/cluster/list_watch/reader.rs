@@ -55,7 +55,9 @@ impl Reader {
 impl ListWatch {
     pub(super) fn reader(&self, fields: &Arc<Fields>) -> Reader {
         let Feed {
-            resource, redacted, ..
+            resource,
+            redaction,
+            ..
         } = &self.informer.feed;
         let decoder = match &self.informer.progress.lock().unfit {
             _ if self.cluster.forces_json => Err("--force-json is given".to_owned()),
@@ -66,7 +68,7 @@ impl ListWatch {
         let projector = Projector::new(&resource.api_version, &resource.kind, fields.clone());
         Reader {
             fields: fields.clone(),
-            projector: projector.redacting(*redacted),
+            projector: projector.redacting(redaction.clone()),
             decoder,
         }
     }

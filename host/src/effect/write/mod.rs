@@ -24,9 +24,9 @@ use crate::cluster::finalizers;
 use crate::engine::pipeline::{GrantName, View};
 use crate::engine::queue::{Key, Watch};
 use crate::grant::Grants;
-use crate::model::Object;
 use crate::model::mock_cluster::MockCluster;
 use crate::model::projection::Projector;
+use crate::model::{Object, secret};
 
 const MAX_OBJECT_BYTES: usize = 4 * limits::MIB;
 
@@ -143,9 +143,9 @@ fn is_shown(watch: &Watch, target: &Target, object: &RawValue) -> bool {
 /// The object `json` as the cache of `watch` would hold it.
 pub fn as_cached(json: &str, watch: &Watch) -> Option<Arc<Object>> {
     let (resource, fields) = (&watch.resource, watch.cached_fields.clone());
-    let is_redacted = watch.feeds.iter().any(|feed| feed.redacted);
+    let redaction = watch.feeds.iter().find_map(|feed| feed.redaction.clone());
     let mut projector =
-        Projector::new(&resource.api_version, &resource.kind, fields).redacting(is_redacted);
+        Projector::new(&resource.api_version, &resource.kind, fields).redacting(redaction);
     let projected = projector.project(json.as_bytes()).ok()?;
     let object = Object::new(projected.key.as_str().into(), projected);
     object.ok().map(Arc::new)
@@ -158,6 +158,25 @@ impl Write {
             Self::Patch(_) => GrantName::Patch,
             Self::Delete { .. } => GrantName::Delete,
             Self::Finalizer(_) => GrantName::Finalize,
+        }
+    }
+
+    /// Refuses to put a digest in the place of a Secret's value. That would come from a plugin that
+    /// writes back what it was shown, or from a recording.
+    fn check_holds_no_digest(&self, target: &Target) -> Result<(), Refusal> {
+        let content = match self {
+            _ if !target.resource.is_secret() => return Ok(()),
+            Self::Apply { object, .. } => object,
+            Self::Patch(patch) => &patch.changes,
+            Self::DeleteOwn | Self::Delete { .. } | Self::Finalizer(_) => return Ok(()),
+        };
+        match secret::find_digest(content) {
+            None => Ok(()),
+            Some(path) => Err(Refusal::invalid(format!(
+                "{} is left as it is, since {} would be a digest and not its value; leave that out of the write, or let the plugin read it with `allow.secretAnnotations` or `secrets: values`",
+                target.name,
+                text::message(&path)
+            ))),
         }
     }
 }
@@ -210,7 +229,10 @@ impl Writer {
             return Ok(());
         }
         let left = match &self.backend {
-            Backend::Server(server) => server.send(call, target, &write).await?,
+            Backend::Server(server) => {
+                write.check_holds_no_digest(target)?;
+                server.send(call, target, &write).await?
+            }
             Backend::Preview(server) => {
                 let refusal = match server {
                     Some(server) => server.rehearse(target, &write).await.err(),

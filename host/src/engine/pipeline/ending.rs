@@ -110,7 +110,9 @@ impl Pipeline {
     fn is_saving(&self) -> bool {
         let saver = self.shared.saver.lock();
         let is_behind = |saver: &Saver| saver.is_open() || saver.phase == Phase::ToOverwrite;
-        self.shared.settings.mode.saves_state() && saver.as_ref().is_some_and(is_behind)
+        saver
+            .as_ref()
+            .is_some_and(|saver| !saver.store.only_reads() && is_behind(saver))
     }
 
     /// Saves what is left to deliver, or else logs how much that is. Returns whether all that was

@@ -298,6 +298,9 @@ pub trait Store: Send {
     /// Checks that the store could be read, and leaves it to the host that has it.
     fn probe(&mut self) -> Result<(), StoreError>;
 
+    /// Whether this run may not save, as a dry run may not.
+    fn only_reads(&self) -> bool;
+
     /// Takes the store for this pipeline alone, and reads it. `None` if nothing is saved.
     fn open(&mut self) -> Result<Option<Saved>, StoreError>;
 

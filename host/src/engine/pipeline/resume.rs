@@ -85,7 +85,7 @@ impl Pipeline {
                 return;
             }
         };
-        let saves = shared.settings.mode.saves_state();
+        let saves = !saver.store.only_reads();
         match saved {
             Some(saved) => self.resume(saved, saves),
             None if saves => shared.queue.lock().begin_saving(),

@@ -17,7 +17,7 @@ pub use path::FieldPath;
 use scan::{Cursor, Quoted};
 use select::Identity;
 
-use super::secret::{Digests, redact};
+use super::secret::{Digests, Redaction};
 use crate::base::limits::{self, OBJECT_DEPTH};
 use crate::base::text;
 
@@ -82,7 +82,7 @@ pub struct Projector {
     fields: Arc<Fields>,
     /// `{"apiVersion":…,"kind":…,"metadata":{`
     header: Vec<u8>,
-    redacts: bool,
+    redaction: Option<Redaction>,
     /// The wanted members of `metadata`, each with a comma before it.
     metadata: Vec<u8>,
     /// The wanted members beside `metadata`, each with a comma before it.
@@ -111,7 +111,7 @@ impl Projector {
         Self {
             fields,
             header,
-            redacts: false,
+            redaction: None,
             metadata: Vec::new(),
             body: Vec::new(),
             last: Projected::default(),
@@ -119,8 +119,8 @@ impl Projector {
     }
 
     /// Swaps Secret values for digests, before they reach a cache.
-    pub fn redacting(mut self, redacts: bool) -> Self {
-        self.redacts = redacts;
+    pub fn redacting(mut self, redaction: Option<Redaction>) -> Self {
+        self.redaction = redaction;
         self
     }
 
@@ -138,10 +138,12 @@ impl Projector {
     /// Projects the value at `cursor`, and steps over it.
     pub fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Fault> {
         self.read_unredacted(cursor)?;
-        if self.redacts && self.last.skip_reason.is_none() {
+        if let Some(redaction) = &self.redaction
+            && self.last.skip_reason.is_none()
+        {
             match serde_json::from_slice(&self.last.json) {
                 Ok(mut secret) => {
-                    self.last.digests = Some(Arc::new(redact(&mut secret)));
+                    self.last.digests = redaction.apply(&self.last.key, &mut secret);
                     self.read_unredacted(&mut Cursor::new(secret.to_string().as_bytes()))?;
                 }
                 Err(_) => self.last.skip_reason = Some(SkipReason::NotJson),

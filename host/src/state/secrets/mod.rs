@@ -198,16 +198,26 @@ impl SecretStorage {
         self.put_head(stored)
     }
 
-    /// The last part goes first, since a bank is read up to its first gap.
-    fn empty_bank(&mut self, bank: usize) -> Result<(), StoreError> {
-        for index in (0..PARTS_PER_BANK).rev() {
-            let name = part_name(&self.lease, bank, index);
-            if self.client.is_known(&name) {
-                self.cost.rest += REST_PER_WRITE;
-                self.client.delete(&name)?;
+    /// Deletes the parts that the head does not count, since they may hold what it no longer does. The
+    /// last part goes first, since a bank is read up to its first gap. After a failure the rest stay
+    /// until the next start.
+    fn delete_spare_parts(&mut self) {
+        let Some(stored) = &self.stored else {
+            return;
+        };
+        let mut parts_in_use = [0; BANKS.len()];
+        parts_in_use[stored.bank] = stored.full_parts + usize::from(!stored.open_part.is_empty());
+        for (bank, in_use) in parts_in_use.into_iter().enumerate() {
+            for index in (in_use..PARTS_PER_BANK).rev() {
+                let name = part_name(&self.lease, bank, index);
+                if self.client.is_known(&name) {
+                    self.cost.rest += REST_PER_WRITE;
+                    if self.client.delete(&name).is_err() {
+                        return;
+                    }
+                }
             }
         }
-        Ok(())
     }
 
     fn finish_write(&self) -> Cost {
@@ -259,7 +269,9 @@ impl Storage for SecretStorage {
                 "this replica has lost its Lease or a grant".to_owned(),
             ));
         }
-        self.put_head(stored)
+        self.put_head(stored)?;
+        self.delete_spare_parts();
+        Ok(())
     }
 
     fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
@@ -269,8 +281,7 @@ impl Storage for SecretStorage {
             ..Stored::default()
         };
         self.write(empty, preamble, frame)?;
-        // The new state is committed. Parts that stay are written over when their bank is next used.
-        let _ = self.empty_bank(old_bank);
+        self.delete_spare_parts();
         Ok(self.finish_write())
     }
 

@@ -20,7 +20,8 @@ use informlet::engine::pipeline::{
 use informlet::engine::queue::Watch;
 use informlet::engine::{Role, RunMode};
 use informlet::model::Resource;
-use informlet::state::{Source, StateStore};
+use informlet::model::secret::Redaction;
+use informlet::state::{Owner, Source, StateStore};
 use parking_lot::Mutex;
 use ports::{Disk, Port};
 use server::{Caches, KINDS, Server, all_fields, fields};
@@ -105,14 +106,14 @@ impl Fleet {
             let world = self.world.clone();
             Box::new(Port { world, replica })
         };
-        let store = StateStore::new(
-            "fleet",
-            shared.watches.clone(),
-            Source::Files,
-            port(),
-            RunMode::Live,
-            self.clock.clone(),
-        );
+        let owner = Owner {
+            pipeline: "fleet".to_owned(),
+            watches: shared.watches.clone(),
+            redaction: Redaction::default(),
+            find_source: Box::new(|| Ok(Source::Files)),
+            only_reads: false,
+        };
+        let store = StateStore::new(owner, port(), self.clock.clone());
         Parts {
             shared,
             filters: vec![FilterStage {

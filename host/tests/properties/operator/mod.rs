@@ -50,7 +50,7 @@ fn watches() -> Arc<[Watch]> {
         resource: things.resource.clone(),
         namespace: None,
         selectors,
-        redacted: false,
+        redaction: None,
         optional: false,
     });
     things.finalizer = Some(FINALIZER.to_owned());

@@ -14,7 +14,8 @@ use crate::engine::pipeline::{Saved, Store, ToSave};
 use crate::engine::queue::{Key, Origin, Queue, RetryPolicy, Snapshot};
 use crate::engine::{RunMode, SharedRole};
 use crate::model::Object;
-use crate::state::{self, StateStore};
+use crate::model::secret::Redaction;
+use crate::state::{self, Owner, StateStore};
 use crate::wrapping;
 
 /// No queue counts this far. The reader refuses serials from twice as much, so one that counted on
@@ -30,14 +31,15 @@ pub fn check(input: &[u8]) {
         return;
     };
     let log = Arc::new(Mutex::new(bytes));
-    let mut store = StateStore::new(
-        "fuzz",
-        contents.snapshot.watches.clone(),
-        contents.source().clone(),
-        Box::new(log.clone()),
-        RunMode::Live,
-        Clock::Real,
-    );
+    let source = contents.source().clone();
+    let owner = Owner {
+        pipeline: "fuzz".to_owned(),
+        watches: contents.snapshot.watches.clone(),
+        redaction: Redaction::default(),
+        find_source: Box::new(move || Ok(source.clone())),
+        only_reads: false,
+    };
+    let mut store = StateStore::new(owner, Box::new(log.clone()), Clock::Real);
     let mut queue = restore(store.open().unwrap().unwrap(), now);
     let mut steps = contents.snapshot.keys.iter().flat_map(|key| &key.steps);
     if steps.any(|step| step.serial >= UNREACHABLE_SERIAL) {
