@@ -141,13 +141,23 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     };
     let planner = args.pipelines.planner(loader, mode, cluster.namespace());
     let backends = args.backends(Some(cluster.clone()));
+    let refused_writes = backends.refused_writes.clone();
     if mode.is_live() {
-        return run_live(&args, setup, config_watch, planner, backends, cluster).await;
+        run_live(&args, setup, config_watch, planner, backends, cluster).await?;
+    } else {
+        backends.reserve_files(&setup.config, &args.inputs());
+        let stop = StopFlag::default();
+        let work = once::run(setup, &planner, &backends, cluster, &stop);
+        run_to_end(work, args.timeout, &stop).await?;
     }
-    backends.reserve_files(&setup.config, &args.inputs());
-    let stop = StopFlag::default();
-    let work = once::run(setup, &planner, &backends, cluster, &stop);
-    run_to_end(work, args.timeout, &stop).await
+    let pipelines = refused_writes.pipelines();
+    if !pipelines.is_empty() {
+        bail!(RunFailure(format!(
+            "these pipelines have writes that would be refused: {}; mend each reason under the key `refused` of their records",
+            pipelines.join(", ")
+        )));
+    }
+    Ok(())
 }
 
 async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::files::Claims;
+use super::preview::RefusedWrites;
 use super::xds::Registry;
 use crate::base::console::Console;
 use crate::cluster::Cluster;
@@ -25,6 +26,7 @@ pub struct Backends {
     pub cluster: Option<Cluster>,
     /// What `plugin test` writes to instead.
     pub simulated: Option<Arc<Mutex<MockCluster>>>,
+    pub refused_writes: RefusedWrites,
 }
 
 impl Backends {
@@ -37,6 +39,7 @@ impl Backends {
             xds: Arc::default(),
             cluster,
             simulated: None,
+            refused_writes: RefusedWrites::default(),
         }
     }
 

@@ -1,10 +1,28 @@
 //! Printing an effect that is not performed.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Backends, Refusal, records};
 use crate::base::console::Console;
 use crate::grant::Grants;
+
+/// The pipelines of a dry run that had a write which would be refused. Its clones are one value.
+#[derive(Clone, Default)]
+pub struct RefusedWrites(Arc<Mutex<BTreeSet<String>>>);
+
+impl RefusedWrites {
+    pub(super) fn note(&self, pipeline: &str) {
+        self.0.lock().insert(pipeline.to_owned());
+    }
+
+    pub fn pipelines(&self) -> Vec<String> {
+        self.0.lock().iter().cloned().collect()
+    }
+}
 
 #[derive(Clone)]
 pub struct Printer {
@@ -13,6 +31,7 @@ pub struct Printer {
     reword: Option<fn(&str) -> String>,
     /// The pipeline sees Secret values, so what it writes may hold them.
     pub hides_content: bool,
+    pub refused_writes: RefusedWrites,
 }
 
 impl Printer {
@@ -22,6 +41,7 @@ impl Printer {
             console: backends.console.clone(),
             reword: backends.reword,
             hides_content: backends.is_sensitive(grants),
+            refused_writes: backends.refused_writes.clone(),
         }
     }
 

@@ -73,7 +73,11 @@ fn a_dry_run_says_which_writes_would_be_refused_and_changes_nothing() {
         dir.write("informlet.yaml", config.to_string());
         let mut records = dir
             .run("run -c informlet.yaml --once --dry-run")
-            .exits(0)
+            .exits(1)
+            .complains(&[
+                "would be refused: actor",
+                "mend each reason under the key `refused`",
+            ])
             .records();
         records.retain(|record| record.get("effect").is_some());
         records

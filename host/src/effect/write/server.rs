@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Left, Target, Write};
 use crate::base::limits::REQUEST_TIME;
 use crate::cluster::{ApiError, Cluster, finalizers};
+use crate::effect::preview::RefusedWrites;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
 use crate::model::Resource;
@@ -22,6 +23,7 @@ pub(super) struct Server {
     gate: Arc<Gate>,
     /// The server checks each write, and stores none.
     pub is_dry_run: bool,
+    refused_writes: RefusedWrites,
     sees_secret_values: bool,
     /// Whether each kind has a subresource for its status, and when the server said so. It is locked
     /// while the server is asked, so that calls in flight ask once.
@@ -45,6 +47,7 @@ impl Server {
             pipeline: printer.pipeline.clone(),
             gate,
             is_dry_run,
+            refused_writes: printer.refused_writes.clone(),
             sees_secret_values: printer.hides_content,
             has_status: tokio::sync::Mutex::default(),
             subresource_warning: Once::new(),
@@ -72,7 +75,10 @@ impl Server {
     pub async fn rehearse(&self, target: &Target, write: &Write) -> Result<(), Refusal> {
         match self.write_in_time(target, write).await {
             Ok(_) => Ok(()),
-            Err((refusal, _)) => Err(refusal),
+            Err((refusal, _)) => {
+                self.refused_writes.note(&self.pipeline);
+                Err(refusal)
+            }
         }
     }
 
