@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use informlet_tests::ScriptedServer;
-use informlet_tests::objects::{address, ingress, service, slice};
+use informlet_tests::objects::{With, address, ingress, service, slice};
 use serde_json::{Value, json};
 
 use super::{Bench, count};
