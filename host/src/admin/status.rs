@@ -201,7 +201,10 @@ impl PipelineStatus {
         let mut stats = Stats::default();
         if let Some(running) = &pipeline.running {
             dead_letters = running.shared.dead_letters();
-            pulled.clone_from(&running.plan.pulled);
+            // A version that is stopped may have lost its key, and must not pass for verified.
+            if !pipeline.lost_grant {
+                pulled.clone_from(&running.plan.pulled);
+            }
             report = running.shared.report();
             stats = running.shared.stats();
         }

@@ -36,6 +36,8 @@ pub struct Registry {
     pub prefix: String,
     /// A file of cosign public keys. What is pulled must be signed with one of them.
     pub key: Option<PathBuf>,
+    /// Whether these plugins need no signature. Default: only while no entry has a key.
+    pub unsigned: Option<bool>,
     /// Whether a dropped file may name these plugins. Default: false.
     pub drop_ins: Option<bool>,
     /// Default: only on loopback.

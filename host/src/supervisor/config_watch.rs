@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use crate::base::diagnostic::Diagnostics;
-use crate::config::{Config, Sources};
+use crate::config::{Config, Registries, Sources};
 use crate::engine::RunMode;
 use crate::plan::Setup;
 
@@ -29,6 +29,8 @@ pub struct Reload {
     pub loaded: Result<Setup, Diagnostics>,
     /// It was read because of SIGHUP, and perhaps no file has changed.
     pub was_asked_for: bool,
+    /// Those of the last configuration that was not refused, with their keys as they are now.
+    pub registries: Registries,
 }
 
 pub type Reloads = mpsc::UnboundedReceiver<Reload>;
@@ -60,6 +62,7 @@ pub struct ConfigWatch {
     /// Plugins, keys and `fromFile` values that any version of the configuration has named.
     named_files: BTreeSet<PathBuf>,
     seen: BTreeMap<PathBuf, Option<Stamp>>,
+    registries: Registries,
     /// Set at SIGHUP.
     is_asked: Arc<AtomicBool>,
 }
@@ -86,6 +89,7 @@ impl ConfigWatch {
             mode,
             named_files: BTreeSet::new(),
             seen: BTreeMap::new(),
+            registries: Registries::default(),
             is_asked: Arc::default(),
         };
         let is_asked = watch.can_change().then(|| watch.is_asked.clone());
@@ -107,7 +111,7 @@ impl ConfigWatch {
     pub fn start(mut self, first: &Config) -> std::io::Result<Reloads> {
         let (sender, reloads) = mpsc::unbounded_channel();
         if self.can_change() {
-            self.follow_named_files(first);
+            self.follow(first);
             let poll = move || loop {
                 let version = self.next_version();
                 if sender.send(version).is_err() {
@@ -139,12 +143,14 @@ impl ConfigWatch {
         }
         let was_asked_for = self.is_asked.swap(false, Ordering::Relaxed);
         let loaded = Setup::load(&self.sources, self.mode);
-        if let Ok(setup) = &loaded {
-            self.follow_named_files(&setup.config);
+        match &loaded {
+            Ok(setup) => self.follow(&setup.config),
+            Err(_) => self.registries.read_keys(),
         }
         Reload {
             loaded,
             was_asked_for,
+            registries: self.registries.clone(),
         }
     }
 
@@ -163,7 +169,9 @@ impl ConfigWatch {
             .collect()
     }
 
-    fn follow_named_files(&mut self, config: &Config) {
+    /// Keeps what is needed to notice and judge changes to the files that `config` names.
+    fn follow(&mut self, config: &Config) {
+        self.registries = config.registries.clone();
         let inputs = config.inputs();
         let inputs = inputs.iter().map(PathBuf::as_path);
         let plugins = config.pipelines.values().flat_map(|entry| &entry.plugins);

@@ -11,6 +11,7 @@ use tracing::{error, info, warn};
 use super::config_watch::{Reload, Reloads};
 use super::drain::Drain;
 use super::leadership::Leadership;
+use super::pulling::check_pulled;
 use super::slot::PipelineSlot;
 use super::{
     Assembled, Readiness, RunFailure, Snapshot, Snapshots, Startup, StopFlag, shutdown_signal,
@@ -18,7 +19,7 @@ use super::{
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::Cluster;
 use crate::cluster::lease::LeaseTimes;
-use crate::config::{Lease, PipelineEntry, Xds};
+use crate::config::{Lease, PipelineEntry, Registries, Xds};
 use crate::effect::Backends;
 use crate::grant::DefinedIn;
 use crate::plan::{Definition, Plan, Planner, Setup};
@@ -36,6 +37,8 @@ pub struct Supervisor {
     xds: Option<Xds>,
     lease: Lease,
     lease_times: LeaseTimes,
+    /// With the keys that count now.
+    registries: Registries,
 
     startup: Startup,
     slots: BTreeMap<String, PipelineSlot>,
@@ -64,6 +67,7 @@ impl Supervisor {
             inputs,
             xds: setup.config.xds.clone(),
             lease: setup.config.lease.clone(),
+            registries: setup.config.registries.clone(),
             lease_times,
             slots: BTreeMap::new(),
             config_error: None,
@@ -111,6 +115,10 @@ impl Supervisor {
     }
 
     fn reload(&mut self, reload: Reload) {
+        self.registries = reload.registries;
+        for slot in self.slots.values_mut() {
+            slot.enforce_registries(&self.registries);
+        }
         let setup = match reload.loaded {
             Ok(setup) => setup,
             Err(errors) => return self.refuse_config(&errors),
@@ -166,9 +174,6 @@ impl Supervisor {
             self.startup.cancel(&name);
             self.backends.release(&name);
             info!(pipeline = name, "pipeline removed");
-        }
-        for slot in self.slots.values_mut() {
-            slot.enforce_registries(&config.registries);
         }
         for (name, definition) in definitions {
             self.configure_pipeline(&name, &config.pipelines[&name], definition);
@@ -300,6 +305,8 @@ impl Supervisor {
             .slots
             .get_mut(name)
             .expect("a pipeline on its way has a slot");
+        // A key may have been replaced while the `-c` file is refused, and so with no new definition.
+        check_pulled(&plan, &self.registries).inspect_err(|_| slot.wanted = None)?;
         let needs_lease = plan.spec().config.needs_lease() && self.backends.mode.sends_requests();
         if !needs_lease {
             slot.leadership = None;

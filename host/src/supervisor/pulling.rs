@@ -1,4 +1,4 @@
-//! Plans a pipeline that has a plugin in a registry.
+//! Plans a pipeline that has a plugin in a registry, and tells whether that plugin may go on.
 //!
 //! What a registry holds can change while the configuration does not: a tag is pushed, signed or
 //! moved. So a live host tries again after any failure, and no other pipeline waits for that.
@@ -9,11 +9,12 @@ use tracing::error;
 
 use super::startup::Stage;
 use crate::base::backoff::Backoff;
-use crate::base::diagnostic::Diagnostics;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::config::Registries;
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
 use crate::plan::{Definition, Plan, PullFailure};
-use crate::plugin::registry::RegistryError;
+use crate::plugin::registry::{Pulled, RegistryError};
 use crate::plugin::{Loader, Pulls};
 
 const WHILE_AWAY: Backoff = Backoff {
@@ -86,4 +87,23 @@ pub(super) async fn pull_and_plan<Planning: Future<Output = Result<Plan, Diagnos
         set_stage(Stage::NotPulled(error));
         tokio::time::sleep(backoff.delay(tries, &mut fastrand::Rng::new())).await;
     }
+}
+
+/// Fails if `registries`, which may have changed since the pull, does not allow a plugin of `plan`.
+pub(super) fn check_pulled(plan: &Plan, registries: &Registries) -> Result<(), Diagnostic> {
+    for (usage, plugin) in plan.definition.plugins_in_registries() {
+        let (reference, defined_in) = (&plugin.reference, plan.spec().defined_in);
+        let Some(keys) = registries.keys_for(reference, &usage.origin, defined_in)? else {
+            continue;
+        };
+        let name = reference.to_string();
+        let is_signed = |pulled: &Pulled| pulled.reference == name && pulled.is_signed_with(&keys);
+        if !plan.pulled.iter().any(is_signed) {
+            let file = keys.file.display();
+            let message = format!("{name} was not verified with a key that {file} now has");
+            let help = "sign it with one of those, or keep the old key in that file until then";
+            return Err(usage.origin.error(message).help(help.to_owned()));
+        }
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use super::doubts::{Doubts, Examiner};
 use super::drain::Drain;
 use super::leadership::Leadership;
 use super::live_watches::LiveWatches;
+use super::pulling::check_pulled;
 use super::thread::PipelineThread;
 use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
@@ -18,7 +19,7 @@ use crate::config::Registries;
 use crate::engine::Role;
 use crate::engine::pipeline::Pipeline;
 use crate::grant::watch::WatchGrant;
-use crate::grant::{Allow, DefinedIn, Withdrawn};
+use crate::grant::{Allow, Withdrawn};
 use crate::plan::{Definition, Plan, PlannedWatch};
 
 struct Running {
@@ -110,11 +111,8 @@ impl PipelineSlot {
             );
         }
         self.cut_off();
-        if withdrawn == Withdrawn::Effect
-            && let Some(running) = &mut self.running
-        {
-            running.lost_grant = true;
-            running.pipeline.handle.tell(Pipeline::suspend);
+        if withdrawn == Withdrawn::Effect {
+            self.suspend();
         } else {
             // What it has seen must not be replayed to a plugin that may no longer see it.
             self.running = None;
@@ -122,21 +120,31 @@ impl PipelineSlot {
         true
     }
 
-    /// Stops the running version of a dropped file that may no longer name one of its plugins.
+    /// Stops the running version if `registries` does not allow one of its plugins, as if it had lost
+    /// a grant.
     pub fn enforce_registries(&mut self, registries: &Registries) {
-        let Some(definition) = self.running().map(|running| &running.plan.definition) else {
+        let Some(running) = self.running.as_ref().filter(|it| !it.lost_grant) else {
             return;
         };
-        let mut plugins = definition.plugins_in_registries().into_iter();
-        if definition.spec.defined_in == DefinedIn::DropIn
-            && plugins.any(|(_, plugin)| !registries.allows_drop_ins(&plugin.reference))
-        {
-            warn!(
-                pipeline = self.name,
-                "its registry is no longer open to dropped files, so the running instance is stopped"
-            );
-            self.cut_off();
-            self.running = None;
+        let Err(error) = check_pulled(&running.pipeline.plan, registries) else {
+            return;
+        };
+        warn!(
+            pipeline = self.name,
+            error = Diagnostics::from(error).line(),
+            "its plugin is no longer allowed, so the running instance is stopped"
+        );
+        self.cut_off();
+        self.suspend();
+        // Even the same definition must be started anew once the old key is back.
+        self.wanted = None;
+    }
+
+    /// The running version calls nothing more, and queues changes for its replacement.
+    fn suspend(&mut self) {
+        if let Some(running) = &mut self.running {
+            running.lost_grant = true;
+            running.pipeline.handle.tell(Pipeline::suspend);
         }
     }
 

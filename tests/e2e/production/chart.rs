@@ -114,6 +114,45 @@ fn the_chart_takes_a_file_as_it_is_and_one_source_of_plugins() {
 }
 
 #[test]
+fn dropped_plugins_and_the_status_are_confined_unless_the_values_open_them() {
+    let tenancy = Tenancy::new();
+    let dropped =
+        |namespaces: &str| format!("{{plugin: changes, watch: [{{kind: Pod{namespaces}}}]}}");
+    let files = json!({"near.yaml": dropped(", namespaces: [.]"), "far.yaml": dropped("")});
+    tenancy.apply(object("ConfigMap", "dropped").with("data", files));
+    let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]});
+    let values = json!({"plugins": {"configMap": "dropped"}, "rbac": {"clusterRules": [rule]}});
+    tenancy.dir.write("values.yaml", values.to_string());
+    let deploy = |args: &str| {
+        let manifests = render(&tenancy, &format!("-f values.yaml {args}"));
+        let objects = tenancy.install(&manifests.exits(0).stdout);
+        let dir = tenancy.dir_of("web");
+        let host = run_as_deployed(&tenancy, &dir, &objects);
+        host.wait_synced("near");
+        (host, dir)
+    };
+    // The host takes a request with `Origin` for a stranger's, as it does one from another Pod.
+    let strangers_get = |host: &Host, path: &str| {
+        let url = format!("http://{}{path}", host.addr());
+        let curl = ["--silent", "--include", "--header", "Origin: other", &url];
+        tenancy.dir.program("curl").args(curl).finish()
+    };
+
+    let (host, _dir) = deploy("");
+    host.wait_log(&["far", "refused", "dropIns"]);
+    strangers_get(&host, "/status").prints(&["403 Forbidden"]);
+    for path in ["/healthz", "/readyz", "/metrics"] {
+        strangers_get(&host, path).prints(&["200 OK"]);
+    }
+    let (host, _dir) = deploy("--set extraArgs={--public-status,-A}");
+    host.wait_synced("far");
+    strangers_get(&host, "/status").prints(&["200 OK", "near"]);
+    let grant = "config.dropIns.far.allow.watch[0]";
+    let (host, _dir) = deploy(&format!("--set {grant}.kind=Pod,{grant}.namespaces={{*}}"));
+    host.wait_synced("far");
+}
+
+#[test]
 fn the_sidecar_example_is_accepted_and_keeps_its_file() {
     let tenancy = Tenancy::new();
     let manifests = fs::read_to_string(repository("deploy/coredns-sidecar.yaml")).unwrap();

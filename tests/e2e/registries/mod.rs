@@ -3,11 +3,14 @@
 mod cache;
 mod logins;
 mod pulls;
+mod revoking;
 mod server;
 mod signatures;
 
 use informlet_tests::prelude::*;
 pub use server::{PASSWORD, Registry};
+
+const KEYED: &str = "key: ./ours.pub";
 
 /// A plugin that reports each Pod, with this edition.
 pub fn plugin(edition: u8) -> Vec<u8> {

@@ -197,7 +197,7 @@ fn a_dropped_file_may_name_only_what_an_entry_allows() {
         let entry = json!({"prefix": registry.name(prefix), "dropIns": allows});
         dir.write("informlet.yaml", json!({"registries": [entry]}).to_string());
         let finished = dir
-            .run("validate -c informlet.yaml --plugin-dir plugins")
+            .run("validate -c informlet.yaml --plugin-dir plugins -A")
             .exits(code);
         assert_eq!(
             code == 2,
@@ -209,7 +209,7 @@ fn a_dropped_file_may_name_only_what_an_entry_allows() {
 #[test]
 fn a_dropped_plugin_stops_when_its_registry_is_closed_to_dropped_files() {
     let registry = Registry::open();
-    let (_server, dir) = scripted([any_pod("web")]);
+    let (server, dir) = scripted([any_pod("web")]);
     let reference = registry.name("acme/report:1");
     push(&dir, 1, &reference);
     dir.write("plugins/report.yaml", format!("plugin: oci://{reference}"));
@@ -219,13 +219,14 @@ fn a_dropped_plugin_stops_when_its_registry_is_closed_to_dropped_files() {
     };
     allow(true);
     let host = dir
-        .informlet("run -c informlet.yaml --plugin-dir plugins")
+        .informlet("run -c informlet.yaml --plugin-dir plugins -A")
         .start();
     host.wait_record("report", record(1, "web"));
     allow(false);
     host.wait_eq(|| host.pipeline("report")["state"].take(), "stopped");
+    server.apply(any_pod("meanwhile"));
     allow(true);
-    host.wait_eq(|| host.records("report").len(), 2);
+    host.wait_record("report", record(1, "meanwhile"));
 }
 
 #[test]
@@ -265,7 +266,7 @@ fn a_reference_or_an_entry_that_cannot_be_meant_is_refused() {
         ),
         (
             config(reference, "key: ./private.key"),
-            "not an ECDSA P-256 public key",
+            "not a public key in PEM",
         ),
         (config(reference, "key: ./absent.pub"), "absent.pub"),
         (config(reference, "key: "), "`key` is empty"),

@@ -1,12 +1,11 @@
 //! cosign's signatures, in both of its key-based formats.
 
 use informlet_tests::prelude::*;
+use informlet_tests::tls::openssl;
 
 use super::*;
 use crate::common::*;
 use crate::outputs::endpoint::Endpoint;
-
-const KEYED: &str = "key: ./ours.pub";
 
 /// The tag under which the signatures of that format are.
 fn signature_tag(pinned: &str, format: &str) -> String {
@@ -68,7 +67,7 @@ fn an_attestation_is_no_signature_and_hides_none() {
 }
 
 #[test]
-fn a_bundle_is_found_through_the_api_for_referrers() {
+fn a_bundle_is_found_on_the_second_page_of_the_api_for_referrers() {
     let (registry, dir) = (Registry::open(), Workdir::new());
     make_key(&dir, "ours");
     let pinned = push(&dir, 1, &registry.name("acme/report:1"));
@@ -82,8 +81,16 @@ fn a_bundle_is_found_through_the_api_for_referrers() {
     // docker-registry lacks that API. This has it, and lacks the tag that stands in for it.
     let upstream = format!("http://{}", registry.addr);
     let referrers = format!("/v2/acme/report/referrers/{}", digest(&pinned));
+    let others =
+        (0..150).map(|number| json!({"digest": format!("sha256:{number:064}"), "size": 1}));
+    let first_page = json!({"manifests": Value::from_iter(others)}).to_string();
+    let link = format!(r#"<{referrers}?last=0>; rel="prev", <{referrers}?last=150>; rel="next""#);
     let front = Endpoint::start(move |request, _, connection| match &request.path {
-        path if *path == referrers => connection.respond(200, &[], index.as_bytes()),
+        path if *path == referrers => match request.query.get("last") {
+            Some(last) if last == "150" => connection.respond(200, &[], index.as_bytes()),
+            _ => connection.respond(200, &[("Link", &link)], first_page.as_bytes()),
+        },
+        path if path.contains("sha256:0000000000") => connection.respond(200, &[], b"{}"),
         path if path.ends_with(&tag) => connection.respond(404, &[], b""),
         path => connection.respond(307, &[("Location", &format!("{upstream}{path}"))], b""),
     });
@@ -140,9 +147,108 @@ fn a_key_holds_under_a_longer_prefix_and_a_file_may_have_several_as_people_save_
     assert_refused(&dir, &config(&reference, &longer), &["is not signed"]);
     sign(&dir, "new", BUNDLE, &pinned);
     assert_runs(&dir, &config(&reference, &longer), 1);
+}
 
-    let misspelt = format!("}}, {{prefix: '{}', {KEYED}", registry.name("amce"));
-    assert_runs(&dir, &config(&reference, &misspelt), 1).complains(&["no `key`", "covers"]);
+#[test]
+fn once_there_is_a_key_a_plugin_that_none_covers_runs_only_under_unsigned() {
+    let (registry, dir) = (Registry::open(), Workdir::new());
+    make_key(&dir, "ours");
+    let reference = registry.name("acme/report:1");
+    push(&dir, 1, &reference);
+    // The first is for the whole registry.
+    let entries = |whole: &str, prefix: &str, keys: &str| {
+        let prefix = registry.name(prefix);
+        config(
+            &reference,
+            &format!("{whole}}}, {{prefix: '{prefix}', {keys}"),
+        )
+    };
+    let step = format!(
+        "{{ prefix: {}, unsigned: true }}",
+        registry.name("acme/report")
+    );
+    let uncovered = ["no `key`", "covers", &step];
+    assert_refused(&dir, &entries("", "amce", KEYED), &uncovered);
+    assert_refused(&dir, &config(&reference, "unsigned: false"), &uncovered);
+    assert_runs(&dir, &entries("unsigned: true", "amce", KEYED), 1);
+    assert_runs(&dir, &entries(KEYED, "acme", "unsigned: true"), 1);
+    assert_refused(
+        &dir,
+        &entries("unsigned: true", "acme", KEYED),
+        &["is not signed"],
+    );
+    assert_refused(
+        &dir,
+        &entries(KEYED, "acme", "unsigned: false"),
+        &["is not signed"],
+    );
+    let both = format!("{KEYED}, unsigned: true");
+    assert_refused(&dir, &config(&reference, &both), &["not both"]);
+}
+
+/// Makes `ours.key` and `ours.pub` of a key from `openssl genpkey -algorithm …`.
+fn import_key(dir: &Workdir, algorithm: &str) {
+    openssl(
+        dir,
+        &format!("genpkey -out ours.pem -algorithm {algorithm}"),
+    );
+    cosign(
+        dir,
+        "import-key-pair --yes --key ours.pem --output-key-prefix ours",
+    );
+}
+
+#[test]
+fn rsa_and_p_384_keys_verify_and_other_types_are_refused_by_name() {
+    let (registry, dir) = (Registry::open(), Workdir::new());
+    for (name, algorithm, format) in [
+        ("a", "RSA -pkeyopt rsa_keygen_bits:2048", BUNDLE),
+        ("b", "RSA -pkeyopt rsa_keygen_bits:3072", LEGACY),
+        ("c", "EC -pkeyopt ec_paramgen_curve:P-384", BUNDLE),
+    ] {
+        import_key(&dir, algorithm);
+        let pinned = push(&dir, 1, &registry.name(&format!("acme/{name}:1")));
+        sign(&dir, "ours", format, &pinned);
+        assert_runs(&dir, &config(&pinned, KEYED), 1);
+    }
+    import_key(&dir, "RSA");
+    let config = config(&registry.name("acme/a:1"), KEYED);
+    assert_refused(&dir, &config, &["signed with another key"]);
+    for algorithm in ["ed25519", "EC -pkeyopt ec_paramgen_curve:P-521"] {
+        openssl(
+            &dir,
+            &format!("genpkey -out other.pem -algorithm {algorithm}"),
+        );
+        openssl(&dir, "pkey -in other.pem -pubout -out ours.pub");
+        assert_refused(
+            &dir,
+            &config,
+            &["ours.pub", "not ECDSA P-256, ECDSA P-384 or RSA"],
+        );
+    }
+}
+
+/// A KMS chooses the padding and the hash, and cosign only attaches what it is given.
+#[test]
+fn an_rsa_signature_verifies_with_each_padding_and_hash_of_a_kms() {
+    let (registry, dir) = (Registry::open(), Workdir::new());
+    import_key(&dir, "RSA");
+    let pss = "-sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:digest";
+    for (name, options) in [("a", "-sha512"), ("b", &format!("-sha256 {pss}"))] {
+        let pinned = push(&dir, 1, &registry.name(&format!("acme/{name}:1")));
+        let generate = dir.program("cosign").args(["generate", &pinned]);
+        dir.write("payload", generate.finish().exits(0).stdout);
+        openssl(
+            &dir,
+            &format!("dgst {options} -sign ours.pem -out raw payload"),
+        );
+        dir.write("signature", base64(std::fs::read(dir.path("raw")).unwrap()));
+        cosign(
+            &dir,
+            &format!("attach signature --payload payload --signature signature {pinned}"),
+        );
+        assert_runs(&dir, &config(&pinned, KEYED), 1);
+    }
 }
 
 #[test]

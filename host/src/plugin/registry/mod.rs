@@ -8,7 +8,12 @@ mod pull;
 mod push;
 mod signature;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+
+use crate::config::Keys;
+use signature::Signature;
 
 pub use pull::{Artifact, pull};
 pub use push::push;
@@ -41,9 +46,17 @@ pub struct Pulled {
     pub verified: bool,
     /// The registry was away, so the tag stands for what it did at the last pull.
     pub stale: bool,
+    #[serde(skip)]
+    signature: Option<Arc<Signature>>,
 }
 
 impl Pulled {
+    /// Whether the signature that it was taken for is by one of `keys`.
+    pub fn is_signed_with(&self, keys: &Keys) -> bool {
+        let signature = self.signature.as_ref();
+        signature.is_some_and(|it| it.is_valid(keys, &self.digest))
+    }
+
     pub fn warning(&self) -> Option<String> {
         let reference = &self.reference;
         self.stale.then(|| {

@@ -1,12 +1,15 @@
 //! From a reference to bytes that may be compiled: the manifest, its signature, and then its layer.
 
+use std::sync::Arc;
+
 use tracing::{info, warn};
 
+use super::Pulled;
 use super::RegistryError::{self, Away, Refused};
 use super::cache::{self, Resolution};
 use super::client::Repository;
 use super::manifest::{Manifest, digest_of};
-use super::{Pulled, signature};
+use super::signature::{self, Signature};
 use crate::base::cache_folder::CacheFolder;
 use crate::base::task::blocking;
 use crate::config::RegistryPlugin;
@@ -18,12 +21,18 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    fn new(plugin: &RegistryPlugin, digest: String, bytes: Vec<u8>) -> Self {
+    fn new(
+        plugin: &RegistryPlugin,
+        digest: String,
+        signature: Option<Signature>,
+        bytes: Vec<u8>,
+    ) -> Self {
         let pulled = Pulled {
             reference: plugin.reference.to_string(),
             digest,
-            verified: plugin.keys.is_some(),
+            verified: signature.is_some(),
             stale: false,
+            signature: signature.map(Arc::new),
         };
         Self { pulled, bytes }
     }
@@ -65,7 +74,7 @@ fn from_cache(plugin: &RegistryPlugin, folder: &CacheFolder) -> Option<Artifact>
     let digest = digest_of(manifest.as_bytes());
     check_digest(plugin, &digest).ok()?;
     if let Some(keys) = &plugin.keys
-        && !signature?.is_valid(keys, &digest)
+        && !signature.as_ref()?.is_valid(keys, &digest)
     {
         return None;
     }
@@ -73,7 +82,8 @@ fn from_cache(plugin: &RegistryPlugin, folder: &CacheFolder) -> Option<Artifact>
         .ok()?
         .plugin_layer()
         .ok()?;
-    Some(Artifact::new(plugin, digest, cache::layer(folder, &layer)?))
+    let bytes = cache::layer(folder, &layer)?;
+    Some(Artifact::new(plugin, digest, signature, bytes))
 }
 
 fn check_digest(plugin: &RegistryPlugin, found: &str) -> Result<(), RegistryError> {
@@ -103,7 +113,7 @@ async fn from_registry(
     };
     let resolution = Resolution {
         manifest: String::from_utf8_lossy(&manifest).into_owned(),
-        signature,
+        signature: signature.clone(),
     };
 
     let cached = {
@@ -137,5 +147,5 @@ async fn from_registry(
         Ok(bytes)
     };
     let bytes = blocking(check_and_keep).await?;
-    Ok(Artifact::new(plugin, digest, bytes))
+    Ok(Artifact::new(plugin, digest, signature, bytes))
 }

@@ -1,7 +1,6 @@
 //! cosign's two key-based formats. No transparency log is asked.
 
 use base64::prelude::*;
-use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -55,11 +54,7 @@ impl Signature {
         };
         let (message, signature) = (self.message(), BASE64_STANDARD.decode(&self.base64));
         let signature = signature.unwrap_or_default();
-        let verifies = |point: &Vec<u8>| {
-            let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, point);
-            key.verify(message.as_bytes(), &signature).is_ok()
-        };
-        if !keys.points.iter().any(verifies) {
+        if !keys.verify(message.as_bytes(), &signature) {
             Finding::OtherKey
         } else if signed_digests.iter().any(|signed| signed == digest) {
             Finding::Valid

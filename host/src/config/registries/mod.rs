@@ -1,20 +1,17 @@
 //! `registries`: how a registry is reached, and what may be taken from it.
 
+mod keys;
+
 use std::path::{Path, PathBuf};
 
-use rustls::pki_types::SubjectPublicKeyInfoDer;
-use rustls::pki_types::pem::PemObject;
+pub use keys::Keys;
 
 use super::reference::{OCI_SCHEME, Reference, check_repository, parse_host};
 use super::{PipelineEntry, PluginRef, Registry};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
-use crate::base::paths;
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
 use crate::grant::route::Tls;
-
-/// The DER that comes before the point in every ECDSA P-256 public key.
-const P256_HEADER: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
 
 /// A plugin in a registry, with what `registries` says of it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,35 +24,6 @@ pub struct RegistryPlugin {
     pub tls: Tls,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Keys {
-    pub file: PathBuf,
-    /// Uncompressed points on P-256.
-    pub points: Vec<Vec<u8>>,
-}
-
-impl Keys {
-    fn read(file: &Path) -> Result<Self, String> {
-        let text = paths::read_text(file)?;
-        let point = |key: Result<SubjectPublicKeyInfoDer<'_>, _>| {
-            Some(key.ok()?.strip_prefix(P256_HEADER)?.to_vec())
-        };
-        let points: Option<Vec<_>> = SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes())
-            .map(point)
-            .collect();
-        match points {
-            Some(points) if !points.is_empty() => Ok(Self {
-                file: file.to_owned(),
-                points,
-            }),
-            _ => Err(format!(
-                "{} is not an ECDSA P-256 public key in PEM, as cosign.pub is",
-                file.display()
-            )),
-        }
-    }
-}
-
 /// The file that has the logins, whether or not it exists.
 pub fn docker_config_file() -> Option<PathBuf> {
     let folder = match std::env::var_os("DOCKER_CONFIG") {
@@ -65,14 +33,17 @@ pub fn docker_config_file() -> Option<PathBuf> {
     Some(folder.join("config.json"))
 }
 
+#[derive(Clone)]
 struct Entry {
     /// It ends with a slash, so that `acme` does not cover `acme-labs`.
     prefix: String,
     settings: Registry,
+    /// What the file that `key` names held, if there is that setting.
+    keys: Option<Result<Keys, Diagnostic>>,
     origin: Origin,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Registries {
     /// The longest prefix comes first.
     entries: Vec<Entry>,
@@ -90,14 +61,19 @@ fn parse_prefix(prefix: &str) -> Result<String, String> {
 }
 
 impl Entry {
-    /// `None` if it has no key, or if the run passes over one that is missing.
-    fn keys(&self, mode: RunMode) -> Option<Result<Keys, Diagnostic>> {
-        let file = self.settings.key.as_ref()?;
-        if mode.skips_missing_values() && !file.exists() {
-            return None;
-        }
-        Some(Keys::read(file).map_err(|why| self.origin.get("key").error(why)))
+    /// Its key file, if that is missing and the run passes over what is.
+    fn key_to_skip(&self, mode: RunMode) -> Option<&PathBuf> {
+        let file = self.settings.key.as_ref();
+        file.filter(|file| mode.skips_missing_values() && !file.exists())
     }
+}
+
+/// The line to add to `registries` so that `setting` holds for the repository of `reference`.
+fn help_to_set(setting: &str, reference: &Reference) -> String {
+    let Reference {
+        host, repository, ..
+    } = reference;
+    format!("add `registries: [{{ prefix: {host}/{repository}, {setting}: true }}]` to the -c file")
 }
 
 impl Registries {
@@ -122,6 +98,9 @@ impl Registries {
             if settings.plain_http == Some(true) && settings.tls.is_some() {
                 errors.push(origin.error("an entry has `plainHttp` or `tls`, and not both"));
             }
+            if settings.unsigned == Some(true) && settings.key.is_some() {
+                errors.push(origin.error("an entry has `key` or `unsigned`, and not both"));
+            }
             let key = settings.key.as_deref().unwrap_or(Path::new(""));
             // An empty `key:` would otherwise turn the check off.
             let is_given = origin.node.iter().any(|node| node.entry("key").is_some());
@@ -141,11 +120,33 @@ impl Registries {
             entries.push(Entry {
                 prefix,
                 settings,
+                keys: None,
                 origin,
             });
         }
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.prefix.len()));
-        errors.into_result(Self { entries })
+        let mut registries = errors.into_result(Self { entries })?;
+        registries.read_keys();
+        Ok(registries)
+    }
+
+    /// Reads each key file as it is now.
+    pub fn read_keys(&mut self) {
+        for entry in &mut self.entries {
+            let read = |file| Keys::read(file).map_err(|why| entry.origin.get("key").error(why));
+            entry.keys = entry.settings.key.as_deref().map(read);
+        }
+    }
+
+    /// The key files that cannot be used, whether or not a plugin needs them.
+    pub(super) fn key_errors(&self, mode: RunMode) -> Diagnostics {
+        let mut errors = Diagnostics::default();
+        for entry in &self.entries {
+            if let (Some(Err(error)), None) = (&entry.keys, entry.key_to_skip(mode)) {
+                errors.push(error.clone());
+            }
+        }
+        errors
     }
 
     /// The files that pulling reads, and that no plugin may therefore write.
@@ -170,9 +171,52 @@ impl Registries {
         entries.filter(|it| path.starts_with(&it.prefix)).collect()
     }
 
-    pub fn allows_drop_ins(&self, reference: &Reference) -> bool {
-        let mut covering = self.covering(reference).into_iter();
-        covering.find_map(|entry| entry.settings.drop_ins) == Some(true)
+    /// The entry whose key must have signed the plugin, or `None` if it may be unsigned. Fails if
+    /// the plugin may not run at all. `origin` is where it is named.
+    fn guard(
+        &self,
+        reference: &Reference,
+        origin: &Origin,
+        defined_in: DefinedIn,
+    ) -> Result<Option<&Entry>, Diagnostic> {
+        let covering = self.covering(reference);
+        let drop_ins = covering.iter().find_map(|it| it.settings.drop_ins);
+        if defined_in == DefinedIn::DropIn && drop_ins != Some(true) {
+            let message = format!("a dropped file may not name {reference}");
+            return Err(origin
+                .error(message)
+                .help(help_to_set("dropIns", reference)));
+        }
+        // A key says as much as `unsigned: false`.
+        let unsigned = covering.iter().find_map(|it| match it.keys {
+            Some(_) => Some(false),
+            None => it.settings.unsigned,
+        });
+        if unsigned.unwrap_or(self.entries.iter().all(|it| it.keys.is_none())) {
+            return Ok(None);
+        }
+        match covering.into_iter().find(|it| it.keys.is_some()) {
+            Some(entry) => Ok(Some(entry)),
+            None => {
+                let message = format!("no `key` in `registries` covers {reference}");
+                let help = format!(
+                    "give it a `key` or mend that `prefix`; or, to run it with no signature, {}",
+                    help_to_set("unsigned", reference)
+                );
+                Err(origin.error(message).help(help))
+            }
+        }
+    }
+
+    /// The keys that must have signed the plugin, if any must. Fails if it may not run at all.
+    pub fn keys_for(
+        &self,
+        reference: &Reference,
+        origin: &Origin,
+        defined_in: DefinedIn,
+    ) -> Result<Option<Keys>, Diagnostic> {
+        let guard = self.guard(reference, origin, defined_in)?;
+        guard.and_then(|entry| entry.keys.clone()).transpose()
     }
 
     /// Each setting comes from the longest prefix that has it. So an entry for a part of a registry
@@ -186,30 +230,15 @@ impl Registries {
         missing: &mut Vec<String>,
     ) -> Result<RegistryPlugin, Diagnostic> {
         let reference = Reference::parse(name).map_err(|why| origin.error(why))?;
-        if defined_in == DefinedIn::DropIn && !self.allows_drop_ins(&reference) {
-            let message = format!("a dropped file may not name {reference}");
-            let Reference {
-                host, repository, ..
-            } = &reference;
-            let help = format!(
-                "add `registries: [{{ prefix: {host}/{repository}, dropIns: true }}]` to the -c file"
-            );
-            return Err(origin.error(message).help(help));
-        }
-        let covering = self.covering(&reference);
-        let mut keys = None;
-        if let Some(entry) = covering.iter().find(|it| it.settings.key.is_some()) {
-            keys = entry.keys(mode).transpose()?;
-            if keys.is_none() {
-                missing.extend(
-                    entry
-                        .settings
-                        .key
-                        .as_ref()
-                        .map(|it| it.display().to_string()),
-                );
+        let guard = self.guard(&reference, origin, defined_in)?;
+        let keys = match guard.and_then(|entry| entry.key_to_skip(mode)) {
+            Some(file) => {
+                missing.push(file.display().to_string());
+                None
             }
-        }
+            None => self.keys_for(&reference, origin, defined_in)?,
+        };
+        let covering = self.covering(&reference);
         let mut settings = covering.iter().map(|entry| &entry.settings);
         let route = settings.find(|it| it.plain_http.is_some() || it.tls.is_some());
         Ok(RegistryPlugin {
@@ -221,28 +250,13 @@ impl Registries {
         })
     }
 
-    /// Finds keys that cannot be read, and plugins that a misspelt prefix may have left unchecked.
     pub(super) fn check<'a>(
         &self,
-        pipelines: impl Iterator<Item = &'a PipelineEntry>,
+        _: impl Iterator<Item = &'a PipelineEntry>,
         mode: RunMode,
         errors: &mut Diagnostics,
-        warnings: &mut Diagnostics,
+        _: &mut Diagnostics,
     ) {
-        let mut has_keys = false;
-        for keys in self.entries.iter().filter_map(|entry| entry.keys(mode)) {
-            has_keys |= errors.collect(keys).is_some();
-        }
-        for usage in pipelines.flat_map(|entry| &entry.plugins) {
-            if let PluginRef::Registry(plugin) = &usage.plugin
-                && has_keys
-                && plugin.keys.is_none()
-            {
-                warnings.push(usage.origin.error(format!(
-                    "no `key` in `registries` covers {}, so it needs no signature",
-                    plugin.reference
-                )));
-            }
-        }
+        errors.extend(self.key_errors(mode));
     }
 }
