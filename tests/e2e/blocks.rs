@@ -144,6 +144,17 @@ fn a_writer_that_has_emptied_the_file_is_waited_for() {
 }
 
 #[test]
+fn a_whole_file_that_becomes_a_block_leaves_no_copy_of_its_lines() {
+    let dir = Workdir::new();
+    dir.write("in.json", node("a", "10.0.0.1").to_string());
+    let whole = "run hosts --dir out --from in.json";
+    dir.run(whole).exits(0);
+    dir.run(&format!("{whole} --set block=true")).exits(0);
+    assert!(text(&dir).starts_with("# BEGIN"));
+    assert_eq!(hosts(&dir), ["10.0.0.1 a"]);
+}
+
+#[test]
 fn leaving_out_block_wipes_no_other_lines() {
     let dir = Workdir::new();
     dir.write("out/hosts", MINE);

@@ -36,11 +36,7 @@ fn nothing_of_a_commit_is_published_until_each_changed_file_passes() {
 
     server.apply(with_files(json!({"-n": "4", "b": "2", "c": "5"})));
     host.wait_eq(|| dir.read("reloads"), Some("\n\n".to_owned()));
-    // The host records the reload next, by way of a temporary file.
-    host.wait_eq(
-        || dir.list("out"),
-        ["-n", ".informlet-owned.files", "b", "c"],
-    );
+    assert_eq!(dir.list("out"), ["-n", ".informlet-owned.files", "b", "c"],);
     assert_eq!(dir.read("checked").unwrap().replace("bad", ""), "12345");
     host.wait_eq(|| failing(&host, "files"), NONE);
 }

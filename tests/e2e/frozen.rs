@@ -1,7 +1,12 @@
 //! What a release built and stored, which every later version must load. The files in
 //! `tests/frozen` never change; a release that adds a format adds a folder.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use informlet_tests::prelude::*;
+
+use crate::common::scripted;
 
 const REPLAY: &str = "run -c informlet.yaml --from recording.jsonl";
 
@@ -44,12 +49,89 @@ fn the_frozen_list_of_owned_files_still_prunes() {
     for name in ["stale", "foreign"] {
         dir.write(&format!("out/{name}"), "");
     }
-    dir.run(REPLAY).exits(0);
+    dir.run(&format!("{REPLAY} --adopt-files")).exits(0);
     assert_eq!(
         dir.list("out"),
         [".informlet-owned.frozen", "a", "count", "foreign"]
     );
     assert_eq!(dir.read("out/count").unwrap(), "1");
+}
+
+/// Runs against the folder that the lists in `owned` of this release were written for.
+fn assert_lists_open_whole(version: &str, flags: &str) {
+    let data = json!({"adopted": "new", "é": "new"});
+    let (_server, dir) = scripted([object("ConfigMap", "a").with("data", data)]);
+    for pipeline in ["files", "dns"] {
+        let list = repository(&format!("tests/frozen/{version}/owned/{pipeline}"));
+        dir.copy(&list, &format!("out/.informlet-owned.{pipeline}"));
+    }
+    for name in ["adopted", "é", "made/stale", "foreign"] {
+        dir.write(&format!("out/{name}"), "old");
+    }
+    fs::set_permissions(dir.path("out/adopted"), Permissions::from_mode(0o440)).unwrap();
+    let block = "# BEGIN informlet dns\nold\n# END informlet dns\n";
+    dir.write("out/hosts", format!("mine\n{block}"));
+    dir.write(
+        "informlet.yaml",
+        "pipelines:
+  files: {plugin: files, allow: {dir: out}}
+  dns: {plugin: hosts, config: {block: true, file: moved}, allow: {dir: out}}",
+    );
+    dir.write("none.json", list([]).to_string());
+    let from = "run -c informlet.yaml --from none.json";
+    dir.run(from).exits(2);
+
+    dir.run(&format!("run -c informlet.yaml --once {flags}"))
+        .exits(0);
+    let names = &dir.list("out")[2..];
+    assert_eq!(names, ["adopted", "foreign", "hosts", "moved", "é"]);
+    let read = |name| dir.read(&format!("out/{name}")).unwrap();
+    assert_eq!(
+        ["adopted", "é", "hosts"].map(read),
+        ["new", "new", "mine\n"]
+    );
+    let adopted = dir.path("out/adopted").metadata().unwrap();
+    assert_eq!(adopted.permissions().mode() & 0o777, 0o440);
+    let list = read(".informlet-owned.files");
+    assert!(list.starts_with("# informlet list of owned files, version 2\n"));
+    dir.run(from).exits(2).complains(&["kept for the cluster"]);
+}
+
+#[test]
+fn the_frozen_lists_of_version_1_are_migrated_with_their_files_modes_folders_and_blocks() {
+    assert_lists_open_whole("1.1", "");
+}
+
+/// They were written for another cluster than the test's, which the flag allows.
+#[test]
+fn the_frozen_lists_of_version_2_keep_their_files_modes_folders_and_blocks() {
+    assert_lists_open_whole("2.0", "--adopt-files");
+}
+
+#[test]
+fn the_reload_that_a_frozen_list_owes_is_made_up_for() {
+    for version in ["1.1", "2.0"] {
+        let data = json!({"adopted": "old", "é": "old"});
+        let in_folder = json!({"k8s-sidecar-target-directory": "made"});
+        let (_server, dir) = scripted([
+            object("ConfigMap", "a").with("data", data),
+            object("ConfigMap", "b")
+                .with("data.stale", "old")
+                .with("metadata.annotations", in_folder),
+        ]);
+        let config = "pipelines: {files: {plugin: files, allow: {dir: out}";
+        dir.write("informlet.yaml", format!("{config}}}}}"));
+        let run = "run -c informlet.yaml --once --adopt-files";
+        dir.run(run).exits(0);
+
+        let list = repository(&format!("tests/frozen/{version}/owned/files"));
+        dir.copy(&list, "out/.informlet-owned.files");
+        let reload = "reload: {command: [touch, reloaded]}";
+        dir.write("informlet.yaml", format!("{config}, {reload}}}}}"));
+        let run = dir.run(run).exits(0);
+        assert!(!run.stderr.contains("wrote file"), "{run}");
+        assert!(dir.read("reloaded").is_some(), "{version}");
+    }
 }
 
 /// The state has a snapshot, later frames, digests of Secrets, and an event that is still owed.
@@ -58,7 +140,7 @@ fn the_frozen_state_of_a_folder_gives_what_changed_since() {
     let dir = release("1.1");
     dir.write(
         "state/feed.state",
-        std::fs::read(dir.path("feed.state")).unwrap(),
+        fs::read(dir.path("feed.state")).unwrap(),
     );
     let compare = "run -c informlet.yaml --from objects.jsonl";
     let mut records = dir.run(compare).exits(0).records();

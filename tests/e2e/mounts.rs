@@ -56,9 +56,13 @@ fn a_bind_mounted_file_is_written_in_place_with_one_warning() {
     server.apply(node("b", "10.0.0.2"));
     server.delete("Node", "a-long-name");
     host.wait_eq(lines, ["10.0.0.2 b"]);
+    assert_eq!(dir.list("out"), [".informlet-owned.dns", "hosts"]);
+
+    // It cannot be removed, and must not keep its old lines.
+    dir.write("informlet.yaml", format!("{DNS}    config: {{file: new}}"));
+    host.wait_eq(|| dir.read("outside").unwrap(), "");
     host.stop();
     assert_eq!(host.logs_with(&["warn", "in place"]).len(), 1);
-    assert_eq!(dir.list("out"), [".informlet-owned.dns", "hosts"]);
 }
 
 #[test]

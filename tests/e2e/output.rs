@@ -17,7 +17,8 @@ fn nodes() -> impl Iterator<Item = Value> {
 #[test]
 fn a_reader_sees_a_whole_file_through_rewrites_and_kills() {
     let (server, dir) = scripted(nodes());
-    dir.run("run hosts --dir out --once").exits(0);
+    dir.write("informlet.yaml", DNS);
+    dir.run("run -c informlet.yaml --once").exits(0);
     let mut changes = NODES;
     for _ in 0..3 {
         let host = dir.start(DNS);
@@ -221,19 +222,6 @@ fn a_file_that_gave_way_to_a_folder_before_it_was_written_leaves_no_claim() {
     dir.write("history.json", json_lines(history));
     dir.run("run files --dir out --from history.json").exits(0);
     assert_eq!(dir.read("out/dash/b.json").unwrap(), "second");
-}
-
-#[test]
-fn a_resync_mends_files_that_someone_else_changed() {
-    let (_server, dir) = scripted([node("a", "10.0.0.1"), pod("web-1", "web", "10.0.0.2", true)]);
-    let sets = "  sets: {plugin: pods, config: {targets: [web.default], file: sd.json}, allow: {dir: out}, resync: 100ms}";
-    let host = dir.start(&format!("{DNS}    resync: 100ms\n{sets}"));
-    host.wait_ready();
-    let files = || ["out/hosts", "out/sd.json"].map(|path| dir.read(path));
-    let before = files();
-    dir.write("out/hosts", "junk");
-    fs::remove_file(dir.path("out/sd.json")).unwrap();
-    host.wait_eq(files, before);
 }
 
 #[test]

@@ -14,7 +14,9 @@ fn file(name: &str, version: usize) -> Value {
 }
 
 fn listed(dir: &Workdir) -> Value {
-    dir.read(LIST).unwrap().parse::<Value>().unwrap()["files"].take()
+    let list = dir.read(LIST).unwrap();
+    let files = list.lines().filter_map(|line| line.strip_prefix("# file "));
+    files.map(|name| name.parse::<Value>().unwrap()).collect()
 }
 
 #[test]
@@ -67,10 +69,13 @@ fn what_a_host_on_another_machine_lists_stays_listed_with_a_warning() {
     let (server, dir) = scripted([file("ours", 0)]);
     let host = dir.start(FILES);
     host.wait_ready();
+    let list = dir.read(LIST).unwrap();
+    dir.write(LIST, list.replace("ours", "theirs") + "# file \"new\"\n");
     dir.write("out/theirs", "");
-    dir.write(LIST, r#"{"version": 1, "files": ["theirs"]}"#);
+    dir.write("out/new", "as the other host wrote it");
     server.apply(file("new", 0));
-    host.wait_eq(|| listed(&dir), json!(["new", "ours", "theirs"]));
+    host.wait_eq(|| dir.read("out/new").unwrap(), "new 0 end");
+    assert_eq!(listed(&dir), json!(["new", "ours", "theirs"]));
     host.wait_log(&WARNING);
 }
 
@@ -84,9 +89,7 @@ fn the_temporary_files_of_a_crash_are_cleared_and_no_others() {
     run();
     let of_another_pipeline = ".informlet-new.hosts.b~0123456789abcdef~";
     for folder in ["out", "out/dns"] {
-        // The first is named as in release 1.0.
         for name in [
-            ".informlet-new.hosts~",
             ".informlet-new.hosts~0123456789abcdef~",
             of_another_pipeline,
         ] {

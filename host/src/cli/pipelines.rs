@@ -51,6 +51,9 @@ pub struct PipelineArgs {
     /// Where files go: for PLUGIN this folder, for --plugin-dir DIR/NAME [default: stdout for PLUGIN]
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
+    /// Let every pipeline replace files that it did not write, as `allow.adoptFiles` does
+    #[arg(long)]
+    pub adopt_files: bool,
     /// For PLUGIN: save what was delivered in this folder, or in the `cluster`, and next time deliver only what changed
     #[arg(long, value_name = "DIR")]
     pub state: Option<String>,
@@ -84,6 +87,7 @@ impl PipelineArgs {
             file: self.config.clone(),
             plugin_dir: self.plugin_dir.clone(),
             out: self.dir.clone(),
+            adopt_files: self.adopt_files,
         }
     }
 
@@ -145,7 +149,8 @@ impl PipelineArgs {
             settings: self.settings.set.clone(),
             state: self.state.clone(),
         };
-        let allow = json!({ "dir": self.dir.as_ref().map(|dir| dir.to_string_lossy()) });
+        let dir = self.dir.as_ref().map(|dir| dir.to_string_lossy());
+        let allow = json!({ "dir": dir, "adoptFiles": self.adopt_files });
         let setup = Setup::new(Config::of_one(
             pipeline.name(),
             pipeline.entry(&allow, mode)?,

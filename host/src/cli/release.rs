@@ -48,7 +48,7 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
     let sources = Sources {
         file: Some(args.config.clone()),
         plugin_dir: args.plugin_dir.clone(),
-        out: None,
+        ..Sources::default()
     };
     let mut setup = Setup::load(&sources, RunMode::Describe)?;
     let name = &args.pipeline;

@@ -87,7 +87,7 @@ impl StateArgs {
         let sources = Sources {
             file: self.config.clone(),
             plugin_dir: self.plugin_dir.clone(),
-            out: None,
+            ..Sources::default()
         };
         let mut config = Config::load(&sources, RunMode::Describe)?;
         let Some(entry) = config.pipelines.remove(name) else {

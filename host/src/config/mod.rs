@@ -41,6 +41,8 @@ pub struct Sources {
     pub plugin_dir: Option<PathBuf>,
     /// Each dropped plugin is granted a folder in this one.
     pub out: Option<PathBuf>,
+    /// Every pipeline is granted `adoptFiles`.
+    pub adopt_files: bool,
 }
 
 #[derive(Default)]
@@ -180,6 +182,14 @@ impl Config {
                 mode,
             };
             drop_ins.add_to(&mut pipelines)?;
+        }
+        if sources.adopt_files {
+            for entry in pipelines.values_mut() {
+                entry.allow.adopt_files = true;
+                if let Ok(spec) = &mut entry.spec {
+                    spec.config.allow.adopt_files = true;
+                }
+            }
         }
 
         let mut entry_errors = Diagnostics::default();

@@ -2,11 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::warn;
 
 use super::files::{FileCheck, Reloader};
 use super::{Effects, Gate};
 use crate::base::console::is_stdout_closed;
 use crate::engine::pipeline::{Commit, Publication, Sink};
+
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(2);
+/// It is longer after a mend, so that a program that keeps changing a file cannot keep the plugin busy.
+const INTERVAL_AFTER_MEND: Duration = Duration::from_secs(8);
 
 pub struct Output {
     effects: Arc<Effects>,
@@ -17,6 +24,7 @@ pub struct Output {
     has_state: bool,
     written_files: Written,
     written_sets: Written,
+    inspection_due: Option<Instant>,
 }
 
 /// The names that the current instance has written. They are needed only until its one prune, and
@@ -58,6 +66,7 @@ impl Output {
         has_state: bool,
     ) -> Self {
         Self {
+            inspection_due: effects.files.are_mended.then(Instant::now),
             effects,
             gate,
             checker,
@@ -73,6 +82,9 @@ impl Output {
         let changes = &mut commit.publication.files;
         let kept = std::mem::take(&mut commit.publication.kept);
         self.written_files.note(changes.keys().chain(&kept));
+        if let Some(folder) = files.folder() {
+            commit.is_incomplete |= folder.withhold_foreign(changes);
+        }
         if commit.prune {
             self.written_files.prune(&files.published()?, changes);
         }
@@ -127,5 +139,30 @@ impl Sink for Output {
             return Err("stdout is closed, so the records are left for the next run".to_owned());
         }
         Ok(())
+    }
+
+    fn inspection_due(&self) -> Option<Instant> {
+        self.inspection_due
+    }
+
+    fn inspect(&mut self, now: Instant) -> bool {
+        self.inspection_due = Some(now + INSPECTION_INTERVAL);
+        let is_open = self.gate.time_left().is_ok();
+        let Some(folder) = self.effects.files.folder().filter(|_| is_open) else {
+            return false;
+        };
+        if folder.has_lost_list()
+            && let Err(error) = folder.commit(&mut BTreeMap::new(), self.reloader.is_some())
+        {
+            warn!(
+                pipeline = folder.pipeline(),
+                error, "the list of owned files is gone"
+            );
+        }
+        let is_spoiled = folder.inspect();
+        if is_spoiled {
+            self.inspection_due = Some(now + INTERVAL_AFTER_MEND);
+        }
+        is_spoiled
     }
 }

@@ -105,7 +105,7 @@ impl RunMode {
 
     /// Whether the consumer is told to reload once, when all input is handled.
     pub fn reloads_at_the_end(self) -> bool {
-        self == Self::FromWithLiveEffects
+        matches!(self, Self::Once | Self::FromWithLiveEffects)
     }
 
     pub fn serves_xds(self) -> bool {

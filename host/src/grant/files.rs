@@ -1,8 +1,8 @@
-//! `allow.dir`: files under one folder.
+//! `allow.dir`: files under one folder. `allow.adoptFiles`: also those that someone else wrote there.
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{DefinedIn, Grantee, Missing};
+use super::{DefinedIn, Grantee, Grants, Missing};
 
 /// Where a pipeline's files go.
 #[derive(Clone, Debug)]
@@ -21,6 +21,22 @@ impl FilesGrant {
             None => None,
         }
     }
+}
+
+impl Grants {
+    pub fn may_adopt_files(&self) -> bool {
+        self.written.adopt_files
+    }
+}
+
+/// How to let the pipeline replace files that it did not write.
+pub fn how_to_adopt(grantee: &Grantee) -> String {
+    let flag = "give --adopt-files";
+    if grantee.defined_in == DefinedIn::Flags {
+        return flag.to_owned();
+    }
+    let missing = Missing::new("adopt files", "adoptFiles: true");
+    format!("{flag}, or {}", grantee.help(&missing))
 }
 
 pub fn missing() -> Missing {

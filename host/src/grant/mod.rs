@@ -46,6 +46,9 @@ use crate::model::{Feed, Resource};
 pub struct Allow {
     /// Files under this folder.
     pub dir: Option<PathBuf>,
+    /// Replacing files there that the pipeline did not write.
+    #[serde(default)]
+    pub adopt_files: bool,
     /// Requests below a URL, by name.
     #[serde(default)]
     pub http: BTreeMap<String, HttpGrant>,
@@ -89,6 +92,7 @@ impl Allow {
     pub fn anchor(&mut self, folder: &Path) {
         let Self {
             dir,
+            adopt_files: _,
             http,
             xds: _,
             apply: _,
@@ -110,6 +114,7 @@ impl Allow {
     pub fn kinds(&self) -> impl Iterator<Item = &KindGrant> {
         let Self {
             dir: _,
+            adopt_files: _,
             http: _,
             xds: _,
             apply,
@@ -131,6 +136,7 @@ impl Allow {
     pub fn writes_to_cluster(&self) -> bool {
         let Self {
             dir: _,
+            adopt_files: _,
             http: _,
             xds: _,
             apply,
@@ -153,6 +159,7 @@ impl Allow {
     pub fn context(&self, grantee: &Grantee) -> Value {
         let Self {
             dir,
+            adopt_files: _,
             http,
             xds,
             apply,
@@ -183,6 +190,7 @@ impl Allow {
     pub fn check_need(&self, need: &str, grantee: &Grantee) -> Result<(), UnmetNeed> {
         let Self {
             dir,
+            adopt_files: _,
             http,
             xds,
             apply,
@@ -245,6 +253,7 @@ impl Grants {
     ) -> Option<Self> {
         let Allow {
             dir,
+            adopt_files: _,
             http,
             xds,
             apply,

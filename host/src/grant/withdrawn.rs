@@ -25,6 +25,7 @@ impl Allow {
         // Every key is named, so that a new one does not compile until it has an answer here.
         let Self {
             dir,
+            adopt_files,
             http,
             xds,
             apply,
@@ -43,6 +44,7 @@ impl Allow {
             && keeps_watch(watch.as_deref(), earlier);
         let objects = &earlier.objects;
         let keeps_effects = files::keeps(dir.as_deref(), earlier.written.dir.as_deref())
+            && (*adopt_files || !earlier.written.adopt_files)
             && http::keeps(http, &earlier.http)
             && (*xds || !earlier.xds)
             && keeps_apply(apply, earlier)
@@ -308,6 +310,7 @@ mod tests {
         for (narrow, wide) in [
             ("dir: /out/a", "dir: /out"),
             (&*url("http://h/a/b"), &*url("http://h/a/")),
+            ("adoptFiles: false", "adoptFiles: true"),
             ("xds: false", "xds: true"),
             ("events: false", "events: true"),
             ("apply: [{kind: Pod}]", "apply: [{kind: Pod, adopt: true}]"),

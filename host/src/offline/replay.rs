@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tracing::warn;
 
+use super::digests::check_no_digest_as_value;
 use super::informers::FileInformers;
 use super::input::Input;
 use crate::base::clock::Clock;
@@ -138,6 +139,7 @@ pub fn run(
 ) -> anyhow::Result<()> {
     for plan in plans {
         check_use_of_state(plan, input)?;
+        check_no_digest_as_value(plan, input, backends.mode)?;
         warn_of_absent_fields(plan, input);
     }
     let mut replay = Replay::new(plans, backends, Clock::Real, input.initial())?;

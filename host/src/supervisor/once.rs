@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tracing::error;
+use tracing::{error, warn};
 
 use super::doubts::Examiner;
-use super::{Startup, StopFlag, check_none_failed, succeeded};
+use super::{Assembled, Startup, StopFlag, check_none_failed, succeeded};
 use crate::base::clock::Clock;
 use crate::base::task::blocking;
 use crate::cluster::Cluster;
 use crate::effect::Backends;
+use crate::effect::files::Consumer;
 use crate::engine::pipeline::{Next, Pipeline};
 use crate::plan::{Planner, Setup};
 
@@ -36,6 +37,17 @@ fn drive(mut pipeline: Pipeline, stop: &StopFlag) -> bool {
     false
 }
 
+/// A failure does not fail the run: in an init container, the consumer has yet to start.
+async fn try_reload(consumer: &Consumer, pipeline: &str) {
+    if let Err(failure) = consumer.reload_if_owed().await {
+        let error = failure.message;
+        warn!(
+            pipeline,
+            error, "reload failed, and stays pending for the next run"
+        );
+    }
+}
+
 /// Once `stop` is set, each pipeline commits the call in hand and ends.
 pub async fn run(
     setup: Setup,
@@ -54,9 +66,9 @@ pub async fn run(
             startup.check()?;
             let mut ready = Vec::new();
             for (plan, assembled) in startup.take_assembled(backends, |_| Arc::default()) {
-                ready.push((plan, assembled?.parts));
+                ready.push((plan, assembled?));
             }
-            for (plan, parts) in ready {
+            for (plan, Assembled { parts, effects, .. }) in ready {
                 let name = plan.name().to_owned();
                 let (listed, subscription) = startup
                     .informers
@@ -68,11 +80,17 @@ pub async fn run(
                 {
                     failed.insert(name.clone());
                 }
+                let folder = effects.files.folder();
+                let consumer = folder.and_then(|folder| Consumer::of(plan.spec(), folder));
+                let consumer = consumer.filter(|_| backends.mode.reloads_at_the_end());
                 let stop = stop.clone();
                 let examiner = Examiner::new(plan, &subscription.informers, cluster.clone());
                 running.push(async move {
                     let work = blocking(move || drive(Pipeline::new(parts, listed), &stop));
                     let (succeeded, _) = tokio::join!(work, examiner.log_doubts());
+                    if let Some(consumer) = consumer {
+                        try_reload(&consumer, &name).await;
+                    }
                     (name, succeeded)
                 });
             }

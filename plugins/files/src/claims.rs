@@ -4,11 +4,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
 
+use informlet_sdk::prelude::Context;
+
 /// An object that claims paths. Of several that claim one path, the first by key, then kind, wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
     pub key: String,
     pub kind: String,
+}
+
+impl Owner {
+    /// The object of the event.
+    pub fn of(cx: &Context) -> Self {
+        Self {
+            key: cx.key().to_owned(),
+            kind: cx.watch().to_owned(),
+        }
+    }
 }
 
 /// Stands for a file's content, which the host's cache holds already.

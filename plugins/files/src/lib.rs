@@ -53,6 +53,8 @@ struct Files {
     config: Config,
     options: FileOptions,
     claims: Claims,
+    /// The objects of which some keys were written, and others could not be.
+    to_fail: BTreeSet<Owner>,
 }
 
 impl Handler for Files {
@@ -72,6 +74,7 @@ impl Handler for Files {
             config,
             options,
             claims: Claims::default(),
+            to_fail: BTreeSet::new(),
         })
     }
 
@@ -86,19 +89,29 @@ impl Handler for Files {
                 None => any_written = true,
             }
         }
-        // Reject the object only if none of its files is good. The host does not replay a rejected
-        // object to the next instance, so its good files would be pruned then.
-        if !any_written && !errors.is_empty() {
-            return Err(errors.swap_remove(0));
+        if errors.is_empty() {
+            return Ok(());
         }
-        for error in errors {
-            log::warn(format!("{} {}: {error}", cx.watch(), cx.key()));
+        // The host replays to the next instance only what was acknowledged, and prunes the rest. So an
+        // object with a good file is acknowledged first, and fails in an event of its own.
+        if any_written && cx.cause() != Cause::Requeue {
+            self.to_fail.insert(Owner::of(cx));
+            return Ok(());
         }
-        Ok(())
+        let reasons = Vec::from_iter(errors.iter().map(Error::to_string));
+        Err(Error::reject(reasons.join("; ")))
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Object) -> Result<()> {
         self.replace(cx, BTreeMap::new())?;
+        Ok(())
+    }
+
+    /// A replay cannot enqueue, so this does.
+    fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        while let Some(owner) = self.to_fail.pop_first() {
+            cx.enqueue(&owner.kind, &owner.key)?;
+        }
         Ok(())
     }
 }
@@ -156,10 +169,8 @@ impl Files {
     /// Replaces the claims of the event's object with `files`, and writes or removes each file that
     /// this affects. Returns the paths that the host refused, each with its error.
     fn replace(&mut self, cx: &mut Context, files: Contents) -> Result<BTreeMap<String, Error>> {
-        let owner = Owner {
-            key: cx.key().to_owned(),
-            kind: cx.watch().to_owned(),
-        };
+        let owner = Owner::of(cx);
+        self.to_fail.remove(&owner);
         let mut paths = Vec::from_iter(self.claims.replace(&owner, &files));
         // An absolute path and a relative one may be the same file, and then the last call decides.
         // So removals come first, and the owner that should win writes last.

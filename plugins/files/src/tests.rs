@@ -122,11 +122,20 @@ fn a_bad_object_is_a_dead_letter_and_stops_no_other() {
         .filter(|failure| failure.dead_letter)
         .map(|failure| failure.key)
         .collect();
-    assert_eq!(dead, ["default/a", "default/b", "default/c", "default/d"]);
+    assert_eq!(
+        dead,
+        [
+            "default/a",
+            "default/b",
+            "default/c",
+            "default/d",
+            "default/e"
+        ]
+    );
     host.restart();
     assert_eq!(host.files(), ["good"]);
     host.delete("ConfigMap", "default/b");
-    assert_eq!(host.failures().len(), 3);
+    assert_eq!(host.failures().len(), 4);
 }
 
 #[test]
@@ -158,7 +167,7 @@ fn redacted_secrets_and_a_bad_mode_are_refused() {
             .to_string()
             .contains("secrets:values")
     );
-    for mode in ["rw", "0999", "4755"] {
+    for mode in ["rw", "0999", "4755", "511", "500", "304"] {
         assert!(
             try_start(json!({ "mode": mode }))
                 .err()
@@ -169,10 +178,10 @@ fn redacted_secrets_and_a_bad_mode_are_refused() {
     }
 }
 
-fn mode_and_warnings(mode: &str) -> (u32, usize) {
+fn mode_of_file(mode: &str) -> u32 {
     let mut host = try_start(json!({ "mode": mode })).unwrap();
     host.put(config_map("a", "", json!({ "k": "" })));
-    (host.file_mode("k").unwrap(), host.take_logs().len())
+    host.file_mode("k").unwrap()
 }
 
 #[test]
@@ -186,12 +195,11 @@ fn a_mode_that_helm_has_made_decimal_is_the_one_that_was_written() {
             format!("{bits:o}"),
             format!("{bits}"),
         ] {
-            assert_eq!(mode_and_warnings(&text), (bits, 0), "{text}");
+            assert_eq!(mode_of_file(&text), bits, "{text}");
         }
     }
-    assert_eq!(mode_and_warnings("0420"), (0o420, 0));
-    assert_eq!(mode_and_warnings("511"), (0o511, 1));
-    assert_eq!(mode_and_warnings("304"), (0o304, 1));
+    assert_eq!(mode_of_file("0420"), 0o420);
+    assert_eq!(mode_of_file("0500"), 0o500);
 }
 
 #[test]

@@ -105,8 +105,7 @@ impl Handler for Hosts {
             .iter()
             .map(|address| format!("{address}\t\t{names}\n"))
             .collect();
-        // A resync rewrites the file, in case someone else has changed it.
-        if self.lines.get(name) != Some(&lines) || cx.cause() == Cause::Resync {
+        if self.lines.get(name) != Some(&lines) {
             self.lines.insert(name.to_owned(), lines);
             self.changed = true;
         }

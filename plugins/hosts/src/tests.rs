@@ -67,8 +67,6 @@ fn a_change_that_leaves_the_lines_alone_writes_nothing() {
         &[("InternalIP", "10.0.0.1"), ("ExternalIP", "192.0.2.1")],
     ));
     assert_eq!(host.file_writes(), writes);
-    host.resync();
-    assert_eq!(host.file_writes(), writes + 1, "a resync mends the file");
 }
 
 #[test]

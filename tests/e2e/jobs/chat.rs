@@ -67,7 +67,7 @@ fn reloads_keep_to_their_rate_and_the_last_change_gets_one() {
     let is_owed = || {
         !dir.read("out/.informlet-owned.dns")
             .unwrap()
-            .contains("\"reloadPending\":false")
+            .contains("# reload done")
     };
     host.wait_until("the last reload", || !is_owed());
     assert_eq!(host.logs("reload failed"), NONE);

@@ -134,11 +134,11 @@ fn a_list_of_owned_files_from_a_newer_host_is_refused_and_nothing_is_pruned() {
     site.dir.write("out/a.json", "kept");
     site.dir.write(
         &format!("out/{OWNED}"),
-        r#"{"version": 2, "files": ["a.json"]}"#,
+        "# informlet list of owned files, version 3\n# file \"a.json\"\n",
     );
     site.dir.write("informlet.yaml", FILES);
     let run = site.dir.run("run -c informlet.yaml --once");
-    run.exits(2).complains(&[OWNED, "version 2"]);
+    run.exits(2).complains(&[OWNED, "version 3"]);
     assert_eq!(tree(&site.dir), ["a.json=kept"]);
 }
 

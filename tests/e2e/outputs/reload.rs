@@ -116,7 +116,7 @@ fn a_reload_that_is_redirected_has_failed() {
 }
 
 #[test]
-fn a_single_run_and_a_dry_run_send_no_reload_unless_told_to() {
+fn a_run_from_files_and_a_dry_run_send_no_reload_unless_told_to() {
     let site = Site::new();
     let consumer = Endpoint::healthy();
     site.apply(dashboard("a", "a.json"));
@@ -130,12 +130,8 @@ fn a_single_run_and_a_dry_run_send_no_reload_unless_told_to() {
         .spawn();
     host.wait_record("files", json!({"effect": "reload"}));
     host.kill();
-    for (source, file) in [("--once", "out/a.json"), ("--from b.json", "out/b.json")] {
-        site.dir
-            .run(&format!("run -c informlet.yaml {source}"))
-            .exits(0);
-        assert!(site.dir.read(file).is_some(), "{source}");
-    }
+    site.dir.run("run -c informlet.yaml --from b.json").exits(0);
+    assert!(site.dir.read("out/b.json").is_some());
     assert_eq!(consumer.count(), 0);
 
     site.dir

@@ -89,19 +89,28 @@ fn end_line(text: &mut Vec<u8>) {
     }
 }
 
-/// Adds `content` as whole lines. One that would pass for a marker gets another `#`.
-fn push_content(text: &mut Vec<u8>, content: &[u8]) {
+/// `content` as it stands between the markers: in whole lines, where one that would pass for a marker
+/// gets another `#`.
+pub fn as_lines(content: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
     for line in lines(content) {
         if is_marker(line) {
             text.extend(b"# ");
         }
         text.extend(line);
     }
-    end_line(text);
+    end_line(&mut text);
+    text
+}
+
+/// What stands between the markers of `pipeline`. `None` if they are missing or broken.
+pub fn lines_in<'a>(text: &'a [u8], pipeline: &str) -> Option<&'a [u8]> {
+    let Markers { begin, end } = find_markers(text, pipeline).ok()??;
+    Some(&text[begin.end..end.start])
 }
 
 /// `text` with `content` as the block of `pipeline`, or for `None` with no such block. A new block
-/// goes at the end. Every other line stays as it is.
+/// goes at the end, or around a text that is just its content. Every other line stays as it is.
 pub fn with_block(text: &[u8], pipeline: &str, content: Option<&[u8]>) -> Result<Vec<u8>, String> {
     if text.contains(&0) {
         return Err("it has a NUL byte, as in UTF-16, so it cannot hold a block".to_owned());
@@ -109,19 +118,16 @@ pub fn with_block(text: &[u8], pipeline: &str, content: Option<&[u8]>) -> Result
     Ok(match (find_markers(text, pipeline)?, content) {
         (None, None) => text.to_vec(),
         (None, Some(content)) => {
-            let mut new = text.to_vec();
+            let mut new = if text == content { &[] } else { text }.to_vec();
             end_line(&mut new);
             new.extend(format!("{}\n", marker(BEGIN, pipeline)).bytes());
-            push_content(&mut new, content);
+            new.extend(as_lines(content));
             new.extend(format!("{}\n", marker(END, pipeline)).bytes());
             new
         }
         (Some(Markers { begin, end }), None) => [&text[..begin.start], &text[end.end..]].concat(),
         (Some(Markers { begin, end }), Some(content)) => {
-            let mut new = text[..begin.end].to_vec();
-            push_content(&mut new, content);
-            new.extend(&text[end.start..]);
-            new
+            [&text[..begin.end], &as_lines(content), &text[end.start..]].concat()
         }
     })
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use check::FileCheck;
 use folder::Changes;
-pub use folder::{Claims, Folder};
+pub use folder::{Claims, Folder, check_kept_for, source_of};
 use preview::Preview;
 pub use reload::{Consumer, ReloadError, Reloader};
 use serde::Deserialize;
@@ -28,6 +28,8 @@ pub struct Files {
     /// For a file whose plugin names none.
     default_mode: u32,
     backend: Backend,
+    /// Whether what others do to the files is noticed and mended.
+    pub(super) are_mended: bool,
     gate: Arc<Gate>,
 }
 
@@ -59,13 +61,7 @@ impl Files {
             }
             Some(FilesGrant::Stdout) => Backend::Preview(Preview::of_diffs(printer, None)),
             Some(FilesGrant::Folder(path)) => {
-                let claims = backends.file_claims.clone();
-                let folder = Arc::new(Folder::new(
-                    &grants.grantee.pipeline,
-                    path,
-                    is_sensitive,
-                    claims,
-                ));
+                let folder = Arc::new(Folder::new(path, grants, backends));
                 if writes {
                     Backend::Disk(folder)
                 } else {
@@ -76,6 +72,7 @@ impl Files {
         Self {
             grantee: grants.grantee.clone(),
             default_mode,
+            are_mended: matches!(backend, Backend::Disk(_)) && backends.mode.is_live(),
             backend,
             gate: gate.clone(),
         }
@@ -130,7 +127,9 @@ impl Files {
         // This comes first, so that a write over the limit leaves no claim behind.
         call.count_effect(path.len() + content.len())?;
         let path = match self.folder() {
-            Some(folder) => folder.admit_write(path, block, &call.staged.publication.files)?,
+            Some(folder) => {
+                folder.admit_write(path, &content, block, &call.staged.publication.files)?
+            }
             None => folder::relative(path, &[])?,
         };
         if let Some(preview) = self.preview_with_no_folder() {

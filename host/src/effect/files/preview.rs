@@ -101,8 +101,10 @@ impl Preview {
                     Style::WholeFiles => whole_file(&path, new.as_ref(), is_only_file),
                 };
             }
-            if new.is_none() {
-                self.release(&path);
+            match (&new, &self.folder) {
+                (None, _) => self.release(&path),
+                (Some(new), Some(folder)) if !new.is_block => folder.pretend_written(&path)?,
+                (Some(_), _) => {}
             }
             printed.insert(path, new);
         }
@@ -153,7 +155,7 @@ impl Preview {
     }
 }
 
-/// A mode that is not set is no difference, since a file that is taken over keeps its own.
+/// A mode that is not set is no difference, since an adopted file keeps its own.
 fn differs(old: Option<&File>, new: Option<&File>) -> bool {
     match (old, new) {
         (Some(old), Some(new)) => {

@@ -201,8 +201,13 @@ impl Consumer {
             ReloadTarget::Request { method, grant } => self.send_request(method, grant).await?,
             ReloadTarget::Signal { pid_file, signal } => match read_pid(pid_file)? {
                 Some(pid) => send_signal(pid, *signal, pid_file)?,
-                // The consumer has not started, and will read the files when it does.
-                None => return Ok(false),
+                // The consumer will read the files when it starts. A signal then would do harm:
+                // HAProxy, for one, misses the next signal while it loads.
+                None => {
+                    let pid_file = pid_file.display();
+                    warn!(pipeline = self.pipeline, %pid_file, "there is no pid file, so no consumer is reloaded");
+                    return Ok(false);
+                }
             },
             ReloadTarget::Command(command) => {
                 program::run(command, Path::new(""), &self.discretion).await?;

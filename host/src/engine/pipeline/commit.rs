@@ -104,7 +104,9 @@ impl Pipeline {
                 *first_list = FirstList::Announced;
             }
         }
-        if pending.follows_flush {
+        if pending.commit.is_incomplete {
+            self.publish_again();
+        } else if pending.follows_flush {
             self.report_running();
         }
     }

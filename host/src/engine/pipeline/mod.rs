@@ -12,6 +12,7 @@ mod filters;
 mod instance;
 mod intake;
 mod memory;
+mod mend;
 mod outage;
 mod ports;
 mod resume;
@@ -326,6 +327,8 @@ impl Pipeline {
             return Next::earliest([self.probe_state(now), self.next_filter_retry()]);
         }
 
+        self.inspect_if_due(now);
+
         let shared = self.shared.clone();
         // While this is held no save is under way, so a step that is marked as saved is durable.
         let mut saver = shared.saver.lock();
@@ -398,6 +401,7 @@ impl Pipeline {
             flush_due,
             self.debounce_ends.filter(|_| is_debouncing),
             self.next_resync,
+            self.inspection_due(),
             self.next_filter_retry(),
             self.outages.next_timer(now),
         ]))

@@ -86,7 +86,7 @@ pub enum Outcome {
 pub struct File<Content = Vec<u8>> {
     pub content: Content,
     pub mode: u32,
-    /// The plugin named the mode. If not, a file that was taken over keeps its own.
+    /// The plugin named the mode. If not, an adopted file keeps its own.
     pub is_mode_set: bool,
     /// `content` is only a marked block in the file, whose other lines are someone else's.
     pub is_block: bool,
@@ -237,6 +237,8 @@ pub struct Commit {
     pub prune: bool,
     /// Lines for stdout.
     pub records: Vec<u8>,
+    /// Set by the sink if it left out a file that the instance was told it could write.
+    pub is_incomplete: bool,
 }
 
 impl Commit {
@@ -257,6 +259,16 @@ pub trait Sink: Send {
     /// Commits files, address sets and records, in that order. What is done is taken out of
     /// `commit`, so after an error the same value is passed again.
     fn commit(&mut self, commit: &mut Commit) -> Result<(), String>;
+
+    /// When to call [`Sink::inspect`] next, if ever.
+    fn inspection_due(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Returns whether someone else has changed what is published.
+    fn inspect(&mut self, _now: Instant) -> bool {
+        false
+    }
 }
 
 /// What a store held.

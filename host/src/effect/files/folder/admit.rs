@@ -15,6 +15,8 @@ use super::{Changes, Folder};
 use crate::base::limits;
 use crate::base::paths::resolved;
 use crate::effect::Refusal;
+use crate::engine::pipeline::Waiting;
+use crate::grant::files::how_to_adopt;
 
 /// A plugin's path that has been found to lie inside the folder.
 struct Target {
@@ -32,6 +34,7 @@ impl Folder {
     pub fn admit_write(
         &self,
         path: &str,
+        content: &dyn Waiting,
         is_block: bool,
         staged: &Changes,
     ) -> Result<String, Refusal> {
@@ -45,6 +48,7 @@ impl Folder {
             )));
         }
         let is_obstructed = self.is_obstructed_on_disk(&target.real, staged);
+        let is_foreign = !is_block && self.is_foreign(&target.inside, content);
         let of_block = block_claim(&target.real, self.pipeline());
         let (claim, former_claim) = if is_block {
             (&of_block, &target.real)
@@ -61,6 +65,14 @@ impl Folder {
         });
         if is_obstructed || clashes_with_a_claim {
             return Err(both_file_and_folder(path));
+        }
+        if is_foreign {
+            return Err(Refusal::denied(format!(
+                "{} was not written by this pipeline, so it is left as it is; move it away, \
+                 or to have it overwritten {}",
+                quoted(&self.path(&target.inside).to_string_lossy()),
+                how_to_adopt(&self.grantee)
+            )));
         }
         if ours.len() >= limits::FILES_PER_PIPELINE && !ours.contains(claim) {
             return Err(Refusal::limit(format!(

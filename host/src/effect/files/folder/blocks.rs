@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions};
 
-use super::disk::write_temporary;
-use super::takeover::{Owner, owner_of};
+use super::adoption::{Owner, owner_of};
+use super::temporary::write_temporary;
 use super::writers::is_open_for_writing;
 use super::{Folder, RESERVED_PREFIX};
 use crate::effect::files::block::{has_marker, with_block};

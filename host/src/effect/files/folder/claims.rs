@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::owned::Owned;
+use super::list;
 use crate::base::errands::Errands;
 use crate::base::paths::resolved;
 use crate::effect::Refusal;
@@ -81,7 +81,7 @@ impl Claims {
         self.errands.start(name, move || {
             let root = resolved(&folder);
             // A list that cannot be read refuses its pipeline, when that is planned.
-            if let Ok(owned) = Owned::read(&root, &claimant.pipeline) {
+            if let Ok(owned) = list::read(&root, &claimant.pipeline) {
                 claims.add_listed(&claimant, owned.claims(&root, &claimant.pipeline));
             }
         });

@@ -3,16 +3,16 @@
 //! Files are reached through a [`Dir`], which no path or symlink can lead out of.
 
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::fchown;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, OpenOptions, Permissions, PermissionsExt};
 use tracing::{info, warn};
 
 use super::Folder;
+use super::adoption::{Owner, owner_of};
 use super::sync::sync;
-use super::takeover::{Owner, owner_of};
+use super::temporary::write_temporary;
 use crate::engine::pipeline::File;
 
 /// The mode of the folders that the host creates, whatever its umask.
@@ -61,7 +61,8 @@ impl Folder {
                     ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory
                 ) => {}
             Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                warn!(pipeline = self.pipeline(), path = %self.path(path).display(), "a mounted file cannot be removed, so it stays");
+                write_in_place(dir, path, &[]).map_err(|error| self.cannot_write(path, &error))?;
+                info!(pipeline = self.pipeline(), path = %self.path(path).display(), "emptied a mounted file, which cannot be removed");
             }
             Err(error) => {
                 return Err(format!(
@@ -161,28 +162,6 @@ fn create_and_open(root: &Path) -> io::Result<Dir> {
         }
     }
     Dir::open_ambient_dir(root, cap_std::ambient_authority())
-}
-
-/// The file is private until it is whole, and then gets its own mode.
-pub(super) fn write_temporary(
-    dir: &Dir,
-    temporary: &Path,
-    file: &File,
-    owner: Option<Owner>,
-) -> io::Result<cap_std::fs::File> {
-    let mut new = dir.open_with(
-        temporary,
-        OpenOptions::new().write(true).create_new(true).mode(0o600),
-    )?;
-    new.write_all(&file.content)?;
-    new.set_permissions(Permissions::from_mode(file.mode))?;
-    if let Some((user, group)) = owner {
-        // Only root may give a file away, but anyone may choose among their own groups.
-        let _ = fchown(&new, None, Some(group));
-        let _ = fchown(&new, Some(user), None);
-    }
-    new.sync_all()?;
-    Ok(new)
 }
 
 fn write_in_place(dir: &Dir, path: &str, content: &[u8]) -> io::Result<()> {

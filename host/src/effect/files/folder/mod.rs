@@ -1,18 +1,24 @@
 //! A granted folder: the files that a pipeline owns in it, and committing changes to them.
 
 mod admit;
+mod adoption;
 mod blocks;
 mod candidate;
 mod claims;
 mod disk;
+mod foreign;
+mod inspect;
+mod kept_for;
+mod list;
 mod owned;
 mod paths;
 mod presence;
 mod sharing;
 mod spool;
+mod stamp;
 mod subfolders;
 mod sync;
-mod takeover;
+mod temporary;
 mod writers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +29,8 @@ use std::sync::{Arc, OnceLock};
 use blocks::block_claim;
 use cap_std::fs::Dir;
 pub use claims::Claims;
+use inspect::Published;
+pub use kept_for::{check_kept_for, source_of};
 use owned::Owned;
 use parking_lot::Mutex;
 pub use paths::{both_file_and_folder, relative};
@@ -31,8 +39,11 @@ use spool::Spool;
 use tracing::info;
 
 use crate::base::paths::resolved;
+use crate::effect::Backends;
 use crate::effect::claimant::{Claimant, dismissed};
 use crate::engine::pipeline::{File, StagedFile};
+use crate::grant::{Grantee, Grants};
+use crate::state::Source;
 
 /// Names that start with this are the host's own, and no plugin may use them.
 const RESERVED_PREFIX: &str = ".informlet-";
@@ -42,6 +53,11 @@ pub type Changes = BTreeMap<String, Option<StagedFile>>;
 
 pub struct Folder {
     claimant: Claimant,
+    grantee: Grantee,
+    /// Whether it may replace a file that it did not write.
+    may_adopt: bool,
+    /// Where this run's objects come from.
+    source: Source,
     /// The absolute path as it was granted, which messages show.
     granted: PathBuf,
     root: OnceLock<PathBuf>,
@@ -56,23 +72,29 @@ pub struct Folder {
     wrote_in_place: AtomicBool,
     /// The folders, relative to this one, that have changed since they were last synced.
     unsynced: Mutex<BTreeSet<PathBuf>>,
+    published: Mutex<Published>,
     sharing: Mutex<Sharing>,
     spool: Mutex<Spool>,
 }
 
 impl Folder {
     /// It touches no disk, since it runs on the thread of the watches.
-    pub fn new(pipeline: &str, path: &Path, is_sensitive: bool, claims: Arc<Claims>) -> Self {
+    pub fn new(path: &Path, grants: &Grants, backends: &Backends) -> Self {
+        let (claims, cluster) = (backends.file_claims.clone(), backends.cluster.as_ref());
         Self {
-            claimant: claims.join(pipeline, path),
+            claimant: claims.join(&grants.grantee.pipeline, path),
+            grantee: grants.grantee.clone(),
+            may_adopt: grants.may_adopt_files(),
+            source: source_of(cluster.filter(|_| !backends.mode.reads_files())),
             granted: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             root: OnceLock::new(),
-            is_sensitive,
+            is_sensitive: backends.is_sensitive(grants),
             claims,
             owned: Mutex::default(),
             generation: AtomicU64::new(0),
             wrote_in_place: AtomicBool::new(false),
             unsynced: Mutex::default(),
+            published: Mutex::default(),
             sharing: Mutex::default(),
             spool: Mutex::default(),
         }
@@ -84,11 +106,11 @@ impl Folder {
         if root.exists() && !root.is_dir() {
             return Err(format!("{} is not a folder", path.display()));
         }
-        Owned::read(&root, pipeline)?;
+        list::read(&root, pipeline)?;
         Ok(())
     }
 
-    fn pipeline(&self) -> &str {
+    pub fn pipeline(&self) -> &str {
         &self.claimant.pipeline
     }
 
@@ -129,7 +151,7 @@ impl Folder {
         match &mut *cached {
             Some(owned) => action(owned),
             None => {
-                let owned = Owned::read(self.root(), self.pipeline())?;
+                let owned = list::read(self.root(), self.pipeline())?;
                 action(cached.insert(owned))
             }
         }
@@ -143,12 +165,12 @@ impl Folder {
         self.sync_changes(dir)?;
         if next != *owned {
             let list = File {
-                content: next.to_bytes(),
+                content: list::to_bytes(&next),
                 mode: 0o644,
                 is_mode_set: true,
                 is_block: false,
             };
-            self.replace(dir, &owned::file_name(self.pipeline()), &list, None)?;
+            self.replace(dir, &list::file_name(self.pipeline()), &list, None)?;
             *owned = next;
         }
         self.sync_changes(dir)
@@ -166,11 +188,12 @@ impl Folder {
             self.look_for_other_hosts(&dir, &next, list_has_grown);
             self.list_writes(&dir, changes, &mut next);
             self.keep_modes(&dir, changes, &next);
-            self.discard_unchanged_blocks(&dir, changes)?;
+            self.discard_unchanged_blocks(&dir, changes, &next)?;
             self.discard_needless(changes, &mut next);
             subfolders::list_new(&dir, changes, &mut next);
 
             let changed = !changes.is_empty();
+            next.source = Some(self.source.clone());
             next.reload_pending = has_reload_target && (next.reload_pending || changed);
             self.save_owned(&dir, owned, next)?;
             if changed {
@@ -192,12 +215,20 @@ impl Folder {
     }
 
     /// It fails on broken markers, before any file of the commit is touched.
-    fn discard_unchanged_blocks(&self, dir: &Dir, changes: &mut Changes) -> Result<(), String> {
+    fn discard_unchanged_blocks(
+        &self,
+        dir: &Dir,
+        changes: &mut Changes,
+        owned: &Owned,
+    ) -> Result<(), String> {
         let mut unchanged = Vec::new();
         for (path, file) in changes.iter() {
-            if let Some(block) = file.as_ref().filter(|file| file.is_block)
-                && self.is_up_to_date(path, &self.with_block(dir, path, &block.read()?)?)
-            {
+            let Some(block) = file.as_ref().filter(|file| file.is_block) else {
+                continue;
+            };
+            let block = block.read()?;
+            if self.is_up_to_date(path, &self.with_block(dir, path, &block)?) {
+                self.expect(path, &block, owned);
                 unchanged.push(path.clone());
             }
         }
@@ -213,9 +244,16 @@ impl Folder {
         changes.retain(|path, file| {
             if let Some(file) = file {
                 // Content that cannot be read fails its write, which says why.
-                let is_needless = |file: File| self.is_up_to_date(path, &file);
-                return file.is_block || !file.read().is_ok_and(is_needless);
+                if !file.is_block
+                    && let Ok(file) = file.read()
+                    && self.is_up_to_date(path, &file)
+                {
+                    self.expect(path, &file, next);
+                    return false;
+                }
+                return true;
             }
+            self.published.lock().forget(path);
             if next.blocks.contains(path) {
                 return true;
             }
@@ -271,13 +309,14 @@ impl Folder {
             if self.claims.is_dismissed(&self.claimant) {
                 return Err(dismissed().message);
             }
-            match &entry.get().as_ref().map(StagedFile::read).transpose()? {
-                Some(block) if block.is_block => self.put_block(dir, entry.key(), Some(block))?,
-                Some(file) => {
-                    let owner = self.owner_to_keep(dir, entry.key(), owned);
-                    self.replace(dir, entry.key(), file, owner)?;
+            if let Some(file) = entry.get() {
+                let (path, file) = (entry.key(), file.read()?);
+                if file.is_block {
+                    self.put_block(dir, path, Some(&file))?;
+                } else {
+                    self.replace(dir, path, &file, self.owner_to_keep(dir, path, owned))?;
                 }
-                None => {}
+                self.expect(path, &file, owned);
             }
             let path = self.path(entry.key());
             info!(pipeline = self.pipeline(), path = %path.display(), "wrote file");
@@ -299,8 +338,13 @@ impl Folder {
     pub fn reloaded(&self, token: u64) -> Result<(), String> {
         let dir = self.open()?;
         self.with_owned(|owned| {
+            let is_pending = token != self.generation.load(Ordering::Relaxed);
+            if !is_pending && list::mark_reloaded(&dir, self.pipeline()).is_ok() {
+                owned.reload_pending = false;
+                return Ok(());
+            }
             let (mut next, _) = self.catch_up(&dir, owned);
-            next.reload_pending = token != self.generation.load(Ordering::Relaxed);
+            next.reload_pending = is_pending;
             self.save_owned(&dir, owned, next)
         })
     }

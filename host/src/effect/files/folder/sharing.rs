@@ -9,9 +9,10 @@ use std::path::Path;
 use cap_std::fs::Dir;
 use tracing::warn;
 
-use super::owned::{self, Owned};
+use super::owned::Owned;
 use super::presence::Presence;
-use super::{Folder, RESERVED_PREFIX};
+use super::stamp::Stamp;
+use super::{Folder, RESERVED_PREFIX, list};
 
 #[derive(Default)]
 pub struct Sharing {
@@ -19,6 +20,8 @@ pub struct Sharing {
     has_warned: bool,
     /// What crashes left has been cleared, and no other host has been seen since.
     is_swept: bool,
+    /// The files on the stored list, as it was when a write last met a file that is not ours.
+    listed: Option<(Stamp, BTreeSet<String>)>,
 }
 
 impl Folder {
@@ -36,25 +39,47 @@ impl Folder {
     /// has added to it. Our files stay on it while they exist, even if the list was deleted.
     pub(super) fn catch_up(&self, dir: &Dir, owned: &mut Owned) -> (Owned, bool) {
         let mut next = owned.clone();
-        let bytes = dir.read(owned::file_name(self.pipeline()));
-        if bytes.is_ok_and(|bytes| bytes == owned.to_bytes()) {
+        let bytes = dir.read(list::file_name(self.pipeline()));
+        if bytes.is_ok_and(|bytes| bytes == list::to_bytes(owned)) {
             return (next, false);
         }
         // A list that cannot be read counts as deleted.
-        *owned = Owned::read(self.root(), self.pipeline()).unwrap_or_default();
+        *owned = list::read(self.root(), self.pipeline()).unwrap_or_default();
         let has_grown = !owned.files.is_subset(&next.files);
         next.files
             .retain(|file| owned.files.contains(file) || dir.exists(file));
         next.files.extend(owned.files.iter().cloned());
-        next.taken_over.extend(owned.taken_over.iter().cloned());
-        next.taken_over.retain(|file| next.files.contains(file));
+        next.adopted.extend(owned.adopted.iter().cloned());
+        next.adopted.retain(|file| next.files.contains(file));
         next.blocks.extend(owned.blocks.iter().cloned());
         next.folders.extend(owned.folders.iter().cloned());
         (next, has_grown)
     }
 
+    /// Whether the stored list has `path`, which another host may have added since our last commit.
+    pub(super) fn is_listed_by_another_host(&self, path: &str) -> bool {
+        let stored = self.root().join(list::file_name(self.pipeline()));
+        let Ok(stamp) = stored.metadata().map(|it| Stamp::of(&it)) else {
+            return false;
+        };
+        let mut sharing = self.sharing.lock();
+        sharing.listed.take_if(|(seen, _)| *seen != stamp);
+        let (_, files) = sharing.listed.get_or_insert_with(|| {
+            let owned = list::read(self.root(), self.pipeline()).unwrap_or_default();
+            (stamp, owned.files)
+        });
+        files.contains(path)
+    }
+
+    /// Whether another host on this machine runs the pipeline into the folder.
+    pub(super) fn has_company(&self) -> bool {
+        let dir = Dir::open_ambient_dir(self.root(), cap_std::ambient_authority());
+        let presence = dir.map(|dir| Presence::show(&dir, self.pipeline()));
+        presence.is_ok_and(|shown| shown.is_some_and(|it| it.has_company))
+    }
+
     /// Before each commit. `list_has_grown` gives away a host whose lock does not show: one on
-    /// another machine, or of release 1.0.
+    /// another machine.
     pub(super) fn look_for_other_hosts(&self, dir: &Dir, owned: &Owned, list_has_grown: bool) {
         let mut sharing = self.sharing.lock();
         // It is shown anew each time, since the folder may have been deleted and made again.

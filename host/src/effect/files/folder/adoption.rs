@@ -1,5 +1,5 @@
-//! A file that was there before the pipeline first wrote it. Its consumer may depend on its mode and
-//! owner, so it keeps them.
+//! A file that was there before the pipeline first wrote it, and that it may replace. Its consumer may
+//! depend on its mode and owner, so it keeps them.
 
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use tracing::warn;
 
 use super::owned::Owned;
 use super::{Changes, Folder};
+use crate::engine::pipeline::{File, StagedFile};
 
 /// The most that anyone but its owner may do with a file that can hold Secret values: the group reads.
 const WIDEST_SENSITIVE_MODE: u32 = 0o740;
@@ -26,18 +27,18 @@ impl Folder {
         for (path, file) in changes {
             let Some(file) = file else { continue };
             if file.is_block {
-                self.list_block(path, next);
+                self.list_block(path, file, next);
                 continue;
             }
             next.blocks.remove(path);
-            let is_takeover = next.files.insert(path.clone()) && dir.is_file(path);
+            let is_adoption = next.files.insert(path.clone()) && dir.is_file(path);
             // Once its mode has been set, the file has nothing of its former self to keep.
             if file.is_mode_set {
-                next.taken_over.remove(path);
-            } else if is_takeover {
-                next.taken_over.insert(path.clone());
+                next.adopted.remove(path);
+            } else if is_adoption {
+                next.adopted.insert(path.clone());
             }
-            if !is_takeover {
+            if !is_adoption {
                 continue;
             }
             let outcome = if file.is_mode_set {
@@ -50,29 +51,33 @@ impl Folder {
             warn!(
                 pipeline = self.pipeline(),
                 path = %self.path(path).display(),
-                "taking over a file that this pipeline did not write; {outcome}"
+                "adopting a file that this pipeline did not write; {outcome}"
             );
         }
     }
 
-    /// A file that the pipeline once wrote whole may have been edited since, so nothing of it is dropped.
-    fn list_block(&self, path: &str, next: &mut Owned) {
+    /// A file that the pipeline once wrote whole may have been edited since. So its lines stay, unless
+    /// they are just those of the block.
+    fn list_block(&self, path: &str, block: &StagedFile, next: &mut Owned) {
         if next.files.contains(path) {
-            warn!(
-                pipeline = self.pipeline(),
-                path = %self.path(path).display(),
-                "this pipeline wrote the whole file, and now keeps a block in it; delete its old lines outside the block"
-            );
             next.forget_file(path);
+            let differs = |old: File| block.content.read() != Ok(old.content);
+            if self.read(path).is_some_and(differs) {
+                warn!(
+                    pipeline = self.pipeline(),
+                    path = %self.path(path).display(),
+                    "this pipeline wrote the whole file, and now keeps a block in it; delete its old lines outside the block"
+                );
+            }
         }
         next.blocks.insert(path.to_owned());
     }
 
-    /// Gives each write to a file that was taken over the mode that the file has.
+    /// Gives each write to an adopted file the mode that the file has.
     pub(super) fn keep_modes(&self, dir: &Dir, changes: &mut Changes, owned: &Owned) {
         for (path, file) in changes {
             if let Some(file) = file
-                && owned.taken_over.contains(path)
+                && owned.adopted.contains(path)
                 && let Ok(metadata) = dir.metadata(path)
             {
                 file.mode = self.mode_to_keep(metadata.mode());
@@ -90,7 +95,7 @@ impl Folder {
 
     /// The owner that a file keeps when it is written again.
     pub(super) fn owner_to_keep(&self, dir: &Dir, path: &str, owned: &Owned) -> Option<Owner> {
-        if self.is_sensitive || !owned.taken_over.contains(path) {
+        if self.is_sensitive || !owned.adopted.contains(path) {
             return None;
         }
         owner_of(dir, path.as_ref())

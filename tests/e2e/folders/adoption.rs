@@ -1,4 +1,4 @@
-//! Files and folders that were there before the pipeline, and those that it made.
+//! Files and folders that were there before a pipeline that may adopt them, and those that it made.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -7,7 +7,8 @@ use informlet_tests::prelude::*;
 
 use crate::common::*;
 
-const FILES: &str = "pipelines:\n  files:\n    plugin: files\n    allow: {dir: ./out}\n";
+const FILES: &str =
+    "pipelines:\n  files:\n    plugin: files\n    allow: {dir: ./out, adoptFiles: true}\n";
 
 /// Makes `out/value`. Only root can give it another owner.
 fn existing_file(dir: &Workdir, mode: u32) {
@@ -33,14 +34,14 @@ fn write_value(dir: &Workdir, config: &str, value: &str) -> Finished {
 }
 
 #[test]
-fn a_file_that_is_taken_over_keeps_its_mode_and_owner_with_one_warning() {
+fn an_adopted_file_keeps_its_mode_and_owner_with_one_warning() {
     let dir = Workdir::new();
     existing_file(&dir, 0o440);
     let before = access(&dir);
-    write_value(&dir, FILES, "one").complains(&["taking over", "out/value"]);
+    write_value(&dir, FILES, "one").complains(&["adopting", "out/value"]);
     assert_eq!(access(&dir), before);
     let again = write_value(&dir, FILES, "two");
-    assert!(!again.stderr.contains("taking over"), "{again}");
+    assert!(!again.stderr.contains("adopting"), "{again}");
     assert_eq!(access(&dir), before);
 }
 
@@ -56,7 +57,7 @@ fn a_mode_that_is_set_and_secret_values_go_before_what_a_file_had() {
         let dir = Workdir::new();
         let ours = fs::metadata(dir.path("home")).unwrap();
         existing_file(&dir, had);
-        write_value(&dir, config, "one").complains(&["taking over"]);
+        write_value(&dir, config, "one").complains(&["adopting"]);
         assert_eq!(access(&dir), (gets, ours.uid(), ours.gid()), "{config}");
     }
 }
@@ -104,4 +105,19 @@ fn a_file_whose_mode_was_once_set_returns_to_the_default() {
     write_value(&dir, &format!("{FILES}    config: {{mode: '0666'}}"), "two");
     write_value(&dir, FILES, "three");
     assert_eq!(access(&dir).0, 0o644);
+}
+
+#[test]
+fn a_mode_that_may_be_octal_or_what_helm_made_of_one_is_refused() {
+    let dir = Workdir::new();
+    dir.write("in.json", config_map("a", "").to_string());
+    let run = |mode: &str| {
+        dir.run(&format!(
+            "run files --dir out --from in.json --set mode={mode}"
+        ))
+    };
+    let step = ["write it in quotes with its 0", "0500", "0764"];
+    run("500").exits(2).complains(&step);
+    run("'0500'").exits(0);
+    assert_eq!(access(&dir).0, 0o500);
 }
