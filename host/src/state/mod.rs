@@ -3,6 +3,7 @@
 //! A state is a log of frames. The first is a snapshot of the queue, and each later one has the keys
 //! that changed. `docs/state.md` describes the bytes.
 
+mod contents;
 mod folder;
 mod header;
 mod identify;
@@ -15,12 +16,13 @@ mod store;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use contents::{Contents, Unreadable, adopt, read};
 pub use folder::FolderStorage;
 pub use identify::{all_marks, configured_marks};
 pub use log::LogBuilder;
 pub use secrets::{SecretStorage, secret_names};
 pub use source::{ClusterMarks, Source};
-pub use store::{Contents, FindSource, Owner, StateStore, Unreadable, adopt, read};
+pub use store::{FindSource, Owner, StateStore};
 
 use crate::engine::pipeline::StoreError;
 

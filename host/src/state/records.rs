@@ -17,6 +17,7 @@ use super::header::{Header, HeaderOfVersion1};
 use super::log::VERSION;
 use crate::base::limits;
 use crate::engine::cache::Cause;
+use crate::engine::pipeline::StoreError;
 use crate::engine::queue::{Key, KeyState, Snapshot, Step, Watch};
 use crate::model::Object;
 use crate::model::projection::Projector;
@@ -125,6 +126,19 @@ impl<'a> Writer<'a> {
     pub fn finish(self) -> io::Result<Vec<u8>> {
         self.compressor.finish()
     }
+}
+
+/// The content of one frame.
+pub fn encode(
+    watches: &[Watch],
+    sealing: &Sealing,
+    write: impl FnOnce(&mut Writer<'_>) -> io::Result<()>,
+) -> Result<Vec<u8>, StoreError> {
+    let encoded = Writer::new(watches, sealing).and_then(|mut writer| {
+        write(&mut writer)?;
+        writer.finish()
+    });
+    encoded.map_err(|error| StoreError::Other(format!("cannot encode the state: {error}")))
 }
 
 /// Applies frames in order. Each method returns `None` for content that no writer makes.

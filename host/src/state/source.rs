@@ -38,7 +38,54 @@ impl ClusterMarks {
     }
 }
 
+/// Why a state does not fit a run.
+pub struct Mismatch {
+    /// It reads as the end of a sentence about that state.
+    pub why: String,
+    /// When it is right to adopt the state, if ever.
+    adopt_if: Option<String>,
+}
+
+impl Mismatch {
+    pub fn remedy(&self, pipeline: &str) -> String {
+        match &self.adopt_if {
+            None => "give each its own folder".to_owned(),
+            Some(condition) => format!(
+                "check the kubeconfig; if {condition}, keep the state with `informlet state adopt {pipeline}`"
+            ),
+        }
+    }
+}
+
 impl Source {
+    /// Compares the source of a state with that of the run, which may select other objects than the
+    /// state's watches did.
+    pub fn mismatch(&self, now: &Self, has_other_watches: bool) -> Option<Mismatch> {
+        let sources = format!("it is of {self}, and this run reads {now}");
+        let (saved, now) = match (self, now) {
+            (Self::Files, Self::Files) => return None,
+            (Self::Cluster(saved), Self::Cluster(now)) => (saved, now),
+            (Self::Files, Self::Cluster(_)) | (Self::Cluster(_), Self::Files) => {
+                return Some(Mismatch {
+                    why: format!("belongs to another cluster or input: {sources}"),
+                    adopt_if: None,
+                });
+            }
+        };
+        if let Some(difference) = saved.difference(now) {
+            return Some(Mismatch {
+                why: format!("belongs to another cluster, since {difference}: {sources}"),
+                adopt_if: Some("it is the same cluster, as after a new CA".to_owned()),
+            });
+        }
+        // A switch of context is no edit of the pipeline, and must not delete what the watches leave.
+        let (saved, now) = saved.namespace.as_ref().zip(now.namespace.as_ref())?;
+        (saved != now && has_other_watches).then(|| Mismatch {
+            why: format!("was saved when the current namespace was {saved}, and now that is {now}"),
+            adopt_if: Some(format!("the objects in {saved} are to count as deleted")),
+        })
+    }
+
     /// A run that may not read the UID must not make the state forget it.
     pub fn keep_uid_of(&mut self, saved: &Self) {
         if let (Self::Cluster(ours), Self::Cluster(saved)) = (self, saved)

@@ -2,13 +2,13 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tracing::{info, warn};
 
+use super::contents::{Contents, Extent, Unreadable, read};
 use super::header::Header;
-use super::log::{Log, LogBuilder, PREAMBLE_BYTES, VERSION};
-use super::records::{Reader, Writer};
+use super::log::{LogBuilder, VERSION};
+use super::records::{Writer, encode};
 use super::{Cost, Source, Storage};
 use crate::base::clock::Clock;
 use crate::base::{limits, text};
@@ -19,98 +19,6 @@ use crate::model::secret::{DigestKey, Redaction, Sealing};
 /// The log is written anew once its segments are larger than its snapshot, and than this. So the
 /// bytes written for each change do not grow with the state.
 const SMALLEST_REWRITTEN_SEGMENTS: usize = 256 * 1024;
-
-/// Why bytes are refused as a state. It reads as the end of a sentence about that state.
-#[derive(Debug, PartialEq)]
-pub enum Unreadable {
-    Corrupt(String),
-    /// With its version.
-    Newer(u64),
-}
-
-impl std::fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Corrupt(how) => write!(f, "is corrupt: {how}"),
-            Self::Newer(version) => write!(
-                f,
-                "has version {version}, from a newer informlet; this one reads up to version {VERSION}"
-            ),
-        }
-    }
-}
-
-/// All that a log holds.
-pub struct Contents {
-    pub snapshot: Snapshot,
-    pub version: u64,
-    header: Header,
-    extent: Extent,
-    interrupted_bytes: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Extent {
-    snapshot_bytes: usize,
-    end: LogBuilder,
-}
-
-impl Contents {
-    pub fn source(&self) -> &Source {
-        &self.header.source
-    }
-}
-
-/// Reads a log. Its steps count as queued at `now`.
-pub fn read(bytes: &[u8], now: Instant) -> Result<Contents, Unreadable> {
-    let log = Log::read(bytes)?;
-    let senseless = || Unreadable::Corrupt("its checksums match, but not its records".to_owned());
-    let mut reader = Reader::new(now);
-    for frame in &log.frames {
-        reader.read_frame(frame).ok_or_else(senseless)?;
-    }
-    let (header, version, snapshot) = reader.finish().ok_or_else(senseless)?;
-    Ok(Contents {
-        snapshot,
-        version,
-        header,
-        extent: Extent {
-            snapshot_bytes: log.frames[0].len(),
-            end: log.end,
-        },
-        interrupted_bytes: log.interrupted_bytes,
-    })
-}
-
-/// The content of one frame.
-fn encode(
-    watches: &[Watch],
-    sealing: &Sealing,
-    write: impl FnOnce(&mut Writer<'_>) -> io::Result<()>,
-) -> Result<Vec<u8>, StoreError> {
-    let encoded = Writer::new(watches, sealing).and_then(|mut writer| {
-        write(&mut writer)?;
-        writer.finish()
-    });
-    encoded.map_err(|error| StoreError::Other(format!("cannot encode the state: {error}")))
-}
-
-/// Makes the state in `storage` one of `source`, and keeps all that it holds. Returns the source that
-/// it had, or `None` if nothing is saved.
-pub fn adopt(storage: &mut dyn Storage, source: Source) -> Result<Option<Source>, StoreError> {
-    storage.lock()?;
-    let Some(bytes) = storage.read()? else {
-        return Ok(None);
-    };
-    let contents = read(&bytes, Instant::now())
-        .map_err(|why| StoreError::Other(format!("the state in {} {why}", storage.name())))?;
-    let content = encode(&[], &contents.header.sealing(), |it| it.source(source))?;
-    let mut end = contents.extent.end;
-    let kept = &bytes[PREAMBLE_BYTES..][..end.length];
-    let frames = [kept, &end.add_frame(&content)].concat();
-    storage.replace(&end.preamble(), &frames)?;
-    Ok(Some(contents.header.source))
-}
 
 /// Tells where a run's objects come from. It may block.
 pub type FindSource = Box<dyn Fn() -> Result<Source, StoreError> + Send>;
@@ -167,54 +75,20 @@ impl StateStore {
         ))
     }
 
-    /// Refuses a state whose objects came from somewhere else than `ours`.
-    fn check_source(&self, saved: &Contents, ours: &Source) -> Result<(), StoreError> {
-        let theirs = saved.source();
-        let sources = format!("it is of {theirs}, and this run reads {ours}");
-        let (theirs, ours) = match (theirs, ours) {
-            _ if self.storage.is_in_cluster() => return Ok(()),
-            (Source::Files, Source::Files) => return Ok(()),
-            (Source::Cluster(theirs), Source::Cluster(ours)) => (theirs, ours),
-            (Source::Files, Source::Cluster(_)) | (Source::Cluster(_), Source::Files) => {
-                let why = format!("belongs to another cluster or input: {sources}");
-                return Err(self.refusal(why, "give each its own folder"));
-            }
-        };
-        let adopt = format!(
-            "keep the state with `informlet state adopt {}`",
-            self.owner.pipeline
-        );
-        if let Some(difference) = theirs.difference(ours) {
-            let why = format!("belongs to another cluster, since {difference}: {sources}");
-            let remedy = format!(
-                "check the kubeconfig; if it is the same cluster, as after a new CA, {adopt}"
-            );
-            return Err(self.refusal(why, &remedy));
-        }
-        // A switch of context is no edit of the pipeline, and must not delete what the watches leave.
-        let selections =
-            |watches: &[Watch]| Vec::from_iter(watches.iter().map(|it| it.scope.selection));
-        if let (Some(theirs), Some(ours)) = (&theirs.namespace, &ours.namespace)
-            && theirs != ours
-            && selections(&saved.snapshot.watches) != selections(&self.owner.watches)
-        {
-            let why = format!(
-                "was saved when the current namespace was {theirs}, and now that is {ours}"
-            );
-            let remedy = format!(
-                "check the kubeconfig; if the objects in {theirs} are to count as deleted, {adopt}"
-            );
-            return Err(self.refusal(why, &remedy));
-        }
-        Ok(())
-    }
-
     fn check(&self, bytes: &[u8], source: &Source) -> Result<Contents, StoreError> {
         let contents = read(bytes, self.clock.now()).map_err(|why| match why {
             Unreadable::Corrupt(_) => self.refusal(why, "restore it"),
             Unreadable::Newer(_) => self.refusal(why, "upgrade informlet"),
         })?;
-        self.check_source(&contents, source)?;
+        let selections =
+            |watches: &[Watch]| Vec::from_iter(watches.iter().map(|it| it.scope.selection));
+        let has_other_watches =
+            selections(&contents.snapshot.watches) != selections(&self.owner.watches);
+        if !self.storage.is_in_cluster()
+            && let Some(mismatch) = contents.source().mismatch(source, has_other_watches)
+        {
+            return Err(self.refusal(&mismatch.why, &mismatch.remedy(&self.owner.pipeline)));
+        }
         if contents.interrupted_bytes > 0 && !self.owner.only_reads {
             warn!(
                 pipeline = self.owner.pipeline,
@@ -223,22 +97,6 @@ impl StateStore {
             );
         }
         Ok(contents)
-    }
-
-    /// Seals the annotations that `snapshot` was saved with and that the pipeline is not granted.
-    fn tighten(&self, snapshot: &mut Snapshot) {
-        for state in &mut snapshot.keys {
-            let watch = &snapshot.watches[state.key.watch];
-            if !watch.resource.is_secret() {
-                continue;
-            }
-            let pending = state.steps.iter_mut().map(|step| &mut step.object);
-            for object in state.acknowledged.iter_mut().chain(pending) {
-                if let Some(sealed) = self.sealing.tightened(object, &watch.fields) {
-                    *object = Arc::new(sealed);
-                }
-            }
-        }
     }
 
     fn encode(
@@ -357,7 +215,7 @@ impl Store for StateStore {
             return Ok(None);
         };
         self.sealing.key = contents.header.sealing().key;
-        self.tighten(&mut contents.snapshot);
+        contents.tighten(&self.sealing);
         // Any other log is written anew by the first save, which leaves nothing of it.
         if contents.version == VERSION
             && contents.header == self.header()

@@ -124,8 +124,8 @@ fn the_copies_stay_while_the_source_is_missing() {
 fn a_secret_is_copied_with_its_type_and_only_with_its_values() {
     let start = |grant| {
         let secret = json!({ "kind": "Secret", "metadata": { "namespace": "default", "name": "tls" }, "type": "t", "data": { "k": "aGk=" } });
-        let builder =
-            Harness::<Replicate>::builder().config(json!({ "kind": "Secret", "source": "./tls" }));
+        let builder = Harness::<Replicate>::builder()
+            .config(json!({ "kind": "Secret", "source": "./tls", "namespaceSelector": "*" }));
         builder
             .allow(Grant::Apply)
             .allow(grant)

@@ -49,14 +49,16 @@ mod offline {
 mod reference;
 #[path = "../../../host/src/state"]
 mod state {
+    mod contents;
     mod header;
     pub mod log;
     mod records;
     mod source;
     mod store;
     pub use crate::stand_ins::{Cost, Storage};
+    pub use contents::{Unreadable, read};
     pub use source::{ClusterMarks, Source};
-    pub use store::{Owner, StateStore, Unreadable, read};
+    pub use store::{Owner, StateStore};
 }
 
 mod stand_ins;

@@ -2,6 +2,7 @@
 
 use super::projection::WHOLE_OBJECT;
 use crate::model::projection::Projector;
+use crate::model::secret::Redaction;
 use crate::offline::input::Input;
 
 /// Nothing panics, an error has a line, and every object that is accepted can be cached.
@@ -13,7 +14,8 @@ pub fn check(bytes: &[u8]) {
     }
     let in_events = input.events().map(|event| event.object);
     for object in input.initial().chain(in_events) {
-        let mut projector = Projector::new("v1", "Thing", WHOLE_OBJECT.clone()).redacting(true);
+        let mut projector = Projector::new("v1", "Thing", WHOLE_OBJECT.clone())
+            .redacting(Some(Redaction::default()));
         let projected = projector.project(object.to_string().as_bytes()).unwrap();
         assert!(!projected.key.is_empty());
     }

@@ -1,0 +1,107 @@
+//! A whole log, as it was read.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::header::Header;
+use super::log::{Log, LogBuilder, PREAMBLE_BYTES, VERSION};
+use super::records::{Reader, encode};
+use super::{Source, Storage};
+use crate::engine::pipeline::StoreError;
+use crate::engine::queue::Snapshot;
+use crate::model::secret::Sealing;
+
+/// Why bytes are refused as a state. It reads as the end of a sentence about that state.
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    Corrupt(String),
+    /// With its version.
+    Newer(u64),
+}
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Corrupt(how) => write!(f, "is corrupt: {how}"),
+            Self::Newer(version) => write!(
+                f,
+                "has version {version}, from a newer informlet; this one reads up to version {VERSION}"
+            ),
+        }
+    }
+}
+
+/// All that a log holds.
+pub struct Contents {
+    pub snapshot: Snapshot,
+    pub version: u64,
+    pub(super) header: Header,
+    pub(super) extent: Extent,
+    pub(super) interrupted_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub(super) snapshot_bytes: usize,
+    pub(super) end: LogBuilder,
+}
+
+impl Contents {
+    pub fn source(&self) -> &Source {
+        &self.header.source
+    }
+
+    /// Seals the annotations that were saved as they are, and that `sealing` does not except.
+    pub(super) fn tighten(&mut self, sealing: &Sealing) {
+        for state in &mut self.snapshot.keys {
+            let watch = &self.snapshot.watches[state.key.watch];
+            if !watch.resource.is_secret() {
+                continue;
+            }
+            let pending = state.steps.iter_mut().map(|step| &mut step.object);
+            for object in state.acknowledged.iter_mut().chain(pending) {
+                if let Some(sealed) = sealing.tightened(object, &watch.fields) {
+                    *object = Arc::new(sealed);
+                }
+            }
+        }
+    }
+}
+
+/// Reads a log. Its steps count as queued at `now`.
+pub fn read(bytes: &[u8], now: Instant) -> Result<Contents, Unreadable> {
+    let log = Log::read(bytes)?;
+    let senseless = || Unreadable::Corrupt("its checksums match, but not its records".to_owned());
+    let mut reader = Reader::new(now);
+    for frame in &log.frames {
+        reader.read_frame(frame).ok_or_else(senseless)?;
+    }
+    let (header, version, snapshot) = reader.finish().ok_or_else(senseless)?;
+    Ok(Contents {
+        snapshot,
+        version,
+        header,
+        extent: Extent {
+            snapshot_bytes: log.frames[0].len(),
+            end: log.end,
+        },
+        interrupted_bytes: log.interrupted_bytes,
+    })
+}
+
+/// Makes the state in `storage` one of `source`, and keeps all that it holds. Returns the source that
+/// it had, or `None` if nothing is saved.
+pub fn adopt(storage: &mut dyn Storage, source: Source) -> Result<Option<Source>, StoreError> {
+    storage.lock()?;
+    let Some(bytes) = storage.read()? else {
+        return Ok(None);
+    };
+    let contents = read(&bytes, Instant::now())
+        .map_err(|why| StoreError::Other(format!("the state in {} {why}", storage.name())))?;
+    let content = encode(&[], &contents.header.sealing(), |it| it.source(source))?;
+    let mut end = contents.extent.end;
+    let kept = &bytes[PREAMBLE_BYTES..][..end.length];
+    let frames = [kept, &end.add_frame(&content)].concat();
+    storage.replace(&end.preamble(), &frames)?;
+    Ok(Some(contents.header.source))
+}
