@@ -207,7 +207,7 @@ impl Config {
             entry_errors.extend(unused.names);
             warnings = unused.patterns;
         }
-        registries.check(pipelines.values(), mode, &mut entry_errors, &mut warnings);
+        entry_errors.extend(registries.key_errors(mode));
         Ok(Self {
             entry_errors,
             warnings,

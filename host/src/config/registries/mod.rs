@@ -249,14 +249,4 @@ impl Registries {
             tls: route.and_then(|it| it.tls.clone()).unwrap_or_default(),
         })
     }
-
-    pub(super) fn check<'a>(
-        &self,
-        _: impl Iterator<Item = &'a PipelineEntry>,
-        mode: RunMode,
-        errors: &mut Diagnostics,
-        _: &mut Diagnostics,
-    ) {
-        errors.extend(self.key_errors(mode));
-    }
 }
