@@ -15,7 +15,7 @@ use crate::base::console::Console;
 use crate::base::text;
 use crate::effect::Backends;
 use crate::engine::RunMode;
-use crate::model::{Feed, Resource, builtin, group_of, id_of};
+use crate::model::{Feed, KindRef, Resource, builtin, group_of, id_of};
 use crate::plan::Plan;
 use crate::state::{self, FolderStorage, Location, Storage};
 
@@ -68,8 +68,13 @@ fn check_mention(mention: &Mention, watched: &Resource) -> anyhow::Result<()> {
     }
     // The group of a custom kind has a dot, and may have any kind.
     let is_custom = group.contains('.') && !builtin::has_group(api_version);
-    let exists =
-        (*kind == watched.kind && group == watched.group()) || builtin::has_kind(api_version, kind);
+    let as_written = KindRef {
+        api_version: Some(api_version.clone()),
+        kind: kind.clone(),
+    };
+    let exists = builtin::find(&as_written).is_some()
+        || (*kind == watched.kind && group == watched.group())
+        || builtin::has_kind(api_version, kind);
     let is_near = strsim::osa_distance(&kind.to_lowercase(), &watched.kind.to_lowercase()) <= 2;
     if !is_custom && !exists && is_near {
         bail!(
@@ -168,11 +173,7 @@ fn first_lost_in_files(plan: &Plan, input: &Input) -> anyhow::Result<Option<Stri
         if owned.is_empty() {
             return Ok(None);
         }
-        replay.settle(|| true);
-        for event in input.events() {
-            replay.informers.apply(&event);
-            replay.settle(|| true);
-        }
+        replay.play(input, || true);
         let left = files.previewed();
         Ok(owned.iter().find_map(|name| {
             let path = folder.path(name);

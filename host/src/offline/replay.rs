@@ -112,6 +112,15 @@ impl Replay {
         }
     }
 
+    /// Settles the first list, and then each event of `input` in turn.
+    pub fn play(&mut self, input: &Input, go_on: impl Fn() -> bool) {
+        self.settle(&go_on);
+        for event in input.events().take_while(|_| go_on()) {
+            self.informers.apply(&event);
+            self.settle(&go_on);
+        }
+    }
+
     /// One step of the first pipeline, for a simulation, which has no other.
     pub fn step_first(&mut self) -> Next {
         self.pipelines[0].step()
@@ -143,14 +152,7 @@ pub fn run(
         warn_of_absent_fields(plan, input);
     }
     let mut replay = Replay::new(plans, backends, Clock::Real, input.initial())?;
-    replay.settle(|| !stop.is_set());
-    for event in input.events() {
-        if stop.is_set() {
-            break;
-        }
-        replay.informers.apply(&event);
-        replay.settle(|| !stop.is_set());
-    }
+    replay.play(input, || !stop.is_set());
     for informer in replay
         .informers
         .all

@@ -96,7 +96,11 @@ fn a_misspelt_kind_or_group_is_refused_even_beside_good_objects() {
         }
     }
     let of_longhorn = b.with("apiVersion", "longhorn.io/v1beta2");
-    let others = [a, of_longhorn, pod("p", "web", "10.1.0.1", true)];
+    let others = [
+        a.with("kind", "node"),
+        of_longhorn,
+        pod("p", "web", "10.1.0.1", true),
+    ];
     dir.write("input", json_lines(others));
     dir.run(HOSTS).exits(0);
     assert_eq!(hosts(&dir), ["10.0.0.1 a"]);
