@@ -4,5 +4,3 @@ pipelines:
     plugin: hosts
     config: { file: hosts, block: true }
     allow: { dir: ./out }
-    # Puts the block back if someone saves an old copy of the file.
-    resync: 1m

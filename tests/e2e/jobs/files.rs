@@ -100,6 +100,11 @@ fn the_nodes_are_a_block_in_a_hosts_file_whose_other_lines_stay() {
     );
     assert!(text().ends_with(&format!("10.0.0.1\t\t{name}\n# END informlet hosts\n")));
 
+    // Someone saves a copy from before there was a block.
+    let with_block = text();
+    site.dir.write("out/hosts", before);
+    host.wait_eq(text, with_block);
+
     let edited = format!("::1 first\n{}10.9.9.9 last", text());
     site.dir.write("out/hosts", &edited);
     site.cluster.delete("Node", name);
