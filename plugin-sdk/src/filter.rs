@@ -43,8 +43,8 @@ pub trait Filter: Sized + 'static {
     /// Checks the settings and names the fields that the filter reads.
     fn init(config: Self::Config, setup: &mut FilterSetup) -> Result<Self>;
 
-    /// Whether the handler sees `object`. After an error the previous verdict stays, and the
-    /// object is tried again.
+    /// Whether the handler sees `object`. After an error the handler keeps what it has of the
+    /// object, and the object is tried again.
     fn keep(&mut self, cx: &mut FilterContext, object: Self::Object) -> Result<bool>;
 }
 

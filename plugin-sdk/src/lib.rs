@@ -58,6 +58,7 @@ pub mod log;
 mod meta;
 mod pipeline;
 mod reconciler;
+mod resolved;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod time;
@@ -84,6 +85,7 @@ pub use handler::{Handler, NoConfig};
 pub use meta::{Metadata, ObjectMeta, OwnerReference};
 pub use pipeline::{Grant, Pipeline};
 pub use reconciler::Reconciler;
+pub use resolved::ResolvedWatch;
 pub use time::{Time, parse_duration};
 pub use watch::{ALWAYS_KEPT, Watch, Watches};
 pub use {schemars, serde_json};

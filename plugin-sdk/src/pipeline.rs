@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use crate::Watch;
+use crate::{ResolvedWatch, Watch};
 
 /// Something that an operator allows a pipeline to do, under `allow`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,6 +72,8 @@ pub struct Pipeline {
     name: String,
     namespace: String,
     grants: Grants,
+    #[serde(rename = "watches")]
+    resolved_watches: Vec<ResolvedWatch>,
     /// Those that the plugin has asked for.
     #[serde(skip)]
     pub(crate) watches: Vec<Watch>,
@@ -105,6 +107,12 @@ impl Pipeline {
     /// The host's current namespace: its kubeconfig context's, or its Pod's.
     pub fn namespace(&self) -> &str {
         &self.namespace
+    }
+
+    /// The watches whose objects the plugin is shown. There are none in the first `init`, by which the
+    /// host learns what the plugin wants. A later `init` may refuse settings that do not fit them.
+    pub fn resolved_watches(&self) -> &[ResolvedWatch] {
+        &self.resolved_watches
     }
 
     /// Whether the operator has given `grant`.

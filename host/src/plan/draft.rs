@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::inspection::confirm;
 use super::kinds::Kinds;
 use super::request::Request;
 use super::{
     Calls, Definition, InitAnswer, Inspection, NamedField, Plan, PlannedFilter, Planner, context,
     filters, locate_state, watches, writes,
 };
-use crate::base::diagnostic::Diagnostics;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
@@ -164,6 +165,7 @@ impl Draft {
         &self.definition.spec
     }
 
+    /// Blocks while it asks the plugins once more.
     pub(super) fn plan(&self, kinds: &Kinds) -> Result<Plan, Diagnostics> {
         let resolver = Resolver {
             kinds,
@@ -246,6 +248,21 @@ impl Draft {
             state: self.state.clone(),
         })?;
         writes::check(&mut plan)?;
+        self.confirm_plugins(&mut plan)?;
         Ok(plan)
+    }
+
+    fn confirm_plugins(&self, plan: &mut Plan) -> Result<(), Diagnostic> {
+        let Definition { spec, handler, .. } = &self.definition;
+        let shown = plan.watches.iter().map(|watch| (watch, &*watch.fields));
+        plan.handler = confirm(&plan.handler, &spec.handler, handler, shown)?;
+        let written = spec.filters.iter().zip(&self.definition.filters);
+        for (filter, (usage, source)) in plan.filters.iter_mut().zip(written) {
+            let watches = plan.watches.iter().zip(&filter.applies);
+            let shown =
+                watches.filter_map(|(it, applies)| applies.then_some((it, &*filter.fields)));
+            filter.launch = confirm(&filter.launch, usage, source, shown)?;
+        }
+        Ok(())
     }
 }

@@ -8,11 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Definition;
+use super::{Definition, PlannedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::{Delivery, Limits, PluginUse, conform};
 use crate::engine::pipeline::Trap;
 use crate::grant::{Allow, Grantee};
+use crate::model::Fields;
 use crate::plugin::{Budget, Launch, Loader, Plugin, PluginSource, Probe, Pulls};
 
 /// How many of a plugin's reasons to refuse its settings are shown.
@@ -85,6 +86,36 @@ pub struct InitAnswer {
 pub fn context(grantee: &Grantee, namespace: &str, allow: &Allow) -> String {
     let grants = allow.context(grantee);
     json!({ "pipeline": grantee.pipeline, "namespace": namespace, "grants": grants }).to_string()
+}
+
+/// Asks `init` again, with the watches that the plugin is shown and their fields for it, so that it can
+/// refuse settings that do not fit them. Returns the launch that tells each instance the same.
+pub fn confirm<'a>(
+    launch: &Launch,
+    usage: &PluginUse,
+    source: &PluginSource,
+    watches: impl Iterator<Item = (&'a PlannedWatch, &'a Fields)>,
+) -> Result<Launch, Diagnostic> {
+    let entry = |(watch, fields): (&PlannedWatch, &Fields)| {
+        json!({
+            "name": watch.name,
+            "apiVersion": watch.resource.api_version,
+            "kind": watch.resource.kind,
+            "fields": fields.to_keys(),
+        })
+    };
+    let mut context: Value = serde_json::from_str(&launch.context).expect("the host has made it");
+    context["watches"] = watches.map(entry).collect();
+    let launch = Launch {
+        init_context: context.to_string(),
+        ..launch.clone()
+    };
+    let subject = Subject { usage, source };
+    Probe::new(&launch.plugin, launch.budget)
+        .and_then(|mut probe| probe.init(&launch.config, &launch.init_context))
+        .map_err(|trap| subject.trapped("`init`", trap))?
+        .map_err(|why| subject.refuses(why))?;
+    Ok(launch)
 }
 
 /// A plugin that has been loaded and described, and that may be asked `init` next.
@@ -184,6 +215,7 @@ impl<'a> Inspection<'a> {
             budget: self.budget,
             secrets: Vec::new(),
             config,
+            init_context: context.to_owned(),
             context: context.to_owned(),
         };
         Ok((launch, answer))

@@ -258,13 +258,15 @@ impl Planner {
         let planner = self.clone();
         let source = source_of(Some(cluster));
         let draft = blocking(move || planner.draft(definition, &pulls, &source)).await?;
+        let draft = Arc::new(draft);
         let mut last_reason = String::new();
         loop {
             let kinds = kinds::look_up_online(&draft, cluster, served).await;
             let reason = match kinds::reason_to_wait(&kinds) {
                 Some(reason) => reason.to_owned(),
                 None => {
-                    let mut plan = draft.plan(&kinds)?;
+                    let draft = draft.clone();
+                    let mut plan = blocking(move || draft.plan(&kinds)).await?;
                     match split_where_forbidden(&mut plan, cluster).await {
                         Ok(()) => return Ok(plan),
                         Err(reason) => reason,

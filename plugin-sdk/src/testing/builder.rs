@@ -134,6 +134,18 @@ impl<H: Handler> Builder<H> {
         self
     }
 
+    /// As [`watch`](Self::watch), with the operator's `fields`.
+    pub fn watch_fields<'f>(
+        mut self,
+        api_version: impl Into<String>,
+        kind: impl Into<String>,
+        fields: impl IntoIterator<Item = &'f str>,
+    ) -> Self {
+        let watch = Watch::new(api_version.into(), kind.into());
+        self.settings.watches.push_mut(watch).fields(fields);
+        self
+    }
+
     /// Adds objects that exist before the pipeline starts. They come with cause `initial`.
     pub fn objects(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         self.objects.extend(objects);

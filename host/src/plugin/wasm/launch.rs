@@ -60,6 +60,8 @@ pub struct Launch {
     pub secrets: Vec<String>,
     /// The JSON arguments of `init`.
     pub config: String,
+    pub init_context: String,
+    /// What the `context` of each later call starts from.
     pub context: String,
 }
 
@@ -72,7 +74,7 @@ impl Launch {
     ) -> Result<Instance, Trap> {
         let mut instance = Instance::new(&self.plugin, self.budget, log, clock)?;
         instance
-            .init(&self.config, &self.context)?
+            .init(&self.config, &self.init_context)?
             .map_err(|why| Trap(format!("`init` failed: {why}")))?;
         instance.data().series = Some(series.clone());
         Ok(instance)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{EventIds, Harness};
 use crate::driver::Instance;
@@ -11,6 +11,7 @@ use crate::testing::builder::{Builder, Settings};
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
 use crate::testing::mock_cluster::Stamps;
+use crate::testing::projection::split_path;
 use crate::{Error, Grant, Handler, Result, Watch, Watches};
 
 /// What a plugin has asked of its deliveries.
@@ -94,12 +95,13 @@ impl<H: Handler> Harness<H> {
             settings.config.to_string(),
             settings.context(Duration::ZERO),
         );
-        let (instance, mut asked) = serve(host, || Instance::<H>::init_handler(&config, &context))?;
+        let init = |context: &str| Instance::<H>::init_handler(&config, context);
+        let (_, mut asked) = serve(&mut Host::default(), || init(&context))?;
         host.warn_of(std::mem::take(&mut asked.mistakes));
         // The operator's watches get the plugin's default fields.
         for watch in &settings.watches {
             let mut watch = watch.clone();
-            watch.fields.clone_from(&asked.fields);
+            watch.fields = watch.fields.or_else(|| asked.fields.clone());
             asked.watches.push(watch);
         }
         let needs = Self::needs(&asked);
@@ -111,6 +113,9 @@ impl<H: Handler> Harness<H> {
             return Err(Error::from_host("denied", message));
         }
         check_names(&asked.watches, &asked.expects)?;
+        let mut context: Value = serde_json::from_str(&context)?;
+        context["watches"] = asked.watches.iter().map(resolved).collect();
+        let (instance, _) = serve(host, || init(&context.to_string()))?;
 
         let sending = [
             Grant::AnyHttp,
@@ -142,6 +147,20 @@ impl<H: Handler> Harness<H> {
         needs.extend(asked.needs.iter().cloned());
         needs
     }
+}
+
+/// An entry of `watches` in the context of `init`.
+fn resolved(watch: &Watch) -> Value {
+    let fields = match &watch.fields {
+        Some(fields) => fields.iter().map(|field| split_path(field)).collect(),
+        None => vec![Vec::new()],
+    };
+    json!({
+        "name": watch.given_name(),
+        "apiVersion": watch.api_version,
+        "kind": watch.kind,
+        "fields": fields,
+    })
 }
 
 fn check_names(watches: &[Watch], expected: &[String]) -> Result<()> {

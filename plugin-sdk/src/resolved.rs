@@ -1,0 +1,24 @@
+use serde::Deserialize;
+
+/// A watch of the pipeline, after the operator's entries have narrowed or added it.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ResolvedWatch {
+    /// Its name in events and cache reads.
+    pub name: String,
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`, however the operator has spelt it.
+    pub kind: String,
+    /// What the plugin is shown beside [`ALWAYS_KEPT`](crate::ALWAYS_KEPT). Each field is a list of
+    /// keys, and an empty list is the whole object.
+    pub fields: Vec<Vec<String>>,
+}
+
+impl ResolvedWatch {
+    /// Whether its objects are Secrets.
+    pub fn is_secret(&self) -> bool {
+        self.api_version == "v1" && self.kind == "Secret"
+    }
+}
