@@ -187,7 +187,8 @@ fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
             ChainVerdict::Keep => verdicts.keep(change, &mut queue, now),
             ChainVerdict::DroppedBy(stage) => verdicts.exclude(change, stage, &mut queue, now),
             ChainVerdict::Error(error) => {
-                let decision = verdicts.fail(change, &error, &mut queue, now);
+                let watch = &shared.watches[change.watch];
+                let decision = verdicts.fail(change, watch, &error, &mut queue, now);
                 failed.push((key_of(change), decision, error));
             }
         }

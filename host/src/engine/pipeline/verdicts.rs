@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::engine::cache::{Cause, Change, ChangeKind};
-use crate::engine::queue::{FailureKind, Failures, Key, Queue, RetryDecision};
-use crate::model::{Fields, Object};
+use crate::engine::queue::{FailureKind, Failures, Key, Queue, RetryDecision, Watch};
+use crate::model::{Fields, Lifecycle, Object};
 
 /// What all the filters together made of one change.
 #[derive(Clone)]
@@ -129,9 +129,11 @@ impl Verdicts {
         let key = Key::of(change.watch, &change.object);
         let object = change.object.clone();
         if change.kind == ChangeKind::Deleted {
+            // The last state is not shown if it is the one that a filter could not judge.
+            let last = (!self.failed_changes.contains_key(&key)).then_some(object);
             self.forget_failure(&key);
             self.last.remove(&key);
-            queue.remove(&key, Some(object), change.cause, now);
+            queue.remove(&key, last, change.cause, now);
             queue.remove_unjudged(&key, now);
         } else {
             queue.put(&key, object, change.cause, now);
@@ -164,20 +166,27 @@ impl Verdicts {
         queue.remove_unjudged(&key, now);
     }
 
-    /// A filter's error keeps the object's previous verdict. A recreated object, with a new UID, has
-    /// none, so it stays out.
+    /// A state on which a filter fails is not delivered. If the object is in the view, it stays there as
+    /// it was. A recreated object, with a new UID, is another, and stays out.
     pub fn fail(
         &mut self,
         change: &Change,
+        watch: &Watch,
         error: &str,
         queue: &mut Queue,
         now: Instant,
     ) -> RetryDecision {
         let key = Key::of(change.watch, &change.object);
-        if is_in_view(queue, &key, &change.object) {
-            queue.put(&key, change.object.clone(), change.cause, now);
-        } else {
+        let current = queue.current(key.watch, &key.name);
+        // A saved state has only digests of what passed, which must not stay in place of values.
+        let lacks_values =
+            watch.shows_secret_values && current.is_some_and(|it| it.digests().is_some());
+        // It would wait for ever for the finalizer, which only its delete takes off.
+        let is_held = watch.finalizer.is_some() && Lifecycle::of(&change.object).is_terminating();
+        if !is_in_view(queue, &key, &change.object) {
             queue.remove(&key, None, change.cause, now);
+        } else if lacks_values || is_held {
+            queue.remove(&key, None, Cause::Filter, now);
         }
         self.failed_changes
             .entry(key.clone())
