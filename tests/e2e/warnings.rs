@@ -150,16 +150,6 @@ fn a_pattern_excludes_the_namespaces_that_it_matches() {
 }
 
 #[test]
-fn a_filter_that_may_read_outside_its_fields_is_warned_of() {
-    let (_server, dir) = scripted([config_map("a", "")]);
-    let host = dir.start(&filtering(
-        "{includes: ['.spec.ports[].name == 1'], fields: [spec.ports.port]}",
-    ));
-    dir.run("validate -c informlet.yaml").exits(0);
-    wait_warning(&host, "feed", &["includes[0]", "add `spec.ports.name`"]);
-}
-
-#[test]
 fn a_target_that_matches_nothing_is_warned_of_beside_one_that_does() {
     let (_server, dir) = scripted([
         pod("a", "web", "10.0.0.1", false),

@@ -1,6 +1,7 @@
 //! The settings, and the parts that are made of them.
 
 use informlet_plugin_shared_jq::{self as jq, Val};
+use informlet_sdk::Pipeline;
 use informlet_sdk::prelude::*;
 
 use crate::dedupe::Dedupe;
@@ -82,12 +83,13 @@ impl Config {
         Ok(Some(jq::parse(&serde_json::to_string(vars)?)?))
     }
 
-    pub fn check_vars(&self, watches: &mut Watches) {
+    pub fn check_vars(&self) -> Result<()> {
         let key = self.dedupe.as_ref().map(|dedupe| dedupe.key.as_str());
         let codes = Vec::from_iter(self.body.as_deref().into_iter().chain(key));
         if let Some(vars) = &self.vars {
-            informlet_plugin_shared_settings::check_vars(vars, &codes, watches);
+            informlet_plugin_shared_settings::check_vars(vars, &codes)?;
         }
+        Ok(())
     }
 
     fn check_nothing_needs_a_webhook(&self) -> Result<()> {
@@ -123,7 +125,7 @@ impl Config {
                 code,
                 self.vars()?,
                 takes_batches,
-                watches,
+                watches.pipeline(),
             )?),
             None if self.format == Format::Text => {
                 return Err(Error::reject(
@@ -140,11 +142,11 @@ impl Config {
         }))
     }
 
-    pub fn dedupe(&self, watches: &mut Watches) -> Result<Option<Dedupe>> {
+    pub fn dedupe(&self, pipeline: &Pipeline) -> Result<Option<Dedupe>> {
         let Some(DedupeConfig { key, r#for: span }) = &self.dedupe else {
             return Ok(None);
         };
-        let key = Expression::compile("dedupe.key", key, self.vars()?, false, watches)?;
+        let key = Expression::compile("dedupe.key", key, self.vars()?, false, pipeline)?;
         let window =
             parse_duration(span).map_err(|it| it.context(format!("dedupe.for: {span:?}")))?;
         Ok(Some(Dedupe::new(key, window)))

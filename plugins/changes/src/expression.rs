@@ -1,9 +1,11 @@
 //! A setting that is a jq expression over records.
 
-use informlet_plugin_shared_jq::{self as jq, Step, Val};
+use informlet_plugin_shared_jq::{self as jq, Val};
+use informlet_sdk::Pipeline;
 use informlet_sdk::prelude::*;
 
-use crate::record::{Outgoing, RECORD_KEYS};
+use crate::reads;
+use crate::record::Outgoing;
 
 pub struct Expression {
     /// The name of its setting.
@@ -13,41 +15,20 @@ pub struct Expression {
     takes_batch: bool,
 }
 
-/// What is wrong with reading `path` in the input, if anything.
-fn misreading(path: &jq::InputPath, takes_batch: bool) -> Option<String> {
-    let is_unknown = |key: &String| !RECORD_KEYS.contains(&key.as_str());
-    match (&path.0[..], takes_batch) {
-        ([Step::Key(key), ..], false) if is_unknown(key) => Some(format!(
-            "which no record has; that of the object is `.object{path}`"
-        )),
-        ([Step::Key(_), ..], true) => Some(format!(
-            "but with `batch` its input is an array of records; write `.[]{path}` or `map({path})`"
-        )),
-        ([_, Step::Key(key), ..], true) if is_unknown(key) => {
-            Some("which no record has; the object is under `.object`".to_owned())
-        }
-        _ => None,
-    }
-}
-
 impl Expression {
     pub fn compile(
         name: &'static str,
         code: &str,
         vars: Option<Val>,
         takes_batch: bool,
-        watches: &mut Watches,
+        pipeline: &Pipeline,
     ) -> Result<Self> {
-        let compiled = jq::Expression::compile_with_vars(code, vars)
+        let compiled = jq::Expression::compile_with_vars(code, vars.clone())
             .map_err(|error| Error::reject(error).context(name))?;
-        for mistake in compiled.mistakes() {
-            watches.mistake(format!("`{name}` {mistake}"));
-        }
-        for path in jq::paths_read(code) {
-            if let Some(fault) = misreading(&path, takes_batch) {
-                watches.mistake(format!("`{name}` reads `{path}`, {fault}"));
-            }
-        }
+        compiled
+            .check_regexes()
+            .and_then(|()| reads::check(code, vars, takes_batch, pipeline))
+            .map_err(|fault| Error::reject(format!("`{name}` {fault}")))?;
         Ok(Self {
             name,
             compiled,

@@ -6,6 +6,7 @@ mod dedupe;
 mod delivery;
 mod diff;
 mod expression;
+mod reads;
 mod record;
 mod webhook;
 
@@ -35,8 +36,8 @@ impl Handler for Changes {
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let webhook = config.webhook(watches)?;
-        let dedupe = config.dedupe(watches)?;
-        config.check_vars(watches);
+        let dedupe = config.dedupe(watches.pipeline())?;
+        config.check_vars()?;
         watches.deliver_every();
         if dedupe.is_none() {
             watches.stateless();

@@ -142,24 +142,78 @@ fn bad_settings_are_refused_by_name() {
     }
 }
 
+fn refusal(builder: Builder<Changes>) -> Option<String> {
+    builder.start().err().map(|error| error.to_string())
+}
+
 #[test]
-fn a_body_may_read_each_key_of_a_record_and_any_other_is_a_mistake() {
-    let start = |body: &str| {
-        let config = json!({ "webhook": "chat", "body": body });
-        builder(config).start().unwrap()
-    };
+fn a_body_may_read_each_key_of_a_record_and_no_other() {
+    let refusal = |body: &str| refusal(builder(json!({ "webhook": "chat", "body": body })));
     let mut host = builder(json!({})).start().unwrap();
     host.put(widget("a", json!(1)));
     host.put(widget("a", json!(2)));
     let update = host.take_records().remove(1);
     for key in update.as_object().unwrap().keys() {
-        assert!(start(&format!(".{key}")).take_logs().is_empty(), "{key}");
+        assert_eq!(refusal(&format!(".{key}")), None, "{key}");
     }
     for (body, expected) in [
         ("{text: .metadata.name}", "`.object.metadata.name`"),
         (r#".name | test("(")"#, "not valid"),
     ] {
-        assert!(start(body).take_logs()[0].message.contains(expected));
+        assert!(refusal(body).unwrap().contains(expected));
+    }
+}
+
+fn refusal_for_two_watches(body: &str) -> Option<String> {
+    let vars = json!({ "key": "team" });
+    refusal(
+        Harness::builder()
+            .config(json!({ "webhook": "chat", "body": body, "vars": vars }))
+            .watch_fields("v1", "Pod", ["metadata.labels.app", "spec.containers.name"])
+            .watch_fields("v1", "Node", ["metadata.labels.app", "status"])
+            .allow(Grant::Http("chat")),
+    )
+}
+
+#[test]
+fn a_body_that_reads_outside_the_fields_of_a_watch_is_refused() {
+    for (body, watch, field) in [
+        (".old.metadata.labels.team", "Pod", "metadata.labels.team"),
+        (
+            ".object.metadata.labels[$vars.key]",
+            "Pod",
+            "metadata.labels.team",
+        ),
+        (".object.metadata.labels[.name]", "Pod", "metadata.labels"),
+        (
+            "def f: .data; [.] | group_by(.name) | map(map(.object | f))",
+            "Pod",
+            "data",
+        ),
+        (
+            ".object.spec.containers[0].name",
+            "Node",
+            "spec.containers.name",
+        ),
+        (r#"select(.kind == "Pod").object.status"#, "Pod", "status"),
+    ] {
+        let error = refusal_for_two_watches(body).expect(body);
+        let step = format!("watch {watch} leave out; add `{field}`");
+        assert!(error.contains(&step), "{error}");
+    }
+}
+
+#[test]
+fn a_body_may_go_through_what_is_selected_and_may_tell_kinds_apart() {
+    for body in [
+        ".object | ., keys, .metadata.labels.app, (.metadata.labels | length)",
+        r#"if .kind == "Pod" then .object.spec.containers[].name else .object.status.a end"#,
+        r#".object | select(.kind != "Pod") | .status"#,
+        r#"select(.kind | IN("Node", "Job")) | .object.status"#,
+        r#".kind == "Node" and .object.status.ready"#,
+        ".object.note = 1 | .extra = .object.note | .extra",
+    ] {
+        assert_eq!(refusal_for_two_watches(body), None, "{body}");
     }
 }
 
@@ -301,18 +355,19 @@ fn synced_is_reported_once_and_only_if_asked_for() {
 }
 
 #[test]
-fn a_body_that_takes_a_batch_for_one_record_is_a_mistake() {
-    let logs = |body: &str| {
-        let config = json!({ "webhook": "chat", "batch": 9, "body": body });
-        builder(config).start().unwrap().take_logs()
+fn a_body_that_takes_a_batch_for_one_record_is_refused() {
+    let refusal = |body: &str| {
+        refusal(builder(
+            json!({ "webhook": "chat", "batch": 9, "body": body }),
+        ))
     };
-    assert!(logs("{text: .name}")[0].message.contains("`map(.name)`"));
+    assert!(refusal("{text: .name}").unwrap().contains("`map(.name)`"));
     assert!(
-        logs("[.[].metadata]")[0]
-            .message
+        refusal("[.[].metadata]")
+            .unwrap()
             .contains("under `.object`")
     );
-    assert_eq!(logs("[.[0].name, map(.object.spec), length]"), []);
+    assert_eq!(refusal("[.[0].name, map(.object.spec), length]"), None);
 }
 
 #[test]

@@ -13,22 +13,22 @@ fn can_match(pattern: &str) -> bool {
 }
 
 impl Namespaces {
-    /// Reads the list `setting`, in which `.` is the current namespace.
-    pub fn new(setting: &str, entries: &[String], setup: &mut FilterSetup) -> Self {
+    /// Reads the list `setting`, in which `.` is the `current` namespace.
+    pub fn new(setting: &str, entries: &[String], current: &str) -> Result<Self> {
         let mut patterns = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
             if entry == "." {
-                patterns.push(WildMatch::new(setup.pipeline().namespace()));
+                patterns.push(WildMatch::new(current));
                 continue;
             }
             if !can_match(entry) {
-                setup.mistake(format!(
+                return Err(Error::reject(format!(
                     "`{setting}[{index}]` can match no namespace; give one name in lower case, or a pattern such as kube-*"
-                ));
+                )));
             }
             patterns.push(WildMatch::new(entry));
         }
-        Self(patterns)
+        Ok(Self(patterns))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -14,10 +14,17 @@ fn object(namespace: Option<&str>) -> Value {
     })
 }
 
-fn holds(code: &str) -> (bool, usize) {
-    let mut filter = start(json!({ "includes": [code] }));
-    filter.keep(object(None)).unwrap();
-    (filter.keep(object(None)).unwrap(), filter.take_logs().len())
+fn keep(config: Value) -> Result<bool> {
+    start(config).keep(object(None))
+}
+
+fn holds(code: &str) -> Result<bool> {
+    keep(json!({ "includes": [code] }))
+}
+
+fn refusal(config: Value) -> Option<String> {
+    let error = FilterHarness::<JqFilter>::start(config).err();
+    error.map(|error| error.to_string())
 }
 
 #[test]
@@ -29,24 +36,24 @@ fn true_in_any_output_or_letter_case_holds() {
         "repeat(true)",
         r#".kind | test("^P")"#,
     ] {
-        assert_eq!(holds(code), (true, 0), "{code}");
+        assert!(holds(code).unwrap(), "{code}");
     }
 }
 
 #[test]
-fn false_null_and_no_output_do_not_hold_and_are_not_warned_of() {
+fn false_null_and_no_output_do_not_hold() {
     for code in [
         "false",
         ".metadata.labels.missing",
         "empty",
         ".metadata.annotations.off",
     ] {
-        assert_eq!(holds(code), (false, 0), "{code}");
+        assert!(!holds(code).unwrap(), "{code}");
     }
 }
 
 #[test]
-fn any_other_output_an_error_or_a_halt_does_not_hold_and_is_warned_of_once() {
+fn any_other_output_an_error_or_a_halt_is_an_error() {
     for code in [
         ".spec.replicas",
         ".metadata.annotations.odd",
@@ -56,15 +63,16 @@ fn any_other_output_an_error_or_a_halt_does_not_hold_and_is_warned_of_once() {
         "halt_error",
         "halt_error(1)",
     ] {
-        assert_eq!(holds(code), (false, 1), "{code}");
+        assert!(holds(code).is_err(), "{code}");
+        assert!(keep(json!({ "excludes": [code] })).is_err(), "{code}");
     }
 }
 
 #[test]
 fn every_include_and_no_exclude_must_hold() {
-    let keep = |config| start(config).keep(object(None)).unwrap();
+    let keep = |config| keep(config).unwrap();
     assert!(keep(
-        json!({ "includes": ["true", "true"], "excludes": ["false", "error"] })
+        json!({ "includes": ["true", "true"], "excludes": ["false", "null"] })
     ));
     assert!(!keep(json!({ "includes": ["true", "false"] })));
     assert!(!keep(json!({ "excludes": ["false", "true"] })));
@@ -91,18 +99,16 @@ fn namespaces_alone_need_no_more_of_the_object() {
 }
 
 #[test]
-fn fields_narrow_what_the_expressions_see() {
-    let mut filter = start(
-        json!({ "includes": [".spec.replicas == 3", ".metadata.annotations == null"], "fields": ["spec"] }),
-    );
-    assert!(filter.keep(object(None)).unwrap());
+fn a_rule_that_drops_the_object_goes_before_one_that_fails() {
+    assert!(!keep(json!({ "includes": ["error"], "excludes": ["true"] })).unwrap());
+    assert!(!keep(json!({ "includes": ["false", "error"] })).unwrap());
 }
 
 #[test]
-fn a_warning_never_quotes_a_secret() {
+fn an_error_never_quotes_a_secret() {
     let mut filter = start(json!({ "includes": [".data.password.x"] }));
-    filter.keep(json!({ "kind": "Secret", "metadata": { "name": "a" }, "data": { "password": "aHVudGVyMg==" } })).unwrap();
-    let message = filter.take_logs().remove(0).message;
+    let verdict = filter.keep(json!({ "kind": "Secret", "metadata": { "name": "a" }, "data": { "password": "aHVudGVyMg==" } }));
+    let message = verdict.unwrap_err().to_string();
     assert!(message.starts_with("`includes[0]`") && !message.contains("aHVudGVyMg"));
 }
 
@@ -132,28 +138,21 @@ fn what_cannot_run_is_refused_at_load() {
     }
 }
 
-fn init_warnings(fields: &[&str], code: &str) -> Vec<String> {
-    let mut filter = start(json!({ "includes": ["true", code], "fields": fields }));
-    let logs = filter.take_logs();
-    assert!(logs.iter().all(|line| line.level == "warn"));
-    logs.into_iter().map(|line| line.message).collect()
+fn refusal_within(fields: &[&str], code: &str) -> Option<String> {
+    refusal(json!({ "includes": ["true", code], "fields": fields }))
 }
 
 #[test]
-fn a_path_outside_fields_is_warned_of_at_init_with_what_to_add() {
+fn a_path_outside_fields_is_refused_with_what_to_add() {
     assert_eq!(
-        init_warnings(&["spec.replicas"], r#".metadata.labels.app == "x""#),
-        [
-            "`includes[1]` reads `.metadata.labels.app`, which `fields` leaves out; \
+        refusal_within(&["spec.replicas"], r#".metadata.labels.app == "x""#).unwrap(),
+        "`includes[1]` reads `.metadata.labels.app`, which `fields` leaves out; \
           add `metadata.labels.app` to `fields`"
-        ]
     );
-    let mut filter = start(json!({ "excludes": [".a, .b, .a"], "fields": [] }));
-    assert_eq!(filter.take_logs().len(), 2);
 }
 
 #[test]
-fn adding_the_suggested_field_ends_the_warning() {
+fn adding_the_suggested_field_ends_the_refusal() {
     for (code, field) in [
         (".spec.paused", "spec.paused"),
         (".spec | .paused | not", "spec.paused"),
@@ -165,26 +164,30 @@ fn adding_the_suggested_field_ends_the_warning() {
         ("select(.spec.replicas > 1).status", "status"),
         (".spec.containers[0].image", "spec.containers.image"),
         (".spec.containers[-1].image", "spec.containers.image"),
-        (".spec.containers[].image", "spec.containers.image"),
+        (".spec.containers[].image", "spec.containers"),
         (".spec.volumes[].name", "spec.volumes"),
         (".spec.volumes | any(.name)", "spec.volumes"),
         (".metadata.managedFields[0]", "metadata.managedFields"),
         (r#".data["tls.crt"]"#, r#"data."tls.crt""#),
+        ("def f: .paused; .spec | f", "spec.paused"),
+        (r#"def f($key): .spec[$key]; f("paused")"#, "spec.paused"),
+        (". as {spec: {$paused}} | $paused", "spec.paused"),
+        (r#"getpath(["spec", "paused"])"#, "spec.paused"),
+        ("{all: [.spec]} | .all[].paused", "spec.paused"),
+        ("(if .kind then .spec else {} end).paused", "spec.paused"),
+        ("del(.a) | .b = 1 | .spec.paused", "spec.paused"),
+        (".data[.kind]", "data"),
     ] {
         let mut fields = vec!["metadata", "spec.replicas", "spec.containers.name"];
-        let warnings = init_warnings(&fields, code);
-        assert_eq!(warnings.len(), 1, "{code}");
-        assert!(
-            warnings[0].contains(&format!("add `{field}`")),
-            "{warnings:?}"
-        );
+        let error = refusal_within(&fields, code).expect(code);
+        assert!(error.contains(&format!("add `{field}`")), "{error}");
         fields.push(field);
-        assert_eq!(init_warnings(&fields, code), [""; 0], "{code}");
+        assert_eq!(refusal_within(&fields, code), None, "{code}");
     }
 }
 
 #[test]
-fn an_expression_that_may_stay_within_fields_is_not_warned_of() {
+fn an_expression_that_may_stay_within_fields_is_not_refused() {
     let fields = [
         ".spec.replicas",
         "spec.containers.name",
@@ -209,8 +212,7 @@ fn an_expression_that_may_stay_within_fields_is_not_warned_of() {
         "del(.other), path(.other)",
         ". + {other: 1} | .other",
         "(.spec.other2 |= 1).spec.other2",
-        "(.spec, .status) | .phase",
-        "(.spec.containers // {other: 1}).other",
+        "[.spec, .status] as [$spec, $status] | $spec.replicas, $status.phase",
         "try error({other: 1}) catch .other",
         "reduce .status[] as $x ({}; .other += $x.size)",
         ".spec as $x | .status as $x | $x.phase",
@@ -224,23 +226,47 @@ fn an_expression_that_may_stay_within_fields_is_not_warned_of() {
         ".metadata.name | fromjson | .other",
         "walk(.other?), recurse(.other?), paths(.other?), map_values(.other?)",
     ] {
-        assert_eq!(init_warnings(&fields, code), [""; 0], "{code}");
+        assert_eq!(refusal_within(&fields, code), None, "{code}");
     }
 }
 
 #[test]
-fn without_fields_no_path_is_warned_of() {
-    assert_eq!(
-        start(json!({ "includes": [".other"] })).take_logs().len(),
-        0
-    );
+fn the_filter_asks_for_what_else_an_expression_needs_and_for_no_more() {
+    let fields = ["spec.replicas", "spec.ports.name", "metadata.labels.app"];
+    for (code, more) in [
+        (
+            ".spec.replicas > 1 and .metadata.labels.app != null",
+            Some(""),
+        ),
+        (r#".metadata.labels | has("app") | not"#, Some("")),
+        (".metadata.labels | length > 1", Some("metadata.labels")),
+        (".metadata.labels[.kind]", Some("metadata.labels")),
+        ("any(.spec.ports[]?; .name == null)", Some("spec.ports")),
+        (".spec | any(..; . == 1)", Some("spec")),
+        ("any(..; . == 1)", None),
+        ("def f: .spec.replicas | f; f", None),
+    ] {
+        let filter = start(json!({ "excludes": [code], "fields": fields }));
+        let mut asked = filter.fields().map(|all| all[fields.len()..].to_vec());
+        asked.iter_mut().for_each(Vec::dedup);
+        assert_eq!(asked.map(|it| it.join(" ")).as_deref(), more, "{code}");
+    }
 }
 
 #[test]
-fn namespaces_may_be_patterns_and_one_that_can_match_none_is_a_mistake() {
+fn an_expression_whose_paths_multiply_loads_at_once() {
+    let branches = ["(.status.a, .status.b)"; 60].join(" | ");
+    let calls = (1..60).map(|it| format!("def f{it}: f{0}, f{0};", it - 1));
+    let calls = format!("def f0: .status; {} f59", String::from_iter(calls));
+    for code in [branches, calls] {
+        assert_eq!(refusal_within(&["status"], &code), None);
+    }
+}
+
+#[test]
+fn namespaces_may_be_patterns_and_one_that_can_match_none_is_refused() {
     let mut filter =
         start(json!({ "namespaces": ["*e*", "."], "excludeNamespaces": ["kube-*", "te?t"] }));
-    assert_eq!(filter.take_logs().len(), 0);
     for (namespace, is_kept) in [
         ("web", true),
         ("kube", true),
@@ -255,37 +281,25 @@ fn namespaces_may_be_patterns_and_one_that_can_match_none_is_a_mistake() {
             "{namespace}"
         );
     }
-    let slips = ["kube-.*", "a,b", "Shop", "^kube", "", "team-"];
-    assert_eq!(
-        start(json!({ "excludeNamespaces": slips }))
-            .take_logs()
-            .len(),
-        slips.len()
-    );
-}
-
-#[test]
-fn an_error_does_not_hide_a_later_output_that_is_no_verdict() {
-    let mut filter = start(json!({ "excludes": [".spec[]"] }));
-    let bare = json!({ "kind": "Pod", "metadata": { "name": "bare" } });
-    for object in [bare.clone(), object(None), bare, object(None)] {
-        assert!(filter.keep(object).unwrap());
+    for slip in ["kube-.*", "a,b", "Shop", "^kube", "", "team-"] {
+        let error = refusal(json!({ "excludeNamespaces": [slip] })).unwrap();
+        assert!(error.contains("can match no namespace"), "{error}");
     }
-    let logs = filter.take_logs();
-    assert_eq!(logs.len(), 2);
-    assert!(logs[1].message.contains("other than true"));
 }
 
 #[test]
-fn a_rule_that_can_never_work_is_a_mistake() {
-    let mistakes = |code: &str| start(json!({ "excludes": [code] })).take_logs();
+fn a_rule_that_can_never_work_is_refused() {
+    let refusal = |code: &str| refusal(json!({ "excludes": [code] }));
     for (code, expected) in [
         (r#"test("(web|db")"#, "`test` a regex that is not valid"),
         (r#"gsub("*web"; .x)"#, "`gsub` a regex that is not valid"),
         (r#"split("a"; "q")"#, "`split` an unknown flag"),
-        (".metadata.managedFields[]?.manager", "unless `fields`"),
+        (
+            ".metadata.managedFields[]?.manager",
+            "add `metadata.managedFields`",
+        ),
     ] {
-        assert!(mistakes(code)[0].message.contains(expected), "{code}");
+        assert!(refusal(code).unwrap().contains(expected), "{code}");
     }
     for code in [
         r#"split("(")"#,
@@ -294,6 +308,6 @@ fn a_rule_that_can_never_work_is_a_mistake() {
         r#"test("a # ("; "x"), test("a # ("; .flags)"#,
         r#"def test(f): f; test("(")"#,
     ] {
-        assert!(mistakes(code).is_empty(), "{code}");
+        assert_eq!(refusal(code), None, "{code}");
     }
 }

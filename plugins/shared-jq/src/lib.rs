@@ -12,7 +12,7 @@ mod value;
 
 use jaq_core::{Ctx, Vars};
 
-pub use reads::{InputPath, Step, paths_read};
+pub use reads::{Facts, InputPath, Reads, Step};
 pub use value::{JsonError, Val, parse};
 
 /// What jaq-core is generic over: it computes with our values, and carries no other data.
@@ -23,11 +23,13 @@ const MAX_ERROR_CHARS: usize = 200;
 /// Longer code is not quoted, since the host would cut the reason off the message. Nor is a part of
 /// it: see [`compile::Refusal`].
 const MAX_QUOTED_BYTES: usize = 200;
+/// Ends the refusal of what jq refuses too.
+const REWRITE: &str = "rewrite it so that jq 1.8 accepts it";
 
 /// A compiled expression.
 pub struct Expression {
     filter: jaq_core::Filter<Data>,
-    mistakes: Vec<String>,
+    broken_regex: Option<String>,
     /// The value of `$vars`.
     vars: Option<Val>,
 }
@@ -40,15 +42,26 @@ impl Expression {
 
     /// As [`Expression::compile`]. With `vars`, the code can read that as `$vars`.
     pub fn compile_with_vars(code: &str, vars: Option<Val>) -> Result<Self, String> {
-        compile::compile(code, vars).map_err(|error| match code.len() {
-            ..=MAX_QUOTED_BYTES => format!("{code:?} is not valid jq: {error}"),
-            _ => format!("it is not valid jq: {error}"),
+        compile::compile(code, vars).map_err(|refusal| {
+            let subject = match code.len() {
+                ..=MAX_QUOTED_BYTES => format!("{code:?}"),
+                _ => "it".to_owned(),
+            };
+            if refusal.is_for_the_sandbox() {
+                format!("{subject} cannot be run: {refusal}")
+            } else {
+                format!("{subject} is not valid jq: {refusal}; {REWRITE}")
+            }
         })
     }
 
-    /// What jq would find only when it runs. Each continues a sentence that names the expression.
-    pub fn mistakes(&self) -> &[String] {
-        &self.mistakes
+    /// Fails for a literal regex that is not valid, which jq would find only when it runs. The error
+    /// continues a sentence that names the expression.
+    pub fn check_regexes(&self) -> Result<(), String> {
+        match &self.broken_regex {
+            Some(fault) => Err(format!("{fault}; {REWRITE}")),
+            None => Ok(()),
+        }
     }
 
     /// The expression's outputs for `input`, computed lazily. The caller should stop at the first

@@ -12,9 +12,9 @@ fn names_read(code: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// To read a name that is not set may be meant, with a default. It is a mistake only beside a name
+/// To read a name that is not set may be meant, with a default. It is refused only beside a name
 /// that is set and that none of `codes` has.
-pub fn check_vars(vars: &serde_json::Map<String, Value>, codes: &[&str], watches: &mut Watches) {
+pub fn check_vars(vars: &serde_json::Map<String, Value>, codes: &[&str]) -> Result<()> {
     let read = Vec::from_iter(codes.iter().flat_map(|code| names_read(code)));
     let unset = read.iter().find(|name| !vars.contains_key(**name));
     let is_quoted = |name: &str| {
@@ -24,8 +24,9 @@ pub fn check_vars(vars: &serde_json::Map<String, Value>, codes: &[&str], watches
     let mut names = vars.keys().map(String::as_str);
     let unread = names.find(|name| !read.contains(name) && !is_quoted(name));
     if let (Some(unset), Some(unread)) = (unset, unread) {
-        watches.mistake(format!(
-            "`vars.{unset}` is read and is not set, while `vars.{unread}` is set and is not read"
-        ));
+        return Err(Error::reject(format!(
+            "`vars.{unset}` is read and is not set, while `vars.{unread}` is set and is not read; correct the name, or remove `{unread}`"
+        )));
     }
+    Ok(())
 }

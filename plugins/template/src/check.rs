@@ -1,8 +1,9 @@
-//! Finds the names in a template that nothing defines. MiniJinja looks each up only when a render gets
-//! there, which may be long after the load.
+//! Refuses at load what a render would find only when it gets there, which may be long after.
 
 use std::collections::BTreeSet;
 
+use informlet_plugin_shared_settings::check_not_redacted;
+use informlet_sdk::{Error, Pipeline, Result};
 use minijinja::machinery::{Instruction, get_compiled_template};
 use minijinja::{Environment, Template, Value};
 
@@ -44,14 +45,69 @@ fn is_defined(environment: &Environment<'_>, what: &str, name: &str) -> bool {
         .is_ok_and(|answer| answer.is_true())
 }
 
-/// `has_object` is whether the template is rendered for one object.
-pub fn mistakes(
+fn instructions_of<'a>(template: &'a Template<'a, 'a>) -> Vec<&'a Instruction<'a>> {
+    let compiled = &get_compiled_template(template).instructions;
+    (0..).map_while(|index| compiled.get(index)).collect()
+}
+
+fn refusal(template: &Template<'_, '_>, index: usize, fault: &str) -> Error {
+    let compiled = &get_compiled_template(template).instructions;
+    let line = compiled.get_line(index as u32).unwrap_or(1);
+    Error::reject(format!("line {line} of {}: {fault}", template.name()))
+}
+
+/// The key that `instructions` start by reading, as `.key`, `["key"]` or `.get("key")`.
+fn key_read<'a>(instructions: &[&'a Instruction<'_>]) -> Option<&'a str> {
+    use Instruction::{CallMethod, GetAttr, GetItem, LoadConst};
+    match instructions {
+        [GetAttr(key), ..] => Some(key),
+        [LoadConst(key), GetItem | CallMethod("get", _), ..]
+        | [LoadConst(key), LoadConst(_), CallMethod("get", _), ..] => key.as_str(),
+        _ => None,
+    }
+}
+
+/// Refuses a redacted annotation where the object can only be a Secret. `each` is the watch of `object`.
+pub fn annotations(
+    template: &Template<'_, '_>,
+    pipeline: &Pipeline,
+    each: Option<&str>,
+) -> Result<()> {
+    use Instruction::{GetAttr, Lookup};
+    let instructions = instructions_of(template);
+    for index in 0..instructions.len() {
+        let [
+            object,
+            GetAttr("metadata"),
+            GetAttr("annotations"),
+            rest @ ..,
+        ] = &instructions[index..]
+        else {
+            continue;
+        };
+        let Some(key) = key_read(rest) else {
+            continue;
+        };
+        let only = each.filter(|_| matches!(object, Lookup(OBJECT)));
+        let watches = pipeline.resolved_watches().iter();
+        let faults: Option<Vec<_>> = watches
+            .filter(|watch| only.is_none_or(|name| name == watch.name))
+            .map(|it| check_not_redacted(pipeline, it, &["metadata", "annotations", key]).err())
+            .collect();
+        if let Some([fault, ..]) = faults.as_deref() {
+            return Err(refusal(template, index, &format!("it {fault}")));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a name that nothing defines. `has_object` is whether the template is rendered for one object.
+pub fn names(
     environment: &Environment<'_>,
     template: &Template<'_, '_>,
     has_object: bool,
-) -> Vec<String> {
-    let compiled = &get_compiled_template(template).instructions;
-    let instructions: Vec<_> = (0..).map_while(|index| compiled.get(index)).collect();
+) -> Result<()> {
+    let instructions = instructions_of(template);
     let mut defined: BTreeSet<&str> = environment.globals().map(|(name, _)| name).collect();
     defined.extend(IMPLICIT_NAMES);
     defined.extend(has_object.then_some(OBJECT));
@@ -73,7 +129,6 @@ pub fn mistakes(
         let is_lacking = !asks_what_exists && !is_defined(environment, what, name);
         is_lacking.then(|| format!("there is no {what} {name}"))
     };
-    let mut mistakes = Vec::new();
     for (index, instruction) in instructions.iter().enumerate() {
         let fault = match instruction {
             Instruction::ApplyFilter(name, count, _) => lacking(("filter", name)).or_else(|| {
@@ -97,9 +152,8 @@ pub fn mistakes(
             _ => None,
         };
         if let Some(fault) = fault {
-            let line = compiled.get_line(index as u32).unwrap_or(1);
-            mistakes.push(format!("line {line} of {}: {fault}", template.name()));
+            return Err(refusal(template, index, &fault));
         }
     }
-    mistakes
+    Ok(())
 }

@@ -9,8 +9,20 @@ use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// A watched object. The value is a map.
-pub struct Compact(pub Value);
+use crate::hidden::Place;
+
+/// A watched object.
+pub struct Compact {
+    tables: Arc<Tables>,
+    root: Node,
+}
+
+impl Compact {
+    /// A map. It tells `place` of each key that it is asked for, and so do the maps in it.
+    pub fn into_value(self, place: Option<Arc<Place>>) -> Value {
+        self.tables.value(self.root, || place)
+    }
+}
 
 /// A part of [`Tables::text`] or of [`Tables::members`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,13 +78,14 @@ impl Tables {
         &self.text[member.key.range()]
     }
 
-    fn value(self: &Arc<Self>, node: Node) -> Value {
+    fn value(self: &Arc<Self>, node: Node, place: impl FnOnce() -> Option<Arc<Place>>) -> Value {
         let collection = |repr, members| {
             let tables = self.clone();
             Value::from_object(Collection {
                 tables,
                 repr,
                 members,
+                place: place(),
             })
         };
         match node {
@@ -94,11 +107,17 @@ struct Collection {
     tables: Arc<Tables>,
     repr: ObjectRepr,
     members: Span,
+    /// `None` if nothing in it is hidden. The elements of a list have the list's place.
+    place: Option<Arc<Place>>,
 }
 
 impl Collection {
     fn members(&self) -> &[Member] {
         &self.tables.members[self.members.range()]
+    }
+
+    fn member(&self, key: &str, node: Node) -> Value {
+        (self.tables).value(node, || self.place.as_ref()?.of_member(key))
     }
 }
 
@@ -109,10 +128,15 @@ impl Object for Collection {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         if self.repr == ObjectRepr::Map {
-            return self.get_value_by_str(key.as_str()?);
+            return match key.as_str() {
+                Some(key) => self.get_value_by_str(key),
+                // What stands in for a gap may stand for a list.
+                None => (self.place.as_ref().is_some_and(|it| it.is_probed()))
+                    .then(|| Value::from_dyn_object(self.clone())),
+            };
         }
         let element = self.members().get(key.as_usize()?)?;
-        Some(self.tables.value(element.node))
+        Some(self.tables.value(element.node, || self.place.clone()))
     }
 
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
@@ -121,18 +145,22 @@ impl Object for Collection {
         }
         let members = self.members();
         let at = members.binary_search_by_key(&key, |member| self.tables.key_of(member));
-        Some(self.tables.value(members[at.ok()?].node))
+        if (self.place.as_ref()).is_some_and(|place| place.read(key, at.is_ok())) {
+            return Some(self.member(key, Node::Map(Span::default())));
+        }
+        Some(self.member(key, members[at.ok()?].node))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         if self.repr != ObjectRepr::Map {
             return Enumerator::Seq(self.members().len());
         }
-        let keys = self
-            .members()
-            .iter()
-            .map(|it| self.tables.key_of(it).into());
-        Enumerator::Values(keys.collect())
+        let map = self.clone();
+        Enumerator::RevKeyValueIter(Box::new((0..self.members().len()).map(move |at| {
+            let member = &map.members()[at];
+            let key = map.tables.key_of(member);
+            (key.into(), map.member(key, member.node))
+        })))
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
@@ -175,7 +203,8 @@ impl<'de> Deserialize<'de> for Compact {
             text: builder.tables.text.clone(),
             members: builder.tables.members.clone(),
         };
-        Ok(Self(Arc::new(tables).value(root)))
+        let tables = Arc::new(tables);
+        Ok(Self { tables, root })
     }
 }
 
@@ -251,7 +280,7 @@ mod tests {
     fn a_template_cannot_tell_it_from_a_tree() {
         let json = r#"{"z": [1, -2, 1.5, null, true, "é\n", {}, [], {"b": 1, "a": [[2]]}], "m": {"y": "", "x": 0}}"#;
         let (compact, tree) = (
-            from_str::<Compact>(json).unwrap().0,
+            from_str::<Compact>(json).unwrap().into_value(None),
             from_str::<Value>(json).unwrap(),
         );
         assert_eq!(compact, tree);

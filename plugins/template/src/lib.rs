@@ -4,6 +4,7 @@ mod check;
 mod compact;
 mod each;
 mod encodings;
+mod hidden;
 mod lookup;
 mod methods;
 mod missing;
@@ -62,7 +63,7 @@ impl Handler for Template {
     const NEEDS: &[Grant<'_>] = &[Grant::Dir];
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
-        let renderer = Renderer::new(&config, watches)?;
+        let renderer = Renderer::new(&config, watches.pipeline())?;
         let options = file_options(config.mode.as_deref(), config.block, watches)?;
         let files = match config.each {
             Some(_) if !config.file.contains('{') => {
@@ -88,7 +89,8 @@ impl Handler for Template {
     }
 
     fn added(&mut self, cx: &mut Context, object: Compact) -> Result<()> {
-        self.put(cx, Some(object.0))
+        let object = object.into_value(self.renderer.root_of(cx.watch()));
+        self.put(cx, Some(object))
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Compact) -> Result<()> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use minijinja::value::{Kwargs, Object, ValueKind};
 use minijinja::{Environment, Error, Value};
 
+use crate::hidden::Hidden;
 use crate::invalid;
 use crate::store::{Path, Store, Term, as_text};
 
@@ -45,7 +46,7 @@ impl Object for Variables {
     }
 }
 
-pub fn add_to(environment: &mut Environment<'static>, store: &SharedStore) {
+pub fn add_to(environment: &mut Environment<'static>, store: &SharedStore, hidden: &Arc<Hidden>) {
     let shared = store.clone();
     environment.add_function(
         "get",
@@ -54,10 +55,15 @@ pub fn add_to(environment: &mut Environment<'static>, store: &SharedStore) {
             shared.lock().get(watch, &key).unwrap_or_default()
         },
     );
-    let shared = store.clone();
+    let (shared, hidden) = (store.clone(), hidden.clone());
     environment.add_function("lookup", move |watch: &str, conditions: Kwargs| {
         let found = match terms_of(&conditions)? {
-            Some(terms) => shared.lock().matching(watch, &terms),
+            Some(terms) => {
+                for (path, _) in &terms {
+                    hidden.read(watch, &Vec::from_iter(path.iter().map(String::as_str)));
+                }
+                shared.lock().matching(watch, &terms)
+            }
             None => Vec::new(),
         };
         Ok::<_, Error>(Value::from_iter(found))

@@ -1,14 +1,19 @@
 //! The Jinja environment, and rendering in it.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use informlet_plugin_shared_settings::check_vars;
+use informlet_sdk::Pipeline;
 use informlet_sdk::prelude::*;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Kwargs;
 use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
 
+use crate::hidden::{Hidden, Place};
 use crate::lookup::{self, SharedStore, Variables};
+use crate::store::Path;
 use crate::{Config, check, compact, encodings, invalid, methods, missing, patterns};
 
 /// A setting that is a template.
@@ -32,11 +37,13 @@ impl Part {
 pub struct Renderer {
     environment: Environment<'static>,
     pub store: SharedStore,
+    hidden: Arc<Hidden>,
+    roots: BTreeMap<String, Arc<Place>>,
     /// MiniJinja's detail of an error may quote an object's value, and so a Secret's.
     shows_details: bool,
 }
 
-fn environment(store: &SharedStore) -> Result<Environment<'static>> {
+fn environment(store: &SharedStore, hidden: &Arc<Hidden>) -> Result<Environment<'static>> {
     let mut environment = Environment::new();
     environment.set_syntax(
         SyntaxConfig::builder()
@@ -54,7 +61,7 @@ fn environment(store: &SharedStore) -> Result<Environment<'static>> {
     encodings::add_to(&mut environment);
     missing::add_to(&mut environment);
     patterns::add_to(&mut environment);
-    lookup::add_to(&mut environment, store);
+    lookup::add_to(&mut environment, store, hidden);
     Ok(environment)
 }
 
@@ -73,12 +80,18 @@ fn truncate(
 }
 
 impl Renderer {
-    pub fn new(config: &Config, watches: &mut Watches) -> Result<Self> {
+    pub fn new(config: &Config, pipeline: &Pipeline) -> Result<Self> {
         let store = SharedStore::default();
-        let mut environment = environment(&store)?;
+        let settings = [
+            &config.template,
+            &config.file,
+            &json!(config.vars).to_string(),
+        ];
+        let hidden = Hidden::new(pipeline, settings.map(String::as_str).join("\n"));
+        let mut environment = environment(&store, &hidden)?;
         if let Some(vars) = &config.vars {
             environment.add_global("vars", minijinja::Value::deserialize(vars)?);
-            check_vars(vars, &[&config.template, &config.file], watches);
+            check_vars(vars, &[&config.template, &config.file])?;
         }
         let has_object = config.each.is_some();
         let mut parts = vec![(Part::Template, &config.template)];
@@ -88,15 +101,21 @@ impl Renderer {
                 .add_template_owned(part.name(), text.clone())
                 .map_err(|error| describe(&error, part, true))?;
             let template = environment.get_template(part.name())?;
-            for mistake in check::mistakes(&environment, &template, has_object) {
-                watches.mistake(mistake);
-            }
+            check::names(&environment, &template, has_object)?;
+            check::annotations(&template, pipeline, config.each.as_deref())?;
         }
         Ok(Self {
             environment,
             store,
-            shows_details: !watches.pipeline().allows(Grant::SecretValues),
+            roots: hidden.roots(),
+            hidden,
+            shows_details: !pipeline.allows(Grant::SecretValues),
         })
+    }
+
+    /// The place of a whole object of `watch`.
+    pub fn root_of(&self, watch: &str) -> Option<Arc<Place>> {
+        self.roots.get(watch).cloned()
     }
 
     pub fn render(
@@ -109,12 +128,15 @@ impl Renderer {
             store: self.store.clone(),
             object: object.cloned(),
         });
+        let template = self.environment.get_template(part.name())?;
         let rendered = self
-            .environment
-            .get_template(part.name())?
-            .render(variables);
+            .hidden
+            .watch_over(|| template.render(variables.clone()));
+        let empty_paths = std::mem::take(&mut self.store.lock().empty_paths);
         self.check_watches(cx, part)?;
-        self.warn_of_empty_paths(part);
+        let rendered =
+            rendered.map_err(|fault| Error::reject(format!("{} {fault}", part.name())))?;
+        self.warn_of_empty_paths(part, empty_paths);
         rendered.map_err(|error| describe(&error, part, self.shows_details))
     }
 
@@ -136,12 +158,12 @@ impl Renderer {
         Ok(())
     }
 
-    fn warn_of_empty_paths(&self, part: Part) {
-        for (watch, path) in std::mem::take(&mut self.store.lock().empty_paths) {
+    fn warn_of_empty_paths(&self, part: Part, paths: Vec<(String, Path)>) {
+        for (watch, path) in paths {
             // The name of a label may come from an object, and so from a Secret's values.
             let shown = if self.shows_details { path.len() } else { 1 };
             log::warn(format!(
-                "{} looks up {watch:?} by {:?}, which none of its objects has; is that in its `fields`?",
+                "{} looks up {watch:?} by {:?}, which none of its objects has; is it misspelt?",
                 part.name(),
                 path[..shown].join(".")
             ));

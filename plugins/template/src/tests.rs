@@ -87,14 +87,14 @@ fn tojson_escapes_nothing_for_html() {
     );
 }
 
-fn mistakes(template: &str) -> Vec<String> {
-    let logs = start(template).unwrap().take_logs();
-    logs.into_iter().map(|log| log.message).collect()
+fn refusal(template: &str) -> Option<String> {
+    let config = json!({ "file": "out", "template": template, "vars": { "zone": "a" } });
+    start_with(config).err().map(|error| error.to_string())
 }
 
 #[test]
-fn a_name_that_nothing_defines_is_a_mistake_even_where_no_render_has_gone() {
-    for (template, mistake) in [
+fn a_name_that_nothing_defines_is_refused_even_where_no_render_has_gone() {
+    for (template, fault) in [
         (
             "{% for o in objects %}\n{{ o | to_toml }}{% endfor %}",
             "line 2 of the template: there is no filter to_toml",
@@ -128,13 +128,13 @@ fn a_name_that_nothing_defines_is_a_mistake_even_where_no_render_has_gone() {
             "there is no method iteritems",
         ),
     ] {
-        let found = mistakes(template);
-        assert!(found.len() == 1 && found[0].contains(mistake), "{found:?}");
+        let error = refusal(template).unwrap();
+        assert!(error.contains(fault), "{error}");
     }
 }
 
 #[test]
-fn what_a_template_or_minijinja_defines_is_no_mistake() {
+fn what_a_template_or_minijinja_defines_is_not_refused() {
     for template in [
         "{% macro m(a) %}{{ caller() }}{{ a | upper }}{% endmacro %}{% call m(1) %}x{% endcall %}",
         "{% for n in range(2) recursive %}{{ loop.index }}{{ loop([]) }}{% endfor %}",
@@ -144,7 +144,7 @@ fn what_a_template_or_minijinja_defines_is_no_mistake() {
         "{% for o in objects %}{{ loop.cycle(1, 2) }}{% if 'uper' is filter %}{{ o | uper }}{% endif %}{% endfor %}",
         "{% if debug is defined %}{{ objects | length }}{% endif %}",
     ] {
-        assert_eq!(mistakes(template), [""; 0], "{template}");
+        assert_eq!(refusal(template), None, "{template}");
     }
 }
 
@@ -247,22 +247,15 @@ fn a_template_can_fail_with_a_reason_of_its_own() {
 }
 
 #[test]
-fn a_misspelt_name_in_vars_is_a_mistake_and_an_optional_one_is_not() {
-    let logs = |template: &str| {
-        let config = json!({ "file": "out", "template": template, "vars": { "zone": "a" } });
-        start_with(config).unwrap().take_logs()
-    };
-    assert!(
-        logs("{{ vars.zones }}")[0]
-            .message
-            .contains("`vars.zones` is read")
-    );
+fn a_misspelt_name_in_vars_is_refused_and_an_optional_one_is_not() {
+    let error = refusal("{{ vars.zones }}").unwrap();
+    assert!(error.contains("`vars.zones` is read"), "{error}");
     for template in [
         "{{ vars.zone }}{{ vars.port | default(80) }}",
         "{{ vars['zone'] }}{{ vars.port | default(80) }}",
         "{{ vars.items() | list }}",
     ] {
-        assert_eq!(logs(template), [], "{template}");
+        assert_eq!(refusal(template), None, "{template}");
     }
 }
 
@@ -431,4 +424,104 @@ fn each_needs_a_watch_of_that_name_and_a_file_that_differs() {
         let error = start_with(config).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+/// The file or the failure of `template`, where `o` is a Pod that has no `status` and no labels.
+fn within_fields(template: &str) -> Result<String, String> {
+    let template = format!("{{% for o in objects %}}{template}{{% endfor %}}");
+    let fields = ["spec.ports.n", "status.ports.n", "metadata.labels.app"];
+    let host = Harness::<Template>::builder()
+        .config(json!({ "file": "out", "template": template }))
+        .allow(Grant::Dir)
+        .watch_fields("v1", "Pod", fields)
+        .objects([object(
+            "Pod",
+            "a",
+            json!({ "ports": [{ "n": 1, "name": "x" }] }),
+        )])
+        .start()
+        .unwrap();
+    host.file("out")
+        .ok_or_else(|| host.failures()[0].error.clone())
+}
+
+#[test]
+fn a_render_that_reads_outside_the_fields_fails_with_what_to_add() {
+    for (template, field) in [
+        ("{{ o.spec.nodeName }}", "spec.nodeName"),
+        ("{{ o.data.a.b | default(1) }}", "data.a.b"),
+        ("{{ o['status']['podIP'] }}", "status.podIP"),
+        ("{{ o.status.ports[0].name }}", "status.ports.name"),
+        (
+            "{% for p in o.spec.ports %}{{ p.name }}{% endfor %}",
+            "spec.ports.name",
+        ),
+        (
+            "{{ o.metadata.labels.get('a.b', 1) }}",
+            r#"metadata.labels."a.b""#,
+        ),
+        ("{{ 'team' in o.metadata.labels }}", "metadata.labels.team"),
+        (
+            "{{ objects | selectattr('status.phase') | list }}",
+            "status.phase",
+        ),
+        (
+            "{{ objects | sort(attribute='spec.priority') }}",
+            "spec.priority",
+        ),
+        ("{{ get('Pod', 'shop/a').spec.nodeName }}", "spec.nodeName"),
+        (
+            "{{ lookup('Pod', labels={'team': 1}) }}",
+            "metadata.labels.team",
+        ),
+        (
+            "{{ lookup('Pod', fields={'spec.ports.name': 1}) }}",
+            "spec.ports.name",
+        ),
+    ] {
+        let error = within_fields(template).expect_err(template);
+        assert!(error.contains(&format!("add `{field}`")), "{error}");
+    }
+}
+
+#[test]
+fn a_field_that_is_selected_and_absent_is_undefined_and_so_is_its_parent() {
+    for (template, expected) in [
+        (
+            "{{ o.metadata.labels.app }}{{ o.status.ports[0].n.deeper }}",
+            "",
+        ),
+        (
+            "{{ o.status is defined }} {{ 'status' in o }}",
+            "False False",
+        ),
+        (
+            "{{ o.status.ports | default([]) }} {{ o.get('status', 1) }}",
+            "[] 1",
+        ),
+        ("{{ o.metadata.labels.items() | list }}", "[]"),
+        (
+            "{{ o.spec | tojson }} {{ o.spec == o.spec }}",
+            r#"{"ports": [{"n": 1}]} True"#,
+        ),
+    ] {
+        assert_eq!(within_fields(template).unwrap(), expected, "{template}");
+    }
+}
+
+#[test]
+fn a_failure_does_not_name_a_key_that_may_be_a_secret() {
+    let host = Harness::<Template>::builder()
+        .config(json!({ "file": "out", "template": "{{ objects[0].spec[objects[0].spec.key] }}" }))
+        .allow(Grant::Dir)
+        .allow(Grant::SecretValues)
+        .watch_fields("v1", "Pod", ["spec.key"])
+        .objects([object("Pod", "a", json!({ "key": "hunter2" }))])
+        .start()
+        .unwrap();
+    let error = &host.failures()[0].error;
+    assert!(
+        error.contains("add `spec`") && !error.contains("hunter2"),
+        "{error}"
+    );
 }

@@ -5,21 +5,21 @@ use informlet_plugin_shared_jq::{Expression, parse};
 use super::generator::Generator;
 use super::real::jq;
 
-const INPUTS: &str = include_str!("inputs.jsonl");
-const CORPUS: &str = include_str!("corpus.txt");
+pub const INPUTS: &str = include_str!("inputs.jsonl");
+pub const CORPUS: &str = include_str!("corpus.txt");
 const DIFFERENCES: &str = include_str!("differences.txt");
 const DOCS: &str = include_str!("../../../docs/plugins.md");
 
 /// Errors whose wording may differ, by a phrase that is in both. The docs name them.
 const REWORDED: [&str; 3] = ["nvalid path expression", "(while parsing", "Regex failure"];
 
-fn expressions(file: &str) -> impl Iterator<Item = &str> {
+pub fn expressions(file: &str) -> impl Iterator<Item = &str> {
     file.lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// Makes `code` give one line for each input, which shows all its outputs and then its error.
-fn observed(code: &str) -> String {
+pub fn observed(code: &str) -> String {
     format!("[try (({code}\n) | [.]) catch {{error: .}}]")
 }
 
@@ -75,7 +75,7 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-fn generated(make: fn(&mut Generator) -> String) -> impl Iterator<Item = String> {
+pub fn generated(make: fn(&mut Generator) -> String) -> impl Iterator<Item = String> {
     let mut generator = Generator::new(setting("INFORMLET_JQ_SEED", 1));
     (0..setting("INFORMLET_JQ_CASES", 500)).map(move |_| make(&mut generator))
 }
@@ -120,6 +120,45 @@ fn each_builtin_of_jq_is_defined_or_else_named_in_the_docs() {
         let is_documented = refused.contains(&format!("`{name}`"));
         assert!(is_defined(&call) || is_documented, "{call}");
     }
+}
+
+#[test]
+fn each_builtin_here_is_one_of_jq() {
+    let in_jq = jq("builtins[]", "null").unwrap();
+    for builtin in ours("builtins[]").unwrap() {
+        // In jq these are constants of the grammar.
+        let is_constant = ["null/0", "true/0", "false/0"].contains(&builtin.trim_matches('"'));
+        assert!(is_constant || in_jq.contains(&builtin), "{builtin}");
+    }
+}
+
+/// It tries each pair of some telling tokens between others. Few of those are valid.
+#[test]
+fn no_short_expression_is_accepted_that_jq_refuses() {
+    const TOKENS: &str = r#". .. .a 1 "s" @json $x length [] (1) ? ?// - // = == < , | try"#;
+    let phrases = ["as $x |", "def f: 1;", "label $y |", "1 =", "1 <", ""];
+    let tokens = || TOKENS.split(' ').chain(phrases);
+    let mut accepted = Vec::new();
+    for (first, second) in tokens().flat_map(|first| tokens().map(move |it| (first, it))) {
+        for (start, end) in [("", ""), ("", "1"), ("1", "1"), (".a", "1 == 1")] {
+            let code = format!("{start} {first} {second} {end}");
+            let codes = [format!("{{a: {code}}}"), code].map(|it| format!("(1 as $x | {it})"));
+            accepted.extend(
+                codes
+                    .into_iter()
+                    .filter(|it| Expression::compile(it).is_ok()),
+            );
+        }
+    }
+    assert!(accepted.len() > 500, "{}", accepted.len());
+    let is_refused = |codes: &[String]| jq(&codes.join(","), "").is_none();
+    let suspects = accepted.chunks(100).filter(|codes| is_refused(codes));
+    let refused = Vec::from_iter(
+        suspects
+            .flat_map(|it| it.chunks(1))
+            .filter(|it| is_refused(it)),
+    );
+    assert!(refused.is_empty(), "{refused:?}");
 }
 
 #[test]

@@ -3,6 +3,9 @@
 //! For a longer search, set `INFORMLET_JQ_CASES` and `INFORMLET_JQ_SEED`.
 
 mod comparison;
+mod filters;
 mod generator;
+mod hidden;
 mod plugins;
+mod reads;
 mod real;

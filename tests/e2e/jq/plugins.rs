@@ -98,7 +98,7 @@ fn filtered_feed(config: Value) -> Value {
 #[test]
 fn a_filter_keeps_the_objects_that_jq_selects() {
     for code in [
-        ".data.cpu | tonumber > 1",
+        "(.data.cpu | tonumber? // 0) > 1",
         r#".metadata.finalizers | index("x") | not"#,
         r#"del(.metadata.annotations.x) | .a.b = 1 | .metadata.name | IN("bare", "full")"#,
         r#"[.data.cpu, "\(6 / 2)"] | join("/") == "/3" and @csv == ",\"3\"""#,
@@ -159,9 +159,55 @@ fn a_search_of_a_whole_config_map_fits_the_memory_of_the_sandbox() {
 }
 
 #[test]
-fn a_filter_that_reads_outside_its_fields_says_what_to_add() {
-    let config = json!({ "includes": [".metadata.labels.app == null"], "fields": ["data"] });
-    let finished = run(filtered_feed(config), "").exits(0);
-    assert_eq!(finished.records().len(), 3);
-    finished.complains(&["includes[0]", "add `metadata.labels.app`"]);
+fn numbers_behave_as_have_decnum_and_have_literal_numbers_say() {
+    // A server keeps a number as a 64-bit integer or a double, so longer ones come in strings.
+    let data = r#"{"count":9007199254740993,"price":"1.50","id":"100000000000000000001"}"#;
+    for code in [
+        r#"have_literal_numbers and (-.data.count | tojson) == "-9007199254740993""#,
+        r#"have_literal_numbers and (.data.price | tonumber | tojson) == "1.50""#,
+        "have_decnum and .data.count != 9007199254740992",
+        "have_decnum and (.data.id | fromjson) > 100000000000000000000",
+        r#"have_decnum and (1E+1000 | tojson) == "1E+1000""#,
+        // As in jq, arithmetic is that of doubles.
+        ".data.count + 0 == 9007199254740992",
+    ] {
+        assert_eq!(
+            jq(code, &format!(r#"{{"data":{data}}}"#)).unwrap(),
+            ["true"]
+        );
+        assert_holds(code, data);
+    }
+}
+
+#[test]
+fn names_and_grammar_that_jq_lacks_are_refused_with_the_way_on() {
+    let lacking = [
+        "isnumber",
+        "@htmld",
+        "halt(1)",
+        r#"test("a"), _gaps("a"; "")"#,
+        r#"split("a"; "") | _gaps("a"; "")"#,
+        "1 < 2 == true",
+        ".a = .b = 1",
+        "def @f: 1; 1",
+        "def if: 1; 1",
+        ".a ?// 1",
+        "{a: 1 as $x | $x}",
+        "1 + def f: 1; f",
+        ". as {$a,} | 1",
+        ". 5",
+        r#""a" | test("(?P<n>a)")"#,
+    ];
+    let filter = |code| json!({ "plugin": "filter", "config": { "includes": [code] } });
+    let pipelines = filtered_feed(json!({})).with("feed.filters", lacking.map(filter));
+    let refused = run(pipelines, "").exits(2);
+    let step = "rewrite it so that jq 1.8 accepts it";
+    assert_eq!(
+        refused.stderr.matches(step).count(),
+        lacking.len(),
+        "{refused}"
+    );
+    for code in lacking {
+        assert!(jq(code, "null").is_none_or(|it| it.is_empty()), "{code}");
+    }
 }

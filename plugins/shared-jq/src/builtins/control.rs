@@ -106,7 +106,7 @@ fn fail<'a, T: 'a>(error: Error) -> ValXs<'a, T, Val> {
 }
 
 fn builtins(_: Val) -> Result {
-    let public = signatures().filter(|(name, _)| !name.starts_with(['_', '@']));
+    let public = signatures().filter(|(name, _)| !name.starts_with('@'));
     Ok(public
         .map(|(name, arity)| Val::from(format!("{name}/{arity}")))
         .collect())

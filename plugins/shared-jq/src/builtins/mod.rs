@@ -22,7 +22,6 @@ pub use matching::broken_regex;
 
 /// The builtins that are written in jq. Each `def` starts a line.
 const STANDARD: &str = include_str!("standard.jq");
-const EXTRAS: &str = include_str!("extras.jq");
 
 /// A call's arguments and its input. The arguments are popped, the last first.
 type Call<'a> = Cv<'a, Data>;
@@ -135,13 +134,16 @@ pub fn native(name: &str, arity: usize) -> Option<&'static Native> {
     natives().find(|native| native.parameters.len() == arity && native.name == name)
 }
 
-/// The name, arity and text of each `def` in `source`. It parses nothing, so that an expression
+/// The name, arity and text of each `def` in [`STANDARD`]. It parses nothing, so that an expression
 /// pays only for the definitions that it calls.
-fn definitions_in(source: &str) -> impl Iterator<Item = (&str, usize, &str)> {
-    let mut starts = source.match_indices("\ndef ").map(|(at, _)| at).peekable();
+fn definitions() -> impl Iterator<Item = (&'static str, usize, &'static str)> {
+    let mut starts = STANDARD
+        .match_indices("\ndef ")
+        .map(|(at, _)| at)
+        .peekable();
     std::iter::from_fn(move || {
         let start = starts.next()?;
-        let text = &source[start..starts.peek().copied().unwrap_or(source.len())];
+        let text = &STANDARD[start..starts.peek().copied().unwrap_or(STANDARD.len())];
         let (signature, _) = text["\ndef ".len()..].split_once(':')?;
         Some(match signature.split_once('(') {
             Some((name, parameters)) => (name, parameters.split(';').count(), text),
@@ -152,17 +154,20 @@ fn definitions_in(source: &str) -> impl Iterator<Item = (&str, usize, &str)> {
 
 /// The text of a builtin that is written in jq.
 pub fn definition(name: &str, arity: usize) -> Option<&'static str> {
-    definitions_in(STANDARD)
-        .chain(definitions_in(EXTRAS))
+    definitions()
         .find(|found| (found.0, found.1) == (name, arity))
         .map(|(_, _, text)| text)
 }
 
 /// The name and arity of each builtin that an expression can call.
 pub fn signatures() -> impl Iterator<Item = (&'static str, usize)> {
-    let in_jq = definitions_in(STANDARD).chain(definitions_in(EXTRAS));
     natives()
         .map(|native| (native.name, native.parameters.len()))
-        .chain(in_jq.map(|(name, arity, _)| (name, arity)))
-        .filter(|(name, _)| !name.contains('%'))
+        .chain(definitions().map(|(name, arity, _)| (name, arity)))
+        .filter(|(name, _)| !is_helper(name))
+}
+
+/// Whether only other builtins may call `name`.
+pub fn is_helper(name: &str) -> bool {
+    name.starts_with('_') || name.contains('%')
 }

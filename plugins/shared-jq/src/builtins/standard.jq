@@ -1,5 +1,5 @@
 # The builtins of jq 1.8 that are best written in jq. Each `def` starts a line, and they may stand in
-# any order. A name that starts with `_` is a helper.
+# any order. A name that starts with `_` is a helper, which an expression cannot call.
 
 # Choosing
 
@@ -104,8 +104,9 @@ def format($name):
   elif $name == "base64" then @base64
   elif $name == "base64d" then @base64d
   else error("\($name | strings // _describe) is not a valid format") end;
-def have_decnum: true;
-def have_literal_numbers: true;
+# Whether two numbers that round to one double are told apart, and whether a number keeps its digits.
+def have_decnum: 100000000000000000001 > 100000000000000000000;
+def have_literal_numbers: ("1.50" | fromjson | tojson) == "1.50";
 
 # Regular expressions
 

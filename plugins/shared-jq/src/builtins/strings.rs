@@ -53,10 +53,6 @@ pub const NATIVES: &[Native] = &[
     }),
     function!("join", 1, join),
     function!("indices", 1, indices),
-    function!("_bytes", 0, |input| {
-        let bytes = text_for("tobytes", &input)?.bytes();
-        Ok(bytes.map(|byte| Val::from(usize::from(byte))).collect())
-    }),
 ];
 
 /// `builtin` is the name in the error. jq gives that of the builtin that it calls in turn.

@@ -4,6 +4,7 @@
 
 use std::mem::{replace, take};
 
+use jaq_core::compile::Undefined;
 use jaq_core::load::Arena;
 use jaq_core::load::lex::StrPart;
 use jaq_core::native::Fun;
@@ -23,8 +24,8 @@ pub struct Program<'s> {
     pub definitions: Vec<Def<'s>>,
     /// The builtins that it needs and that are written in Rust.
     pub natives: Vec<Fun<Data>>,
-    /// What is wrong with each call that can only fail.
-    pub mistakes: Vec<String>,
+    /// What is wrong with the first call whose regex is not valid.
+    pub broken_regex: Option<String>,
 }
 
 pub fn lower<'s>(term: Term<'s>, arena: &'s Arena) -> Result<Program<'s>> {
@@ -33,14 +34,15 @@ pub fn lower<'s>(term: Term<'s>, arena: &'s Arena) -> Result<Program<'s>> {
         scope: Vec::new(),
         definitions: Vec::new(),
         natives: Vec::new(),
-        mistakes: Vec::new(),
+        broken_regex: None,
+        is_in_builtin: false,
     };
     let body = lowering.term(term)?;
     Ok(Program {
         body,
         definitions: lowering.definitions,
         natives: lowering.natives,
-        mistakes: lowering.mistakes,
+        broken_regex: lowering.broken_regex,
     })
 }
 
@@ -50,7 +52,8 @@ struct Lowering<'s> {
     scope: Vec<Local<'s>>,
     definitions: Vec<Def<'s>>,
     natives: Vec<Fun<Data>>,
-    mistakes: Vec<String>,
+    broken_regex: Option<String>,
+    is_in_builtin: bool,
 }
 
 struct Local<'s> {
@@ -176,10 +179,15 @@ impl<'s> Lowering<'s> {
                 local.is_called = true;
                 Ok(Term::Call(name, arguments))
             }
+            None if builtins::is_helper(name) && !self.is_in_builtin => {
+                let what = Undefined::Filter(arguments.len());
+                Err(Refusal::Undefined(vec![(name.to_owned(), what)]))
+            }
             None => {
-                let literals = Vec::from_iter(arguments.iter().map(tree::literal_text));
-                self.mistakes
-                    .extend(builtins::broken_regex(name, &literals));
+                if self.broken_regex.is_none() {
+                    let literals = Vec::from_iter(arguments.iter().map(tree::literal_text));
+                    self.broken_regex = builtins::broken_regex(name, &literals);
+                }
                 self.builtin(name, arguments)
             }
         }
@@ -200,10 +208,13 @@ impl<'s> Lowering<'s> {
         } else if !(self.definitions.iter()).any(|it| it.name == name && it.args.len() == arity)
             && let Some(source) = builtins::definition(name, arity)
         {
-            let callers_scope = take(&mut self.scope);
+            let caller = (
+                take(&mut self.scope),
+                replace(&mut self.is_in_builtin, true),
+            );
             let definition = self.definition(parse_definition(source, self.arena)?)?;
             self.definitions.push(definition);
-            self.scope = callers_scope;
+            (self.scope, self.is_in_builtin) = caller;
         }
         Ok(Term::Call(name, arguments))
     }

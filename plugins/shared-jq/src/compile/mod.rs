@@ -15,7 +15,7 @@ use jaq_core::compile::Undefined;
 use jaq_core::load::{Arena, File, Loader};
 
 use crate::{Expression, Val, builtins};
-pub use parse::parse;
+pub use parse::{parse, parse_definition};
 use tree::Def;
 
 /// What jq has and the sandbox cannot offer: a clock, a time zone, an environment or files.
@@ -50,6 +50,17 @@ pub enum Refusal {
     Module,
     /// Each name that is not defined, and what it should name, such as a variable.
     Undefined(Vec<(String, Undefined)>),
+}
+
+impl Refusal {
+    /// Whether jq has what the sandbox lacks.
+    pub fn is_for_the_sandbox(&self) -> bool {
+        match self {
+            Self::Syntax { .. } => false,
+            Self::Module => true,
+            Self::Undefined(names) => names.iter().all(|it| UNAVAILABLE.contains(&&*it.0)),
+        }
+    }
 }
 
 impl fmt::Display for Refusal {
@@ -118,7 +129,7 @@ pub fn compile(code: &str, vars: Option<Val>) -> Result<Expression, Refusal> {
     })?;
     Ok(Expression {
         filter,
-        mistakes: program.mistakes,
+        broken_regex: program.broken_regex,
         vars,
     })
 }

@@ -15,8 +15,7 @@ pub enum Level {
     Assignment,
     Or,
     And,
-    Equality,
-    Order,
+    Comparison,
     Sum,
     Product,
     Operand,
@@ -29,14 +28,19 @@ impl Level {
         match self {
             Self::Pipe | Self::Binding => Self::Pipe,
             Self::Comma => Self::Binding,
-            Self::Alternative | Self::Assignment => self,
+            Self::Alternative => self,
+            Self::Assignment => Self::Or,
             Self::Or => Self::And,
-            Self::And => Self::Equality,
-            Self::Equality => Self::Order,
-            Self::Order => Self::Sum,
+            Self::And => Self::Comparison,
+            Self::Comparison => Self::Sum,
             Self::Sum => Self::Product,
             Self::Product | Self::Operand => Self::Operand,
         }
+    }
+
+    /// Whether two operators of this level may follow each other with no parentheses.
+    pub fn chains(self) -> bool {
+        !matches!(self, Self::Assignment | Self::Comparison)
     }
 }
 
@@ -56,12 +60,12 @@ pub fn infix<'s>(token: &str) -> Option<(Operator<'s>, Level)> {
         "%=" => (Operator::UpdateMath(Math::Rem), Level::Assignment),
         "or" => (Operator::Or, Level::Or),
         "and" => (Operator::And, Level::And),
-        "==" => (Operator::Cmp(Cmp::Eq), Level::Equality),
-        "!=" => (Operator::Cmp(Cmp::Ne), Level::Equality),
-        "<" => (Operator::Cmp(Cmp::Lt), Level::Order),
-        "<=" => (Operator::Cmp(Cmp::Le), Level::Order),
-        ">" => (Operator::Cmp(Cmp::Gt), Level::Order),
-        ">=" => (Operator::Cmp(Cmp::Ge), Level::Order),
+        "==" => (Operator::Cmp(Cmp::Eq), Level::Comparison),
+        "!=" => (Operator::Cmp(Cmp::Ne), Level::Comparison),
+        "<" => (Operator::Cmp(Cmp::Lt), Level::Comparison),
+        "<=" => (Operator::Cmp(Cmp::Le), Level::Comparison),
+        ">" => (Operator::Cmp(Cmp::Gt), Level::Comparison),
+        ">=" => (Operator::Cmp(Cmp::Ge), Level::Comparison),
         "+" => (Operator::Math(Math::Add), Level::Sum),
         "-" => (Operator::Math(Math::Sub), Level::Sum),
         "*" => (Operator::Math(Math::Mul), Level::Product),

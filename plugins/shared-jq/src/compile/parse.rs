@@ -1,8 +1,7 @@
 //! jq's grammar.
 //!
 //! jaq-core has a parser, but it binds `%` tighter than `*` and `//` tighter than `=`, and its tree
-//! does not show where parentheses were. This one also accepts all that jaq-core's does, because
-//! configurations rely on that.
+//! does not show where parentheses were.
 
 use jaq_core::load::Arena;
 use jaq_core::load::lex::{StrPart, Tok};
@@ -14,6 +13,9 @@ use super::tree::{self, Def, Operator, Opt, Part, Pattern, Term, binary, bind, p
 
 type Result<T> = std::result::Result<T, Refusal>;
 type Member<'s> = (Term<'s>, Option<Term<'s>>);
+
+/// What nothing that an expression defines may be named.
+const KEYWORDS: &str = "and as break catch def elif else end foreach if import include label module or reduce then try";
 
 pub fn parse<'s>(code: &'s str, arena: &'s Arena) -> Result<Term<'s>> {
     Tokens::new(code, arena, &lex(code)?).whole(program)
@@ -36,45 +38,46 @@ fn program<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
 }
 
 fn query<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
-    operation(tokens, Level::Pipe, Comma::Joins)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Comma {
-    Joins,
-    /// In the value of an object's member.
-    Ends,
+    operation(tokens, Level::Pipe)
 }
 
 /// Reads operands and the operators between them, as far as none is looser than `loosest`.
-fn operation<'s>(tokens: &mut Tokens<'s, '_>, loosest: Level, comma: Comma) -> Result<Term<'s>> {
+fn operation<'s>(tokens: &mut Tokens<'s, '_>, loosest: Level) -> Result<Term<'s>> {
+    match tokens.text(0) {
+        "def" if loosest <= Level::Binding => return definitions(tokens),
+        "label" if loosest <= Level::Binding => return label(tokens),
+        _ => {}
+    }
     let mut left = operand(tokens)?;
+    let mut previous = None;
     while let Some((operator, level)) = infix(tokens.text(0))
         && level >= loosest
-        && (level != Level::Comma || comma == Comma::Joins)
     {
+        if previous.replace(level) == Some(level) && !level.chains() {
+            return Err(tokens.expected("parentheses around one side of the operator"));
+        }
         tokens.advance();
         left = if level == Level::Binding {
-            binding(tokens, left, comma)?
+            binding(tokens, left)?
         } else {
-            let right = operation(tokens, level.of_right_side(), comma)?;
-            binary(left, operator, right)
+            binary(left, operator, operation(tokens, level.of_right_side())?)
         };
     }
     Ok(left)
 }
 
 /// Reads what follows `source as`.
-fn binding<'s>(tokens: &mut Tokens<'s, '_>, source: Term<'s>, comma: Comma) -> Result<Term<'s>> {
+fn binding<'s>(tokens: &mut Tokens<'s, '_>, source: Term<'s>) -> Result<Term<'s>> {
     let mut earlier = Vec::new();
     let mut last = pattern(tokens)?;
-    while tokens.eat("?") {
+    while tokens.is_next("?//") {
+        tokens.advance();
         tokens.expect("//")?;
         earlier.push(last);
         last = pattern(tokens)?;
     }
     tokens.expect("|")?;
-    let body = operation(tokens, Level::Pipe, comma)?;
+    let body = query(tokens)?;
     if earlier.is_empty() {
         return Ok(binary(source, Operator::Pipe(Some(last)), body));
     }
@@ -142,18 +145,26 @@ fn operand<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
     loop {
         if let Some(part) = path_part(tokens)? {
             // Directly after a step, `?` forgives that step alone.
-            let opt = if tokens.eat("?") {
+            let opt = if question_mark(tokens)? {
                 Opt::Optional
             } else {
                 Opt::Essential
             };
             term = step(term, part, opt);
-        } else if tokens.eat("?") {
+        } else if question_mark(tokens)? {
             term = Term::TryCatch(Box::new(term), None);
         } else {
             return Ok(term);
         }
     }
+}
+
+/// Steps over a `?`, if that is next. `?//` is another token, which stands only between patterns.
+fn question_mark(tokens: &mut Tokens) -> Result<bool> {
+    if tokens.is_next("?//") {
+        return Err(tokens.expected("a space between `?` and `//`"));
+    }
+    Ok(tokens.eat("?"))
 }
 
 fn path_part<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Option<Part<'s>>> {
@@ -202,20 +213,20 @@ fn primary<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
         return Ok(Term::Arr(items.transpose()?.map(Box::new)));
     }
     if let Some(inside) = tokens.block('{') {
-        let members = (!inside.is_empty()).then(|| inside.list(",", member));
+        let members = (!inside.is_empty()).then(|| inside.without_last(",").list(",", member));
         return Ok(Term::Obj(members.transpose()?.unwrap_or_default()));
     }
     match (tokens.text(0), tokens.kind(0), tokens.kind(1)) {
         // The dot belongs to the first step, which `operand` reads.
         (".", _, Some(Tok::Str(_) | Tok::Fmt)) => Ok(Term::Id),
         (text, ..) if is_field(text) => Ok(Term::Id),
-        (".", _, Some(Tok::Num)) => {
+        (".", _, Some(Tok::Num)) if tokens.is_next(&format!(".{}", tokens.text(1))) => {
             tokens.advance();
             let digits = tokens.advance();
             Ok(Term::Num(tokens.keep(format!("0.{digits}"))))
         }
         ("$__loc__", ..) => Ok(location(tokens)),
-        ("def", ..) => definitions(tokens),
+        ("def" | "label", ..) => Err(tokens.expected("parentheses around what starts")),
         (_, Some(Tok::Num), _) => Ok(Term::Num(tokens.advance())),
         (_, Some(Tok::Var), _) => Ok(Term::Var(tokens.advance())),
         (_, Some(Tok::Str(_)), _) | (_, Some(Tok::Fmt), Some(Tok::Str(_))) => string(tokens),
@@ -235,14 +246,9 @@ fn keyword_or_call<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
             let handler = tokens.eat("catch").then(|| operand(tokens));
             Term::TryCatch(body, handler.transpose()?.map(Box::new))
         }
-        "label" => {
-            let name = variable(tokens)?;
-            tokens.expect("|")?;
-            Term::Label(name, Box::new(query(tokens)?))
-        }
         "break" => Term::Break(variable(tokens)?),
         keyword @ ("reduce" | "foreach") => {
-            let source = Box::new(operation(tokens, Level::Alternative, Comma::Ends)?);
+            let source = Box::new(operation(tokens, Level::Alternative)?);
             tokens.expect("as")?;
             let pattern = pattern(tokens)?;
             let inside = tokens.block('(').ok_or_else(|| tokens.expected("("))?;
@@ -277,6 +283,13 @@ fn conditional<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
     Ok(Term::IfThenElse(branches, otherwise.map(Box::new)))
 }
 
+fn label<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
+    tokens.expect("label")?;
+    let name = variable(tokens)?;
+    tokens.expect("|")?;
+    Ok(Term::Label(name, Box::new(query(tokens)?)))
+}
+
 fn definitions<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
     let mut definitions = Vec::new();
     while tokens.text(0) == "def" {
@@ -287,10 +300,7 @@ fn definitions<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {
 
 fn definition<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Def<'s>> {
     tokens.expect("def")?;
-    let name = match tokens.kind(0) {
-        Some(Tok::Word | Tok::Fmt) => tokens.advance(),
-        _ => return Err(tokens.expected("identifier")),
-    };
+    let name = identifier(tokens)?;
     let parameters = tokens.block('(').map(|inside| inside.list(";", parameter));
     let args = parameters.transpose()?.unwrap_or_default();
     tokens.expect(":")?;
@@ -301,8 +311,16 @@ fn definition<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Def<'s>> {
 
 fn parameter<'s>(tokens: &mut Tokens<'s, '_>) -> Result<&'s str> {
     match tokens.kind(0) {
-        Some(Tok::Word | Tok::Var) => Ok(tokens.advance()),
-        _ => Err(tokens.expected("argument")),
+        Some(Tok::Var) => Ok(tokens.advance()),
+        _ => identifier(tokens),
+    }
+}
+
+fn identifier<'s>(tokens: &mut Tokens<'s, '_>) -> Result<&'s str> {
+    let is_keyword = KEYWORDS.split(' ').any(|it| it == tokens.text(0));
+    match tokens.kind(0) {
+        Some(Tok::Word) if !is_keyword => Ok(tokens.advance()),
+        _ => Err(tokens.expected("identifier")),
     }
 }
 
@@ -318,7 +336,14 @@ fn member<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Member<'s>> {
         return Ok((key, None));
     }
     tokens.expect(":")?;
-    Ok((key, Some(operation(tokens, Level::Pipe, Comma::Ends)?)))
+    let mut value = operation(tokens, Level::Alternative)?;
+    while tokens.eat("|") {
+        value = pipe(value, operation(tokens, Level::Alternative)?);
+    }
+    if tokens.text(0) == "as" {
+        return Err(tokens.expected("parentheses around the value that has `as`"));
+    }
+    Ok((key, Some(value)))
 }
 
 fn key<'s>(tokens: &mut Tokens<'s, '_>) -> Result<Term<'s>> {

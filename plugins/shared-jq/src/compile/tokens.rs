@@ -77,6 +77,12 @@ impl<'s, 't> Tokens<'s, 't> {
         text_before(self.code, self.text(0)).split('\n').count()
     }
 
+    /// Whether the code from the next token on starts with `text`, which may span tokens.
+    pub fn is_next(&self, text: &str) -> bool {
+        let start = text_before(self.code, self.text(0)).len();
+        !self.is_empty() && self.code[start..].starts_with(text)
+    }
+
     /// Steps over the next token, and returns its text.
     pub fn advance(&mut self) -> &'s str {
         self.rest.split_off_first().map_or("", |token| token.0)
@@ -125,6 +131,14 @@ impl<'s, 't> Tokens<'s, 't> {
         }
     }
 
+    /// Leaves out the last token, if it is `text`.
+    pub fn without_last(self, text: &str) -> Self {
+        match self.rest.split_last() {
+            Some((last, rest)) if last.0 == text => Self { rest, ..self },
+            _ => self,
+        }
+    }
+
     /// Reads all that is left with `read`.
     pub fn whole<T>(mut self, read: fn(&mut Self) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let result = read(&mut self)?;
@@ -134,8 +148,7 @@ impl<'s, 't> Tokens<'s, 't> {
         Ok(result)
     }
 
-    /// Reads all that is left as one or more items with `separator` between them. In braces, it
-    /// may also follow the last.
+    /// Reads all that is left as one or more items with `separator` between them.
     pub fn list<T>(
         mut self,
         separator: &'static str,
@@ -144,9 +157,7 @@ impl<'s, 't> Tokens<'s, 't> {
         let mut items = vec![read(&mut self)?];
         while !self.is_empty() {
             self.expect(separator)?;
-            if self.closer != "}" || !self.is_empty() {
-                items.push(read(&mut self)?);
-            }
+            items.push(read(&mut self)?);
         }
         Ok(items)
     }

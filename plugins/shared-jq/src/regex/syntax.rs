@@ -236,7 +236,7 @@ impl<'a> Parser<'a> {
                 return Ok(Node::Look(self.group_body()?, look));
             }
         }
-        for (opener, closer) in [("<", ">"), ("P<", ">"), ("'", "'")] {
+        for (opener, closer) in [("<", ">"), ("'", "'")] {
             if self.eat(opener) {
                 let name = self.until(closer).ok_or(UNCLOSED_GROUP)?;
                 if !name.starts_with(|it: char| it.is_alphabetic() || it == '_') {
