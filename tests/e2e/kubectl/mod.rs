@@ -9,9 +9,11 @@ mod proxies;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 
 use informlet_tests::cluster::TENANT;
 use informlet_tests::prelude::*;
+use informlet_tests::shared::Shared;
 use informlet_tests::tls::{EC_KEY, certificate};
 use informlet_tests::workdir::binary;
 
@@ -21,9 +23,17 @@ const USER: &str = "users.0.user";
 const FAILED: &str = "failed";
 const TENANT_IN_DEFAULT: &str = "tenant in default";
 
-/// A server that also takes the client certificates of `ca.crt` in `dir`.
+/// A server, and a folder with the CA whose client certificates it takes.
+static SERVER: Shared<(Arc<Cluster>, Workdir)> = Shared::new(|| {
+    let dir = Workdir::new();
+    certificate(&dir, "ca", &format!("{EC_KEY} -subj /CN=clients"));
+    let flag = format!("--client-ca-file={}", dir.path("ca.crt").display());
+    (Arc::new(Cluster::start_with(vec![flag])), dir)
+});
+
+/// That server, and a test's own folder, which has the CA as `ca.crt` and `ca.key`.
 struct Comparison {
-    cluster: Cluster,
+    cluster: Arc<Cluster>,
     dir: Workdir,
 }
 
@@ -74,10 +84,11 @@ fn outcome(finished: &Finished) -> String {
 
 impl Comparison {
     fn start() -> Self {
-        let dir = Workdir::new();
-        certificate(&dir, "ca", &format!("{EC_KEY} -subj /CN=clients"));
-        let flag = format!("--client-ca-file={}", dir.path("ca.crt").display());
-        let cluster = Cluster::start_with(vec![flag]);
+        let (cluster, authority) = &*SERVER.get();
+        let (cluster, dir) = (cluster.clone(), Workdir::new());
+        for name in ["ca.crt", "ca.key"] {
+            dir.copy(&authority.path(name), name);
+        }
         dir.copy(&cluster.certificate(), "server.crt");
         let watch = "[{kind: ConfigMap, namespaces: [.]}]";
         dir.write(
