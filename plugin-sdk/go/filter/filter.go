@@ -25,8 +25,8 @@ type Plugin[C, T any] struct {
 type Setup[T any] struct {
 	// Pipeline is there to be read.
 	Pipeline sdk.Pipeline `json:"-"`
-	// Keep reports whether the handler sees the object. After an error the previous verdict stays,
-	// and the object is tried again.
+	// Keep reports whether the handler sees the object. After an error the handler keeps what it has
+	// of the object, and the object is tried again.
 	Keep func(cx *Context, object T) (bool, error) `json:"-"`
 	// Fields has the paths that Keep reads. With nil the host must keep whole objects in memory.
 	Fields []string `json:"fields,omitzero"`

@@ -98,4 +98,4 @@ class Filter(Plugin[Config]):
 
     @abstractmethod
     def keep(self, cx: FilterContext, object: Object, /) -> bool:
-        """After an exception the previous verdict stays, and the object is tried again."""
+        """After an exception the handler keeps what it has of the object, which is tried again."""
