@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde_json::json;
 
 use crate::{
-    Context, Filter, FilterContext, FilterSetup, Grant, Handler, Pipeline, Result, Watches, decode,
+    Context, Error, Filter, FilterContext, FilterSetup, Grant, Handler, Pipeline, Result, Watches,
+    decode,
 };
 
 #[derive(Debug, Clone)]
@@ -39,6 +40,13 @@ impl Change {
 
 /// The result of an event or a flush. `Ok` holds the delay given to `requeue_after`, if any.
 pub(crate) type Outcome = Result<Option<Duration>>;
+
+fn check_none(refusals: &[String]) -> Result<()> {
+    match refusals {
+        [] => Ok(()),
+        _ => Err(Error::reject(refusals.join("; "))),
+    }
+}
 
 /// The plugin crate's own name, version and description.
 #[derive(Debug, Clone, Copy)]
@@ -100,6 +108,7 @@ impl<H: Handler> Instance<H> {
             watches.needs(*grant);
         }
         let plugin = H::init(decode::config(config)?, &mut watches)?;
+        check_none(&watches.refusals)?;
         let pipeline = watches.finish();
         Ok((Self { plugin, pipeline }, watches))
     }
@@ -172,10 +181,11 @@ impl<F: Filter> Instance<F> {
     pub fn init_filter(config: &str, context: &str) -> Result<(Self, FilterSetup)> {
         let mut setup = FilterSetup {
             fields: None,
-            mistakes: Vec::new(),
+            refusals: Vec::new(),
             pipeline: parse_pipeline(context),
         };
         let plugin = F::init(decode::config(config)?, &mut setup)?;
+        check_none(&setup.refusals)?;
         let pipeline = std::mem::take(&mut setup.pipeline);
         Ok((Self { plugin, pipeline }, setup))
     }

@@ -53,8 +53,8 @@ pub trait Filter: Sized + 'static {
 pub struct FilterSetup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fields: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) mistakes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) refusals: Vec<String>,
     #[serde(skip)]
     pub(crate) pipeline: Pipeline,
 }
@@ -67,9 +67,11 @@ impl FilterSetup {
         self
     }
 
-    /// As [`Watches::mistake`](crate::Watches::mistake).
+    /// Fails `init` with `message`, once that has returned.
+    #[doc(hidden)]
+    #[deprecated = "return an error from `init`"]
     pub fn mistake(&mut self, message: impl Into<String>) -> &mut Self {
-        self.mistakes.push(message.into());
+        self.refusals.push(message.into());
         self
     }
 

@@ -21,8 +21,8 @@ pub struct Watches {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) delivery: Option<&'static str>,
     pub(crate) needs: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) mistakes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) refusals: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) stateless: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -42,7 +42,7 @@ impl Watches {
             fields: None,
             delivery: None,
             needs: Vec::new(),
-            mistakes: Vec::new(),
+            refusals: Vec::new(),
             stateless: false,
             reconciles: false,
             batch: None,
@@ -124,10 +124,11 @@ impl Watches {
         self
     }
 
-    /// Reports a fault of the settings that the plugin can run with all the same. `validate`
-    /// refuses it, and a host that starts warns of it. To refuse settings everywhere, fail `init`.
+    /// Fails `init` with `message`, once that has returned.
+    #[doc(hidden)]
+    #[deprecated = "return an error from `init`"]
     pub fn mistake(&mut self, message: impl Into<String>) -> &mut Self {
-        self.mistakes.push(message.into());
+        self.refusals.push(message.into());
         self
     }
 

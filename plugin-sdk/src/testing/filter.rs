@@ -25,7 +25,6 @@ impl<F: Filter> FilterHarness<F> {
         let (instance, setup) = serve(&mut host, || {
             Instance::<F>::init_filter(&config.to_string(), &context)
         })?;
-        host.warn_of(setup.mistakes);
         Ok(Self {
             instance,
             fields: setup.fields,

@@ -208,14 +208,6 @@ pub struct Host {
 }
 
 impl Host {
-    /// Logs the mistakes that `init` has reported, as a host that starts does.
-    pub(super) fn warn_of(&mut self, mistakes: Vec<String>) {
-        for message in mistakes {
-            let level = "warn".to_owned();
-            self.logs.push(LogLine { level, message });
-        }
-    }
-
     pub fn watch(&self, name: &str) -> Option<&Watch> {
         self.watches.iter().find(|watch| watch.given_name() == name)
     }

@@ -164,3 +164,22 @@ fn describe_has_the_crates_facts_the_grants_and_documented_settings() {
     );
     assert_eq!(described["config"]["additionalProperties"], false);
 }
+
+#[test]
+fn the_deprecated_way_to_report_a_fault_fails_init() {
+    struct Fussy;
+
+    impl Handler for Fussy {
+        type Config = NoConfig;
+        type Object = Value;
+
+        #[allow(deprecated, reason = "source that calls it must go on compiling")]
+        fn init(_: NoConfig, watches: &mut Watches) -> Result<Self> {
+            watches.mistake("too hot").mistake("too cold");
+            Ok(Self)
+        }
+    }
+
+    let error = Harness::<Fussy>::builder().start().err().unwrap();
+    assert_eq!(error.to_string(), "too hot; too cold");
+}

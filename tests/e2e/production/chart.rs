@@ -166,7 +166,7 @@ fn the_sidecar_example_is_accepted_and_keeps_its_file() {
 }
 
 #[test]
-fn the_chart_refuses_the_usual_mistakes() {
+fn the_chart_refuses_the_usual_errors() {
     let tenancy = Tenancy::new();
     tenancy.dir.write("informlet.yaml", crate::common::DNS);
     for (args, named) in [

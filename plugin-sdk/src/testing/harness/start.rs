@@ -97,7 +97,6 @@ impl<H: Handler> Harness<H> {
         );
         let init = |context: &str| Instance::<H>::init_handler(&config, context);
         let (_, mut asked) = serve(&mut Host::default(), || init(&context))?;
-        host.warn_of(std::mem::take(&mut asked.mistakes));
         // The operator's watches get the plugin's default fields.
         for watch in &settings.watches {
             let mut watch = watch.clone();
