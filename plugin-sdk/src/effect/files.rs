@@ -38,7 +38,8 @@ impl FileOptions {
 /// Files are held until the pipeline is synced, and then replaced atomically if their content
 /// differs. After sync the host removes the pipeline's files that this instance did not write.
 impl Context<'_> {
-    /// Writes a whole file. `path` is relative to the folder, or absolute and inside it.
+    /// Writes a whole file. `path` is relative to the folder, or absolute and inside it. It is denied
+    /// if someone else's file is there, unless the pipeline has the grant `adoptFiles`.
     pub fn write_file(&mut self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
         imports::write_file(path, content.as_ref(), None)
     }

@@ -233,10 +233,6 @@ impl Sets {
 
     /// Replaces all that the event's object contributes to any set with `new`.
     pub fn replace(&mut self, cx: &Context, new: Vec<Contribution>) {
-        // A resync rewrites the file, in case someone else has changed it.
-        if cx.cause() == Cause::Resync {
-            self.file_is_written = false;
-        }
         self.replace_of(cx.watch(), cx.key(), new);
     }
 

@@ -49,6 +49,20 @@ fn the_file_of_each_plugin_is_mended_even_with_no_objects() {
     host.wait_eq(|| paths.map(|path| dir.read(path)), before);
 }
 
+#[cfg(feature = "full")]
+#[test]
+fn the_file_of_a_stateless_plugin_that_gets_no_replay_is_mended() {
+    let (_server, dir) = scripted([config_map("order", r#"{"write": "file"}"#)]);
+    dir.write("actor.wasm", plugins::fixture("actor"));
+    let host = dir.start(
+        "pipelines: {actor: {plugin: ./actor.wasm, config: {stateless: true}, concurrency: 2, \
+        allow: {dir: out, patch: [{kind: ConfigMap, fields: [data]}]}}}",
+    );
+    host.wait_eq(|| dir.read("out/file"), Some(String::new()));
+    dir.write("out/file", "junk");
+    host.wait_eq(|| dir.read("out/file").unwrap(), "");
+}
+
 #[test]
 fn a_block_is_mended_and_an_edit_outside_it_is_no_concern() {
     let (_server, dir) = scripted([node("a", "10.0.0.1")]);
