@@ -63,7 +63,7 @@ impl Handler for Files {
     const NEEDS: &[Grant<'_>] = &[Grant::Dir];
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
-        let options = file_options(config.mode.as_deref(), false, watches)?;
+        let options = file_options(config.mode.as_deref(), false)?;
         if config.folder_annotation.contains(['"', '\\']) {
             return Err(Error::reject("folderAnnotation cannot name an annotation"));
         }

@@ -84,7 +84,7 @@ impl Handler for Hosts {
         config.domain = normalize_domain(config.domain.as_deref())?;
         watches.add("v1", "Node").fields(["status.addresses"]);
         Ok(Self {
-            options: file_options(config.mode.as_deref(), config.block, watches)?,
+            options: file_options(config.mode.as_deref(), config.block)?,
             config,
             lines: BTreeMap::new(),
             changed: true,

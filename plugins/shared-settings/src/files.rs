@@ -5,7 +5,7 @@ use informlet_sdk::prelude::*;
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
 
-pub fn file_options(mode: Option<&str>, block: bool, _: &mut Watches) -> Result<FileOptions> {
+pub fn file_options(mode: Option<&str>, block: bool) -> Result<FileOptions> {
     let mut options = FileOptions::new();
     if let Some(mode) = mode {
         options = options.mode(parse_mode(mode)?);

@@ -64,7 +64,7 @@ impl Handler for Template {
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let renderer = Renderer::new(&config, watches.pipeline())?;
-        let options = file_options(config.mode.as_deref(), config.block, watches)?;
+        let options = file_options(config.mode.as_deref(), config.block)?;
         let files = match config.each {
             Some(_) if !config.file.contains('{') => {
                 return Err(Error::reject(format!(
