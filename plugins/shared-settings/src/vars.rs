@@ -2,10 +2,15 @@
 
 use informlet_sdk::prelude::*;
 
-/// The names that `code` reads as `vars.NAME`. One that is called is a method.
+/// The names that `code` reads as `vars.NAME`. One that is called is a method, and `spec.vars.NAME` is
+/// a field of something else.
 fn names_read(code: &str) -> impl Iterator<Item = &str> {
-    code.split("vars.").skip(1).filter_map(|rest| {
+    code.match_indices("vars.").filter_map(|(at, prefix)| {
         let is_of_name = |c: char| c.is_alphanumeric() || c == '_';
+        if code[..at].ends_with(|c| is_of_name(c) || c == '.') {
+            return None;
+        }
+        let rest = &code[at + prefix.len()..];
         let after = rest.trim_start_matches(is_of_name);
         let name = rest.strip_suffix(after)?;
         (!name.is_empty() && !after.starts_with('(')).then_some(name)

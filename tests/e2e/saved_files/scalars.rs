@@ -105,3 +105,19 @@ fn the_text_of_a_raw_list_and_of_a_container_is_as_typed() {
         );
     }
 }
+
+#[test]
+fn a_misspelt_name_in_vars_is_refused_and_an_objects_own_vars_are_not_taken_for_one() {
+    let dir = Workdir::new();
+    dir.write(
+        "input",
+        widget("a", 1).with("spec.vars.size", 7).to_string(),
+    );
+    let run =
+        "run template --kind Widget --from input --set file=f --set vars.port=1 --set template=";
+    let of_object = dir.run(&format!("{run}'{{{{objects[0].spec.vars.size}}}}'"));
+    assert_eq!(of_object.exits(0).stdout, "7\n");
+    dir.run(&format!("{run}'{{{{vars.prot}}}}'"))
+        .exits(2)
+        .complains(&["`vars.prot` is read", "correct the name, or remove `port`"]);
+}
