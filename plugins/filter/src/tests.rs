@@ -224,7 +224,7 @@ fn an_expression_that_may_stay_within_fields_is_not_refused() {
         r#".kind | sub("(?<first>.)"; .first)"#,
         r#".kind | capture("(?<first>.)").first"#,
         ".metadata.name | fromjson | .other",
-        "walk(.other?), recurse(.other?), paths(.other?), map_values(.other?)",
+        "walk(.other?), recurse(.status?), paths(.other?), map_values(.other?)",
     ] {
         assert_eq!(refusal_within(&fields, code), None, "{code}");
     }
