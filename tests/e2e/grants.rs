@@ -208,8 +208,12 @@ fn a_dry_run_shows_no_value_that_an_earlier_run_wrote() {
     dir.write("secret.json", secret("password", PASSWORD).to_string());
     dir.write("informlet.yaml", "pipelines: {files: {plugin: files, config: {kinds: [Secret]}, allow: {dir: out, secrets: values}}}");
     dir.run("run -c informlet.yaml --from secret.json").exits(0);
+    dir.write(
+        "none.yaml",
+        "{apiVersion: v1, kind: ConfigMapList, items: []}",
+    );
     let run = dir
-        .run("run files --dir out --from secret.json --dry-run")
+        .run("run files --dir out --from secret.json --from none.yaml --dry-run")
         .exits(0)
         .prints(&["out/value"]);
     assert!(!leaks(&run.output(), PASSWORD), "{run}");

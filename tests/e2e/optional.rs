@@ -61,3 +61,29 @@ fn what_may_be_listed_and_not_watched_is_polled_with_one_warning() {
     wait_warning(&host, "endpoints", &["forbidden", "polled"]);
     assert_eq!(host.logs("watch failed"), NONE);
 }
+
+#[test]
+fn a_pipeline_that_wants_one_more_field_of_a_forbidden_watch_starts_and_nothing_is_deleted() {
+    let pipeline = "plugin: endpoints, config: {targets: [web]}";
+    let first = format!("pipelines:\n  first: {{{pipeline}}}\n");
+    let wider = "watch: [{kind: Service, fields: [metadata.annotations]}]";
+    // The server lets a watch go on after its role is taken away.
+    for has_watch_ended in [false, true] {
+        let (server, dir) = scripted([service("web")]);
+        let host = dir.start(&first);
+        host.wait_ready();
+        server.wait_watched("Service");
+        server.always(of_services, FORBIDDEN);
+        if has_watch_ended {
+            server.end_watches();
+            wait_warning(&host, "first", &["objects stay"]);
+        }
+        let both = format!("{first}  second: {{{pipeline}, {wider}}}\n");
+        dir.write("informlet.yaml", both);
+        host.wait_synced("second");
+        wait_warning(&host, "second", &["only the fields that were read"]);
+        assert_eq!(services(&host), "forbidden 1");
+        server.heal();
+        host.wait_eq(|| services(&host), "watching 1");
+    }
+}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use tokio::net::TcpListener;
 use tracing::info;
 
@@ -23,7 +23,7 @@ use crate::effect::{Backends, xds};
 use crate::engine::RunMode;
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
-use crate::offline::{coverage, replay};
+use crate::offline::replay;
 use crate::plan::{Planner, Setup};
 use crate::plugin::Loader;
 use crate::supervisor::{ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal};
@@ -141,7 +141,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     };
     let planner = args.pipelines.planner(loader, mode, cluster.namespace());
     let backends = args.backends(Some(cluster.clone()));
-    let refused_writes = backends.refused_writes.clone();
+    let findings = backends.findings.clone();
     if mode.is_live() {
         run_live(&args, setup, config_watch, planner, backends, cluster).await?;
     } else {
@@ -150,14 +150,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         let work = once::run(setup, &planner, &backends, cluster, &stop);
         run_to_end(work, args.timeout, &stop).await?;
     }
-    let pipelines = refused_writes.pipelines();
-    if !pipelines.is_empty() {
-        bail!(RunFailure(format!(
-            "these pipelines have writes that would be refused: {}; mend each reason under the key `refused` of their records",
-            pipelines.join(", ")
-        )));
-    }
-    Ok(())
+    findings.check().map_err(|why| anyhow!(RunFailure(why)))
 }
 
 async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {
@@ -235,16 +228,13 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
         blocking(move || planner.plan_all_offline(setup, |kind| kinds.lookup(kind))).await?;
 
     let stop = StopFlag::default();
+    let findings = backends.findings.clone();
     let work = {
         let stop = stop.clone();
-        blocking(move || {
-            for plan in &plans {
-                coverage::check(plan, &input)?;
-            }
-            replay::run(&plans, &backends, &input, &stop)
-        })
+        blocking(move || replay::run(&plans, &backends, &input, &stop))
     };
-    run_to_end(work, timeout, &stop).await
+    run_to_end(work, timeout, &stop).await?;
+    findings.check().map_err(|why| anyhow!(RunFailure(why)))
 }
 
 /// Runs `work` to its end. At the time-out or a signal it sets `stop`, and waits only a little longer.

@@ -12,6 +12,7 @@ use super::list_watch::ListWatch;
 use super::{CacheRequest, Cluster, Informer};
 use crate::base::task::AbortOnDrop;
 use crate::engine::RunMode;
+use crate::engine::cache::WRITE_TIMES;
 use crate::model::{Feed, Fields, Resource};
 
 /// How often a slow first list shows that it is moving.
@@ -71,8 +72,9 @@ impl Informers {
     fn needs(&self, request: &CacheRequest) -> Vec<(Feed, Arc<Fields>)> {
         let of_namespaces = request.namespaces.iter().cloned();
         let of_objects = self.feeds_of(request).into_iter();
+        let write_times = || Fields::parse([WRITE_TIMES]).expect("the path is valid");
         of_namespaces
-            .map(|feed| (feed, Arc::new(Fields::identity())))
+            .map(|feed| (feed, Arc::new(write_times())))
             .chain(of_objects.map(|feed| (feed, request.fields.clone())))
             .collect()
     }

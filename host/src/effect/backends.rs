@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::files::Claims;
-use super::preview::RefusedWrites;
+use super::preview::Findings;
 use super::xds::Registry;
 use crate::base::console::Console;
 use crate::cluster::Cluster;
@@ -26,7 +26,8 @@ pub struct Backends {
     pub cluster: Option<Cluster>,
     /// What `plugin test` writes to instead.
     pub simulated: Option<Arc<Mutex<MockCluster>>>,
-    pub refused_writes: RefusedWrites,
+    /// What is wrong with the writes that were only printed.
+    pub findings: Findings,
 }
 
 impl Backends {
@@ -39,7 +40,7 @@ impl Backends {
             xds: Arc::default(),
             cluster,
             simulated: None,
-            refused_writes: RefusedWrites::default(),
+            findings: Findings::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Printing an effect that is not performed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,17 +10,55 @@ use super::{Backends, Refusal, records};
 use crate::base::console::Console;
 use crate::grant::Grants;
 
-/// The pipelines of a dry run that had a write which would be refused. Its clones are one value.
-#[derive(Clone, Default)]
-pub struct RefusedWrites(Arc<Mutex<BTreeSet<String>>>);
+/// Why a write that is only printed did not pass.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Finding {
+    Refused,
+    /// The server did not say whether it would take the write.
+    Unchecked,
+}
 
-impl RefusedWrites {
-    pub(super) fn note(&self, pipeline: &str) {
-        self.0.lock().insert(pipeline.to_owned());
+impl Finding {
+    /// The key under which the write's record has the reason.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Unchecked => "unchecked",
+        }
+    }
+}
+
+/// The pipelines that have had each finding. Its clones are one value.
+#[derive(Clone, Default)]
+pub struct Findings(Arc<Mutex<BTreeMap<Finding, BTreeSet<String>>>>);
+
+impl Findings {
+    pub(super) fn note(&self, finding: Finding, pipeline: &str) {
+        let mut findings = self.0.lock();
+        findings
+            .entry(finding)
+            .or_default()
+            .insert(pipeline.to_owned());
     }
 
-    pub fn pipelines(&self) -> Vec<String> {
-        self.0.lock().iter().cloned().collect()
+    /// Fails if there are any, with a line for each.
+    pub fn check(&self) -> Result<(), String> {
+        let mut lines = Vec::new();
+        for (finding, pipelines) in self.0.lock().iter() {
+            let pipelines = Vec::from_iter(pipelines.iter().cloned()).join(", ");
+            let (what, advice) = match finding {
+                Finding::Refused => ("would be refused", "mend each reason"),
+                Finding::Unchecked => ("could not be checked", "try again, and see each reason"),
+            };
+            lines.push(format!(
+                "these pipelines have writes that {what}: {pipelines}; {advice} under the key `{}` of their records",
+                finding.key()
+            ));
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(lines.join("\n"))
     }
 }
 
@@ -31,7 +69,7 @@ pub struct Printer {
     reword: Option<fn(&str) -> String>,
     /// The pipeline sees Secret values, so what it writes may hold them.
     pub hides_content: bool,
-    pub refused_writes: RefusedWrites,
+    pub findings: Findings,
 }
 
 impl Printer {
@@ -41,7 +79,7 @@ impl Printer {
             console: backends.console.clone(),
             reword: backends.reword,
             hides_content: backends.is_sensitive(grants),
-            refused_writes: backends.refused_writes.clone(),
+            findings: backends.findings.clone(),
         }
     }
 

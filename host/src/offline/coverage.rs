@@ -19,7 +19,6 @@ use crate::model::{Feed, KindRef, Resource, builtin, group_of, id_of};
 use crate::plan::Plan;
 use crate::state::{self, FolderStorage, Location, Storage};
 
-/// Call it before anything is delivered.
 pub fn check(plan: &Plan, input: &Input) -> anyhow::Result<()> {
     for watch in &plan.watches {
         for mention in &input.mentions {

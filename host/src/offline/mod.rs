@@ -1,6 +1,6 @@
 //! Objects in files: replaying them (`--from`), recording them, and testing a plugin on them.
 
-pub mod coverage;
+mod coverage;
 mod digests;
 mod informers;
 pub mod input;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tracing::warn;
 
+use super::coverage;
 use super::digests::check_no_digest_as_value;
 use super::informers::FileInformers;
 use super::input::Input;
@@ -147,6 +148,7 @@ pub fn run(
     stop: &StopFlag,
 ) -> anyhow::Result<()> {
     for plan in plans {
+        coverage::check(plan, input)?;
         check_use_of_state(plan, input)?;
         check_no_digest_as_value(plan, input, backends.mode)?;
         warn_of_absent_fields(plan, input);

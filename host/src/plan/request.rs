@@ -7,6 +7,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::text;
 use crate::cluster::CacheRequest;
 use crate::config::{self, Scope};
+use crate::engine::cache::CREATION_TIME;
 use crate::grant::{Grants, Namespaces, Resolver};
 use crate::model::{
     Feed, FieldPath, Fields, KindRef, Resource, Selectable, Selectors, is_qualified_name,
@@ -241,9 +242,14 @@ impl Request {
             redaction: None,
             optional: self.optional,
         });
+        let mut fields = self.handler_fields();
+        if namespaces.is_some() {
+            let creation_time = Fields::parse([CREATION_TIME]).expect("the path is valid");
+            fields = Arc::new(fields.union(&creation_time));
+        }
         CacheRequest {
             namespaces,
-            ..CacheRequest::new(feeds, self.handler_fields())
+            ..CacheRequest::new(feeds, fields)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `namespaceSelector`: namespaces by label, as labels come and go.
 
 use std::collections::BTreeSet;
+use std::time::UNIX_EPOCH;
 
 use informlet_tests::prelude::*;
 use informlet_tests::server::Request;
@@ -69,6 +70,13 @@ impl Team {
     }
 }
 
+/// The server keeps times in whole seconds, and an object from the second of a label counts as later.
+fn wait_for_the_next_second() {
+    let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let start = second();
+    wait_until("the next second", || second() > start);
+}
+
 /// The kind and namespace of each of the host's watches.
 fn watches(host: &Host) -> Vec<String> {
     let watches = host.status()["watches"].take();
@@ -107,6 +115,7 @@ fn objects_enter_and_leave_with_their_namespace_over_one_shared_watch() {
         host.addr()
     ));
     explained.prints(&["namespaceSelector"]);
+    wait_for_the_next_second();
     team.set_member("b", true);
     expect("added b initial");
     team.set_member("a", false);
@@ -134,14 +143,18 @@ fn with_a_role_per_namespace_each_gets_a_watch_and_one_with_no_role_holds_up_no_
     let host = dir.start(&team.config());
     host.wait_eq(|| feed(&host), ["added a initial"]);
 
+    wait_for_the_next_second();
     team.set_member("b", true);
     team.set_member("c", true);
     host.wait_record("feed", json!({"name": "c", "cause": "initial"}));
     host.wait_until("a warning", || {
         has_warning(&host, "feed", &[&team.name("b"), "not listed"])
     });
+    let late = format!("{}/late", team.name("b"));
+    team.0.cluster.apply(&config_map(&late, ""));
     team.allow("configmaps", Some("b"));
     host.wait_record("feed", json!({"name": "b", "cause": "initial"}));
+    host.wait_record("feed", json!({"name": "late", "cause": "filter"}));
     team.set_member("a", false);
     host.wait_record(
         "feed",
@@ -151,10 +164,10 @@ fn with_a_role_per_namespace_each_gets_a_watch_and_one_with_no_role_holds_up_no_
         || watches(&host),
         ["ConfigMap b", "ConfigMap c", "Namespace *"],
     );
-    assert_eq!(feed(&host).len(), 4);
+    assert_eq!(feed(&host).len(), 5);
 
     let once = dir.run("run -c informlet.yaml --once").exits(0);
-    assert_eq!(summaries(&once.records(), &["name"]), ["b", "c"]);
+    assert_eq!(summaries(&once.records(), &["name"]), ["b", "late", "c"]);
 }
 
 #[test]
@@ -279,7 +292,11 @@ fn a_selector_that_matches_no_namespace_is_warned_of_until_it_does() {
 
 #[test]
 fn skip_initial_leaves_out_what_a_namespace_had_before_its_label_and_nothing_later() {
-    let (server, dir) = scripted([object("Namespace", "shop"), config_map("shop/old", "")]);
+    let time = |second: u32| format!("2024-05-01T10:00:{second:02}Z");
+    let created = |key: &str, value: &str, second| {
+        config_map(key, value).with("metadata.creationTimestamp", time(second))
+    };
+    let (server, dir) = scripted([object("Namespace", "shop"), created("shop/old", "", 29)]);
     let host = dir.start(&format!("{SELECTED}    config: {{skipInitial: true}}\n"));
     host.wait_ready();
     server.wait_watched("Namespace");
@@ -289,13 +306,16 @@ fn skip_initial_leaves_out_what_a_namespace_had_before_its_label_and_nothing_lat
     server.always(of_namespaces, Reply::Failure(500, "InternalError", "no"));
     server.end_watches();
     host.wait_log(&["watch failed", "namespaces"]);
-    server.apply_all([member("shop"), config_map("shop/new", "")]);
+    // Its resourceVersion is below that of the label, as it may be where kinds are stored apart.
+    server.apply(created("shop/new", "", 30));
+    let writes = json!([{"time": time(30)}, {"time": time(1)}]);
+    server.apply(member("shop").with("metadata.managedFields", writes));
     host.wait_until("both to be cached", || {
         host.status()["watches"][0]["objects"] == 2
     });
     server.heal();
 
     host.wait_record("feed", json!({"name": "new"}));
-    server.apply(config_map("shop/old", "2"));
+    server.apply(created("shop/old", "2", 29));
     host.wait_eq(|| feed(&host), ["added new filter", "updated old live"]);
 }

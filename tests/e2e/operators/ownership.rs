@@ -3,7 +3,8 @@
 use informlet_tests::prelude::*;
 
 use super::{Stage, actor, order, watch};
-use crate::common::NONE;
+use crate::common::{NONE, scripted};
+use crate::site::Site;
 
 #[test]
 fn a_renamed_pipeline_takes_over_its_copies_only_with_adopt() {
@@ -132,4 +133,69 @@ fn a_dry_run_says_which_writes_would_be_refused_and_changes_nothing() {
     let mut writes = stage.writes();
     writes.retain(|write| write.starts_with("patch services"));
     assert_eq!(writes, NONE);
+}
+
+#[test]
+fn a_dry_run_passes_a_write_into_a_namespace_only_if_it_has_applied_that() {
+    for is_applied in [true, false] {
+        let site = Site::new();
+        let fresh = format!("{}-fresh", site.namespace);
+        let mut orders = vec![json!({"apply": config_map(&format!("{fresh}/a"), "")})];
+        if is_applied {
+            orders.insert(0, json!({"apply": object("Namespace", &fresh)}));
+        }
+        site.order(json!({"each": orders}));
+        let allow = "allow: {apply: [{kind: Namespace}, {kind: ConfigMap, namespaces: ['*']}]}";
+        site.dir.write("informlet.yaml", site.effector(allow));
+        let run = site.dir.run("run -c informlet.yaml --once --dry-run");
+        let run = run.exits(if is_applied { 0 } else { 1 });
+        assert_eq!(run.stdout.contains("not found"), !is_applied, "{run}");
+        run.prints(&[&format!("ConfigMap {fresh}/a")]);
+    }
+}
+
+/// A scripted server with an order to apply `object`, and a folder with a pipeline that may.
+fn told_to_apply(object: Value) -> (ScriptedServer, Workdir) {
+    let allow = json!({"apply": [{"kind": object["kind"]}]});
+    let pipeline = json!({"plugin": "./effector.wasm", "allow": allow});
+    let order = config_map("order", &json!({"apply": object}).to_string());
+    let order = order.with("metadata.labels.order", "yes");
+    let (server, dir) = scripted([order.clone()]);
+    dir.write("order.json", order.to_string());
+    dir.write("effector.wasm", plugins::fixture("effector"));
+    let config = json!({"pipelines": {"effector": pipeline}});
+    dir.write("informlet.yaml", config.to_string());
+    (server, dir)
+}
+
+#[test]
+fn a_write_that_a_dry_run_could_not_check_fails_it_and_is_not_called_refused() {
+    let (server, dir) = told_to_apply(config_map("new", "1"));
+    for code in [429, 500, 503] {
+        server.heal();
+        let reply = Reply::Failure(code, "Busy", "not now");
+        server.always(|it| it.path.ends_with("/configmaps/new"), reply);
+        let run = dir
+            .run("run -c informlet.yaml --once --dry-run")
+            .exits(1)
+            .complains(&["could not be checked: effector"])
+            .prints(&[r#""unchecked":"#, "not now"]);
+        assert!(!run.output().contains("refused"), "{run}");
+    }
+}
+
+#[test]
+fn a_write_of_a_digest_is_refused_also_where_it_is_only_printed() {
+    let digest = format!("redacted:{}", "0".repeat(32));
+    let (_server, dir) = told_to_apply(secret("copy", &digest));
+    for flags in ["--once --dry-run", "--from order.json"] {
+        dir.run(&format!("run -c informlet.yaml {flags}"))
+            .exits(1)
+            .complains(&["would be refused: effector"])
+            .prints(&[r#""refused":"#, "would be a digest"]);
+    }
+    dir.run("plugin test ./effector.wasm --from order.json --update --histories 0")
+        .exits(0);
+    let simulated = dir.read("order.expected").unwrap();
+    assert!(simulated.contains("would be a digest"), "{simulated}");
 }

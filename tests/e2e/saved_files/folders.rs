@@ -129,3 +129,28 @@ fn a_cluster_info_dump_is_read_from_its_folder_and_refused_with_logs_among_its_o
             .complains(&["logs", "--output-directory"]);
     }
 }
+
+#[cfg(feature = "full")]
+#[test]
+fn whatever_kubectl_prints_without_quotes_is_read_as_it_was() {
+    let site = crate::site::Site::new();
+    let short = ["--title=Note:~x", "~a", "a~", "-~a", "~", "a\u{200b}"];
+    let mut texts = Vec::from(short.map(str::to_owned));
+    // kubectl puts a long key after a `?`, and folds long text.
+    texts.extend(["x".repeat(130) + "~", "word ".repeat(30) + "a:~b"]);
+    let texts = Vec::from_iter(texts.iter().map(|it| it.replace('~', "\u{a0}")));
+    let map = Value::from_iter(texts.iter().map(|it| (it.clone(), it.clone())));
+    let spec = json!({"args": texts, "map": map, "nested": [texts, map]});
+    let metadata = json!({"name": "a\u{a0}", "uid": "1"});
+    let object = json!({"apiVersion": "example.com/v1", "kind": "Note", "metadata": metadata, "spec": spec, "\u{a0}top": 1});
+    site.dir.write("object.json", object.to_string());
+    let args = "label --local -f object.json a=b -o yaml".split(' ');
+    let printed = site.dir.program("kubectl").args(args).finish().exits(0);
+    assert!(printed.stdout.contains("- --title=Note:\u{a0}x\n"));
+    site.dir.write("input", &printed.stdout);
+    let config =
+        "pipelines: {feed: {plugin: changes, watch: [{apiVersion: example.com/v1, kind: Note}]}}";
+    site.dir.write("informlet.yaml", config);
+    let run = site.dir.run("run -c informlet.yaml --from input").exits(0);
+    assert_eq!(run.records()[0]["object"]["spec"], spec);
+}

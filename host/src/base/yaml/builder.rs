@@ -146,7 +146,10 @@ impl TreeBuilder {
     fn accept(&mut self, event: Event<'_>, at: Position) -> Result<(), Error> {
         match event {
             Event::Scalar(text, style, anchor, tag) => {
-                if style == ScalarStyle::Plain && !text.is_ascii() && !self.is_text_of_object(at) {
+                if style == ScalarStyle::Plain
+                    && !text.is_ascii()
+                    && !self.may_be_from_kubectl(&text, at)
+                {
                     invisible::check_plain(&text, at)?;
                 }
                 // A tag such as `!!int` leaves the type to the text. `!!str` and custom tags do not.
@@ -185,15 +188,34 @@ impl TreeBuilder {
         }
     }
 
-    /// Whether a scalar `at` that place is a value in a saved object, on the line of its key and outside
-    /// braces. kubectl writes any character there without quotes.
-    fn is_text_of_object(&self, at: Position) -> bool {
-        let parent = self
-            .open
-            .last()
-            .filter(|it| it.style == StructureStyle::Block && it.waiting_key().is_some());
-        let key = parent.and_then(|it| it.nodes.last());
-        self.reads_objects && key.is_some_and(|key| key.at.line == at.line)
+    /// Whether kubectl could have printed this scalar `at` that place of a saved object. It leaves
+    /// invisible characters unquoted, so there they are text.
+    fn may_be_from_kubectl(&self, text: &str, at: Position) -> bool {
+        let is_in_block = |it: &&OpenCollection| it.style == StructureStyle::Block;
+        let Some(parent) = self.open.last().filter(is_in_block) else {
+            return false;
+        };
+        if !self.reads_objects {
+            return false;
+        }
+        if parent.is_list {
+            return true;
+        }
+        match parent.nodes.as_chunks::<2>() {
+            // A value begins on the line of its key, or straight below a long key that follows a `?`.
+            (_, [key]) => at.line == key.at.line || at.column <= key.at.column,
+            (entries, _) => {
+                // The keys of `metadata`, of labels and of annotations are ASCII.
+                let is_in_metadata =
+                    self.open.len() <= 3 && self.open[0].waiting_key() == Some("metadata");
+                // kubectl sorts keys, and puts letters last. So this one is a spoilt indentation.
+                let key_before = entries.last().and_then(|[key, _]| key.text());
+                let is_out_of_order = text.starts_with(invisible::is_invisible)
+                    && key_before
+                        .is_some_and(|it| it.starts_with(|c: char| c.is_ascii_alphabetic()));
+                !is_in_metadata && !is_out_of_order
+            }
+        }
     }
 
     /// Ends the innermost open collection.

@@ -48,24 +48,25 @@ impl ListWatch {
         self.note_forbidden("it is polled");
     }
 
-    /// Counts as a list that began at `started`. A refusal proves no delete, so what an earlier list
-    /// has shown stays. With none, the cache is empty.
+    /// Counts as a list that began at `started`, so that no pipeline waits for one. A refusal proves no
+    /// delete, so what an earlier list has shown stays, even if it lacks some of `fields`. With no
+    /// earlier list, the cache is empty.
     pub(super) fn note_list_forbidden(&self, fields: &Arc<Fields>, started: Instant) {
         let progress = self.informer.progress.lock();
         let is_in_use = progress.listed_fields.is_some() && !progress.cache.is_empty();
         drop(progress);
         if is_in_use {
-            self.note_forbidden("its objects stay as they were last seen");
-            self.informer.catching_up.note_reached(started);
-            return;
+            self.note_forbidden(
+                "its objects stay as they were last seen, with only the fields that were read then",
+            );
+        } else {
+            self.note_forbidden("it counts as empty");
+            let mut progress = self.informer.progress.lock();
+            progress.cache.begin_list();
+            progress.cache.finish_list();
+            progress.cache.publish();
+            progress.complete_at = Some(started);
         }
-        self.note_forbidden("it counts as empty");
-        let mut progress = self.informer.progress.lock();
-        progress.cache.begin_list();
-        progress.cache.finish_list();
-        progress.cache.publish();
-        progress.complete_at = Some(started);
-        drop(progress);
         self.informer.catching_up.note_reached(started);
         if !self.informer.has_listed(fields) {
             self.note_listed(fields);

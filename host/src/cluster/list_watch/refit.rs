@@ -66,7 +66,8 @@ impl ListWatch {
     }
 
     /// Gives every cached object `fields`: from a list if it is unchanged, and else from the watch.
-    /// Returns false if the watch did not bring what the list showed.
+    /// Returns false if the watch did not bring what the list showed, or if an optional feed may not
+    /// be listed.
     async fn widen(&self, fields: &Arc<Fields>) -> bool {
         let Some(held) = self.informer.progress.lock().listed_fields.clone() else {
             return false;
@@ -78,6 +79,9 @@ impl ListWatch {
         let mut failures = 0;
         while let Err(interruption) = self.read_list(fields, &fill_in).await {
             if let Interruption::Failed(error) = interruption {
+                if self.is_optional_and_forbidden(&error) {
+                    return false;
+                }
                 failures += 1;
                 self.back_off("list", error, failures).await;
             }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use server::Server;
 pub use target::Target;
 
-use super::preview::size_only;
+use super::preview::{Finding, size_only};
 use super::{Backends, Call, Gate, Printer, Refusal};
 use crate::base::{limits, text};
 use crate::cluster::finalizers;
@@ -228,17 +228,22 @@ impl Writer {
         if call.is_replay {
             return Ok(());
         }
+        if let Err(refusal) = write.check_holds_no_digest(target) {
+            return match self.backend {
+                Backend::Preview(_) => {
+                    self.print(target, &write, bytes, Some((Finding::Refused, refusal)))
+                }
+                Backend::Server(_) | Backend::Simulated(_) => Err(refusal),
+            };
+        }
         let left = match &self.backend {
-            Backend::Server(server) => {
-                write.check_holds_no_digest(target)?;
-                server.send(call, target, &write).await?
-            }
+            Backend::Server(server) => server.send(call, target, &write).await?,
             Backend::Preview(server) => {
-                let refusal = match server {
-                    Some(server) => server.rehearse(target, &write).await.err(),
+                let finding = match server {
+                    Some(server) => server.rehearse(target, &write).await,
                     None => None,
                 };
-                return self.print(target, &write, bytes, refusal);
+                return self.print(target, &write, bytes, finding);
             }
             Backend::Simulated(cluster) => {
                 let now = self.view.clock().wall_time();
@@ -280,7 +285,7 @@ impl Writer {
         target: &Target,
         write: &Write,
         bytes: usize,
-        refusal: Option<Refusal>,
+        finding: Option<(Finding, Refusal)>,
     ) -> Result<(), Refusal> {
         let shown = |content: &Value| {
             if self.is_sensitive(target) {
@@ -290,8 +295,9 @@ impl Writer {
             }
         };
         let mut details = json!({ "target": target.name });
-        if let Some(refusal) = refusal {
-            details["refused"] = refusal.message.into();
+        if let Some((finding, refusal)) = finding {
+            self.printer.findings.note(finding, &self.printer.pipeline);
+            details[finding.key()] = refusal.message.into();
         }
         let effect = match write {
             Write::Apply {

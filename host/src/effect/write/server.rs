@@ -1,16 +1,17 @@
 //! Sending a write to the API server, and what each of its refusals means.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use http::Method;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Left, Target, Write};
 use crate::base::limits::REQUEST_TIME;
 use crate::cluster::{ApiError, Cluster, finalizers};
-use crate::effect::preview::RefusedWrites;
+use crate::effect::preview::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
 use crate::model::Resource;
@@ -23,7 +24,8 @@ pub(super) struct Server {
     gate: Arc<Gate>,
     /// The server checks each write, and stores none.
     pub is_dry_run: bool,
-    refused_writes: RefusedWrites,
+    /// The Namespaces that a dry run has applied, and that the server may therefore lack.
+    pretended_namespaces: Mutex<HashSet<String>>,
     sees_secret_values: bool,
     /// Whether each kind has a subresource for its status, and when the server said so. It is locked
     /// while the server is asked, so that calls in flight ask once.
@@ -47,7 +49,7 @@ impl Server {
             pipeline: printer.pipeline.clone(),
             gate,
             is_dry_run,
-            refused_writes: printer.refused_writes.clone(),
+            pretended_namespaces: Mutex::default(),
             sees_secret_values: printer.hides_content,
             has_status: tokio::sync::Mutex::default(),
             subresource_warning: Once::new(),
@@ -71,15 +73,28 @@ impl Server {
         result
     }
 
-    /// In a dry run: fails if the server would refuse the write.
-    pub async fn rehearse(&self, target: &Target, write: &Write) -> Result<(), Refusal> {
+    /// In a dry run: what the server has against the write, and why.
+    pub async fn rehearse(&self, target: &Target, write: &Write) -> Option<(Finding, Refusal)> {
         match self.write_in_time(target, write).await {
-            Ok(_) => Ok(()),
-            Err((refusal, _)) => {
-                self.refused_writes.note(&self.pipeline);
-                Err(refusal)
+            Ok(_) => {
+                if target.resource.is_namespace() && matches!(write, Write::Apply { .. }) {
+                    self.pretended_namespaces.lock().insert(target.key.clone());
+                }
+                None
             }
+            Err((refusal, _)) if self.lacks_pretended_namespace(target, &refusal) => None,
+            Err((refusal, Answer::Served)) => Some((Finding::Refused, refusal)),
+            Err((refusal, _)) => Some((Finding::Unchecked, refusal)),
         }
+    }
+
+    fn lacks_pretended_namespace(&self, target: &Target, refusal: &Refusal) -> bool {
+        target.namespace.as_ref().is_some_and(|name| {
+            self.pretended_namespaces.lock().contains(name)
+                && refusal
+                    .message
+                    .contains(&format!(r#"namespaces "{name}" not found"#))
+        })
     }
 
     async fn write_in_time(&self, target: &Target, write: &Write) -> Result<Left, Failed> {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub use change::{Cause, Change, ChangeKind};
 pub use inbox::{Arrivals, Inbox};
+pub use selection::{CREATION_TIME, WRITE_TIMES};
 
 use crate::model::projection::{Projected, SkipReason};
 use crate::model::{Fields, Object};

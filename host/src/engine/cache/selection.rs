@@ -6,17 +6,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use serde_json::Value;
+
 use super::{Cause, Change, ChangeKind};
 use crate::model::Object;
 
-/// Two kinds may be kept in different stores, as Events often are, and their resourceVersions then say
-/// nothing of each other. So only one that is this close behind another counts as later.
-const NEARBY_VERSIONS: u64 = 10_000;
+/// What the cache of a watch's own objects must hold for a selection.
+pub const CREATION_TIME: &str = "metadata.creationTimestamp";
+/// What the cache of its Namespaces must hold.
+pub const WRITE_TIMES: &str = "metadata.managedFields.time";
 
 pub(super) struct Selection {
     watch: usize,
-    /// The namespaces that match, each with the resourceVersion at which it was first seen to.
-    pub namespaces: BTreeMap<Arc<str>, Option<u64>>,
+    /// The namespaces that match, each with the second since which it does.
+    pub namespaces: BTreeMap<Arc<str>, i64>,
     /// Every object of the watch's caches, selected or not, by key.
     objects: BTreeMap<Arc<str>, Arc<Object>>,
 }
@@ -24,6 +28,25 @@ pub(super) struct Selection {
 /// The keys of a namespace sort within this, since `0` follows `/`.
 fn keys_in(namespace: &str) -> Range<Arc<str>> {
     format!("{namespace}/").into()..format!("{namespace}0").into()
+}
+
+fn metadata(object: &Object) -> Value {
+    let mut tree: Value = serde_json::from_str(object.json()).unwrap_or_default();
+    tree["metadata"].take()
+}
+
+fn second(time: &Value) -> Option<i64> {
+    Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second())
+}
+
+/// When a namespace that is first seen to match got its label: at its last write. That is by the
+/// server's clock, as an object's creation is, and holds however late the host hears of it. With no
+/// record of writes, it is now.
+fn labelled_at(namespace: &Object) -> i64 {
+    let metadata = metadata(namespace);
+    let writes = metadata["managedFields"].as_array().into_iter().flatten();
+    let last_write = writes.filter_map(|write| second(&write["time"])).max();
+    last_write.unwrap_or_else(|| Timestamp::now().as_second())
 }
 
 impl Selection {
@@ -34,7 +57,7 @@ impl Selection {
             watch,
             namespaces: namespaces
                 .iter()
-                .map(|it| (it.key().clone(), it.version_number()))
+                .map(|it| (it.key().clone(), labelled_at(it)))
                 .collect(),
             objects: readable.map(|it| (it.key().clone(), it.clone())).collect(),
         }
@@ -57,17 +80,13 @@ impl Selection {
     }
 
     /// The change by which an object enters with its namespace. That is like a first list, except for
-    /// an object that was written after the label, and that only got here first.
+    /// an object that was created after the label, or in the same second.
     pub fn entering(&self, object: Arc<Object>) -> Change {
         let (namespace, _) = object.key().split_once('/').unwrap_or_default();
-        let selected_at = self.namespaces.get(namespace).copied().flatten();
-        let is_later = |(object, namespace): (u64, u64)| {
-            object > namespace && object - namespace <= NEARBY_VERSIONS
-        };
-        let is_new = object
-            .version_number()
-            .zip(selected_at)
-            .is_some_and(is_later);
+        let created_at = second(&metadata(&object)["creationTimestamp"]);
+        let is_new = created_at
+            .zip(self.namespaces.get(namespace))
+            .is_some_and(|(created_at, labelled_at)| created_at >= *labelled_at);
         Change {
             watch: self.watch,
             kind: ChangeKind::Added,
@@ -89,8 +108,7 @@ impl Selection {
         }
         let objects = self.objects.range(keys_in(name)).map(|(_, it)| it.clone());
         if matches {
-            self.namespaces
-                .insert(name.clone(), namespace.version_number());
+            self.namespaces.insert(name.clone(), labelled_at(namespace));
             return objects.map(|object| self.entering(object)).collect();
         }
         self.namespaces.remove(name);

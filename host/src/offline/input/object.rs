@@ -16,7 +16,13 @@ impl Input {
     pub(super) fn admit_object(&mut self, mut object: Value) -> Result<Packed, String> {
         let kind = required_text(&object["kind"], "kind")?;
         let api_version = required_text(&object["apiVersion"], "apiVersion")?;
-        required_text(&object["metadata"]["name"], "metadata.name")?;
+        let name = required_text(&object["metadata"]["name"], "metadata.name")?;
+        check_ends(&kind, "kind")?;
+        check_ends(&api_version, "apiVersion")?;
+        // A few kinds may have any name, so one that a server has stored is right.
+        if object["metadata"]["uid"].is_null() && !api_version.starts_with("rbac.") {
+            check_ends(&name, "metadata.name")?;
+        }
         let Some(metadata) = object["metadata"].as_object_mut() else {
             return Err("`metadata` is not a mapping".to_owned());
         };
@@ -86,18 +92,21 @@ fn is_namespaced(object: &Value, resources: &[Resource]) -> bool {
     })
 }
 
+/// Refuses an invisible character at either end of `text`.
+fn check_ends(text: &str, path: &str) -> Result<(), String> {
+    let mut ends = text.chars().take(1).chain(text.chars().next_back());
+    match ends.find(|c| is_invisible(*c)) {
+        Some(c) => Err(format!(
+            "`{path}` has {} beside it; remove that",
+            describe(c)
+        )),
+        None => Ok(()),
+    }
+}
+
 fn required_text(value: &Value, path: &str) -> Result<String, String> {
     match value.as_str() {
-        Some(text) if !text.is_empty() => {
-            let mut ends = text.chars().take(1).chain(text.chars().next_back());
-            match ends.find(|c| is_invisible(*c)) {
-                Some(c) => Err(format!(
-                    "`{path}` has {} beside it; remove that",
-                    describe(c)
-                )),
-                None => Ok(text.to_owned()),
-            }
-        }
+        Some(text) if !text.is_empty() => Ok(text.to_owned()),
         _ => Err(format!(
             "not a Kubernetes object: it has no `{path}`; is the file cut short, or from kubectl without `-o yaml`?"
         )),
