@@ -126,3 +126,23 @@ fn fields_change_no_verdict_even_where_an_expression_does_not_spell_out_its_path
         assert_eq!(values(&run.records()), ["added public 1"], "{code}");
     }
 }
+
+#[test]
+fn an_object_that_cannot_be_judged_does_not_keep_stale_files_from_going() {
+    let keyed = |name: &str| object("ConfigMap", name).with("data", json!({name: "1"}));
+    let labelled = |name| keyed(name).with("metadata.labels.app", "web");
+    let (server, dir) = scripted([labelled("kept"), labelled("stale")]);
+    let config = r#"pipelines:
+  files:
+    plugin: files
+    allow: {dir: out}
+    retries: 1
+    filters: [{plugin: filter, config: {excludes: ['.metadata.labels.app | startswith("db")']}}]
+"#;
+    dir.write("informlet.yaml", config);
+    dir.run("run -c informlet.yaml --once").exits(0);
+    server.delete("ConfigMap", "default/stale");
+    server.apply(keyed("bare"));
+    let host = dir.start(config);
+    host.wait_eq(|| dir.list("out"), [".informlet-owned.files", "kept"]);
+}

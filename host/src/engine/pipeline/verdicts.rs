@@ -77,9 +77,10 @@ impl Verdicts {
         }
     }
 
-    /// Whether a listed object may yet turn out to be kept.
+    /// Whether a listed object has no verdict yet, and still has retries left.
     pub fn has_undecided_listed_key(&self) -> bool {
-        self.failed_changes.values().any(|failed| failed.is_listed)
+        let mut failed = self.failed_changes.iter();
+        failed.any(|(key, failed)| failed.is_listed && !self.failures.is_dead(key))
     }
 
     /// When the oldest change that is still being retried first failed.
