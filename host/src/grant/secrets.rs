@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Grants, Missing};
-use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::model::{Fields, Resource, is_label_word, is_qualified_name};
 
 // In order: each grants all that the one before it does.
@@ -72,24 +72,19 @@ pub(super) fn resolve_annotations(
     Ok(keys.iter().cloned().collect())
 }
 
-/// Warns of each annotation that the `fields` of a watch of Secrets name, and that is redacted.
-pub fn warn_of_redacted_annotations(
-    grants: &Grants,
-    fields: &Fields,
-    origin: &Origin,
-    warnings: &mut Diagnostics,
-) {
+/// Refuses `fields` of Secrets that name a redacted annotation, since the plugin would take the digest
+/// for the value. `origin` is where they were asked for.
+pub fn check_fields(grants: &Grants, fields: &Fields, origin: &Origin) -> Result<(), Diagnostic> {
     let granted = &grants.written.secret_annotations;
     for path in fields.to_keys() {
         if let [metadata, annotations, key] = &path[..]
             && [metadata, annotations] == ["metadata", "annotations"]
-            && let Err(missing) = check_annotation_need(grants.secrets, granted, key)
         {
-            let message =
-                format!("the plugin sees only a digest of the annotation {key:?} of Secrets");
-            warnings.push(origin.error(message).help(grants.grantee.help(&missing)));
+            check_annotation_need(grants.secrets, granted, key)
+                .map_err(|missing| grants.grantee.needs(&missing, origin))?;
         }
     }
+    Ok(())
 }
 
 /// Refuses a watch of Secrets without the grant. `origin` is where the watch was asked for.

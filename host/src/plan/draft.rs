@@ -13,7 +13,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
-use crate::grant::{Grants, Resolver, UnmetNeed};
+use crate::grant::{Grants, Resolver, UnmetNeed, secrets};
 use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
 use crate::plugin::{Launch, PluginSource, Pulls, World};
@@ -222,6 +222,11 @@ impl Draft {
                 .filter(|(_, applies)| **applies)
             {
                 cache.fields = Arc::new(cache.fields.union(fields));
+            }
+            let mut filtered = planned_watches.iter().zip(&applies);
+            if filtered.any(|(watch, applies)| *applies && watch.resource.is_secret()) {
+                let origin = spec.origin.get("filters").get(index);
+                errors.collect(secrets::check_fields(&grants, fields, &origin));
             }
             planned_filters.push(PlannedFilter {
                 launch: launch.clone(),

@@ -188,10 +188,12 @@ pub fn confine(
         ..
     } in requests
     {
-        if let Some(fields) = fields.as_ref().filter(|_| resource.is_secret()) {
-            secrets::warn_of_redacted_annotations(grants, fields, origin, warnings);
-        }
+        let secret_fields = fields.as_ref().filter(|_| resource.is_secret());
         if let Err(error) = secrets::check_watch(grants, resource, origin) {
+            errors.push(error);
+        } else if let Some(fields) = secret_fields
+            && let Err(error) = secrets::check_fields(grants, fields, origin)
+        {
             errors.push(error);
         } else if let Err(missing) = grants.watch.confine(resource, namespaces) {
             let mut denial = deny(missing, origin);

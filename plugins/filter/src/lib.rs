@@ -14,8 +14,9 @@ use rule::Rule;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// Keeps only objects in these namespaces; "." is the current one, and "team-*" a pattern. None listed means all.
-    namespaces: Vec<String>,
+    /// Keeps only objects in these namespaces; "." is the current one, and "team-*" a pattern. By default, all.
+    #[schemars(length(min = 1))]
+    namespaces: Option<Vec<String>>,
     /// Drops objects in these namespaces, which are written in the same way.
     exclude_namespaces: Vec<String>,
     /// jq expressions, all of which must hold: give true, or the string "true".
@@ -45,16 +46,17 @@ impl Filter for JqFilter {
             rules.push(Rule::compile("excludes", index, code, false)?);
         }
         for rule in &rules {
-            rule.check_annotations(setup.pipeline())?;
+            rule.check_redaction(setup.pipeline())?;
         }
         if rules.is_empty() {
             setup.fields(["metadata.namespace"]);
         } else if let Some(fields) = fields_for(&rules, config.fields)? {
             setup.fields(fields);
         }
+        let namespaces = config.namespaces.unwrap_or_default();
         let current = setup.pipeline().namespace();
         Ok(Self {
-            namespaces: Namespaces::new("namespaces", &config.namespaces, current)?,
+            namespaces: Namespaces::new("namespaces", &namespaces, current)?,
             exclude_namespaces: Namespaces::new(
                 "excludeNamespaces",
                 &config.exclude_namespaces,

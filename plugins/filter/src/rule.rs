@@ -55,16 +55,19 @@ impl Rule {
         Ok(lacking.map(owned).collect())
     }
 
-    /// Fails if it would judge a Secret by the digest of an annotation.
-    pub fn check_annotations(&self, pipeline: &Pipeline) -> Result<()> {
+    /// Fails if it would judge a Secret by a digest.
+    pub fn check_redaction(&self, pipeline: &Pipeline) -> Result<()> {
         for watch in pipeline.resolved_watches() {
             let facts = Facts {
                 vars: None,
                 texts: &[(&["kind"], &watch.kind)],
             };
             for path in Reads::of(&self.code, &facts).used {
-                check_not_redacted(pipeline, watch, &path.keys())
-                    .map_err(|fault| self.error(&fault))?;
+                let keys = path.keys();
+                check_not_redacted(pipeline, watch, &keys).map_err(|fault| self.error(&fault))?;
+                if watch.is_secret() && !pipeline.allows(Grant::SecretValues) {
+                    check_no_digests(&keys).map_err(|fault| self.error(fault))?;
+                }
             }
         }
         Ok(())
@@ -99,6 +102,19 @@ impl Rule {
             ));
         }
         Ok(false)
+    }
+}
+
+/// Fails if a redacted Secret has digests at `keys`, whichever annotations are granted.
+fn check_no_digests(keys: &[&str]) -> Result<(), &'static str> {
+    match keys {
+        ["metadata", "annotations"] => Err(
+            "reads all the annotations of a Secret, whose values are redacted; use `has` or `keys`, or read each by its key and add that to `allow.secretAnnotations`",
+        ),
+        ["data" | "stringData", ..] => Err(
+            "reads the data of a Secret, which is redacted; use `has` or `keys`, give the filter `kinds`, or add `allow: { secrets: values }`",
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -166,6 +166,8 @@ fn beside_secrets_the_annotations_of_other_kinds_and_the_keys_of_all_can_be_read
         filter(".metadata.annotations.team != null").with("kinds", ["ConfigMap"]),
         filter(r#".kind == "Secret" or .metadata.annotations.team == "web""#),
         filter(r#".metadata.annotations | has("team")"#),
+        filter(r#".metadata.annotations // {} | has("team")"#),
+        filter(r#".metadata.annotations // {} | keys | any(. == "team")"#),
     ];
     let render = |template: &str| {
         let pipeline = rendering(watches.clone(), template).with("filters", filters.clone());
@@ -186,5 +188,25 @@ fn beside_secrets_the_annotations_of_other_kinds_and_the_keys_of_all_can_be_read
         let (run, file) = render(template);
         run.exits(1).complains(&[GRANT]);
         assert_eq!(file, None);
+    }
+}
+
+#[test]
+fn a_filter_cannot_judge_a_secret_by_its_digests_in_other_ways() {
+    for config in [
+        json!({ "excludes": [r#".metadata.annotations // {} | contains({team: "shop"})"#] }),
+        json!({ "excludes": [r#".metadata.annotations | to_entries | any(.value == "shop")"#] }),
+        json!({ "excludes": [r#".data.password == "MQ==""#] }),
+        json!({ "excludes": ["false"], "fields": ["metadata.annotations.team"] }),
+    ] {
+        let filters = json!([{ "plugin": "filter", "config": config }]);
+        let pipeline = json!({ "plugin": "changes", "watch": [{ "kind": "Secret" }] });
+        let pipeline = pipeline.with("filters", filters);
+        let values = pipeline.clone().with("allow.secrets", "values");
+        workdir(values, [annotated()]).run(FROM).exits(0);
+        assert_refused(
+            pipeline.with("allow.secrets", "redacted"),
+            &["Secret", "add", "allow"],
+        );
     }
 }

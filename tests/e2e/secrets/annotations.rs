@@ -101,8 +101,8 @@ fn a_watch_that_names_a_redacted_annotation_is_told_of_the_grant() {
         dir.run("validate -c informlet.yaml")
     };
     validate(REDACTED)
-        .exits(0)
-        .complains(&["digest", r#"secretAnnotations: ["owner"]"#]);
+        .exits(2)
+        .complains(&["annotation", r#"secretAnnotations: ["owner"]"#]);
     for allow in [WITH_OWNER, "secrets: values"] {
         assert_eq!(validate(allow).exits(0).stderr, "");
     }

@@ -126,8 +126,7 @@ impl Scene {
             json!({"webhook": "hook", "body": failing}),
             &[],
         );
-        let failing = "[.data[], .metadata.annotations[]] | error(tojson)";
-        let filters = json!([{"plugin": "filter", "config": {"includes": [failing]}}]);
+        let filters = json!([{"plugin": "filter", "config": {"includes": ["error(tojson)"]}}]);
         add("changes-filtered", names_only, &[("filters", filters)]);
 
         let each = |template| json!({"each": "Secret", "file": "{{ object.metadata.name }}", "template": template});

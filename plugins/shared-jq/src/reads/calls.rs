@@ -92,6 +92,11 @@ impl Reader<'_> {
                 self.consume(count, input, scope);
                 self.visit(source, input, scope)
             }
+            // These look at no member's value.
+            ("keys" | "keys_unsorted", []) => {
+                self.notes.need(input);
+                Flow::computed()
+            }
             ("has", [key]) => {
                 let keys = self.visit(key, input, scope);
                 let member = self.notes.index(input, &keys);

@@ -246,7 +246,9 @@ impl<'f> Reader<'f> {
                 self.visit(right, input, &inner)
             }
             Operator::Alt => {
-                let first = self.consume(left, input, scope);
+                // It asks only whether the value is null or false, and hands it on.
+                let first = self.visit(left, input, scope);
+                self.notes.need(&first);
                 first.or(self.visit(right, input, scope))
             }
             Operator::And | Operator::Or => {
