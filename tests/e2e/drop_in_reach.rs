@@ -174,6 +174,28 @@ fn a_running_file_stops_reading_what_it_is_no_longer_given() {
 }
 
 #[test]
+fn a_first_allow_watch_stops_a_running_file_only_if_it_leaves_out_what_that_reads() {
+    for (granted, is_stopped) in [("[., bank]", false), ("[bank]", true)] {
+        let (_server, dir) = scripted(objects());
+        drop_spy(&dir, "{kind: ConfigMap, namespaces: [.]}");
+        dir.write("informlet.yaml", "pipelines: {}");
+        let host = dir.informlet(RUN).start();
+        host.wait_record("spy", json!({"name": "own"}));
+        drop_spy(&dir, &format!("{{kind: ConfigMap, namespaces: {granted}}}"));
+        host.wait_log(&["the old pipeline keeps running"]);
+        let allow = format!("{{watch: [{{kind: ConfigMap, namespaces: {granted}}}]}}");
+        dir.write(
+            "informlet.yaml",
+            format!("dropIns: {{spy: {{allow: {allow}}}}}"),
+        );
+        host.wait_record("spy", json!({"name": "vault"}));
+        assert_eq!(summaries(&host.records("spy"), &["name"]), ["own", "vault"]);
+        let stops = host.logs_with(&["a grant was withdrawn"]);
+        assert_eq!(stops.len(), usize::from(is_stopped));
+    }
+}
+
+#[test]
 fn an_edit_that_asks_for_more_is_refused_and_the_file_runs_on_as_it_was() {
     let (server, dir) = scripted(objects());
     drop_spy(&dir, "{kind: ConfigMap, namespaces: [.]}");

@@ -8,7 +8,7 @@ use super::objects::{PatchEntry, PatchScope};
 use super::secrets::check_annotation_need;
 use super::watch::WatchGrant;
 use super::{Allow, Grants, KindGrant, KindScope, Namespaces, apply, files, http, watch};
-use crate::model::{FieldPath, KindRef, Resource, builtin};
+use crate::model::{Feed, FieldPath, KindRef, Resource, builtin};
 
 /// What a new version of `allow` takes away.
 #[derive(Debug, PartialEq)]
@@ -20,8 +20,8 @@ pub enum Withdrawn {
 }
 
 impl Allow {
-    /// What `earlier` granted and this does not, if there is anything.
-    pub fn withdrawn_since(&self, earlier: &Grants) -> Option<Withdrawn> {
+    /// What `earlier` granted and this does not, if there is anything. `feeds` are watched under `earlier`.
+    pub fn withdrawn_since(&self, earlier: &Grants, feeds: &[&Feed]) -> Option<Withdrawn> {
         // Every key is named, so that a new one does not compile until it has an answer here.
         let Self {
             dir,
@@ -41,7 +41,7 @@ impl Allow {
             |key: &String| check_annotation_need(*secrets, secret_annotations, key).is_ok();
         let keeps_reading = *secrets >= earlier.secrets
             && earlier.secret_annotations.iter().all(keeps_annotation)
-            && keeps_watch(watch.as_deref(), earlier);
+            && keeps_watch(watch.as_deref(), earlier, feeds);
         let objects = &earlier.objects;
         let keeps_effects = files::keeps(dir.as_deref(), earlier.written.dir.as_deref())
             && (*adopt_files || !earlier.written.adopt_files)
@@ -68,18 +68,36 @@ impl Allow {
 }
 
 /// A kind may be watched at any version, whichever its grant names.
-fn keeps_watch(now: Option<&[KindGrant]>, earlier: &Grants) -> bool {
+fn keeps_watch(now: Option<&[KindGrant]>, earlier: &Grants, feeds: &[&Feed]) -> bool {
     let Some(now) = now else {
         return true;
     };
-    let WatchGrant::Only(scopes) = &earlier.watch else {
-        return false;
+    let scopes = match &earlier.watch {
+        WatchGrant::Only(scopes) => scopes,
+        WatchGrant::Everything => return false,
+        // No list can cover every kind, so a dropped file's first is judged by what the file reads.
+        WatchGrant::AnyKindIn { .. } => {
+            return feeds.iter().all(|feed| covers_feed(now, feed, earlier));
+        }
     };
     let written = earlier.written.watch.iter().flatten();
     written.zip(scopes).all(|(then, scope)| {
         let entries = now.iter().filter(|entry| is_of_kind(entry, then, scope));
         cover(entries, watch::DEFAULT_NAMESPACE, scope, earlier)
     })
+}
+
+fn covers_feed(entries: &[KindGrant], feed: &Feed, earlier: &Grants) -> bool {
+    let scope = KindScope {
+        resource: Resource::clone(&feed.resource),
+        namespaces: match &feed.namespace {
+            Some(name) => Namespaces::Only([name.clone()].into()),
+            None => Namespaces::All,
+        },
+    };
+    let is_of_feed = |entry: &&KindGrant| names_any_version(&entry.kind_ref(), &feed.resource);
+    let entries = entries.iter().filter(is_of_feed);
+    cover(entries, watch::DEFAULT_NAMESPACE, &scope, earlier)
 }
 
 /// Whether `entry` is for the kind that `then` was found to name, at any version.
@@ -216,7 +234,7 @@ mod tests {
             &mut errors,
         );
         assert!(errors.is_empty());
-        allow(now).withdrawn_since(&grants.unwrap())
+        allow(now).withdrawn_since(&grants.unwrap(), &[])
     }
 
     /// Checks the same change of each grant that is a list of kinds.

@@ -97,9 +97,10 @@ impl PipelineSlot {
             return false;
         };
         let plan = &running.pipeline.plan;
+        let feeds = Vec::from_iter(plan.caches.iter().flat_map(|cache| &cache.feeds));
         let withdrawn = match implied {
             Some(grant) if !plan.reads_within(grant) => Some(Withdrawn::Reading),
-            _ => allow.withdrawn_since(&plan.grants),
+            _ => allow.withdrawn_since(&plan.grants, &feeds),
         };
         let Some(withdrawn) = withdrawn else {
             return false;
