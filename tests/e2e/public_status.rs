@@ -96,11 +96,31 @@ fn the_open_routes_name_no_object_and_quote_no_error() {
         || dead_letters(&host, "probe"),
         ["private-place/private-name"],
     );
+    assert_eq!(metric(&host, "probe", "dead_letters"), 1.0);
     for path in ["/healthz", "/readyz", "/metrics"] {
         let body = host.get(path).body;
         assert!(
             !body.contains("private") && !body.contains("rejects this"),
             "{body}"
         );
+    }
+}
+
+#[test]
+fn a_web_page_whose_domain_points_at_loopback_is_no_operator() {
+    let (_server, dir) = scripted([]);
+    let host = dir.start(FEED);
+    host.wait_ready();
+    let url = format!("http://{}/status", host.addr());
+    for (header, answer) in [
+        ("Host: localhost:8080", "200 OK"),
+        ("Host: [::1]:8080", "200 OK"),
+        ("Host: page.example:8080", "403 Forbidden"),
+        ("Origin: http://page.example", "403 Forbidden"),
+    ] {
+        let curl = dir.program("curl").args(["--silent", "--include"]);
+        curl.args(["--header", header, &url])
+            .finish()
+            .prints(&[answer]);
     }
 }

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use serde::Serialize;
 use serde_json::json;
+use url::Url;
 
 use super::{explain, metrics, status};
 use crate::base::task::blocking;
@@ -78,6 +79,15 @@ pub fn is_over_loopback(peer: SocketAddr, own: SocketAddr) -> bool {
         .all(|end| end.ip().to_canonical().is_loopback())
 }
 
+/// A page in a browser on this machine reaches loopback too. Its request has `Origin`, or else a `Host`
+/// with the page's own domain, which its owner has pointed at loopback.
+fn is_from_web_page(headers: &HeaderMap) -> bool {
+    let host = headers.get("host").and_then(|value| value.to_str().ok());
+    let url = host.and_then(|host| Url::parse(&format!("http://{host}")).ok());
+    let domain = url.as_ref().and_then(Url::domain);
+    headers.contains_key("origin") || domain.is_some_and(|name| name != "localhost")
+}
+
 impl Routes {
     pub fn new(snapshots: Snapshots, is_status_public: bool) -> Self {
         Self {
@@ -90,8 +100,7 @@ impl Routes {
     /// Why this client may not ask for this route, if it may not. A route is closed unless it is
     /// opened here.
     fn refusal(&self, request: &Request<Incoming>, is_local: bool) -> Option<&'static str> {
-        // A page in a browser on this machine is no operator, and a script's request has `Origin`.
-        let is_operator = is_local && !request.headers().contains_key("origin");
+        let is_operator = is_local && !is_from_web_page(request.headers());
         match request.uri().path() {
             _ if is_operator => None,
             "/healthz" | "/readyz" | "/metrics" => None,
@@ -99,7 +108,7 @@ impl Routes {
             "/redrive" => Some("redrive is taken from loopback only"),
             _ => Some(
                 "only /healthz, /readyz and /metrics are answered beyond loopback; \
-                 ask on the host's machine, as with kubectl exec or port-forward, \
+                 ask localhost on the host's machine, as with kubectl exec or port-forward, \
                  or start it with --public-status to open /status and /explain",
             ),
         }
