@@ -109,6 +109,12 @@ fn a_namespace_key_that_narrows_nothing_is_refused() {
     let (_server, dir) = scripted([]);
     for (watch, key, why) in [
         ("ConfigMap, namespaces: []", "namespaces", "is empty"),
+        ("ConfigMap, namespaces: null", "namespaces", "has no value"),
+        (
+            "Pod, namespaceSelector: ",
+            "namespaceSelector",
+            "has no value",
+        ),
         ("Node, namespaces: [shop]", "namespaces", "in no namespace"),
         (
             "Pod, namespaceSelector: ''",
@@ -123,6 +129,25 @@ fn a_namespace_key_that_narrows_nothing_is_refused() {
     ] {
         let help = format!("leave out `{key}`");
         assert_refused(&dir, &FEED.replace("ConfigMap", watch), &[why, &help]);
+    }
+    for (keys, why) in [
+        ("allow: {watch: null}", "`watch` has no value"),
+        (
+            "allow: {watch: [{kind: cm, namespaces: null}]}",
+            "`namespaces` has no value",
+        ),
+        (
+            "filters: [{plugin: filter, config: {namespaces: null}}]",
+            "`namespaces` has no value",
+        ),
+    ] {
+        assert_refused(&dir, &format!("{FEED}    {keys}\n"), &[why, "leave out"]);
+    }
+    for config in [
+        format!("{FEED}    filters: [{{plugin: filter, config: {{namespaces: []}}}}]"),
+        "pipelines: {a: {plugin: files, config: {namespaces: []}, allow: {dir: out}}}".to_owned(),
+    ] {
+        assert_refused(&dir, &config, &["namespaces", "1 item"]);
     }
     let run = dir.run("run changes --kind Node -n shop --once").exits(0);
     assert!(!run.stderr.contains("narrows"), "{run}");

@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
         match &node.content {
             Content::Scalar { text, .. } => self.read_scalar(key, node, text, &schemas),
             Content::List(items) => self.read_list(key, items, &schemas),
-            Content::Map(entries) => self.read_map(entries, schemas),
+            Content::Map(entries) => self.read_map(key, entries, schemas),
         }
     }
 
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             .collect()
     }
 
-    fn read_map(&mut self, entries: &[Entry], mut schemas: Vec<&'a Value>) -> Value {
+    fn read_map(&mut self, key: &str, entries: &[Entry], mut schemas: Vec<&'a Value>) -> Value {
         schemas.retain(|schema| allows_type(schema, "object") || schema["properties"].is_object());
         let refuses_unknown_keys =
             !schemas.is_empty() && schemas.iter().all(|schema| is_closed(schema));
@@ -113,6 +113,12 @@ impl<'a> Reader<'a> {
             let is_known = !value_schemas.is_empty();
             if is_known && entry.value.is_null() {
                 // A known key with no value counts as not given, so that its default applies.
+                if widens_when_absent(key, &entry.key) {
+                    let message = format!("`{}` has no value", entry.key);
+                    let help = format!("fill it in, or leave out `{}`", entry.key);
+                    self.errors
+                        .push(self.origin.error_at(entry.at, message).help(help));
+                }
                 continue;
             }
             if !is_known {
@@ -161,6 +167,15 @@ impl<'a> Reader<'a> {
         }
         text.into()
     }
+}
+
+/// Whether leaving out `key`, which is under `parent`, may mean the whole cluster. A template whose
+/// loop found nothing leaves a key with no value, and does not mean that.
+fn widens_when_absent(parent: &str, key: &str) -> bool {
+    matches!(
+        (parent, key),
+        (_, "namespaces" | "namespaceSelector") | ("allow", "watch")
+    )
 }
 
 /// Whether `text`, which YAML reads as the number or boolean `value`, is not how that is written. Then

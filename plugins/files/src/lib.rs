@@ -21,6 +21,7 @@ struct Config {
     #[schemars(length(min = 1))]
     kinds: BTreeSet<Kind>,
     /// "." is the current one; "*" is all.
+    #[schemars(length(min = 1))]
     namespaces: Vec<String>,
     /// The annotation with which an object picks a folder inside the granted one.
     folder_annotation: String,

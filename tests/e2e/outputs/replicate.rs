@@ -245,12 +245,7 @@ fn a_secret_is_copied_to_every_namespace_only_if_the_selector_is_a_star() {
         );
     };
     let run = "run -c informlet.yaml --from objects.json";
-    for selector in [
-        "",
-        "namespaceSelector: null",
-        "namespaceSelector: ''",
-        "namespaceSelector: ' '",
-    ] {
+    for selector in ["", "namespaceSelector: ''", "namespaceSelector: ' '"] {
         configure(selector);
         for command in ["validate -c informlet.yaml", run] {
             dir.run(command)
@@ -258,6 +253,10 @@ fn a_secret_is_copied_to_every_namespace_only_if_the_selector_is_a_star() {
                 .complains(&[r#"`namespaceSelector: "*"`"#]);
         }
     }
+    configure("namespaceSelector: null");
+    dir.run(run)
+        .exits(2)
+        .complains(&["`namespaceSelector` has no value"]);
     configure("namespaceSelector: '*'");
     let targets = summaries(&dir.run(run).exits(0).records(), &["effect", "target"]);
     assert_eq!(
