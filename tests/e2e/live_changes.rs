@@ -412,3 +412,25 @@ fn sighup_does_not_end_a_host_that_has_no_file_to_read() {
     host.wait_record("changes", json!({"name": "a"}));
     host.stop();
 }
+
+#[test]
+fn sighup_ends_a_run_that_has_an_end() {
+    let (server, dir) = scripted([]);
+    server.always(
+        |request| request.lists("Pod"),
+        Reply::Failure(503, "Unavailable", "no"),
+    );
+    let mut run = dir.informlet("run changes --kind Pod --once");
+    // The tests themselves may run under nohup.
+    // SAFETY: `signal` is async-signal-safe, and touches no memory.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(&mut run.0, || {
+            libc::signal(SIGHUP, libc::SIG_DFL);
+            Ok(())
+        });
+    }
+    let run = run.spawn();
+    run.wait_log(&["watch failed"]);
+    run.process().signal(SIGHUP);
+    assert_eq!(run.wait_exit(), None);
+}

@@ -82,7 +82,7 @@ async fn follow_hangups(mut hangups: Signal, is_asked: Option<Arc<AtomicBool>>) 
 
 impl ConfigWatch {
     /// Call it before the first load, so that no change is missed. From then on SIGHUP does not end
-    /// the process.
+    /// a live host.
     pub fn new(sources: Sources, mode: RunMode) -> std::io::Result<Self> {
         let mut watch = Self {
             sources,
@@ -92,8 +92,10 @@ impl ConfigWatch {
             registries: Registries::default(),
             is_asked: Arc::default(),
         };
-        let is_asked = watch.can_change().then(|| watch.is_asked.clone());
-        tokio::spawn(follow_hangups(signal(SignalKind::hangup())?, is_asked));
+        if mode.is_live() {
+            let is_asked = watch.can_change().then(|| watch.is_asked.clone());
+            tokio::spawn(follow_hangups(signal(SignalKind::hangup())?, is_asked));
+        }
         watch.seen = watch.stamps();
         Ok(watch)
     }
