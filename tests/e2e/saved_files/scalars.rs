@@ -117,6 +117,8 @@ fn a_misspelt_name_in_vars_is_refused_and_an_objects_own_vars_are_not_taken_for_
         "run template --kind Widget --from input --set file=f --set vars.port=1 --set template=";
     let of_object = dir.run(&format!("{run}'{{{{objects[0].spec.vars.size}}}}'"));
     assert_eq!(of_object.exits(0).stdout, "7\n");
+    let whole = dir.run(&format!("{run}'{{{{vars|length}}}}{{{{vars.zone}}}}'"));
+    assert_eq!(whole.exits(0).stdout, "1\n");
     dir.run(&format!("{run}'{{{{vars.prot}}}}'"))
         .exits(2)
         .complains(&["`vars.prot` is read", "correct the name, or remove `port`"]);
