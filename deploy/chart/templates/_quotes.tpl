@@ -13,7 +13,7 @@ number or a boolean is refused wherever the spelling may matter. An integer from
 {{- range $index, $variable := .Values.env }}
 {{- include "informlet.checkQuotesIn" (list (printf "env[%d].value" $index) $variable.value true "quote it") }}
 {{- end }}
-{{- include "informlet.checkQuotesIn" (list "config" .Values.config false "quote it, or give config as text, with `config: |`") }}
+{{- include "informlet.checkQuotesIn" (list "config" .Values.config false "quote it if it is text; to keep a number or a boolean, give config as text, with `config: |`") }}
 {{- end }}
 
 {{/* Takes a path, its value, whether all of that value is text, and the advice to give. */}}

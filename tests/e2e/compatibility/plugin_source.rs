@@ -34,7 +34,7 @@ fn plugin_source_of_the_release_passes_its_own_tests() {
         .finish()
         .exits(0);
     let passed = tests.stdout.lines().filter(|line| line.ends_with("... ok"));
-    assert_eq!(passed.count(), 6, "{tests}");
+    assert_eq!(passed.count(), 7, "{tests}");
 }
 
 #[test]
