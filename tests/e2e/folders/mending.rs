@@ -64,6 +64,69 @@ fn the_file_of_a_stateless_plugin_that_gets_no_replay_is_mended() {
 }
 
 #[test]
+fn a_mend_does_not_bring_back_a_file_that_a_rejected_event_removed() {
+    let other = holding("other", json!({"other": "1"}));
+    let (server, dir) = scripted([holding("a", json!({"a": "1"})), other]);
+    dir.write("out/notes", "mine");
+    let host = dir.start(FILES);
+    host.wait_ready();
+    server.apply(holding("a", json!({"notes": "x"})));
+    host.wait_eq(|| dead_letters(&host, "files"), ["default/a"]);
+    assert_eq!(dir.read("out/a"), None);
+
+    fs::remove_file(dir.path("out/other")).unwrap();
+    host.wait_until("the mend", || dir.read("out/other").is_some());
+    assert_eq!(dir.read("out/a"), None);
+    assert_eq!(dead_letters(&host, "files"), ["default/a"]);
+}
+
+#[test]
+fn a_mend_keeps_the_addresses_that_a_rejected_slice_gives_a_healthy_target() {
+    let of_web = |name, ip| {
+        let ports = json!([{"name": "grpc", "port": 90}, {"name": "metrics", "port": 91}]);
+        slice(name, "web", &[ip]).with("ports", ports)
+    };
+    let (server, dir) = scripted([of_web("web-a", "10.0.0.1")]);
+    let forbidden = Reply::Failure(403, "Forbidden", "no");
+    server.always(|it| it.path.ends_with("/services"), forbidden);
+    let host = dir.start(
+        "pipelines: {web: {plugin: endpoints, config: {targets: [web, 'web:grpc'], file: sd.json}, \
+        allow: {dir: out}}}",
+    );
+    host.wait_eq(|| dead_letters(&host, "web").len(), 1);
+    server.apply(of_web("web-b", "10.0.0.2"));
+    host.wait_eq(|| dead_letters(&host, "web").len(), 2);
+    let before = dir.read("out/sd.json").unwrap();
+    assert!(before.contains("10.0.0.2:90"), "{before}");
+
+    fs::remove_file(dir.path("out/sd.json")).unwrap();
+    host.wait_until("the mend", || dir.read("out/sd.json").is_some());
+    assert_eq!(dir.read("out/sd.json").unwrap(), before);
+    host.wait_eq(|| dead_letters(&host, "web").len(), 2);
+}
+
+#[cfg(feature = "full")]
+#[test]
+fn a_new_instance_is_offered_a_rejected_event_and_not_one_that_trapped() {
+    let (server, dir) = scripted([config_map("rejected", "reject")]);
+    dir.write("probe.wasm", plugins::fixture("probe"));
+    let host = dir.start(
+        "pipelines: {probe: {plugin: ./probe.wasm, config: {file: all}, retries: 0, allow: {dir: out}}}",
+    );
+    host.wait_ready();
+    server.apply(config_map("traps", "panic"));
+    host.wait_eq(|| dead_letters(&host, "probe").len(), 2);
+    server.apply(config_map("fine", "1"));
+    host.wait_eq(|| dir.read("out/all").unwrap(), "default/fine 1\n");
+    fs::remove_file(dir.path("out/all")).unwrap();
+    host.wait_until("the mend", || dir.read("out/all").is_some());
+    host.stop();
+    assert_eq!(host.logs("plugin trapped").len(), 1);
+    let offered = summaries(&host.logs("a dead letter failed again"), &["key"]);
+    assert_eq!(offered, ["default/rejected"; 2]);
+}
+
+#[test]
 fn a_block_is_mended_and_an_edit_outside_it_is_no_concern() {
     let (_server, dir) = scripted([node("a", "10.0.0.1")]);
     let other = "  other: {plugin: hosts, config: {block: true}, allow: {dir: other}}";

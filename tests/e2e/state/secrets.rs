@@ -109,6 +109,30 @@ fn files_of_secrets_keep_their_values_across_a_restart() {
 }
 
 #[test]
+fn digests_are_not_published_when_the_update_that_follows_their_replay_fails() {
+    // The probe takes a value for an order, and writes each value that it has accepted to one file.
+    for order in ["reject", "fail 9"] {
+        let dir = Workdir::new();
+        dir.write("probe.wasm", plugins::fixture("probe"));
+        let config = "pipelines:
+  feed:
+    plugin: ./probe.wasm
+    config: {file: all, answer: {watches: [{apiVersion: v1, kind: Secret, fields: [data]}]}}
+    allow: {dir: ./out, secrets: values}
+";
+        dir.write("informlet.yaml", format!("{config}{IN_FOLDER}"));
+        let run = |failing: Value, value: &str| {
+            dir.write("in.json", list([failing, secret("b", value)]).to_string());
+            dir.run("run -c informlet.yaml --from in.json")
+        };
+        run(secret("a", "1"), "1").exits(0);
+        run(secret("a", "1").with("data.value", order), "2").exits(1);
+        let published = dir.read("out/all").unwrap();
+        assert_eq!(published, format!("default/b {}\n", base64("2")));
+    }
+}
+
+#[test]
 fn other_fields_across_a_restart_make_no_secret_look_changed() {
     for grant in ["values", "redacted"] {
         let dir = Workdir::new();

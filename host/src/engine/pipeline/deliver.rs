@@ -90,7 +90,11 @@ impl Pipeline {
                 instance.flushes.due = Some(now);
             }
         }
-        if kind != CallKind::FlushOnly {
+        // Each new instance is offered the rejected events, which must not end the back-off of traps.
+        let is_rejected_again = |(event, outcome): (&Event, &Outcome)| {
+            event.attempt > 1 && matches!(outcome, Outcome::Failed(FailureKind::Reject, _))
+        };
+        if kind != CallKind::FlushOnly && !events.iter().zip(&reply.events).all(is_rejected_again) {
             self.starts = Attempts::default();
             self.fullness.note_fitted(&events);
             // These events may be what a flush that traps was missing.

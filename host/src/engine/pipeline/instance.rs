@@ -18,6 +18,8 @@ const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(1);
 pub(super) struct InstanceProgress {
     /// Acknowledged keys that it has not been told of yet.
     pub to_replay: VecDeque<Key>,
+    /// The Secrets whose replay has digests in place of values.
+    pub sealed: Vec<Key>,
     /// It has returned from its first flush, so from now on each batch of events ends in one.
     pub synced: bool,
     /// Since its last flush, other instances have handled events, or the first list has ended.
@@ -84,7 +86,7 @@ impl Pipeline {
         }
         self.starts.error = None;
         self.sink.begin_instance();
-        let queue = self.shared.queue.lock();
+        let mut queue = self.shared.queue.lock();
         if !self.shared.settings.replays {
             self.instance = Some(InstanceProgress {
                 // With no replay it does not write the files of acknowledged objects again, so
@@ -99,10 +101,23 @@ impl Pipeline {
             // Otherwise a replay that does not fit could never be made smaller.
             to_replay.retain(|key| !queue.is_deleted_next(key));
         }
+        // Digests are replayed only if the event that replaces them comes before the first flush.
+        to_replay.retain(|key| !queue.replays_digests(key) || queue.awaits_first_try(key));
+        let sealed = to_replay.iter().filter(|key| queue.replays_digests(key));
         self.instance = Some(InstanceProgress {
+            sealed: sealed.cloned().collect(),
             to_replay: to_replay.into(),
             ..InstanceProgress::default()
         });
+        queue.offer_rejected_again();
+    }
+
+    /// Whether the instance was replayed digests, and has failed the event that was to replace them.
+    /// It would publish them as values.
+    pub(super) fn holds_digests(&self) -> bool {
+        let queue = self.shared.queue.lock();
+        let mut sealed = self.instance.iter().flat_map(|instance| &instance.sealed);
+        sealed.any(|key| queue.replays_digests(key))
     }
 
     pub(super) fn is_synced(&self) -> bool {

@@ -111,6 +111,7 @@ impl Next {
 /// What an active pipeline does next with its handler.
 enum Action {
     StartInstance,
+    DropInstance,
     Replay,
     /// With no events, it only flushes.
     Deliver(Vec<Event>),
@@ -343,6 +344,7 @@ impl Pipeline {
 
         match action {
             Action::StartInstance => self.start_instance(),
+            Action::DropInstance => self.drop_instance(),
             Action::Replay => self.replay_batch(),
             Action::Deliver(events) => self.deliver(events),
             Action::Prune => self.commit(PendingCommit::only_pruning()),
@@ -365,6 +367,9 @@ impl Pipeline {
         self.note_if_list_is_delivered();
         let flush_due = self.flush_due(now);
         if is_due(flush_due, now) {
+            if self.holds_digests() {
+                return Action::DropInstance;
+            }
             return Action::Deliver(Vec::new());
         }
 

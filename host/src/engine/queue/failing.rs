@@ -119,6 +119,24 @@ impl Queue {
         keys.len()
     }
 
+    /// Has each rejected event offered to a new instance before its first flush. A plugin may have acted
+    /// on such an event in part, and no timer brings it back. A key that traps is not rejected, so the
+    /// new instance that it causes does not try it.
+    pub fn offer_rejected_again(&mut self) {
+        for key in self.keys_with_work(|work| work.waiting) {
+            if self.is_rejected(&key) {
+                self.edit(&key, |work, _| work.initial_sync = InitialSync::Untried);
+                self.ready_again(&key, Lane::Backlog);
+            }
+        }
+    }
+
+    /// Whether the first flush waits for the key, and the key has not failed.
+    pub fn awaits_first_try(&self, key: &Key) -> bool {
+        let is_untried = |work: &Work| work.initial_sync == InitialSync::Untried;
+        self.work.get(key).is_some_and(is_untried) && self.failures.get(key).is_none()
+    }
+
     pub(super) fn stop_waiting(&mut self, key: &Key) {
         self.ready_again(key, Lane::Retry);
     }

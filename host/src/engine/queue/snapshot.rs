@@ -253,12 +253,17 @@ impl Queue {
             if steps.any(|step| !step.is_delete && is_sealed(&step.object)) {
                 self.collapse(&key);
             }
-            self.edit(&key, |work, slot| {
-                if slot.acknowledged.as_ref().is_some_and(is_sealed) {
-                    work.move_to(Lane::Live);
-                }
-            });
+            if self.replays_digests(&key) {
+                self.edit(&key, |work, _| work.move_to(Lane::Live));
+            }
         }
+    }
+
+    /// Whether the key's acknowledged state has digests where the handler expects values.
+    pub fn replays_digests(&self, key: &Key) -> bool {
+        let acknowledged = || self.slot(key)?.acknowledged.as_ref();
+        self.watches[key.watch].shows_secret_values
+            && acknowledged().is_some_and(|object| object.digests().is_some())
     }
 
     /// Swaps in the listed copy of each object that is unchanged, with no event. Another list of
