@@ -132,6 +132,11 @@ impl Allow {
         written.chain(watch.iter().flatten())
     }
 
+    /// Whether any effect is a request, to the cluster or elsewhere.
+    pub fn may_send(&self) -> bool {
+        self.writes_to_cluster() || !self.http.is_empty()
+    }
+
     /// Whether any effect is a write to the cluster.
     pub fn writes_to_cluster(&self) -> bool {
         let Self {

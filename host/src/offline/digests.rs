@@ -14,7 +14,7 @@ use crate::plan::Plan;
 pub fn check_no_digest_as_value(plan: &Plan, input: &Input, mode: RunMode) -> anyhow::Result<()> {
     let allow = &plan.spec().config.allow;
     let writes = mode.writes_files() && allow.dir.is_some();
-    let sends = mode.sends_requests() && (allow.writes_to_cluster() || !allow.http.is_empty());
+    let sends = mode.sends_requests() && allow.may_send();
     if !plan.grants.sees_secret_values() || !(writes || sends) {
         return Ok(());
     }

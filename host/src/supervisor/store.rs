@@ -70,8 +70,7 @@ pub fn store_of(
 
 /// A saved event counts as sent, and would not come again in a run that does send.
 fn only_prints_requests(plan: &Plan, mode: RunMode) -> bool {
-    let allow = &plan.spec().config.allow;
-    (allow.writes_to_cluster() || !allow.http.is_empty()) && !mode.sends_requests()
+    plan.spec().config.allow.may_send() && !mode.sends_requests()
 }
 
 /// Call it inside the async runtime.
