@@ -58,7 +58,7 @@ fn the_frozen_list_of_owned_files_still_prunes() {
 }
 
 /// Runs against the folder that the lists in `owned` of this release were written for.
-fn assert_lists_open_whole(version: &str, flags: &str) {
+fn assert_lists_open_whole(version: &str) {
     let data = json!({"adopted": "new", "é": "new"});
     let (_server, dir) = scripted([object("ConfigMap", "a").with("data", data)]);
     for pipeline in ["files", "dns"] {
@@ -81,8 +81,7 @@ fn assert_lists_open_whole(version: &str, flags: &str) {
     let from = "run -c informlet.yaml --from none.json";
     dir.run(from).exits(2);
 
-    dir.run(&format!("run -c informlet.yaml --once {flags}"))
-        .exits(0);
+    dir.run("run -c informlet.yaml --once").exits(0);
     let names = &dir.list("out")[2..];
     assert_eq!(names, ["adopted", "foreign", "hosts", "moved", "é"]);
     let read = |name| dir.read(&format!("out/{name}")).unwrap();
@@ -94,18 +93,17 @@ fn assert_lists_open_whole(version: &str, flags: &str) {
     assert_eq!(adopted.permissions().mode() & 0o777, 0o440);
     let list = read(".informlet-owned.files");
     assert!(list.starts_with("# informlet list of owned files, version 2\n"));
-    dir.run(from).exits(2).complains(&["kept for the cluster"]);
+    dir.run(from).exits(2).complains(&["kept for a cluster"]);
 }
 
 #[test]
 fn the_frozen_lists_of_version_1_are_migrated_with_their_files_modes_folders_and_blocks() {
-    assert_lists_open_whole("1.1", "");
+    assert_lists_open_whole("1.1");
 }
 
-/// They were written for another cluster than the test's, which the flag allows.
 #[test]
 fn the_frozen_lists_of_version_2_keep_their_files_modes_folders_and_blocks() {
-    assert_lists_open_whole("2.0", "--adopt-files");
+    assert_lists_open_whole("2.0");
 }
 
 #[test]
@@ -121,7 +119,7 @@ fn the_reload_that_a_frozen_list_owes_is_made_up_for() {
         ]);
         let config = "pipelines: {files: {plugin: files, allow: {dir: out}";
         dir.write("informlet.yaml", format!("{config}}}}}"));
-        let run = "run -c informlet.yaml --once --adopt-files";
+        let run = "run -c informlet.yaml --once";
         dir.run(run).exits(0);
 
         let list = repository(&format!("tests/frozen/{version}/owned/files"));

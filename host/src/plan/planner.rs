@@ -12,13 +12,12 @@ use crate::base::paths;
 use crate::base::task::blocking;
 use crate::cluster::{Cluster, may_list_everywhere};
 use crate::config::{Config, Lease, Spec, State};
-use crate::effect::files::{Folder, check_kept_for, source_of};
+use crate::effect::files::{Folder, check_not_kept_for_cluster};
 use crate::engine::RunMode;
 use crate::grant::watch::{DropInScope, WatchGrant};
 use crate::grant::{Allow, DefinedIn};
 use crate::model::{KindRef, Lookup, Resource, Selectable};
 use crate::plugin::{Loader, Pulls};
-use crate::state::Source;
 
 /// How often a kind that is not installed is looked for.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
@@ -191,20 +190,6 @@ impl Planner {
             .help(help.to_owned()))
     }
 
-    /// `source` is where the objects of this run come from. It blocks.
-    fn draft(
-        &self,
-        definition: Definition,
-        pulls: &Pulls,
-        source: &Source,
-    ) -> Result<Draft, Diagnostics> {
-        let draft = Draft::new(definition, pulls, self)?;
-        if self.mode.writes_files() {
-            check_kept_for(draft.spec(), source)?;
-        }
-        Ok(draft)
-    }
-
     /// Plans with no cluster to ask. `known` finds the kinds that an input file shows. It blocks
     /// while it pulls and compiles.
     pub fn plan_offline(
@@ -213,7 +198,10 @@ impl Planner {
         known: impl Fn(&KindRef) -> Option<Lookup>,
     ) -> Result<Plan, Diagnostics> {
         let pulls = definition.pull_blocking(&self.loader)?;
-        let draft = self.draft(definition, &pulls, &Source::Files)?;
+        let draft = Draft::new(definition, &pulls, self)?;
+        if self.mode.writes_files() {
+            check_not_kept_for_cluster(draft.spec())?;
+        }
         let kinds = kinds::look_up_offline(&draft, known);
         let mut plan = draft.plan(&kinds)?;
         for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
@@ -256,8 +244,7 @@ impl Planner {
         on_wait: impl Fn(&str),
     ) -> Result<Plan, Diagnostics> {
         let planner = self.clone();
-        let source = source_of(Some(cluster));
-        let draft = blocking(move || planner.draft(definition, &pulls, &source)).await?;
+        let draft = blocking(move || Draft::new(definition, &pulls, &planner)).await?;
         let draft = Arc::new(draft);
         let mut last_reason = String::new();
         loop {

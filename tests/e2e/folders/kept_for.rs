@@ -1,4 +1,4 @@
-//! A folder is kept for one cluster, or for `--from`.
+//! A folder is kept for a cluster, or for `--from`.
 
 use informlet_tests::prelude::*;
 
@@ -31,7 +31,7 @@ fn from_touches_nothing_in_a_folder_that_is_kept_for_a_cluster() {
     let before = contents(&dir);
     for flags in ["", "--live-effects", "--adopt-files"] {
         let refused = dir.run(&format!("{FROM} {flags}")).exits(2);
-        refused.complains(&["kept for the cluster", "--dry-run", LIST, "--adopt-files"]);
+        refused.complains(&["kept for a cluster", "--dry-run", LIST, "--adopt-files"]);
     }
     let preview = dir.run(&format!("{FROM} --dry-run")).exits(0);
     preview.prints(&["out/real", "out/sample"]);
@@ -53,19 +53,25 @@ fn a_folder_that_from_has_filled_takes_from_again_and_then_a_cluster() {
 }
 
 #[test]
-fn another_cluster_is_refused_until_its_files_are_adopted_once() {
+fn from_is_refused_where_a_pipeline_of_another_name_keeps_the_folder_for_a_cluster() {
     let (_server, dir) = with_sample();
+    dir.write("informlet.yaml", FILES.replace("  files:", "  live:"));
     dir.run(ONCE).exits(0);
     let before = contents(&dir);
+    // A file with the same bytes would be adopted with no grant, and removed by a later run.
+    let same = holding("real", json!({"real": "1"}));
+    dir.write("same.json", same.to_string());
+    let refused = dir.run("run files --dir out --from same.json").exits(2);
+    refused.complains(&["kept for a cluster", "out/.informlet-owned.live"]);
+    assert_eq!(contents(&dir), before);
+}
+
+#[test]
+fn a_cluster_at_another_address_takes_the_folder() {
+    let (_server, dir) = with_sample();
+    dir.run(ONCE).exits(0);
     let other = ScriptedServer::start([holding("other", json!({"other": "1"}))]);
     dir.write("home/.kube/config", other.kubeconfig().to_string());
-    for run in [ONCE, "run -c informlet.yaml"] {
-        let refused = dir.run(run).exits(2);
-        refused.complains(&["another cluster", "kubeconfig", "--adopt-files"]);
-    }
-    assert_eq!(contents(&dir), before);
-
-    dir.run(&format!("{ONCE} --adopt-files")).exits(0);
     dir.run(ONCE).exits(0);
     assert_eq!(dir.list("out"), [".informlet-owned.files", "other"]);
 }

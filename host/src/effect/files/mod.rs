@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use check::FileCheck;
 use folder::Changes;
-pub use folder::{Claims, Folder, check_kept_for, source_of};
+pub use folder::{Claims, Folder, check_not_kept_for_cluster};
 use preview::Preview;
 pub use reload::{Consumer, ReloadError, Reloader};
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! The stored form of the list of owned files.
 //!
 //! A consumer may load every file in its folder, as Prometheus does with `rules/*`. So each line is
-//! a comment, `# KEY VALUE`, and all of it is printable ASCII. A path or an address is a JSON string.
+//! a comment, `# KEY VALUE`, and all of it is printable ASCII. A path is a JSON string.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -9,14 +9,12 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use cap_std::fs::{Dir, OpenOptions};
 use serde::Deserialize;
 
 use super::RESERVED_PREFIX;
-use super::owned::Owned;
+use super::owned::{Owned, Source};
 use crate::base::text;
-use crate::state::{ClusterMarks, Source};
 
 const VERSION: u64 = 2;
 const FIRST_WORDS: &str = "# informlet list of owned files, version ";
@@ -29,6 +27,24 @@ pub fn file_name(pipeline: &str) -> String {
         .iter()
         .any(|extension| name.ends_with(extension));
     if looks_like_data { name + "~" } else { name }
+}
+
+/// The pipelines that have a list in `folder`, which need not exist.
+pub fn pipelines_in(folder: &Path) -> Result<BTreeSet<String>, String> {
+    let cannot_read = |error| format!("cannot read {}: {error}", folder.display());
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
+        entries => entries.map_err(cannot_read)?,
+    };
+    let prefix = file_name("");
+    let mut pipelines = BTreeSet::new();
+    for entry in entries {
+        let name = entry.map_err(cannot_read)?.file_name();
+        if let Some(pipeline) = name.to_string_lossy().strip_prefix(&prefix) {
+            pipelines.insert(pipeline.trim_end_matches('~').to_owned());
+        }
+    }
+    Ok(pipelines)
 }
 
 /// Reads the list of `pipeline` in `folder`. A list that does not exist is empty.
@@ -65,30 +81,18 @@ fn parse(stored: &str) -> Result<Owned, String> {
 
 fn add_line(owned: &mut Owned, line: &str) -> Option<()> {
     let (key, value) = line.strip_prefix("# ")?.split_once(' ')?;
-    let unquoted = || serde_json::from_str::<String>(value).ok();
     let add_path = |paths: &mut BTreeSet<String>| {
-        paths.insert(unquoted()?);
+        paths.insert(serde_json::from_str(value).ok()?);
         Some(())
     };
-    match (key, value, &mut owned.source) {
-        ("reload", "owed" | "done", _) => owned.reload_pending = value == "owed",
-        ("source", "files", source) => *source = Some(Source::Files),
-        ("source", _, source) => {
-            *source = Some(Source::Cluster(ClusterMarks {
-                address: unquoted()?,
-                authorities: Vec::new(),
-                uid: None,
-                namespace: None,
-            }));
-        }
-        ("authority", _, Some(Source::Cluster(marks))) => {
-            let digest = BASE64_STANDARD.decode(value).ok()?;
-            marks.authorities.push(digest.try_into().ok()?);
-        }
-        ("file", ..) => add_path(&mut owned.files)?,
-        ("adopted", ..) => add_path(&mut owned.adopted)?,
-        ("folder", ..) => add_path(&mut owned.folders)?,
-        ("block", ..) => add_path(&mut owned.blocks)?,
+    match (key, value) {
+        ("reload", "owed" | "done") => owned.reload_pending = value == "owed",
+        ("source", "cluster") => owned.source = Some(Source::Cluster),
+        ("source", "files") => owned.source = Some(Source::Files),
+        ("file", _) => add_path(&mut owned.files)?,
+        ("adopted", _) => add_path(&mut owned.adopted)?,
+        ("folder", _) => add_path(&mut owned.folders)?,
+        ("block", _) => add_path(&mut owned.blocks)?,
         _ => return None,
     }
     Some(())
@@ -134,15 +138,10 @@ fn head(reload_pending: bool) -> String {
 pub fn to_bytes(owned: &Owned) -> Vec<u8> {
     let mut stored = head(owned.reload_pending);
     let mut add = |key: &str, value: &str| stored.extend(["# ", key, " ", value, "\n"]);
-    match &owned.source {
+    match owned.source {
         None => {}
         Some(Source::Files) => add("source", "files"),
-        Some(Source::Cluster(marks)) => {
-            add("source", &quoted(&marks.address));
-            for authority in &marks.authorities {
-                add("authority", &BASE64_STANDARD.encode(authority));
-            }
-        }
+        Some(Source::Cluster) => add("source", "cluster"),
     }
     for (key, paths) in [
         ("file", &owned.files),
@@ -194,12 +193,7 @@ mod tests {
     fn any_name_is_read_back_from_one_comment_line_in_ascii() {
         let names = ["a \"b\" \\", "x\ngroups: 1", "\u{85}\u{ffff}\u{7f}é😀"];
         let owned = Owned {
-            source: Some(Source::Cluster(ClusterMarks {
-                address: "https://a:6443".to_owned(),
-                authorities: vec![[1; 32], [255; 32]],
-                uid: None,
-                namespace: None,
-            })),
+            source: Some(Source::Cluster),
             reload_pending: true,
             files: names.map(str::to_owned).into(),
             adopted: [names[0].to_owned()].into(),

@@ -30,8 +30,8 @@ use blocks::block_claim;
 use cap_std::fs::Dir;
 pub use claims::Claims;
 use inspect::Published;
-pub use kept_for::{check_kept_for, source_of};
-use owned::Owned;
+pub use kept_for::check_not_kept_for_cluster;
+use owned::{Owned, Source};
 use parking_lot::Mutex;
 pub use paths::{both_file_and_folder, relative};
 use sharing::Sharing;
@@ -43,7 +43,6 @@ use crate::effect::Backends;
 use crate::effect::claimant::{Claimant, dismissed};
 use crate::engine::pipeline::{File, StagedFile};
 use crate::grant::{Grantee, Grants};
-use crate::state::Source;
 
 /// Names that start with this are the host's own, and no plugin may use them.
 const RESERVED_PREFIX: &str = ".informlet-";
@@ -80,12 +79,16 @@ pub struct Folder {
 impl Folder {
     /// It touches no disk, since it runs on the thread of the watches.
     pub fn new(path: &Path, grants: &Grants, backends: &Backends) -> Self {
-        let (claims, cluster) = (backends.file_claims.clone(), backends.cluster.as_ref());
+        let claims = backends.file_claims.clone();
         Self {
             claimant: claims.join(&grants.grantee.pipeline, path),
             grantee: grants.grantee.clone(),
             may_adopt: grants.may_adopt_files(),
-            source: source_of(cluster.filter(|_| !backends.mode.reads_files())),
+            source: if backends.mode.reads_files() {
+                Source::Files
+            } else {
+                Source::Cluster
+            },
             granted: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             root: OnceLock::new(),
             is_sensitive: backends.is_sensitive(grants),
@@ -193,7 +196,7 @@ impl Folder {
             subfolders::list_new(&dir, changes, &mut next);
 
             let changed = !changes.is_empty();
-            next.source = Some(self.source.clone());
+            next.source = Some(self.source);
             next.reload_pending = has_reload_target && (next.reload_pending || changed);
             self.save_owned(&dir, owned, next)?;
             if changed {

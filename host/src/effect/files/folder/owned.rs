@@ -7,7 +7,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::blocks::block_claim;
-use crate::state::Source;
+
+/// Where the objects of a run come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Cluster,
+    /// `--from`
+    Files,
+}
 
 /// Its paths are relative to the folder.
 #[derive(Clone, Debug, Default, PartialEq)]
