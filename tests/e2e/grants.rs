@@ -93,8 +93,9 @@ fn each_pipeline_sees_a_secret_as_its_own_grant_allows() {
 #[test]
 fn a_filter_cannot_test_a_redacted_value() {
     let (_server, dir) = scripted([password(PASSWORD)]);
+    // A filter that plainly reads the data would be refused at load.
     let guess = format!(
-        "    filters: [{{plugin: filter, config: {{includes: ['.stringData.plain == \"{PASSWORD}\"']}}}}]\n"
+        "    filters: [{{plugin: filter, config: {{includes: ['tojson | contains(\"{PASSWORD}\")']}}}}]\n"
     );
     for (grant, kept) in [("redacted", 0), ("values", 1)] {
         dir.write("informlet.yaml", secrets(grant) + &guess);
