@@ -21,7 +21,7 @@ use crate::plan::{Definition, Plan, Planner};
 use crate::plugin::Loader;
 use crate::supervisor::RunFailure;
 
-const MODE: RunMode = RunMode::FromDryRun;
+const MODE: RunMode = RunMode::FILES_DRY_RUN;
 const PIPELINES: &str = include_str!("../../demo/pipelines.yaml");
 const RECORDING: &[u8] = include_bytes!("../../demo/cluster.jsonl");
 

@@ -40,9 +40,7 @@ fn definition(plugin: &str, settings: &[String]) -> anyhow::Result<Definition> {
         settings: settings.to_vec(),
         ..OnePipeline::default()
     };
-    Ok(Definition::of(
-        &pipeline.entry(&json!({}), RunMode::Describe)?,
-    )?)
+    Ok(Definition::of(&pipeline.entry(&json!({}), RunMode::PLAN)?)?)
 }
 
 fn begin<'a>(loader: &Arc<Loader>, definition: &'a Definition) -> anyhow::Result<Inspection<'a>> {

@@ -60,7 +60,7 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let namespace = args
         .scope
         .namespace_or(input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
-    let planner = Planner::new(loader, RunMode::Simulation, namespace);
+    let planner = Planner::new(loader, RunMode::SIMULATION, namespace);
     let pipeline = OnePipeline {
         state: None,
         plugin: args.plugin.clone(),

@@ -71,15 +71,13 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         Some((namespace, name)) if is_dns_name(namespace) && is_dns_name(name) => (namespace, name),
         _ => bail!("--service-account takes NAMESPACE/NAME"),
     };
-    let setup = args.pipelines.load(RunMode::Describe)?;
+    let setup = args.pipelines.load(RunMode::PLAN)?;
     let lease = setup.config.lease.clone();
     let own_namespace = match args.output {
         Format::Yaml => account_namespace,
         Format::Values => RELEASE_NAMESPACE,
     };
-    let planner = args
-        .pipelines
-        .planner(loader, RunMode::Describe, own_namespace);
+    let planner = args.pipelines.planner(loader, RunMode::PLAN, own_namespace);
     let plans = blocking(move || planner.plan_all_offline(setup, |_| None)).await?;
 
     for plan in &plans {

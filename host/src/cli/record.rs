@@ -31,13 +31,13 @@ pub async fn run(args: RecordArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let setup = if names_only_kinds {
         None
     } else {
-        Some(args.pipelines.load(RunMode::Record)?)
+        Some(args.pipelines.load(RunMode::PLAN)?)
     };
     let cluster = args.cluster.connect().await?;
     let namespace = args.pipelines.namespace_or(cluster.namespace());
     let watches = match setup {
         Some(setup) => {
-            let planner = args.pipelines.planner(loader, RunMode::Record, &namespace);
+            let planner = args.pipelines.planner(loader, RunMode::PLAN, &namespace);
             record::watches_of_pipelines(setup, &planner, &cluster).await?
         }
         None => record::watches_of_kinds(&scope.to_scope(), &cluster).await?,

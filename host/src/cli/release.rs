@@ -50,14 +50,14 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
         plugin_dir: args.plugin_dir.clone(),
         ..Sources::default()
     };
-    let mut setup = Setup::load(&sources, RunMode::Describe)?;
+    let mut setup = Setup::load(&sources, RunMode::PLAN)?;
     let name = &args.pipeline;
     let Some(definition) = setup.definitions.remove(name) else {
         let known = Vec::from_iter(setup.definitions.into_keys()).join(", ");
         bail!("the configuration has no pipeline {name:?}; it has: {known}");
     };
     let namespace = args.namespace.as_deref().unwrap_or(cluster.namespace());
-    let planner = Planner::new(loader, RunMode::Describe, namespace.to_owned());
+    let planner = Planner::new(loader, RunMode::PLAN, namespace.to_owned());
     let mut planner = planner.for_config(&setup.config);
     if args.all_namespaces {
         planner.drop_in_scope = DropInScope::All;
@@ -99,7 +99,7 @@ async fn remove(
 pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let cluster = args.cluster.connect().await?;
     let plan = plan(&args, loader, &cluster).await?;
-    let mut informers = Informers::new(cluster.clone(), RunMode::Describe);
+    let mut informers = Informers::new(cluster.clone(), RunMode::PLAN);
     let mut feeds = Vec::new();
     for (watch, cache) in plan.watches.iter().zip(&plan.caches) {
         if let Some(finalizer) = &watch.finalizer {

@@ -20,7 +20,7 @@ use crate::base::{listener, units};
 use crate::cluster::Cluster;
 use crate::cluster::lease::LeaseTimes;
 use crate::effect::{Backends, xds};
-use crate::engine::RunMode;
+use crate::engine::{Extent, Performs, RunMode, Source};
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
 use crate::offline::replay;
@@ -83,24 +83,22 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 
 impl RunArgs {
     fn mode(&self) -> RunMode {
-        if !self.from.is_empty() {
-            if self.dry_run {
-                RunMode::FromDryRun
-            } else if self.live_effects {
-                RunMode::FromWithLiveEffects
-            } else {
-                RunMode::From
-            }
-        } else if self.once {
-            if self.dry_run {
-                RunMode::OnceDryRun
-            } else {
-                RunMode::Once
-            }
-        } else if self.dry_run {
-            RunMode::LiveDryRun
+        let (source, extent) = match (self.from.is_empty(), self.once) {
+            (true, false) => (Source::Cluster, Extent::Live),
+            (true, true) => (Source::Cluster, Extent::Once),
+            (false, _) => (Source::Files, Extent::Once),
+        };
+        let performs = if self.dry_run {
+            Performs::Nothing
+        } else if source == Source::Files && !self.live_effects {
+            Performs::Files
         } else {
-            RunMode::Live
+            Performs::Everything
+        };
+        RunMode {
+            source,
+            extent,
+            performs,
         }
     }
 
@@ -173,7 +171,7 @@ async fn run_live(
         admin_listener = Some(listen(address, "listening").await?);
     }
     if let Some(server) = &setup.config.xds
-        && backends.mode.serves_xds()
+        && backends.mode == RunMode::LIVE
     {
         let listener = listen(server.listen, "xds listening").await?;
         tokio::spawn(xds::server::serve(listener, backends.xds.clone()));

@@ -89,7 +89,7 @@ impl StateArgs {
             plugin_dir: self.plugin_dir.clone(),
             ..Sources::default()
         };
-        let mut config = Config::load(&sources, RunMode::Describe)?;
+        let mut config = Config::load(&sources, RunMode::PLAN)?;
         let Some(entry) = config.pipelines.remove(name) else {
             let known = Vec::from_iter(config.pipelines.into_keys()).join(", ");
             bail!("the configuration has no pipeline {name:?}; it has: {known}");

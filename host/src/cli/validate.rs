@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostics;
 use crate::base::task::blocking;
 use crate::base::text;
 use crate::config::PipelineEntry;
-use crate::engine::RunMode;
+use crate::engine::{Extent, RunMode};
 use crate::grant::STAND_IN;
 use crate::model::DEFAULT_NAMESPACE;
 use crate::plan::{Definition, Plan, Planner, Setup};
@@ -113,10 +113,11 @@ fn check_all(setup: Setup, planner: &Planner, mode: RunMode) -> Result<Vec<Strin
 }
 
 pub async fn run(args: ValidateArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
-    let mode = if args.skip_missing {
-        RunMode::ValidateSkippingMissing
-    } else {
-        RunMode::Validate
+    let mode = RunMode {
+        extent: Extent::Validate {
+            skips_missing: args.skip_missing,
+        },
+        ..RunMode::PLAN
     };
     let setup = args.pipelines.load(mode)?;
     let planner = args.pipelines.planner(loader, mode, DEFAULT_NAMESPACE);

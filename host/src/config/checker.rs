@@ -206,7 +206,7 @@ impl<'a> Checker<'a> {
         if self.mode.skips_missing_values() {
             self.missing.extend(grant.pass_over_missing());
         }
-        if grant.is_written_out() || self.mode.checks_credentials() {
+        if grant.is_written_out() || self.mode.sends_requests() || self.mode.validates() {
             grant.check().map_err(|error| error.to_string())?;
         }
         Ok(())

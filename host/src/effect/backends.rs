@@ -57,7 +57,7 @@ impl Backends {
 
     /// Whether what the pipeline writes must be treated as holding Secret values.
     pub(super) fn is_sensitive(&self, grants: &Grants) -> bool {
-        grants.sees_secret_values() && self.mode.protects_secret_values()
+        grants.sees_secret_values() && !self.mode.is_simulation()
     }
 
     /// Frees the files and xDS names of a pipeline that was removed.

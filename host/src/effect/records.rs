@@ -19,7 +19,7 @@ impl Records {
     pub(super) fn new(grants: &Grants, backends: &Backends) -> Self {
         Self {
             printer: Printer::new(grants, backends),
-            prints_size_only: backends.mode.only_previews() && backends.is_sensitive(grants),
+            prints_size_only: !backends.mode.writes_files() && backends.is_sensitive(grants),
         }
     }
 

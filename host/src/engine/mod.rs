@@ -9,5 +9,5 @@ pub mod pipeline;
 pub mod queue;
 mod role;
 
-pub use mode::{FINITE_TRIES, RunMode};
+pub use mode::{Extent, FINITE_TRIES, Performs, RunMode, Source};
 pub use role::{Role, SharedRole};

@@ -160,7 +160,11 @@ fn first_lost_in_files(plan: &Plan, input: &Input) -> anyhow::Result<Option<Stri
     if plan.grants.files.is_none() {
         return Ok(None);
     }
-    let unseen = Backends::new(RunMode::FromDryRun, Console::Memory(Arc::default()), None);
+    let unseen = Backends::new(
+        RunMode::FILES_DRY_RUN,
+        Console::Memory(Arc::default()),
+        None,
+    );
     with_default(NoSubscriber::new(), || {
         let plans = std::slice::from_ref(plan);
         let mut replay = Replay::new(plans, &unseen, Clock::Real, input.initial())?;

@@ -38,7 +38,7 @@ pub async fn watches_of_pipelines(
     cluster: &Cluster,
 ) -> anyhow::Result<CacheRequest> {
     let planner = planner.for_config(&setup.config);
-    let mut startup = Startup::of_setup(setup, &planner, cluster.clone(), RunMode::Record);
+    let mut startup = Startup::of_setup(setup, &planner, cluster.clone(), RunMode::PLAN);
     let mut feeds = Vec::new();
     // A plugin may ask for `managedFields`, which a whole object leaves out.
     let mut fields = Fields::whole();
@@ -188,7 +188,7 @@ pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> an
     // A request for each feed keeps the objects of one feed together in the recording.
     let request = |feed| CacheRequest::new(vec![feed], wanted.fields.clone());
     let requests: Vec<_> = disjoint(&wanted.feeds).into_iter().map(request).collect();
-    let mut informers = Informers::new(cluster, RunMode::Record);
+    let mut informers = Informers::new(cluster, RunMode::LIVE);
     tokio::select! {
         listed = informers.list(&requests) => listed.map_err(RunFailure)?,
         () = &mut shutdown => bail!(RunFailure("stopped before the list was whole; nothing is recorded".to_owned())),

@@ -166,7 +166,7 @@ pub fn run(
     }
 
     let mut failed = replay.finish();
-    if backends.mode.reloads_at_the_end() {
+    if backends.mode.sends_requests() {
         for (plan, effects) in plans.iter().zip(&replay.effects) {
             if let Err(error) = reload(plan, effects) {
                 warn!(pipeline = plan.name(), error, "reload failed");

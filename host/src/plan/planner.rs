@@ -136,7 +136,7 @@ impl Planner {
     pub(super) fn check_grants(&self, spec: &Spec) -> Result<(), Diagnostic> {
         let (name, allow) = (&spec.name, &spec.config.allow);
         let origin = spec.origin.get("allow");
-        if allow.xds && !self.has_xds_server && !self.mode.grants_everything() {
+        if allow.xds && !self.has_xds_server && !self.mode.is_simulation() {
             let message = format!(
                 "pipeline {name:?} may publish address sets, but no xDS server is configured"
             );

@@ -32,7 +32,7 @@ fn settings(plan: &Plan, mode: RunMode) -> Settings {
     // A plugin that sends requests gets one event at a time, so that a failure or a trap repeats the
     // requests of no other event.
     // A simulation grants every plugin `apply`, so there that grant does not show that it sends any.
-    let may_write = config.allow.writes_to_cluster() && !mode.grants_everything();
+    let may_write = config.allow.writes_to_cluster() && !mode.is_simulation();
     let may_send = may_write || !plan.grants.http.is_empty();
     // Calls can overlap only if one does not take all that waits.
     let is_concurrent = plan.calls.concurrency > 1;
@@ -135,7 +135,7 @@ pub fn assemble(
     );
     let mut workers: Option<Box<dyn Workers>> = None;
     let concurrency = plan.calls.concurrency;
-    if concurrency > 1 && backends.mode.runs_concurrently() {
+    if concurrency > 1 && !backends.mode.reads_files() {
         let (sibling, inbox) = (handler.sibling(), shared.inbox.clone());
         workers = Some(Box::new(WorkerThreads::new(
             &spec.name,

@@ -82,7 +82,7 @@ pub async fn run(
                 }
                 let folder = effects.files.folder();
                 let consumer = folder.and_then(|folder| Consumer::of(plan.spec(), folder));
-                let consumer = consumer.filter(|_| backends.mode.reloads_at_the_end());
+                let consumer = consumer.filter(|_| backends.mode.sends_requests());
                 let stop = stop.clone();
                 let examiner = Examiner::new(plan, &subscription.informers, cluster.clone());
                 running.push(async move {

@@ -28,7 +28,7 @@ pub fn store_of(
     clock: Clock,
 ) -> std::io::Result<Option<Box<dyn Store>>> {
     let mode = backends.mode;
-    let Some(location) = plan.state.as_ref().filter(|_| mode.uses_state()) else {
+    let Some(location) = plan.state.as_ref().filter(|_| !mode.is_simulation()) else {
         return Ok(None);
     };
     let cluster = backends.cluster.as_ref().filter(|_| !mode.reads_files());
@@ -47,12 +47,12 @@ pub fn store_of(
             return Ok(None);
         }
     };
-    let only_reads = !mode.saves_state() || only_prints_requests(plan, mode);
+    let only_reads = !mode.writes_files() || only_prints_requests(plan, mode);
     if !only_reads {
         let shared = Arc::downgrade(shared);
         let thread = std::thread::Builder::new().name("state".to_owned());
         thread.spawn(move || save_until_dropped(&shared))?;
-    } else if mode.saves_state() {
+    } else if mode.writes_files() {
         warn!(
             pipeline = plan.name(),
             "requests are only printed, so the state is read and not saved; --live-effects sends them and saves it"

@@ -59,7 +59,7 @@ impl ListWatch {
                 () = refit::changed(&mut wanted) => continue,
                 version = self.list_until_it_works(&fields, &mut failures) => version,
             };
-            if !self.mode.watches() {
+            if !self.mode.is_live() {
                 refit::changed(&mut wanted).await;
                 continue;
             }

@@ -75,7 +75,7 @@ impl ListWatch {
 
     /// Ends when it is time to ask again, which in a run that only lists is never.
     pub(super) async fn wait_while_forbidden(&self, refusals: u32) {
-        if !self.mode.watches() {
+        if !self.mode.is_live() {
             std::future::pending::<()>().await;
         }
         let delay = BACKOFF.delay(refusals, &mut fastrand::Rng::new());

@@ -36,7 +36,7 @@ impl FileCheck {
         backends: &Backends,
         gate: &Arc<Gate>,
     ) -> Self {
-        let only_previews = backends.mode.only_previews();
+        let only_previews = !backends.mode.writes_files();
         Self {
             program: program.clone(),
             folder: folder.clone(),

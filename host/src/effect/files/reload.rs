@@ -23,6 +23,7 @@ use crate::base::task::{AbortOnDrop, blocking};
 use crate::config::{ReloadTarget, Spec};
 use crate::effect::excerpt::Sent;
 use crate::effect::{Backends, Printer};
+use crate::engine::RunMode;
 use crate::engine::pipeline::{CREDENTIAL_CHECK_INTERVAL, UNAUTHORIZED_DELAY};
 use crate::grant::Grants;
 use crate::grant::http::HttpGrant;
@@ -85,7 +86,7 @@ impl Reloader {
         backends: &Backends,
         error: &ReloadError,
     ) -> Self {
-        if backends.mode.reloads_after_commits() {
+        if backends.mode == RunMode::LIVE {
             let wake = Arc::new(Notify::new());
             let reloads = reload_when_woken(consumer, wake.clone(), error.clone());
             let task = AbortOnDrop(tokio::spawn(reloads));

@@ -16,6 +16,7 @@ use serde_json::json;
 use super::claimant::Claimant;
 use super::{Backends, Call, Gate, NoOptions, Printer, Refusal, parse_options};
 use crate::base::text;
+use crate::engine::RunMode;
 use crate::engine::pipeline::AddressSet;
 use crate::grant::{self, Grantee, Grants};
 
@@ -56,8 +57,7 @@ impl AddressSets {
     pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>) -> Self {
         let mode = backends.mode;
         let preview = Preview {
-            printer: mode
-                .prints_address_sets()
+            printer: (!mode.writes_files() && !mode.is_simulation())
                 .then(|| Printer::new(grants, backends)),
             sets: Mutex::default(),
         };
@@ -71,7 +71,7 @@ impl AddressSets {
             grantee: grants.grantee.clone(),
             registry: grants.xds.then(join),
             gate: gate.clone(),
-            preview: (!mode.serves_xds()).then_some(preview),
+            preview: (mode != RunMode::LIVE).then_some(preview),
         }
     }
 

@@ -145,7 +145,8 @@ impl Pipeline {
         events: &[Event],
         mut reply: Reply,
     ) -> Result<Reply, Lost> {
-        if !self.shared.settings.mode.runs_timers() {
+        let mode = self.shared.settings.mode;
+        if !mode.is_live() && !mode.is_simulation() {
             drop_timers(&mut reply);
         }
         let staged = std::mem::take(&mut reply.staged.publication);

@@ -7,6 +7,7 @@ use super::Shared;
 use super::stats::FirstList;
 use crate::base::clock::Clock;
 use crate::base::limits;
+use crate::engine::RunMode;
 use crate::engine::queue::{Key, OwnWrite, Watch};
 use crate::model::{Feed, Object};
 
@@ -68,7 +69,8 @@ impl View {
 
     /// Has `key` and the `writers` wait until the watch shows `result`, or that the object is gone.
     pub fn note_own_write(&self, key: Key, result: Option<Arc<Object>>, writers: &[Key]) {
-        let waits = self.0.settings.mode.sees_own_writes();
+        let mode = self.0.settings.mode;
+        let waits = mode == RunMode::LIVE || mode.is_simulation();
         let deadline = waits.then(|| self.0.clock.now() + limits::OWN_WRITE_WAIT);
         self.0.queue.lock().note_own_write(OwnWrite {
             key,

@@ -170,7 +170,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn fail(failures: &mut Failures, name: &str, times: u32, now: Instant) {
-        let mut policy = RetryPolicy::new(15, RunMode::Live, 1);
+        let mut policy = RetryPolicy::new(15, RunMode::LIVE, 1);
         let key = Key {
             watch: 0,
             name: name.into(),

@@ -230,7 +230,7 @@ mod tests {
         let mut watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
         watch.finalizer = Some("a.b/c".to_owned());
         watch.is_tracked = true;
-        let policy = RetryPolicy::new(0, RunMode::Live, 1);
+        let policy = RetryPolicy::new(0, RunMode::LIVE, 1);
         let role = SharedRole::default();
         Queue::new("test", [watch].into(), role, None, policy, now)
     }

@@ -156,7 +156,7 @@ mod tests {
     use super::*;
 
     fn policy() -> RetryPolicy {
-        RetryPolicy::new(15, RunMode::Live, 1)
+        RetryPolicy::new(15, RunMode::LIVE, 1)
     }
 
     #[test]

@@ -71,7 +71,7 @@ mod tests {
     fn queue(backlog: Option<usize>, now: Instant) -> Queue {
         let resource = Resource::guessed("v1", "Thing", false);
         let watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
-        let policy = RetryPolicy::new(0, RunMode::Live, 1);
+        let policy = RetryPolicy::new(0, RunMode::LIVE, 1);
         let role = SharedRole::default();
         let mut queue = Queue::new("test", [watch].into(), role, backlog, policy, now);
         queue.end_list();

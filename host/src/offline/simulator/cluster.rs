@@ -82,7 +82,7 @@ impl SimulatedCluster {
         let printed = Arc::<Mutex<Vec<u8>>>::default();
         let backends = Backends {
             simulated: Some(objects.clone()),
-            ..Backends::new(RunMode::Simulation, Console::Memory(printed.clone()), None)
+            ..Backends::new(RunMode::SIMULATION, Console::Memory(printed.clone()), None)
         };
         let plans = std::slice::from_ref(plan);
         let watches = plan.watches.iter();

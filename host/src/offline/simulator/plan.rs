@@ -16,7 +16,7 @@ use crate::offline::input::Input;
 use crate::plan::{Definition, InitAnswer, Inspection, Plan, Planner, WantedWatch, context};
 use crate::plugin::World;
 
-const MODE: RunMode = RunMode::Simulation;
+const MODE: RunMode = RunMode::SIMULATION;
 
 /// Also returns what the cluster must fill in for this plugin.
 pub fn with_every_grant(

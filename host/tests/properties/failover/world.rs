@@ -210,7 +210,7 @@ impl World {
         let resource = Resource::guessed("v1", "Thing", false);
         let watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
         let settings = Settings {
-            mode: RunMode::Live,
+            mode: RunMode::LIVE,
             resync: None,
             debounce: Duration::ZERO,
             backlog: None,

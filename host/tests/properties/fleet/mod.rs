@@ -89,7 +89,7 @@ impl Fleet {
             ..Watch::new(kind, Resource::guessed("v1", kind, false), fields(shown))
         });
         let settings = Settings {
-            mode: RunMode::Live,
+            mode: RunMode::LIVE,
             resync: None,
             debounce: Duration::ZERO,
             backlog: self.backlog,

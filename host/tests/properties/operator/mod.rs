@@ -61,7 +61,7 @@ fn watches() -> Arc<[Watch]> {
 impl Run {
     fn parts(&mut self) -> (Parts, Listed) {
         let settings = Settings {
-            mode: RunMode::Live,
+            mode: RunMode::LIVE,
             resync: None,
             debounce: Duration::ZERO,
             backlog: [Some(1_000), Some(2), None, None][self.random.usize(..4)],
