@@ -90,10 +90,10 @@ fn a_pattern_under_drop_ins_confines_each_file_that_no_closer_entry_frees() {
     dir.run("validate -c informlet.yaml --plugin-dir plugins")
         .exits(0)
         .prints(&[
-            "stranger: ok; watches configmaps in namespace sandbox\n",
-            "granted: ok; watches configmaps in namespace sandbox\n",
-            "team-a: ok; watches configmaps in namespace teams\n",
-            "team-boss: ok; watches configmaps in all namespaces\n",
+            "stranger: ok; watches configmaps in namespace sandbox;",
+            "granted: ok; watches configmaps in namespace sandbox;",
+            "team-a: ok; watches configmaps in namespace teams;",
+            "team-boss: ok; watches configmaps in all namespaces;",
         ]);
 }
 

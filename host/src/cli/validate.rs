@@ -35,11 +35,7 @@ fn describe(plan: &Plan) -> String {
         });
         watches.extend(cache.feeds.iter().map(|feed| format!("{feed}{selector}")));
     }
-    let mut line = format!("ok; watches {}", watches.join("; "));
-    if let Some(state) = &plan.state {
-        line += &format!("; state in {state}");
-    }
-    line
+    format!("ok; watches {}; {}", watches.join("; "), plan.placement)
 }
 
 /// The line for one pipeline. An error that quotes the stand-in for a missing value is due to that.

@@ -7,6 +7,7 @@ pub mod conform;
 mod drop_in_grants;
 mod drop_ins;
 mod flags;
+mod lease;
 mod program;
 mod reference;
 mod registries;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use conform::typed;
 pub use flags::{OnePipeline, Scope};
+pub use lease::Lease;
 pub use program::Program;
 pub use reference::{OCI_SCHEME, Reference, is_digest};
 pub use registries::{Keys, Registries, RegistryPlugin, docker_config_file};
@@ -123,7 +125,7 @@ fn check_top_level(
             .error("the configuration has no `pipelines`")
             .help(help));
     }
-    let Lease { namespace, prefix } = &file.lease;
+    let (namespace, prefix) = (&file.lease.namespace, file.lease.prefix());
     if !(namespace == "." || is_dns_name(namespace)) || !is_dns_name(prefix) {
         let message = "`lease.namespace` and `lease.prefix` must be Kubernetes names";
         return Err(root.get("lease").error(message));

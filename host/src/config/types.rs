@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::Lease;
 use crate::base::units::{Size, Span};
 use crate::grant::http::BasicAuth;
 use crate::grant::route::{Rate, Tls};
@@ -53,45 +54,6 @@ pub struct Xds {
     pub listen: SocketAddr,
 }
 
-/// Where the Leases for `runOn: leader` live.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Lease {
-    /// "." is the current namespace.
-    pub namespace: String,
-    /// A pipeline's Lease is named PREFIX-PIPELINE.
-    pub prefix: String,
-}
-
-impl Lease {
-    pub fn namespace<'a>(&'a self, current: &'a str) -> &'a str {
-        if self.namespace == "." {
-            current
-        } else {
-            &self.namespace
-        }
-    }
-
-    /// A pipeline's name may have characters that a Lease's may not. A digest keeps such names apart.
-    pub fn name(&self, pipeline: &str) -> String {
-        let plain = pipeline.to_lowercase().replace(['_', '.'], "-");
-        if plain == pipeline {
-            return format!("{}-{plain}", self.prefix);
-        }
-        let digest = xxhash_rust::xxh3::xxh3_64(pipeline.as_bytes()) as u32;
-        format!("{}-{plain}-{digest:08x}", self.prefix)
-    }
-}
-
-impl Default for Lease {
-    fn default() -> Self {
-        Self {
-            namespace: ".".to_owned(),
-            prefix: "informlet".to_owned(),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "Pipeline")]
@@ -128,13 +90,6 @@ pub struct PipelineConfig {
     pub run_on: Option<RunOn>,
     /// Where to save what was delivered, so that a restart delivers only what changed.
     pub state: Option<State>,
-}
-
-impl PipelineConfig {
-    /// Whether it runs on one replica at a time.
-    pub fn needs_lease(&self) -> bool {
-        self.run_on == Some(RunOn::Leader) || matches!(self.state, Some(State::Cluster(_)))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

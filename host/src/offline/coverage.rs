@@ -140,7 +140,7 @@ fn first_loss(plan: &Plan, input: &Input) -> anyhow::Result<Option<String>> {
 
 /// A state that cannot be read fails the run itself, which says why.
 fn first_deleted_key(plan: &Plan, input: &Input) -> Option<String> {
-    let Some(Location::Folder(folder)) = &plan.state else {
+    let Some(Location::Folder(folder)) = &plan.placement.state else {
         return None;
     };
     let bytes = FolderStorage::new(folder, plan.name()).read().ok()??;

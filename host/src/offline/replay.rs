@@ -214,7 +214,7 @@ fn warn_of_absent_fields(plan: &Plan, input: &Input) {
 }
 
 fn check_use_of_state(plan: &Plan, input: &Input) -> anyhow::Result<()> {
-    if !matches!(plan.state, Some(Location::Folder(_))) {
+    if !matches!(plan.placement.state, Some(Location::Folder(_))) {
         return Ok(());
     }
     let pipeline = plan.name();

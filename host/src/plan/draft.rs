@@ -6,8 +6,8 @@ use super::inspection::confirm;
 use super::kinds::Kinds;
 use super::request::Request;
 use super::{
-    Calls, Definition, InitAnswer, Inspection, NamedField, Plan, PlannedFilter, Planner, context,
-    filters, locate_state, watches, writes,
+    Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter, Planner,
+    context, filters, watches, writes,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
@@ -17,7 +17,6 @@ use crate::grant::{Grants, Resolver, UnmetNeed, secrets};
 use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
 use crate::plugin::{Launch, PluginSource, Pulls, World};
-use crate::state::Location;
 
 pub struct Draft {
     pub(super) definition: Definition,
@@ -28,7 +27,7 @@ pub struct Draft {
     filters: Vec<(Launch, Arc<Fields>)>,
     namespace: String,
     implied_watch_grant: Option<WatchGrant>,
-    state: Option<Location>,
+    placement: Placement,
 }
 
 /// Keeps what `fromEnv` and `fromFile` gave out of messages that quote settings.
@@ -144,7 +143,7 @@ impl Draft {
         }
         errors.check(planner.check_grants(spec));
         errors.check(planner.check_state(spec));
-        let state = locate_state(spec, &planner.lease, &planner.namespace);
+        let placement = planner.place(spec);
         match handler {
             Some((handler, answer)) if errors.is_empty() => Ok(Self {
                 namespace: planner.current_namespace(spec).to_owned(),
@@ -155,7 +154,7 @@ impl Draft {
                 handler,
                 answer,
                 filters,
-                state,
+                placement,
             }),
             _ => Err(hide_secrets(errors, spec)),
         }
@@ -250,7 +249,7 @@ impl Draft {
             warnings,
             caches,
             filters: planned_filters,
-            state: self.state.clone(),
+            placement: self.placement.clone(),
         })?;
         writes::check(&mut plan)?;
         self.confirm_plugins(&mut plan)?;

@@ -11,10 +11,10 @@ mod engine_watches;
 mod filters;
 mod inspection;
 mod kinds;
+mod placement;
 mod planner;
 mod rbac;
 mod request;
-mod state;
 mod watches;
 mod writes;
 
@@ -24,9 +24,9 @@ pub use calls::Calls;
 pub use definition::{Definition, PullFailure, Setup};
 use draft::Draft;
 pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
+pub use placement::Placement;
 pub use planner::Planner;
 pub use rbac::rbac_rules;
-use state::locate_state;
 
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::CacheRequest;
@@ -36,7 +36,6 @@ use crate::grant::{Grants, Namespaces};
 use crate::model::{FieldPath, Fields, KindRef, Resource, builtin};
 use crate::plugin::Launch;
 use crate::plugin::registry::Pulled;
-use crate::state::Location;
 
 pub struct Plan {
     pub definition: Definition,
@@ -51,7 +50,7 @@ pub struct Plan {
     /// For each watch: its feeds, and the fields of the handler, the filters and the host together.
     pub caches: Vec<CacheRequest>,
     pub filters: Vec<PlannedFilter>,
-    pub state: Option<Location>,
+    pub placement: Placement,
     /// What is odd in its configuration, and may be meant.
     pub warnings: Diagnostics,
     pub named_fields: Vec<NamedField>,

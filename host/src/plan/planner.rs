@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::{Definition, Draft, Plan, Setup, kinds};
+use super::{Definition, Draft, Placement, Plan, Setup, kinds, placement};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::paths;
 use crate::base::task::blocking;
@@ -130,6 +130,10 @@ impl Planner {
     pub fn implied_watch_grant(&self, defined_in: DefinedIn, allow: &Allow) -> Option<WatchGrant> {
         let applies = defined_in == DefinedIn::DropIn && allow.watch.is_none();
         applies.then(|| self.drop_in_scope.grant(&self.namespace))
+    }
+
+    pub(super) fn place(&self, spec: &Spec) -> Placement {
+        placement::place(spec, &self.lease, &self.namespace, self.mode)
     }
 
     /// Checks that this host can carry out what the pipeline is granted.

@@ -1,6 +1,6 @@
 //! The RBAC rules that planned pipelines need.
 
-use super::{Plan, kinds, locate_state};
+use super::{Plan, kinds};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::cluster::CacheRequest;
 use crate::config::Lease;
@@ -33,7 +33,7 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
             }
         }
         plan.grants.add_rbac(&mut rules);
-        if plan.spec().config.needs_lease() {
+        if plan.placement.needs_lease {
             let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
             let namespace = Some(lease.namespace(namespace));
             // RBAC cannot limit a POST to one name.
@@ -45,13 +45,11 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
                 &["get", "update"],
             );
         }
-        if let Some(Location::Cluster { namespace, lease }) =
-            locate_state(plan.spec(), lease, namespace)
-        {
+        if let Some(Location::Cluster { namespace, lease }) = &plan.placement.state {
             rules.allow_named(
-                Some(&namespace),
+                Some(namespace),
                 &Resource::guessed("v1", "Secret", true),
-                secret_names(&lease),
+                secret_names(lease),
                 &["create", "delete", "get", "patch", "update"],
             );
         }

@@ -174,7 +174,7 @@ impl SteeringState {
     fn without_state(&self) -> Option<&RunningPipeline> {
         self.running
             .as_ref()
-            .filter(|running| running.plan.state.is_none())
+            .filter(|running| running.plan.placement.state.is_none())
     }
 
     fn finished_until(&mut self) -> Option<Instant> {

@@ -307,8 +307,7 @@ impl Supervisor {
             .expect("a pipeline on its way has a slot");
         // A key may have been replaced while the `-c` file is refused, and so with no new definition.
         check_pulled(&plan, &self.registries).inspect_err(|_| slot.wanted = None)?;
-        let needs_lease = plan.spec().config.needs_lease() && self.backends.mode.sends_requests();
-        if !needs_lease {
+        if !plan.placement.needs_lease {
             slot.leadership = None;
         } else if slot.leadership.is_none() {
             let times = self.lease_times;

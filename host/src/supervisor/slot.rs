@@ -172,8 +172,10 @@ impl PipelineSlot {
     }
 
     fn warn_of_state_left_behind(&self, next: &Plan) {
-        let old = self.running().and_then(|old| old.plan.state.as_ref());
-        if let Some(old) = old.filter(|old| Some(*old) != next.state.as_ref()) {
+        let old = self
+            .running()
+            .and_then(|old| old.plan.placement.state.as_ref());
+        if let Some(old) = old.filter(|old| Some(*old) != next.placement.state.as_ref()) {
             warn!(
                 pipeline = self.name,
                 "the state in {old} is left behind, and will be out of date; delete it"

@@ -28,7 +28,12 @@ pub fn store_of(
     clock: Clock,
 ) -> std::io::Result<Option<Box<dyn Store>>> {
     let mode = backends.mode;
-    let Some(location) = plan.state.as_ref().filter(|_| !mode.is_simulation()) else {
+    let Some(location) = plan
+        .placement
+        .state
+        .as_ref()
+        .filter(|_| !mode.is_simulation())
+    else {
         return Ok(None);
     };
     let cluster = backends.cluster.as_ref().filter(|_| !mode.reads_files());

@@ -1,0 +1,81 @@
+//! The `lease` key: where the Leases are, what they are called, and which hosts share them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::is_dns_name;
+
+/// The chart sets this variable to the name of its release.
+const RELEASE_VARIABLE: &str = "INFORMLET_RELEASE";
+const DEFAULT_PREFIX: &str = "informlet";
+const LONGEST_LABEL_VALUE: usize = 63;
+
+/// Where the Leases for `runOn: leader` live.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lease {
+    /// "." is the current namespace.
+    pub namespace: String,
+    /// A pipeline's Lease is named PREFIX-PIPELINE. Without the chart, the Pods that have one prefix are
+    /// replicas of each other. Default: informlet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prefix: Option<String>,
+    #[serde(skip)]
+    release: Option<String>,
+}
+
+impl Default for Lease {
+    fn default() -> Self {
+        let release = std::env::var(RELEASE_VARIABLE).ok();
+        Self {
+            namespace: ".".to_owned(),
+            prefix: None,
+            release: release.filter(|name| !name.is_empty()),
+        }
+    }
+}
+
+fn digest(name: &str) -> u32 {
+    xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32
+}
+
+impl Lease {
+    pub fn namespace<'a>(&'a self, current: &'a str) -> &'a str {
+        if self.namespace == "." {
+            current
+        } else {
+            &self.namespace
+        }
+    }
+
+    pub fn prefix(&self) -> &str {
+        self.prefix.as_deref().unwrap_or(DEFAULT_PREFIX)
+    }
+
+    /// A pipeline's name may have characters that a Lease's may not. A digest keeps such names apart.
+    pub fn name(&self, pipeline: &str) -> String {
+        let plain = pipeline.to_lowercase().replace(['_', '.'], "-");
+        if plain == pipeline {
+            return format!("{}-{plain}", self.prefix());
+        }
+        format!("{}-{plain}-{:08x}", self.prefix(), digest(pipeline))
+    }
+
+    /// Whether the chart or the file has said which hosts are replicas of this one.
+    pub fn knows_replicas(&self) -> bool {
+        self.release.is_some() || self.prefix.is_some()
+    }
+
+    /// What the replicas have in common: the chart's release, or else the prefix. It can be a label's
+    /// value, and a part of an object's name.
+    pub fn group(&self) -> String {
+        let name = self.release.as_deref().unwrap_or(self.prefix());
+        if is_dns_name(name) && name.len() <= LONGEST_LABEL_VALUE {
+            return name.to_owned();
+        }
+        let mut plain = name.to_ascii_lowercase();
+        plain.retain(|c| c.is_ascii_alphanumeric());
+        plain.truncate(LONGEST_LABEL_VALUE - 8);
+        format!("{plain}{:08x}", digest(name))
+    }
+}
