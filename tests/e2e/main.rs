@@ -78,6 +78,8 @@ mod real_warnings;
 #[cfg(feature = "full")]
 mod registries;
 #[cfg(feature = "full")]
+mod restored_etcd;
+#[cfg(feature = "full")]
 mod retries;
 #[cfg(feature = "full")]
 mod secrets;

@@ -95,6 +95,63 @@ fn a_watch_that_ends_resumes_from_its_last_bookmark_without_a_list() {
 }
 
 #[test]
+fn a_server_that_has_gone_back_in_time_with_no_absence_is_noticed_by_its_silence() {
+    let (server, dir) = scripted([config_map("missing", "")]);
+    let host = start_impatient(&dir);
+    host.wait_synced("feed");
+    let backup = server.back_up();
+    server.delete("ConfigMap", "default/missing");
+    for value in 1..=5 {
+        server.apply(config_map("ghost", &value.to_string()));
+    }
+    barrier(&server, &host, "last");
+    let before = feed(&host).len();
+    server.restore(backup);
+    host.wait_eq(
+        || feed(&host).split_off(before),
+        [
+            "added missing relist",
+            "deleted ghost relist",
+            "deleted last relist",
+        ],
+    );
+    host.wait_log(&["gone back", "configmaps"]);
+}
+
+#[test]
+fn a_watch_that_was_quiet_or_cut_costs_no_list() {
+    let (server, dir) = scripted([config_map("a", "")]);
+    server.once(watch, Reply::CutAfter(""));
+    let host = start_impatient(&dir);
+    gaps(&server, &host, watch, 3);
+    assert_eq!(server.lists("ConfigMap"), 1);
+    assert!(
+        !server
+            .requests(|it| it.asks_version("ConfigMap"))
+            .is_empty()
+    );
+}
+
+#[test]
+fn after_an_absence_of_the_server_one_list_checks_the_cache_and_no_state_is_skipped() {
+    let (server, dir) = scripted([config_map("a", "0")]);
+    let host = dir.start(&format!("{FEED}    delivery: every\n"));
+    host.wait_synced("feed");
+    server.wait_watched("ConfigMap");
+    server.always(watch, Reply::Failure(502, "BadGateway", "no server"));
+    server.end_watches();
+    host.wait_log(&["cannot watch", "502"]);
+    for value in ["1", "2", "3"] {
+        server.apply(config_map("a", value));
+    }
+    server.heal();
+    host.wait_eq(|| host.status()["watches"][0]["lists"].take(), 2);
+    barrier(&server, &host, "end");
+    assert_eq!(feed(&host)[1..4], ["updated a live"; 3]);
+    assert_eq!(server.lists("ConfigMap"), 2);
+}
+
+#[test]
 fn a_watch_that_closes_at_once_is_not_reopened_in_a_tight_loop() {
     let (server, dir) = scripted([]);
     server.always(watch, Reply::body(""));
@@ -367,18 +424,20 @@ fn a_list_whose_continue_token_always_expires_is_taken_in_one_piece() {
 }
 
 #[test]
-fn watches_that_begin_together_end_apart() {
-    let (server, dir) = scripted([]);
-    let namespaces = json!(Vec::from_iter((0..20).map(|index| format!("n{index}"))));
-    let host =
-        dir.start(&FEED.replace("ConfigMap", &format!("ConfigMap, namespaces: {namespaces}")));
-    host.wait_eq(|| server.open_watches("ConfigMap"), 20);
-    let seconds = |request: &Request| request.param("timeoutSeconds").parse::<u32>().unwrap();
-    let lifetimes =
-        std::collections::BTreeSet::from_iter(server.requests(watch).iter().map(seconds));
-    assert!(lifetimes.len() > 3, "{lifetimes:?}");
-    assert!(
-        lifetimes.iter().all(|it| (90..=120).contains(it)),
-        "{lifetimes:?}"
-    );
+fn watches_that_begin_together_end_apart_and_many_of_them_last_longer() {
+    for (feeds, expected) in [(20, 90..=120), (120, 180..=240)] {
+        let (server, dir) = scripted([]);
+        let namespaces = json!(Vec::from_iter((0..feeds).map(|index| format!("n{index}"))));
+        let host =
+            dir.start(&FEED.replace("ConfigMap", &format!("ConfigMap, namespaces: {namespaces}")));
+        host.wait_eq(|| server.open_watches("ConfigMap"), feeds);
+        let seconds = |request: &Request| request.param("timeoutSeconds").parse::<u32>().unwrap();
+        let lifetimes =
+            std::collections::BTreeSet::from_iter(server.requests(watch).iter().map(seconds));
+        assert!(lifetimes.len() > 3, "{lifetimes:?}");
+        assert!(
+            lifetimes.iter().all(|it| expected.contains(it)),
+            "{lifetimes:?}"
+        );
+    }
 }

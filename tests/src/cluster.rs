@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::client::{Client, Response};
 use crate::kinds::{Kind, identify};
 use crate::objects::{base64, kubeconfig};
-use crate::process::{Process, free_port};
+use crate::process::{Process, SIGCONT, SIGSTOP, free_port};
 use crate::shared::Shared;
 use crate::wait::{wait_for, wait_until};
 
@@ -97,6 +97,32 @@ impl Cluster {
         self.api_server.kill();
         (self.api_server, self.client) =
             start_api_server(self.dir.path(), &self.etcd_url, self.addr, &self.flags);
+    }
+
+    /// Copies etcd's data folder, in place of any earlier copy.
+    pub fn back_up(&self) {
+        self.etcd.signal(SIGSTOP);
+        self.copy_folder("etcd", "backup");
+        self.etcd.signal(SIGCONT);
+    }
+
+    /// Kills the control plane, and starts it on the last [backup](Self::back_up). Every
+    /// resourceVersion goes back with it.
+    pub fn restore(&mut self) {
+        self.api_server.kill();
+        self.etcd.kill();
+        self.copy_folder("backup", "etcd");
+        self.etcd = start_etcd(self.dir.path(), &self.etcd_url);
+        self.restart();
+    }
+
+    fn copy_folder(&self, from: &str, to: &str) {
+        let [from, to] = [from, to].map(|name| self.dir.path().join(name));
+        if to.exists() {
+            fs::remove_dir_all(&to).unwrap();
+        }
+        let copied = Command::new("cp").arg("-R").args([from, to]).status();
+        assert!(copied.unwrap().success());
     }
 
     /// Those of the API server and of etcd.

@@ -24,8 +24,10 @@ use super::proxy::{Protocol, Proxy};
 use super::tls::{self, Identity, Trust};
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
-/// Keeps a firewall from forgetting a connection that waits in the pool.
+/// Keeps a firewall from forgetting a connection that waits in the pool, and finds a dead one under
+/// a quiet watch.
 const KEEPALIVE_TIME: Duration = Duration::from_secs(15);
+const KEEPALIVE_TRIES: u32 = 4;
 
 /// rustls by itself asks the kernel for 4 KiB at a time.
 const READ_BYTES: usize = 32 * 1024;
@@ -71,6 +73,8 @@ fn tcp() -> HttpConnector {
     tcp.enforce_http(false);
     tcp.set_connect_timeout(Some(CONNECT_TIME));
     tcp.set_keepalive(Some(KEEPALIVE_TIME));
+    tcp.set_keepalive_interval(Some(KEEPALIVE_TIME));
+    tcp.set_keepalive_retries(Some(KEEPALIVE_TRIES));
     tcp.set_nodelay(true);
     tcp
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::list_watch::{CatchingUp, Forbidden};
 use super::{ApiError, Encoding};
@@ -16,6 +17,8 @@ pub struct Informer {
     pub feed: Feed,
     pub progress: Mutex<Progress>,
     pub(super) catching_up: CatchingUp,
+    /// The cache is wanted as new as a list that begins after this.
+    wanted_after: watch::Sender<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -23,6 +26,8 @@ pub struct Progress {
     pub cache: Cache,
     /// The fields that every cached object has; `None` before the first whole list.
     pub listed_fields: Option<Arc<Fields>>,
+    /// The cache is at least as new as a list that began then.
+    pub(super) listed_at: Option<Instant>,
 
     pub lists: u64,
     /// The encoding of the server's last answer.
@@ -63,6 +68,39 @@ impl RequestFailure {
 }
 
 impl Informer {
+    pub(super) fn new(feed: Feed) -> Self {
+        Self {
+            feed,
+            progress: Mutex::default(),
+            catching_up: CatchingUp::default(),
+            wanted_after: watch::Sender::default(),
+        }
+    }
+
+    /// Has the cache made at least as new as a list that begins after `moment`, unless it is.
+    pub(super) fn ask_for_list_after(&self, moment: Instant) {
+        self.wanted_after
+            .send_modify(|wanted| *wanted = Some(moment).max(*wanted));
+    }
+
+    pub(super) fn is_listed_after(&self, moment: Instant) -> bool {
+        self.progress.lock().listed_at >= Some(moment)
+    }
+
+    pub(super) fn owes_list(&self) -> bool {
+        let wanted_after = *self.wanted_after.borrow();
+        wanted_after.is_some_and(|moment| !self.is_listed_after(moment))
+    }
+
+    /// Ends when it [owes a list](Self::owes_list).
+    pub(super) async fn list_is_asked_for(&self) {
+        let mut asked = self.wanted_after.subscribe();
+        while !self.owes_list() {
+            // It fails only without a sender, and `self` has one.
+            let _ = asked.changed().await;
+        }
+    }
+
     /// For an informer of Namespaces: `feed` in each of them, sorted.
     pub fn split(&self, feed: &Feed) -> Vec<Feed> {
         let namespaces = self.progress.lock().cache.objects();

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
-use tokio::time::Instant;
 use tracing::info;
 
 use super::list_watch::ListWatch;
@@ -40,6 +40,8 @@ pub struct Informers {
     cluster: Cluster,
     mode: RunMode,
     running: BTreeMap<Feed, Running>,
+    /// How many are running, for the watches to read.
+    count: Arc<AtomicUsize>,
     changed: Arc<Notify>,
     next_progress_log: Instant,
 }
@@ -50,6 +52,7 @@ impl Informers {
             cluster,
             mode,
             running: BTreeMap::new(),
+            count: Arc::default(),
             changed: Arc::default(),
             next_progress_log: Instant::now(),
         }
@@ -95,19 +98,24 @@ impl Informers {
         }
     }
 
+    /// As [`Self::open`], and has each cache made at least as new as a list that begins after `since`.
+    /// Call it again until that is done, since a watch that is split by namespace gains feeds.
+    pub fn open_after(&mut self, requests: &[CacheRequest], since: Instant) {
+        self.open(requests);
+        for (feed, _) in requests.iter().flat_map(|request| self.needs(request)) {
+            self.running[&feed].informer.ask_for_list_after(since);
+        }
+    }
+
     fn start(&mut self, feed: &Feed, fields: &Arc<Fields>) {
-        let informer = Arc::new(Informer {
-            feed: feed.clone(),
-            progress: Default::default(),
-            catching_up: Default::default(),
-        });
-        let list_watch = ListWatch {
-            cluster: self.cluster.clone(),
-            informer: informer.clone(),
-            mode: self.mode,
-            changed: self.changed.clone(),
-            last_list: Default::default(),
-        };
+        let informer = Arc::new(Informer::new(feed.clone()));
+        let list_watch = ListWatch::new(
+            self.cluster.clone(),
+            informer.clone(),
+            self.mode,
+            self.changed.clone(),
+            self.count.clone(),
+        );
         let (fields, wanted) = watch::channel(fields.clone());
         let running = Running {
             informer,
@@ -115,6 +123,7 @@ impl Informers {
             _task: AbortOnDrop(tokio::spawn(list_watch.run(wanted))),
         };
         self.running.insert(feed.clone(), running);
+        self.count.store(self.running.len(), Ordering::Relaxed);
         self.next_progress_log = Instant::now() + PROGRESS_INTERVAL;
     }
 
@@ -128,6 +137,7 @@ impl Informers {
             }
         }
         self.running.retain(|feed, _| needed.contains_key(feed));
+        self.count.store(self.running.len(), Ordering::Relaxed);
         for (feed, running) in &self.running {
             if running.fields.borrow().digest() != needed[feed].digest() {
                 running.fields.send_replace(needed[feed].clone());
@@ -148,10 +158,24 @@ impl Informers {
     }
 
     pub fn list_status(&self, requests: &[CacheRequest]) -> ListStatus {
+        self.status_where(requests, |_| true)
+    }
+
+    /// It is `Done` only when each cache is at least as new as a list that began after `since`.
+    /// [`Self::open_after`] asks for those lists.
+    pub fn list_status_after(&self, requests: &[CacheRequest], since: Instant) -> ListStatus {
+        self.status_where(requests, |informer| informer.is_listed_after(since))
+    }
+
+    fn status_where(
+        &self,
+        requests: &[CacheRequest],
+        is_new_enough: impl Fn(&Informer) -> bool,
+    ) -> ListStatus {
         let mut waits_for = None;
         for (feed, fields) in requests.iter().flat_map(|request| self.needs(request)) {
             let informer = self.get(&feed);
-            if informer.is_some_and(|it| it.has_listed(&fields)) {
+            if informer.is_some_and(|it| it.has_listed(&fields) && is_new_enough(it)) {
                 continue;
             }
             let progress = informer.map(|it| it.progress.lock());
@@ -197,7 +221,7 @@ impl Informers {
                 .any(|informer| informer.progress.lock().listed_fields.is_none());
             tokio::select! {
                 () = self.changed.notified() => return,
-                () = tokio::time::sleep_until(self.next_progress_log), if any_unlisted => {}
+                () = tokio::time::sleep_until(self.next_progress_log.into()), if any_unlisted => {}
             }
             self.next_progress_log = Instant::now() + PROGRESS_INTERVAL;
             self.log_progress();

@@ -61,7 +61,13 @@ impl Request {
 
     /// Asks for the first page of a list.
     pub fn lists(&self, kind: &str) -> bool {
-        self.is_for(kind) && !self.watches(kind) && self.param("continue").is_empty()
+        let is_other = self.watches(kind) || self.continues(kind) || self.asks_version(kind);
+        self.is_for(kind) && !is_other
+    }
+
+    /// Asks for one object only, to learn the server's resourceVersion.
+    pub fn asks_version(&self, kind: &str) -> bool {
+        self.is_for(kind) && self.param("limit") == "1"
     }
 
     /// Asks for a later page of a list.
@@ -90,6 +96,8 @@ struct State {
     open: Vec<Kind>,
     /// Requests wait while this is set.
     paused: bool,
+    /// Watches send nothing while this is set.
+    lagging: bool,
 }
 
 #[derive(Default)]
@@ -103,6 +111,9 @@ impl Shared {
         self.state.lock().unwrap()
     }
 }
+
+/// All that a server held at one moment.
+pub struct Backup(Store);
 
 pub struct ScriptedServer {
     listener: Listener,
@@ -208,6 +219,21 @@ impl ScriptedServer {
             state.paused = false;
         });
         result
+    }
+
+    /// While it is set, watches fall behind, new ones too, as when a server's watch cache lags. Lists
+    /// stay true.
+    pub fn set_lagging(&self, lagging: bool) {
+        self.change(|state| state.lagging = lagging);
+    }
+
+    pub fn back_up(&self) -> Backup {
+        Backup(self.shared.lock().store.clone())
+    }
+
+    /// Goes back in time, resourceVersions included. It ends each watch, and refuses no request.
+    pub fn restore(&self, backup: Backup) {
+        self.outage(|| self.change(|state| state.store = backup.0));
     }
 
     /// Asks `rule` about each request from now on. The oldest rule that has a reply wins.

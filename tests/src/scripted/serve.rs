@@ -8,13 +8,24 @@ use serde_json::{Value, json};
 
 use super::selector::Selector;
 use super::store::Entry;
-use super::{Reply, Shared, failure};
+use super::{Reply, Shared, State, failure};
 use crate::kinds::{BUILT_IN, Kind};
 use crate::server::{Connection, Request};
 
 /// How often an idle watch looks whether its client has gone.
 const IDLE_CHECK: Duration = Duration::from_millis(100);
 const ENTRIES_PER_CHUNK: usize = 64;
+
+impl State {
+    /// What a watch that has reached `version` is sent now.
+    fn to_send(&self, version: u64) -> &[Entry] {
+        if self.lagging {
+            &[]
+        } else {
+            self.store.since(version)
+        }
+    }
+}
 
 impl Shared {
     pub(super) fn serve(&self, request: &Request, connection: &mut Connection) -> io::Result<()> {
@@ -136,8 +147,8 @@ impl Shared {
         let lifetime = Duration::from_secs(request.param("timeoutSeconds").parse().unwrap_or(3600));
         let mut out = Vec::new();
         while Instant::now() < request.at + lifetime {
-            let idle = |state: &mut super::State| {
-                state.generation == generation && state.store.since(version).is_empty()
+            let idle = |state: &mut State| {
+                state.generation == generation && state.to_send(version).is_empty()
             };
             let (state, _) = self
                 .changed
@@ -147,8 +158,7 @@ impl Shared {
                 break;
             }
             let entries: Vec<Entry> = state
-                .store
-                .since(version)
+                .to_send(version)
                 .iter()
                 .take(ENTRIES_PER_CHUNK)
                 .cloned()

@@ -87,7 +87,7 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Store {
     objects: BTreeMap<(&'static str, String), Arc<Stored>>,
     history: Vec<Entry>,

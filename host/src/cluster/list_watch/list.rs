@@ -44,10 +44,9 @@ impl ListWatch {
                     progress.cache.finish_list();
                     progress.cache.publish();
                     progress.complete_at = Some(started);
-                    progress.watched_until = version.parse().ok();
                     drop(progress);
                     self.informer.catching_up.note_reached(started);
-                    self.note_listed(fields);
+                    self.note_listed(fields, started);
                     return version;
                 }
                 // What the cache has of this list may be gone in the next, so that starts anew.
@@ -65,10 +64,11 @@ impl ListWatch {
         }
     }
 
-    /// Every cached object now has `fields`.
-    pub(super) fn note_listed(&self, fields: &Arc<Fields>) {
+    /// Every cached object now has `fields`, and is at least as new as a list that began at `started`.
+    pub(super) fn note_listed(&self, fields: &Arc<Fields>, started: Instant) {
         let mut progress = self.informer.progress.lock();
         progress.lists += 1;
+        progress.listed_at = Some(started);
         progress.listed_fields = Some(fields.clone());
         self.changed.notify_one();
     }

@@ -1,13 +1,16 @@
 //! Keeps one cache equal to the server: list, watch, and list again when the watch cannot go on.
 
 mod catch_up;
+mod compare;
 mod list;
 mod optional;
 mod reader;
 mod refit;
+mod restore;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -25,6 +28,7 @@ use crate::model::Fields;
 use crate::model::projection::Projected;
 
 pub(super) use catch_up::CatchingUp;
+use compare::{Comparison, Restart};
 use list::LastList;
 pub(super) use optional::Forbidden;
 
@@ -34,12 +38,18 @@ const BACKOFF: Backoff = Backoff {
 };
 
 pub(super) struct ListWatch {
-    pub cluster: Cluster,
-    pub informer: Arc<Informer>,
-    pub mode: RunMode,
+    cluster: Cluster,
+    informer: Arc<Informer>,
+    mode: RunMode,
     /// Notified after each list, each failure, and each change to Namespaces, which selectors follow.
-    pub changed: Arc<Notify>,
-    pub last_list: Mutex<LastList>,
+    changed: Arc<Notify>,
+    /// How many informers the host has.
+    feeds: Arc<AtomicUsize>,
+    last_list: Mutex<LastList>,
+    /// The comparison with a list, while there is one.
+    comparison: Mutex<Weak<Mutex<Comparison>>>,
+    /// When a request to watch last found no server.
+    last_absence: Mutex<Option<Instant>>,
 }
 
 fn malformed() -> ApiError {
@@ -48,6 +58,25 @@ fn malformed() -> ApiError {
 }
 
 impl ListWatch {
+    pub fn new(
+        cluster: Cluster,
+        informer: Arc<Informer>,
+        mode: RunMode,
+        changed: Arc<Notify>,
+        feeds: Arc<AtomicUsize>,
+    ) -> Self {
+        Self {
+            cluster,
+            informer,
+            mode,
+            changed,
+            feeds,
+            last_list: Mutex::default(),
+            comparison: Mutex::default(),
+            last_absence: Mutex::default(),
+        }
+    }
+
     /// Keeps the cache equal to the server, in the fields that are `wanted`.
     pub async fn run(self, mut wanted: Receiver<Arc<Fields>>) {
         // Only a healthy watch resets this, so lists that work between failing watches stay spaced.
@@ -60,14 +89,20 @@ impl ListWatch {
                 version = self.list_until_it_works(&fields, &mut failures) => version,
             };
             if !self.mode.is_live() {
-                refit::changed(&mut wanted).await;
-                continue;
+                tokio::select! {
+                    () = refit::changed(&mut wanted) => continue,
+                    () = self.informer.list_is_asked_for() => continue,
+                }
             }
             let reader = Mutex::new(self.reader(&fields));
-            tokio::select! {
-                biased;
-                () = self.follow_fields(&mut wanted, &reader) => {}
-                () = self.watch_from(resource_version, &reader, &mut failures) => {}
+            let mut restart = Restart::FromVersion(resource_version);
+            while let Restart::FromVersion(version) = restart {
+                self.informer.progress.lock().watched_until = version.parse().ok();
+                restart = tokio::select! {
+                    biased;
+                    restart = self.follow_wishes(&mut wanted, &reader) => restart,
+                    () = self.watch_from(version, &reader, &mut failures) => Restart::FromNewList,
+                };
             }
         }
     }

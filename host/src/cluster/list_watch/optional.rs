@@ -68,18 +68,18 @@ impl ListWatch {
             progress.complete_at = Some(started);
         }
         self.informer.catching_up.note_reached(started);
-        if !self.informer.has_listed(fields) {
-            self.note_listed(fields);
+        if !self.informer.has_listed(fields) || self.informer.owes_list() {
+            self.note_listed(fields, started);
         }
     }
 
-    /// Ends when it is time to ask again, which in a run that only lists is never.
+    /// Ends when it is time to ask again. In a run that only lists, that is when a list is asked for.
     pub(super) async fn wait_while_forbidden(&self, refusals: u32) {
-        if !self.mode.is_live() {
-            std::future::pending::<()>().await;
-        }
         let delay = BACKOFF.delay(refusals, &mut fastrand::Rng::new());
-        let catch_up = self.informer.catching_up.is_wanted.notified();
-        let _ = tokio::time::timeout(delay, catch_up).await;
+        tokio::select! {
+            () = tokio::time::sleep(delay), if self.mode.is_live() => {}
+            () = self.informer.list_is_asked_for() => {}
+            () = self.informer.catching_up.is_wanted.notified() => {}
+        }
     }
 }

@@ -2,19 +2,14 @@
 //! it miss no change.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::ListWatch;
-use super::reader::{Interruption, Reader};
+use super::compare::Restart;
+use super::reader::Reader;
 use crate::model::Fields;
-use crate::model::projection::Projected;
-
-/// How long the watch gets to bring the objects that changed during a wider list.
-const CATCH_UP_TIME: Duration = Duration::from_secs(10);
-const CATCH_UP_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Ends when other fields are wanted.
 pub(super) async fn changed(wanted: &mut watch::Receiver<Arc<Fields>>) {
@@ -35,69 +30,36 @@ impl ListWatch {
         if !held.covers(&wanted) {
             return Arc::new(held.union(&wanted));
         }
-        if !progress.cache.keys_lacking(&wanted).is_empty() {
+        if !progress.cache.has_only(&wanted) {
             progress.cache.narrow(&wanted);
         }
         progress.listed_fields = Some(wanted.clone());
         wanted
     }
 
-    /// Keeps the cache, and the watch's `reader`, at the `wanted` fields. It ends only if that
-    /// takes a list in place of the watch.
-    pub(super) async fn follow_fields(
+    /// Keeps the cache, and the watch's `reader`, at the `wanted` fields, and makes the lists that are
+    /// asked for. It ends only if the watch cannot simply go on.
+    pub(super) async fn follow_wishes(
         &self,
         wanted: &mut watch::Receiver<Arc<Fields>>,
         reader: &Mutex<Reader>,
-    ) {
+    ) -> Restart {
         loop {
             let fields = self.narrow_to(wanted.borrow_and_update().clone());
             *reader.lock() = self.reader(&fields);
-            if self.informer.has_listed(&fields) {
-                changed(wanted).await;
-                continue;
-            }
+            let list_when_needed = async {
+                if self.informer.has_listed(&fields) {
+                    self.informer.list_is_asked_for().await;
+                }
+                self.compare_with_list(&fields).await
+            };
             tokio::select! {
+                biased;
                 () = changed(wanted) => {}
-                has_widened = self.widen(&fields) => if !has_widened {
-                    return;
+                restart = list_when_needed => if let Some(restart) = restart {
+                    return restart;
                 }
             }
         }
-    }
-
-    /// Gives every cached object `fields`: from a list if it is unchanged, and else from the watch.
-    /// Returns false if the watch did not bring what the list showed, or if an optional feed may not
-    /// be listed.
-    async fn widen(&self, fields: &Arc<Fields>) -> bool {
-        let Some(held) = self.informer.progress.lock().listed_fields.clone() else {
-            return false;
-        };
-        let fill_in = |object: &Projected| {
-            let progress = &mut *self.informer.progress.lock();
-            progress.cache.widen(object, &held, progress.watched_until);
-        };
-        let mut failures = 0;
-        while let Err(interruption) = self.read_list(fields, &fill_in).await {
-            if let Interruption::Failed(error) = interruption {
-                if self.is_optional_and_forbidden(&error) {
-                    return false;
-                }
-                failures += 1;
-                self.back_off("list", error, failures).await;
-            }
-        }
-
-        let deadline = Instant::now() + CATCH_UP_TIME;
-        let mut lacking = self.informer.progress.lock().cache.keys_lacking(fields);
-        while !lacking.is_empty() {
-            if Instant::now() > deadline {
-                return false;
-            }
-            tokio::time::sleep(CATCH_UP_INTERVAL).await;
-            let progress = self.informer.progress.lock();
-            lacking.retain(|key| progress.cache.lacks(key, fields));
-        }
-        self.note_listed(fields);
-        true
     }
 }

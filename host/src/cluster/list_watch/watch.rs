@@ -1,5 +1,6 @@
 //! Applying the events of a watch to the cache, over one connection after another.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,6 +20,10 @@ const BURST_BYTES: usize = 2 * limits::MIB;
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// A watch that lasts this long proves the server well, and ends any back-off.
 const HEALTHY_WATCH: Duration = Duration::from_secs(10);
+/// With more feeds than this, each watch lasts longer, so that the host's requests do not grow.
+const FEEDS_AT_FULL_RATE: f64 = 60.0;
+/// How many times longer. With the default timeout, that is as long as a server gives by itself.
+const LONGEST_STRETCH: f64 = 15.0;
 
 /// Where a watch stands in the server's history.
 pub(super) struct Position {
@@ -76,8 +81,7 @@ impl ListWatch {
         while !position.needs_list {
             let started = Instant::now();
             let version_before = position.resource_version.clone();
-            // It varies, so that watches that began together do not all reconnect together.
-            let lifetime = self.cluster.timeout.mul_f64(2.0 - fastrand::f64() / 2.0);
+            let lifetime = self.lifetime();
             let ended = tokio::select! {
                 ended = self.watch(reader, &mut position, lifetime) => ended,
                 () = self.informer.catching_up.is_wanted.notified() => {
@@ -89,10 +93,13 @@ impl ListWatch {
             };
             let lasted = started.elapsed();
             let error = match ended {
-                Ok(())
-                    if position.resource_version != version_before || lasted >= SHORTEST_WATCH =>
-                {
+                Ok(()) if position.resource_version != version_before => {
                     *failures = 0;
+                    continue;
+                }
+                Ok(()) if lasted >= SHORTEST_WATCH => {
+                    *failures = 0;
+                    position.needs_list = self.has_gone_back().await;
                     continue;
                 }
                 Ok(()) => ApiError::Transport("the server closed the watch at once".to_owned()),
@@ -108,8 +115,20 @@ impl ListWatch {
                 return;
             }
             position.needs_list |= is_version_gone(&error);
+            let was_refused = error.code().is_some();
             self.back_off("watch", error, *failures).await;
+            if !position.needs_list && !was_refused {
+                position.needs_list = self.has_gone_back().await;
+            }
         }
+    }
+
+    /// It varies, so that watches that began together do not all reconnect together.
+    fn lifetime(&self) -> Duration {
+        let feeds = self.feeds.load(Ordering::Relaxed) as f64;
+        let stretch = (feeds / FEEDS_AT_FULL_RATE).clamp(1.0, LONGEST_STRETCH);
+        let timeouts = 2.0 - fastrand::f64() / 2.0;
+        self.cluster.timeout.mul_f64(timeouts * stretch)
     }
 
     /// Watches until the server ends that after `lifetime`. It takes another connection only for
@@ -141,11 +160,24 @@ impl ListWatch {
         position: &mut Position,
         lifetime: Duration,
     ) -> Result<(), Interruption> {
-        let mut connection = self.connect(reader, position, lifetime).await?;
+        let connected = self.connect(reader, position, lifetime).await;
+        let connection = connected.inspect_err(|error| self.note_if_absent(error))?;
         self.request_worked();
         if self.informer.progress.lock().forbidden.take().is_some() {
             info!(watch = %self.informer.feed, "the optional watch is allowed");
         }
+        tokio::select! {
+            ended = self.read_to_end(connection, reader, position) => ended,
+            never = self.compare_after_absence() => never,
+        }
+    }
+
+    async fn read_to_end(
+        &self,
+        mut connection: Connection,
+        reader: &Mutex<Reader>,
+        position: &mut Position,
+    ) -> Result<(), Interruption> {
         while let Some(chunk) = connection.body.next().await? {
             let applied = self
                 .apply_burst(chunk, &mut connection, reader, position)
@@ -170,7 +202,7 @@ impl ListWatch {
         reader: &Mutex<Reader>,
         position: &Position,
         lifetime: Duration,
-    ) -> Result<Connection, Interruption> {
+    ) -> Result<Connection, ApiError> {
         // The server is asked to end the watch first. If it stays silent past that, the connection is dead.
         let seconds = lifetime.as_secs().max(1).to_string();
         let url = self.url(&[
@@ -180,7 +212,7 @@ impl ListWatch {
             ("timeoutSeconds", &seconds),
         ]);
         let encoding = reader.lock().encoding();
-        let silence = self.cluster.timeout * 5 / 2;
+        let silence = lifetime + self.cluster.timeout / 2;
         let body = self
             .cluster
             .stream(&url, encoding.accept_for_watch(), silence)
@@ -262,6 +294,11 @@ impl ListWatch {
     }
 
     fn apply_event(&self, event: WatchEvent<'_>, position: &mut Position) -> Result<(), ApiError> {
+        if let WatchEvent::Put(object) | WatchEvent::Delete(object) = &event
+            && let Some(comparison) = self.comparison.lock().upgrade()
+        {
+            comparison.lock().note_watched(&object.key);
+        }
         let version = match event {
             WatchEvent::Put(object) => {
                 self.put(object);

@@ -197,18 +197,31 @@ impl Cache {
         }
     }
 
-    /// The keys of the objects that hold other fields than exactly these.
-    pub fn keys_lacking(&self, fields: &Fields) -> Vec<Arc<str>> {
-        let keys = self.entries.keys();
-        keys.filter(|key| self.lacks(key, fields))
-            .cloned()
-            .collect()
+    /// Whether every object holds exactly `fields`.
+    pub fn has_only(&self, fields: &Fields) -> bool {
+        let mut entries = self.entries.values();
+        entries.all(|entry| entry.object.has_fields(fields))
     }
 
-    /// Whether the object is cached, with other fields than exactly these.
-    pub fn lacks(&self, key: &str, fields: &Fields) -> bool {
+    /// Whether [`Cache::put`] would change nothing.
+    pub fn holds(&self, projected: &Projected) -> bool {
+        let key = projected.key.as_str();
         let entry = self.entries.get(key);
-        entry.is_some_and(|entry| !entry.object.has_fields(fields))
+        if projected.skip_reason.is_none() && entry.is_some_and(|it| it.object.matches(projected)) {
+            return true;
+        }
+        let is_known = entry.is_some() || self.unreadable.contains_key(key);
+        is_known && Object::new(key.into(), projected).is_err()
+    }
+
+    /// The key of every object that exists, readable or not.
+    pub fn keys(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.entries.keys().chain(self.unreadable.keys())
+    }
+
+    /// How many [keys](Cache::keys) there are.
+    pub fn key_count(&self) -> usize {
+        self.entries.len() + self.unreadable.len()
     }
 
     /// Cuts every object to `fields`, and offers the smaller copies to the subscribers.
