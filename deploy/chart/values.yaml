@@ -17,7 +17,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# With more than one, give `runOn: leader` or `state: cluster` to each pipeline that must not act twice.
+# The pipelines that act are shared out over the replicas. The others run in each.
 replicas: 1
 
 # The configuration file, as a map or as text (`config: |`, or --set-file config=informlet.yaml). A
@@ -40,7 +40,7 @@ plugins:
   # The volume that keeps oci:// plugins, pulled and compiled. Default: an emptyDir.
   cache: {}
 
-# The volume at /out. Default: an emptyDir.
+# The volume at /out. Default: an emptyDir, which can hold no state.
 out: {}
 
 # Before each install and upgrade, a Job runs `informlet validate` on the new configuration.
@@ -63,6 +63,9 @@ serviceAccount:
 
 # What `informlet rbac -o values` prints. Or leave these empty, and apply what `informlet rbac` does.
 rbac:
+  # Adds the rules for Leases, and for states in Secrets, if the configuration looks as if it needs them.
+  # They are for the Leases' namespace, and reach every Secret there.
+  automatic: true
   clusterRules: []
   # In the release's namespace.
   rules: []

@@ -20,7 +20,6 @@ pipelines:
             type, reason, message, count
           }
     debounce: 1s
-    state: { dir: ./state }
     allow:
       http:
         elasticsearch:

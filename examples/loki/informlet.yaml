@@ -13,7 +13,6 @@ pipelines:
       vars: { cluster: production }
       body: { fromFile: ./push.jq }
     debounce: 1s
-    state: { dir: ./state }
     allow:
       http:
         loki:

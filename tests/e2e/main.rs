@@ -11,6 +11,7 @@ mod common;
 mod compatibility;
 mod connections;
 mod credentials;
+mod defaults;
 mod discovery;
 mod drop_in_reach;
 mod drop_ins;

@@ -84,10 +84,15 @@ labels: {{- include "informlet.labels" . | nindent 2 }}
 {{- if $config.Error }}
 {{- fail "config is not a YAML map; to give a file, use --set-file config=FILE" }}
 {{- end }}
-{{- range $name, $pipeline := merge dict ($config.pipelines | default dict) ($config.dropIns | default dict) }}
-{{- range $key, $value := pick ($pipeline | default dict) "allow" "state" }}
-{{- if and (kindIs "map" $value) (not (hasPrefix "/" (toString ($value.dir | default "/")))) }}
-{{- fail (printf "pipeline %s: a relative %s.dir would be in the read-only ConfigMap; use a folder under /out" $name $key) }}
+{{- range list $config.pipelines $config.dropIns }}
+{{- range $name, $pipeline := . }}
+{{- $allow := ($pipeline | default dict).allow }}
+{{- if and (kindIs "map" $allow) (not (hasPrefix "/" (toString ($allow.dir | default "/")))) }}
+{{- fail (printf "pipeline %s: a relative allow.dir would be in the read-only ConfigMap; use a folder under /out" $name) }}
+{{- end }}
+{{- $state := ($pipeline | default dict).state }}
+{{- if and (kindIs "map" $state) $state.dir }}
+{{- include "informlet.checkStateFolder" (dict "top" $ "name" $name "dir" $state.dir) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -24,11 +24,12 @@
 {{/* The host's container, less its arguments, ports and probes. */}}
 {{- define "informlet.container" -}}
 {{- $env := .Values.env | default list }}
-{{- $own := dict }}
-{{- if include "informlet.pulls" . }}{{ $_ := set $own "INFORMLET_CACHE_DIR" "/var/cache/plugins/informlet" }}{{ end }}
-{{- if .Values.plugins.pullSecret }}{{ $_ := set $own "DOCKER_CONFIG" "/etc/registry-login" }}{{ end }}
+{{- $own := dict "INFORMLET_RELEASE" (dict "value" (include "informlet.replicas" .)) }}
+{{- $_ := set $own "POD_NAME" (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- if include "informlet.pulls" . }}{{ $_ := set $own "INFORMLET_CACHE_DIR" (dict "value" "/var/cache/plugins/informlet") }}{{ end }}
+{{- if .Values.plugins.pullSecret }}{{ $_ := set $own "DOCKER_CONFIG" (dict "value" "/etc/registry-login") }}{{ end }}
 {{- range $env }}{{ $_ := unset $own .name }}{{ end }}
-{{- range $name, $value := $own }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end -}}
+{{- range $name, $variable := $own }}{{ $env = append $env (set $variable "name" $name) }}{{ end -}}
 name: informlet
 image: {{ include "informlet.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}

@@ -8,8 +8,6 @@ spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "informlet.selector" . | nindent 6 }}
-  # A new standby must have followed the leader for a while before that one may go.
-  minReadySeconds: 10
   {{- with .Values.strategy }}
   strategy: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -12,6 +12,15 @@ metadata:
 {{- $roles := deepCopy (.Values.rbac.namespaceRules | default dict) }}
 {{- $_ := set $roles .Release.Namespace (concat (.Values.rbac.rules | default list) (get $roles .Release.Namespace | default list)) }}
 {{- $_ := set $roles "" .Values.rbac.clusterRules }}
+{{- /* The values of release 1.1, which `--reuse-values` keeps, have no such key. */}}
+{{- if ne (toString .Values.rbac.automatic) "false" }}
+{{- $namespace := include "informlet.leaseNamespace" . }}
+{{- range include "informlet.ownResources" . | fromJsonArray }}
+{{- $rule := dict "apiGroups" (list (ternary "coordination.k8s.io" "" (eq . "leases"))) "resources" (list .) }}
+{{- $_ := set $rule "verbs" (list "create" "delete" "get" "list" "patch" "update" "watch") }}
+{{- $_ := set $roles $namespace (append (get $roles $namespace | default list) $rule) }}
+{{- end }}
+{{- end }}
 {{- $name := printf "%s:%s" .Release.Namespace (include "informlet.fullname" .) }}
 {{- range $namespace, $rules := $roles }}
 {{- if $rules }}

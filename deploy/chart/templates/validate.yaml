@@ -21,11 +21,9 @@ is optional or is replaced by an empty folder, and `validate` passes over what i
 {{- $references := list }}
 {{- range $container.envFrom }}{{ $references = concat $references (list .secretRef .configMapRef) }}{{ end }}
 {{- range $container.env }}
-{{- with .valueFrom }}
-{{- $references = concat $references (list .secretKeyRef .configMapKeyRef) }}
-{{- $mayLack = true }}
+{{- with .valueFrom }}{{ $references = concat $references (list .secretKeyRef .configMapKeyRef) }}{{ end }}
 {{- end }}
-{{- end }}
+{{- range .Values.env }}{{ $mayLack = or $mayLack .valueFrom }}{{ end }}
 {{- $volumes := list (dict "name" "config" "configMap" (dict "name" $name)) }}
 {{- range include "informlet.volumes" . | fromYamlArray | rest }}
 {{- $references = concat $references (list .secret .configMap) }}

@@ -10,7 +10,7 @@ use crate::config::{Config, OnePipeline, Scope, Sources};
 use crate::engine::RunMode;
 use crate::grant::watch::DropInScope;
 use crate::model::is_dns_name;
-use crate::plan::{Planner, Setup};
+use crate::plan::{Planner, Setup, Site};
 use crate::plugin::Loader;
 
 #[derive(Clone, Default, clap::Args)]
@@ -107,6 +107,9 @@ impl PipelineArgs {
             None if self.scope.all_namespaces => DropInScope::All,
             None => DropInScope::NoOther,
         };
+        if mode.is_live() || mode.validates() {
+            planner.site = Some(Site::of_this_process(&self.sources()));
+        }
         planner
     }
 

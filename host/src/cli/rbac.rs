@@ -1,4 +1,4 @@
-//! `rbac`: the least Roles and bindings for a configuration.
+//! `rbac`: the least Roles and bindings for a configuration that the chart runs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::base::task::blocking;
 use crate::engine::RunMode;
 use crate::grant::Subject;
 use crate::model::is_dns_name;
-use crate::plan::{Plan, rbac_rules};
+use crate::plan::{Plan, Site, rbac_rules};
 use crate::plugin::Loader;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -77,7 +77,8 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         Format::Yaml => account_namespace,
         Format::Values => RELEASE_NAMESPACE,
     };
-    let planner = args.pipelines.planner(loader, RunMode::PLAN, own_namespace);
+    let mut planner = args.pipelines.planner(loader, RunMode::PLAN, own_namespace);
+    planner.site = Some(Site::Chart);
     let plans = blocking(move || planner.plan_all_offline(setup, |_| None)).await?;
 
     for plan in &plans {
@@ -96,7 +97,9 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
 }
 
 fn print_values(roles: Roles) -> anyhow::Result<()> {
-    let mut rbac = json!({ "clusterRules": [], "rules": [], "namespaceRules": {} });
+    // These rules have what Leases and states need, so the chart need not guess.
+    let mut rbac =
+        json!({ "automatic": false, "clusterRules": [], "rules": [], "namespaceRules": {} });
     for (namespace, rules) in roles {
         let key = match namespace.as_deref() {
             None => &mut rbac["clusterRules"],

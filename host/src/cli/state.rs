@@ -8,12 +8,15 @@ use serde::Serialize;
 
 use super::cluster::ClusterArgs;
 use super::print::{OutputFormat, print, table};
+use crate::base::diagnostic::Diagnostics;
 use crate::base::task::blocking;
 use crate::base::text;
-use crate::config::{Config, Lease, Sources, State};
+use crate::cluster::Cluster;
+use crate::config::{Config, Lease, Sources};
 use crate::engine::RunMode;
 use crate::model::is_label_word;
-use crate::state::{self, Contents, FolderStorage, SecretStorage, Source, Storage};
+use crate::plan::{Placer, Site};
+use crate::state::{self, Contents, FolderStorage, Location, SecretStorage, Source, Storage};
 use crate::supervisor::RunFailure;
 
 #[derive(clap::Subcommand)]
@@ -36,10 +39,10 @@ pub struct StateArgs {
     /// The pipeline's name; for `run PLUGIN`, that of the plugin
     pipeline: String,
     /// The configuration file
-    #[arg(short, long, value_name = "FILE", required_unless_present = "state")]
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["state", "plugin_dir"])]
     config: Option<PathBuf>,
     /// The folder of dropped pipelines, if it is one of those
-    #[arg(long, value_name = "DIR", requires = "config")]
+    #[arg(long, value_name = "DIR", conflicts_with = "state")]
     plugin_dir: Option<PathBuf>,
     /// What was given to `run --state`: a folder, or `cluster`
     #[arg(long, value_name = "DIR", conflicts_with = "config")]
@@ -94,10 +97,25 @@ impl StateArgs {
             let known = Vec::from_iter(config.pipelines.into_keys()).join(", ");
             bail!("the configuration has no pipeline {name:?}; it has: {known}");
         };
-        match &entry.spec?.config.state {
-            None => bail!("pipeline {name:?} has no `state`"),
-            Some(State::Folder { dir }) => Ok(Box::new(FolderStorage::new(dir, name))),
-            Some(State::Cluster(_)) => self.in_cluster(&config.lease).await,
+        let spec = entry.spec?;
+        // The default folder is one of the cluster's own.
+        let cluster = match spec.config.state {
+            Some(_) => None,
+            None => Some(self.cluster.connect().await?),
+        };
+        let placer = Placer {
+            site: Some(&Site::of_this_process(&sources)),
+            lease: &config.lease,
+            namespace: ".",
+            address: cluster.as_ref().map(Cluster::address),
+            mode: RunMode::PLAN,
+        };
+        match placer.find_state(&spec).map_err(Diagnostics::from)? {
+            None => bail!(
+                "pipeline {name:?} has no `state` here\nhelp: for that of a release of the chart, set INFORMLET_RELEASE to its name"
+            ),
+            Some(Location::Folder(folder)) => Ok(Box::new(FolderStorage::new(&folder, name))),
+            Some(Location::Cluster { .. }) => self.in_cluster(&config.lease).await,
         }
     }
 

@@ -69,11 +69,10 @@ impl<'a> Checker<'a> {
             Some(State::Cluster(_)) if config.run_on == Some(RunOn::All) => {
                 let error = origin
                     .error("`state: cluster` has one writer, so it cannot go with `runOn: all`");
-                let help =
-                    "leave out `runOn`, or give each replica a folder with `state: { dir: PATH }`";
+                let help = "leave out `runOn`; or, for every replica to run it, leave out `state`";
                 self.errors.push(error.help(help.to_owned()));
             }
-            Some(State::Cluster(_)) | None => {}
+            Some(State::Cluster(_) | State::Off(_)) | None => {}
         }
     }
 

@@ -28,7 +28,7 @@ pub struct OnePipeline {
     pub scope: Scope,
     /// Each `--set KEY=YAML`.
     pub settings: Vec<String>,
-    /// `--state`: a folder, or `cluster`.
+    /// `--state`: a folder, `cluster` or `none`.
     pub state: Option<String>,
 }
 
@@ -115,7 +115,7 @@ impl OnePipeline {
         let mut keys =
             json!({ "plugin": self.plugin, "watch": self.watches(mode), "allow": allow });
         match self.state.as_deref() {
-            Some("cluster") => keys["state"] = "cluster".into(),
+            Some(word @ ("cluster" | "none")) => keys["state"] = word.into(),
             Some(dir) => keys["state"] = json!({ "dir": dir }),
             None => {}
         }

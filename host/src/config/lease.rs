@@ -10,7 +10,7 @@ const RELEASE_VARIABLE: &str = "INFORMLET_RELEASE";
 const DEFAULT_PREFIX: &str = "informlet";
 const LONGEST_LABEL_VALUE: usize = 63;
 
-/// Where the Leases for `runOn: leader` live.
+/// Where the Leases and the states in the cluster live.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lease {
@@ -24,13 +24,22 @@ pub struct Lease {
     release: Option<String>,
 }
 
+fn release() -> Option<String> {
+    let name = std::env::var(RELEASE_VARIABLE).ok();
+    name.filter(|name| !name.is_empty())
+}
+
+/// Whether the chart has started this process, or it is to act as if so.
+pub fn is_in_a_release() -> bool {
+    release().is_some()
+}
+
 impl Default for Lease {
     fn default() -> Self {
-        let release = std::env::var(RELEASE_VARIABLE).ok();
         Self {
             namespace: ".".to_owned(),
             prefix: None,
-            release: release.filter(|name| !name.is_empty()),
+            release: release(),
         }
     }
 }
@@ -61,9 +70,9 @@ impl Lease {
         format!("{}-{plain}-{:08x}", self.prefix(), digest(pipeline))
     }
 
-    /// Whether the chart or the file has said which hosts are replicas of this one.
-    pub fn knows_replicas(&self) -> bool {
-        self.release.is_some() || self.prefix.is_some()
+    /// Whether the file names a prefix, and so says which Pods are replicas of each other.
+    pub fn has_prefix(&self) -> bool {
+        self.prefix.is_some()
     }
 
     /// What the replicas have in common: the chart's release, or else the prefix. It can be a label's

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use conform::typed;
 pub use flags::{OnePipeline, Scope};
-pub use lease::Lease;
+pub use lease::{Lease, is_in_a_release};
 pub use program::Program;
 pub use reference::{OCI_SCHEME, Reference, is_digest};
 pub use registries::{Keys, Registries, RegistryPlugin, docker_config_file};

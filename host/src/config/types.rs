@@ -87,8 +87,11 @@ pub struct PipelineConfig {
     pub allowed_concurrency: Option<usize>,
     #[serde(default)]
     pub limits: Limits,
+    /// Which replicas run it. Default: `leader` for a pipeline that acts in a Pod, and else `all`.
     pub run_on: Option<RunOn>,
-    /// Where to save what was delivered, so that a restart delivers only what changed.
+    /// Where to save what was delivered, so that a restart delivers only what changed. Default, for a
+    /// pipeline that acts and does not reconcile: `cluster` in a Pod, and else a folder under
+    /// $XDG_STATE_HOME/informlet.
     pub state: Option<State>,
 }
 
@@ -96,11 +99,13 @@ pub struct PipelineConfig {
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "expected `cluster` or {dir: PATH}"
+    expecting = "expected `cluster`, `none` or {dir: PATH}"
 )]
 pub enum State {
     /// In Secrets beside the Lease. It implies `runOn: leader`.
     Cluster(InCluster),
+    /// No state. It changes nothing about who runs the pipeline.
+    Off(NoState),
     Folder {
         /// A private folder, which no grant may reach.
         dir: PathBuf,
@@ -113,11 +118,17 @@ pub enum InCluster {
     Cluster,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NoState {
+    None,
+}
+
 impl State {
     pub fn dir(&self) -> Option<&Path> {
         match self {
             Self::Folder { dir } => Some(dir),
-            Self::Cluster(_) => None,
+            Self::Cluster(_) | Self::Off(_) => None,
         }
     }
 }

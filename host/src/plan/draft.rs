@@ -142,10 +142,11 @@ impl Draft {
             }
         }
         errors.check(planner.check_grants(spec));
-        errors.check(planner.check_state(spec));
-        let placement = planner.place(spec);
-        match handler {
-            Some((handler, answer)) if errors.is_empty() => Ok(Self {
+        let placement = handler
+            .as_ref()
+            .and_then(|(_, answer)| errors.collect(planner.place(spec, answer)));
+        match handler.zip(placement) {
+            Some(((handler, answer), placement)) if errors.is_empty() => Ok(Self {
                 namespace: planner.current_namespace(spec).to_owned(),
                 implied_watch_grant: planner
                     .implied_watch_grant(spec.defined_in, &spec.config.allow),

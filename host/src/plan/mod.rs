@@ -15,6 +15,7 @@ mod placement;
 mod planner;
 mod rbac;
 mod request;
+mod site;
 mod watches;
 mod writes;
 
@@ -24,9 +25,10 @@ pub use calls::Calls;
 pub use definition::{Definition, PullFailure, Setup};
 use draft::Draft;
 pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
-pub use placement::Placement;
+pub use placement::{Placement, Placer};
 pub use planner::Planner;
 pub use rbac::rbac_rules;
+pub use site::Site;
 
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::CacheRequest;

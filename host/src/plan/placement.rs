@@ -1,9 +1,13 @@
-//! Which hosts run a pipeline, and where its state is kept.
+//! Which hosts run a pipeline, and where its state is kept: the table in `docs/configuration.md`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::config::{Lease, RunOn, Spec, State};
+use super::InitAnswer;
+use super::site::{self, Site};
+use crate::base::diagnostic::Diagnostic;
+use crate::config::{Delivery, Lease, PipelineConfig, RunOn, Spec, State};
 use crate::engine::{Extent, RunMode};
+use crate::grant::DefinedIn;
 use crate::state::Location;
 
 /// What a pipeline got, for this host and this kind of run.
@@ -14,6 +18,16 @@ pub struct Placement {
     /// It runs only while this host holds its lock in this folder. A state's folder has a lock of its own.
     pub lock_folder: Option<PathBuf>,
     pub state: Option<Location>,
+}
+
+impl Placement {
+    /// The folder of its state or its lock.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        match &self.state {
+            Some(Location::Folder(folder)) => Some(folder),
+            Some(Location::Cluster { .. }) | None => self.lock_folder.as_deref(),
+        }
+    }
 }
 
 impl std::fmt::Display for Placement {
@@ -27,32 +41,218 @@ impl std::fmt::Display for Placement {
             (None, _) => f.write_str("runs on every host")?,
         }
         match &self.state {
-            Some(state) => write!(f, "; state in {state}"),
+            // The names of its Secrets are known only once the Leases have been read.
+            Some(Location::Cluster { .. }) => f.write_str("; state in the cluster"),
+            Some(folder) => write!(f, "; state in {folder}"),
             None => f.write_str("; no state"),
         }
     }
 }
 
-/// `namespace` is the current one.
-pub fn place(spec: &Spec, lease: &Lease, namespace: &str, mode: RunMode) -> Placement {
-    let config = &spec.config;
-    let state = config.state.as_ref().map(|state| match state {
-        State::Folder { dir } => Location::Folder(dir.clone()),
-        State::Cluster(_) => Location::Cluster {
-            namespace: lease.namespace(namespace).to_owned(),
-            lease: lease.name(&spec.name),
-        },
-    });
-    let is_in_cluster = matches!(state, Some(Location::Cluster { .. }));
-    let has_leader = is_in_cluster || config.run_on == Some(RunOn::Leader);
-    let needs_lease = match mode.extent {
-        Extent::Plan | Extent::Validate { .. } => has_leader,
-        Extent::Live => has_leader && mode.sends_requests(),
-        Extent::Once => is_in_cluster && mode.sends_requests() && !mode.reads_files(),
+/// What the table asks of a pipeline and its plugin.
+#[derive(Clone, Copy)]
+pub(super) struct Conduct {
+    /// It may send a request, or write to the cluster.
+    sends: bool,
+    /// It has `delivery: every`. In a Pod, its log is then a sink.
+    reports: bool,
+    reconciles: bool,
+    /// It has files or address sets, which each Pod may need for itself.
+    publishes: bool,
+}
+
+impl Conduct {
+    pub(super) fn of(config: &PipelineConfig, answer: &InitAnswer) -> Self {
+        Self {
+            sends: config.allow.may_send(),
+            reports: config.delivery.or(answer.delivery) == Some(Delivery::Every),
+            reconciles: answer.reconciles,
+            // `--dir` grants a folder to every dropped plugin, so that grant alone says nothing.
+            publishes: config.allow.xds || answer.needs.iter().any(|need| need == "dir"),
+        }
+    }
+}
+
+/// What a pipeline keeps between its runs.
+enum Keeps {
+    Nothing,
+    LockInDefaultFolder,
+    StateInDefaultFolder,
+    StateInFolder(PathBuf),
+    StateInCluster,
+}
+
+/// Why only the user can say which Pods run a pipeline.
+enum Doubt {
+    Publishes,
+    UnknownReplicas,
+}
+
+/// What the `state` key says, if there is one.
+fn named_state(config: &PipelineConfig) -> Option<Keeps> {
+    Some(match config.state.as_ref()? {
+        State::Off(_) => Keeps::Nothing,
+        State::Folder { dir } => Keeps::StateInFolder(dir.clone()),
+        State::Cluster(_) => Keeps::StateInCluster,
+    })
+}
+
+/// The table, for a live pipeline from a file.
+fn choose(
+    config: &PipelineConfig,
+    conduct: Conduct,
+    site: &Site,
+    lease: &Lease,
+) -> Result<(RunOn, Keeps), Doubt> {
+    let is_in_pod = !matches!(site, Site::Machine(_));
+    let acts = conduct.sends || (is_in_pod && conduct.reports);
+    let named = named_state(config);
+
+    let run_on = match (config.run_on, &named) {
+        (Some(run_on), _) => run_on,
+        (None, Some(Keeps::StateInCluster)) => RunOn::Leader,
+        // Hosts that share the folder take turns by its lock.
+        (None, Some(Keeps::StateInFolder(_))) => RunOn::All,
+        _ if !(acts && is_in_pod) => RunOn::All,
+        _ if conduct.publishes => return Err(Doubt::Publishes),
+        _ if matches!(site, Site::Pod) && !lease.has_prefix() => {
+            return Err(Doubt::UnknownReplicas);
+        }
+        _ => RunOn::Leader,
     };
-    Placement {
-        needs_lease,
-        lock_folder: None,
-        state,
+
+    let acts_on_machine = acts && !is_in_pod;
+    let keeps = match (named, run_on) {
+        (None, RunOn::Leader) if !conduct.reconciles => Keeps::StateInCluster,
+        (None, RunOn::All) if acts_on_machine && !conduct.reconciles => Keeps::StateInDefaultFolder,
+        (None | Some(Keeps::Nothing), _) if acts_on_machine && config.run_on.is_none() => {
+            Keeps::LockInDefaultFolder
+        }
+        (named, _) => named.unwrap_or(Keeps::Nothing),
+    };
+    Ok((run_on, keeps))
+}
+
+/// For a run that ends, and for `run PLUGIN`.
+fn only_what_is_named(config: &PipelineConfig) -> (RunOn, Keeps) {
+    match named_state(config) {
+        Some(Keeps::StateInCluster) => (RunOn::Leader, Keeps::StateInCluster),
+        named => (RunOn::All, named.unwrap_or(Keeps::Nothing)),
+    }
+}
+
+impl Doubt {
+    fn error(&self, spec: &Spec) -> Diagnostic {
+        let name = &spec.name;
+        let file = match spec.defined_in {
+            DefinedIn::DropIn => format!(" to {name}.yaml"),
+            DefinedIn::ConfigFile | DefinedIn::Flags => String::new(),
+        };
+        let (why, help) = match self {
+            Self::Publishes => (
+                "each Pod may need its files or address sets",
+                format!(
+                    "add `runOn: all`{file} for every Pod to run it, with no state; or `runOn: leader` for only one Pod to act and to have them"
+                ),
+            ),
+            Self::UnknownReplicas => (
+                "this Pod does not know which others are its replicas",
+                format!(
+                    "add `runOn: all`{file} for every Pod to run it, with no state, as in a sidecar; or give the -c file \
+                     `lease: {{ prefix: NAME }}`, and of the Pods with that NAME only one runs it. \
+                     To check a file for the chart, set INFORMLET_RELEASE"
+                ),
+            ),
+        };
+        let message = format!(
+            "pipeline {name:?} needs `runOn`: what it sends, writes or reports would be repeated by every Pod, and {why}"
+        );
+        spec.origin.error(message).help(help)
+    }
+}
+
+/// All that a placement depends on, besides the pipeline.
+pub struct Placer<'a> {
+    /// `None` for a command that has no use for the defaults.
+    pub site: Option<&'a Site>,
+    pub lease: &'a Lease,
+    /// The host's own.
+    pub namespace: &'a str,
+    /// The API server's, if the command has one.
+    pub address: Option<&'a str>,
+    pub mode: RunMode,
+}
+
+impl Placer<'_> {
+    pub(super) fn place(&self, spec: &Spec, conduct: Conduct) -> Result<Placement, Diagnostic> {
+        let (run_on, keeps) = match self.site {
+            Some(site) if spec.defined_in != DefinedIn::Flags => {
+                choose(&spec.config, conduct, site, self.lease).map_err(|it| it.error(spec))?
+            }
+            Some(_) | None => only_what_is_named(&spec.config),
+        };
+        // The commands that run nothing say what a host would take.
+        let takes_hold = match self.mode.extent {
+            Extent::Plan | Extent::Validate { .. } => true,
+            Extent::Once | Extent::Live => self.mode.sends_requests() && !self.mode.reads_files(),
+        };
+        let mut placement = Placement {
+            needs_lease: takes_hold && run_on == RunOn::Leader,
+            ..Placement::default()
+        };
+        match keeps {
+            Keeps::Nothing => {}
+            Keeps::LockInDefaultFolder => {
+                placement.lock_folder = self.default_folder(spec)?.filter(|_| takes_hold);
+            }
+            Keeps::StateInDefaultFolder => {
+                placement.state = self.default_folder(spec)?.map(Location::Folder);
+            }
+            Keeps::StateInFolder(folder) => placement.state = Some(Location::Folder(folder)),
+            Keeps::StateInCluster => {
+                placement.state = Some(Location::Cluster {
+                    namespace: self.lease.namespace(self.namespace).to_owned(),
+                    lease: self.lease.name(&spec.name),
+                });
+            }
+        }
+        Ok(placement)
+    }
+
+    /// Where the pipeline's state is, if it has one whatever its plugin. No plugin is loaded for this.
+    pub fn find_state(&self, spec: &Spec) -> Result<Option<Location>, Diagnostic> {
+        let likeliest_to_have_one = Conduct {
+            sends: spec.config.allow.may_send(),
+            reports: spec.config.delivery != Some(Delivery::Latest),
+            reconciles: false,
+            publishes: false,
+        };
+        Ok(self.place(spec, likeliest_to_have_one)?.state)
+    }
+
+    /// `None` for a dry run on a machine that has no such folder, and so nothing there to read.
+    fn default_folder(&self, spec: &Spec) -> Result<Option<PathBuf>, Diagnostic> {
+        let Some(Site::Machine(of_configuration)) = self.site else {
+            return Ok(None);
+        };
+        let folder = of_configuration.clone().and_then(|it| {
+            let folder = site::folder_of_cluster(&it, self.address);
+            if self.mode.writes_files() {
+                site::check_writable(&folder)?;
+            }
+            Ok(folder)
+        });
+        if self.mode.is_live() && !self.mode.writes_files() {
+            return Ok(folder.ok());
+        }
+        folder.map(Some).map_err(|why| {
+            let message = format!(
+                "pipeline {:?} sends or writes, so it needs a folder for its state or its lock, and {why}",
+                spec.name
+            );
+            let help = "set XDG_STATE_HOME, or name a folder with `state: { dir: PATH }`; \
+                        to do without, give it `runOn: all` and `state: none`";
+            spec.origin.error(message).help(help.to_owned())
+        })
     }
 }

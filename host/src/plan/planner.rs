@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::{Definition, Draft, Placement, Plan, Setup, kinds, placement};
+use super::placement::Conduct;
+use super::{Definition, Draft, InitAnswer, Placement, Placer, Plan, Setup, Site, kinds};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::paths;
 use crate::base::task::blocking;
 use crate::cluster::{Cluster, may_list_everywhere};
-use crate::config::{Config, Lease, Spec, State};
+use crate::config::{Config, Lease, RunOn, Spec, State};
 use crate::effect::files::{Folder, check_not_kept_for_cluster};
 use crate::engine::RunMode;
 use crate::grant::watch::{DropInScope, WatchGrant};
@@ -29,6 +30,10 @@ pub struct Planner {
     pub namespace: String,
     pub lease: Lease,
     pub drop_in_scope: DropInScope,
+    /// With `None`, a pipeline gets only the state that it names.
+    pub site: Option<Site>,
+    /// The API server's address, in [`Planner::plan_online`].
+    address: Option<String>,
     mode: RunMode,
     has_xds_server: bool,
     /// What no granted folder may hold, and what to call each in an error.
@@ -47,6 +52,16 @@ fn could_replace(root: &Path, path: &Path) -> bool {
 
 fn state_folder(spec: &Spec) -> Option<&Path> {
     spec.config.state.as_ref().and_then(State::dir)
+}
+
+fn may_use_default_folder(spec: &Spec) -> bool {
+    let config = &spec.config;
+    let may_need_one = match config.state {
+        None => config.run_on != Some(RunOn::Leader),
+        Some(State::Off(_)) => config.run_on.is_none(),
+        Some(State::Cluster(_) | State::Folder { .. }) => false,
+    };
+    may_need_one && config.allow.may_send()
 }
 
 /// A namespace selector chooses from one watch of all namespaces, if the role allows that. An error
@@ -80,6 +95,8 @@ impl Planner {
             granted_folders: Vec::new(),
             lease: Lease::default(),
             drop_in_scope: DropInScope::default(),
+            site: None,
+            address: None,
         }
     }
 
@@ -105,6 +122,11 @@ impl Planner {
         }
         for dir in config.specs().filter_map(state_folder) {
             off_limits.push((dir.to_owned(), "a pipeline's state"));
+        }
+        if let Some(Site::Machine(Ok(folder))) = &self.site
+            && config.specs().any(may_use_default_folder)
+        {
+            off_limits.push((folder.clone(), "the default folder for states"));
         }
         if let Some(folder) = self.loader.cache_folder() {
             off_limits.push((folder.to_owned(), "the compile cache"));
@@ -132,8 +154,20 @@ impl Planner {
         applies.then(|| self.drop_in_scope.grant(&self.namespace))
     }
 
-    pub(super) fn place(&self, spec: &Spec) -> Placement {
-        placement::place(spec, &self.lease, &self.namespace, self.mode)
+    /// Decides who runs the pipeline and where its state is. `answer` is its handler's.
+    pub(super) fn place(&self, spec: &Spec, answer: &InitAnswer) -> Result<Placement, Diagnostic> {
+        let placer = Placer {
+            site: self.site.as_ref(),
+            lease: &self.lease,
+            namespace: &self.namespace,
+            address: self.address.as_deref(),
+            mode: self.mode,
+        };
+        let placement = placer.place(spec, Conduct::of(&spec.config, answer))?;
+        if let Some(folder) = placement.folder() {
+            self.check_state_folder(spec, folder)?;
+        }
+        Ok(placement)
     }
 
     /// Checks that this host can carry out what the pipeline is granted.
@@ -168,10 +202,7 @@ impl Planner {
 
     /// Refuses a state's folder that is no folder, or that another pipeline writes to. That one may be
     /// running already, and is then not checked again.
-    pub(super) fn check_state(&self, spec: &Spec) -> Result<(), Diagnostic> {
-        let Some(dir) = state_folder(spec) else {
-            return Ok(());
-        };
+    fn check_state_folder(&self, spec: &Spec, dir: &Path) -> Result<(), Diagnostic> {
         if dir.exists() && !dir.is_dir() {
             let message = format!("{} is not a folder", dir.display());
             return Err(spec.origin.get("state").error(message));
@@ -186,7 +217,7 @@ impl Planner {
             "pipeline {other:?} may write to {}, so no state may be kept there",
             dir.display()
         );
-        let help = "give the state a folder of its own, such as ./state";
+        let help = "give the state a folder of its own that outlives the host, with `state: { dir: PATH }`";
         Err(spec
             .origin
             .get("state")
@@ -247,7 +278,10 @@ impl Planner {
         served: &[Resource],
         on_wait: impl Fn(&str),
     ) -> Result<Plan, Diagnostics> {
-        let planner = self.clone();
+        let planner = Self {
+            address: Some(cluster.address().to_owned()),
+            ..self.clone()
+        };
         let draft = blocking(move || Draft::new(definition, &pulls, &planner)).await?;
         let draft = Arc::new(draft);
         let mut last_reason = String::new();

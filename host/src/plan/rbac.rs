@@ -6,7 +6,13 @@ use crate::cluster::CacheRequest;
 use crate::config::Lease;
 use crate::grant::Rules;
 use crate::model::{Resource, builtin};
-use crate::state::{Location, secret_names};
+use crate::state::Location;
+
+/// For Leases and states, whose names depend on the replicas and on the size of each state. The chart's
+/// `rbac.yaml` has the same rules.
+const ALL_VERBS: [&str; 7] = [
+    "get", "list", "watch", "create", "update", "patch", "delete",
+];
 
 /// `namespace` is the current one.
 pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rules, Diagnostics> {
@@ -33,25 +39,13 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
             }
         }
         plan.grants.add_rbac(&mut rules);
+        let own = Some(lease.namespace(namespace));
         if plan.placement.needs_lease {
             let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
-            let namespace = Some(lease.namespace(namespace));
-            // RBAC cannot limit a POST to one name.
-            rules.allow(namespace, &leases, &["create"]);
-            rules.allow_named(
-                namespace,
-                &leases,
-                vec![lease.name(plan.name())],
-                &["get", "update"],
-            );
+            rules.allow(own, &leases, &ALL_VERBS);
         }
-        if let Some(Location::Cluster { namespace, lease }) = &plan.placement.state {
-            rules.allow_named(
-                Some(namespace),
-                &Resource::guessed("v1", "Secret", true),
-                secret_names(lease),
-                &["create", "delete", "get", "patch", "update"],
-            );
+        if matches!(plan.placement.state, Some(Location::Cluster { .. })) {
+            rules.allow(own, &Resource::guessed("v1", "Secret", true), &ALL_VERBS);
         }
     }
     Ok(rules)

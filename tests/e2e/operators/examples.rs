@@ -190,7 +190,7 @@ fn rollout_restarts_a_deployment_for_each_change_of_data_and_never_for_a_start()
         "metadata.annotations",
         json!({"informlet.dev/rollout": "true"}),
     ));
-    let config = example("rollout/informlet.yaml", &[]) + "    state: {dir: ./state}\n";
+    let config = example("rollout/informlet.yaml", &[]);
     let revision = || {
         stage.at(
             "Deployment",
@@ -207,7 +207,7 @@ fn rollout_restarts_a_deployment_for_each_change_of_data_and_never_for_a_start()
     stage.apply(secret("password", "second-password"));
     host.wait_eq(revision, "3");
     host.stop();
-    // With `state`, a change that no host saw is not missed.
+    // A change that no host saw is not missed.
     stage.apply(secret("password", "third-password"));
     let host = stage.run(&config);
     host.wait_eq(revision, "4");

@@ -7,6 +7,7 @@ mod examples;
 mod fields;
 mod finalizers;
 mod ownership;
+mod restarts;
 mod scenarios;
 
 use std::cell::Cell;

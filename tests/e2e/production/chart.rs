@@ -16,6 +16,7 @@ config:
 plugins: {image: 'plugins:1'}
 rbac:
   clusterRules: [{apiGroups: [''], resources: [nodes], verbs: [list, watch]}]
+  # As release 1.1 printed it.
   rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}]
 env: [{name: A, value: b}]
 podLabels: {team: shop}
@@ -97,6 +98,85 @@ fn the_chart_runs_a_configuration_with_the_rules_that_it_is_given() {
 }
 
 #[test]
+fn the_chart_gives_leases_and_secrets_only_to_a_release_that_may_need_them() {
+    let tenancy = Tenancy::new();
+    let (both, leases) = ("own leases, own secrets", "own leases");
+    let one = |keys: &str| format!("config: {{pipelines: {{a: {{{keys}}}}}}}");
+    let claim = "\nout: {persistentVolumeClaim: {claimName: out}}";
+    for (values, expected) in [
+        (String::new(), ""),
+        (
+            one("plugin: hosts, allow: {dir: /out/a, events: false}"),
+            "",
+        ),
+        (one("plugin: changes, delivery: latest"), ""),
+        (one("plugin: changes, runOn: all"), ""),
+        (one("plugin: changes, state: {dir: /out/state}") + claim, ""),
+        (one("plugin: changes") + "\nrbac: {automatic: false}", ""),
+        (one("plugin: changes, state: none"), leases),
+        (
+            one("plugin: replicate, allow: {apply: [{kind: Secret}]}"),
+            leases,
+        ),
+        (one("plugin: changes"), both),
+        (one("plugin: changes") + "\nrbac: {automatic: null}", both),
+        (
+            one("plugin: rollout, allow: {patch: [{kind: Deployment}]}"),
+            both,
+        ),
+        (one("plugin: hosts, runOn: leader"), both),
+        (one("plugin: hosts, state: cluster"), both),
+        (one("plugin: ./any.wasm"), both),
+        ("plugins: {configMap: dropped}".to_owned(), both),
+        (
+            "config: {pipelines: {a: {plugin: changes}}, lease: {namespace: locks}}".to_owned(),
+            "locks leases, locks secrets",
+        ),
+    ] {
+        tenancy.dir.write("values.yaml", &values);
+        let manifests = render(&tenancy, "-f values.yaml").exits(0).stdout;
+        let mut granted = Vec::new();
+        for role in parsed(&tenancy, &manifests) {
+            let place = text(&role["metadata"]["namespace"]).replace(&tenancy.namespace, "own");
+            let rules = items(&role["rules"]).iter();
+            granted.extend(rules.map(|it| format!("{place} {}", text(&it["resources"][0]))));
+        }
+        assert_eq!(granted.join(", "), expected, "{values}");
+    }
+}
+
+#[test]
+fn a_states_folder_must_be_on_a_volume_that_outlives_the_pod() {
+    let tenancy = Tenancy::new();
+    let volumes = "\
+volumes: [{name: kept, persistentVolumeClaim: {claimName: kept}}, {name: lost, emptyDir: {}}]
+volumeMounts: [{name: kept, mountPath: /data/}, {name: lost, mountPath: /data/tmp}]
+";
+    tenancy.dir.write("values.yaml", volumes);
+    let render_with = |key: &str, folder: &str| {
+        render(
+            &tenancy,
+            &format!("-f values.yaml --set config.{key}.a.state.dir={folder}"),
+        )
+    };
+    for folder in [
+        "/out/state",
+        "/state",
+        "state",
+        "/data/tmp/a",
+        "/database",
+        "/data/../out",
+    ] {
+        let refused = render_with("pipelines", folder).exits(1);
+        refused.complains(&[folder, "`state: cluster`", "persistentVolumeClaim"]);
+    }
+    render_with("dropIns", "/out/state").exits(1);
+    for folder in ["/data", "/data/state"] {
+        render_with("pipelines", folder).exits(0);
+    }
+}
+
+#[test]
 fn the_chart_takes_a_file_as_it_is_and_one_source_of_plugins() {
     let tenancy = Tenancy::new();
     let config = "# As typed.\npipelines:\n  feed: {plugin: changes, backlog: 1000000}\n";
@@ -144,9 +224,11 @@ fn dropped_plugins_and_the_status_are_confined_unless_the_values_open_them() {
     for path in ["/healthz", "/readyz", "/metrics"] {
         strangers_get(&host, path).prints(&["200 OK"]);
     }
+    host.stop();
     let (host, _dir) = deploy("--set extraArgs={--public-status,-A}");
     host.wait_synced("far");
     strangers_get(&host, "/status").prints(&["200 OK", "near"]);
+    host.stop();
     let grant = "config.dropIns.far.allow.watch[0]";
     let (host, _dir) = deploy(&format!("--set {grant}.kind=Pod,{grant}.namespaces={{*}}"));
     host.wait_synced("far");
@@ -174,7 +256,6 @@ fn the_chart_refuses_the_usual_errors() {
         ("--set config=informlet.yaml", "--set-file"),
         ("--set replicaCount=3", "replicaCount"),
         ("--set-file config=informlet.yaml", "under /out"),
-        ("--set config.pipelines.a.state.dir=state", "state.dir"),
         ("--set extraArgs={--drain=1m}", "drainSeconds"),
         ("--set terminationGracePeriodSeconds=29", "at least 30"),
         ("--set image.digest=abc", "digest"),

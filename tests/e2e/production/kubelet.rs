@@ -68,7 +68,15 @@ pub fn command_of(tenancy: &Tenancy, pod: &Value, dir: &Workdir) -> Invocation {
     let args = items(&container["args"]).iter().map(text);
     let args = args.filter(|it| !it.starts_with("--listen=") && !it.starts_with("--log-format="));
     let mut command = dir.informlet("").args(args.map(|it| it.replace("=/", "=")));
+    // It says that this is a Pod. The host still goes by the kubeconfig in `dir`.
+    command = command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
     for variable in items(&container["env"]) {
+        if variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.name" {
+            command = command.env(
+                text(&variable["name"]),
+                format!("pod-{}", fastrand::u32(..)),
+            );
+        }
         if let Some(value) = variable["value"].as_str() {
             command = command.env(text(&variable["name"]), value.trim_start_matches('/'));
         }

@@ -4,7 +4,7 @@ use informlet_tests::prelude::*;
 
 use super::tenancy::{Tenancy, items, of_kind, text};
 
-/// A cluster-wide watch, a namespaced one, writes and a Lease.
+/// A cluster-wide watch, a namespaced one, writes, a Lease and a state.
 fn config(tenancy: &Tenancy) -> String {
     let (namespace, source) = (&tenancy.namespace, tenancy.key("source"));
     format!(
@@ -56,8 +56,8 @@ fn the_host_runs_under_exactly_the_printed_rules() {
             "cluster: namespaces list watch",
             "cluster: nodes list watch",
             "own-copy: configmaps create delete get patch",
-            "own: leases create",
-            "own: leases informlet-dns get update",
+            "own: leases create delete get list patch update watch",
+            "own: secrets create delete get list patch update watch",
         ]
     );
 

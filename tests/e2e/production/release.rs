@@ -7,6 +7,7 @@ use informlet_tests::prelude::*;
 use super::kubelet::command_of;
 use super::tenancy::{Tenancy, text};
 use crate::common::*;
+use crate::posting::posting_to;
 use crate::registries::{self, BUNDLE, Registry};
 use crate::site::Site;
 
@@ -76,7 +77,7 @@ fn a_configuration_that_the_host_would_refuse_fails_the_release_and_changes_noth
     let token = "{fromFile: /var/run/secrets/absent/token}";
     let with_token = good.replace(
         "allow: {",
-        &format!("allow: {{http: {{a: {{url: {token}}}}}, "),
+        &format!("runOn: all, allow: {{http: {{a: {{url: {token}}}}}, "),
     );
     tenancy.dir.write("with-token.yaml", with_token);
     release(&tenancy, "--set-file config=with-token.yaml")
@@ -103,6 +104,45 @@ fn a_configuration_that_the_host_would_refuse_fails_the_release_and_changes_noth
 }
 
 #[test]
+fn with_only_the_roles_for_its_watches_a_webhook_gets_each_change_once_from_pod_to_pod() {
+    let (tenancy, catalog) = (tenancy(), Catalog::start());
+    let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]});
+    let config = posting_to(&catalog).replace("fields:", "labelSelector: sent, fields:");
+    let values = json!({"config": config, "rbac": {"rules": [rule]}});
+    tenancy.dir.write("values.yaml", values.to_string());
+    let (helm, hook) = release(&tenancy, "-f values.yaml");
+    hook.exits(0)
+        .prints(&["runs on the leader; state in the cluster"]);
+    let notes = helm.exits(0).prints(&["a namespace of its own"]).stdout;
+
+    let deployment = tenancy.get("Deployment", "web").unwrap();
+    let run_pod = |expected: &[&str]| {
+        let root = tenancy.dir_of("web");
+        let host = command_of(&tenancy, &deployment["spec"]["template"]["spec"], &root).start();
+        host.wait_eq(|| Vec::from_iter(catalog.objects().into_keys()), expected);
+        host.stop();
+    };
+    for name in ["a", "b"] {
+        tenancy.apply(config_map(name, "1").with("metadata.labels.sent", "yes"));
+    }
+    run_pod(&["a", "b"]);
+    tenancy.delete("ConfigMap", "a");
+    run_pod(&["b"]);
+    assert_eq!(catalog.posts().len(), 3);
+
+    let helm = tenancy.dir.program("helm").args(["uninstall", "web"]);
+    helm.finish().exits(0);
+    let left = || tenancy.kubectl("get lease,secret -o name", "").exits(0);
+    left().prints(&["lease.", "secret/"]);
+    let mut commands = notes
+        .lines()
+        .filter_map(|it| it.trim().strip_prefix("kubectl "));
+    let removal = commands.find(|it| it.contains("delete")).unwrap();
+    tenancy.kubectl(removal, "").exits(0);
+    assert_eq!(left().stdout, "");
+}
+
+#[test]
 fn a_signed_plugin_with_its_state_in_the_cluster_runs_from_values_alone() {
     let (tenancy, registry) = (tenancy(), Registry::with_password());
     let watched = Site::new();
@@ -117,7 +157,7 @@ fn a_signed_plugin_with_its_state_in_the_cluster_runs_from_values_alone() {
         "pipelines": {"report": {
             "plugin": format!("oci://{reference}"),
             "watch": [{"kind": "Pod", "namespaces": [watched.namespace]}],
-            "state": "cluster",
+            "runOn": "leader",
         }},
     });
     dir.write("informlet.yaml", config.to_string());

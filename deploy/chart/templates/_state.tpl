@@ -1,0 +1,68 @@
+{{/* What the chart must know of Leases and states. */}}
+
+{{- define "informlet.leaseNamespace" -}}
+{{- $given := (include "informlet.config" . | fromYaml).lease | default dict | dig "namespace" "." | toString }}
+{{- ternary .Release.Namespace $given (eq $given ".") }}
+{{- end }}
+
+{{/* The value of the label informlet.dev/replicas. Releases of one name may keep their Leases in one namespace. */}}
+{{- define "informlet.replicas" -}}
+{{- $name := include "informlet.fullname" . }}
+{{- if ne (include "informlet.leaseNamespace" .) .Release.Namespace }}
+{{- $name = printf "%s.%s" $name .Release.Namespace }}
+{{- end }}
+{{- if gt (len $name) 63 }}
+{{- $name = printf "%s%s" (trunc 55 $name) (sha256sum $name | trunc 8) }}
+{{- end }}
+{{- $name }}
+{{- end }}
+
+{{/*
+The resources that the host may need for its own use, as a JSON list: leases, and secrets for a state.
+The table in docs/configuration.md also asks the plugin, which the chart cannot. So it takes a plugin
+that is not bundled to act, and not to reconcile.
+*/}}
+{{- define "informlet.ownResources" -}}
+{{- $config := include "informlet.config" . | fromYaml }}
+{{- $pipelines := values ($config.pipelines | default dict) }}
+{{- $hasDropped := or .Values.plugins.configMap .Values.plugins.image $config.dropIns }}
+{{- range .Values.volumeMounts }}
+{{- if hasPrefix "/plugins/" (printf "%s/" .mountPath) }}{{ $hasDropped = true }}{{ end }}
+{{- end }}
+{{- if $hasDropped }}{{ $pipelines = append $pipelines (dict "plugin" "dropped") }}{{ end }}
+{{- $resources := list }}
+{{- range compact $pipelines }}
+{{- $grants := pick (.allow | default dict) "http" "apply" "patch" "delete" "finalize" "events" | values | compact }}
+{{- $isQuiet := has .plugin (list "endpoints" "files" "hosts" "pods" "replicate" "rollout" "template") }}
+{{- $acts := or $grants (eq (.delivery | default (ternary "latest" "every" $isQuiet)) "every") }}
+{{- $inCluster := eq (toString .state) "cluster" }}
+{{- $byDefault := and $acts (not .runOn) (not (kindIs "map" .state)) }}
+{{- if or $inCluster $byDefault (eq (toString .runOn) "leader") }}
+{{- $resources = append $resources "leases" }}
+{{- if or $inCluster (and (not .state) (ne (toString .plugin) "replicate")) }}
+{{- $resources = append $resources "secrets" }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $resources | uniq | toJson }}
+{{- end }}
+
+{{/* Refuses a state's folder that goes with the Pod. It takes the chart's context as `top`, a `name` and a `dir`. */}}
+{{- define "informlet.checkStateFolder" -}}
+{{- $dir := printf "%s/" (clean (toString .dir)) }}
+{{- $mount := dict "mountPath" "" "name" "" }}
+{{- range (include "informlet.container" .top | fromYaml).volumeMounts }}
+{{- if and (hasPrefix (printf "%s/" (clean .mountPath)) $dir) (gt (len .mountPath) (len $mount.mountPath)) }}
+{{- $mount = . }}
+{{- end }}
+{{- end }}
+{{- $lasts := false }}
+{{- range include "informlet.volumes" .top | fromYamlArray }}
+{{- if and (eq .name $mount.name) (omit . "name" "emptyDir" "ephemeral" "configMap" "secret" "projected" "downwardAPI" "image") }}
+{{- $lasts = true }}
+{{- end }}
+{{- end }}
+{{- if not $lasts }}
+{{- fail (printf "pipeline %s: the state.dir %s is on no volume that outlives the Pod, so each Pod would start from nothing; write `state: cluster`, or name a folder on a persistentVolumeClaim" .name (toString .dir)) }}
+{{- end }}
+{{- end }}
