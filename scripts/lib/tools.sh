@@ -7,7 +7,9 @@
 #   wasm_cargo ARGS...                  cargo, able to build wasm32-unknown-unknown
 #   need_wasm_rust                      the same toolchain on PATH; best in a subshell
 #   need_go                             go and gofmt on PATH
+#   need_jq                             sets INFORMLET_JQ
 #   need_componentize_py                it, and mypy, on PATH; also sets COMPONENTIZE_PY
+#   need_kopf                           kopf, and its Python, on PATH
 #   need_control_plane                  etcd, kube-apiserver, kube-controller-manager, kubectl on PATH
 #   need_client_go                      sets CLIENT_GO_PATH
 #   need_conda_tool PROGRAM [SPEC...]   PROGRAM on PATH
@@ -63,37 +65,46 @@ need_conda_tool() {
     export PATH=$PATH:$bin
 }
 
-# unpack_debian_package PROGRAM PACKAGE PREFIX: with package lists of its own, so it needs no root.
-unpack_debian_package() (
-    local program=$1 name=$2 prefix=$3 work package
+# unpack_debian_packages PREFIX PACKAGE...: with those of their dependencies that are not installed.
+# It keeps package lists of its own, so it needs no root.
+unpack_debian_packages() (
+    local prefix=$1 state=$INFORMLET_TOOLS/apt work package
+    shift
     work=$(mktemp -d) || return
     trap 'rm -rf "$work"' EXIT
-    mkdir -p "$work/lists/partial" "$work/archives/partial" "$prefix/bin" || return
-    local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
+    mkdir -p "$state/lists/partial" "$work/partial" "$work/unpacked" || return
+    local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state"
+        -o Dir::Cache::pkgcache=pkgcache.bin -o "Dir::Cache::archives=$work"
         -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
     # An unrelated source may be broken. If a needed one is, the next step says so.
     "${apt[@]}" update || true
-    "${apt[@]}" install --download-only --no-install-recommends --reinstall "$name" || return
-    for package in "$work"/archives/*.deb; do
-        dpkg-deb --extract "$package" "$prefix" || return
+    "${apt[@]}" install --download-only --no-install-recommends --reinstall "$@" || return
+    for package in "$work"/*.deb; do
+        dpkg-deb --extract "$package" "$work/unpacked" || return
     done
-    local binary libraries
-    binary=$(find "$prefix" -type f -path "*bin/$program" -print -quit)
-    libraries=$(find "$prefix" -name '*.so.*' -printf '%h\n' | sort -u | paste -sd :)
-    [[ -n $binary ]] || return
-    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$binary" >"$prefix/bin/$program"
-    chmod +x "$prefix/bin/$program"
+    rm -rf "$prefix"
+    mv "$work/unpacked" "$prefix"
 )
+
+# libraries_in PREFIX: prints the LD_LIBRARY_PATH for packages that are unpacked there.
+libraries_in() {
+    find "$1" -name '*.so.*' -printf '%h\n' | sort -u | paste -sd :
+}
 
 # need_debian_tool PROGRAM [PACKAGE]: the package is unpacked, not installed, so no service starts.
 need_debian_tool() {
-    local program=$1 prefix=$INFORMLET_TOOLS/$1
+    local program=$1 package=${2:-$1} prefix=$INFORMLET_TOOLS/$1 binary
     have "$program" && return
     if [[ ! -x $prefix/bin/$program ]]; then
         have apt-get || die "$program is missing: install it"
         say "unpacking $program in $prefix"
-        rm -rf "$prefix"
-        unpack_debian_package "$program" "${2:-$program}" "$prefix" >&2 || die "apt-get could not download $program"
+        unpack_debian_packages "$prefix" "$package" >&2 || die "apt-get could not download $package"
+        binary=$(find "$prefix" -type f -path "*bin/$program" -print -quit)
+        [[ -n $binary ]] || die "the package $package has no $program"
+        mkdir -p "$prefix/bin"
+        printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$(libraries_in "$prefix")" "$binary" \
+            >"$prefix/bin/$program"
+        chmod +x "$prefix/bin/$program"
     fi
     export PATH=$PATH:$prefix/bin
 }
@@ -166,6 +177,12 @@ wasm_cargo() (
     CARGO_TARGET_DIR=$WASM_TARGET_DIR exec cargo "$@"
 )
 
+# Not need_conda_tool, which would settle for a jq of any version on PATH.
+need_jq() {
+    export INFORMLET_JQ=${INFORMLET_JQ:-$INFORMLET_TOOLS/jq/bin/jq}
+    [[ -x $INFORMLET_JQ ]] || conda_install jq 'jq=1.8.*'
+}
+
 need_go() {
     need_conda_tool go 'go-nocgo=1.26.*'
 }
@@ -176,6 +193,10 @@ need_componentize_py() {
     version=$(sed -n 's/^COMPILER_VERSION = "\(.*\)"$/\1/p' "$INFORMLET_ROOT/plugin-sdk/python/informlet/build.py")
     need_venv componentize-py "componentize-py==$version" 'mypy==2.5.*'
     export COMPONENTIZE_PY=$INFORMLET_TOOLS/componentize-py/bin/componentize-py
+}
+
+need_kopf() {
+    need_venv kopf 'kopf==1.45.*'
 }
 
 has_control_plane() {

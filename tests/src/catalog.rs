@@ -1,6 +1,7 @@
 //! A webhook that keeps a catalog of objects from the records that `changes` posts to it.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -94,13 +95,18 @@ pub struct Catalog {
 impl Catalog {
     /// It is empty, and accepts every request.
     pub fn start() -> Self {
+        Self::start_at(Ipv4Addr::LOCALHOST)
+    }
+
+    /// The same at another address, for a test that has a network namespace of its own.
+    pub fn start_at(address: Ipv4Addr) -> Self {
         let books = Arc::new(Mutex::new(Books {
             rule: Box::new(|_, _| Answer::Accept),
             objects: BTreeMap::new(),
             posts: Vec::new(),
         }));
         let shared = books.clone();
-        let listener = Listener::http(move |request, connection| {
+        let listener = Listener::http_at(address, move |request, connection| {
             let answer = shared.lock().unwrap().receive(&request);
             match answer {
                 Answer::Accept => connection.respond(200, &[], b""),

@@ -19,6 +19,7 @@ pub mod proxy;
 pub mod scripted;
 pub mod server;
 pub mod shared;
+pub mod shop;
 pub mod tls;
 pub mod wait;
 pub mod workdir;

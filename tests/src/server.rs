@@ -8,16 +8,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Instant;
 
-/// Accepts connections on a free loopback port until it is dropped.
+/// Accepts connections on a free port until it is dropped.
 pub struct Listener {
     addr: SocketAddr,
     closed: Arc<AtomicBool>,
 }
 
 impl Listener {
-    /// Runs `serve` on a thread of its own for each connection.
+    /// Listens on loopback, and runs `serve` on a thread of its own for each connection.
     pub fn start(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        Self::start_at(Ipv4Addr::LOCALHOST, serve)
+    }
+
+    fn start_at(address: Ipv4Addr, serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind((address, 0)).unwrap();
         let addr = listener.local_addr().unwrap();
         let closed = Arc::new(AtomicBool::new(false));
         let (serve, stop) = (Arc::new(serve), closed.clone());
@@ -34,11 +38,19 @@ impl Listener {
         Self { addr, closed }
     }
 
-    /// Serves HTTP. An error from `handle` closes the connection.
+    /// Serves HTTP on loopback. An error from `handle` closes the connection.
     pub fn http(
         handle: impl Fn(Request, &mut Connection) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::start(move |stream| {
+        Self::http_at(Ipv4Addr::LOCALHOST, handle)
+    }
+
+    /// The same at another address, for a test that has a network namespace of its own.
+    pub fn http_at(
+        address: Ipv4Addr,
+        handle: impl Fn(Request, &mut Connection) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self::start_at(address, move |stream| {
             let mut connection = Connection(BufReader::new(stream));
             while let Ok(request) = connection.read() {
                 if handle(request, &mut connection).is_err() {
