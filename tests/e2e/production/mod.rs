@@ -13,3 +13,5 @@ mod release;
 pub mod replicas;
 pub mod tenancy;
 mod tooling;
+#[cfg(feature = "release")]
+mod upgrade;
