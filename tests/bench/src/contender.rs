@@ -123,6 +123,21 @@ impl Programs {
         Run::spawn(command, dir, 1, Some(status))
     }
 
+    /// Starts one of several replicas that run these pipelines.
+    pub fn start_replica(
+        &self,
+        pipelines: &Value,
+        kubeconfig: &Value,
+        flags: &[&str],
+    ) -> Result<Run> {
+        let dir = working_folder(kubeconfig)?;
+        let configuration = json!({"lease": {"prefix": "bench"}, "pipelines": pipelines});
+        let mut command = self.informlet_command(&dir, &configuration)?;
+        command.args(flags);
+        let status = listen(&mut command);
+        Run::spawn(command, dir, 1, Some(status))
+    }
+
     /// Starts informlet with this one pipeline, on the objects in a file.
     pub fn start_from(&self, pipeline: &Value, file: &Path) -> Result<Run> {
         let dir = tempfile::tempdir()?;

@@ -11,6 +11,7 @@ mod pace;
 mod report;
 mod rows;
 mod run;
+mod section;
 mod server;
 mod sizes;
 mod xds_clients;
@@ -19,12 +20,13 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use informlet_tests::repository;
 
 use contender::Programs;
 use report::Report;
 use rows::{Bench, LIVE_ROUNDS_FACTOR, MOST_LONG_ROUNDS, Part, Row, SYNC_ROUNDS_FACTOR};
+use section::{Section, name_of};
 use sizes::Sizes;
 
 /// Measures informlet against other controllers. It fails if any gives the wrong output; a missed
@@ -38,14 +40,14 @@ struct Args {
     /// Run only this row; may be repeated
     #[arg(long, value_name = "ROW")]
     only: Vec<Row>,
-    /// Run only the rows of this part, and with --write-docs rewrite only its tables
+    /// Run only the rows of this part
     #[arg(long, conflicts_with = "only")]
     part: Option<Part>,
     /// How often to run each contender [default: 3, or 1 with --tiny]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Rewrite the tables and the chart of docs/performance.md
-    #[arg(long, conflicts_with_all = ["tiny", "only"])]
+    /// Rewrite the tables of the rows that are run, and the chart, in docs/performance.md
+    #[arg(long, conflicts_with = "tiny")]
     write_docs: bool,
     /// The host to measure [default: the one beside this program]
     #[arg(long, env = "INFORMLET_BIN", value_name = "FILE")]
@@ -54,6 +56,13 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
+    let sections = Section::all_of(|row| {
+        args.part.is_none_or(|part| row.part() == part)
+            && (args.only.is_empty() || args.only.contains(&row))
+    });
+    if args.write_docs {
+        sections.iter().try_for_each(Section::check_writable)?;
+    }
     let beside = std::env::current_exe()?.with_file_name("");
     let informlet = args.informlet.unwrap_or_else(|| beside.join("informlet"));
     let scratch = tempfile::tempdir()?;
@@ -76,16 +85,11 @@ fn main() -> Result<()> {
     bench
         .warm_compile_cache()
         .context("informlet's first start")?;
-    for &part in Part::value_variants() {
-        let mut rows = Row::value_variants().to_vec();
-        rows.retain(|row| row.part() == part && (args.only.is_empty() || args.only.contains(row)));
-        if rows.is_empty() || args.part.is_some_and(|chosen| chosen != part) {
-            continue;
-        }
+    for section in sections {
         let ticks = machine::Ticks::now()?;
         let mut report = Report::default();
-        for row in rows {
-            let name = name_of(&row);
+        for row in &section.rows {
+            let name = name_of(row);
             eprintln!("==> {name}");
             row.run(&bench, &mut report)
                 .context(format!("the row {name}"))?;
@@ -95,30 +99,24 @@ fn main() -> Result<()> {
             "{}\nMedians, with the least and the most in brackets. {}\n\
              Machine: {}. Other programs took {:.0}% of its CPU during the run.\n",
             report.markdown(!args.tiny),
-            describe_rounds(part, bench.rounds),
+            describe_rounds(&section, bench.rounds),
             machine::describe()?,
             ticks.foreign_load()?,
         );
         println!("{text}");
         let chart = chart::svg(&report.charted());
         if args.write_docs {
-            if part == Part::Contenders {
+            if section.part == Part::Contenders {
                 fs::write(repository("docs/performance.svg"), chart)?;
             }
-            replace_results(part, &text).context("docs/performance.md")?;
+            section.write(&text)?;
         }
     }
     Ok(())
 }
 
-/// The name of a row or a part on the command line.
-fn name_of(value: &impl ValueEnum) -> String {
-    let value = value.to_possible_value().expect("no value is skipped");
-    value.get_name().to_owned()
-}
-
-fn describe_rounds(part: Part, rounds: usize) -> String {
-    match part {
+fn describe_rounds(section: &Section, rounds: usize) -> String {
+    match section.part {
         Part::Contenders => format!(
             "Rounds: {} of the sync ({rounds} of kopf), {} of the live updates, and {rounds} of the others. \
              Every contender gave the expected output in each.",
@@ -128,33 +126,12 @@ fn describe_rounds(part: Part, rounds: usize) -> String {
         Part::Operators => {
             format!("Rounds: {rounds}. Every contender gave the expected output in each.")
         }
-        Part::Jobs | Part::Languages | Part::Scale => format!(
+        _ if section.rows == [Row::Restart] => {
+            format!("Rounds: {rounds}. The output was as expected in each.")
+        }
+        _ => format!(
             "Rounds: {}. The output was as expected in each.",
             rounds.min(MOST_LONG_ROUNDS)
         ),
-        Part::Faults => format!(
-            "Rounds: {rounds} of the sync and restart, and {} of the others. The output was as expected in each.",
-            rounds.min(MOST_LONG_ROUNDS)
-        ),
     }
-}
-
-fn replace_results(part: Part, results: &str) -> Result<()> {
-    const END: &str = "<!-- End of the results -->\n";
-    let start = format!(
-        "<!-- Written by scripts/bench --write-docs --part {} -->\n",
-        name_of(&part)
-    );
-    let path = repository("docs/performance.md");
-    let page = fs::read_to_string(&path)?;
-    let (before, rest) = page
-        .split_once(&start)
-        .with_context(|| format!("no line {start}"))?;
-    let (_, after) = rest
-        .split_once(END)
-        .with_context(|| format!("no line {END}"))?;
-    Ok(fs::write(
-        path,
-        format!("{before}{start}\n{results}\n{END}{after}"),
-    )?)
 }

@@ -243,10 +243,14 @@ impl Run {
         self.records.lock().values().map(Vec::len).sum()
     }
 
+    pub fn status(&self) -> Result<Value> {
+        let status = self.status.as_ref().context("nothing serves /status")?;
+        Ok(status.get("/status")?.json())
+    }
+
     /// How often informlet has called the plugin of its first pipeline.
     pub fn plugin_calls(&self) -> Result<f64> {
-        let status = self.status.as_ref().context("nothing serves /status")?;
-        let calls = status.get("/status")?.json()["pipelines"][0]["calls"].as_f64();
+        let calls = self.status()?["pipelines"][0]["calls"].as_f64();
         calls
             .filter(|calls| *calls > 0.0)
             .context("/status counts no calls")
@@ -299,6 +303,10 @@ impl Run {
         let status = poll(patience(), || self.process.ended()).context("it did not stop")?;
         ensure!(status.success(), "it stopped with {status}");
         Ok(machine::cpu_of_ended_children()? - before)
+    }
+
+    pub fn kill(&self) {
+        self.process.kill();
     }
 
     /// Waits until it has ended by itself, and returns how long it ran.

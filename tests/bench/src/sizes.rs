@@ -29,6 +29,16 @@ pub struct Sizes {
     pub services: usize,
     pub crashing_pods: usize,
     pub xds_clients: usize,
+    /// How many pipelines the replicas share, in the two cases that are measured.
+    pub shared_pipelines: [usize; 2],
+    /// The objects of the largest of those.
+    pub largest_pipeline: usize,
+    /// How long replicas get to share out the pipelines.
+    pub spread_seconds: u64,
+    /// The least time for which requests at rest are counted.
+    pub rest_seconds: u64,
+    /// Flags that shorten a replica's Leases and watches.
+    pub replica_flags: &'static [&'static str],
     /// The rows of the part `scale` divide their other sizes by this.
     pub shrink: usize,
     /// Each language, and the name of its example.
@@ -60,6 +70,11 @@ impl Sizes {
         services: 5_000,
         crashing_pods: 50_000,
         xds_clients: 1_000,
+        shared_pipelines: [30, 300],
+        largest_pipeline: 2_400,
+        spread_seconds: 60,
+        rest_seconds: 120,
+        replica_flags: &[],
         shrink: 1,
         languages: &[
             ("Rust", "crashloop"),
@@ -91,6 +106,11 @@ impl Sizes {
         services: 30,
         crashing_pods: 1_000,
         xds_clients: 5,
+        shared_pipelines: [4, 6],
+        largest_pipeline: 12,
+        spread_seconds: 2,
+        rest_seconds: 2,
+        replica_flags: &["--lease-seconds=6", "--request-timeout=3s"],
         shrink: 100,
         // A dev build takes long to compile the others.
         languages: &[("Rust", "crashloop")],

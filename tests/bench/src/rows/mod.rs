@@ -13,9 +13,11 @@ mod join;
 mod languages;
 mod large;
 mod live;
+mod moves;
 mod operator;
 mod outage;
 mod restart;
+mod spread;
 mod stream;
 mod sync;
 mod tenfold;
@@ -48,6 +50,8 @@ pub enum Part {
     Contenders,
     /// What `state`, an outage and objects that trap cost
     Faults,
+    /// Pipelines that are shared out over replicas, and move between them
+    Replicas,
     /// Plugins that send requests and write to the cluster
     Operators,
     /// Batches to a log store, and templates that join kinds
@@ -56,6 +60,13 @@ pub enum Part {
     Languages,
     /// The bundled plugins, xDS and `--from` on large inputs
     Scale,
+}
+
+impl Part {
+    /// Whether each of its rows has tables of its own, and so can be written without the others.
+    pub fn has_tables_for_each_row(self) -> bool {
+        matches!(self, Self::Faults | Self::Replicas)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -90,6 +101,10 @@ pub enum Row {
     Churn,
     /// Healthy edits beside 100 objects that trap the plugin
     Traps,
+    /// 30 and 300 pipelines on 3 replicas: the share of each, and its requests at rest
+    Spread,
+    /// The pause when a pipeline of 10,000 Pods moves to another replica
+    Moves,
     /// 2,000 objects to a 100 ms endpoint, 32 at a time
     Concurrency,
     /// The Foo operator on 1,000 Foos
@@ -128,6 +143,7 @@ impl Row {
             | Self::Outage
             | Self::Churn
             | Self::Traps => Part::Faults,
+            Self::Spread | Self::Moves => Part::Replicas,
             Self::Concurrency | Self::Operator => Part::Operators,
             Self::Batches | Self::Join => Part::Jobs,
             Self::Languages => Part::Languages,
@@ -152,6 +168,8 @@ impl Row {
             Self::Outage => outage::deletes,
             Self::Churn => outage::churn,
             Self::Traps => traps::run,
+            Self::Spread => spread::run,
+            Self::Moves => moves::run,
             Self::Concurrency => concurrency::run,
             Self::Operator => operator::run,
             Self::Batches => batches::run,
