@@ -36,7 +36,7 @@ impl ApiError {
     }
 
     /// How long the server has asked us to wait, which may be not at all.
-    pub(super) fn retry_after(&self) -> Duration {
+    pub fn retry_after(&self) -> Duration {
         match self {
             Self::Status { retry_after, .. } => retry_after.unwrap_or_default(),
             Self::Transport(_) => Duration::ZERO,

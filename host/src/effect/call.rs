@@ -1,7 +1,5 @@
 //! One call of a handler: what it has staged, and how much of its limits it has used.
 
-use std::time::Instant;
-
 use super::Refusal;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
@@ -45,29 +43,30 @@ impl Call {
         }
     }
 
+    fn last_answer(&self, grant: &GrantName) -> Option<Answer> {
+        let (_, answer) = self.answers.iter().find(|(other, _)| other == grant)?;
+        Some(*answer)
+    }
+
     pub(super) fn note_answer(&mut self, grant: &GrantName, answer: Answer) {
+        // A grant that has just served a request is not down, so what it does not find is not there.
+        if answer == Answer::Absent && self.last_answer(grant) == Some(Answer::Served) {
+            return;
+        }
         self.answers.retain(|(other, _)| other != grant);
         self.answers.push((grant.clone(), answer));
     }
 
-    /// Refuses a request under a grant that is paused.
+    /// Refuses a request under a grant that is paused, be it by an answer in this very call.
     pub(super) fn check_not_paused(&mut self, grant: &GrantName) -> Result<(), Refusal> {
-        if !self.paused.contains(grant) {
+        if self.paused.contains(grant) {
+            self.note_answer(grant, Answer::NotSent);
+        } else if !matches!(self.last_answer(grant), Some(Answer::Busy { .. })) {
             return Ok(());
         }
-        self.note_answer(grant, Answer::NotSent);
         Err(Refusal::unavailable(format!(
             "the grant {grant} is paused until it answers"
         )))
-    }
-
-    /// Until when a `Retry-After` holds up some request of this call.
-    pub fn busy_until(&self) -> Option<Instant> {
-        let until = |(_, answer): &(GrantName, Answer)| match answer {
-            Answer::Busy { until } => Some(*until),
-            _ => None,
-        };
-        self.answers.iter().filter_map(until).max()
     }
 
     /// Counts an effect of this size against the call's limit.

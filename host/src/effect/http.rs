@@ -245,8 +245,8 @@ impl Endpoint {
         gate: &Gate,
     ) -> Result<Response, Refusal> {
         let grant = GrantName::Http(name.to_owned());
-        self.check_not_busy(name, call)?;
         call.check_not_paused(&grant)?;
+        self.check_not_busy(name, call)?;
         let turn = async {
             self.pace.wait_for_turn().await;
             Ok(())
@@ -256,10 +256,11 @@ impl Endpoint {
         self.check_not_busy(name, call)?;
 
         *self.credentials_sent.lock() = self.grant.digest_of_files();
+        let is_delete = request.method == Method::DELETE;
         let result = self.exchange(request, gate).await;
         self.pace.note_answer();
         match &result {
-            Ok(response) => call.note_answer(&grant, self.answer_of(response)),
+            Ok(response) => call.note_answer(&grant, self.answer_of(response, is_delete)),
             Err(refusal) if refusal.is_unavailable() => {
                 call.note_answer(&grant, Answer::Unavailable)
             }
@@ -300,7 +301,7 @@ impl Endpoint {
     }
 
     /// Also begins the pause that the response asks for.
-    fn answer_of(&self, response: &Response) -> Answer {
+    fn answer_of(&self, response: &Response, is_delete: bool) -> Answer {
         let is_busy = matches!(
             response.status,
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
@@ -313,6 +314,12 @@ impl Endpoint {
             *self.paused_until.lock() = Some(until);
             return Answer::Busy { until };
         }
-        Answer::of_status(response.status.as_u16())
+        match response.status.as_u16() {
+            404 | 410 if is_delete => Answer::Absent,
+            403 | 404 => Answer::Refused,
+            401 => Answer::Unauthorized,
+            408 | 429 | 500.. => Answer::Unavailable,
+            _ => Answer::Served,
+        }
     }
 }

@@ -7,7 +7,5 @@ pub mod cache;
 mod mode;
 pub mod pipeline;
 pub mod queue;
-mod role;
 
 pub use mode::{Extent, FINITE_TRIES, Performs, RunMode, Source};
-pub use role::{Role, SharedRole};

@@ -12,16 +12,15 @@ use anyhow::{Context, anyhow, bail, ensure};
 use tracing::{info, warn};
 
 use super::recording::{Header, event_line};
-use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::paths;
 use crate::base::task::blocking;
 use crate::cluster::{CacheRequest, Cluster, Informers, discover};
 use crate::config::Scope;
+use crate::engine::RunMode;
 use crate::engine::cache::{Arrivals, Inbox};
 use crate::engine::pipeline::Listed;
-use crate::engine::{RunMode, SharedRole};
 use crate::model::secret::Redaction;
 use crate::model::{Feed, Fields, KindRef, Lookup, Selectors, is_dns_name};
 use crate::plan::{Planner, Setup};
@@ -196,7 +195,7 @@ pub async fn run(wanted: CacheRequest, cluster: Cluster, options: Options) -> an
 
     let destination = Destination::open(options.output.as_deref())?;
     let fields = vec![wanted.fields.clone(); requests.len()];
-    let inbox = Inbox::new(Some(BACKLOG), fields, SharedRole::default(), Clock::Real);
+    let inbox = Inbox::new(Some(BACKLOG), fields);
     let started = Instant::now();
     let (listed, _subscription) = informers.subscribe(&requests, &inbox);
     destination

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -50,6 +51,13 @@ enum Record<'a> {
     Header(Header),
     /// Takes the place of the header's source.
     Source(Source),
+    /// As `Key`, but it keeps the steps in the range `kept`.
+    Change {
+        watch: usize,
+        name: &'a str,
+        acknowledged: Option<&'a str>,
+        kept: Range<usize>,
+    },
 }
 
 /// Makes the content of one frame. No Secret value gets past it.
@@ -86,25 +94,25 @@ impl<'a> Writer<'a> {
         self.write(&Record::Source(source))
     }
 
-    /// `state` has only the steps that follow its `kept_steps`.
-    pub fn key(&mut self, state: &KeyState, kept_steps: usize) -> io::Result<()> {
+    /// `state` has only the steps that follow those that are `kept`.
+    pub fn key(&mut self, state: &KeyState, kept: Range<usize>) -> io::Result<()> {
         let watch = state.key.watch;
         let acknowledged = state
             .acknowledged
             .as_ref()
             .map(|object| self.json(watch, object));
-        self.write(&Record::Key {
+        self.write(&Record::Change {
             watch,
             name: &state.key.name,
             acknowledged: acknowledged.as_deref(),
-            kept_steps,
+            kept,
         })?;
         for step in &state.steps {
             self.write(&Record::Step {
                 object: &self.json(watch, &step.object),
                 is_delete: step.is_delete,
                 cause: step.cause.as_str(),
-                forced: step.forced,
+                forced: false,
                 id: step.id.to_le_bytes(),
                 serial: step.serial,
             })?;
@@ -201,13 +209,23 @@ impl Reader {
                     watch,
                     name: name.into(),
                 };
-                self.set_key(key, acknowledged, kept_steps)
+                let steps = self.keys.get(&key).map_or(0, |state| state.steps.len());
+                self.set_key(key, acknowledged, steps.checked_sub(kept_steps)?..steps)
+            }
+            Record::Change {
+                watch,
+                name,
+                acknowledged,
+                kept,
+            } => {
+                let name = name.into();
+                self.set_key(Key { watch, name }, acknowledged, kept)
             }
             Record::Step {
                 object,
                 is_delete,
                 cause,
-                forced,
+                forced: _,
                 id,
                 serial,
             } => {
@@ -218,9 +236,8 @@ impl Reader {
                 // The queue counts on from the highest serial.
                 i64::try_from(serial).ok()?;
                 let id = u128::from_le_bytes(id);
-                let mut step = Step::new(object, is_delete, cause.ok()?, id, serial, self.now);
-                step.forced = forced;
-                self.keys.get_mut(&key)?.steps.push(step.into_saved());
+                let step = Step::saved(object, is_delete, cause.ok()?, id, serial, self.now);
+                self.keys.get_mut(&key)?.steps.push(step);
                 Some(())
             }
         }
@@ -240,7 +257,7 @@ impl Reader {
         Some(())
     }
 
-    fn set_key(&mut self, key: Key, acknowledged: Option<&str>, kept_steps: usize) -> Option<()> {
+    fn set_key(&mut self, key: Key, acknowledged: Option<&str>, kept: Range<usize>) -> Option<()> {
         self.watches.get(key.watch)?;
         let acknowledged = match acknowledged {
             Some(json) => Some(self.object(&key, json)?),
@@ -251,13 +268,14 @@ impl Reader {
             acknowledged: None,
             steps: Vec::new(),
             acknowledged_at: 0,
-            offered: true,
             timer: None,
         });
         state.acknowledged = acknowledged;
-        state
-            .steps
-            .drain(..state.steps.len().checked_sub(kept_steps)?);
+        if kept.start > kept.end || kept.end > state.steps.len() {
+            return None;
+        }
+        state.steps.truncate(kept.end);
+        state.steps.drain(..kept.start);
         self.last_key = Some(key);
         Some(())
     }

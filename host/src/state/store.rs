@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::contents::{Contents, Extent, Unreadable, read};
@@ -12,7 +13,7 @@ use super::records::{Writer, encode};
 use super::{Cost, Source, Storage};
 use crate::base::clock::Clock;
 use crate::base::{limits, text};
-use crate::engine::pipeline::{Saved, Store, StoreError, ToSave, Written};
+use crate::engine::pipeline::{Listed, Saved, Store, StoreError, ToSave, Written};
 use crate::engine::queue::{KeyChange, KeyState, Snapshot, Watch};
 use crate::model::secret::{DigestKey, Redaction, Sealing};
 
@@ -36,13 +37,14 @@ pub struct Owner {
 
 pub struct StateStore {
     owner: Owner,
-    storage: Box<dyn Storage>,
+    storage: Arc<Mutex<Box<dyn Storage>>>,
     clock: Clock,
     sealing: Sealing,
     /// Known once the store has been opened.
     source: Option<Source>,
     /// `None` if the stored log cannot be appended to.
     extent: Option<Extent>,
+    saved: Option<Saved>,
 }
 
 impl StateStore {
@@ -53,11 +55,28 @@ impl StateStore {
         };
         Self {
             owner,
-            storage,
+            storage: Arc::new(Mutex::new(storage)),
             clock,
             sealing,
             source: None,
             extent: None,
+            saved: None,
+        }
+    }
+
+    /// A store over the same open storage, for the pipeline's next version. Its first save writes all.
+    pub fn for_owner(&self, owner: Owner) -> Self {
+        Self {
+            sealing: Sealing {
+                key: self.sealing.key,
+                redaction: owner.redaction.clone(),
+            },
+            owner,
+            storage: self.storage.clone(),
+            clock: self.clock.clone(),
+            source: self.source.clone(),
+            extent: None,
+            saved: None,
         }
     }
 
@@ -70,7 +89,7 @@ impl StateStore {
     fn refusal(&self, why: impl std::fmt::Display, remedy: &str) -> StoreError {
         StoreError::Other(format!(
             "the state in {} {why}; it is left as it is: {remedy}, or start afresh with `informlet state reset {}` and this run's -c or --state",
-            self.storage.name(),
+            self.storage.lock().name(),
             self.owner.pipeline
         ))
     }
@@ -84,7 +103,8 @@ impl StateStore {
             |watches: &[Watch]| Vec::from_iter(watches.iter().map(|it| it.scope.selection));
         let has_other_watches =
             selections(&contents.snapshot.watches) != selections(&self.owner.watches);
-        if !self.storage.is_in_cluster()
+        let is_in_cluster = self.storage.lock().is_in_cluster();
+        if !is_in_cluster
             && let Some(mismatch) = contents.source().mismatch(source, has_other_watches)
         {
             return Err(self.refusal(&mismatch.why, &mismatch.remedy(&self.owner.pipeline)));
@@ -114,31 +134,31 @@ impl StateStore {
     ) -> Result<Option<(Extent, Cost)>, StoreError> {
         if changes.is_empty() {
             // Writing the preamble again shows that the log is still there, and still ours.
-            let cost = self.storage.append(&extent.end.preamble(), &[])?;
+            let cost = self.storage.lock().append(&extent.end.preamble(), &[])?;
             return Ok(Some((extent, cost)));
         }
         let content = self.encode(|writer| {
             changes
                 .iter()
-                .try_for_each(|change| writer.key(&change.state, change.kept_steps))
+                .try_for_each(|change| writer.key(&change.state, change.kept.clone()))
         })?;
         let frame = extent.end.add_frame(&content);
         let longest =
             extent.snapshot_bytes + extent.snapshot_bytes.max(SMALLEST_REWRITTEN_SEGMENTS);
-        let capacity = self.storage.limits().map_or(usize::MAX, |limits| {
+        let capacity = self.storage.lock().limits().map_or(usize::MAX, |limits| {
             limits.objects.max(extent.snapshot_bytes) + limits.segments
         });
         if extent.end.length > longest.min(capacity) {
             return Ok(None);
         }
-        let cost = self.storage.append(&extent.end.preamble(), &frame)?;
+        let cost = self.storage.lock().append(&extent.end.preamble(), &frame)?;
         Ok(Some((extent, cost)))
     }
 
     /// Whether `snapshot`, which takes `bytes`, is within the storage's limits. The states that objects
     /// had before do not count at first, or the very deletes that make room could not be saved.
     fn fits(&self, snapshot: &Snapshot, bytes: usize) -> Result<bool, StoreError> {
-        let Some(limits) = self.storage.limits().filter(|it| bytes > it.objects) else {
+        let Some(limits) = self.storage.lock().limits().filter(|it| bytes > it.objects) else {
             return Ok(true);
         };
         let newest_states = self.encode(|writer| {
@@ -149,7 +169,7 @@ impl StateStore {
                     steps: Vec::new(),
                     ..*state
                 };
-                writer.key(&newest, 0)?;
+                writer.key(&newest, 0..0)?;
             }
             Ok(())
         })?;
@@ -162,18 +182,18 @@ impl StateStore {
             snapshot
                 .keys
                 .iter()
-                .try_for_each(|state| writer.key(state, 0))
+                .try_for_each(|state| writer.key(state, 0..0))
         })?;
         if !self.fits(&snapshot, content.len())? {
             return Err(StoreError::TooLarge(format!(
                 "the state in {} is over the limit of {}, compressed; name fewer `fields`, or use `state: {{ dir: … }}`",
-                self.storage.name(),
+                self.storage.lock().name(),
                 text::size(limits::CLUSTER_STATE_BYTES)
             )));
         }
         let mut end = LogBuilder::default();
         let frame = end.add_frame(&content);
-        let cost = self.storage.replace(&end.preamble(), &frame)?;
+        let cost = self.storage.lock().replace(&end.preamble(), &frame)?;
         let snapshot_bytes = content.len();
         Ok((
             Extent {
@@ -183,36 +203,27 @@ impl StateStore {
             cost,
         ))
     }
-}
 
-impl Store for StateStore {
-    fn probe(&mut self) -> Result<(), StoreError> {
-        self.storage.probe()
-    }
-
-    fn only_reads(&self) -> bool {
-        self.owner.only_reads
-    }
-
-    fn open(&mut self) -> Result<Option<Saved>, StoreError> {
+    /// Takes the store for this pipeline alone, unless it only reads, and reads it. It blocks.
+    pub fn open(&mut self) -> Result<(), StoreError> {
         self.extent = None;
         let mut source = (self.owner.find_source)()?;
         if !self.owner.only_reads {
-            self.storage.lock()?;
+            self.storage.lock().lock()?;
         }
-        let bytes = self.storage.read()?;
+        let bytes = self.storage.lock().read()?;
         let contents = bytes.map(|it| self.check(&it, &source)).transpose()?;
         if !self.owner.only_reads {
-            self.storage.claim()?;
+            self.storage.lock().claim()?;
         }
         if let Some(contents) = &contents {
             source.keep_uid_of(contents.source());
         }
         self.source = Some(source);
         let Some(mut contents) = contents else {
-            let (pipeline, state) = (&self.owner.pipeline, self.storage.name());
+            let (pipeline, state) = (&self.owner.pipeline, self.storage.lock().name());
             info!(pipeline, state, "no state is saved yet");
-            return Ok(None);
+            return Ok(());
         };
         self.sealing.key = contents.header.sealing().key;
         contents.tighten(&self.sealing);
@@ -223,12 +234,20 @@ impl Store for StateStore {
         {
             self.extent = Some(contents.extent);
         }
-        Ok(Some(Saved {
+        self.saved = Some(Saved {
             snapshot: contents.snapshot,
             digest_key: self.sealing.key,
-        }))
+        });
+        Ok(())
     }
 
+    /// What the store held when it was opened.
+    pub fn take_saved(&mut self, _listed: &Listed) -> Option<Saved> {
+        self.saved.take()
+    }
+}
+
+impl Store for StateStore {
     fn save(&mut self, queue: &ToSave<'_>) -> Result<Written, StoreError> {
         let mut appended = None;
         // It is put back only after a write that worked.
@@ -247,9 +266,5 @@ impl Store for StateStore {
             stored_bytes: extent.end.length,
             rest: cost.rest,
         })
-    }
-
-    fn close(&mut self) {
-        self.storage.unlock();
     }
 }

@@ -1,6 +1,5 @@
 //! Seeded property tests of the host's core, with no server and no Wasm.
 
-mod failover;
 mod fleet;
 mod model;
 mod operator;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use informlet::base::clock::Clock;
+use informlet::engine::RunMode;
 use informlet::engine::cache::{Cache, Cause, ChangeKind, Inbox};
 use informlet::engine::pipeline::{FilterStage, Next, Parts, Pipeline, Settings, Shared};
 use informlet::engine::queue::Watch;
-use informlet::engine::{RunMode, SharedRole};
 use informlet::model::projection::{Fields, Projector};
 use informlet::model::{Object, Resource};
 
@@ -53,12 +53,7 @@ struct Run {
 }
 
 fn unbounded_inbox() -> Arc<Inbox> {
-    Inbox::new(
-        Some(usize::MAX),
-        Vec::new(),
-        SharedRole::default(),
-        Clock::Real,
-    )
+    Inbox::new(Some(usize::MAX), Vec::new())
 }
 
 impl Run {
@@ -115,7 +110,6 @@ impl Run {
                 written: BTreeSet::new(),
             }),
             store: None,
-            watches: None,
         }
     }
 
@@ -123,7 +117,7 @@ impl Run {
         self.list(usize::MAX);
         self.world.lock().untried = self.live();
         let listed: Vec<Arc<Object>> = self.cache.subscribe(&self.tap, 0);
-        Pipeline::new(self.parts(), vec![listed])
+        Pipeline::new(self.parts(), vec![listed], None)
     }
 
     fn live(&self) -> BTreeSet<String> {

@@ -184,9 +184,12 @@ impl Server {
             _ => Refusal::unavailable(message),
         };
         let answer = match error.code() {
-            // The client renews its own credentials, and no account is locked by trying again.
-            None | Some(401) => Answer::Unavailable,
-            Some(code) => Answer::of_status(code),
+            Some(429 | 503) if !error.retry_after().is_zero() => Answer::Busy {
+                until: Instant::now() + error.retry_after(),
+            },
+            // The client renews its own credentials, so no account is locked by trying again after a 401.
+            None | Some(401 | 408 | 429 | 500..) => Answer::Unavailable,
+            Some(_) => Answer::Served,
         };
         (refusal, answer)
     }

@@ -24,6 +24,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether the object is delivered again, though it has not changed.
+    pub fn is_redelivery(self) -> bool {
+        matches!(self, Self::Resync | Self::Requeue)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Initial | Self::Selected => "initial",

@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::selection::Selection;
 use super::{Change, ChangeKind};
-use crate::base::clock::Clock;
-use crate::engine::SharedRole;
 use crate::model::{Fields, Object};
 
 /// With `delivery: latest`, how many changes are kept as they came.
@@ -27,8 +24,6 @@ pub struct Inbox {
     /// For each watch, the fields that the pipeline's handler or filters read.
     fields: Vec<Arc<Fields>>,
     reader: OnceLock<Thread>,
-    role: SharedRole,
-    clock: Clock,
 }
 
 #[derive(Default)]
@@ -38,7 +33,6 @@ struct Unread {
     len_after_compaction: usize,
     /// How many changes the compactions have removed.
     skipped: usize,
-    oldest_arrival: Option<Instant>,
     smaller: Vec<(usize, Arc<Object>)>,
 }
 
@@ -52,20 +46,13 @@ pub struct Arrivals {
 }
 
 impl Inbox {
-    pub fn new(
-        backlog: Option<usize>,
-        fields: Vec<Arc<Fields>>,
-        role: SharedRole,
-        clock: Clock,
-    ) -> Arc<Self> {
+    pub fn new(backlog: Option<usize>, fields: Vec<Arc<Fields>>) -> Arc<Self> {
         Arc::new(Self {
             unread: Mutex::default(),
             selections: Mutex::default(),
             backlog,
             fields,
             reader: OnceLock::new(),
-            role,
-            clock,
         })
     }
 
@@ -137,14 +124,11 @@ impl Inbox {
         if unread.changes.len() == len_before {
             return;
         }
-        unread
-            .oldest_arrival
-            .get_or_insert_with(|| self.clock.now());
         let capacity = self.backlog.unwrap_or(CAPACITY);
         if unread.changes.len() > capacity.max(2 * unread.len_after_compaction) {
             let has_room = self.backlog.is_some() && unread.drop_unseen(&self.fields) <= capacity;
             if !has_room {
-                unread.compact(self.role.is_standby());
+                unread.merge_after(self.backlog.unwrap_or(0));
             }
             unread.len_after_compaction = unread.changes.len();
         }
@@ -162,9 +146,6 @@ impl Inbox {
         let mut unread = self.unread.lock();
         let smaller = objects.into_iter().map(|object| (watch, object));
         unread.smaller.extend(smaller);
-        unread
-            .oldest_arrival
-            .get_or_insert_with(|| self.clock.now());
         drop(unread);
         self.wake_reader();
     }
@@ -191,11 +172,6 @@ impl Inbox {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
-
-    /// When the oldest change arrived.
-    pub fn oldest_arrival(&self) -> Option<Instant> {
-        self.unread.lock().oldest_arrival
-    }
 }
 
 impl Unread {
@@ -213,21 +189,19 @@ impl Unread {
         self.changes.len() - newest.len()
     }
 
-    /// Leaves for each key the delete of the object that the pipeline may know, and the newest state.
-    ///
-    /// An object that came and went is left out whole, except on a standby: the leader may have
-    /// delivered its add, and then its delete must follow.
-    fn compact(&mut self, is_standby: bool) {
+    /// Leaves the first `untouched` changes as they are. Of the others, it leaves for each key the delete
+    /// of the object that the pipeline may know, and the newest state.
+    fn merge_after(&mut self, untouched: usize) {
         let len_before = self.changes.len();
-        let mut kept: Vec<Option<Change>> = Vec::with_capacity(len_before);
+        let excess = self.changes.split_off(untouched.min(len_before));
+        let mut kept: Vec<Option<Change>> = Vec::with_capacity(excess.len());
         // Where in `kept` each key's newest add or update is.
         let mut newest: HashMap<(usize, Arc<str>), usize> = HashMap::new();
-        for mut change in std::mem::take(&mut self.changes) {
+        for mut change in excess {
             let key = (change.watch, change.object.key().clone());
             let superseded = newest.remove(&key).and_then(|at| kept[at].take());
             if let Some(add) = superseded.filter(|earlier| earlier.kind == ChangeKind::Added) {
                 match change.kind {
-                    ChangeKind::Deleted if is_standby => kept.push(Some(add)),
                     ChangeKind::Deleted => continue,
                     ChangeKind::Added | ChangeKind::Updated => {
                         change.kind = ChangeKind::Added;
@@ -240,7 +214,7 @@ impl Unread {
             }
             kept.push(Some(change));
         }
-        self.changes = kept.into_iter().flatten().collect();
+        self.changes.extend(kept.into_iter().flatten());
         self.skipped += len_before - self.changes.len();
     }
 }

@@ -1,58 +1,63 @@
-//! Trying again what fails for the whole pipeline: a start, a flush or a commit.
+//! Trying again what fails for the whole pipeline, such as a start, a flush, a commit or a save.
 
 use std::time::{Duration, Instant};
 
-use super::Pipeline;
+use super::{Problem, Reason};
 use crate::base::backoff::Backoff;
-use crate::engine::queue::RETRY_BACKOFF;
+use crate::engine::RunMode;
 
 /// The failures of one such action since it last worked.
-#[derive(Default)]
 pub(super) struct Attempts {
+    backoff: Backoff,
+    /// After this many failures the run gives up.
+    tries: Option<u32>,
     pub failures: u32,
-    /// When to do it next. `None` if nothing calls for it, or if the run has given up on it.
+    pub problem: Option<Problem>,
+    /// When to try again. `None` if it has not failed, or if the run has given up on it.
     pub due: Option<Instant>,
-    pub error: Option<String>,
 }
 
 impl Attempts {
-    pub fn due_at(due: Option<Instant>) -> Self {
+    /// The delay doubles from `first` up to `longest`.
+    pub fn new(first: Duration, longest: Duration, mode: RunMode) -> Self {
         Self {
-            due,
-            ..Self::default()
-        }
-    }
-}
-
-impl Pipeline {
-    /// The attempts after one more failure, with the next due after a back-off of at most `longest`.
-    pub(super) fn back_off(&mut self, earlier_failures: u32, longest: Duration) -> Attempts {
-        let failures = earlier_failures.saturating_add(1);
-        let backoff = Backoff {
-            longest,
-            ..RETRY_BACKOFF
-        };
-        Attempts {
-            failures,
-            due: Some(self.now() + backoff.delay(failures, &mut self.random)),
-            error: None,
+            backoff: Backoff { first, longest },
+            tries: mode.tries(),
+            failures: 0,
+            problem: None,
+            due: None,
         }
     }
 
-    /// Backs off from a failure that the operator must hear of. A run that ends gives up instead,
-    /// once it is out of tries.
-    pub(super) fn back_off_from(
-        &mut self,
-        error: String,
-        earlier_failures: u32,
-        longest: Duration,
-    ) -> Attempts {
-        let mut attempts = self.back_off(earlier_failures, longest);
-        attempts.error = Some(error);
-        let tries = self.shared.settings.mode.tries();
-        if tries.is_some_and(|tries| attempts.failures >= tries) {
-            attempts.due = None;
+    pub fn is_failing(&self) -> bool {
+        self.problem.is_some()
+    }
+
+    /// When it may be done, which is `now` unless it is failing.
+    pub fn next(&self, now: Instant) -> Option<Instant> {
+        if self.is_failing() {
+            self.due
+        } else {
+            Some(now)
         }
-        attempts
+    }
+
+    pub fn fail(&mut self, reason: Reason, message: String, now: Instant) {
+        self.failures = self.failures.saturating_add(1);
+        self.problem = Some(Problem { reason, message });
+        let mut jitter = fastrand::Rng::with_seed(self.failures.into());
+        let has_try_left = self.tries.is_none_or(|tries| self.failures < tries);
+        self.due = has_try_left.then(|| now + self.backoff.delay(self.failures, &mut jitter));
+    }
+
+    /// Brings the next try forward to `at`, if there is one.
+    pub fn hasten(&mut self, at: Instant) {
+        self.due = self.due.map(|due| due.min(at));
+    }
+
+    /// Returns whether it was failing.
+    pub fn succeed(&mut self) -> bool {
+        (self.failures, self.due) = (0, None);
+        self.problem.take().is_some()
     }
 }

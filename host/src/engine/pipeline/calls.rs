@@ -6,9 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::instance::Lost;
-use super::{CallError, Finalizers, GrantName, Handler, Pipeline, Reply, Trap};
-use crate::base::limits;
+use super::{CallError, Finalizers, GrantName, Handler, Reply};
 use crate::engine::queue::{Duty, Event};
 
 /// A batch of events, or one duty of a finalizer.
@@ -22,8 +20,8 @@ pub struct Job {
 
 pub struct Finished {
     pub events: Vec<Event>,
-    result: Result<Reply, CallError>,
-    started: Instant,
+    pub(super) result: Result<Reply, CallError>,
+    pub(super) started: Instant,
 }
 
 /// Runs calls beside the pipeline's thread, each on an instance of its own.
@@ -74,81 +72,54 @@ impl Worker {
     }
 }
 
-impl Pipeline {
-    /// Whether another batch could be delivered now.
-    pub(super) fn has_room_for_call(&self) -> bool {
-        let workers = self.workers.as_ref();
-        workers.is_none_or(|workers| self.calls_in_flight < workers.capacity())
+/// The calls that a pipeline has in flight.
+pub(super) struct Calls {
+    /// `None` if its own instance takes every call.
+    workers: Option<Box<dyn Workers>>,
+    pub finalizers: Option<Arc<dyn Finalizers>>,
+    in_flight: usize,
+}
+
+impl Calls {
+    pub fn new(workers: Option<Box<dyn Workers>>, finalizers: Option<Arc<dyn Finalizers>>) -> Self {
+        Self {
+            workers,
+            finalizers,
+            in_flight: 0,
+        }
     }
 
-    pub(super) fn begin_call(&mut self, events: Vec<Event>) {
-        let started = self.now();
+    pub fn has_workers(&self) -> bool {
+        self.workers.is_some()
+    }
+
+    pub fn is_any_in_flight(&self) -> bool {
+        self.in_flight > 0
+    }
+
+    /// Whether another batch could be delivered now.
+    pub fn has_room(&self) -> bool {
+        let workers = self.workers.as_ref();
+        workers.is_none_or(|workers| self.in_flight < workers.capacity())
+    }
+
+    pub fn begin(&mut self, events: Vec<Event>, paused: Vec<GrantName>, started: Instant) {
         let is_for_host = events[0].duty != Duty::Handle;
         let job = Job {
             events,
-            paused: self.outages.paused(started),
+            paused,
             finalizers: self.finalizers.clone().filter(|_| is_for_host),
             started,
         };
-        let workers = self.workers.as_mut().expect("it has workers");
-        workers.begin(job);
-        self.calls_in_flight += 1;
+        self.workers.as_mut().expect("it has workers").begin(job);
+        self.in_flight += 1;
     }
 
-    /// Whether [`Pipeline::settle_call`] has a call to wait for.
-    pub fn has_call_to_settle(&self) -> bool {
-        self.calls_in_flight > 0 && self.pending_commit.is_none()
-    }
-
-    /// Settles one call in flight, if one ends within `patience`. Returns whether it did.
-    pub fn settle_call(&mut self, patience: Duration) -> bool {
-        if !self.has_call_to_settle() {
-            return false;
-        }
-        let workers = self.workers.as_mut().expect("a call is in flight");
-        let Some(Finished {
-            events,
-            result,
-            started,
-        }) = workers.take_finished(patience)
-        else {
-            return false;
-        };
-        self.calls_in_flight -= 1;
-        if events[0].duty == Duty::Handle {
-            let ended = self.now();
-            self.shared.stats.lock().count_call(&events, started, ended);
-            if let Some(instance) = &mut self.instance {
-                instance.owes_flush = instance.synced;
-                let hops = events.iter().map(|event| event.hops);
-                instance.owed_hops = hops.fold(instance.owed_hops, u8::max);
-            }
-        }
-        let result = match result {
-            Ok(reply) => self.hold_publication(&events, reply),
-            // A stateless plugin holds no objects, so it cannot be full of them.
-            Err(CallError::Trap(Trap(message)) | CallError::OutOfMemory { message, .. }) => {
-                self.shared.log_trap(&message);
-                Err(Lost::Trap(message))
-            }
-        };
-        self.settle_without_flush(events, result);
-        true
-    }
-
-    /// Before the instance goes: waits for the calls in flight, and gives up each commit that fails.
-    /// Returns whether none did.
-    pub(super) fn end_calls(&mut self) -> bool {
-        let mut is_all_committed = true;
-        loop {
-            is_all_committed &= self.pending_commit.is_none();
-            self.abandon_commit();
-            if !self.settle_call(limits::LONGEST_WAIT) {
-                break;
-            }
-        }
-        let now = self.now();
-        self.shared.queue.lock().redeliver_after_calls(now);
-        is_all_committed
+    /// A call that has ended, or that ends within `patience`.
+    pub fn take_finished(&mut self, patience: Duration) -> Option<Finished> {
+        let workers = self.workers.as_mut().filter(|_| self.in_flight > 0)?;
+        let finished = workers.take_finished(patience)?;
+        self.in_flight -= 1;
+        Some(finished)
     }
 }

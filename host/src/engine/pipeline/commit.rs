@@ -1,13 +1,13 @@
 //! Committing what a call staged. Its events are acknowledged only once that has worked.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::stats::FirstList;
-use super::{Activity, Attempts, Commit, Outcome, Pipeline};
+use super::{Attempts, Commit, Outcome, Reason, Shared, Sink};
 use crate::base::text;
-use crate::engine::queue::{Key, LOOP_DELAY, LOOP_HOPS};
+use crate::engine::queue::{Duty, Key, LOOP_DELAY, LOOP_HOPS, RETRY_BACKOFF};
 
 const LONGEST_COMMIT_DELAY: Duration = Duration::from_secs(5);
 /// A `requeue` for less than this is no timer, but the key enqueueing itself.
@@ -15,134 +15,95 @@ const SHORTEST_TIMER: Duration = Duration::from_millis(1);
 /// How often a loop of enqueues is warned of.
 const LOOP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
+/// How far the flush of a call got.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) enum Flushed {
+    /// The call had no flush, or that failed.
+    #[default]
+    No,
+    /// The check refuses what it would publish.
+    Unchecked,
+    /// The commit publishes all that the instance has staged.
+    Published,
+}
+
 /// A call that has returned, and whose effects are not all committed yet.
 #[derive(Default)]
 pub(super) struct PendingCommit {
     pub commit: Commit,
-    pub outcomes: Vec<(Key, Outcome)>,
+    pub outcomes: Vec<(Key, Duty, Outcome)>,
     pub enqueued: Vec<Key>,
     /// How many enqueues lie between the call and a change.
     pub hops: u8,
-    /// The last flush and its check worked, so this commit may publish and prune.
-    pub follows_flush: bool,
-    /// It holds the records of a flush that worked.
-    pub has_flush: bool,
-    /// Its one outcome is that of adding a finalizer, which acknowledges no event.
-    pub adds_finalizer: bool,
+    pub flushed: Flushed,
 }
 
-impl PendingCommit {
-    pub fn only_pruning() -> Self {
+pub(super) struct Commits {
+    shared: Arc<Shared>,
+    pub sink: Box<dyn Sink>,
+    /// Nothing else is delivered until this is committed.
+    pub pending: Option<PendingCommit>,
+    pub attempts: Attempts,
+    loop_warned_at: Option<Instant>,
+}
+
+impl Commits {
+    pub fn new(shared: &Arc<Shared>, sink: Box<dyn Sink>) -> Self {
+        let mode = shared.settings.mode;
         Self {
-            follows_flush: true,
-            ..Self::default()
-        }
-    }
-}
-
-impl Pipeline {
-    /// Whether it is time to remove what earlier instances left: this one has published all that it
-    /// means to, and no listed key is still being retried.
-    pub(super) fn may_prune(&self) -> bool {
-        let Some(instance) = self.instance.as_ref().filter(|instance| !instance.pruned) else {
-            return false;
-        };
-        instance.synced
-            && instance.flushes.error.is_none()
-            && instance.unpublished.is_empty()
-            && self.is_list_settled()
-    }
-
-    /// Whether no listed key waits for a try or a retry.
-    fn is_list_settled(&self) -> bool {
-        !self.shared.verdicts.lock().has_undecided_listed_key()
-            && self.shared.queue.lock().totals().unsynced == 0
-    }
-
-    /// Has a flush follow the last event of the first list, to be told of that.
-    pub(super) fn note_if_list_is_delivered(&mut self) {
-        let is_pending = self.shared.stats.lock().first_list == FirstList::Pending;
-        if is_pending && self.is_list_settled() {
-            self.shared.stats.lock().first_list = FirstList::Delivered;
-            if let Some(instance) = &mut self.instance {
-                instance.owes_flush = instance.synced;
-            }
+            shared: shared.clone(),
+            sink,
+            pending: None,
+            attempts: Attempts::new(RETRY_BACKOFF.first, LONGEST_COMMIT_DELAY, mode),
+            loop_warned_at: None,
         }
     }
 
-    pub(super) fn commit(&mut self, pending: PendingCommit) {
-        self.pending_commit = Some(pending);
-        self.try_commit();
-    }
-
-    /// After a failure the commit stays pending, with what is left of it.
-    pub(super) fn try_commit(&mut self) {
-        let Some(mut pending) = self.pending_commit.take() else {
-            return;
-        };
-        if pending.follows_flush
-            && self.may_prune()
-            && let Some(instance) = &mut self.instance
-        {
-            instance.pruned = true;
-            pending.commit.prune = true;
-        }
-        if !pending.commit.is_empty() || self.commits.failures > 0 {
-            if let Err(error) = self.sink.commit(&mut pending.commit) {
-                self.fail_commit(&error);
-                self.pending_commit = Some(pending);
-                return;
+    /// Commits what is pending, settles its events, and returns it. After a failure it stays pending,
+    /// with what is left of it.
+    pub fn try_commit(&mut self) -> Option<PendingCommit> {
+        let commit = &mut self.pending.as_mut()?.commit;
+        if !commit.is_empty() || self.attempts.is_failing() {
+            if let Err(error) = self.sink.commit(commit) {
+                self.fail(&error);
+                return None;
             }
             self.shared.stats.lock().commits += 1;
         }
-        self.commits = Attempts::default();
-        self.settle_events(&mut pending);
-        self.enqueue(&pending.enqueued, pending.hops);
-        if pending.has_flush {
-            let first_list = &mut self.shared.stats.lock().first_list;
-            if *first_list == FirstList::Delivered {
-                *first_list = FirstList::Announced;
-            }
-        }
-        if pending.commit.is_incomplete {
-            self.publish_again();
-        } else if pending.follows_flush {
-            self.report_running();
-        }
+        self.attempts.succeed();
+        let mut done = self.pending.take()?;
+        self.settle_events(&mut done);
+        self.enqueue(&done.enqueued, done.hops);
+        Some(done)
     }
 
-    fn fail_commit(&mut self, error: &str) {
-        let problem = format!("the commit fails: {error}");
-        self.commits = self.back_off_from(problem, self.commits.failures, LONGEST_COMMIT_DELAY);
+    fn fail(&mut self, error: &str) {
+        let message = format!("the commit fails: {error}");
+        let now = self.shared.clock.now();
+        self.attempts.fail(Reason::Commit, message, now);
         self.shared.stats.lock().failed_commits += 1;
-        warn!(
-            pipeline = self.shared.name,
-            attempt = self.commits.failures,
-            error,
-            "commit failed"
-        );
+        let (pipeline, attempt) = (&self.shared.name, self.attempts.failures);
+        warn!(pipeline, attempt, error, "commit failed");
     }
 
     /// Takes the outcomes, and adds to the enqueued keys those that are to come again at once.
-    fn settle_events(&self, pending: &mut PendingCommit) {
-        let now = self.now();
-        let outcomes = std::mem::take(&mut pending.outcomes);
-        let events = outcomes.len();
+    fn settle_events(&self, done: &mut PendingCommit) {
+        let now = self.shared.clock.now();
+        let events = done.outcomes.len();
         let mut failed = Vec::new();
         let mut queue = self.shared.queue.lock();
-        for (key, outcome) in outcomes {
+        for (key, duty, outcome) in std::mem::take(&mut done.outcomes) {
             match outcome {
+                Outcome::Done => queue.acknowledge(&key, duty, now),
                 Outcome::Requeue(after) if after < SHORTEST_TIMER => {
-                    queue.acknowledge(&key, now);
+                    queue.acknowledge(&key, duty, now);
                     queue.cancel_requeue(&key);
-                    pending.enqueued.push(key);
+                    done.enqueued.push(key);
                 }
                 Outcome::Requeue(after) => {
-                    queue.acknowledge(&key, now);
+                    queue.acknowledge(&key, duty, now);
                     queue.requeue_at(&key, now + after);
                 }
-                Outcome::Done if pending.adds_finalizer => queue.note_finalizer_added(&key),
-                Outcome::Done => queue.acknowledge(&key, now),
                 Outcome::Failed(kind, error) => {
                     let decision = queue.fail(&key, kind, &error, now);
                     failed.push((key, decision, error));
@@ -161,10 +122,17 @@ impl Pipeline {
         let Some(first) = keys.first() else {
             return;
         };
-        let now = self.now();
+        let now = self.shared.clock.now();
         let is_loop = hops >= LOOP_HOPS;
-        if is_loop {
-            self.warn_of_loop(first, now);
+        let has_warned = |at: Instant| now < at + LOOP_WARNING_INTERVAL;
+        if is_loop && !self.loop_warned_at.is_some_and(has_warned) {
+            self.loop_warned_at = Some(now);
+            warn!(
+                pipeline = self.shared.name,
+                key = text::message(&first.name),
+                delay_ms = LOOP_DELAY.as_millis() as u64,
+                "the plugin enqueues keys in a loop, so each further enqueue waits"
+            );
         }
         let mut queue = self.shared.queue.lock();
         for key in keys {
@@ -176,40 +144,14 @@ impl Pipeline {
         }
     }
 
-    fn warn_of_loop(&mut self, key: &Key, now: Instant) {
-        if self
-            .loop_warned_at
-            .is_some_and(|at| now < at + LOOP_WARNING_INTERVAL)
-        {
-            return;
-        }
-        self.loop_warned_at = Some(now);
-        warn!(
-            pipeline = self.shared.name,
-            key = text::message(&key.name),
-            delay_ms = LOOP_DELAY.as_millis() as u64,
-            "the plugin enqueues keys in a loop, so each further enqueue waits"
-        );
-    }
-
-    fn report_running(&self) {
-        let mut stats = self.shared.stats.lock();
-        let is_first_time = !stats.synced;
-        stats.activity = Activity::Running;
-        stats.synced = true;
-        drop(stats);
-        if is_first_time {
-            let objects = self.shared.queue.lock().objects();
-            info!(pipeline = self.shared.name, objects, "synced");
-        }
-    }
-
-    /// Gives up a commit that keeps failing, before the instance goes. Its events stay queued.
-    pub(super) fn abandon_commit(&mut self) {
-        self.commits = Attempts::default();
-        if let Some(pending) = self.pending_commit.take() {
-            let keys = pending.outcomes.iter().map(|(key, _)| key);
-            self.shared.queue.lock().put_back(keys);
-        }
+    /// Gives up a commit that keeps failing, and returns whether there was one. Its events stay queued.
+    pub fn abandon(&mut self) -> bool {
+        self.attempts.succeed();
+        let Some(pending) = self.pending.take() else {
+            return false;
+        };
+        let keys = pending.outcomes.iter().map(|(key, ..)| key);
+        self.shared.queue.lock().put_back(keys);
+        true
     }
 }

@@ -1,239 +1,223 @@
-//! Delivering a batch or a flush, and what follows from each way that the call can end.
+//! One delivery, from the call through the breakers and the flush to its commit.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tracing::warn;
+use tracing::info;
 
+use super::calls::Finished;
+use super::commit::{Flushed, PendingCommit};
 use super::instance::Lost;
-use super::memory::LONGEST_FULL_DELAY;
-use super::{Answer, Attempts, Outcome, PendingCommit, Pipeline, Reason, Record, Reply};
+use super::stats::FirstList;
+use super::{Activity, CallError, Outcome, Pipeline, Record, Reply, Trap};
+use crate::base::limits;
 use crate::engine::cache::Cause;
-use crate::engine::queue::{Duty, Event, FailureKind, LONGEST_UNANSWERED_DELAY, RETRY_BACKOFF};
+use crate::engine::queue::{Duty, Event, FailureKind};
 
-/// How soon a failed flush is tried again after new events, or after a rejection.
-const FLUSH_RECHECK_DELAY: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, PartialEq)]
-enum CallKind {
-    /// No events.
-    FlushOnly,
-    /// Events of the first sync, which is not over yet; of another instance; or a finalizer's duty.
-    EventsOnly,
-    EventsThenFlush,
-    /// The retry of one replay that failed. Like any replay, it neither flushes nor emits.
-    ReplayRetry,
+/// The retry of one replay that failed. Like any replay, it neither flushes nor emits.
+fn is_replay(events: &[Event]) -> bool {
+    events.first().is_some_and(|it| it.cause == Cause::Replay)
 }
 
-impl CallKind {
-    fn flushes(self) -> bool {
-        matches!(self, Self::FlushOnly | Self::EventsThenFlush)
-    }
+fn most_hops(events: &[Event]) -> u8 {
+    events.iter().map(|event| event.hops).max().unwrap_or(0)
 }
 
 impl Pipeline {
-    fn kind_of_call(&self, events: &[Event]) -> CallKind {
-        match events.first() {
-            None => CallKind::FlushOnly,
-            Some(event) if event.cause == Cause::Replay => CallKind::ReplayRetry,
-            Some(_) if self.is_synced() => CallKind::EventsThenFlush,
-            Some(_) => CallKind::EventsOnly,
-        }
-    }
-
     /// Delivers a batch from the queue. With no events, it is the call that only flushes.
     pub(super) fn deliver(&mut self, events: Vec<Event>) {
-        let kind = self.kind_of_call(&events);
-        if self.workers.is_some() && !matches!(kind, CallKind::FlushOnly | CallKind::ReplayRetry) {
-            return self.begin_call(events);
+        let paused = self.outages.paused();
+        let duty = events.first().map(|event| event.duty);
+        if self.calls.has_workers() && duty.is_some() && !is_replay(&events) {
+            return self.calls.begin(events, paused, self.now());
         }
-        if let ([event], Some(finalizers)) = (&events[..], &self.finalizers)
-            && event.duty != Duty::Handle
+        if let (Some(Duty::AddFinalizer | Duty::RemoveFinalizer), Some(finalizers)) =
+            (duty, &self.calls.finalizers)
         {
-            let reply = finalizers.write(event, self.outages.paused(self.now()));
-            return self.settle_without_flush(events, Ok(reply));
+            let reply = finalizers.write(&events[0], paused);
+            return self.settle(events, false, Ok(reply));
         }
-        let result = self.call(&events, kind.flushes());
-        self.settle(events, kind, result);
+        let flushes = events.is_empty() || (self.plugin.is_synced() && !is_replay(&events));
+        let result = self.plugin.call(&events, flushes, paused);
+        self.settle(events, flushes, result);
     }
 
-    pub(super) fn settle_without_flush(&mut self, events: Vec<Event>, result: Result<Reply, Lost>) {
-        self.settle(events, CallKind::EventsOnly, result);
+    /// Whether [`Pipeline::settle_call`] has a call to wait for.
+    pub fn has_call_to_settle(&self) -> bool {
+        self.calls.is_any_in_flight() && self.commits.pending.is_none()
     }
 
-    fn settle(&mut self, events: Vec<Event>, kind: CallKind, result: Result<Reply, Lost>) {
+    /// Settles one call in flight, if one ends within `patience`. Returns whether it did.
+    pub fn settle_call(&mut self, patience: Duration) -> bool {
+        if !self.has_call_to_settle() {
+            return false;
+        }
+        let Some(Finished {
+            events,
+            result,
+            started,
+        }) = self.calls.take_finished(patience)
+        else {
+            return false;
+        };
+        if events[0].duty == Duty::Handle {
+            let ended = self.now();
+            self.shared.stats.lock().count_call(&events, started, ended);
+            self.owe_flush(most_hops(&events));
+        }
+        let result = match result {
+            Ok(reply) => self.plugin.hold_publication(&events, reply),
+            // A stateless plugin holds no objects, so it cannot be full of them.
+            Err(CallError::Trap(Trap(message)) | CallError::OutOfMemory { message, .. }) => {
+                self.shared.log_trap(&message);
+                Err(Lost::Trap(message))
+            }
+        };
+        self.settle(events, false, result);
+        true
+    }
+
+    /// Before the instance goes: waits for the calls in flight, and gives up each commit that fails.
+    /// Returns whether none did.
+    pub(super) fn end_calls(&mut self) -> bool {
+        let mut is_all_committed = !self.commits.abandon();
+        while self.settle_call(limits::LONGEST_WAIT) {
+            is_all_committed &= !self.commits.abandon();
+        }
+        is_all_committed
+    }
+
+    fn owe_flush(&mut self, hops: u8) {
+        if let Some(flushes) = self.plugin.flushes() {
+            flushes.owe(hops);
+        }
+    }
+
+    fn settle(&mut self, events: Vec<Event>, has_flush: bool, result: Result<Reply, Lost>) {
         let mut reply = match result {
             Ok(reply) => reply,
-            Err(lost) => {
-                self.blame(&events, lost);
-                return;
-            }
+            Err(lost) => return self.blame(&events, lost),
         };
-
         let now = self.now();
-        if self.shared.settings.mode.is_live() {
-            self.allow_for_outages(&events, &mut reply, now);
+        self.outages
+            .judge(&events, &mut reply, &mut self.shared.queue.lock(), now);
+        if !events.is_empty() {
+            self.plugin.note_events_handled(now);
         }
-        let mut pending = PendingCommit::default();
-        if kind.flushes() {
-            pending.has_flush = !matches!(reply.flush, Outcome::Failed(..));
-            self.settle_flush(reply.flush, kind);
-            pending.follows_flush = pending.has_flush && self.passes_check(now);
-        }
-        if let Some(instance) = &mut self.instance {
-            if kind.flushes() {
-                pending.hops = std::mem::take(&mut instance.owed_hops);
-            }
-            if pending.follows_flush {
-                pending.commit.publication = std::mem::take(&mut instance.unpublished);
-            } else if kind == CallKind::ReplayRetry && instance.synced {
-                // What the replay staged is published by a flush of its own.
-                instance.flushes.due = Some(now);
-            }
-        }
-        // Each new instance is offered the rejected events, which must not end the back-off of traps.
-        let is_rejected_again = |(event, outcome): (&Event, &Outcome)| {
-            event.attempt > 1 && matches!(outcome, Outcome::Failed(FailureKind::Reject, _))
+
+        let mut pending = PendingCommit {
+            hops: most_hops(&events),
+            ..PendingCommit::default()
         };
-        if kind != CallKind::FlushOnly && !events.iter().zip(&reply.events).all(is_rejected_again) {
-            self.starts = Attempts::default();
-            self.fullness.note_fitted(&events);
-            // These events may be what a flush that traps was missing.
-            let delay = match self.flush_trap_reason {
-                Reason::Limit => LONGEST_FULL_DELAY,
-                _ => FLUSH_RECHECK_DELAY,
-            };
-            if let Some(due) = &mut self.trapped_flushes.due {
-                *due = (*due).min(now + delay);
+        if let Some(flushes) = self.plugin.flushes().filter(|_| has_flush) {
+            pending.hops = pending.hops.max(flushes.owed_hops());
+            if flushes.settle(reply.flush, !events.is_empty(), &self.shared) {
+                pending.flushed = Flushed::Unchecked;
+                if let Some(checked) = flushes.take_checked(&mut *self.commits.sink, &self.shared) {
+                    pending.flushed = Flushed::Published;
+                    pending.commit.publication = checked;
+                }
             }
         }
-        if kind != CallKind::ReplayRetry {
-            let records = reply.staged.records;
-            pending.commit.records = lines_to_commit(records, &reply.events, pending.has_flush);
+        if is_replay(&events) {
+            // What the replay staged is published by a flush of its own.
+            self.owe_flush(0);
+        } else {
+            let (records, has_flushed) = (reply.staged.records, pending.flushed > Flushed::No);
+            pending.commit.records = lines_to_commit(records, &reply.events, has_flushed);
             pending.enqueued = reply.staged.enqueued;
-            let hops = events.iter().map(|event| event.hops);
-            pending.hops = hops.fold(pending.hops, u8::max);
         }
-        pending.adds_finalizer = matches!(&events[..], [event] if event.duty == Duty::AddFinalizer);
-        let keys = events.into_iter().map(|event| event.key);
-        pending.outcomes = keys.zip(reply.events).collect();
+        let outcomes = events.into_iter().zip(reply.events);
+        pending.outcomes = Vec::from_iter(outcomes.map(|(event, it)| (event.key, event.duty, it)));
         self.commit(pending);
     }
 
-    /// Changes the outcome of each event, or of the flush, that failed for want of a grant, so that
-    /// it waits for that.
-    fn allow_for_outages(&mut self, events: &[Event], reply: &mut Reply, now: Instant) {
-        let queue = &mut *self.shared.queue.lock();
-        self.outages.note_call(&reply.answers, queue, now);
-        for (event, outcome) in events.iter().zip(&mut reply.events) {
-            match outcome {
-                Outcome::Failed(kind, error) => {
-                    *kind =
-                        self.outages
-                            .judge(&event.key, (*kind, error), &reply.answers, queue, now);
+    fn blame(&mut self, events: &[Event], lost: Lost) {
+        let mut queue = self.shared.queue.lock();
+        match lost {
+            Lost::NoKeysFault if events.is_empty() => {}
+            Lost::NoKeysFault => queue.make_room(events),
+            Lost::Trap(error) => {
+                if let Some(guilty) = queue.blame(events) {
+                    let decision = queue.fail(guilty, FailureKind::TRAP, &error, self.now());
+                    drop(queue);
+                    self.shared.log_failure(guilty, decision, &error);
                 }
-                Outcome::Done | Outcome::Requeue(_) => self.outages.forget(&event.key),
             }
         }
-        let is_unanswered =
-            |(_, answer): &_| matches!(answer, Answer::Unavailable | Answer::NotSent);
-        if let Outcome::Failed(kind, _) = &mut reply.flush
-            && let FailureKind::Retry { after } = *kind
-            && reply.answers.iter().any(is_unanswered)
+    }
+
+    /// Whether no listed key waits for a try or a retry.
+    fn is_list_settled(&self) -> bool {
+        !self.shared.verdicts.lock().has_undecided_listed_key()
+            && self.shared.queue.lock().totals().unsynced == 0
+    }
+
+    /// Has a flush follow the last event of the first list, to be told of that.
+    pub(super) fn note_if_list_is_delivered(&mut self) {
+        let is_pending = self.shared.stats.lock().first_list == FirstList::Pending;
+        if is_pending && self.is_list_settled() {
+            self.shared.stats.lock().first_list = FirstList::Delivered;
+            self.owe_flush(0);
+        }
+    }
+
+    /// Whether it is time to remove what earlier instances left: this one has published all that it
+    /// means to, and no listed key is still being retried.
+    pub(super) fn may_prune(&self) -> bool {
+        let instance = self.plugin.instance.as_ref();
+        instance.is_some_and(|it| !it.has_pruned && it.flushes.is_all_published())
+            && self.is_list_settled()
+    }
+
+    pub(super) fn prune(&mut self) {
+        self.commit(PendingCommit {
+            flushed: Flushed::Published,
+            ..PendingCommit::default()
+        });
+    }
+
+    fn commit(&mut self, mut pending: PendingCommit) {
+        if pending.flushed == Flushed::Published
+            && self.may_prune()
+            && let Some(instance) = &mut self.plugin.instance
         {
-            *kind = FailureKind::Unanswered { after };
+            instance.has_pruned = true;
+            pending.commit.prune = true;
         }
+        self.commits.pending = Some(pending);
+        self.try_commit();
     }
 
-    fn blame(&mut self, events: &[Event], lost: Lost) {
-        match lost {
-            Lost::Full => self.shared.queue.lock().make_room(events),
-            Lost::FlushTooLarge(error) => self.blame_flush(Reason::Limit, &error),
-            Lost::Trap(error) if events.is_empty() => self.blame_flush(Reason::Flush, &error),
-            Lost::Trap(error) => self.blame_events(events, &error),
-        }
-    }
-
-    fn blame_flush(&mut self, reason: Reason, error: &str) {
-        let error = format!("the flush traps: {error}");
-        let failures = self.trapped_flushes.failures;
-        self.trapped_flushes = self.back_off_from(error, failures, RETRY_BACKOFF.longest);
-        self.flush_trap_reason = reason;
-    }
-
-    fn blame_events(&mut self, events: &[Event], error: &str) {
-        let mut queue = self.shared.queue.lock();
-        if let Some(guilty) = queue.blame(events) {
-            let decision = queue.fail(guilty, FailureKind::RETRY, error, self.now());
-            drop(queue);
-            self.shared.log_failure(guilty, decision, error);
-        }
-    }
-
-    /// Decides from a flush's outcome when the next flush is due.
-    fn settle_flush(&mut self, outcome: Outcome, call: CallKind) {
-        let was_owed = self.instance.as_ref().is_some_and(|it| it.owes_flush);
-        let had_events = call == CallKind::EventsThenFlush || was_owed;
-        let now = self.now();
-        let Some(Attempts {
-            failures,
-            due,
-            error,
-        }) = self.instance.as_ref().map(|it| &it.flushes)
-        else {
+    pub(super) fn try_commit(&mut self) {
+        let Some(done) = self.commits.try_commit() else {
             return;
         };
-        // A flush at the end of a batch must not cancel the `requeue` timer that an earlier flush set.
-        let timer = due.filter(|due| had_events && error.is_none() && *due > now);
-        let flushes = match outcome {
-            Outcome::Requeue(after) => {
-                let due = now + after;
-                Attempts::due_at(Some(timer.map_or(due, |timer| timer.min(due))))
+        let mut stats = self.shared.stats.lock();
+        if done.flushed > Flushed::No && stats.first_list == FirstList::Delivered {
+            stats.first_list = FirstList::Announced;
+        }
+        if done.commit.is_incomplete {
+            drop(stats);
+            self.publish_again();
+        } else if done.flushed == Flushed::Published {
+            stats.activity = Activity::Running;
+            let was_synced = std::mem::replace(&mut stats.synced, true);
+            drop(stats);
+            if !was_synced {
+                let objects = self.shared.queue.lock().objects();
+                info!(pipeline = self.shared.name, objects, "synced");
             }
-            Outcome::Done => Attempts::due_at(timer),
-            Outcome::Failed(kind, error) => self.fail_flush(*failures, kind, &error, now),
-        };
-        self.trapped_flushes = Attempts::default();
-        if let Some(instance) = &mut self.instance {
-            instance.synced = true;
-            instance.owes_flush = false;
-            instance.flushes = flushes;
-            // The check is run again as soon as a flush works.
-            instance.checks.due = None;
         }
     }
 
-    fn fail_flush(
-        &mut self,
-        failures: u32,
-        kind: FailureKind,
-        error: &str,
-        now: Instant,
-    ) -> Attempts {
-        warn!(
-            pipeline = self.shared.name,
-            error, "the flush failed; what is published stays"
-        );
-        let not_before = match kind {
-            FailureKind::Retry { after } | FailureKind::Unanswered { after } => Some(now + after),
-            FailureKind::Pause { until } => Some(until),
-            FailureKind::Wait { until } => until,
-            // What stands in the way may be mended outside the cluster, as on the disk.
-            FailureKind::Reject if self.shared.settings.mode.is_live() => {
-                Some(now + FLUSH_RECHECK_DELAY)
-            }
-            FailureKind::Reject => None,
-        };
-        let error = format!("the flush fails: {error}");
-        let longest = match kind {
-            FailureKind::Unanswered { .. } => LONGEST_UNANSWERED_DELAY,
-            _ => RETRY_BACKOFF.longest,
-        };
-        let mut attempts = self.back_off_from(error, failures, longest);
-        attempts.due = match (attempts.due, not_before) {
-            (Some(due), Some(not_before)) => Some(due.max(not_before)),
-            _ => None,
-        };
-        attempts
+    /// For when what is published is not what the instance believes. The host keeps no copy of a file, and
+    /// a plugin may skip a write that it takes for needless. Only a new instance is sure to write all its
+    /// files, and those that are right are then left untouched.
+    pub(super) fn publish_again(&mut self) {
+        self.drop_instance();
+        if !self.shared.settings.replays {
+            self.shared.queue.lock().resync(self.now());
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use tracing::{error, warn};
 
-use super::saver::{Phase, Saver};
 use super::{Listed, Next, Parts, Pipeline, Stats};
 
 /// A drain ends when no event has been acknowledged for this long.
@@ -14,17 +13,13 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Pipeline {
     /// Gives way to a new plugin or new settings. The new instance is replayed what the old one
-    /// acknowledged, and is then delivered what the old one was not.
+    /// acknowledged, and is then delivered what the old one was not. The whole queue is written to the new
+    /// version's store, whatever that holds.
     pub fn replace(mut self, parts: Parts, listed: Listed) -> Self {
         self.end_calls();
-        self.ingest_last_changes();
-        let now = self.now();
-        let (old, new) = (self.shared.clone(), parts.shared.clone());
-        let phase = match old.saver.lock().take() {
-            Some(saver) if saver.phase == Phase::ToResume => Phase::ToResume,
-            _ if old.role.is_standby() => Phase::ToResume,
-            _ => Phase::ToOverwrite,
-        };
+        self.intake.ingest_last_changes();
+        let (old, new) = (&self.shared, &parts.shared);
+        *old.saver.lock() = None;
         let (mut snapshot, origin) = {
             let mut queue = old.queue.lock();
             (queue.snapshot(), queue.as_origin())
@@ -35,20 +30,19 @@ impl Pipeline {
                 state.timer = None;
             }
         }
-        new.queue.lock().restore(snapshot, &origin, &listed, now);
         *new.stats.lock() = Stats {
             problems: Vec::new(),
+            is_superseded: false,
             ..old.stats()
         };
-        Self::with_phase(parts, listed, phase)
+        Self::going_on_from(Some((snapshot, origin)), parts, listed)
     }
 
     /// Before a shutdown: delivers for as long as that makes progress, until `deadline` or until it
     /// `is_cut_short`.
     pub fn drain(&mut self, deadline: Instant, is_cut_short: impl Fn() -> bool) {
-        self.debounce = Duration::ZERO;
-        self.debounce_ends = None;
-        self.commits.due = Some(self.now());
+        self.intake.stop_debouncing();
+        self.commits.attempts.hasten(self.now());
         let mut progress = self.shared.progress();
         let mut patience_ends = self.now() + PATIENCE;
         while self.now() < deadline.min(patience_ends) && !is_cut_short() {
@@ -57,7 +51,7 @@ impl Pipeline {
                 progress = self.shared.progress();
                 patience_ends = self.now() + PATIENCE;
             }
-            let has_work = self.pending_commit.is_some() || self.undelivered() > 0;
+            let has_work = self.commits.pending.is_some() || self.undelivered() > 0;
             match next {
                 Next::Now => {}
                 _ if self.has_call_to_settle() => {
@@ -74,59 +68,45 @@ impl Pipeline {
     }
 
     fn undelivered(&self) -> usize {
-        self.filters.pending.len() + self.shared.undelivered()
+        self.intake.in_filters() + self.shared.undelivered()
     }
 
-    /// Saves what is left to deliver, if the pipeline has a state that is behind its queue. Returns
-    /// false if that fails.
+    fn has_store(&self) -> bool {
+        self.shared.saver.lock().is_some()
+    }
+
+    /// Saves what is left to deliver, if the pipeline has a state. Returns false if that fails.
     pub fn save_at_end(&mut self) -> bool {
-        if !self.is_saving() {
+        if !self.has_store() {
             return true;
         }
         self.end_calls();
-        self.ingest_last_changes();
-        let shared = self.shared.clone();
-        let mut saver = shared.saver.lock();
-        let Some(saver) = &mut *saver else {
-            return true;
-        };
-        if saver.phase == Phase::ToOverwrite {
-            self.open_state(saver);
-        } else if !shared.queue.lock().has_list() {
-            // Nothing is offered before the whole list is filtered, and the next run lists again.
+        self.intake.ingest_last_changes();
+        // Nothing is offered before the whole first list is filtered. With only a part of it saved, the
+        // next run would take the rest for changes.
+        let queue = self.shared.queue.lock();
+        if !queue.has_list() && !queue.is_restored() {
             return true;
         }
-        if saver.is_open() {
-            saver.save(&shared);
-        }
+        drop(queue);
+        let mut saver = self.shared.saver.lock();
         // A save that follows a failed one writes the whole state, which mends one that was deleted.
-        if saver.phase == Phase::OwesSave {
-            saver.save(&shared);
-        }
-        saver.phase == Phase::Saving
-    }
-
-    /// Whether the queue may hold something that the state lacks.
-    fn is_saving(&self) -> bool {
-        let saver = self.shared.saver.lock();
-        let is_behind = |saver: &Saver| saver.is_open() || saver.phase == Phase::ToOverwrite;
-        saver
-            .as_ref()
-            .is_some_and(|saver| !saver.store.only_reads() && is_behind(saver))
+        saver.as_mut().is_none_or(|saver| {
+            (0..2).any(|_| {
+                saver.save(&self.shared);
+                saver.works()
+            })
+        })
     }
 
     /// Saves what is left to deliver, or else logs how much that is. Returns whether all that was
     /// handled is committed, and saved if the pipeline has a state.
     pub fn close(&mut self) -> bool {
-        if self.shared.role.is_standby() {
-            return true;
-        }
         let is_committed = self.end_calls();
-        let has_state = self.is_saving();
         let save_worked = self.save_at_end();
         let changes = self.undelivered();
         let pipeline = &self.shared.name;
-        if changes > 0 && has_state && save_worked {
+        if changes > 0 && self.has_store() && save_worked {
             warn!(
                 pipeline,
                 changes,

@@ -1,6 +1,5 @@
 //! Calling the filters that stand between a pipeline's inbox and its queue.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::verdicts::ChainVerdict;
@@ -22,8 +21,6 @@ pub(super) struct FilterChain {
     stages: Vec<FilterStage>,
     /// Changes that have left the inbox, and are not in the queue yet.
     pub pending: Vec<Change>,
-    /// The listed objects that the caches had to skip, and that have not changed since.
-    pub unreadable: HashSet<Key>,
     suspects: Suspects,
 }
 
@@ -32,48 +29,28 @@ fn key_of(change: &Change) -> Key {
 }
 
 impl FilterChain {
-    pub fn new(stages: Vec<FilterStage>) -> Self {
+    /// It begins with a change pending for each listed object that the caches could read.
+    pub fn new(stages: Vec<FilterStage>, listed: Listed) -> Self {
+        let mut pending = Vec::with_capacity(listed.iter().map(Vec::len).sum());
+        for (watch, mut objects) in listed.into_iter().enumerate() {
+            objects.retain(|object| !object.is_unreadable());
+            objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+            pending.extend(objects.into_iter().map(|object| Change {
+                watch,
+                kind: ChangeKind::Added,
+                object,
+                cause: Cause::Initial,
+            }));
+        }
         Self {
             stages,
-            pending: Vec::new(),
-            unreadable: HashSet::new(),
+            pending,
             suspects: Suspects::default(),
         }
     }
 
     pub fn applies_to(&self, watch: usize) -> bool {
         self.stages.iter().any(|stage| stage.applies[watch])
-    }
-
-    /// Starts over, with a change pending for each listed object.
-    pub fn list(&mut self, listed: Listed) {
-        self.unreadable.clear();
-        self.pending = Vec::with_capacity(listed.iter().map(Vec::len).sum());
-        for (watch, mut objects) in listed.into_iter().enumerate() {
-            objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
-            for object in objects {
-                if object.is_unreadable() {
-                    self.unreadable.insert(Key::of(watch, &object));
-                    continue;
-                }
-                self.pending.push(Change {
-                    watch,
-                    kind: ChangeKind::Added,
-                    object,
-                    cause: Cause::Initial,
-                });
-            }
-        }
-    }
-
-    /// Adds `changes` to the pending ones.
-    pub fn receive(&mut self, changes: Vec<Change>) {
-        if !self.unreadable.is_empty() {
-            for change in &changes {
-                self.unreadable.remove(&key_of(change));
-            }
-        }
-        self.pending.extend(changes);
     }
 
     /// Puts the pending changes through the filters and into the queue, in order, and returns how

@@ -1,221 +1,277 @@
-//! The handler's instance: starting one, calling it, and replaying to it what others acknowledged.
+//! The handler and its instances: starting one, replaying to it what others acknowledged, and losing it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tracing::warn;
+use tracing::{error, info};
 
-use super::{Activity, Attempts, CallError, Outcome, Pipeline, Publication, Reply, Trap};
+use super::flushes::{Flushes, RECHECK_DELAY};
+use super::{
+    Activity, Attempts, CallError, GrantName, Handler, Outcome, Problem, Reason, Reply, Shared,
+    Trap,
+};
 use crate::base::text;
-use crate::engine::queue::{Batch, Event, FailureKind, Key};
+use crate::engine::queue::{Batch, Event, FailureKind, Key, RETRY_BACKOFF, Suspects};
 
 const LONGEST_START_DELAY: Duration = Duration::from_secs(30);
-/// How long a new instance waits after traps, if it would only be given retries.
-const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_FULL_DELAY: Duration = Duration::from_secs(10);
+/// An instance that runs out of memory is full if it had used this share before the call. Otherwise the
+/// call is to blame.
+const FULL_SHARE: f64 = 0.5;
+/// Before a key that trapped is retried, a new instance works this many times as long as it took to set up.
+const REST_PER_SET_UP: u32 = 15;
 
 /// What is known of the running instance.
-#[derive(Default)]
-pub(super) struct InstanceProgress {
+pub(super) struct Instance {
     /// Acknowledged keys that it has not been told of yet.
-    pub to_replay: VecDeque<Key>,
-    /// The Secrets whose replay has digests in place of values.
-    pub sealed: Vec<Key>,
-    /// It has returned from its first flush, so from now on each batch of events ends in one.
-    pub synced: bool,
-    /// Since its last flush, other instances have handled events, or the first list has ended.
-    pub owes_flush: bool,
-    /// The most `hops` of those events. What that flush enqueues follows from them.
-    pub owed_hops: u8,
+    to_replay: VecDeque<Key>,
+    pub flushes: Flushes,
     /// What earlier instances published, and this one did not, has been removed.
-    pub pruned: bool,
-    /// Files and address sets that wait for a flush that works, and for their check.
-    pub unpublished: Publication,
-    /// Its failed flushes. `due` is also the timer that a flush sets with `requeue`.
-    pub flushes: Attempts,
-    /// The failed checks of `unpublished`.
-    pub checks: Attempts,
+    pub has_pruned: bool,
+    /// The time of its start, its replay and its first flush, which each trap costs again.
+    set_up_time: Duration,
+    /// No key that trapped is retried before then.
+    pub rests_until: Instant,
+}
+
+impl Instance {
+    pub fn is_replaying(&self) -> bool {
+        !self.to_replay.is_empty()
+    }
 }
 
 /// Why a call has no reply. Its instance is gone.
 pub(super) enum Lost {
-    /// One of the call's events, or its flush, is to blame.
+    /// One of the call's events is to blame.
     Trap(String),
-    /// The flush alone ran out of memory.
-    FlushTooLarge(String),
-    /// The instance is full, which is reported already.
-    Full,
+    /// The instance is full, or its flush traps. That is reported already.
+    NoKeysFault,
 }
 
-/// In a run with no timers, a `requeue` is a plain success.
-fn drop_timers(reply: &mut Reply) {
-    for outcome in reply.events.iter_mut().chain([&mut reply.flush]) {
-        if let Outcome::Requeue(_) = outcome {
-            *outcome = Outcome::Done;
+pub(super) struct Plugin {
+    shared: Arc<Shared>,
+    handler: Box<dyn Handler>,
+    pub instance: Option<Instance>,
+    pub starts: Attempts,
+    /// Failing from the call in which an instance ran full, until one has caught up.
+    fullness: Attempts,
+    /// They are counted across instances, so that events flow between tries.
+    trapped_flushes: Attempts,
+    replay_suspects: Suspects,
+}
+
+impl Plugin {
+    pub fn new(shared: &Arc<Shared>, handler: Box<dyn Handler>) -> Self {
+        let mode = shared.settings.mode;
+        Self {
+            shared: shared.clone(),
+            handler,
+            instance: None,
+            starts: Attempts::new(RETRY_BACKOFF.first, LONGEST_START_DELAY, mode),
+            fullness: Attempts::new(RECHECK_DELAY, LONGEST_FULL_DELAY, mode),
+            trapped_flushes: Attempts::new(RETRY_BACKOFF.first, RETRY_BACKOFF.longest, mode),
+            replay_suspects: Suspects::default(),
         }
     }
-}
 
-impl Pipeline {
+    pub fn handler(&self) -> &dyn Handler {
+        &*self.handler
+    }
+
+    pub fn flushes(&mut self) -> Option<&mut Flushes> {
+        Some(&mut self.instance.as_mut()?.flushes)
+    }
+
+    pub fn is_synced(&self) -> bool {
+        let instance = self.instance.as_ref();
+        instance.is_some_and(|instance| instance.flushes.is_synced)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        let own = [&self.fullness, &self.starts, &self.trapped_flushes];
+        let own = own.into_iter().filter_map(|it| it.problem.as_ref());
+        own.chain(self.instance.iter().flat_map(|it| it.flushes.problems()))
+    }
+
     /// When the next instance may start. `None` if the run has given up on it.
-    pub(super) fn start_due(&self, now: Instant) -> Option<Instant> {
-        if self.starts.error.is_some() {
-            self.starts.due
-        } else if self.fullness.is_full() {
-            self.fullness.attempts.due
-        } else if self.starts.failures == 0 || self.shared.queue.lock().has_fresh_work() {
-            // The traps of other keys must not hold up a change that has never been tried.
-            Some(now)
-        } else {
-            self.starts.due
-        }
+    pub fn start_due(&self, now: Instant) -> Option<Instant> {
+        Some(self.starts.next(now)?.max(self.fullness.next(now)?))
     }
 
-    pub(super) fn start_instance(&mut self) {
-        if !self.has_begun_term
-            && let Err(error) = self.begin_term()
-        {
-            warn!(pipeline = self.shared.name, "{error}");
-            self.starts = self.back_off_from(error, self.starts.failures, LONGEST_START_DELAY);
-            return;
-        }
+    /// Returns whether it has an instance now.
+    pub fn start(&mut self) -> bool {
+        let started = self.shared.clock.now();
         if let Err(Trap(error)) = self.handler.start() {
             self.shared.log_trap(&error);
-            let error = format!("the plugin does not start: {error}");
-            self.starts = self.back_off_from(error, self.starts.failures, LONGEST_START_DELAY);
-            return;
+            let message = format!("the plugin does not start: {error}");
+            let now = self.shared.clock.now();
+            self.starts.fail(Reason::Start, message, now);
+            return false;
         }
-        self.starts.error = None;
-        self.sink.begin_instance();
+        self.starts.succeed();
+        let settings = &self.shared.settings;
         let mut queue = self.shared.queue.lock();
-        if !self.shared.settings.replays {
-            self.instance = Some(InstanceProgress {
-                // With no replay it does not write the files of acknowledged objects again, so
-                // pruning would remove those.
-                pruned: queue.has_acknowledged_any(),
-                ..InstanceProgress::default()
-            });
-            return;
+        let mut to_replay = Vec::new();
+        if settings.replays {
+            to_replay = queue.keys_to_replay(self.fullness.is_failing());
+            queue.offer_rejected_again();
         }
-        let mut to_replay = queue.acknowledged_keys();
-        if self.fullness.is_full() {
-            // Otherwise a replay that does not fit could never be made smaller.
-            to_replay.retain(|key| !queue.is_deleted_next(key));
-        }
-        // Digests are replayed only if the event that replaces them comes before the first flush.
-        to_replay.retain(|key| !queue.replays_digests(key) || queue.awaits_first_try(key));
-        let sealed = to_replay.iter().filter(|key| queue.replays_digests(key));
-        self.instance = Some(InstanceProgress {
-            sealed: sealed.cloned().collect(),
+        self.instance = Some(Instance {
             to_replay: to_replay.into(),
-            ..InstanceProgress::default()
+            flushes: Flushes::new(settings.mode),
+            // With no replay it does not write the files of acknowledged objects again, so pruning
+            // would remove those.
+            has_pruned: !settings.replays && queue.has_acknowledged_any(),
+            set_up_time: Duration::ZERO,
+            rests_until: started,
         });
-        queue.offer_rejected_again();
+        drop(queue);
+        self.note_set_up_since(started);
+        true
     }
 
-    /// Whether the instance was replayed digests, and has failed the event that was to replace them.
-    /// It would publish them as values.
-    pub(super) fn holds_digests(&self) -> bool {
-        let queue = self.shared.queue.lock();
-        let mut sealed = self.instance.iter().flat_map(|instance| &instance.sealed);
-        sealed.any(|key| queue.replays_digests(key))
+    fn note_set_up_since(&mut self, started: Instant) {
+        let now = self.shared.clock.now();
+        if let Some(instance) = &mut self.instance
+            && self.shared.settings.mode.is_live()
+        {
+            instance.set_up_time += now - started;
+            instance.rests_until = now + instance.set_up_time * REST_PER_SET_UP;
+        }
     }
 
-    pub(super) fn is_synced(&self) -> bool {
-        self.instance
-            .as_ref()
-            .is_some_and(|instance| instance.synced)
+    /// Drops the instance, with all that it staged.
+    pub fn stop(&mut self, activity: Activity) {
+        self.handler.stop();
+        self.instance = None;
+        self.shared.stats.lock().activity = activity;
     }
 
-    /// Calls the handler, which flushes if `synced`. On a trap the instance goes, with all that it staged.
-    pub(super) fn call(&mut self, events: &[Event], synced: bool) -> Result<Reply, Lost> {
-        let started = self.now();
-        let result = self
-            .handler
-            .handle(events, synced, self.outages.paused(started));
-        let ended = self.now();
-        self.shared.stats.lock().count_call(events, started, ended);
-
-        let reply = result.map_err(|error| self.lose_instance(events, error))?;
-        self.hold_publication(events, reply)
+    /// When to call the handler with no events, only to flush.
+    pub fn flush_due(&self, now: Instant) -> Option<Instant> {
+        let flushes = &self.instance.as_ref()?.flushes;
+        if flushes.is_synced {
+            return flushes.due(now);
+        }
+        // An instance's first flush comes once each listed key has been offered to it.
+        let has_tried_all = self.shared.queue.lock().totals().untried == 0;
+        self.trapped_flushes.next(now).filter(|_| has_tried_all)
     }
 
-    /// Takes the files and address sets out of a reply. They wait for a flush.
-    pub(super) fn hold_publication(
+    /// These events may be what a flush that traps was missing.
+    pub fn note_events_handled(&mut self, now: Instant) {
+        let delay = match &self.trapped_flushes.problem {
+            Some(problem) if problem.reason == Reason::Limit => LONGEST_FULL_DELAY,
+            _ => RECHECK_DELAY,
+        };
+        self.trapped_flushes.hasten(now + delay);
+    }
+
+    /// The instance has taken all that was ready.
+    pub fn note_caught_up(&mut self) {
+        if self.fullness.succeed() {
+            info!(pipeline = self.shared.name, "the instance has room again");
+        }
+    }
+
+    /// Calls the handler, which then `flushes` if told to.
+    pub fn call(
         &mut self,
         events: &[Event],
-        mut reply: Reply,
+        flushes: bool,
+        paused: Vec<GrantName>,
     ) -> Result<Reply, Lost> {
-        let mode = self.shared.settings.mode;
-        if !mode.is_live() && !mode.is_simulation() {
-            drop_timers(&mut reply);
-        }
-        let staged = std::mem::take(&mut reply.staged.publication);
-        let limit = self.shared.settings.held_bytes;
-        if let Some(instance) = &mut self.instance
-            && instance.unpublished.merge(staged) > limit
-        {
-            let message = format!(
-                "its unpublished files are over the limit of {}, which grows with limits.memory",
-                text::size(limit)
-            );
-            let share_before = 1.0;
-            return Err(self.lose_instance(
-                events,
-                CallError::OutOfMemory {
-                    message,
-                    share_before,
-                },
-            ));
+        let started = self.shared.clock.now();
+        let result = self.handler.handle(events, flushes, paused);
+        let ended = self.shared.clock.now();
+        self.shared.stats.lock().count_call(events, started, ended);
+        let reply = result.map_err(|error| self.lose_instance(events, error))?;
+        let reply = self.hold_publication(events, reply)?;
+        if flushes && !self.is_synced() {
+            self.trapped_flushes.succeed();
+            self.note_set_up_since(started);
         }
         Ok(reply)
     }
 
-    fn lose_instance(&mut self, events: &[Event], error: CallError) -> Lost {
-        self.shared.stats.lock().activity = Activity::Restarting;
-        self.handler.stop();
-        self.instance = None;
-        self.starts = self.back_off(self.starts.failures, LONGEST_RESTART_DELAY);
-        match error {
-            CallError::OutOfMemory { message, .. } if events.is_empty() => {
-                self.shared.log_trap(&message);
-                Lost::FlushTooLarge(message)
+    /// Takes the files and address sets out of a reply. They wait for a flush.
+    pub fn hold_publication(&mut self, events: &[Event], mut reply: Reply) -> Result<Reply, Lost> {
+        let (mode, limit) = (self.shared.settings.mode, self.shared.settings.held_bytes);
+        // In a run with no timers, a `requeue` is a plain success.
+        if !mode.is_live() && !mode.is_simulation() {
+            let outcomes = reply.events.iter_mut().chain([&mut reply.flush]);
+            for outcome in outcomes.filter(|it| matches!(it, Outcome::Requeue(_))) {
+                *outcome = Outcome::Done;
             }
+        }
+        let staged = std::mem::take(&mut reply.staged.publication);
+        if self
+            .flushes()
+            .is_none_or(|it| it.unpublished.merge(staged) <= limit)
+        {
+            return Ok(reply);
+        }
+        let error = CallError::OutOfMemory {
+            message: format!(
+                "its unpublished files are over the limit of {}, which grows with limits.memory",
+                text::size(limit)
+            ),
+            share_before: 1.0,
+        };
+        Err(self.lose_instance(events, error))
+    }
+
+    fn lose_instance(&mut self, events: &[Event], error: CallError) -> Lost {
+        self.stop(Activity::Restarting);
+        let now = self.shared.clock.now();
+        let (reason, message) = match error {
             CallError::OutOfMemory {
                 message,
                 share_before,
-            } if self.fullness.explains(events, share_before) => {
+            } if share_before >= FULL_SHARE && !events.is_empty() => {
                 self.shared.stats.lock().traps += 1;
-                self.back_off_while_full(&message);
-                Lost::Full
+                let error = format!("the plugin cannot hold all its objects: {message}");
+                if !self.fullness.is_failing() {
+                    error!(pipeline = self.shared.name, error, "the instance is full");
+                }
+                self.fullness.fail(Reason::Limit, error, now);
+                return Lost::NoKeysFault;
             }
-            CallError::OutOfMemory { message, .. } | CallError::Trap(Trap(message)) => {
-                self.shared.log_trap(&message);
-                Lost::Trap(message)
-            }
+            CallError::OutOfMemory { message, .. } => (Reason::Limit, message),
+            CallError::Trap(Trap(message)) => (Reason::Flush, message),
+        };
+        self.shared.log_trap(&message);
+        if !events.is_empty() {
+            return Lost::Trap(message);
         }
+        let message = format!("the flush traps: {message}");
+        self.trapped_flushes.fail(reason, message, now);
+        Lost::NoKeysFault
     }
 
     /// Tells the new instance of the next batch of acknowledged objects.
-    pub(super) fn replay_batch(&mut self) {
-        let events = self.take_replay_events();
+    pub fn replay_batch(&mut self) {
+        let started = self.shared.clock.now();
+        let events = self.take_replay_events(started);
         let keys = events.iter().map(|event| &event.key);
-        let outcomes = match self.call(&events, false) {
+        let outcomes = match self.call(&events, false, Vec::new()) {
             Ok(reply) => reply.events,
             Err(Lost::Trap(error)) => match self.replay_suspects.blame(keys.clone()) {
-                Some(_guilty) => vec![Outcome::Failed(FailureKind::RETRY, error)],
+                Some(_guilty) => vec![Outcome::Failed(FailureKind::TRAP, error)],
                 None => return,
             },
-            Err(Lost::Full | Lost::FlushTooLarge(_)) => return,
+            Err(Lost::NoKeysFault) => return,
         };
         self.shared.stats.lock().progress += 1;
         for (key, outcome) in keys.zip(outcomes) {
             self.replay_suspects.clear(key);
             self.settle_replay(key, outcome);
         }
+        self.note_set_up_since(started);
     }
 
-    fn take_replay_events(&mut self) -> Vec<Event> {
-        let now = self.now();
+    fn take_replay_events(&mut self, now: Instant) -> Vec<Event> {
         let mut events = Vec::new();
         let Some(instance) = &mut self.instance else {
             return events;
@@ -242,12 +298,12 @@ impl Pipeline {
             Outcome::Requeue(after) => {
                 let mut queue = self.shared.queue.lock();
                 // A timer that is running already is not put off by a restart.
-                if !queue.has_requeue_timer(key) {
-                    queue.requeue_at(key, self.now() + after);
+                if queue.requeue_timer(key).is_none() {
+                    queue.requeue_at(key, self.shared.clock.now() + after);
                 }
             }
             Outcome::Failed(kind, error) => {
-                let now = self.now();
+                let now = self.shared.clock.now();
                 let decision = self.shared.queue.lock().fail_replay(key, kind, &error, now);
                 if let Some(decision) = decision {
                     self.shared.log_failure(key, decision, &error);

@@ -52,27 +52,18 @@ impl std::fmt::Display for GrantName {
 pub enum Answer {
     /// Any answer but those below, be it a refusal.
     Served,
-    /// No answer, a 408, a 429, or a 5xx other than 500.
+    /// No answer, a 408, a 429 or a 5xx.
     Unavailable,
-    /// A 500.
-    ServerError,
-    /// A 401.
+    /// Over HTTP, a 401.
     Unauthorized,
+    /// Over HTTP, a 403 or a 404, which a proxy also gives for an end that it has lost.
+    Refused,
+    /// Over HTTP, a 404 or a 410 to a DELETE.
+    Absent,
     /// A `Retry-After`.
     Busy { until: Instant },
     /// The grant was paused.
     NotSent,
-}
-
-impl Answer {
-    pub fn of_status(status: u16) -> Self {
-        match status {
-            401 => Self::Unauthorized,
-            500 => Self::ServerError,
-            408 | 429 | 501.. => Self::Unavailable,
-            _ => Self::Served,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -305,27 +296,14 @@ impl std::fmt::Display for StoreError {
 
 impl std::error::Error for StoreError {}
 
-/// Keeps a pipeline's queue from one run to the next.
+/// Keeps a pipeline's queue from one run to the next. It is open, and this pipeline's alone.
 pub trait Store: Send {
-    /// Checks that the store could be read, and leaves it to the host that has it.
-    fn probe(&mut self) -> Result<(), StoreError>;
-
-    /// Whether this run may not save, as a dry run may not.
-    fn only_reads(&self) -> bool;
-
-    /// Takes the store for this pipeline alone, and reads it. `None` if nothing is saved.
-    fn open(&mut self) -> Result<Option<Saved>, StoreError>;
-
     /// Makes the store equal to the queue, durably and in one step. After an error, it must next take
     /// a whole snapshot.
     fn save(&mut self, queue: &ToSave<'_>) -> Result<Written, StoreError>;
 
-    fn close(&mut self);
-}
-
-/// The watches that fill a pipeline's inbox.
-pub trait Watches: Send {
-    /// Returns once the inbox has been given every change from before this call. An error is a
-    /// message for the operator.
-    fn catch_up(&self) -> Result<(), String>;
+    /// Whether it wants a save although the queue has not changed, as when a part of it is gone.
+    fn needs_save(&self) -> bool {
+        false
+    }
 }

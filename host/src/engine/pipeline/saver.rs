@@ -8,14 +8,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tracing::{error, info};
 
-use super::{Shared, Store, StoreError};
-use crate::base::backoff::Backoff;
+use super::{Attempts, Reason, Shared, Store, StoreError};
+use crate::engine::RunMode;
 use crate::engine::queue::{KeyChange, Queue, Snapshot};
 
-const BACKOFF: Backoff = Backoff {
-    first: Duration::from_millis(50),
-    longest: Duration::from_secs(5),
-};
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
 
 /// What a store may take from a queue. Whatever it takes counts as saved.
 pub struct ToSave<'a>(&'a Mutex<Queue>);
@@ -31,99 +29,64 @@ impl ToSave<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Phase {
-    /// The store is closed. If it holds a state, that will replace the queue.
-    ToResume,
-    /// The store is closed. The queue has missed no change, and will replace whatever it holds.
-    ToOverwrite,
-    /// Nothing is delivered before one save has worked, as after an opening or a failure.
-    OwesSave,
-    Saving,
-    /// A dry run has read the store, and needs it no more.
-    OnlyRead,
-}
-
 pub(super) struct Saver {
-    pub store: Box<dyn Store>,
-    pub phase: Phase,
-    /// The store is left alone until then: after a failure, or to space out its writes.
+    store: Box<dyn Store>,
+    /// Set while the last save has worked: until when the store would like to be left alone. Nothing is
+    /// delivered while it is not set.
     pub rests_until: Option<Instant>,
-    pub failures: u32,
-    /// Why the last opening or save failed, if it did.
-    pub error: Option<String>,
-    /// Whether a standby has found that it could read the store.
-    pub is_probed: bool,
+    pub attempts: Attempts,
 }
 
 impl Saver {
-    pub fn new(store: Box<dyn Store>, phase: Phase) -> Self {
+    pub fn new(store: Box<dyn Store>, mode: RunMode) -> Self {
         Self {
             store,
-            phase,
             rests_until: None,
-            failures: 0,
-            error: None,
-            is_probed: false,
+            attempts: Attempts::new(FIRST_DELAY, LONGEST_DELAY, mode),
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        matches!(self.phase, Phase::OwesSave | Phase::Saving)
+    pub fn works(&self) -> bool {
+        self.rests_until.is_some()
     }
 
-    pub fn is_resting(&self, now: Instant) -> bool {
-        self.rests_until.is_some_and(|until| until > now)
-    }
-
-    /// Lets another host have the store. This one goes on from what that leaves there.
-    pub fn close(&mut self) {
-        self.store.close();
-        self.phase = Phase::ToResume;
+    /// When the pipeline's own thread must save: at first, after a failure, and when a step waits for it.
+    pub fn due(&self, shared: &Shared, now: Instant) -> Option<Instant> {
+        match self.rests_until {
+            Some(until) => shared.queue.lock().awaits_save().then_some(until),
+            None => self.attempts.next(now),
+        }
     }
 
     pub fn save(&mut self, shared: &Shared) {
-        match self.store.save(&ToSave(&shared.queue)) {
+        let result = self.store.save(&ToSave(&shared.queue));
+        let (pipeline, now) = (&shared.name, shared.clock.now());
+        self.rests_until = result.as_ref().ok().map(|written| now + written.rest);
+        match result {
             Ok(written) => {
                 let mut stats = shared.stats.lock();
                 stats.saved_bytes += written.bytes as u64;
                 stats.state_bytes = Some(written.stored_bytes);
                 drop(stats);
-                self.phase = Phase::Saving;
-                self.rests_until = Some(shared.clock.now() + written.rest);
-                self.succeed(shared);
+                if self.attempts.succeed() {
+                    info!(pipeline, "the state works again");
+                }
             }
-            Err(error) => {
-                self.phase = Phase::OwesSave;
-                match error {
-                    StoreError::Superseded(_) => self.close(),
+            Err(failure) => {
+                match failure {
+                    StoreError::Superseded(_) => shared.stats.lock().is_superseded = true,
                     // The states that `delivery: every` holds are all that can be spared.
-                    StoreError::TooLarge(_) => shared.queue.lock().overflow(),
+                    StoreError::TooLarge(_) => shared.queue.lock().merge_all(now),
                     StoreError::Other(_) => {}
                 }
-                self.fail(shared, error.to_string());
+                let error = failure.to_string();
+                let earlier = self.attempts.problem.as_ref();
+                if earlier.is_none_or(|earlier| earlier.message != error) {
+                    error!(pipeline, error, "the pipeline waits for its state");
+                }
+                self.attempts.fail(Reason::State, error, now);
             }
         }
-    }
-
-    pub fn succeed(&mut self, shared: &Shared) {
-        self.failures = 0;
-        if self.error.take().is_some() {
-            info!(pipeline = shared.name, "the state works again");
-        }
-    }
-
-    pub fn fail(&mut self, shared: &Shared, error: String) {
-        self.failures = self.failures.saturating_add(1);
-        let mut random = fastrand::Rng::with_seed(shared.settings.seed);
-        self.rests_until = Some(shared.clock.now() + BACKOFF.delay(self.failures, &mut random));
-        if self.error.as_ref() != Some(&error) {
-            error!(
-                pipeline = shared.name,
-                error, "the pipeline waits for its state"
-            );
-        }
-        self.error = Some(error);
     }
 }
 
@@ -132,15 +95,16 @@ impl Shared {
     /// second. It blocks while it writes.
     pub fn save_if_changed(&self) {
         let mut saver = self.saver.lock();
-        let Some(saver) = saver.as_mut().filter(|saver| saver.phase == Phase::Saving) else {
+        let has_rested = |saver: &&mut Saver| super::is_due(saver.rests_until, self.clock.now());
+        let Some(saver) = saver.as_mut().filter(has_rested) else {
             return;
         };
-        if saver.is_resting(self.clock.now()) || !self.queue.lock().has_unsaved() {
+        if !saver.store.needs_save() && !self.queue.lock().has_unsaved() {
             return;
         }
         let was_awaited = self.queue.lock().awaits_save();
         saver.save(self);
-        if was_awaited || saver.error.is_some() {
+        if was_awaited || !saver.works() {
             self.inbox.wake_reader();
         }
     }

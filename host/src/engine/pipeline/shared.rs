@@ -12,8 +12,7 @@ use super::{Settings, Stats};
 use crate::base::clock::Clock;
 use crate::base::text;
 use crate::engine::cache::Inbox;
-use crate::engine::queue::{Failure, Key, KeyStatus, Queue, RetryDecision, RetryPolicy, Watch};
-use crate::engine::{Role, SharedRole};
+use crate::engine::queue::{Failure, Failures, Key, KeyStatus, Queue, RetryDecision, Watch};
 
 const KEPT_PLUGIN_WARNINGS: usize = 10;
 
@@ -26,7 +25,6 @@ pub struct Shared {
     pub inbox: Arc<Inbox>,
     pub(super) settings: Settings,
     pub(super) clock: Clock,
-    pub(super) role: SharedRole,
     /// `None` if the pipeline has no `state`. It is held for the whole of a save.
     pub(super) saver: Mutex<Option<Saver>>,
     pub(super) verdicts: Mutex<Verdicts>,
@@ -64,56 +62,23 @@ pub enum KeyReport {
     Finalized,
 }
 
-fn empty_queue(
-    name: &str,
-    watches: &Arc<[Watch]>,
-    role: &SharedRole,
-    settings: &Settings,
-    clock: &Clock,
-) -> Queue {
-    let policy = RetryPolicy::new(settings.retries, settings.mode, settings.seed);
-    Queue::new(
-        name,
-        watches.clone(),
-        role.clone(),
-        settings.backlog,
-        policy,
-        clock.now(),
-    )
-}
-
 impl Shared {
     pub fn new(name: &str, watches: Arc<[Watch]>, settings: Settings, clock: Clock) -> Arc<Self> {
-        let role = SharedRole::default();
-        let queue = empty_queue(name, &watches, &role, &settings, &clock);
+        let failures = || Failures::new(settings.retries, settings.mode, settings.seed);
+        let backlog = settings.backlog;
+        let queue = Queue::new(name, watches.clone(), backlog, failures(), clock.now());
         let fields = watches.iter().map(|watch| watch.cached_fields.clone());
         Arc::new(Self {
             name: name.to_owned(),
-            inbox: Inbox::new(
-                settings.backlog,
-                fields.collect(),
-                role.clone(),
-                clock.clone(),
-            ),
+            inbox: Inbox::new(backlog, fields.collect()),
             watches,
             saver: Mutex::default(),
-            settings,
-            clock,
-            role,
-            verdicts: Mutex::default(),
+            verdicts: Mutex::new(Verdicts::new(failures())),
             queue: Mutex::new(queue),
             stats: Mutex::default(),
+            settings,
+            clock,
         })
-    }
-
-    pub(super) fn empty_queue(&self) -> Queue {
-        empty_queue(
-            &self.name,
-            &self.watches,
-            &self.role,
-            &self.settings,
-            &self.clock,
-        )
     }
 
     /// A number that grows for as long as the handler takes events.
@@ -127,8 +92,9 @@ impl Shared {
         report.queued + report.retrying + report.dead
     }
 
-    pub fn role(&self) -> Role {
-        self.role.get()
+    /// Whether another host has opened its state. It must then be started anew.
+    pub fn is_superseded(&self) -> bool {
+        self.stats.lock().is_superseded
     }
 
     pub fn stats(&self) -> Stats {

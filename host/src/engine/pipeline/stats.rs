@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::engine::queue::Event;
 
-/// What an active pipeline is doing.
+/// What a pipeline is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Activity {
     #[default]
@@ -27,7 +27,7 @@ pub(super) enum FirstList {
     Announced,
 }
 
-/// What keeps a pipeline's output from being current.
+/// What keeps a pipeline's output from being current, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     State,
@@ -111,14 +111,14 @@ pub struct Stats {
     pub saved_bytes: u64,
     /// The size of its state, once it has saved one.
     pub state_bytes: Option<usize>,
+    /// Another host has opened its state, so it can save and deliver nothing more.
+    pub(super) is_superseded: bool,
     /// Grows with each event that is acknowledged or replayed.
     pub(super) progress: u64,
     /// The last few that its plugins logged, each with when it last did.
     pub plugin_warnings: Vec<(String, Instant)>,
     pub call_time: Histogram,
     pub queue_wait: Histogram,
-    /// When the changes arrived that have left the inbox and are not in the queue yet.
-    pub(super) filtering_since: Option<Instant>,
 }
 
 impl Stats {

@@ -31,11 +31,8 @@ struct FailedChange {
     change: Change,
     /// The key was listed, and has had no verdict since.
     is_listed: bool,
-    /// When the key first failed.
-    since: Instant,
 }
 
-#[derive(Default)]
 pub(super) struct Verdicts {
     last: HashMap<Key, LastVerdict>,
     failed_changes: HashMap<Key, FailedChange>,
@@ -49,23 +46,20 @@ fn is_in_view(queue: &Queue, key: &Key, object: &Object) -> bool {
 }
 
 impl Verdicts {
+    pub fn new(failures: Failures) -> Self {
+        Self {
+            last: HashMap::new(),
+            failed_changes: HashMap::new(),
+            failures,
+        }
+    }
+
     pub fn dropped_by(&self, key: &Key) -> Option<usize> {
         self.last.get(key)?.dropped_by
     }
 
     pub fn failures(&self) -> &Failures {
         &self.failures
-    }
-
-    /// The last state that the filters were shown of each object, with its watch. A key may come
-    /// twice, and then its newer state comes second.
-    pub fn judged(&self) -> impl Iterator<Item = (usize, &Arc<Object>)> {
-        let decided = self
-            .last
-            .iter()
-            .map(|(key, last)| (key.watch, &last.object));
-        let failed = self.failed_changes.iter();
-        decided.chain(failed.map(|(key, failed)| (key.watch, &failed.change.object)))
     }
 
     /// Swaps the state that was judged for `smaller`, if that is a copy of it with fewer fields.
@@ -81,15 +75,6 @@ impl Verdicts {
     pub fn has_undecided_listed_key(&self) -> bool {
         let mut failed = self.failed_changes.iter();
         failed.any(|(key, failed)| failed.is_listed && !self.failures.is_dead(key))
-    }
-
-    /// When the oldest change that is still being retried first failed.
-    pub fn oldest_unfinished(&self, now: Instant) -> Option<Instant> {
-        self.failed_changes
-            .iter()
-            .filter(|(key, failed)| self.failures.is_unfinished(key, failed.since, now))
-            .map(|(_, failed)| failed.since)
-            .min()
     }
 
     /// A failed change whose time to be tried again has come.
@@ -195,15 +180,8 @@ impl Verdicts {
             .or_insert_with(|| FailedChange {
                 change: change.clone(),
                 is_listed: change.cause == Cause::Initial,
-                since: now,
             });
-        self.failures.record(
-            &key,
-            FailureKind::RETRY,
-            error,
-            &mut queue.retry_policy,
-            now,
-        )
+        self.failures.record(&key, FailureKind::RETRY, error, now)
     }
 
     /// Stores a verdict, and returns the one before it.

@@ -72,7 +72,7 @@ impl View {
         let mode = self.0.settings.mode;
         let waits = mode == RunMode::LIVE || mode.is_simulation();
         let deadline = waits.then(|| self.0.clock.now() + limits::OWN_WRITE_WAIT);
-        self.0.queue.lock().note_own_write(OwnWrite {
+        self.0.queue.lock().tracked().note_own_write(OwnWrite {
             key,
             result,
             writers,
@@ -82,11 +82,15 @@ impl View {
 
     /// The digest of the last patch of the type `apply` to this object.
     pub fn last_applied_patch(&self, key: &Key) -> Option<u128> {
-        self.0.queue.lock().last_applied_patch(key)
+        self.0.queue.lock().tracked().last_applied_patch(key)
     }
 
     pub fn note_applied_patch(&self, key: &Key, digest: u128) {
-        self.0.queue.lock().note_applied_patch(key, digest);
+        self.0
+            .queue
+            .lock()
+            .tracked()
+            .note_applied_patch(key, digest);
     }
 
     /// Shows `visit` the objects of one watch in order of key, from `start` until it breaks off.

@@ -35,10 +35,14 @@ impl Batch {
         self.keys.len() >= self.max_keys || self.bytes >= self.max_bytes
     }
 
+    pub fn has(&self, key: &Key) -> bool {
+        self.keys.contains(key)
+    }
+
     pub fn has_room_for(&self, key: &Key, batching: Batching) -> bool {
         match batching {
             Batching::Alone => self.keys.is_empty(),
-            Batching::Shared => !self.is_full() && !self.keys.contains(key),
+            Batching::Shared => !self.is_full() && !self.has(key),
         }
     }
 

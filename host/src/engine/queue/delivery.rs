@@ -1,16 +1,15 @@
-//! Taking events from the queue, and settling them.
+//! Taking events from the queue, and acknowledging them.
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::keys::Slot;
 use super::ready::Lane;
-use super::{Batch, Batching, Key, Queue, Slot, Work};
-use crate::base::limits;
+use super::unsaved::Unsaved;
+use super::work::{Place, Stage, Work};
+use super::{Batch, Batching, Key, Queue};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
-
-/// A queue at rest may keep room for this many keys.
-const IDLE_CAPACITY: usize = 4 * limits::BATCH_EVENTS;
 
 /// What is to be done for an event. The host itself sees to finalizers, one key at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,33 +39,20 @@ pub struct Event {
 }
 
 /// Makes the first step the state that the handler knows.
-pub(super) fn acknowledge_step(work: &mut Work, slot: &mut Slot) {
-    if let Some(step) = work.pop_step() {
-        slot.acknowledged = (!step.is_delete).then_some(step.object);
-        work.offered = work.steps.front().is_some_and(|next| next.maybe_delivered);
-    }
+fn acknowledge_step(work: &mut Work, slot: &mut Slot) {
+    slot.acknowledged = work.pop().result();
 }
 
 impl Queue {
-    /// Whether some key's turn can be taken now.
-    pub fn has_ready(&self) -> bool {
-        self.ready.has_turn()
-    }
-
-    /// Whether some key waits for its first try.
-    pub fn has_fresh_work(&self) -> bool {
-        self.ready.has_turn_in(Lane::Live) || self.ready.has_turn_in(Lane::Backlog)
+    /// Whether some key's turn can be taken. The retry of a key that trapped counts only if it `may_trap`.
+    pub fn has_ready(&self, may_trap: bool) -> bool {
+        self.keys.ready.open_lanes(may_trap).next().is_some()
     }
 
     /// The next batch, with one event per key. It is empty only if no turn is left.
-    pub fn take(&mut self, max_events: usize, max_bytes: usize) -> Vec<Event> {
-        while self.ready.choose_lane() {
-            let events = self.take_from_lane(Batch::new(max_events, max_bytes));
-            for event in &events {
-                if let Some(work) = self.work.get_mut(&event.key) {
-                    work.is_taken = true;
-                }
-            }
+    pub fn take(&mut self, max_events: usize, max_bytes: usize, may_trap: bool) -> Vec<Event> {
+        while let Some(lane) = self.keys.ready.choose_lane(may_trap) {
+            let events = self.take_from(lane, Batch::new(max_events, max_bytes));
             if !events.is_empty() {
                 return events;
             }
@@ -74,142 +60,131 @@ impl Queue {
         Vec::new()
     }
 
-    fn take_from_lane(&mut self, mut batch: Batch) -> Vec<Event> {
+    fn take_from(&mut self, lane: Lane, mut batch: Batch) -> Vec<Event> {
         let mut events = Vec::new();
+        // A key's second turn ends the batch, so that the order between keys is kept.
         while !batch.is_full()
-            && let Some(key) = self.ready.pop()
+            && !self.keys.ready.peek(lane).is_some_and(|key| batch.has(key))
+            && let Some(key) = self.keys.pop_turn(lane)
         {
-            self.ensure_work(&key);
-            let duty = self.duty_of(&key);
-            let Some(work) = self.work.get_mut(&key) else {
+            if self.tracked.holds(&key) {
+                continue;
+            }
+            let slot = self.keys.get(&key).expect("a ready key has a slot");
+            let work = slot.work().expect("a ready key has work");
+            if work.saved.is_empty() && !matches!(self.keys.unsaved, Unsaved::NoStore) {
+                self.keys.ready.await_save(key);
+                continue;
+            }
+            let Some(event) = self.derive_event(&key, slot, work) else {
+                self.forget_failure(&key);
+                self.keys.edit(&key, acknowledge_step);
                 continue;
             };
-            if work.waiting || work.is_taken || self.tracked.holds(&key) {
-                work.turns = work.turns.saturating_sub(1);
-                continue;
-            }
-            if self.unsaved.is_some() && !work.steps[0].is_saved {
-                self.ready.await_save(key);
-                continue;
-            }
             // A replay that is being retried must not share a call with real events.
-            let batching = if work.steps[0].cause == Cause::Replay || duty != Duty::Handle {
+            let batching = if event.cause == Cause::Replay || event.duty != Duty::Handle {
                 Batching::Alone
             } else {
                 self.suspects.batching(&key)
             };
             if !batch.has_room_for(&key, batching) {
-                self.ready.put_back(key);
+                self.keys.put_first(&key, lane);
                 break;
             }
-            work.turns = work.turns.saturating_sub(1);
-            match self.derive_event(&key, duty) {
-                Some(event) => {
-                    batch.add(key, batching, event.object.json().len());
-                    events.push(event);
-                }
-                None => {
-                    self.forget_failure(&key);
-                    self.edit(&key, acknowledge_step);
-                }
-            }
+            self.keys.edit(&key, |work, _| {
+                work.place = Place::InCall;
+                work.again = None;
+                // An object that gets the finalizer is owed its delete too, since that removes it.
+                work.steps[0].is_owed |= event.duty == Duty::Handle || event.old.is_none();
+            });
+            batch.add(key, batching, event.object.json().len());
+            events.push(event);
         }
         events
     }
 
-    /// Call it when no batch is due. It ends an overflow that has cleared, and gives back the
-    /// memory that a sync or a burst took.
-    pub fn tidy(&mut self) {
-        if self.ready.len() > 0 {
-            return;
-        }
-        self.overflowing = false;
-        if self.ready.shrink(IDLE_CAPACITY) {
-            self.work.shrink_to_fit();
-        }
-    }
-
     /// The event for the key's first step, or `None` if the handler would see no change.
-    fn derive_event(&mut self, key: &Key, duty: Duty) -> Option<Event> {
-        let old = self.slot(key)?.acknowledged.clone();
-        let work = self.work.get(key)?;
-        let step = work.steps.front()?;
-        // A new version of the pipeline may have no finalizer to remove.
-        if step.is_handled && duty == Duty::Handle {
-            return None;
-        }
-        let kind = if step.is_delete {
-            ChangeKind::Deleted
-        } else if let Some(old) = &old {
-            // After a failed offer, the handler may have acted on a state that it must now undo.
-            let is_owed_anyway = step.forced || work.offered || duty != Duty::Handle;
-            if !is_owed_anyway
-                && (old.looks_like(&step.object, &self.watches[key.watch].fields)
-                    || self.differs_only_in_finalizer(key, old, &step.object))
-            {
-                return None;
-            }
-            ChangeKind::Updated
-        } else {
-            ChangeKind::Added
-        };
-        let failed_attempts = self.failures.get(key).map_or(0, |failure| failure.attempts);
+    fn derive_event(&self, key: &Key, slot: &Slot, work: &Work) -> Option<Event> {
+        let (watch, step) = (&self.watches[key.watch], &work.steps[0]);
         let newest = self.newest(key);
         let newest = newest.filter(|it| it.is_same_object(&step.object));
+        let duty = watch.duty_for(step, newest);
+        // A new version of the pipeline may have no finalizer to remove.
+        if step.stage == Stage::Handled && duty == Duty::Handle {
+            return None;
+        }
+        let is_no_news = |old: &Object| {
+            old.looks_like(&step.object, &watch.fields)
+                || watch.differs_only_in_finalizer(old, &step.object)
+        };
+        let kind = match &slot.acknowledged {
+            _ if step.is_delete => ChangeKind::Deleted,
+            None => ChangeKind::Added,
+            Some(old) if !step.is_owed && duty == Duty::Handle && is_no_news(old) => return None,
+            Some(_) => ChangeKind::Updated,
+        };
+        let failed_attempts = self.failures.get(key).map_or(0, |failure| failure.attempts);
         // A terminating object is not in the view, so only its event can show what has become of it.
         let object = newest.filter(|_| step.cause == Cause::Finalize);
-        let event = Event {
+        Some(Event {
             duty,
             key: key.clone(),
             kind,
             object: object.unwrap_or(&step.object).clone(),
-            old,
+            old: slot.acknowledged.clone(),
             newest: newest.cloned(),
             cause: step.cause,
             id: step.id,
             attempt: failed_attempts.saturating_add(1),
             since: step.since,
             hops: step.hops,
-        };
-        // An object that gets the finalizer is owed its delete too, since that removes it.
-        self.work.get_mut(key)?.offered |= duty == Duty::Handle || event.old.is_none();
-        Some(event)
+        })
     }
 
-    pub fn acknowledge(&mut self, key: &Key, now: Instant) {
-        let seconds = now.saturating_duration_since(self.epoch).as_secs();
+    /// The call for the key's `duty` has worked, and is committed.
+    pub fn acknowledge(&mut self, key: &Key, duty: Duty, now: Instant) {
         self.failures.succeed(key);
         self.suspects.clear(key);
-        if self.await_finalizer_removal(key) {
-            return;
-        }
-        self.edit(key, |work, slot| {
-            acknowledge_step(work, slot);
-            slot.acknowledged_at = u32::try_from(seconds).unwrap_or(u32::MAX);
+        let has_finalizer = self.watches[key.watch].finalizer.is_some();
+        let keeps_every_state = self.backlog.keeps_every_state();
+        let seconds = now.saturating_duration_since(self.epoch).as_secs();
+        let again = self.keys.edit(key, |work, slot| {
+            work.place = Place::Ready;
+            if duty == Duty::AddFinalizer {
+                work.steps[0].stage = Stage::FinalizerAdded;
+                if !keeps_every_state {
+                    work.merge_all(slot.acknowledged.is_some());
+                }
+            } else if duty == Duty::Handle && has_finalizer && ends_object(work) {
+                work.steps[0].stage = Stage::Handled;
+                slot.acknowledged = None;
+            } else {
+                acknowledge_step(work, slot);
+                slot.acknowledged_at = u32::try_from(seconds).unwrap_or(u32::MAX);
+            }
+            work.again.take()
         });
+        self.redeliver_after_call(key, again, now);
     }
 
     /// Puts events that were taken back where they were, with no attempt counted.
     pub fn put_back<'a>(&mut self, keys: impl DoubleEndedIterator<Item = &'a Key>) {
         for key in keys.rev() {
-            if let Some(work) = self.work.get_mut(key) {
-                work.is_taken = false;
-                work.turns += 1;
-                self.ready.put_back(key.clone());
-                // Steps that came during the call have no turns yet.
-                self.edit(key, |_, _| ());
+            if let Some(work) = self.keys.work(key) {
+                self.keys.put_first(key, work.lane);
             }
         }
     }
 
     /// The call with `events` trapped. Returns the guilty key, for the caller to [`Queue::fail`], if
-    /// there was only one. Otherwise the events are put back, to be delivered one by one.
+    /// there was only one. Otherwise each gets a call of its own, behind the live changes. Objects that
+    /// come together tend to trap together, so the last to come goes first.
     pub fn blame<'a>(&mut self, events: &'a [Event]) -> Option<&'a Key> {
-        let keys = events.iter().map(|event| &event.key);
-        let guilty = self.suspects.blame(keys.clone());
-        match guilty {
-            Some(_) => self.ready.turn_around(),
-            None => self.put_back(keys),
+        let guilty = self.suspects.blame(events.iter().map(|event| &event.key));
+        if guilty.is_none() {
+            for event in events {
+                self.keys.put_first(&event.key, Lane::Backlog);
+            }
         }
         guilty
     }
@@ -218,56 +193,50 @@ impl Queue {
     /// first, since they make room. Then come updates, then new objects, and last those events.
     pub fn make_room(&mut self, events: &[Event]) {
         self.put_back(events.iter().map(|event| &event.key));
-        self.ensure_all_work();
-        let mut keys = self.keys_with_work(|work| !work.waiting);
-        keys.sort_by_cached_key(|key| {
-            let first = &self.work[key].steps[0];
-            let was_in_call = events.iter().any(|event| event.key == *key);
-            let is_new = self
-                .slot(key)
-                .is_none_or(|slot| slot.acknowledged.is_none());
-            (!first.is_delete, was_in_call, is_new, first.serial)
-        });
-        self.ready.retain(|_| false);
-        for work in self.work.values_mut() {
-            work.turns = 0;
-        }
-        for key in &keys {
-            self.edit(key, |work, _| {
-                work.lane = if work.steps[0].is_delete {
-                    Lane::Live
-                } else {
-                    Lane::Backlog
+        let mut turns = Vec::new();
+        for key in self.keys.select(Slot::has_work) {
+            let was_in_call = events.iter().any(|event| event.key == key);
+            self.keys.edit(&key, |work, slot| {
+                let (first, is_new) = (&work.steps[0], slot.acknowledged.is_none());
+                let order = (!first.is_delete, was_in_call, is_new, first.serial);
+                let lane = match work.lane {
+                    Lane::Trapped => Lane::Trapped,
+                    _ if first.is_delete => Lane::Live,
+                    _ => Lane::Backlog,
                 };
+                turns.push((order, (lane, key.clone())));
             });
         }
+        turns.sort_unstable_by_key(|(order, _)| *order);
+        self.keys
+            .reorder(turns.into_iter().map(|(_, turn)| turn).collect());
     }
 
-    /// Whether the next event of the key is its `deleted`.
-    pub fn is_deleted_next(&self, key: &Key) -> bool {
-        self.work
-            .get(key)
-            .is_some_and(|work| work.steps[0].is_delete)
+    /// For when no batch is due.
+    pub fn tidy(&mut self) {
+        self.keys.ready.shrink();
     }
 
-    pub fn has_acknowledged_any(&self) -> bool {
-        let mut slots = self.slots.iter().flat_map(|slots| slots.values());
-        slots.any(|slot| slot.acknowledged.is_some())
-    }
-
-    /// Every key that a new instance must be told of, sorted.
-    pub fn acknowledged_keys(&self) -> Vec<Key> {
-        self.keys_where(|slot| slot.acknowledged.is_some())
+    /// The keys that a new instance is told of, sorted. If it is `short_of_memory`, those that are about
+    /// to be deleted are left out, or a replay that does not fit could never be made smaller.
+    pub fn keys_to_replay(&self, short_of_memory: bool) -> Vec<Key> {
+        let is_deleted_next = |slot: &Slot| slot.work().is_some_and(|it| it.steps[0].is_delete);
+        let mut keys = self.keys.select(|slot| {
+            slot.acknowledged.is_some() && !(short_of_memory && is_deleted_next(slot))
+        });
+        keys.retain(|key| !self.has_acknowledged_digests(key));
+        keys
     }
 
     /// The event that tells a new instance of the key's acknowledged state.
     pub fn replay_event(&self, key: &Key, now: Instant) -> Option<Event> {
-        let object = self.slot(key)?.acknowledged.clone()?;
+        let object = self.keys.get(key)?.acknowledged.clone()?;
+        let maker = &self.keys.maker;
         Some(Event {
             duty: Duty::Handle,
             key: key.clone(),
             kind: ChangeKind::Added,
-            id: self.id_of_change(key, ChangeKind::Added, &object),
+            id: maker.id_of_change(key, ChangeKind::Added, &object),
             object,
             old: None,
             newest: None,
@@ -277,4 +246,10 @@ impl Queue {
             hops: 0,
         })
     }
+}
+
+/// Whether the first step is the delete of an object that does not come back into the view.
+fn ends_object(work: &Work) -> bool {
+    let (step, next) = (&work.steps[0], work.steps.get(1));
+    step.is_delete && !next.is_some_and(|next| next.object.is_same_object(&step.object))
 }

@@ -2,16 +2,15 @@
 
 use std::time::Instant;
 
-use super::delivery::acknowledge_step;
 use super::ready::Lane;
-use super::work::FirstStep;
-use super::{FailureKind, InitialSync, Key, Queue, RetryDecision, Work};
+use super::work::{FirstSync, Place, Work};
+use super::{Blame, FailureKind, Key, Queue, RetryDecision};
 use crate::base::limits;
 use crate::engine::cache::{Cause, ChangeKind};
 
 impl Queue {
-    /// Counts a failed attempt at the key's first step. The step then waits for its next try, unless
-    /// it is out of tries and must give way.
+    /// Counts a failed attempt at the key's first step. The step then waits for its next try, unless a
+    /// later state takes its place.
     pub fn fail(
         &mut self,
         key: &Key,
@@ -19,145 +18,140 @@ impl Queue {
         error: &str,
         now: Instant,
     ) -> RetryDecision {
-        let is_outdated = self.has_changed_in_call(key);
-        let must_give_way = !is_outdated && self.must_give_way_when_dead(key);
-        let decision = self
-            .failures
-            .record(key, kind, error, &mut self.retry_policy, now);
-        let is_pause = matches!(kind, FailureKind::Pause { .. } | FailureKind::Wait { .. });
-        if must_give_way && self.failures.gives_way(key) && !is_pause {
-            self.give_up_first_step(key);
-            return decision;
-        }
-        let is_rejected = self.is_rejected(key);
-        self.edit(key, |work, _| {
-            if is_rejected {
-                work.initial_sync = InitialSync::Done;
-            } else if work.initial_sync == InitialSync::Untried {
-                work.initial_sync = InitialSync::Retrying;
+        let decision = self.failures.record(key, kind, error, now);
+        let again = self.keys.edit(key, |work, _| {
+            work.place = match decision {
+                RetryDecision::Retry { .. } | RetryDecision::WaitsForGrant => Place::Waiting,
+                RetryDecision::DeadLetter | RetryDecision::StillDead => Place::Dead,
+            };
+            let sync = &mut work.steps[0].sync;
+            if kind == FailureKind::Reject {
+                *sync = FirstSync::Apart;
+            } else if *sync == FirstSync::Untried {
+                *sync = FirstSync::Retrying;
             }
-            work.is_taken = false;
-            work.waiting = true;
+            work.again.take()
         });
-        if is_outdated {
-            self.collapse(key);
-            self.reconsider_failure(key, FirstStep::Replaced, now);
+        if !self.backlog.keeps_every_state() {
+            self.merge_steps(key, now);
         }
+        if self.must_give_way(key) {
+            self.give_up_first_step(key);
+        }
+        self.redeliver_after_call(key, again, now);
         decision
     }
 
-    /// Whether a newer state came during the key's call, and is to replace the one that was offered.
-    fn has_changed_in_call(&self, key: &Key) -> bool {
-        let has_newer =
-            |work: &Work| work.is_taken && work.steps.len() > 1 && !work.steps[0].is_delete;
-        !self.keeps_every_state() && self.work.get(key).is_some_and(has_newer)
-    }
-
-    /// A dead letter must not hold up later states of its key, and dead deletes must not pile up.
-    fn must_give_way_when_dead(&self, key: &Key) -> bool {
-        let Some(work) = self.work.get(key) else {
+    /// A dead letter must not hold up later states of its key. But a delete is given up only if it was
+    /// rejected, and then also so that such deletes do not pile up.
+    fn must_give_way(&self, key: &Key) -> bool {
+        let (Some(failure), Some(work)) = (self.failures.get(key), self.keys.work(key)) else {
             return false;
         };
-        if work.steps.len() > 1 {
-            return true;
+        let holds_up_others = work.steps.len() > 1;
+        if work.place != Place::Dead {
+            false
+        } else if work.steps[0].is_delete {
+            let are_too_many = self.failures.dead_count() > limits::DEAD_DELETES;
+            failure.rejected && (holds_up_others || are_too_many)
+        } else {
+            failure.is_hopeless() && holds_up_others
         }
-        work.steps[0].is_delete && self.failures.dead_count() >= limits::DEAD_DELETES
     }
 
     fn give_up_first_step(&mut self, key: &Key) {
         self.forget_failure(key);
-        self.losses.states += 1;
-        self.edit(key, |work, slot| {
-            if work.steps[0].is_delete {
-                acknowledge_step(work, slot);
-                // The handler may still hold the key, so it gets the next delete in any case.
-                work.offered = true;
-            } else {
-                work.pop_step();
+        self.backlog.losses.states += 1;
+        self.keys.edit(key, |work, slot| {
+            if work.pop().is_delete {
+                slot.acknowledged = None;
+            }
+            // The handler may have acted on the step in part.
+            if let Some(next) = work.steps.front_mut() {
+                next.is_owed = true;
             }
         });
     }
 
-    fn is_rejected(&self, key: &Key) -> bool {
-        self.failures
-            .get(key)
-            .is_some_and(|failure| failure.rejected)
+    pub(super) fn forget_failure(&mut self, key: &Key) {
+        self.failures.forget(key);
+        self.suspects.clear(key);
     }
 
-    /// The key's failures have turned out to be an outage's. It gets its attempts back, and waits
-    /// until it is [woken](Queue::wake).
-    pub fn excuse(&mut self, key: &Key, now: Instant) {
-        if self.is_waiting(key)
-            && let Some(failure) = self.failures.forget(key)
-        {
-            self.fail(key, FailureKind::Wait { until: None }, &failure.error, now);
+    /// The key has a new state, and `failed_step` is the serial of its step that was failing, if any.
+    /// A state that has replaced that step is tried at once. A dead letter in front of it gets a last try.
+    pub(super) fn follow_new_state(&mut self, key: &Key, failed_step: Option<u64>, now: Instant) {
+        let (Some(failed_step), Some(failure)) = (failed_step, self.failures.get(key)) else {
+            return;
+        };
+        let Some(first_step) = self.serial_of(key) else {
+            return self.forget_failure(key);
+        };
+        let is_replaced = first_step != failed_step;
+        let is_due = is_replaced || failure.is_hopeless();
+        if is_replaced && failure.dead {
+            self.failures.forget(key);
+        }
+        if is_due {
+            self.end_back_off(key, Lane::Live, now);
         }
     }
 
-    /// Has a failing key tried now, or as soon as its plugin asked for.
+    /// Has a key that waits for its grant tried again.
     pub fn wake(&mut self, key: &Key, now: Instant) {
-        if self.is_waiting(key) {
-            self.retry_early(key, Lane::Retry, now);
+        self.end_back_off(key, Lane::Retry, now);
+    }
+
+    /// A wait that the plugin or the other end asked for is not cut short.
+    fn end_back_off(&mut self, key: &Key, lane: Lane, now: Instant) {
+        if !self.keys.work(key).is_some_and(Work::is_resting) {
+            return;
+        }
+        match self.failures.get(key).and_then(|it| it.not_before) {
+            Some(not_before) if not_before > now => self.failures.set_due(key, not_before),
+            _ => self.make_ready(key, lane),
         }
     }
 
-    fn is_waiting(&self, key: &Key) -> bool {
-        self.work.get(key).is_some_and(|work| work.waiting)
+    pub(super) fn make_ready(&mut self, key: &Key, lane: Lane) {
+        self.failures.cancel_timer(key);
+        self.keys.edit(key, |work, _| {
+            if work.is_resting() {
+                work.place = Place::Ready;
+                work.move_to(lane);
+            }
+        });
     }
 
-    /// Whether the key only waits for its turn.
-    pub fn is_ready(&self, key: &Key) -> bool {
-        self.work.get(key).is_some_and(|work| !work.waiting)
+    pub(super) fn fire_retries(&mut self, now: Instant) {
+        while let Some(key) = self.failures.pop_due(now) {
+            let lane = match self.failures.get(&key) {
+                Some(failure) if failure.blame == Blame::Trap => Lane::Trapped,
+                _ => Lane::Retry,
+            };
+            self.make_ready(&key, lane);
+        }
     }
 
     /// Gives every dead letter a fresh start, and returns how many there were.
     pub fn redrive(&mut self) -> usize {
         let keys = self.failures.forget_dead();
         for key in &keys {
-            self.stop_waiting(key);
+            self.make_ready(key, Lane::Retry);
         }
         keys.len()
     }
 
     /// Has each rejected event offered to a new instance before its first flush. A plugin may have acted
-    /// on such an event in part, and no timer brings it back. A key that traps is not rejected, so the
-    /// new instance that it causes does not try it.
+    /// on such an event in part, and no timer brings it back.
     pub fn offer_rejected_again(&mut self) {
-        for key in self.keys_with_work(|work| work.waiting) {
-            if self.is_rejected(&key) {
-                self.edit(&key, |work, _| work.initial_sync = InitialSync::Untried);
-                self.ready_again(&key, Lane::Backlog);
-            }
-        }
-    }
-
-    /// Whether the first flush waits for the key, and the key has not failed.
-    pub fn awaits_first_try(&self, key: &Key) -> bool {
-        let is_untried = |work: &Work| work.initial_sync == InitialSync::Untried;
-        self.work.get(key).is_some_and(is_untried) && self.failures.get(key).is_none()
-    }
-
-    pub(super) fn stop_waiting(&mut self, key: &Key) {
-        self.ready_again(key, Lane::Retry);
-    }
-
-    fn ready_again(&mut self, key: &Key, lane: Lane) {
-        self.failures.cancel_timer(key);
-        self.edit(key, |work, _| {
-            work.waiting = false;
-            work.move_to(lane);
-        });
-    }
-
-    /// Ends the key's back-off, unless the plugin or the other end asked for a longer wait.
-    pub(super) fn retry_early(&mut self, key: &Key, lane: Lane, now: Instant) {
-        match self
-            .failures
-            .get(key)
-            .and_then(|failure| failure.not_before)
-        {
-            Some(not_before) if not_before > now => self.failures.set_due(key, not_before),
-            _ => self.ready_again(key, lane),
+        let rejected = self.failures.dead().filter(|(_, failure)| failure.rejected);
+        let mut keys = Vec::from_iter(rejected.map(|(key, _)| key.clone()));
+        keys.sort_unstable();
+        for key in &keys {
+            self.keys
+                .edit(key, |work, _| work.steps[0].sync = FirstSync::Untried);
+            self.make_ready(key, Lane::Backlog);
         }
     }
 
@@ -170,24 +164,21 @@ impl Queue {
         error: &str,
         now: Instant,
     ) -> Option<RetryDecision> {
-        let has_pending_change = self.work.contains_key(key);
-        let is_rejected = self.is_rejected(key);
-        let acknowledged = self.slot(key).and_then(|slot| slot.acknowledged.clone());
-        let replay = acknowledged
-            .filter(|_| !has_pending_change)
-            .map(|object| self.new_step(key, ChangeKind::Added, object, Cause::Replay, now));
+        let has_pending_change = self.keys.has_work(key);
+        let acknowledged = self.keys.get(key)?.acknowledged.clone()?;
+        let maker = &mut self.keys.maker;
+        let replay = (!has_pending_change)
+            .then(|| maker.step(key, ChangeKind::Added, acknowledged, Cause::Replay, now));
         self.suspects.add(key);
-        self.edit(key, |work, slot| {
+        self.keys.edit(key, |work, slot| {
             slot.acknowledged = None;
             work.steps.extend(replay);
-            work.offered = true;
-            if !is_rejected {
-                work.initial_sync = InitialSync::Retrying;
+            let first = &mut work.steps[0];
+            first.is_owed = true;
+            if first.sync == FirstSync::Apart {
+                first.sync = FirstSync::Retrying;
             }
         });
-        if has_pending_change {
-            return None;
-        }
-        Some(self.fail(key, kind, error, now))
+        (!has_pending_change).then(|| self.fail(key, kind, error, now))
     }
 }

@@ -3,67 +3,201 @@
 //! A pipeline has one of these for its handler and one for its filters.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::Key;
 use super::schedule::Schedule;
-use super::{Failure, FailureKind, Key, RetryDecision, RetryPolicy};
-use crate::base::backoff::TokenBucket;
+use crate::base::backoff::{Backoff, TokenBucket};
+use crate::engine::RunMode;
 
+/// The longest back-off, and how often a dead letter is tried.
+const DEAD_LETTER_DELAY: Duration = Duration::from_secs(300);
+pub const RETRY_BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(5),
+    longest: DEAD_LETTER_DELAY,
+};
+/// The longest back-off of a key whose grant may be down, also as a dead letter.
+pub const LONGEST_DELAY_IN_DOUBT: Duration = Duration::from_secs(8);
+/// Trying a refused credential more often could lock its account.
+pub const UNAUTHORIZED_DELAY: Duration = Duration::from_secs(120);
 /// The limit on the retries that fail again, over all keys. One that works costs nothing, so keys that
 /// failed together recover at full speed.
 const RETRIES_PER_SECOND: u32 = 10;
 const RETRY_BURST: u32 = 100;
 
-/// A failing key with no timer is being tried now, rests as a dead letter, or waits out an outage.
-pub struct Failures {
-    by_key: HashMap<Key, Failure>,
-    timers: Schedule,
-    /// The timers that fire only within `rate_limit`.
-    limited_timers: Schedule,
-    rate_limit: TokenBucket,
-    dead: usize,
+/// How one attempt failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    /// It may work later, but not sooner than `after`.
+    Retry { after: Duration, blame: Blame },
+    /// This state of the object will never work.
+    Reject,
+    /// Its grant's breaker is open. That costs no attempt, and the breaker says when to try again.
+    Blocked,
 }
 
-impl Default for Failures {
-    fn default() -> Self {
-        Self {
-            by_key: HashMap::new(),
-            timers: Schedule::default(),
-            limited_timers: Schedule::default(),
-            rate_limit: TokenBucket::new(RETRIES_PER_SECOND, RETRY_BURST),
-            dead: 0,
-        }
+/// Whose fault a retry is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Blame {
+    #[default]
+    Key,
+    /// The key's, and it cost the instance.
+    Trap,
+    /// Its request failed, and nothing shows yet that the grant serves others.
+    KeyOrGrant,
+    /// The same after a 401.
+    KeyOrCredentials,
+}
+
+impl FailureKind {
+    /// A retry after the usual back-off.
+    pub const RETRY: Self = Self::retry(Duration::ZERO);
+    pub const TRAP: Self = Self::Retry {
+        after: Duration::ZERO,
+        blame: Blame::Trap,
+    };
+
+    pub const fn retry(after: Duration) -> Self {
+        let blame = Blame::Key;
+        Self::Retry { after, blame }
     }
 }
 
+/// What follows from a failed attempt.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RetryDecision {
+    Retry {
+        attempt: u32,
+        delay: Duration,
+    },
+    /// The key became a dead letter just now.
+    DeadLetter,
+    StillDead,
+    WaitsForGrant,
+}
+
+/// The failures of one key, since its last success.
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    pub attempts: u32,
+    /// The message of the last attempt.
+    pub error: String,
+    /// It is a dead letter: rejected, or out of attempts.
+    pub dead: bool,
+    pub rejected: bool,
+    pub(super) blame: Blame,
+    /// Not even a new state of the object is tried before this.
+    pub(super) not_before: Option<Instant>,
+}
+
+impl Failure {
+    /// Whether it is a dead letter through no outage, so that later states should not wait for it.
+    pub(super) fn is_hopeless(&self) -> bool {
+        self.dead && matches!(self.blame, Blame::Key | Blame::Trap)
+    }
+}
+
+/// A failing key with no timer is being tried now, rests as a dead letter, or waits for a grant.
+pub struct Failures {
+    /// How often a key is retried before it is a dead letter.
+    retries: u32,
+    is_live: bool,
+    random: fastrand::Rng,
+    by_key: HashMap<Key, Failure>,
+    dead: usize,
+    timers: Schedule,
+    /// The timers that fire only within `rate_limit`. That of a first retry never is one.
+    limited_timers: Schedule,
+    rate_limit: TokenBucket,
+}
+
 impl Failures {
+    /// `seed` is for the jitter of back-offs.
+    pub fn new(retries: u32, mode: RunMode, seed: u64) -> Self {
+        Self {
+            retries: mode.tries().map_or(retries, |tries| retries.min(tries - 1)),
+            is_live: mode.is_live(),
+            random: fastrand::Rng::with_seed(seed),
+            by_key: HashMap::new(),
+            dead: 0,
+            timers: Schedule::default(),
+            limited_timers: Schedule::default(),
+            rate_limit: TokenBucket::new(RETRIES_PER_SECOND, RETRY_BURST),
+        }
+    }
+
+    /// Whether a key that fails this attempt is a dead letter.
+    pub fn is_last_attempt(&self, attempt: u32) -> bool {
+        attempt > self.retries
+    }
+
     /// Counts a failed attempt at `key`, and sets the timer for the next.
     pub fn record(
         &mut self,
         key: &Key,
         kind: FailureKind,
         error: &str,
-        policy: &mut RetryPolicy,
         now: Instant,
     ) -> RetryDecision {
         let mut failure = self.forget(key).unwrap_or_default();
-        let (decision, due) = policy.record(&mut failure, kind, error, now);
-        match due {
-            Some(due) if failure.is_rate_limited => self.limited_timers.set(key, due),
-            Some(due) => self.timers.set(key, due),
-            None => {}
-        }
+        error.clone_into(&mut failure.error);
+        let decision = match kind {
+            FailureKind::Blocked => {
+                failure.blame = Blame::KeyOrGrant;
+                RetryDecision::WaitsForGrant
+            }
+            FailureKind::Reject => {
+                (failure.rejected, failure.blame) = (true, Blame::Key);
+                self.count_attempt(key, &mut failure, Duration::ZERO, now)
+            }
+            FailureKind::Retry { after, blame } => {
+                (failure.rejected, failure.blame) = (false, blame);
+                self.count_attempt(key, &mut failure, after, now)
+            }
+        };
         self.dead += usize::from(failure.dead);
         self.by_key.insert(key.clone(), failure);
         decision
     }
 
+    fn count_attempt(
+        &mut self,
+        key: &Key,
+        failure: &mut Failure,
+        least_delay: Duration,
+        now: Instant,
+    ) -> RetryDecision {
+        let was_dead = failure.dead;
+        let attempt = failure.attempts.saturating_add(1);
+        failure.attempts = attempt;
+        failure.dead = failure.rejected || self.is_last_attempt(attempt);
+        failure.not_before = Some(now + least_delay);
+
+        let delay = match failure.dead {
+            true => DEAD_LETTER_DELAY,
+            false => RETRY_BACKOFF.delay(attempt, &mut self.random),
+        };
+        let delay = least_delay.max(match failure.blame {
+            Blame::Key | Blame::Trap => delay,
+            Blame::KeyOrCredentials if self.is_live => UNAUTHORIZED_DELAY,
+            Blame::KeyOrGrant | Blame::KeyOrCredentials => delay.min(LONGEST_DELAY_IN_DOUBT),
+        });
+        let is_tried_again = !failure.dead || (self.is_live && !failure.rejected);
+        if is_tried_again && self.is_live && attempt > 1 {
+            self.limited_timers.set(key, now + delay);
+        } else if is_tried_again {
+            self.timers.set(key, now + delay);
+        }
+        match (was_dead, failure.dead) {
+            (_, false) => RetryDecision::Retry { attempt, delay },
+            (false, true) => RetryDecision::DeadLetter,
+            (true, true) => RetryDecision::StillDead,
+        }
+    }
+
     /// The key has worked.
     pub fn succeed(&mut self, key: &Key) {
-        if self
-            .forget(key)
-            .is_some_and(|failure| failure.is_rate_limited)
-        {
+        if self.forget(key).is_some_and(|it| it.attempts > 1) {
             self.rate_limit.refund();
         }
     }
@@ -98,12 +232,6 @@ impl Failures {
         self.get(key).is_some_and(|failure| failure.dead)
     }
 
-    /// Whether the key is a dead letter that may be given up for a later state.
-    pub fn gives_way(&self, key: &Key) -> bool {
-        self.get(key)
-            .is_some_and(|failure| failure.dead && !failure.unanswered)
-    }
-
     pub fn dead(&self) -> impl Iterator<Item = (&Key, &Failure)> {
         self.by_key.iter().filter(|(_, failure)| failure.dead)
     }
@@ -114,17 +242,6 @@ impl Failures {
 
     pub fn retrying_count(&self) -> usize {
         self.by_key.len() - self.dead
-    }
-
-    /// Whether a replica that takes over should still deliver the change to `key` that was queued
-    /// at `since`. A dead letter counts for a while, since it is tried again. It cannot count for
-    /// ever, since standbys hold all that came after it.
-    pub fn is_unfinished(&self, key: &Key, since: Instant, now: Instant) -> bool {
-        match self.get(key) {
-            Some(failure) if failure.rejected => false,
-            Some(failure) if failure.dead => now < since + crate::base::limits::DEAD_LETTER_HOLD,
-            _ => true,
-        }
     }
 
     /// When the key is tried next.
@@ -162,30 +279,55 @@ impl Failures {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::engine::RunMode;
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn fail(failures: &mut Failures, name: &str, times: u32, now: Instant) {
-        let mut policy = RetryPolicy::new(15, RunMode::LIVE, 1);
-        let key = Key {
+    fn key(name: &str) -> Key {
+        Key {
             watch: 0,
             name: name.into(),
-        };
-        for _ in 0..times {
-            failures.record(&key, FailureKind::RETRY, "no", &mut policy, now);
         }
     }
 
+    fn failures() -> Failures {
+        Failures::new(15, RunMode::LIVE, 1)
+    }
+
     fn with_3000_keys_that_failed_twice(now: Instant) -> Failures {
-        let mut failures = Failures::default();
-        for number in 0..3_000 {
-            fail(&mut failures, &number.to_string(), 2, now);
+        let mut failures = failures();
+        for number in (0..3_000).chain(0..3_000) {
+            failures.record(&key(&number.to_string()), FailureKind::RETRY, "no", now);
         }
         failures
+    }
+
+    #[test]
+    fn delays_double_from_5_ms_until_the_key_is_a_dead_letter() {
+        let (mut failures, key, now) = (failures(), key("a"), Instant::now());
+        for attempt in 0..15 {
+            failures.record(&key, FailureKind::RETRY, "no", now);
+            let delay = failures.due(&key).unwrap() - now;
+            let least = Duration::from_millis(5 << attempt);
+            assert!(
+                least <= delay && delay <= least.mul_f64(1.25),
+                "{delay:?} at {attempt}"
+            );
+            assert!(!failures.is_dead(&key));
+        }
+        let decision = failures.record(&key, FailureKind::RETRY, "no", now);
+        assert_eq!(decision, RetryDecision::DeadLetter);
+        assert_eq!(failures.due(&key), Some(now + DEAD_LETTER_DELAY));
+    }
+
+    #[test]
+    fn a_blocked_key_spends_no_attempt_and_a_rejection_is_never_due() {
+        let (mut failures, key, now) = (failures(), key("a"), Instant::now());
+        failures.record(&key, FailureKind::Blocked, "down", now);
+        assert_eq!(failures.get(&key).unwrap().attempts, 0);
+        let decision = failures.record(&key, FailureKind::Reject, "bad", now);
+        assert_eq!(decision, RetryDecision::DeadLetter);
+        assert_eq!(failures.next_timer(), None);
     }
 
     #[test]
@@ -196,7 +338,7 @@ mod tests {
         assert_eq!(due_by(now + SECOND), 100);
         assert_eq!(due_by(now + 2 * SECOND), 10);
 
-        fail(&mut failures, "new", 1, now + 2 * SECOND);
+        failures.record(&key("new"), FailureKind::RETRY, "no", now + 2 * SECOND);
         let due = failures.next_timer().unwrap();
         assert!(due < now + 2 * SECOND + Duration::from_millis(7));
         assert_eq!(&*failures.pop_due(due).unwrap().name, "new");

@@ -3,38 +3,64 @@
 //! Both writes are [duties](Duty) of the key's first step, so they keep their place among its events,
 //! and are retried like them.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
 
-use super::{Duty, Key, Queue, Step};
+use super::work::Stage;
+use super::{Duty, Key, Queue, Step, Watch};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::{Lifecycle, Object};
 
-impl Queue {
-    fn finalizer_of(&self, key: &Key) -> Option<&str> {
-        self.watches[key.watch].finalizer.as_deref()
+/// The objects that have, or had, the finalizer and are not in the view.
+#[derive(Default)]
+pub(super) struct Finalizing {
+    /// Those that are terminating. Each has had its delete.
+    terminating: HashSet<Key>,
+    /// Those that have it from an earlier run, and no verdict of the filters yet.
+    unjudged: HashMap<Key, Arc<Object>>,
+}
+
+// `remove` hashes the key even if there is nothing to remove, which is nearly always so.
+impl Finalizing {
+    pub fn forget_terminating(&mut self, key: &Key) {
+        if !self.terminating.is_empty() {
+            self.terminating.remove(key);
+        }
     }
 
-    pub fn is_terminating(&self, key: &Key) -> bool {
-        self.terminating.contains(key)
+    pub fn take_unjudged(&mut self, key: &Key) -> Option<Arc<Object>> {
+        if self.unjudged.is_empty() {
+            return None;
+        }
+        self.unjudged.remove(key)
     }
+}
 
-    pub(super) fn has_finalizer(&self, key: &Key, object: &Object) -> bool {
-        let name = self.finalizer_of(key);
+impl Watch {
+    /// Whether the watch's finalizer is on `object`.
+    pub(super) fn holds(&self, object: &Object) -> bool {
+        let name = self.finalizer.as_ref();
         name.is_some_and(|name| Lifecycle::of(object).has_finalizer(name))
+    }
+
+    fn must_add_finalizer_to(&self, object: &Object) -> bool {
+        self.finalizer.as_ref().is_some_and(|name| {
+            let lifecycle = Lifecycle::of(object);
+            !lifecycle.is_terminating() && !lifecycle.has_finalizer(name)
+        })
     }
 
     /// Whether the handler's fields differ between two states at most in the watch's finalizer. That
     /// is the host's own doing, and no event.
-    pub(super) fn differs_only_in_finalizer(&self, key: &Key, old: &Object, new: &Object) -> bool {
-        let Some(name) = self.finalizer_of(key) else {
+    pub(super) fn differs_only_in_finalizer(&self, old: &Object, new: &Object) -> bool {
+        let Some(name) = self.finalizer.as_deref() else {
             return false;
         };
         let without_it = |object: &Object| {
-            let shown = object.shown(&self.watches[key.watch].fields);
-            let mut tree: Value = serde_json::from_str(&shown).ok()?;
+            let mut tree: Value = serde_json::from_str(&object.shown(&self.fields)).ok()?;
             let metadata = tree["metadata"].as_object_mut()?;
             metadata.remove("resourceVersion");
             let mut others = match metadata.remove("finalizers") {
@@ -44,68 +70,40 @@ impl Queue {
             others.retain(|other| other != name);
             Some((tree, others))
         };
-        self.has_finalizer(key, old) != self.has_finalizer(key, new)
+        self.holds(old) != self.holds(new)
             && without_it(old).is_some_and(|old| Some(old) == without_it(new))
     }
 
-    /// Whether `step` is the delete of a terminating object that the finalizer still holds.
-    pub(super) fn is_still_held(&self, key: &Key, step: &Step) -> bool {
-        step.cause == Cause::Finalize
-            && self.newest(key).is_some_and(|newest| {
-                newest.is_same_object(&step.object) && self.has_finalizer(key, newest)
-            })
-    }
-
-    /// Whether `object` still exists, should have the finalizer, and has not.
-    fn lacks_finalizer(&self, key: &Key, object: &Object) -> bool {
-        let (Some(name), Some(newest)) = (self.finalizer_of(key), self.newest(key)) else {
-            return false;
-        };
-        let lifecycle = Lifecycle::of(newest);
-        newest.is_same_object(object)
-            && !lifecycle.is_terminating()
-            && !lifecycle.has_finalizer(name)
-    }
-
-    /// What the key's first step needs next.
-    pub(super) fn duty_of(&self, key: &Key) -> Duty {
-        let Some(work) = self.finalizer_of(key).and_then(|_| self.work.get(key)) else {
-            return Duty::Handle;
-        };
-        let step = &work.steps[0];
-        if step.is_handled {
-            Duty::RemoveFinalizer
-        } else if step.is_delete || step.cause == Cause::Replay || work.has_added_finalizer {
-            Duty::Handle
-        } else if self.lacks_finalizer(key, &step.object) {
-            Duty::AddFinalizer
-        } else {
-            Duty::Handle
+    /// What a key's first step needs next. `newest` is the newest state of its object, if that exists.
+    pub(super) fn duty_for(&self, step: &Step, newest: Option<&Arc<Object>>) -> Duty {
+        let lacks_finalizer = || newest.is_some_and(|it| self.must_add_finalizer_to(it));
+        match step.stage {
+            Stage::Handled if self.finalizer.is_some() => Duty::RemoveFinalizer,
+            Stage::Fresh if !step.is_delete && step.cause != Cause::Replay && lacks_finalizer() => {
+                Duty::AddFinalizer
+            }
+            _ => Duty::Handle,
         }
     }
+}
 
-    /// The key's [`Duty::AddFinalizer`] has worked. Its event is next.
-    pub fn note_finalizer_added(&mut self, key: &Key) {
-        self.failures.succeed(key);
-        self.edit(key, |work, _| {
-            work.is_taken = false;
-            work.has_added_finalizer = true;
-        });
-        if self.work[key].steps.len() > 1 && !self.keeps_every_state() {
-            self.collapse(key);
-        }
+impl Queue {
+    pub fn is_terminating(&self, key: &Key) -> bool {
+        self.finalizing.terminating.contains(key)
     }
 
     /// Has the finalizer put back if someone has taken it off. The handler sees no change, and gets
     /// no event.
     pub(super) fn restore_finalizer(&mut self, key: &Key, cause: Cause, now: Instant) {
-        if self.finalizer_of(key).is_some()
-            && !self.work.contains_key(key)
+        if let Some(newest) = self.newest(key)
+            && self.watches[key.watch].must_add_finalizer_to(newest)
+            && !self.keys.has_work(key)
             && let Some(current) = self.current(key.watch, &key.name).cloned()
-            && self.lacks_finalizer(key, &current)
+            && current.is_same_object(newest)
         {
-            let step = self.new_step(key, ChangeKind::Updated, current, cause, now);
-            self.push(key, step, cause);
+            let maker = &mut self.keys.maker;
+            let step = maker.step(key, ChangeKind::Updated, current, cause, now);
+            self.push(key, step, now);
         }
     }
 
@@ -117,109 +115,57 @@ impl Queue {
         object: &Arc<Object>,
         now: Instant,
     ) -> bool {
-        let Some(name) = self.finalizer_of(key) else {
-            return false;
-        };
-        let lifecycle = Lifecycle::of(object);
-        if !lifecycle.is_terminating() {
+        let watch = &self.watches[key.watch];
+        if watch.finalizer.is_none() || !Lifecycle::of(object).is_terminating() {
             return false;
         }
-        let is_held = lifecycle.has_finalizer(name);
+        let is_held = watch.holds(object);
         let current = self.current(key.watch, &key.name);
         let is_in_view = current.is_some_and(|current| current.is_same_object(object));
         if current.is_some() && !is_in_view {
             self.remove(key, None, Cause::Relist, now);
         }
-        let is_news = self.terminating.insert(key.clone()) && !self.is_deleted_last(key, object);
+        let last = self.keys.work(key).and_then(|work| work.steps.back());
+        let has_delete = last.is_some_and(|it| it.is_delete && it.object.is_same_object(object));
+        let is_news = self.finalizing.terminating.insert(key.clone()) && !has_delete;
         if is_in_view || (is_held && is_news) {
             self.push_delete(key, object.clone(), Cause::Finalize, is_held, now);
         }
         true
     }
 
+    fn is_stranger(&self, key: &Key) -> bool {
+        self.keys.get(key).is_none() && !self.is_terminating(key)
+    }
+
     /// An earlier run left the finalizer on `object`, which is not in the view.
     pub fn remove_stray(&mut self, key: &Key, object: Arc<Object>, now: Instant) {
-        if self.slot(key).is_none() && !self.terminating.contains(key) {
+        if self.is_stranger(key) {
             self.push_delete(key, object, Cause::Filter, true, now);
         }
     }
 
     /// An earlier run left the finalizer on `object`, and it is not known yet whether that is in the view.
     pub fn note_unjudged(&mut self, key: Key, object: Arc<Object>) {
-        if self.slot(&key).is_none() && !self.terminating.contains(&key) {
-            self.unjudged.insert(key, object);
+        if self.is_stranger(&key) {
+            self.finalizing.unjudged.insert(key, object);
         }
-    }
-
-    pub(super) fn forget_unjudged(&mut self, key: &Key) -> Option<Arc<Object>> {
-        if self.unjudged.is_empty() {
-            return None;
-        }
-        self.unjudged.remove(key)
     }
 
     /// The key's object has turned out not to be in the view.
     pub fn remove_unjudged(&mut self, key: &Key, now: Instant) {
-        if let Some(object) = self.forget_unjudged(key) {
+        if let Some(object) = self.finalizing.take_unjudged(key) {
             self.remove_stray(key, object, now);
         }
-    }
-
-    fn is_deleted_last(&self, key: &Key, object: &Object) -> bool {
-        let last = self.work.get(key).and_then(|work| work.steps.back());
-        last.is_some_and(|step| step.is_delete && step.object.is_same_object(object))
-    }
-
-    /// Queues the object's delete. If the finalizer is on it (`is_held`), an earlier run may have
-    /// delivered it, so the delete is owed even if this run has not.
-    fn push_delete(
-        &mut self,
-        key: &Key,
-        object: Arc<Object>,
-        cause: Cause,
-        is_held: bool,
-        now: Instant,
-    ) {
-        self.ensure_work(key);
-        if let Some(slot) = self.slot_mut(key) {
-            slot.current = None;
-        }
-        self.requeue_timers.cancel(key);
-        let mut step = self.new_step(key, ChangeKind::Deleted, object, cause, now);
-        step.maybe_delivered = is_held;
-        self.push(key, step, cause);
-    }
-
-    /// If the handler has just acknowledged a delete, keeps that step until the finalizer is removed.
-    /// Returns whether it does.
-    pub(super) fn await_finalizer_removal(&mut self, key: &Key) -> bool {
-        let Some(work) = self.finalizer_of(key).and_then(|_| self.work.get(key)) else {
-            return false;
-        };
-        let step = &work.steps[0];
-        let next = work.steps.get(1);
-        let comes_back = next.is_some_and(|next| next.object.is_same_object(&step.object));
-        if !step.is_delete || step.is_handled || comes_back {
-            return false;
-        }
-        self.edit(key, |work, slot| {
-            slot.acknowledged = None;
-            work.is_taken = false;
-            work.on_last_try = false;
-            work.steps[0].is_handled = true;
-        });
-        true
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use super::super::{RetryPolicy, Watch};
+    use super::super::Failures;
     use super::*;
+    use crate::engine::RunMode;
     use crate::engine::cache::Change;
-    use crate::engine::{Role, RunMode, SharedRole};
     use crate::model::projection::Projector;
     use crate::model::{Fields, Resource};
 
@@ -230,9 +176,8 @@ mod tests {
         let mut watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
         watch.finalizer = Some("a.b/c".to_owned());
         watch.is_tracked = true;
-        let policy = RetryPolicy::new(0, RunMode::LIVE, 1);
-        let role = SharedRole::default();
-        Queue::new("test", [watch].into(), role, None, policy, now)
+        let failures = Failures::new(0, RunMode::LIVE, 1);
+        Queue::new("test", [watch].into(), None, failures, now)
     }
 
     fn thing(metadata: &str) -> (Key, Arc<Object>) {
@@ -260,12 +205,12 @@ mod tests {
         for duty in [Duty::Handle, Duty::RemoveFinalizer] {
             let taken = Vec::from_iter(
                 queue
-                    .take(1, usize::MAX)
+                    .take(1, usize::MAX, true)
                     .iter()
                     .map(|it| (it.kind, it.duty)),
             );
             assert_eq!(taken, [(ChangeKind::Deleted, duty)]);
-            queue.acknowledge(key, now);
+            queue.acknowledge(key, duty, now);
         }
     }
 
@@ -291,23 +236,6 @@ mod tests {
 
         queue.note_unjudged(key.clone(), object);
         put(&mut queue, HELD, Cause::Live, now);
-        assert!(queue.unjudged.is_empty());
-    }
-
-    #[test]
-    fn a_new_leader_finalizes_what_the_old_one_gave_up_on_in_its_newest_state() {
-        let now = Instant::now();
-        let mut queue = queue(now);
-        queue.role.set(Role::Standby);
-        queue.end_list();
-        let terminating = format!(r#"{HELD},"deletionTimestamp":"2026-01-01T00:00:00Z""#);
-        put(&mut queue, &terminating, Cause::Live, now);
-        let edited = format!(r#"{terminating},"generation":7"#);
-        put(&mut queue, &edited, Cause::Live, now);
-        queue.assume_delivered(now + Duration::from_secs(1));
-        queue.role.set(Role::Active);
-        let event = queue.take(1, usize::MAX).remove(0);
-        assert_eq!(event.cause, Cause::Finalize);
-        assert!(event.object.json().contains("generation"));
+        assert!(queue.finalizing.unjudged.is_empty());
     }
 }

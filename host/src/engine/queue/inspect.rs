@@ -4,6 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::work::Place;
 use super::{Failure, Failures, Key, Queue, Totals};
 use crate::model::Object;
 
@@ -22,40 +23,26 @@ pub enum KeyStatus {
 
 impl Queue {
     pub fn totals(&self) -> Totals {
-        self.totals
+        self.keys.totals()
     }
 
     pub fn failures(&self) -> &Failures {
         &self.failures
     }
 
-    pub fn is_overflowing(&self) -> bool {
-        self.overflowing
-    }
-
     /// Whether all that was listed has been through the filters.
     pub fn has_list(&self) -> bool {
-        self.has_list
+        self.keys.maker.has_list
     }
 
-    pub fn has_requeue_timer(&self, key: &Key) -> bool {
-        self.requeue_timers.get(key).is_some()
-    }
-
-    /// When the next retry or requeue is due.
-    pub fn next_timer(&self) -> Option<Instant> {
-        let timers = [
-            self.failures.next_timer(),
-            self.requeue_timers.next(),
-            self.loop_timers.next(),
-            self.tracked.next_timer(),
-        ];
-        timers.into_iter().flatten().min()
+    /// Whether it goes on from a snapshot.
+    pub fn is_restored(&self) -> bool {
+        self.keys.maker.is_restored
     }
 
     /// The newest state of an object that passes the filters.
     pub fn current(&self, watch: usize, name: &str) -> Option<&Arc<Object>> {
-        self.slots[watch].get(name)?.current.as_ref()
+        self.keys.by_name(watch, name)?.current.as_ref()
     }
 
     /// The current objects of one watch in order of key, from `start` on.
@@ -64,44 +51,50 @@ impl Queue {
         watch: usize,
         start: Bound<&str>,
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        self.slots[watch]
-            .range::<str, _>((start, Bound::Unbounded))
-            .filter_map(|(_, slot)| slot.current.as_ref())
-    }
-
-    /// Every current object, with its watch.
-    pub fn view(&self) -> impl Iterator<Item = (usize, &Arc<Object>)> {
-        (0..self.slots.len()).flat_map(|watch| {
-            let objects = self.current_from(watch, Bound::Unbounded);
-            objects.map(move |object| (watch, object))
-        })
+        let slots = self.keys.range(watch, start);
+        slots.filter_map(|(_, slot)| slot.current.as_ref())
     }
 
     /// The key's place in the order of arrival, if it has work.
     pub fn serial_of(&self, key: &Key) -> Option<u64> {
-        Some(self.work.get(key)?.steps[0].serial)
+        Some(self.keys.work(key)?.steps[0].serial)
+    }
+
+    pub(super) fn is_at(&self, key: &Key, place: Place) -> bool {
+        self.keys.work(key).is_some_and(|work| work.place == place)
+    }
+
+    /// Whether the key is in a call, or waits only for its turn.
+    pub fn is_under_way(&self, key: &Key) -> bool {
+        self.keys.work(key).is_some_and(|work| !work.is_resting())
+    }
+
+    pub fn has_acknowledged_any(&self) -> bool {
+        let slots = |watch| self.keys.range(watch, Bound::Unbounded);
+        let mut slots = (0..self.watches.len()).flat_map(slots);
+        slots.any(|(_, slot)| slot.acknowledged.is_some())
     }
 
     /// How many objects the pipeline has, counting those whose delete is pending.
     pub fn objects(&self) -> usize {
-        self.slots.iter().map(|slots| slots.len()).sum()
+        self.keys.len()
     }
 
     /// `None` for a key that the queue does not know.
     pub fn status_of(&self, key: &Key) -> Option<KeyStatus> {
-        let slot = self.slot(key)?;
+        let slot = self.keys.get(key)?;
         if let Some(failure) = self.failures.get(key) {
             return Some(KeyStatus::Failing {
                 failure: failure.clone(),
                 next_try: self.failures.due(key),
             });
         }
-        if slot.only_listed || self.work.contains_key(key) {
+        if slot.has_work() {
             return Some(KeyStatus::Queued);
         }
         Some(KeyStatus::Delivered {
             at: self.epoch + Duration::from_secs(slot.acknowledged_at.into()),
-            timer: self.requeue_timers.get(key),
+            timer: self.requeue_timer(key),
         })
     }
 }

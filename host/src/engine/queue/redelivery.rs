@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Key, Queue};
+use super::ready::Lane;
+use super::schedule::Schedule;
+use super::work::Place;
+use super::{Acknowledged, Key, Queue};
 use crate::engine::cache::{Cause, ChangeKind};
 
 /// A key that is this many enqueues away from any change is taken to be in a loop.
@@ -10,42 +13,54 @@ pub const LOOP_HOPS: u8 = 100;
 /// How long each further enqueue of such a key waits.
 pub const LOOP_DELAY: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
+pub(super) struct Timers {
+    /// Those that a plugin sets with `requeue`.
+    requeues: Schedule,
+    /// The enqueues that wait because their key is in a loop.
+    loops: Schedule,
+}
+
 impl Queue {
     /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it.
     fn redeliver(&mut self, key: &Key, cause: Cause, hops: u8, now: Instant) {
-        self.ensure_work(key);
         let Some(current) = self.current(key.watch, &key.name).cloned() else {
             return;
         };
-        if let Some(work) = self.work.get(key) {
-            // A call that has begun may not have seen what the redelivery is for.
-            if work.is_taken && work.steps.len() == 1 {
-                self.after_call.insert(key.clone(), (cause, hops));
-            } else {
-                self.edit(key, |work, _| work.force_last_step());
-            }
-            return;
+        if !self.keys.has_work(key) {
+            let maker = &mut self.keys.maker;
+            let mut step = maker.step(key, ChangeKind::Updated, current, cause, now);
+            step.hops = hops;
+            return self.push(key, step, now);
         }
-        let mut step = self.new_step(key, ChangeKind::Updated, current, cause, now);
-        step.forced = true;
-        step.hops = hops;
-        self.push(key, step, cause);
+        self.keys.edit(key, |work, slot| {
+            let last = work.steps.len() - 1;
+            if last == 0 && work.place == Place::InCall {
+                // A call that has begun may not have seen what the redelivery is for.
+                work.again = Some((cause, hops));
+            } else if last > 0 || slot.acknowledged.is_some() {
+                work.steps[last].is_owed = true;
+            }
+        });
+    }
+
+    /// `again` is the redelivery that was asked for during the key's call, if any.
+    pub(super) fn redeliver_after_call(
+        &mut self,
+        key: &Key,
+        again: Option<(Cause, u8)>,
+        now: Instant,
+    ) {
+        match again {
+            Some((Cause::Requeue, hops)) => self.enqueue(key, hops, now),
+            Some((cause, hops)) => self.redeliver(key, cause, hops, now),
+            None => {}
+        }
     }
 
     pub fn resync(&mut self, now: Instant) {
-        for key in self.acknowledged_keys() {
+        for key in self.keys.select(|slot| slot.acknowledged.is_some()) {
             self.redeliver(&key, Cause::Resync, 0, now);
-        }
-    }
-
-    /// Queues the redeliveries that have waited for the end of a call.
-    pub fn redeliver_after_calls(&mut self, now: Instant) {
-        let is_settled = |key: &Key, _: &mut _| !self.work.get(key).is_some_and(|it| it.is_taken);
-        for (key, (cause, hops)) in Vec::from_iter(self.after_call.extract_if(.., is_settled)) {
-            match cause {
-                Cause::Requeue => self.enqueue(&key, hops, now),
-                _ => self.redeliver(&key, cause, hops, now),
-            }
         }
     }
 
@@ -53,42 +68,58 @@ impl Queue {
     /// letter a fresh start, since what the key is joined with has changed.
     pub fn enqueue(&mut self, key: &Key, hops: u8, now: Instant) {
         self.redeliver(key, Cause::Requeue, hops, now);
-        if self.failures.is_dead(key) && !self.work.get(key).is_some_and(|work| work.is_taken) {
+        if self.failures.is_dead(key) && !self.is_at(key, Place::InCall) {
             self.failures.forget(key);
-            self.edit(key, |work, _| work.steps[0].hops = hops);
-            self.stop_waiting(key);
+            self.keys.edit(key, |work, _| work.steps[0].hops = hops);
+            self.make_ready(key, Lane::Retry);
         }
     }
 
     /// As [`Queue::enqueue`] for a key that is in a loop, which waits first.
     pub fn enqueue_slowly(&mut self, key: &Key, now: Instant) {
-        if self.loop_timers.get(key).is_none() {
-            self.loop_timers.set(key, now + LOOP_DELAY);
+        if self.timers.loops.get(key).is_none() {
+            self.timers.loops.set(key, now + LOOP_DELAY);
         }
     }
 
-    /// Sets the key's one timer.
+    /// When the key's one timer fires.
+    pub fn requeue_timer(&self, key: &Key) -> Option<Instant> {
+        self.timers.requeues.get(key)
+    }
+
     pub fn requeue_at(&mut self, key: &Key, at: Instant) {
         if self.current(key.watch, &key.name).is_some() {
-            self.requeue_timers.set(key, at);
+            self.timers.requeues.set(key, at);
+            self.keys.unsaved.note(key, Acknowledged::Unchanged);
         }
     }
 
     pub fn cancel_requeue(&mut self, key: &Key) {
-        self.requeue_timers.cancel(key);
+        self.timers.requeues.cancel(key);
+    }
+
+    /// When the next retry or redelivery is due.
+    pub fn next_timer(&self) -> Option<Instant> {
+        let timers = [
+            self.failures.next_timer(),
+            self.timers.requeues.next(),
+            self.timers.loops.next(),
+            self.tracked.next_timer(),
+        ];
+        timers.into_iter().flatten().min()
     }
 
     /// Readies the keys whose retry or timer is due.
     pub fn fire_timers(&mut self, now: Instant) {
-        self.redeliver_after_calls(now);
-        self.give_up_on_unseen_writes(now);
-        while let Some(key) = self.failures.pop_due(now) {
-            self.stop_waiting(&key);
+        for key in self.tracked.give_up_on_late_writes(now) {
+            self.keys.refresh(&key);
         }
-        while let Some(key) = self.requeue_timers.pop_due(now) {
+        self.fire_retries(now);
+        while let Some(key) = self.timers.requeues.pop_due(now) {
+            self.keys.unsaved.note(&key, Acknowledged::Unchanged);
             self.redeliver(&key, Cause::Requeue, 0, now);
         }
-        while let Some(key) = self.loop_timers.pop_due(now) {
+        while let Some(key) = self.timers.loops.pop_due(now) {
             self.enqueue(&key, LOOP_HOPS, now);
         }
     }

@@ -1,13 +1,16 @@
 //! Passing on what a queue holds: to the queue of a new plugin, or through a store to the next run.
 
 use std::collections::HashSet;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::keys::Slot;
 use super::ready::Lane;
 use super::steps::ListCauses;
-use super::work::InitialSync;
-use super::{Key, Queue, Slot, Step, Watch, watch};
+use super::unsaved::Unsaved;
+use super::work::{FirstSync, Stage};
+use super::{Key, Queue, Step, Watch, watch};
 use crate::engine::cache::Cause;
 use crate::model::Object;
 use crate::model::secret::{self, DigestKey};
@@ -24,14 +27,19 @@ pub struct KeyState {
     pub steps: Vec<Step>,
     /// As in [`Slot`]. A store does not keep it.
     pub acknowledged_at: u32,
-    /// The handler may have acted on a state that it did not acknowledge. A store does not keep it,
-    /// since any saved step may have been delivered.
-    pub offered: bool,
-    /// When its `requeue` timer fires. A store does not keep it.
+    /// When its `requeue` timer fires.
     pub timer: Option<Instant>,
 }
 
 impl KeyState {
+    /// The newest state, unless that is a delete.
+    pub fn current(&self) -> Option<Arc<Object>> {
+        match self.steps.last() {
+            Some(last) => last.result(),
+            None => self.acknowledged.clone(),
+        }
+    }
+
     /// The apiVersion is part of an object's identity. With the old one, each object would look
     /// deleted and made again.
     fn move_to_version(&mut self, api_version: &str) {
@@ -76,46 +84,35 @@ fn causes_after_restart(saved: &Watch, now: &Watch) -> ListCauses {
     }
 }
 
-impl KeyState {
-    /// The newest state, unless that is a delete.
-    pub fn current(&self) -> Option<Arc<Object>> {
-        match self.steps.last() {
-            Some(last) => (!last.is_delete).then(|| last.object.clone()),
-            None => self.acknowledged.clone(),
-        }
-    }
-}
-
 impl Queue {
     pub fn snapshot(&mut self) -> Snapshot {
-        self.ensure_all_work();
-        let keys = self.keys_where(|_| true);
-        Snapshot {
-            watches: self.watches.clone(),
-            keys: keys.into_iter().map(|key| self.key_state(key, 0)).collect(),
+        let mut keys = Vec::with_capacity(self.keys.len());
+        for key in self.keys.select(|_| true) {
+            self.keys.refresh(&key);
+            keys.push(self.key_state(key, 0));
         }
+        let watches = self.watches.clone();
+        Snapshot { watches, keys }
     }
 
     /// The key as it is now, less its first `skipped_steps`.
     pub(super) fn key_state(&self, key: Key, skipped_steps: usize) -> KeyState {
-        let (slot, work) = (self.slot(&key), self.work.get(&key));
-        let steps = work
-            .iter()
-            .flat_map(|work| work.steps.range(skipped_steps..));
+        let slot = self.keys.get(&key);
+        let work = slot.and_then(Slot::work).into_iter();
+        let steps = work.flat_map(|work| work.steps.range(skipped_steps..));
         KeyState {
             acknowledged: slot.and_then(|slot| slot.acknowledged.clone()),
             acknowledged_at: slot.map_or(0, |slot| slot.acknowledged_at),
             steps: steps.cloned().collect(),
-            offered: work.is_some_and(|work| work.offered),
-            timer: self.requeue_timers.get(&key),
+            timer: self.requeue_timer(&key),
             key,
         }
     }
 
     /// The origin of this queue's snapshot, for the queue that replaces it.
     pub fn as_origin(&self) -> Origin {
-        let mut list_causes = self.list_causes.clone();
-        if self.has_list {
+        let mut list_causes = self.keys.maker.list_causes.clone();
+        if self.has_list() {
             // What is new to a watch that was running has entered it, by a wider filter or selector.
             list_causes.fill(ListCauses::all(Cause::Filter));
         }
@@ -136,18 +133,16 @@ impl Queue {
         listed: &[Vec<Arc<Object>>],
         now: Instant,
     ) -> Vec<DroppedWatch> {
-        self.is_restored = true;
-        if let Origin::Replaced { epoch, .. } = origin {
-            self.epoch = *epoch;
-        }
+        self.keys.maker.is_restored = true;
         let pairs = watch::pair(&snapshot.watches, &self.watches);
         let mut objects_dropped = vec![0; pairs.len()];
         let mut keys = Vec::with_capacity(snapshot.keys.len());
+        let mut is_whole = true;
         for mut state in snapshot.keys {
             match pairs[state.key.watch] {
                 None => objects_dropped[state.key.watch] += 1,
                 // What a plugin may no longer see is not shown to it, even in a `deleted`.
-                Some(to) if !self.watches[to].is_granted(&state.key.name) => {}
+                Some(to) if !self.watches[to].is_granted(&state.key.name) => is_whole = false,
                 Some(to) => {
                     let version = &self.watches[to].resource.api_version;
                     if *version != snapshot.watches[state.key.watch].resource.api_version {
@@ -159,6 +154,13 @@ impl Queue {
             }
         }
         self.insert(keys);
+        match origin {
+            Origin::Replaced { epoch, .. } => self.epoch = *epoch,
+            Origin::Saved(_) if is_whole && !matches!(self.keys.unsaved, Unsaved::NoStore) => {
+                self.mark_all_saved();
+            }
+            Origin::Saved(_) => {}
+        }
 
         let mut dropped = Vec::new();
         for (from, theirs) in snapshot.watches.iter().enumerate() {
@@ -167,7 +169,7 @@ impl Queue {
                 dropped.push(DroppedWatch { name, objects });
                 continue;
             };
-            self.list_causes[to] = match origin {
+            self.keys.maker.list_causes[to] = match origin {
                 Origin::Replaced { list_causes, .. } => list_causes[from],
                 Origin::Saved(_) => causes_after_restart(theirs, &self.watches[to]),
             };
@@ -185,83 +187,62 @@ impl Queue {
     /// Adds keys as they are, and gives their steps turns in the order in which they first arrived.
     fn insert(&mut self, keys: Vec<KeyState>) {
         let mut turns = Vec::new();
-        for state in keys {
-            let key = &state.key;
-            turns.extend(state.steps.iter().map(|step| (step.serial, key.clone())));
-            let slot = Slot {
-                current: state.current(),
-                acknowledged: state.acknowledged,
-                acknowledged_at: state.acknowledged_at,
-                only_listed: false,
-            };
-            self.slots[key.watch].insert(key.name.clone(), slot);
-            if let Some(at) = state.timer {
-                self.requeue_timers.set(key, at);
+        for mut state in keys {
+            for step in &mut state.steps {
+                turns.push((step.serial, state.key.clone()));
+                step.sync = FirstSync::Untried;
+                // The finalizer may be another now.
+                if step.stage == Stage::FinalizerAdded {
+                    step.stage = Stage::Fresh;
+                }
             }
-            if state.steps.is_empty() {
-                continue;
-            }
-            self.edit(key, |work, _| {
-                work.turns = state.steps.len();
+            let current = state.current();
+            self.keys.edit(&state.key, |work, slot| {
+                slot.current = current;
+                slot.acknowledged = state.acknowledged;
+                slot.acknowledged_at = state.acknowledged_at;
                 work.steps = state.steps.into();
-                work.offered = state.offered;
-                work.lane = Lane::Backlog;
-                work.initial_sync = InitialSync::Untried;
             });
+            if let Some(at) = state.timer {
+                self.requeue_at(&state.key, at);
+            }
         }
         turns.sort_unstable();
-        self.next_serial = turns.last().map_or(0, |(serial, _)| serial + 1);
-        for (_, key) in turns {
-            self.ready.push(Lane::Backlog, key);
-        }
+        self.keys.maker.next_serial = turns.last().map_or(0, |(serial, _)| serial + 1);
+        let turns = turns.into_iter().map(|(_, key)| (Lane::Backlog, key));
+        self.keys.reorder(turns.collect());
     }
 
     /// Makes the saved states of each listed Secret comparable with it.
     fn unseal(&mut self, watch: usize, saved: &Watch, listed: &[Arc<Object>], key: &DigestKey) {
         let fields = [&saved.fields, &self.watches[watch].fields];
         for live in listed {
-            let unseal = |object: &mut Arc<Object>| {
-                if let Some(unsealed) = secret::unsealed(object, live, fields, key) {
-                    *object = Arc::new(unsealed);
-                }
-            };
-            let Some(slot) = self.slots[watch].get_mut(live.key()) else {
-                continue;
-            };
-            slot.acknowledged.iter_mut().for_each(unseal);
-            slot.current = slot.acknowledged.clone();
-            let work = self.work.get_mut(&Key::of(watch, live));
-            for step in work.into_iter().flat_map(|work| &mut work.steps) {
-                unseal(&mut step.object);
-                slot.current = (!step.is_delete).then(|| step.object.clone());
+            if let Some(slot) = self.keys.get_mut(&Key::of(watch, live)) {
+                slot.map_states(|state| secret::unsealed(state, live, fields, key).map(Arc::new));
             }
         }
     }
 
-    /// A handler that is shown Secret values must not take digests for them. So a sealed state is
-    /// skipped if it is still to be delivered, and is the first to be replaced if it was replayed.
-    pub(super) fn settle_sealed_secrets(&mut self) {
-        if !self.is_restored {
+    /// A handler that is shown Secret values must not take digests for them. So a sealed state that is
+    /// still to be delivered is skipped, in favour of the listed one behind it.
+    pub(super) fn skip_sealed_states(&mut self) {
+        if !self.is_restored() {
             return;
         }
-        for key in self.keys_with_work(|_| true) {
-            if !self.watches[key.watch].shows_secret_values {
-                continue;
-            }
-            let is_sealed = |object: &Arc<Object>| object.digests().is_some();
-            let mut steps = self.work[&key].steps.iter();
-            if steps.any(|step| !step.is_delete && is_sealed(&step.object)) {
-                self.collapse(&key);
-            }
-            if self.replays_digests(&key) {
-                self.edit(&key, |work, _| work.move_to(Lane::Live));
+        let is_sealed = |step: &Step| !step.is_delete && step.object.digests().is_some();
+        let has_sealed = |slot: &Slot| slot.work().is_some_and(|it| it.steps.iter().any(is_sealed));
+        for key in self.keys.select(has_sealed) {
+            if self.watches[key.watch].shows_secret_values {
+                self.keys.edit(&key, |work, slot| {
+                    work.merge_all(slot.acknowledged.is_some())
+                });
             }
         }
     }
 
     /// Whether the key's acknowledged state has digests where the handler expects values.
-    pub fn replays_digests(&self, key: &Key) -> bool {
-        let acknowledged = || self.slot(key)?.acknowledged.as_ref();
+    pub(super) fn has_acknowledged_digests(&self, key: &Key) -> bool {
+        let acknowledged = || self.keys.get(key)?.acknowledged.as_ref();
         self.watches[key.watch].shows_secret_values
             && acknowledged().is_some_and(|object| object.digests().is_some())
     }
@@ -274,7 +255,7 @@ impl Queue {
             if let Some(current) = self.current(watch, object.key())
                 && current.equals_in_common(object, [&theirs.fields, &our_fields])
             {
-                self.replace_in_place(&Key::of(watch, object), object.clone());
+                self.replace_current(&Key::of(watch, object), object.clone());
             }
         }
     }
@@ -282,11 +263,8 @@ impl Queue {
     /// An object that the watch does not hold is gone, or has left it by a narrower selector.
     fn remove_unlisted(&mut self, watch: usize, listed: &[Arc<Object>], now: Instant) {
         let listed: HashSet<_> = listed.iter().map(|object| object.key()).collect();
-        let names = self.slots[watch].keys();
-        let unlisted: Vec<_> = names
-            .filter(|name| !listed.contains(name))
-            .cloned()
-            .collect();
+        let names = self.keys.range(watch, Bound::Unbounded).map(|it| it.0);
+        let unlisted = Vec::from_iter(names.filter(|name| !listed.contains(name)).cloned());
         for name in unlisted {
             self.remove(&Key { watch, name }, None, Cause::Initial, now);
         }

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::{Key, Queue, Step};
+use super::work::{FirstSync, Stage};
+use super::{Key, Step, Watch};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
 
@@ -36,15 +37,47 @@ impl ListCauses {
     }
 }
 
-impl Queue {
-    /// Whether a change with this cause comes from the pipeline's list.
-    pub(super) fn is_listed(&self, cause: Cause) -> bool {
-        cause == Cause::Initial || !self.has_list
+pub(super) struct StepMaker {
+    /// The pipeline's name, which makes its event ids differ from those of others.
+    pipeline: String,
+    watches: Arc<[Watch]>,
+    /// Makes the ids of events that could repeat differ from those of other queues.
+    id_salt: [u8; 8],
+    listed_at: Instant,
+    /// For each watch, the highest resourceVersion that did not come with a relist.
+    newest_versions: Vec<Option<u64>>,
+    pub next_serial: u64,
+    /// For each watch.
+    pub list_causes: Vec<ListCauses>,
+    /// Whether all that was listed has been through the filters.
+    pub has_list: bool,
+    /// The queue goes on from a snapshot.
+    pub is_restored: bool,
+}
+
+impl StepMaker {
+    pub fn new(pipeline: &str, watches: &Arc<[Watch]>, listed_at: Instant) -> Self {
+        Self {
+            pipeline: pipeline.to_owned(),
+            watches: watches.clone(),
+            id_salt: fastrand::u64(..).to_le_bytes(),
+            listed_at,
+            newest_versions: vec![None; watches.len()],
+            next_serial: 0,
+            list_causes: vec![ListCauses::all(Cause::Initial); watches.len()],
+            has_list: false,
+            is_restored: false,
+        }
+    }
+
+    pub fn listed_step(&mut self, key: &Key, object: Arc<Object>) -> Step {
+        let at = self.listed_at;
+        self.step(key, ChangeKind::Added, object, Cause::Initial, at)
     }
 
     /// `kind` is what the step is to the state before it. The cause `initial` stands for the watch's
     /// [`ListCauses`].
-    pub(super) fn new_step(
+    pub fn step(
         &mut self,
         key: &Key,
         kind: ChangeKind,
@@ -54,35 +87,58 @@ impl Queue {
     ) -> Step {
         let serial = self.next_serial;
         self.next_serial += 1;
+        let is_listed = cause == Cause::Initial || !self.has_list;
 
         let mut id = self.id_of_change(key, kind, &object);
         // These can come again with the very same bytes, and are then new events: a redelivery, an
-        // object that enters or leaves with its namespace or by an edit of the pipeline, and an object
-        // from a file.
+        // object that enters or leaves with its namespace or by an edit of the pipeline, one that a restore
+        // of etcd brings back, and an object from a file.
+        let (version, newest) = (
+            object.version_number(),
+            &mut self.newest_versions[key.watch],
+        );
+        if cause != Cause::Relist {
+            *newest = version.max(*newest);
+        }
+        let has_gone_back = cause == Cause::Relist && version.is_some() && version <= *newest;
         let follows_namespace = matches!(cause, Cause::Filter | Cause::Selected)
             && self.watches[key.watch].has_namespace_selector;
-        let may_repeat_an_earlier_queue =
-            self.is_restored && (self.is_listed(cause) || !object.has_version());
-        if matches!(cause, Cause::Resync | Cause::Requeue)
+        let may_repeat_an_earlier_queue = self.is_restored && (is_listed || !object.has_version());
+        if cause.is_redelivery()
             || follows_namespace
             || may_repeat_an_earlier_queue
+            || (has_gone_back && kind != ChangeKind::Deleted)
         {
             id ^= xxh3_128_with_seed(&self.id_salt, serial);
         } else if !object.has_version() {
             id ^= xxh3_128_with_seed(&[], serial);
         }
 
-        let cause = match cause {
-            Cause::Initial => self.list_causes[key.watch].of(kind),
-            Cause::Selected => Cause::Initial,
-            other => other,
-        };
-        Step::new(object, kind == ChangeKind::Deleted, cause, id, serial, now)
+        Step {
+            object,
+            is_delete: kind == ChangeKind::Deleted,
+            cause: match cause {
+                Cause::Initial => self.list_causes[key.watch].of(kind),
+                Cause::Selected => Cause::Initial,
+                other => other,
+            },
+            id,
+            serial,
+            is_owed: cause.is_redelivery(),
+            sync: if is_listed {
+                FirstSync::Untried
+            } else {
+                FirstSync::Apart
+            },
+            stage: Stage::Fresh,
+            hops: 0,
+            since: now,
+        }
     }
 
     /// A digest of the change as this pipeline's handler sees it. Another replica, or the next run,
     /// gives it the same id, whatever other pipelines it runs.
-    pub(super) fn id_of_change(&self, key: &Key, kind: ChangeKind, object: &Object) -> u128 {
+    pub fn id_of_change(&self, key: &Key, kind: ChangeKind, object: &Object) -> u128 {
         let watch = &self.watches[key.watch];
         let shown = object.shown(&watch.fields);
         let mut hash = 0;

@@ -3,77 +3,106 @@
 //! With a store, a step is offered only once it is saved. A restart then knows every state that a
 //! handler may have acted on, with the id that its event had.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::ops::Range;
 
+use super::work::Place;
 use super::{Key, KeyState, Queue, Snapshot};
 
 pub(super) enum Unsaved {
+    NoStore,
     Everything,
-    Keys(HashSet<Key, foldhash::fast::RandomState>),
+    Keys(HashMap<Key, Acknowledged, foldhash::fast::RandomState>),
+}
+
+/// What a key has acknowledged, against its saved copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Acknowledged {
+    Unchanged,
+    /// The state of the saved step at this place, so the store need not write it again.
+    SavedStep(usize),
+    New,
 }
 
 /// How to bring the saved copy of one key up to date.
 pub struct KeyChange {
-    /// How many of its saved steps are still pending. They are the last ones.
-    pub kept_steps: usize,
+    pub acknowledged: Acknowledged,
+    /// Which of its saved steps are still pending.
+    pub kept: Range<usize>,
     /// With only the steps that follow those.
     pub state: KeyState,
+}
+
+impl Unsaved {
+    pub fn note(&mut self, key: &Key, acknowledged: Acknowledged) {
+        if let Self::Keys(keys) = self {
+            let noted = keys.entry(key.clone()).or_insert(acknowledged);
+            if acknowledged != Acknowledged::Unchanged {
+                *noted = acknowledged;
+            }
+        }
+    }
 }
 
 impl Queue {
     /// From now on, steps wait to be saved. The store holds nothing of this queue yet.
     pub fn begin_saving(&mut self) {
-        self.ensure_all_work();
-        self.unsaved = Some(Unsaved::Everything);
-    }
-
-    /// As [`Queue::begin_saving`], for an empty queue that is about to be restored from that store.
-    pub fn resume_saving(&mut self) {
-        self.unsaved = Some(Unsaved::Keys(HashSet::default()));
-    }
-
-    pub fn stop_saving(&mut self) {
-        self.unsaved = None;
-        self.ready.saved();
+        self.keys.unsaved = Unsaved::Everything;
     }
 
     pub fn has_unsaved(&self) -> bool {
-        match &self.unsaved {
-            None => false,
-            Some(Unsaved::Everything) => true,
-            Some(Unsaved::Keys(keys)) => !keys.is_empty(),
+        match &self.keys.unsaved {
+            Unsaved::NoStore => false,
+            Unsaved::Everything => true,
+            Unsaved::Keys(keys) => !keys.is_empty(),
         }
     }
 
     /// Whether some key's turn has come, and its step is not saved.
     pub fn awaits_save(&self) -> bool {
-        self.ready.awaits_save()
+        self.keys.ready.awaits_save()
     }
 
     /// The changes since the last save, which now count as saved. `None` if only a whole snapshot will do.
     pub fn changes_to_save(&mut self) -> Option<Vec<KeyChange>> {
-        let Some(Unsaved::Keys(keys)) = &mut self.unsaved else {
+        let Unsaved::Keys(keys) = &mut self.keys.unsaved else {
             return None;
         };
         let mut keys = Vec::from_iter(std::mem::take(keys));
-        keys.sort_unstable();
+        keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let mut changes = Vec::with_capacity(keys.len());
-        for key in keys {
-            let kept_steps = self.work.get_mut(&key).map_or(0, |work| work.mark_saved());
-            let state = self.key_state(key, kept_steps);
-            changes.push(KeyChange { kept_steps, state });
+        for (key, acknowledged) in keys {
+            let kept = self.keys.mark_saved(&key);
+            changes.push(KeyChange {
+                acknowledged,
+                state: self.key_state(key, kept.len()),
+                kept,
+            });
         }
-        self.ready.saved();
+        self.give_back_turns();
         Some(changes)
     }
 
     /// The whole queue, which now counts as saved.
     pub fn snapshot_to_save(&mut self) -> Snapshot {
-        for work in self.work.values_mut() {
-            work.mark_saved();
+        let snapshot = self.snapshot();
+        self.mark_all_saved();
+        snapshot
+    }
+
+    pub(super) fn mark_all_saved(&mut self) {
+        for key in self.keys.select(|slot| slot.has_work()) {
+            self.keys.mark_saved(&key);
         }
-        self.resume_saving();
-        self.ready.saved();
-        self.snapshot()
+        self.keys.unsaved = Unsaved::Keys(HashMap::default());
+        self.give_back_turns();
+    }
+
+    fn give_back_turns(&mut self) {
+        for key in self.keys.ready.take_awaiting_save().iter().rev() {
+            if let Some(work) = self.keys.work(key).filter(|it| it.place == Place::Ready) {
+                self.keys.put_first(key, work.lane);
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The world `handler`, behind the pipeline's port.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasmtime::component::TypedFunc;
 
@@ -123,24 +123,14 @@ fn duration(seconds: f64) -> Duration {
     }
 }
 
-/// A retry counts as a pause if a request of the call met a grant that is `paused_until` some time.
-fn outcome_from_wit(
-    outcome: types::Outcome,
-    paused_until: Option<Instant>,
-    secrets: &[String],
-) -> Outcome {
+fn outcome_from_wit(outcome: types::Outcome, secrets: &[String]) -> Outcome {
     let shown = |message: &str| text::message(&text::without_secrets(message, secrets));
     match outcome {
         types::Outcome::Done => Outcome::Done,
         types::Outcome::Requeue(after) => Outcome::Requeue(duration(after)),
         types::Outcome::Reject(message) => Outcome::Failed(FailureKind::Reject, shown(&message)),
         types::Outcome::Retry(types::Retry { message, after }) => {
-            let kind = match paused_until {
-                Some(until) => FailureKind::Pause { until },
-                None => FailureKind::Retry {
-                    after: duration(after.unwrap_or(0.0)),
-                },
-            };
+            let kind = FailureKind::retry(duration(after.unwrap_or(0.0)));
             Outcome::Failed(kind, shown(&message))
         }
     }
@@ -197,8 +187,7 @@ impl Handler for WasmHandler {
         let ActiveCall { call, .. } = instance.data().call.take().expect("it was set above");
         self.running = Some((instance, handle));
 
-        let busy_until = call.busy_until();
-        let from_wit = |outcome| outcome_from_wit(outcome, busy_until, &self.launch.secrets);
+        let from_wit = |outcome| outcome_from_wit(outcome, &self.launch.secrets);
         Ok(Reply {
             events: outcomes.events.into_iter().map(from_wit).collect(),
             flush: from_wit(outcomes.flush),

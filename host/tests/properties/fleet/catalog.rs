@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use informlet::engine::cache::ChangeKind;
+use informlet::engine::pipeline::Answer;
 use informlet::engine::queue::Event;
 
 use super::server::{Name, Server, Spec};
@@ -17,7 +18,10 @@ struct News {
 
 #[derive(Default)]
 pub struct Catalog {
-    pub is_down: bool,
+    /// What it answers while it is down.
+    pub outage: Option<Answer>,
+    /// The ids that it has acted on. It ignores a repeat of one.
+    accepted: BTreeSet<u128>,
     /// The identity and value of each object.
     objects: BTreeMap<Name, (u32, u32)>,
     pub violations: BTreeSet<&'static str>,
@@ -62,7 +66,7 @@ impl Catalog {
             is_new || server.is_touched.contains(&identity),
             "a repeat has the same id",
         );
-        if !is_delete {
+        if !is_delete && server.restores == 0 {
             let before = self.newest_offer.insert(name(event), (identity, value));
             self.require(
                 before <= Some((identity, value)),
@@ -79,6 +83,9 @@ impl Catalog {
     }
 
     pub fn accept(&mut self, event: &Event) {
+        if !self.accepted.insert(event.id) {
+            return;
+        }
         let spec = Spec::of(&event.object);
         if event.kind == ChangeKind::Deleted {
             self.objects.remove(&name(event));

@@ -1,12 +1,12 @@
-//! Random histories of replicas that share a state, through the real caches, pipelines and stored
-//! format, on a fake clock. They have two watches, and post to a catalog that has outages, most of them
-//! with several calls in flight.
+//! Random histories of a pipeline that moves between replicas with its state, through the real caches,
+//! queue and stored format, on a fake clock. Its watches lag, the server may go back in time, and it posts
+//! to a catalog that has outages, mostly with several calls in flight.
 
 mod catalog;
 mod ports;
 mod server;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,11 +14,9 @@ use std::time::Duration;
 use catalog::Catalog;
 use fastrand::Rng;
 use informlet::base::clock::Clock;
-use informlet::engine::pipeline::{
-    FilterStage, FinishedUntil, Next, Parts, Pipeline, Settings, Shared,
-};
+use informlet::engine::RunMode;
+use informlet::engine::pipeline::{Answer, FilterStage, Next, Parts, Pipeline, Settings, Shared};
 use informlet::engine::queue::Watch;
-use informlet::engine::{Role, RunMode};
 use informlet::model::Resource;
 use informlet::model::secret::Redaction;
 use informlet::state::{Owner, Source, StateStore};
@@ -30,6 +28,7 @@ use crate::workers::{Shuffled, step_or_settle};
 
 /// After the last fault, the catalog must be right this soon, with no `redrive`.
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
+const REPLICAS: usize = 3;
 
 /// A fault put into the host's path, which the checks must catch.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +37,7 @@ enum Sabotage {
     /// A save counts only when time next passes, as acknowledgements do. So no offer waits for one.
     OfferBeforeSaving,
     /// A state is compared with caches that may be older than it.
-    CompareWithoutCatchingUp,
+    CompareWithOlderCache,
 }
 
 /// All that is outside the pipelines.
@@ -47,15 +46,12 @@ pub struct World {
     /// One in so many of everything fails; zero for none.
     faults: u32,
     sabotage: Sabotage,
-    clock: Clock,
     server: Server,
     catalog: Catalog,
     disk: Disk,
-    /// By replica.
-    caches: BTreeMap<u32, Caches>,
-    /// The replica whose effects are let through. One that was deposed may not know it yet.
-    leader: Option<u32>,
-    /// The ids of the events that the leader has acknowledged since it took over.
+    /// The term of the pipeline whose effects are let through. One that was deposed may not know it yet.
+    term: Option<u32>,
+    /// The ids of the events that the holder has acknowledged since it took over.
     acknowledged_in_term: Vec<u128>,
 }
 
@@ -63,11 +59,20 @@ impl World {
     fn fails(&mut self) -> bool {
         self.faults > 0 && self.random.u32(..self.faults) == 0
     }
+}
 
-    fn watch(&mut self, replica: u32, most: usize) {
-        let caches = self.caches.get_mut(&replica).unwrap();
-        caches.watch(&self.server, most, self.clock.now());
-    }
+/// The pipeline, while one replica runs it.
+struct Running {
+    pipeline: Pipeline,
+    /// Keeps the storage open, for the stores of its versions.
+    store: StateStore,
+    term: u32,
+}
+
+#[derive(Default)]
+struct Replica {
+    caches: Caches,
+    running: Option<Running>,
 }
 
 struct Fleet {
@@ -75,14 +80,29 @@ struct Fleet {
     random: Rng,
     clock: Clock,
     backlog: Option<usize>,
-    replicas: BTreeMap<u32, Pipeline>,
-    started: u32,
+    replicas: [Replica; REPLICAS],
+    terms: u32,
     overlap: Arc<AtomicBool>,
 }
 
+fn owner(parts: &Parts) -> Owner {
+    Owner {
+        pipeline: "fleet".to_owned(),
+        watches: parts.shared.watches.clone(),
+        redaction: Redaction::default(),
+        find_source: Box::new(|| Ok(Source::Files)),
+        only_reads: false,
+    }
+}
+
 impl Fleet {
-    /// A new version of the pipeline, which may watch other fields than the last.
-    fn parts(&mut self, replica: u32) -> Parts {
+    fn port(&self, term: u32) -> Box<Port> {
+        let world = self.world.clone();
+        Box::new(Port { world, term })
+    }
+
+    /// A new version of the pipeline, which may watch other fields than the last. It has no store yet.
+    fn parts(&mut self, term: u32) -> Parts {
         let shown = &["identity", "value", "note"][..self.random.usize(2..=3)];
         let watches = KINDS.map(|kind| Watch {
             cached_fields: all_fields(),
@@ -102,93 +122,78 @@ impl Fleet {
             seed: self.random.u64(..),
         };
         let shared = Shared::new("fleet", watches.into(), settings, self.clock.clone());
-        let port = || {
-            let world = self.world.clone();
-            Box::new(Port { world, replica })
-        };
-        let owner = Owner {
-            pipeline: "fleet".to_owned(),
-            watches: shared.watches.clone(),
-            redaction: Redaction::default(),
-            find_source: Box::new(|| Ok(Source::Files)),
-            only_reads: false,
-        };
-        let store = StateStore::new(owner, port(), self.clock.clone());
         Parts {
             shared,
             filters: vec![FilterStage {
                 name: "kept".to_owned(),
                 applies: vec![true; KINDS.len()],
                 fields: fields(&["kept"]),
-                plugin: port(),
+                plugin: self.port(term),
             }],
-            handler: port(),
-            workers: Shuffled::perhaps(port(), &mut self.random, &self.overlap),
+            handler: self.port(term),
+            workers: Shuffled::perhaps(self.port(term), &mut self.random, &self.overlap),
             finalizers: None,
-            sink: port(),
-            store: Some(Box::new(store)),
-            watches: Some(port()),
+            sink: self.port(term),
+            store: None,
         }
     }
 
-    fn start_standby(&mut self) -> u32 {
-        self.started += 1;
-        let replica = self.started;
-        let parts = self.parts(replica);
-        let mut world = self.world.lock();
-        let mut caches = Caches::listed(&world.server, self.clock.now());
-        let listed = caches.subscribe(&parts.shared.inbox);
-        world.caches.insert(replica, caches);
-        let mut pipeline = Pipeline::new(parts, listed);
-        pipeline.set_role(Role::Standby);
-        self.replicas.insert(replica, pipeline);
-        replica
+    /// The replica whose pipeline may act.
+    fn holder(&self) -> Option<usize> {
+        let term = self.world.lock().term?;
+        let has_term = |it: &Replica| it.running.as_ref().is_some_and(|it| it.term == term);
+        self.replicas.iter().position(has_term)
     }
 
-    fn leader(&self) -> Option<u32> {
-        self.world.lock().leader
-    }
-
-    /// A replica always learns that it has lost the Lease before it wins it again.
-    fn elect(&mut self, replica: u32) {
-        let pipeline = self.replicas.get_mut(&replica).unwrap();
-        pipeline.set_role(Role::Standby);
-        pipeline.set_role(Role::Active);
+    /// The replica gets the pipeline, and does what any start does. It gives up if the state does not open.
+    fn take_over(&mut self, replica: usize) {
+        self.kill(replica);
+        self.terms += 1;
+        let term = self.terms;
         let mut world = self.world.lock();
-        world.leader = Some(replica);
+        world.term = Some(term);
         world.acknowledged_in_term.clear();
+        drop(world);
+
+        let mut parts = self.parts(term);
+        let mut store = StateStore::new(owner(&parts), self.port(term), self.clock.clone());
+        if store.open().is_err() {
+            return;
+        }
+        let (world, caches) = (self.world.lock(), &mut self.replicas[replica].caches);
+        match world.sabotage {
+            Sabotage::CompareWithOlderCache => {}
+            _ if self.random.bool() => caches.relist(&world.server),
+            _ => caches.watch(&world.server, usize::MAX),
+        }
+        drop(world);
+        let listed = caches.subscribe(&parts.shared.inbox);
+        let (saved, spare) = (store.take_saved(&listed), store.for_owner(owner(&parts)));
+        parts.store = Some(Box::new(store));
+        self.replicas[replica].running = Some(Running {
+            pipeline: Pipeline::new(parts, listed, saved),
+            store: spare,
+            term,
+        });
     }
 
-    /// The replica learns its role, and how far the leader is.
-    fn read_lease(&mut self, replica: u32) {
-        let Some(leader) = self.leader().filter(|leader| *leader != replica) else {
+    fn kill(&mut self, replica: usize) {
+        let Replica { caches, running } = &mut self.replicas[replica];
+        if let Some(running) = running.take() {
+            caches.unsubscribe(&running.pipeline.shared().inbox);
+        }
+    }
+
+    fn stop(&mut self, replica: usize) {
+        let drain_time = Duration::from_secs(self.random.u64(..2));
+        let Some(Running { pipeline, term, .. }) = &mut self.replicas[replica].running else {
             return;
         };
-        let cached_until = self.world.lock().caches[&leader].complete_at;
-        let finished =
-            FinishedUntil::default().advance(self.replicas[&leader].shared(), cached_until);
-        let pipeline = self.replicas.get_mut(&replica).unwrap();
-        pipeline.set_role(Role::Standby);
-        if let Some(finished_until) = finished {
-            pipeline.follow_leader(finished_until);
-        }
-    }
-
-    fn kill(&mut self, replica: u32) {
-        self.replicas.remove(&replica);
-        let mut world = self.world.lock();
-        world.caches.remove(&replica);
-        world.leader.take_if(|leader| *leader == replica);
-    }
-
-    fn stop(&mut self, replica: u32) {
-        let drain_time = Duration::from_secs(self.random.u64(..2));
-        let pipeline = self.replicas.get_mut(&replica).unwrap();
         pipeline.drain(self.clock.now() + drain_time, || false);
         let has_saved = pipeline.close() && pipeline.problems().is_empty();
         let mut world = self.world.lock();
         world.disk.durable = world.disk.written.clone();
-        if has_saved && world.leader == Some(replica) {
+        if has_saved && world.term == Some(*term) {
             let acknowledged = std::mem::take(&mut world.acknowledged_in_term);
             world.catalog.settled.extend(acknowledged);
         }
@@ -196,89 +201,85 @@ impl Fleet {
         self.kill(replica);
     }
 
-    fn replace(&mut self, replica: u32) {
-        let old = self.replicas.remove(&replica).unwrap();
-        let (role, parts) = (old.shared().role(), self.parts(replica));
-        let mut world = self.world.lock();
-        let caches = world.caches.get_mut(&replica).unwrap();
-        caches.unsubscribe(&old.shared().inbox);
+    fn replace(&mut self, replica: usize) {
+        let Some(old) = self.replicas[replica].running.take() else {
+            return;
+        };
+        let mut parts = self.parts(old.term);
+        parts.store = Some(Box::new(old.store.for_owner(owner(&parts))));
+        let Replica { caches, running } = &mut self.replicas[replica];
+        caches.unsubscribe(&old.pipeline.shared().inbox);
         let listed = caches.subscribe(&parts.shared.inbox);
-        drop(world);
-        let mut new = old.replace(parts, listed);
-        new.set_role(role);
-        self.replicas.insert(replica, new);
+        let pipeline = old.pipeline.replace(parts, listed);
+        *running = Some(Running { pipeline, ..old });
     }
 
     fn pass(&mut self, time: Duration) {
         self.clock.wait_until(self.clock.now() + time);
-        for pipeline in self.replicas.values() {
-            pipeline.shared().save_if_changed();
+        for running in self.replicas.iter().filter_map(|it| it.running.as_ref()) {
+            running.pipeline.shared().save_if_changed();
         }
         let disk = &mut self.world.lock().disk;
         disk.durable = disk.written.clone();
     }
 
     fn do_one_thing(&mut self) {
-        let choice = self
-            .random
-            .choice(self.replicas.keys().copied().collect::<Vec<_>>());
-        let Some(replica) = choice else {
-            self.start_standby();
-            return;
-        };
+        let any = self.random.usize(..REPLICAS);
+        let replica = self.holder().filter(|_| self.random.u8(..3) > 0);
+        let replica = replica.unwrap_or(any);
+        let Replica { caches, running } = &mut self.replicas[replica];
         match self.random.u8(..40) {
             0..9 => self.world.lock().server.mutate(&mut self.random),
-            9..16 => self.world.lock().watch(replica, self.random.usize(1..8)),
+            9..16 => caches.watch(&self.world.lock().server, self.random.usize(1..8)),
             16..26 => {
                 for _ in 0..self.random.usize(1..12) {
-                    self.replicas.get_mut(&replica).unwrap().step();
+                    running.as_mut().map(|running| running.pipeline.step());
                 }
             }
             26..30 => {
                 let millis = [5, 300, 2_000, 90_000][self.random.usize(..4)];
                 self.pass(Duration::from_millis(millis));
             }
-            30 => {
-                let world = &mut *self.world.lock();
-                let caches = world.caches.get_mut(&replica).unwrap();
-                caches.relist(&world.server, self.clock.now());
+            30 => caches.relist(&self.world.lock().server),
+            31 | 32 => {
+                let outages = [None, None, Some(Answer::Unavailable), Some(Answer::Refused)];
+                self.world.lock().catalog.outage = outages[self.random.usize(..4)];
             }
-            31 | 32 => self.world.lock().catalog.is_down = self.random.bool(),
-            33 => self.read_lease(replica),
+            33 => self.world.lock().server.back_up(),
             34 => self.replace(replica),
             35 => self.kill(replica),
-            36 => self.stop(replica),
-            37 => self.elect(replica),
-            _ if self.replicas.len() < 3 => drop(self.start_standby()),
+            36 | 37 => self.stop(replica),
+            38 => self.take_over(any),
+            _ if self.random.u8(..4) == 0 => self.world.lock().server.restore(),
             _ => {}
         }
-        if self.leader().is_none() && self.replicas.contains_key(&replica) {
-            self.elect(replica);
+        if self.holder().is_none() && self.random.bool() {
+            self.take_over(any);
         }
     }
 
-    /// Ends all faults, and lets a leader work.
+    /// Ends all faults, and lets a replica work.
     fn recover(&mut self) {
-        if self.leader().is_none() {
-            let replica = self.start_standby();
-            self.elect(replica);
-        }
-        let leader = self.leader().unwrap();
         let mut world = self.world.lock();
         world.faults = 0;
-        world.catalog.is_down = false;
-        world.watch(leader, usize::MAX);
+        world.catalog.outage = None;
         drop(world);
+        if self.holder().is_none() {
+            self.take_over(0);
+        }
+        let holder = self.holder().unwrap();
+        let Replica { caches, running } = &mut self.replicas[holder];
+        caches.watch(&self.world.lock().server, usize::MAX);
 
         let end = self.clock.now() + RECOVERY_TIME;
         for _ in 0..10_000 {
-            match step_or_settle(self.replicas.get_mut(&leader).unwrap()) {
+            match step_or_settle(&mut running.as_mut().unwrap().pipeline) {
                 Next::Now => {}
                 Next::At(at) if at < end => self.clock.wait_until(at),
                 Next::At(_) | Next::Idle => return,
             }
         }
-        panic!("the leader never comes to rest");
+        panic!("the pipeline never comes to rest");
     }
 }
 
@@ -290,12 +291,10 @@ fn play(seed: u64, sabotage: Sabotage) -> BTreeSet<&'static str> {
         random: random.fork(),
         faults: [0, 0, 6, 20][random.usize(..4)],
         sabotage,
-        clock: clock.clone(),
         server: Server::default(),
         catalog: Catalog::default(),
         disk: Disk::default(),
-        caches: BTreeMap::new(),
-        leader: None,
+        term: None,
         acknowledged_in_term: Vec::new(),
     };
     let mut fleet = Fleet {
@@ -303,8 +302,8 @@ fn play(seed: u64, sabotage: Sabotage) -> BTreeSet<&'static str> {
         backlog: [Some(1_000), Some(2), None][random.usize(..3)],
         random,
         clock,
-        replicas: BTreeMap::new(),
-        started: 0,
+        replicas: Default::default(),
+        terms: 0,
         overlap: Arc::default(),
     };
     for _ in 0..fleet.random.usize(..8) {
@@ -346,5 +345,5 @@ fn the_model_catches_an_offer_that_does_not_wait_for_its_save() {
 
 #[test]
 fn the_model_catches_a_state_being_compared_with_an_older_cache() {
-    assert_caught(Sabotage::CompareWithoutCatchingUp, "no delete is false");
+    assert_caught(Sabotage::CompareWithOlderCache, "no delete is false");
 }

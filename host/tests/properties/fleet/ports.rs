@@ -6,7 +6,7 @@ use std::time::Duration;
 use informlet::engine::cache::Cause;
 use informlet::engine::pipeline::{
     Answer, CallError, Commit, Filter, GrantName, Handler, Outcome, Reply, Sink, Staged,
-    StoreError, Trap, Verdict, Watches,
+    StoreError, Trap, Verdict,
 };
 use informlet::engine::queue::{Event, FailureKind};
 use informlet::model::Object;
@@ -16,26 +16,27 @@ use parking_lot::Mutex;
 use super::server::Spec;
 use super::{Sabotage, World};
 
-/// One replica's view of the world.
+/// One pipeline's view of the world.
 #[derive(Clone)]
 pub struct Port {
     pub world: Arc<Mutex<World>>,
-    pub replica: u32,
+    /// The number of the pipeline's start that it belongs to.
+    pub term: u32,
 }
 
 impl Port {
     /// Posts one event. Returns what the grant answered, unless the replica's effects are cut off.
     fn post(&self, event: &Event, is_paused: bool) -> Option<Answer> {
         let world = &mut *self.world.lock();
-        if world.leader != Some(self.replica) {
+        if world.term != Some(self.term) {
             return None;
         }
         if is_paused {
             return Some(Answer::NotSent);
         }
         world.catalog.check(event, &world.server);
-        if world.catalog.is_down {
-            return Some(Answer::Unavailable);
+        if world.catalog.outage.is_some() {
+            return world.catalog.outage;
         }
         world.catalog.accept(event);
         let is_answer_lost = world.fails();
@@ -75,7 +76,12 @@ impl Handler for Port {
         if answer == Some(Answer::Served) {
             world.acknowledged_in_term.push(event.id);
         } else {
-            reply.events[0] = Outcome::Failed(FailureKind::RETRY, "no".to_owned());
+            // As the SDK does, it takes a 404 for the event's own fault.
+            let failure = match answer {
+                Some(Answer::Refused) => FailureKind::Reject,
+                _ => FailureKind::RETRY,
+            };
+            reply.events[0] = Outcome::Failed(failure, "no".to_owned());
         }
         let grant = GrantName::Http("catalog".to_owned());
         reply.answers.extend(answer.map(|answer| (grant, answer)));
@@ -113,19 +119,6 @@ impl Sink for Port {
     }
 }
 
-impl Watches for Port {
-    fn catch_up(&self) -> Result<(), String> {
-        let world = &mut *self.world.lock();
-        if world.fails() {
-            return Err("the server is away".to_owned());
-        }
-        if world.sabotage != Sabotage::CompareWithoutCatchingUp {
-            world.watch(self.replica, usize::MAX);
-        }
-        Ok(())
-    }
-}
-
 /// The bytes of the state that all replicas share.
 #[derive(Default)]
 pub struct Disk {
@@ -140,7 +133,7 @@ impl Port {
     /// A write that reports a failure may or may not have been applied.
     fn write(&self, change: impl FnOnce(&mut Vec<u8>)) -> Result<Cost, StoreError> {
         let world = &mut *self.world.lock();
-        if world.disk.writer != Some(self.replica) {
+        if world.disk.writer != Some(self.term) {
             return Err(StoreError::Superseded("taken over".to_owned()));
         }
         let fails = world.fails();
@@ -194,10 +187,10 @@ impl Storage for Port {
 
     fn claim(&mut self) -> Result<(), StoreError> {
         let world = &mut *self.world.lock();
-        if world.leader != Some(self.replica) {
+        if world.term != Some(self.term) {
             return Err(StoreError::Superseded("not the leader".to_owned()));
         }
-        world.disk.writer = Some(self.replica);
+        world.disk.writer = Some(self.term);
         world.disk.written.clone_from(&world.disk.durable);
         Ok(())
     }

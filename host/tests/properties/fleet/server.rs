@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use fastrand::Rng;
 use informlet::engine::cache::{Cache, Inbox};
@@ -18,7 +17,7 @@ const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 /// The index of a kind, and a name.
 pub type Name = (usize, String);
 
-/// An object's `spec`. Each number is the resourceVersion at which it was set, so it only grows.
+/// An object's `spec`. Each number is the place in the history at which it was set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -49,15 +48,21 @@ pub fn all_fields() -> Arc<Fields> {
 struct Revision {
     name: Name,
     spec: Spec,
+    version: usize,
     is_delete: bool,
 }
 
 #[derive(Default)]
 pub struct Server {
-    /// A revision's resourceVersion is its place here, from 1.
     history: Vec<Revision>,
     /// The index of the last revision of each object that exists.
     newest: BTreeMap<Name, usize>,
+    /// The last resourceVersion.
+    version: usize,
+    /// `newest` and `version` as they once were.
+    backup: (BTreeMap<Name, usize>, usize),
+    /// How often it has gone back to its backup.
+    pub restores: u32,
     /// The identities that have been deleted, or have been outside the filter.
     pub has_left: BTreeSet<u32>,
     /// The identities whose `note` or `kept` has changed. They may have two events with one `value`.
@@ -107,11 +112,33 @@ impl Server {
         } else {
             self.newest.insert(name.clone(), self.history.len());
         }
+        self.version += 1;
         self.history.push(Revision {
             name,
             spec,
+            version: self.version,
             is_delete,
         });
+    }
+
+    pub fn back_up(&mut self) {
+        self.backup = (self.newest.clone(), self.version);
+    }
+
+    /// Objects and resourceVersions go back in time, and no watch shows it.
+    pub fn restore(&mut self) {
+        let identity = |at: &usize| self.history[*at].spec.identity;
+        self.is_touched.extend(self.backup.0.values().map(identity));
+        for (name, at) in &self.newest {
+            let restored = self.backup.0.get(name);
+            let is_kept =
+                |old: &usize| identity(old) == identity(at) && self.history[*old].spec.kept;
+            if !restored.is_some_and(is_kept) {
+                self.has_left.insert(identity(at));
+            }
+        }
+        (self.newest, self.version) = self.backup.clone();
+        self.restores += 1;
     }
 
     /// The identity and value of each object that passes the filter.
@@ -124,26 +151,17 @@ impl Server {
     }
 }
 
-/// One replica's cache of each kind.
+/// One replica's cache of each kind. Other pipelines keep it running while the replica stands by.
+#[derive(Default)]
 pub struct Caches {
     caches: [Cache; 2],
     /// How much of the server's history they have.
     position: usize,
-    /// The last moment at which they had all of it.
-    pub complete_at: Instant,
+    /// How many of its restores they have noticed.
+    restores: u32,
 }
 
 impl Caches {
-    pub fn listed(server: &Server, now: Instant) -> Self {
-        let mut caches = Self {
-            caches: Default::default(),
-            position: 0,
-            complete_at: now,
-        };
-        caches.relist(server, now);
-        caches
-    }
-
     pub fn subscribe(&mut self, inbox: &Arc<Inbox>) -> Listed {
         let caches = self.caches.iter_mut().enumerate();
         Vec::from_iter(caches.map(|(watch, cache)| cache.subscribe(inbox, watch)))
@@ -161,7 +179,7 @@ impl Caches {
         let metadata = json!({
             "name": name,
             "uid": revision.spec.identity.to_string(),
-            "resourceVersion": (index + 1).to_string(),
+            "resourceVersion": revision.version.to_string(),
         });
         let json = json!({"metadata": metadata, "spec": revision.spec}).to_string();
         let mut projector = Projector::new("v1", KINDS[*kind], all_fields());
@@ -174,28 +192,25 @@ impl Caches {
     }
 
     /// Takes up to `most` of the changes that they have not seen.
-    pub fn watch(&mut self, server: &Server, most: usize, now: Instant) {
+    pub fn watch(&mut self, server: &Server, most: usize) {
+        if self.restores != server.restores {
+            return self.relist(server);
+        }
         let end = server.history.len().min(self.position.saturating_add(most));
         for index in self.position..end {
             self.apply(server, index);
         }
-        self.reach(server, end, now);
+        self.caches.iter_mut().for_each(Cache::publish);
+        self.position = end;
     }
 
-    pub fn relist(&mut self, server: &Server, now: Instant) {
+    pub fn relist(&mut self, server: &Server) {
         self.caches.iter_mut().for_each(Cache::begin_list);
         for index in server.newest.values() {
             self.apply(server, *index);
         }
         self.caches.iter_mut().for_each(Cache::finish_list);
-        self.reach(server, server.history.len(), now);
-    }
-
-    fn reach(&mut self, server: &Server, position: usize, now: Instant) {
         self.caches.iter_mut().for_each(Cache::publish);
-        self.position = position;
-        if position == server.history.len() {
-            self.complete_at = now;
-        }
+        (self.position, self.restores) = (server.history.len(), server.restores);
     }
 }

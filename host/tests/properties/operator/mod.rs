@@ -90,7 +90,6 @@ impl Run {
             handler: Box::new(port.clone()),
             sink: Box::new(port),
             store: None,
-            watches: None,
         };
         (parts, listed)
     }
@@ -123,7 +122,7 @@ impl Run {
     fn start(&mut self) -> Pipeline {
         self.watch(usize::MAX);
         let (parts, listed) = self.parts();
-        Pipeline::new(parts, listed)
+        Pipeline::new(parts, listed, None)
     }
 
     fn unsubscribe(&mut self, pipeline: &Pipeline) {

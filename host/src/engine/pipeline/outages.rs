@@ -1,0 +1,222 @@
+//! Telling a grant's outage from the failures of single keys, with a breaker for each grant.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use super::breaker::Breaker;
+use super::{Answer, GrantName, Handler, Outcome, Problem, Reason, Reply, Settings};
+use crate::engine::cache::ChangeKind;
+use crate::engine::queue::{Blame, Event, FailureKind, Queue};
+
+pub const CREDENTIAL_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// With this many keys waiting for grants, only probes are offered. An object that was offered is owed
+/// its delete, so each would add to the queue for as long as the outage lasts.
+const MOST_WAITING_KEYS: usize = 1_000;
+
+pub(super) struct Outages {
+    pipeline: String,
+    /// In a run that must end no breaker opens, and each key spends its tries.
+    is_live: bool,
+    most_waiting: usize,
+    breakers: BTreeMap<GrantName, Breaker>,
+    next_credential_check: Option<Instant>,
+}
+
+/// Whether an event may have ended as it did only because the grant is down.
+fn explains(answer: Answer, event: &Event, outcome: &Outcome) -> bool {
+    match (answer, outcome) {
+        (Answer::Served, _) => false,
+        // A plugin that rejects an event over a 5xx means it. The SDK rejects every 4xx.
+        (Answer::Unavailable | Answer::Busy { .. }, Outcome::Failed(FailureKind::Reject, _)) => {
+            false
+        }
+        (_, Outcome::Failed(..)) => true,
+        (_, Outcome::Done | Outcome::Requeue(_)) => {
+            answer == Answer::Absent && event.kind == ChangeKind::Deleted
+        }
+    }
+}
+
+/// The retry that follows a request that got `answer`. A wait that the plugin asked for holds too.
+fn retry_after(
+    answer: Answer,
+    failure: FailureKind,
+    is_own_fault: bool,
+    now: Instant,
+) -> FailureKind {
+    let mut after = match failure {
+        FailureKind::Retry { after, .. } => after,
+        FailureKind::Reject | FailureKind::Blocked => Duration::ZERO,
+    };
+    if let Answer::Busy { until } = answer {
+        after = after.max(until.saturating_duration_since(now));
+    }
+    let blame = match answer {
+        _ if is_own_fault => Blame::Key,
+        Answer::Unauthorized => Blame::KeyOrCredentials,
+        _ => Blame::KeyOrGrant,
+    };
+    FailureKind::Retry { after, blame }
+}
+
+impl Outages {
+    pub fn new(pipeline: &str, settings: &Settings) -> Self {
+        let backlog = settings.backlog.unwrap_or(usize::MAX);
+        Self {
+            pipeline: pipeline.to_owned(),
+            is_live: settings.mode.is_live(),
+            most_waiting: backlog.min(MOST_WAITING_KEYS),
+            breakers: BTreeMap::new(),
+            next_credential_check: None,
+        }
+    }
+
+    /// The grants under which no request may be sent now.
+    pub fn paused(&self) -> Vec<GrantName> {
+        let breakers = self.breakers.iter();
+        let open = breakers.filter(|(_, breaker)| breaker.open_until().is_some());
+        open.map(|(grant, _)| grant.clone()).collect()
+    }
+
+    /// Whether so many keys wait that no event is offered until the next probe.
+    pub fn holds_queue(&self) -> bool {
+        let mut down = self.breakers.values().filter(|it| !it.is_closed());
+        let waiting: usize = down.clone().map(Breaker::waiting).sum();
+        waiting >= self.most_waiting.max(1) && down.all(|it| it.open_until().is_some())
+    }
+
+    /// Tells the breakers how each grant answered in a call, and corrects the outcomes which that explains.
+    pub fn judge(&mut self, events: &[Event], reply: &mut Reply, queue: &mut Queue, now: Instant) {
+        let has_failed = |outcome: &Outcome| matches!(outcome, Outcome::Failed(..));
+        let has_failure = reply.events.iter().chain([&reply.flush]).any(has_failed);
+        for (grant, answer) in &reply.answers {
+            let breaker = self.breakers.entry(grant.clone()).or_default();
+            // A plugin that does not fail over a 403 or a 404 has expected it.
+            let is_expected = *answer == Answer::Refused && !has_failure;
+            if *answer == Answer::Served || is_expected {
+                if !breaker.is_closed() {
+                    let (pipeline, waiting) = (&self.pipeline, breaker.waiting());
+                    info!(pipeline, %grant, waiting, "the grant answers again");
+                }
+                breaker.note_served(queue, now);
+            } else if *answer != Answer::NotSent && self.is_live {
+                let was_closed = breaker.is_closed();
+                breaker.note_unserved(*answer, now);
+                if was_closed && !breaker.is_closed() {
+                    warn!(pipeline = self.pipeline, %grant, "the grant is paused, as its answer asks");
+                }
+            }
+        }
+
+        for (event, outcome) in events.iter().zip(&mut reply.events) {
+            let mut answers = reply.answers.iter();
+            match answers.find(|(_, answer)| explains(*answer, event, outcome)) {
+                Some((grant, answer)) => {
+                    self.judge_event(event, outcome, (grant, *answer), queue, now);
+                }
+                None => self.forget(event),
+            }
+        }
+        let unserved = reply.answers.iter().find(|it| it.1 != Answer::Served);
+        if let (Some((_, answer)), Outcome::Failed(kind, _)) = (unserved, &mut reply.flush) {
+            *kind = retry_after(*answer, *kind, false, now);
+        }
+    }
+
+    fn forget(&mut self, event: &Event) {
+        for breaker in self.breakers.values_mut() {
+            breaker.forget(&event.key);
+        }
+    }
+
+    fn judge_event(
+        &mut self,
+        event: &Event,
+        outcome: &mut Outcome,
+        (grant, answer): (&GrantName, Answer),
+        queue: &Queue,
+        now: Instant,
+    ) {
+        let breaker = self.breakers.entry(grant.clone()).or_default();
+        let (was_sent, was_closed) = (answer != Answer::NotSent, breaker.is_closed());
+        // A catalog may really lack thousands of objects, and their deletes must not hold up all else.
+        let is_absent = answer == Answer::Absent;
+        let counts = self.is_live && !is_absent;
+        let is_own_fault = was_sent && breaker.note_failure(&event.key, answer, counts, now);
+        if is_absent && (is_own_fault || queue.failures().is_last_attempt(event.attempt)) {
+            if let Outcome::Failed(FailureKind::Reject, _) = outcome {
+                *outcome = Outcome::Done;
+            }
+            return self.forget(event);
+        }
+
+        let (failure, error) = match std::mem::replace(outcome, Outcome::Done) {
+            Outcome::Failed(failure, error) => (failure, error),
+            Outcome::Done | Outcome::Requeue(_) => {
+                let error = "the DELETE found nothing, which is believed once the grant serves another request";
+                (FailureKind::RETRY, error.to_owned())
+            }
+        };
+        if was_sent {
+            breaker.error.clone_from(&error);
+        }
+        if was_closed && !breaker.is_closed() {
+            warn!(pipeline = self.pipeline, %grant, error, "the grant is paused until it answers");
+        }
+        let is_blocked = !breaker.is_closed() && !is_absent;
+        if is_blocked || !is_own_fault {
+            breaker.add_to_line(&event.key, was_sent);
+        }
+        let failure = match is_blocked {
+            true => FailureKind::Blocked,
+            false => retry_after(answer, failure, is_own_fault, now),
+        };
+        *outcome = Outcome::Failed(failure, error);
+    }
+
+    /// The grants that were refused with a 401, and whose credentials have changed since. It may read files.
+    pub fn with_new_credentials(&mut self, handler: &dyn Handler, now: Instant) -> Vec<GrantName> {
+        let refused = self.breakers.iter().filter(|(_, it)| it.is_unauthorized);
+        let mut refused: Vec<_> = refused.map(|(grant, _)| grant.clone()).collect();
+        if refused.is_empty() {
+            self.next_credential_check = None;
+        } else if self.next_credential_check.is_some_and(|at| at > now) {
+            refused.clear();
+        } else {
+            self.next_credential_check = Some(now + CREDENTIAL_CHECK_INTERVAL);
+            refused.retain(|grant| handler.has_new_credentials(grant));
+        }
+        refused
+    }
+
+    /// Wakes a key for each grant whose pause is over, or for which `ends_pause` holds.
+    pub fn wake_probes(
+        &mut self,
+        ends_pause: impl Fn(&GrantName) -> bool,
+        queue: &mut Queue,
+        now: Instant,
+    ) {
+        for (grant, breaker) in &mut self.breakers {
+            if ends_pause(grant) {
+                breaker.try_again_now(queue, now);
+            }
+            breaker.wake_probe(queue, now);
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        let pauses = self.breakers.values().filter_map(Breaker::open_until);
+        pauses.chain(self.next_credential_check).min()
+    }
+
+    /// What is wrong with the first grant that holds events up.
+    pub fn problem(&self) -> Option<Problem> {
+        let (grant, breaker) = self.breakers.iter().find(|(_, it)| it.holds_events())?;
+        Some(Problem {
+            reason: Reason::Grant,
+            message: format!("events wait for the grant {grant}: {}", breaker.error),
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! How many states may wait, and what was skipped because they may not.
+
+/// What the queue has given up since it was last asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Losses {
+    /// States that `delivery: every` skipped, and dead letters that gave way.
+    pub states: u64,
+    /// The backlog has run full, and had room before.
+    pub has_overflowed: bool,
+}
+
+pub(super) struct Backlog {
+    /// `None` with `delivery: latest`, where skipping states is the contract.
+    limit: Option<usize>,
+    is_overflowing: bool,
+    pub losses: Losses,
+}
+
+impl Backlog {
+    pub fn new(limit: Option<usize>) -> Self {
+        Self {
+            limit,
+            is_overflowing: false,
+            losses: Losses::default(),
+        }
+    }
+
+    pub fn keeps_every_state(&self) -> bool {
+        self.limit.is_some()
+    }
+
+    /// Whether one more state may wait beside these.
+    pub fn has_room(&self, waiting: usize) -> bool {
+        self.limit.is_some_and(|limit| waiting < limit)
+    }
+
+    /// These many states were merged into later ones.
+    pub fn note_merged(&mut self, states: usize) {
+        if self.keeps_every_state() && states > 0 {
+            self.losses.states += states as u64;
+            self.losses.has_overflowed |= !self.is_overflowing;
+            self.is_overflowing = true;
+        }
+    }
+
+    /// An overflow is over once half of the room is free, so that one at the limit is reported once.
+    pub fn take_losses(&mut self, waiting: usize) -> Losses {
+        if waiting <= self.limit.unwrap_or(0) / 2 {
+            self.is_overflowing = false;
+        }
+        std::mem::take(&mut self.losses)
+    }
+}
