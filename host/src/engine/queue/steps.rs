@@ -44,8 +44,6 @@ pub(super) struct StepMaker {
     /// Makes the ids of events that could repeat differ from those of other queues.
     id_salt: [u8; 8],
     listed_at: Instant,
-    /// For each watch, the highest resourceVersion that did not come with a relist.
-    newest_versions: Vec<Option<u64>>,
     pub next_serial: u64,
     /// For each watch.
     pub list_causes: Vec<ListCauses>,
@@ -53,6 +51,8 @@ pub(super) struct StepMaker {
     pub has_list: bool,
     /// The queue goes on from a snapshot.
     pub is_restored: bool,
+    /// Each step is saved with its id before it is offered.
+    pub has_store: bool,
 }
 
 impl StepMaker {
@@ -62,11 +62,11 @@ impl StepMaker {
             watches: watches.clone(),
             id_salt: fastrand::u64(..).to_le_bytes(),
             listed_at,
-            newest_versions: vec![None; watches.len()],
             next_serial: 0,
             list_causes: vec![ListCauses::all(Cause::Initial); watches.len()],
             has_list: false,
             is_restored: false,
+            has_store: false,
         }
     }
 
@@ -91,23 +91,16 @@ impl StepMaker {
 
         let mut id = self.id_of_change(key, kind, &object);
         // These can come again with the very same bytes, and are then new events: a redelivery, an
-        // object that enters or leaves with its namespace or by an edit of the pipeline, one that a restore
-        // of etcd brings back, and an object from a file.
-        let (version, newest) = (
-            object.version_number(),
-            &mut self.newest_versions[key.watch],
-        );
-        if cause != Cause::Relist {
-            *newest = version.max(*newest);
-        }
-        let has_gone_back = cause == Cause::Relist && version.is_some() && version <= *newest;
+        // object that enters or leaves with its namespace or by an edit of the pipeline, and an object
+        // from a file. After a restore of etcd any change can, so a store is relied on to keep ids.
         let follows_namespace = matches!(cause, Cause::Filter | Cause::Selected)
             && self.watches[key.watch].has_namespace_selector;
         let may_repeat_an_earlier_queue = self.is_restored && (is_listed || !object.has_version());
+        let is_kept_by_store = self.has_store && !is_listed;
         if cause.is_redelivery()
             || follows_namespace
             || may_repeat_an_earlier_queue
-            || (has_gone_back && kind != ChangeKind::Deleted)
+            || is_kept_by_store
         {
             id ^= xxh3_128_with_seed(&self.id_salt, serial);
         } else if !object.has_version() {
@@ -136,8 +129,8 @@ impl StepMaker {
         }
     }
 
-    /// A digest of the change as this pipeline's handler sees it. Another replica, or the next run,
-    /// gives it the same id, whatever other pipelines it runs.
+    /// A digest of the change as this pipeline's handler sees it. With no store, another replica or the
+    /// next run gives it the same id, whatever other pipelines it runs.
     pub fn id_of_change(&self, key: &Key, kind: ChangeKind, object: &Object) -> u128 {
         let watch = &self.watches[key.watch];
         let shown = object.shown(&watch.fields);

@@ -48,6 +48,7 @@ impl Queue {
     /// From now on, steps wait to be saved. The store holds nothing of this queue yet.
     pub fn begin_saving(&mut self) {
         self.keys.unsaved = Unsaved::Everything;
+        self.keys.maker.has_store = true;
     }
 
     pub fn has_unsaved(&self) -> bool {
