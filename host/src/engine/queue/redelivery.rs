@@ -38,8 +38,9 @@ impl Queue {
             if last == 0 && work.place == Place::InCall {
                 // A call that has begun may not have seen what the redelivery is for.
                 work.again = Some((cause, hops));
-            } else if last > 0 || slot.acknowledged.is_some() {
+            } else if !work.steps[last].is_owed && (last > 0 || slot.acknowledged.is_some()) {
                 work.steps[last].is_owed = true;
+                work.unsave_from(last);
             }
         });
     }

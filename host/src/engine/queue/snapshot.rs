@@ -12,8 +12,8 @@ use super::unsaved::Unsaved;
 use super::work::{FirstSync, Stage};
 use super::{Key, Queue, Step, Watch, watch};
 use crate::engine::cache::Cause;
-use crate::model::Object;
 use crate::model::secret::{self, DigestKey};
+use crate::model::{Fields, Object};
 
 /// What a handler has acknowledged, and what it is still owed.
 pub struct Snapshot {
@@ -37,6 +37,16 @@ impl KeyState {
         match self.steps.last() {
             Some(last) => last.result(),
             None => self.acknowledged.clone(),
+        }
+    }
+
+    /// The run that saved the steps may have offered each that was news in its `fields`.
+    fn assume_offered(&mut self, fields: &Arc<Fields>) {
+        let mut before = self.acknowledged.clone();
+        for step in &mut self.steps {
+            let is_news = !before.is_some_and(|before| before.looks_like(&step.object, fields));
+            step.is_owed |= is_news || step.is_delete;
+            before = step.result();
         }
     }
 
@@ -144,8 +154,12 @@ impl Queue {
                 // What a plugin may no longer see is not shown to it, even in a `deleted`.
                 Some(to) if !self.watches[to].is_granted(&state.key.name) => is_whole = false,
                 Some(to) => {
+                    let theirs = &snapshot.watches[state.key.watch];
+                    if let Origin::Saved(_) = origin {
+                        state.assume_offered(&theirs.fields);
+                    }
                     let version = &self.watches[to].resource.api_version;
-                    if *version != snapshot.watches[state.key.watch].resource.api_version {
+                    if *version != theirs.resource.api_version {
                         state.move_to_version(version);
                     }
                     state.key.watch = to;

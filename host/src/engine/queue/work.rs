@@ -21,7 +21,7 @@ pub struct Step {
     pub serial: u64,
     /// It is delivered even if it is no news against the acknowledged state. So is a redelivery, and a
     /// step that a handler may have acted on, and whatever takes the place of either.
-    pub(super) is_owed: bool,
+    pub is_owed: bool,
     pub(super) sync: FirstSync,
     pub(super) stage: Stage,
     /// How many enqueues lie between it and a change.
@@ -31,7 +31,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// A step from a store. The run that saved it may have offered it.
+    /// A step from a store. It is owed, unless the store knows better.
     pub fn saved(
         object: Arc<Object>,
         is_delete: bool,
@@ -123,6 +123,11 @@ impl Work {
         }
     }
 
+    /// The steps from this one on must be saved anew.
+    pub fn unsave_from(&mut self, index: usize) {
+        self.saved.end = self.saved.end.min(self.saved.start + index);
+    }
+
     /// Removes the first step. The next one is ready.
     pub fn pop(&mut self) -> Step {
         self.place = Place::Ready;
@@ -139,7 +144,7 @@ impl Work {
         let is_last_in_call = self.place == Place::InCall && self.steps.len() == 1;
         let can_be_skipped = |last: &mut Step| !last.is_delete && !is_last_in_call;
         if let Some(skipped) = self.steps.pop_back_if(can_be_skipped) {
-            self.saved.end = self.saved.end.min(self.saved.start + self.steps.len());
+            self.unsave_from(self.steps.len());
             step.is_owed |= skipped.is_owed;
             step.since = skipped.since;
             if skipped.sync != FirstSync::Apart {

@@ -158,7 +158,10 @@ impl Handler for Port {
             let thing: Value = event.object.json().parse().unwrap();
             match world.live(event) {
                 Some(live) if !finalizers(live).is_empty() => {}
-                Some(live) if !is_terminating(live) && is_selected(live) => {
+                // With no `newest`, the watch has shown it leave, and not yet that it is back.
+                Some(live)
+                    if !is_terminating(live) && is_selected(live) && event.newest.is_some() =>
+                {
                     world
                         .violations
                         .insert("the finalizer comes before the first event");
