@@ -21,6 +21,8 @@ pub struct Sizes {
     /// An even number, since its two halves are compared.
     pub churn_seconds: usize,
     pub trapping: usize,
+    /// A multiple of 100.
+    pub listed_with_traps: usize,
     /// How many healthy edits are made while the objects that trap are retried.
     pub healthy_edits: usize,
     pub posts: usize,
@@ -63,6 +65,7 @@ impl Sizes {
         outage_seconds: 60,
         churn_seconds: 120,
         trapping: 100,
+        listed_with_traps: 8_000,
         healthy_edits: 20,
         posts: 2_000,
         foos: 1_000,
@@ -99,6 +102,7 @@ impl Sizes {
         outage_seconds: 1,
         churn_seconds: 2,
         trapping: 4,
+        listed_with_traps: 100,
         healthy_edits: 2,
         posts: 100,
         foos: 5,

@@ -1,4 +1,4 @@
-//! How long healthy objects wait while others trap the plugin.
+//! What objects that trap the plugin cost the healthy ones, and the host.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,6 +24,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let plugin = folder.path().join("probe.wasm");
     fs::write(&plugin, plugins::fixture("probe"))?;
     let pipeline = json!({"plugin": plugin});
+    report_first_list(bench, &pipeline, report)?;
 
     let title = format!(
         "a healthy edit beside {} objects that trap, among {}",
@@ -49,6 +50,38 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     );
     report.figures([behind, first_tries, retries, middle]);
     Ok(())
+}
+
+fn report_first_list(bench: &Bench, pipeline: &Value, report: &mut Report) -> Result<()> {
+    let objects = bench.sizes.listed_with_traps;
+    let title = format!("a first list of {}, of which 1% trap", count(objects));
+    let names = ["CPU until it is published (s)", "their retries (cores)"];
+    let names = names.map(|name| format!("{title}: {name}"));
+    let [sync, retries] = bench.measure_long(names.clone(), || first_list(bench, pipeline))?;
+    report.target(names[0].clone(), sync.ours(), AtMost(10.0), " s");
+    report.target(names[1].clone(), retries.ours(), AtMost(0.1), "");
+    report.figures([sync, retries]);
+    Ok(())
+}
+
+fn first_list(bench: &Bench, pipeline: &Value) -> Result<[f64; 2]> {
+    let objects = bench.sizes.listed_with_traps;
+    let order = |index| if index % 100 == 50 { "panic" } else { "listed" };
+    let server = ScriptedServer::start((0..objects).map(|index| with_value(index, order(index))));
+    let run = bench
+        .programs
+        .start_pipeline(pipeline, &server.kubeconfig())?;
+    let has_synced = || (run.metric("pipeline_synced").ok()? == 1.0).then_some(());
+    run.wait("it never synced", PAUSE, has_synced)?;
+    let (sync, traps) = (run.cpu()?, run.metric("traps_total")?);
+    run.take_records(objects - objects / 100)?;
+
+    let (start, before) = (Instant::now(), run.cpu()?);
+    thread::sleep(Duration::from_secs(bench.sizes.outage_seconds as u64));
+    let is_retried = || (run.metric("traps_total").ok()? > traps).then_some(());
+    run.wait("no object was tried again", PAUSE, is_retried)?;
+    let cores = (run.cpu()? - before) / start.elapsed().as_secs_f64();
+    Ok([sync, cores])
 }
 
 fn delays(bench: &Bench, pipeline: &Value) -> Result<[f64; 4]> {
