@@ -1,8 +1,9 @@
 //! A webhook that is down is its grant's fault, and no key's.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use informlet_tests::catalog::Answer;
+use informlet_tests::catalog::{Answer, Post};
 use informlet_tests::prelude::*;
 use informlet_tests::server::Request;
 
@@ -23,12 +24,18 @@ fn synced(
 
 #[test]
 fn deletes_wait_out_an_outage_with_few_requests_and_no_attempt_spent() {
-    let (server, _dir, catalog, host) = synced(numbered("a", 1_500), "    retries: 3\n");
-    catalog.set_status(503);
-    for number in 0..1_500 {
+    for (status, deletes) in [(503, 1_500), (404, 20), (403, 20)] {
+        deletes_wait_out(status, deletes);
+    }
+}
+
+fn deletes_wait_out(status: u16, deletes: usize) {
+    let (server, _dir, catalog, host) = synced(numbered("a", deletes), "    retries: 3\n");
+    catalog.set_status(status);
+    for number in 0..deletes {
         server.delete("ConfigMap", &format!("default/a-{number}"));
     }
-    wait_failing(&host, "feed", "grant", &["http.hook", "503"]);
+    wait_failing(&host, "feed", "grant", &["http.hook", &status.to_string()]);
     catalog.take_posts();
     host.wait_until("some probes", || catalog.posts().len() >= 3);
     let probes = catalog.take_posts();
@@ -38,7 +45,7 @@ fn deletes_wait_out_an_outage_with_few_requests_and_no_attempt_spent() {
 
     catalog.set_status(200);
     wait_idle(&host);
-    assert_eq!(catalog.accepted().len(), 1_500);
+    assert_eq!(catalog.accepted().len(), deletes);
     assert!(catalog.objects().is_empty());
     assert_eq!(host.logs("dead letter"), NONE);
     assert_eq!(failing(&host, "feed"), NONE);
@@ -92,7 +99,7 @@ fn past_the_backlog_the_queue_stays_bounded_and_what_is_skipped_is_counted() {
 }
 
 #[test]
-fn both_states_of_an_object_that_came_and_went_count_against_the_backlog() {
+fn of_objects_that_come_and_go_in_an_outage_only_those_past_the_backlog_are_skipped() {
     let (server, _dir, catalog, host) = synced([], "    backlog: 50\n");
     catalog.set_status(503);
     let come_and_go = |prefix: &str, count: usize| {
@@ -105,8 +112,19 @@ fn both_states_of_an_object_that_came_and_went_count_against_the_backlog() {
     server.apply(config_map("end", "1"));
     host.wait_eq(|| host.pipeline("feed")["retrying"].take(), 26);
     assert_eq!(host.pipeline("feed")["skipped"], 0);
-    come_and_go("past", 1);
+    come_and_go("past", 3);
+    server.apply(config_map("last", "1"));
+    host.wait_eq(|| host.status()["watches"][0]["objects"].take(), 2);
     host.wait_log(&["warn", "backlog is full"]);
+
+    catalog.set_status(200);
+    wait_idle(&host);
+    let is_within = |post: &Post| post.record["name"].to_string().contains("within");
+    assert_eq!(catalog.accepted().into_iter().filter(is_within).count(), 50);
+    assert_eq!(
+        Vec::from_iter(catalog.objects().into_keys()),
+        ["end", "last"]
+    );
 }
 
 #[test]
@@ -149,19 +167,68 @@ fn a_token_that_expires_right_after_an_outage_makes_no_dead_letter() {
 }
 
 #[test]
-fn a_standby_that_cannot_read_its_lease_holds_a_bounded_number_of_deletes_and_warns() {
-    let (server, dir) = scripted([]);
-    let is_for_lease = |request: &Request| request.path.contains("/leases");
-    server.always(is_for_lease, Reply::Failure(403, "Forbidden", "no"));
-    let host = dir.start(&format!("{FEED}    runOn: leader\n"));
-    host.wait_eq(|| host.pipeline("feed")["state"].take(), "standby");
-    server.wait_watched("ConfigMap");
-    for (number, brief) in numbered("brief", 16_000).enumerate() {
-        server.apply(brief);
-        server.delete("ConfigMap", &format!("default/brief-{number}"));
-    }
-    host.wait_log(&["warn", "deletes are given up"]);
-    assert!(host.pipeline("feed")["objects"].as_u64().unwrap() < 14_000);
+fn an_event_that_a_404_made_a_dead_letter_is_still_sent_after_its_object_has_gone() {
+    let (server, _dir, catalog, host) = synced([], "    retries: 1\n");
+    catalog.set_status(404);
+    server.apply(config_map("brief", "1"));
+    host.wait_eq(|| dead_letters(&host, "feed").len(), 1);
+    server.delete("ConfigMap", "default/brief");
+    host.wait_eq(|| host.pipeline("feed")["queued"].take(), 1);
+
+    catalog.set_status(200);
+    server.apply(config_map("other", "1"));
+    host.wait_eq(|| catalog.accepted().len(), 3);
+    let records = Vec::from_iter(catalog.accepted().into_iter().map(|post| post.record));
+    assert_eq!(
+        summaries(&records, &["type", "name"]),
+        ["added other", "added brief", "deleted brief"]
+    );
+}
+
+#[test]
+fn a_delete_that_is_out_of_tries_is_kept_when_its_name_is_used_again() {
+    let (server, dir, catalog, host) = synced([config_map("a", "old")], "    retries: 0\n");
+    catalog.set_rule(|_, record| match record["type"] == "deleted" {
+        true => Answer::Refuse(500),
+        false => Answer::Accept,
+    });
+    server.delete("ConfigMap", "default/a");
+    host.wait_eq(|| dead_letters(&host, "feed").len(), 1);
+    server.apply(config_map("a", "new"));
+    server.apply(config_map("other", "1"));
+    host.wait_until("the delete to fail while others work", || {
+        !host.logs("a dead letter failed again").is_empty() && catalog.accepted().len() == 1
+    });
+
+    catalog.set_status(200);
+    dir.run(&format!("redrive --addr {}", host.addr())).exits(0);
+    host.wait_eq(|| catalog.accepted().len(), 3);
+    let records = Vec::from_iter(catalog.accepted().into_iter().map(|post| post.record));
+    assert_eq!(
+        summaries(&records[1..], &["type", "name"]),
+        ["deleted a", "added a"]
+    );
+}
+
+#[test]
+fn writes_wait_as_long_as_the_servers_retry_after_asks() {
+    let namespaces = (0..20).map(|number| object("Namespace", &format!("team-{number}")));
+    let (server, dir) = scripted(namespaces.chain([config_map("source", "1")]));
+    let is_write = |request: &Request| request.method != "GET";
+    server.always(is_write, Reply::RetryAfter(429, 2));
+    let host = dir.start(
+        "pipelines:
+  copies:
+    plugin: replicate
+    config: {kind: ConfigMap, source: default/source}
+    allow: {apply: [{kind: ConfigMap, namespaces: ['*']}]}
+    concurrency: 1
+",
+    );
+    host.wait_until("a second write", || server.requests(is_write).len() > 1);
+    let writes = server.requests(is_write);
+    assert!(writes[1].at - writes[0].at >= Duration::from_secs(2));
+    wait_failing(&host, "copies", "grant", &["apply", "429"]);
 }
 
 #[test]

@@ -294,3 +294,18 @@ fn a_healthy_edit_does_not_wait_for_every_object_that_traps() {
     probed.ask("");
     assert_eq!(dead_letters(&probed.host, "probe"), NONE);
 }
+
+#[test]
+fn a_first_list_is_published_before_its_objects_that_trap_are_tried_again() {
+    let order = |number: usize| if number % 50 == 7 { "panic" } else { "1" };
+    let objects = (0..300).map(|number| config_map(&format!("a-{number}"), order(number)));
+    let (_server, dir) = with_fixtures(objects);
+    let host = dir.start(&beside_feed("config: {file: all}, allow: {dir: ./out}"));
+    host.wait_ready();
+    assert_eq!(dir.read("out/all").unwrap().lines().count(), 294);
+
+    let log = host.logs_with(&["probe"]);
+    let before_sync = log.iter().take_while(|line| line["message"] != "synced");
+    let attempts = before_sync.filter(|line| line["message"] == "retrying");
+    assert_eq!(Vec::from_iter(attempts.map(|it| &it["attempt"])), [1; 6]);
+}

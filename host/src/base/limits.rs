@@ -45,11 +45,8 @@ pub const MESSAGE_BYTES: usize = 2_048;
 pub const LOG_LINES_PER_SECOND: u32 = 100;
 pub const LOG_BURST: u32 = 1_000;
 
-/// With this many dead letters, a delete that runs out of tries is dropped. Nothing else bounds them.
+/// Past this many dead letters, a delete that is rejected is dropped. Nothing else bounds them.
 pub const DEAD_DELETES: usize = 10_000;
-
-/// How long standbys hold a dead letter, and with it every later change.
-pub const DEAD_LETTER_HOLD: Duration = Duration::from_secs(3600);
 
 /// A state in the cluster, compressed.
 pub const CLUSTER_STATE_BYTES: usize = 16 * MIB;

@@ -36,10 +36,11 @@ impl Registry {
             } else {
                 " without the finalizer"
             };
-            let (status, name) = (
-                answer.load(Ordering::SeqCst),
-                key.split_once('/').unwrap().1,
-            );
+            let name = key.split_once('/').unwrap().1;
+            let status = match name {
+                "always-served" => 200,
+                _ => answer.load(Ordering::SeqCst),
+            };
             seen.lock()
                 .unwrap()
                 .push(format!("{status} {} {name}{held}", request.method));
@@ -83,6 +84,27 @@ fn listed(name: &str) -> Value {
 
 fn unlist(stage: &Stage, name: &str) {
     stage.edit("Service", name, json!({"metadata": {"labels": null}}));
+}
+
+#[test]
+fn a_404_to_a_delete_is_believed_once_the_catalog_serves_another_request_or_the_tries_are_spent() {
+    for retries in [1_000, 2] {
+        let stage = Stage::new();
+        let registry = Registry::start(&stage);
+        stage.apply(listed("web"));
+        let host = stage.run(&format!("{}    retries: {retries}\n", registry.config()));
+        host.wait_eq(|| registry.requests().len(), 1);
+
+        registry.status.store(404, Ordering::SeqCst);
+        stage.delete("Service", "web");
+        if retries > 2 {
+            host.wait_until("a few tries", || registry.requests().len() > 4);
+            assert_eq!(finalizers(stage.get("Service", "web")), json!([OURS]));
+            stage.apply(listed("always-served"));
+        }
+        host.wait_eq(|| finalizers(stage.get("Service", "web")), json!("gone"));
+        assert!(registry.requests().len() > 3);
+    }
 }
 
 #[test]
