@@ -6,7 +6,6 @@ use std::os::unix::fs::symlink;
 use informlet_tests::plugins::bundled;
 use informlet_tests::prelude::*;
 use informlet_tests::process::SIGHUP;
-use informlet_tests::server::Request;
 
 use crate::common::*;
 
@@ -356,30 +355,6 @@ fn objects_on_which_a_filter_loops_hold_up_no_other() {
     // Their retries alone would go on for some ninety traps.
     let traps = host.logs("plugin trapped").len();
     assert!(traps < 40, "{traps}");
-}
-
-#[test]
-fn a_pipeline_that_no_longer_needs_its_lease_is_not_stopped_by_a_late_round() {
-    let (server, dir) = scripted([]);
-    let is_for_lease = |request: &Request| request.path.contains("/leases");
-    let lease = json!({"metadata": {"name": "informlet-feed"}, "spec": {"holderIdentity": ""}});
-    server.always(
-        move |request| is_for_lease(request) && request.method == "POST",
-        Reply::body(lease),
-    );
-    let host = dir.start(&format!("{FEED}    runOn: leader\n"));
-    host.wait_log(&["leading"]);
-
-    server.heal();
-    server.always(is_for_lease, Reply::Hang);
-    let answered = server.requests(is_for_lease).len();
-    host.wait_until("a round in flight", || {
-        server.requests(is_for_lease).len() > answered
-    });
-    dir.write("informlet.yaml", FEED);
-    wait_replaced(&host, "feed", 1);
-    host.wait_log(&["cannot get or renew the Lease", "timed out"]);
-    barrier(&server, &host, "after");
 }
 
 #[test]

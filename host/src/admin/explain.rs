@@ -7,7 +7,6 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::status;
-use crate::engine::Role;
 use crate::engine::pipeline::KeyReport;
 use crate::engine::queue::{Failure, Key, KeyStatus};
 use crate::supervisor::{RunningPipeline, Snapshot};
@@ -18,11 +17,13 @@ pub struct Explanation {
     pub watch: Option<String>,
     /// The key that the question was taken to mean.
     pub key: Option<String>,
-    /// `waiting`, `absent`, `filtered`, `queued`, `retrying`, `dead` or `delivered`.
+    /// `standby`, `waiting`, `absent`, `filtered`, `queued`, `retrying`, `dead` or `delivered`.
     pub state: String,
     pub detail: String,
 }
 
+/// Only another replica can say.
+pub const STANDBY: &str = "standby";
 const ABSENT: &str = "absent";
 
 /// The `state` and the `detail` of an explanation.
@@ -100,10 +101,6 @@ fn find(running: &RunningPipeline, key: &Key) -> Finding {
             )
         }
         KeyReport::InQueue(KeyStatus::Failing { failure, next_try }) => failing(&failure, next_try),
-        KeyReport::InQueue(_) if running.shared.role() == Role::Standby => (
-            "queued",
-            "this replica is a standby; ask the leader".to_owned(),
-        ),
         KeyReport::InQueue(KeyStatus::Queued) => queued(),
         KeyReport::InQueue(KeyStatus::Delivered { at, timer }) => delivered(at, timer),
     }
@@ -152,12 +149,16 @@ pub(super) fn explain(snapshot: &Snapshot, asked: &str, only: Option<&str>) -> V
     let mut all = Vec::new();
     for (pipeline_name, pipeline) in snapshot.select(only) {
         let Some(running) = pipeline.running.as_ref().filter(|_| !pipeline.lost_grant) else {
+            let (state, detail) = match status::referral(pipeline) {
+                Some(referral) => (STANDBY, referral),
+                None => ("waiting", status::detail(pipeline).unwrap_or_default()),
+            };
             all.push(Explanation {
                 pipeline: pipeline_name.clone(),
                 watch: None,
                 key: None,
-                state: "waiting".to_owned(),
-                detail: status::detail(pipeline).unwrap_or_default(),
+                state: state.to_owned(),
+                detail,
             });
             continue;
         };

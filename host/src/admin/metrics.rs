@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use prometheus::proto::{self, Metric, MetricFamily, MetricType};
 
-use super::status::{PipelineState, WatchStatus, problems};
+use super::status::{WatchStatus, problems};
 use crate::base::{stderr, text};
 use crate::cluster::Informer;
 use crate::effect::metrics::{MetricKind, Series};
 use crate::engine::pipeline::{BUCKETS, Histogram, Reason, Report, Stats};
-use crate::supervisor::{PipelineSnapshot, Snapshot};
+use crate::supervisor::{Need, PipelineSnapshot, Snapshot};
 
 /// The series of one scrape, grouped by name.
 #[derive(Default)]
@@ -121,7 +121,6 @@ pub fn render(snapshot: &Snapshot) -> String {
 }
 
 fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot) {
-    let is_standby = PipelineState::of(pipeline) == PipelineState::Standby;
     let (report, stats) = match &pipeline.running {
         Some(running) => (running.shared.report(), running.shared.stats()),
         None => (Report::default(), Stats::default()),
@@ -134,8 +133,8 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     );
     out.flag(
         "pipeline_standby",
-        "1 while another replica runs the pipeline.",
-        is_standby,
+        "1 while this replica does not hold the pipeline's Lease.",
+        pipeline.is_standby,
     );
     out.flag(
         "pipeline_refused",
@@ -150,12 +149,17 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     out.gauge("retrying", "Keys that wait for a retry.", report.retrying);
     out.gauge("dead_letters", "Keys that are dead letters.", report.dead);
     let problems = problems(pipeline);
-    for reason in Reason::ALL {
-        let mut out = families.with_labels(&[("pipeline", name), ("reason", reason.as_str())]);
+    let before_start = [Need::Lease, Need::List].map(Need::as_str);
+    for reason in Reason::ALL
+        .map(Reason::as_str)
+        .into_iter()
+        .chain(before_start)
+    {
+        let mut out = families.with_labels(&[("pipeline", name), ("reason", reason)]);
         out.flag(
             "pipeline_failing",
             "1 while this keeps the pipeline's output from being current.",
-            problems.iter().any(|problem| problem.reason == reason),
+            problems.iter().any(|(it, _)| *it == reason),
         );
     }
     if let Some(running) = &pipeline.running {

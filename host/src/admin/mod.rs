@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::{TokioIo, TokioTimer};
+pub use routes::Redriven;
 use routes::{Routes, is_over_loopback};
 use tokio::net::TcpListener;
 

@@ -1,5 +1,6 @@
 //! From a request to its answer.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,8 +8,7 @@ use std::time::Duration;
 use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{explain, metrics, status};
@@ -17,6 +17,15 @@ use crate::supervisor::{Snapshot, Snapshots};
 
 /// How long `redrive` waits for a pipeline that is busy.
 const REDRIVE_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Redriven {
+    pub redriven: usize,
+    pub busy_pipelines: usize,
+    /// The pipelines for which this host is a standby, each with where to ask.
+    pub elsewhere: BTreeMap<String, String>,
+}
 
 pub struct Reply {
     status: StatusCode,
@@ -203,7 +212,9 @@ fn readiness(snapshot: &Snapshot) -> Reply {
 
 async fn redrive(snapshot: &Snapshot, only: Option<&str>) -> Reply {
     let mut answers = Vec::new();
-    for (_, pipeline) in snapshot.select(only) {
+    let mut elsewhere = BTreeMap::new();
+    for (name, pipeline) in snapshot.select(only) {
+        elsewhere.extend(status::referral(pipeline).map(|it| (name.clone(), it)));
         if let Some(running) = &pipeline.running {
             answers.push(running.handle.redrive());
         }
@@ -217,7 +228,11 @@ async fn redrive(snapshot: &Snapshot, only: Option<&str>) -> Reply {
             Err(_) => busy += 1,
         }
     }
-    Reply::json(&json!({ "redriven": redriven, "busyPipelines": busy }))
+    Reply::json(&Redriven {
+        redriven,
+        busy_pipelines: busy,
+        elsewhere,
+    })
 }
 
 #[cfg(test)]

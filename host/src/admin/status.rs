@@ -6,7 +6,6 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Encoding, Informer};
-use crate::engine::Role;
 use crate::engine::pipeline::{Activity, DeadLetter, Problem, Reason, Report, Stats};
 use crate::plugin::registry::Pulled;
 use crate::supervisor::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot};
@@ -28,7 +27,7 @@ pub struct Status {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PipelineState {
-    /// For its plugin, a kind or a list.
+    /// For its plugin, a kind, its state or a list.
     Waiting,
     Syncing,
     Running,
@@ -46,6 +45,10 @@ pub struct PipelineStatus {
     pub pulled: Vec<Pulled>,
     pub state: PipelineState,
     pub detail: Option<String>,
+    /// Which hosts run it, and where its state is.
+    pub placement: Option<String>,
+    /// On a standby, the Pod or machine that holds its Lease.
+    pub holder: Option<String>,
     /// What keeps its output from being current: a message for each reason.
     pub failing: BTreeMap<String, String>,
     /// The warnings about its configuration, and the last ones of its plugins.
@@ -86,19 +89,21 @@ pub struct WatchStatus {
     pub last_contact_seconds: Option<f64>,
 }
 
-/// What keeps the pipeline's output from being current, the gravest first.
-pub(super) fn problems(pipeline: &PipelineSnapshot) -> Vec<Problem> {
-    let Some(running) = &pipeline.running else {
-        return Vec::new();
-    };
-    let mut problems = running.shared.stats().problems;
+/// What keeps the pipeline's output from being current, the gravest first: each reason and its message.
+pub(super) fn problems(pipeline: &PipelineSnapshot) -> Vec<(&'static str, String)> {
+    let mut problems = Vec::new();
     if pipeline.lost_grant {
-        let (reason, message) = (Reason::Grant, "a grant was withdrawn".to_owned());
-        problems.insert(0, Problem { reason, message });
+        problems.push((Reason::Grant.as_str(), "a grant was withdrawn".to_owned()));
     }
-    if let Some(message) = running.reload_error.lock().clone() {
-        let reason = Reason::Reload;
-        problems.push(Problem { reason, message });
+    if let Some(obstacle) = &pipeline.obstacle {
+        problems.push((obstacle.need.as_str(), obstacle.message.clone()));
+    }
+    if let Some(running) = &pipeline.running {
+        for Problem { reason, message } in running.shared.stats().problems {
+            problems.push((reason.as_str(), message));
+        }
+        let of_reload = running.reload_error.lock().clone();
+        problems.extend(of_reload.map(|message| (Reason::Reload.as_str(), message)));
     }
     problems
 }
@@ -111,33 +116,19 @@ fn is_awaited(pipeline: &PipelineSnapshot) -> bool {
     }
 }
 
-/// A standby is ready once it has read its Lease, unless it cannot read its state. A pipeline that is
-/// refused or stopped is not waited for.
-fn is_ready(pipeline: &PipelineSnapshot) -> bool {
-    let Some(running) = &pipeline.running else {
-        return pipeline.waits_for.is_none();
-    };
-    let has_reached_lease = pipeline
-        .lease
-        .as_ref()
-        .is_some_and(|lease| lease.has_reached_lease());
-    let stats = running.shared.stats();
-    let lacks_state = stats.problems.iter().any(|it| it.reason == Reason::State);
-    let stands_by = running.shared.role() == Role::Standby && has_reached_lease && !lacks_state;
-    stands_by || pipeline.lost_grant || stats.synced
-}
-
 /// The names of the pipelines that readiness waits for.
 pub fn unready(snapshot: &Snapshot) -> Vec<&str> {
     let pipelines = snapshot.pipelines.iter();
-    let unready = pipelines.filter(|(_, pipeline)| is_awaited(pipeline) && !is_ready(pipeline));
+    let unready = pipelines.filter(|(_, pipeline)| is_awaited(pipeline) && !pipeline.is_ready());
     unready.map(|(name, _)| name.as_str()).collect()
 }
 
 impl PipelineState {
     pub fn of(pipeline: &PipelineSnapshot) -> Self {
         let Some(running) = &pipeline.running else {
-            return if pipeline.waits_for.is_some() {
+            return if pipeline.is_standby {
+                Self::Standby
+            } else if pipeline.waits_for.is_some() {
                 Self::Waiting
             } else {
                 Self::Stopped
@@ -147,27 +138,30 @@ impl PipelineState {
         if pipeline.lost_grant || !running.handle.is_alive() {
             return Self::Stopped;
         }
-        match running.shared.role() {
-            Role::Standby => Self::Standby,
-
-            Role::Active => match running.shared.stats().activity {
-                Activity::Syncing => Self::Syncing,
-                Activity::Running => Self::Running,
-                Activity::Restarting => Self::Restarting,
-            },
+        match running.shared.stats().activity {
+            Activity::Syncing => Self::Syncing,
+            Activity::Running => Self::Running,
+            Activity::Restarting => Self::Restarting,
         }
     }
 }
 
 /// What the operator most needs to know of the pipeline, if anything.
 pub(super) fn detail(pipeline: &PipelineSnapshot) -> Option<String> {
-    let of_new_version = pipeline.waits_for.clone().or(pipeline.refusal.clone());
-    if pipeline.running.is_none() {
-        return of_new_version;
-    }
-    of_new_version
-        .or_else(|| pipeline.lease.as_ref()?.problem())
-        .or_else(|| Some(problems(pipeline).into_iter().next()?.message))
+    let (waits_for, refusal) = (pipeline.waits_for.clone(), pipeline.refusal.clone());
+    let of_new_version = match pipeline.is_standby {
+        true => refusal.or(waits_for),
+        false => waits_for.or(refusal),
+    };
+    of_new_version.or_else(|| Some(problems(pipeline).into_iter().next()?.1))
+}
+
+/// For a question that only the holder of the pipeline can answer, if this host is a standby.
+pub(super) fn referral(pipeline: &PipelineSnapshot) -> Option<String> {
+    pipeline.is_standby.then(|| match &pipeline.holder {
+        Some(holder) => format!("it runs on {holder}; ask there"),
+        None => "it does not run here, and no replica is known to hold it".to_owned(),
+    })
 }
 
 fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
@@ -209,8 +203,8 @@ impl PipelineStatus {
             stats = running.shared.stats();
         }
         let mut failing = BTreeMap::new();
-        for Problem { reason, message } in problems(pipeline) {
-            failing.entry(reason.as_str().to_owned()).or_insert(message);
+        for (reason, message) in problems(pipeline) {
+            failing.entry(reason.to_owned()).or_insert(message);
         }
         let dead_letter_count = dead_letters.len();
         dead_letters.truncate(MAX_DEAD_LETTERS);
@@ -220,12 +214,14 @@ impl PipelineStatus {
             pulled,
             state,
             detail: detail(pipeline),
+            placement: pipeline.plan.as_ref().map(|it| it.placement.to_string()),
+            holder: pipeline.holder.clone(),
             failing,
-            warnings: pipeline
-                .running
-                .as_ref()
-                .map(|running| warnings(running, &stats))
-                .unwrap_or_default(),
+            warnings: match (&pipeline.running, &pipeline.plan) {
+                (Some(running), _) => warnings(running, &stats),
+                (None, Some(plan)) => plan.warnings.lines().collect(),
+                (None, None) => Vec::new(),
+            },
             synced: stats.synced,
             objects: report.objects,
             queued: report.queued,

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::print::{OutputFormat, print, table};
-use crate::admin::explain::Explanation;
+use crate::admin::Redriven;
+use crate::admin::explain::{Explanation, STANDBY};
 use crate::admin::status::{PipelineStatus, Status, WatchStatus};
 use crate::base::console::is_stdout_closed;
 use crate::base::{http_client, limits, text};
@@ -77,13 +78,13 @@ impl HostArgs {
             .map_err(|_| anyhow!("--addr takes a host and a port, as in 127.0.0.1:8080"))
     }
 
-    /// Prints the answer as it came, or as `show` makes it.
+    /// Prints the answer as it came, or as `show` makes it, and returns it.
     async fn ask<T: DeserializeOwned>(
         &self,
         method: Method,
         url: Url,
         show: impl Fn(T) -> String,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<T> {
         let address = self.address();
         let failed = |why: &str| {
             RunFailure(format!(
@@ -104,12 +105,27 @@ impl HostArgs {
             )));
         }
         let answer =
-            serde_json::from_str(&body).map_err(|_| failed("the answer is not informlet's"))?;
+            || serde_json::from_str(&body).map_err(|_| failed("the answer is not informlet's"));
+        let shown = show(answer()?);
         match self.output {
-            OutputFormat::Json => print(body),
-            OutputFormat::Text => print(show(answer)),
+            OutputFormat::Json => print(&*body)?,
+            OutputFormat::Text => print(shown)?,
         }
+        Ok(answer()?)
     }
+}
+
+/// Fails if the host could not speak for some pipelines. Each comes with where to ask.
+fn check_none_elsewhere(elsewhere: impl Iterator<Item = (String, String)>) -> anyhow::Result<()> {
+    let line = |(pipeline, referral)| text::message(&format!("pipeline {pipeline}: {referral}"));
+    let lines = Vec::from_iter(elsewhere.map(line));
+    if lines.is_empty() {
+        return Ok(());
+    }
+    bail!(RunFailure(format!(
+        "this replica is a standby for some of what was asked\n{}",
+        lines.join("\n")
+    )))
 }
 
 /// A table under the column names in `header`.
@@ -163,10 +179,13 @@ fn watch_row(watch: WatchStatus) -> Vec<String> {
 fn show_status(status: Status) -> String {
     let pipelines = status.pipelines.iter().map(pipeline_row).collect();
     let watches = status.watches.into_iter().map(watch_row).collect();
-    let (mut pulled, mut dead_letters) = (Vec::new(), Vec::new());
+    let (mut placements, mut pulled, mut dead_letters) = (Vec::new(), Vec::new(), Vec::new());
     let of_no_pipeline = |warning| vec!["-".to_owned(), warning];
     let mut warnings: Vec<_> = status.warnings.into_iter().map(of_no_pipeline).collect();
     for pipeline in status.pipelines {
+        if let Some(placement) = pipeline.placement {
+            placements.push(vec![pipeline.name.clone(), placement]);
+        }
         for plugin in pipeline.pulled {
             let signature = if plugin.verified {
                 "verified"
@@ -209,6 +228,7 @@ fn show_status(status: Status) -> String {
             "WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ENCODING ERROR",
             watches,
         ),
+        ("PIPELINE PLACEMENT", placements),
         ("PIPELINE PULLED DIGEST SIGNATURE", pulled),
         ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
         ("PIPELINE WARNING", warnings),
@@ -224,7 +244,7 @@ fn show_status(status: Status) -> String {
 pub async fn status(args: StatusArgs) -> anyhow::Result<()> {
     let url = args.host.url("/status", &[])?;
     if !args.watch {
-        return args.host.ask(Method::GET, url, show_status).await;
+        return args.host.ask(Method::GET, url, show_status).await.map(drop);
     }
     loop {
         let show = |status| show_status(status) + "\n";
@@ -255,15 +275,16 @@ pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
         ("key", Some(args.key.as_str())),
         ("pipeline", args.pipeline.as_deref()),
     ];
-    args.host
-        .ask(Method::GET, args.host.url("/explain", &query)?, show)
-        .await
+    let url = args.host.url("/explain", &query)?;
+    let answers = args.host.ask(Method::GET, url, show).await?;
+    let elsewhere = answers.into_iter().filter(|it| it.state == STANDBY);
+    check_none_elsewhere(elsewhere.map(|it| (it.pipeline, it.detail)))
 }
 
 pub async fn redrive(args: RedriveArgs) -> anyhow::Result<()> {
-    let show = |answer: serde_json::Value| {
-        let mut line = format!("dead letters requeued: {}", answer["redriven"]);
-        if answer["busyPipelines"] != 0 {
+    let show = |answer: Redriven| {
+        let mut line = format!("dead letters requeued: {}", answer.redriven);
+        if answer.busy_pipelines != 0 {
             line += "; a pipeline that is busy will redrive when its call ends";
         }
         line + "\n"
@@ -271,5 +292,6 @@ pub async fn redrive(args: RedriveArgs) -> anyhow::Result<()> {
     let url = args
         .host
         .url("/redrive", &[("pipeline", args.pipeline.as_deref())])?;
-    args.host.ask(Method::POST, url, show).await
+    let answer = args.host.ask(Method::POST, url, show).await?;
+    check_none_elsewhere(answer.elsewhere.into_iter())
 }

@@ -26,7 +26,9 @@ use crate::offline::input::Input;
 use crate::offline::replay;
 use crate::plan::{Planner, Setup};
 use crate::plugin::Loader;
-use crate::supervisor::{ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal};
+use crate::supervisor::{
+    Access, ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal,
+};
 
 /// How long the call in hand may take once a run that ends is told to stop.
 const GRACE_AFTER_SIGNAL: Duration = Duration::from_secs(6);
@@ -140,13 +142,18 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let planner = args.pipelines.planner(loader, mode, cluster.namespace());
     let backends = args.backends(Some(cluster.clone()));
     let findings = backends.findings.clone();
+    let times = LeaseTimes::with_duration(Duration::from_secs(args.lease_seconds));
+    let lease = &setup.config.lease;
+    let mut access = Access::new(cluster, mode, lease, &planner.namespace, times);
     if mode.is_live() {
-        run_live(&args, setup, config_watch, planner, backends, cluster).await?;
+        run_live(&args, setup, config_watch, planner, backends, access).await?;
     } else {
         backends.reserve_files(&setup.config, &args.inputs());
         let stop = StopFlag::default();
-        let work = once::run(setup, &planner, &backends, cluster, &stop);
-        run_to_end(work, args.timeout, &stop).await?;
+        let work = once::run(setup, &planner, &backends, &mut access, &stop);
+        let outcome = run_to_end(work, args.timeout, &stop).await;
+        access.leave().await;
+        outcome?;
     }
     findings.check().map_err(|why| anyhow!(RunFailure(why)))
 }
@@ -163,7 +170,7 @@ async fn run_live(
     config_watch: ConfigWatch,
     planner: Planner,
     backends: Backends,
-    cluster: Cluster,
+    access: Access,
 ) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
     let mut admin_listener = None;
@@ -177,15 +184,7 @@ async fn run_live(
         tokio::spawn(xds::server::serve(listener, backends.xds.clone()));
     }
     let reloads = config_watch.start(&setup.config)?;
-    let lease_times = LeaseTimes::with_duration(Duration::from_secs(args.lease_seconds));
-    let supervisor = Supervisor::new(
-        setup,
-        planner,
-        backends,
-        cluster,
-        args.inputs(),
-        lease_times,
-    );
+    let supervisor = Supervisor::new(setup, planner, backends, access, args.inputs(), args.drain);
     if let Some(listener) = admin_listener {
         tokio::spawn(admin::serve(
             listener,
@@ -193,7 +192,7 @@ async fn run_live(
             args.public_status,
         ));
     }
-    supervisor.run(reloads, shutdown, args.drain).await
+    supervisor.run(reloads, shutdown).await
 }
 
 async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> anyhow::Result<()> {

@@ -1,11 +1,9 @@
 //! Questions about namespaces, from a client that may have no right to read them.
 
-use http::Method;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
 
 use super::discovery::read_document;
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Right};
 use crate::model::Feed;
 
 /// `None` if the server will not say.
@@ -17,22 +15,11 @@ pub async fn namespace_exists(cluster: &Cluster, name: &str) -> Option<bool> {
 
 /// Whether we may list the objects of `feed` in all namespaces. It is false only if the server says so.
 pub async fn may_list_everywhere(cluster: &Cluster, feed: &Feed) -> Result<bool, ApiError> {
-    let attributes = json!({
-        "verb": "list",
-        "group": feed.resource.group(),
-        "resource": feed.resource.plural,
-        "name": feed.selectors.only_name(),
-    });
-    let review = json!({"spec": {"resourceAttributes": attributes}});
-    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let content = ("application/json", review.to_string().into_bytes());
-    match cluster
-        .request::<Value>(Method::POST, path, Some(content))
-        .await
-    {
-        Ok(answer) => Ok(answer["status"]["allowed"] != false),
-        // Such a server, or a proxy before it, takes no questions.
-        Err(error) if matches!(error.code(), Some(403..=405)) => Ok(true),
-        Err(error) => Err(error),
-    }
+    let right = Right {
+        verb: "list",
+        resource: feed.resource.clone(),
+        namespace: None,
+        name: feed.selectors.only_name().map(str::to_owned),
+    };
+    right.is_granted(cluster).await
 }

@@ -38,12 +38,13 @@ pub async fn watches_of_pipelines(
 ) -> anyhow::Result<CacheRequest> {
     let planner = planner.for_config(&setup.config);
     let mut startup = Startup::of_setup(setup, &planner, cluster.clone(), RunMode::PLAN);
+    let mut informers = Informers::new(cluster.clone(), RunMode::PLAN);
     let mut feeds = Vec::new();
     // A plugin may ask for `managedFields`, which a whole object leaves out.
     let mut fields = Fields::whole();
     for plan in startup.take_all_plans().await? {
         for request in &plan.caches {
-            let of_objects = startup.informers.present_feeds(request).await;
+            let of_objects = informers.present_feeds(request).await;
             for mut feed in of_objects.map_err(RunFailure)? {
                 // Also under `secrets: values`, a recording has only the annotations that are named.
                 feed.redaction = Some(Redaction::except(&plan.grants.secret_annotations));

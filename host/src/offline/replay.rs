@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use tracing::warn;
+use tracing::{error, warn};
 
 use super::coverage;
 use super::digests::check_no_digest_as_value;
@@ -22,12 +22,16 @@ use crate::engine::pipeline::{Next, Pipeline};
 use crate::model::{Feed, Fields};
 use crate::plan::{NamedField, Plan};
 use crate::state::Location;
-use crate::supervisor::{RunFailure, StopFlag, assemble, check_none_failed, succeeded};
+use crate::supervisor::{
+    RunFailure, StateKeeper, StopFlag, assemble, check_none_failed, resume, succeeded,
+};
 
 pub struct Replay {
     pub informers: FileInformers,
     pipelines: Vec<Pipeline>,
-    /// For each pipeline.
+    /// The names of those that do not run, since their states cannot be opened.
+    unopened: BTreeSet<String>,
+    /// For each plan.
     pub effects: Vec<Arc<Effects>>,
     pub series: Vec<Arc<Series>>,
     clock: Clock,
@@ -54,6 +58,7 @@ impl Replay {
         let mut replay = Self {
             informers: FileInformers::new(fields),
             pipelines: Vec::new(),
+            unopened: BTreeSet::new(),
             effects: Vec::new(),
             series: Vec::new(),
             clock,
@@ -83,7 +88,14 @@ impl Replay {
                 }
             }
         }
-        self.pipelines.push(Pipeline::new(assembled.parts, listed));
+        let keeper = StateKeeper::new(plan, backends.mode, None);
+        match keeper.map(|keeper| keeper.open(None, None)).transpose() {
+            Ok(state) => self.pipelines.push(resume(assembled.parts, listed, state)),
+            Err(why) => {
+                error!(pipeline = plan.name(), "{why}");
+                self.unopened.insert(plan.name().to_owned());
+            }
+        }
         self.effects.push(assembled.effects);
         self.series.push(assembled.series);
         Ok(())
@@ -129,7 +141,7 @@ impl Replay {
 
     /// Saves the pipelines' states, and returns the names of those that left something undone.
     pub fn finish(&mut self) -> BTreeSet<String> {
-        let mut failed = BTreeSet::new();
+        let mut failed = self.unopened.clone();
         for pipeline in &mut self.pipelines {
             if !succeeded(pipeline) {
                 failed.insert(pipeline.shared().name.clone());

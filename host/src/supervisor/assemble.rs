@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::store::store_of;
+use super::store::{keep_saving, uses_state};
 use super::workers::WorkerThreads;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
@@ -86,11 +86,10 @@ pub fn assemble(
         &spec.name,
         plan.engine_watches(),
         settings(plan, backends.mode),
-        clock.clone(),
+        clock,
     );
-    let store = store_of(plan, backends, &shared, &gate, clock);
-    let store =
-        store.map_err(|error| spec.origin.error(format!("cannot start a thread: {error}")))?;
+    keep_saving(plan, backends.mode, &shared)
+        .map_err(|error| spec.origin.error(format!("cannot start a thread: {error}")))?;
 
     let view = View::of(&shared);
     let effects = Effects::new(&plan.grants, &spec.secrets, backends, &gate, view);
@@ -155,10 +154,9 @@ pub fn assemble(
             gate.clone(),
             checker,
             reloader,
-            store.is_some(),
+            uses_state(plan, backends.mode),
         )),
-        store,
-        watches: None,
+        store: None,
     };
     Ok(Assembled {
         parts,

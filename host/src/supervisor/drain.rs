@@ -23,6 +23,13 @@ pub struct Drain {
 }
 
 impl Drain {
+    pub fn within(time: Duration) -> Self {
+        Self {
+            deadline: Instant::now() + time,
+            cut_short: StopFlag::default(),
+        }
+    }
+
     /// Ends the pipeline. Returns whether all that it handled is committed and saved.
     pub(super) async fn run(
         &self,

@@ -8,39 +8,44 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
+use super::access::{Access, Holdings};
+use super::approach::{Version, open_watches};
 use super::config_watch::{Reload, Reloads};
 use super::drain::Drain;
-use super::leadership::Leadership;
 use super::pulling::check_pulled;
 use super::slot::PipelineSlot;
 use super::{
-    Assembled, Readiness, RunFailure, Snapshot, Snapshots, Startup, StopFlag, shutdown_signal,
+    Assembled, Readiness, RunFailure, Snapshot, Snapshots, Startup, assemble, shutdown_signal,
 };
+use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
-use crate::cluster::Cluster;
-use crate::cluster::lease::LeaseTimes;
+use crate::cluster::Informers;
 use crate::config::{Lease, PipelineEntry, Registries, Xds};
 use crate::effect::Backends;
 use crate::grant::DefinedIn;
-use crate::plan::{Definition, Plan, Planner, Setup};
+use crate::plan::{Definition, Planner, Setup};
 
 /// How long after the start the host's readiness may wait for a dropped pipeline.
 const DROP_IN_SYNC_TIME: Duration = Duration::from_secs(60);
+/// How soon it is noticed that another host has taken a state over.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Supervisor {
     planner: Planner,
     backends: Backends,
-    cluster: Cluster,
+    access: Access,
     /// Files named on the command line, which no plugin may write.
     inputs: Vec<PathBuf>,
     /// `xds` and `lease` are read at the start only.
     xds: Option<Xds>,
     lease: Lease,
-    lease_times: LeaseTimes,
+    /// How long a pipeline that stops or moves goes on delivering.
+    drain_time: Duration,
     /// With the keys that count now.
     registries: Registries,
 
     startup: Startup,
+    informers: Informers,
     slots: BTreeMap<String, PipelineSlot>,
     /// Why the newest version of the `-c` file is refused as a whole.
     config_error: Option<String>,
@@ -55,20 +60,21 @@ impl Supervisor {
         setup: Setup,
         planner: Planner,
         backends: Backends,
-        cluster: Cluster,
+        access: Access,
         inputs: Vec<PathBuf>,
-        lease_times: LeaseTimes,
+        drain_time: Duration,
     ) -> Self {
         let mut supervisor = Self {
-            startup: Startup::new(cluster.clone(), backends.mode),
+            startup: Startup::new(access.cluster.clone(), backends.mode),
+            informers: Informers::new(access.cluster.clone(), backends.mode),
             planner,
             backends,
-            cluster,
+            access,
             inputs,
             xds: setup.config.xds.clone(),
             lease: setup.config.lease.clone(),
             registries: setup.config.registries.clone(),
-            lease_times,
+            drain_time,
             slots: BTreeMap::new(),
             config_error: None,
             config_warnings: Vec::new(),
@@ -84,27 +90,27 @@ impl Supervisor {
         self.snapshots.subscribe()
     }
 
-    /// Runs until `shutdown`, and then drains for `drain_time` at most.
+    /// Runs until `shutdown`, and then drains.
     pub async fn run(
         mut self,
         mut reloads: Reloads,
         shutdown: impl Future<Output = ()>,
-        drain_time: Duration,
     ) -> anyhow::Result<()> {
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
             self.advance()?;
             self.publish_snapshot();
+            let needs_polling = self.slots.values().any(PipelineSlot::needs_polling);
             tokio::select! {
                 () = &mut shutdown => break,
                 () = self.startup.changed() => {}
+                () = self.informers.changed() => {}
+                () = self.access.changed() => {}
+                () = tokio::time::sleep(POLL_INTERVAL), if needs_polling => {}
                 Some(reload) = reloads.recv() => self.reload(reload),
             }
         }
-        let drain = Drain {
-            deadline: Instant::now() + drain_time,
-            cut_short: StopFlag::default(),
-        };
+        let drain = Drain::within(self.drain_time);
         let second_signal = shutdown_signal()?;
         let cut_short = drain.cut_short.clone();
         tokio::spawn(async move {
@@ -169,8 +175,7 @@ impl Supervisor {
         }
         let is_removed = |name: &String, _: &mut PipelineSlot| !definitions.contains_key(name);
         for (name, slot) in self.slots.extract_if(.., is_removed) {
-            slot.cut_off();
-            slot.warn_of_finalizers_left_behind(None);
+            slot.remove(&self.access);
             self.startup.cancel(&name);
             self.backends.release(&name);
             info!(pipeline = name, "pipeline removed");
@@ -191,17 +196,19 @@ impl Supervisor {
             .entry(name.to_owned())
             .or_insert_with(|| PipelineSlot::new(name));
         slot.is_dropped_in = entry.defined_in == DefinedIn::DropIn;
-        slot.readiness = if !slot.is_dropped_in {
-            Readiness::Awaited
-        } else if self.is_starting {
-            Readiness::AwaitedUntil(Instant::now() + DROP_IN_SYNC_TIME)
-        } else {
-            Readiness::NotAwaited
-        };
+        if self.is_starting {
+            slot.readiness = if slot.is_dropped_in {
+                Readiness::AwaitedUntil(Instant::now() + DROP_IN_SYNC_TIME)
+            } else {
+                Readiness::Awaited
+            };
+        } else if slot.is_dropped_in {
+            slot.readiness = Readiness::NotAwaited;
+        }
         let implied = self
             .planner
             .implied_watch_grant(entry.defined_in, &entry.allow);
-        let was_stopped = slot.enforce(&entry.allow, implied.as_ref());
+        let was_stopped = slot.enforce(&entry.allow, implied.as_ref(), &self.access);
         if was_stopped && !entry.allow.xds {
             self.backends.xds.release(name);
         }
@@ -216,6 +223,7 @@ impl Supervisor {
         };
         slot.wanted = Some(definition.clone());
         slot.refusal = None;
+        slot.cancel();
         // A change was undone before its version could start.
         if slot.working_definition() == Some(&definition) {
             self.startup.cancel(name);
@@ -232,6 +240,7 @@ impl Supervisor {
         let Some(slot) = self.slots.get_mut(name) else {
             return;
         };
+        slot.cancel();
         // At the start, an error in the -c file ends the run and is printed then.
         if slot.is_dropped_in || !self.is_starting {
             slot.log_refusal(&errors);
@@ -246,7 +255,7 @@ impl Supervisor {
         }
         let current = self.slots.values().filter_map(PipelineSlot::current_plan);
         self.startup
-            .follow_moved_kinds(current.collect(), &self.planner);
+            .follow_moved_kinds(current.collect(), &self.informers, &self.planner);
         if self.is_starting {
             if !self.startup.has_checked_all() {
                 return Ok(());
@@ -255,35 +264,60 @@ impl Supervisor {
             self.is_starting = false;
         }
 
-        let series_of = |name: &str| match self.slots.get(name).and_then(PipelineSlot::running) {
-            Some(replaced) => replaced.series.clone(),
-            None => Arc::default(),
-        };
-        for (plan, assembled) in self.startup.take_assembled(&self.backends, series_of) {
-            if let Err(errors) = assembled.and_then(|assembled| self.start(plan.clone(), assembled))
-            {
-                self.refuse(plan.name(), errors);
-            }
-        }
-
-        for (name, slot) in &mut self.slots {
-            slot.follow_namespaces(&mut self.startup.informers);
-            // xDS clients must not wait for the names of a pipeline that will never publish.
-            let is_on_its_way = self.startup.has(name) && self.startup.pull_error(name).is_none();
-            if slot.running().is_none() && !is_on_its_way {
-                self.backends.xds.release(name);
-            }
-            if !self.startup.is_coming(name) {
-                slot.resign_if_stopped();
-                if slot.is_dropped_in && slot.running().is_none() {
-                    slot.readiness = Readiness::NotAwaited;
+        for plan in self.startup.take_planned() {
+            let slot = self.slots.get_mut(plan.name());
+            let slot = slot.expect("a pipeline on its way has a slot");
+            // A key may have been replaced while the `-c` file is refused, and so with no new definition.
+            match check_pulled(&plan, &self.registries) {
+                Ok(()) => slot.approach.begin(plan, &self.access),
+                Err(error) => {
+                    slot.wanted = None;
+                    self.refuse(plan.name(), error.into());
                 }
             }
         }
-        let running = self.slots.values().filter_map(PipelineSlot::running);
-        self.startup
-            .close_unused_informers(running.map(|running| &*running.plan));
+        for (name, slot) in &mut self.slots {
+            let is_planning = self.startup.is_coming(name);
+            slot.advance(&self.access, &self.informers, is_planning, self.drain_time);
+        }
+        let approaches = self.slots.values().map(|slot| &slot.approach);
+        open_watches(approaches, &mut self.informers);
+        self.start_listed();
+
+        let mut needed = Vec::new();
+        for (name, slot) in &self.slots {
+            slot.follow_namespaces(&mut self.informers);
+            let running = slot.running().map(|running| &*running.plan);
+            let plans = running.into_iter().chain(slot.approach.listing());
+            needed.extend(plans.flat_map(|plan| &plan.caches));
+            // xDS clients must not wait for the names of a pipeline that will not publish here.
+            let is_planning = self.startup.has(name) && self.startup.pull_error(name).is_none();
+            let is_starting = slot.approach.plan().is_some() && !slot.approach.is_standby();
+            if running.is_none() && !is_planning && !is_starting {
+                self.backends.xds.release(name);
+            }
+        }
+        self.informers.keep_only(needed.into_iter());
         Ok(())
+    }
+
+    /// All are assembled before any runs, so that each has claimed the files that it owns.
+    fn start_listed(&mut self) {
+        let mut ready = Vec::new();
+        for slot in self.slots.values_mut() {
+            if let Some((version, holdings)) = slot.approach.take_listed(&self.informers) {
+                let series = slot.running().map(|it| it.series.clone());
+                let series = series.unwrap_or_default();
+                let assembled = assemble(&version.plan, &self.backends, Clock::Real, series);
+                ready.push((version, holdings, assembled));
+            }
+        }
+        for (version, holdings, assembled) in ready {
+            let plan = version.plan.clone();
+            if let Err(errors) = assembled.and_then(|it| self.start(version, holdings, it)) {
+                self.refuse(plan.name(), errors);
+            }
+        }
     }
 
     /// Fails with the errors of the pipelines in the `-c` file. Those of dropped files are only
@@ -298,51 +332,38 @@ impl Supervisor {
         errors.into_result(())
     }
 
-    fn start(&mut self, plan: Arc<Plan>, assembled: Assembled) -> Result<(), Diagnostics> {
-        let name = plan.name();
-        let has_elections = self.slots.values().any(|slot| slot.leadership.is_some());
-        let slot = self
-            .slots
-            .get_mut(name)
-            .expect("a pipeline on its way has a slot");
-        // A key may have been replaced while the `-c` file is refused, and so with no new definition.
-        check_pulled(&plan, &self.registries).inspect_err(|_| slot.wanted = None)?;
-        if !plan.placement.needs_lease {
-            slot.leadership = None;
-        } else if slot.leadership.is_none() {
-            let times = self.lease_times;
-            // Replicas that start together should each get some Leases. The first is tried at once.
-            let first_delay = if has_elections {
-                times.interval.mul_f64(fastrand::f64())
-            } else {
-                Duration::ZERO
-            };
-            let namespace = self.lease.namespace(&self.planner.namespace);
-            let (cluster, lease) = (self.cluster.clone(), self.lease.name(name));
-            slot.leadership = Some(Leadership::campaign(
-                name,
-                cluster,
-                namespace,
-                lease,
-                times,
-                first_delay,
-            ));
-        }
-        slot.start(plan, assembled, &self.startup.informers, &self.cluster)
+    fn start(
+        &mut self,
+        version: Version,
+        holdings: Holdings,
+        assembled: Assembled,
+    ) -> Result<(), Diagnostics> {
+        let slot = self.slots.get_mut(version.plan.name());
+        let slot = slot.expect("a pipeline on its way has a slot");
+        let cluster = &self.access.cluster;
+        slot.start(version, holdings, assembled, &self.informers, cluster)
     }
 
-    fn publish_snapshot(&self) {
+    fn publish_snapshot(&mut self) {
         let mut pipelines = BTreeMap::new();
-        for (name, slot) in &self.slots {
-            let mut snapshot = slot.snapshot(self.startup.waits_for(name));
+        for (name, slot) in &mut self.slots {
+            let mut snapshot = slot.snapshot(self.startup.waits_for(name), &self.informers);
             snapshot.refusal = snapshot.refusal.or(self.startup.pull_error(name));
+            let is_stuck = self.startup.has(name) && !self.startup.is_coming(name);
+            let is_stuck = is_stuck || snapshot.obstacle.is_some();
+            // Whoever can drop a file must not be able to keep the host unready.
+            let is_given_up = slot.is_dropped_in && snapshot.running.is_none() && is_stuck;
+            if !self.is_starting && (snapshot.is_ready() || is_given_up) {
+                slot.readiness = Readiness::NotAwaited;
+                snapshot.readiness = slot.readiness;
+            }
             pipelines.insert(name.clone(), snapshot);
         }
         self.snapshots.send_replace(Some(Arc::new(Snapshot {
             config_error: self.config_error.clone(),
             config_warnings: self.config_warnings.clone(),
             pipelines,
-            informers: self.startup.informers.all().cloned().collect(),
+            informers: self.informers.all().cloned().collect(),
         })));
     }
 
@@ -352,13 +373,14 @@ impl Supervisor {
         let stops = self
             .slots
             .into_iter()
-            .map(|(name, slot)| async move { (name, slot.stop(drain).await) });
+            .map(|(name, slot)| async move { (name, slot.stop(drain.clone()).await) });
         let mut uncommitted = Vec::new();
         for (name, is_committed) in futures_util::future::join_all(stops).await {
             if !is_committed {
                 uncommitted.push(name);
             }
         }
+        self.access.leave().await;
         if uncommitted.is_empty() {
             return Ok(());
         }

@@ -1,15 +1,18 @@
 //! Runs planned pipelines against a cluster: once, or for as long as the host lives.
 
+mod access;
+mod approach;
 mod assemble;
+mod attempt;
 mod config_watch;
 mod doubts;
 mod drain;
 mod failure;
-mod leadership;
+mod fence;
 mod live;
-mod live_watches;
 pub mod once;
 mod pulling;
+mod running;
 mod slot;
 mod snapshot;
 mod startup;
@@ -18,11 +21,13 @@ mod store;
 mod thread;
 mod workers;
 
+pub use access::Access;
 pub use assemble::{Assembled, assemble};
+pub use attempt::{Need, Obstacle};
 pub use config_watch::ConfigWatch;
 pub use failure::{RunFailure, check_none_failed, succeeded};
-pub use leadership::{LeaseHealth, follow_lease, limit_effects};
 pub use live::Supervisor;
 pub use snapshot::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot, Snapshots};
 pub use startup::Startup;
 pub use stop::{StopFlag, shutdown_signal};
+pub use store::{StateKeeper, resume};

@@ -1,57 +1,73 @@
 //! One pipeline's place in a live host, across all its versions.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tracing::{error, info, warn};
+use tokio::task::JoinHandle;
+use tracing::{error, warn};
 
-use super::doubts::{Doubts, Examiner};
+use super::access::{Access, Holdings};
+use super::approach::{Approach, Version};
+use super::attempt::{Need, Wait};
 use super::drain::Drain;
-use super::leadership::Leadership;
-use super::live_watches::LiveWatches;
 use super::pulling::check_pulled;
-use super::thread::PipelineThread;
+use super::running::Running;
 use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::task::AbortOnDrop;
+use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
-use crate::cluster::{Cluster, Informers, Subscription};
+use crate::cluster::lease::Tenure;
+use crate::cluster::{Cluster, Informers};
 use crate::config::Registries;
-use crate::engine::Role;
-use crate::engine::pipeline::Pipeline;
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Allow, Withdrawn};
 use crate::plan::{Definition, Plan, PlannedWatch};
-
-struct Running {
-    pipeline: RunningPipeline,
-    thread: PipelineThread,
-    subscription: Subscription,
-    lost_grant: bool,
-    _examiner: AbortOnDrop,
-}
+use crate::state::Location;
 
 pub struct PipelineSlot {
     name: String,
+    /// The versions that are planned, and wait to start or to replace the one that runs.
+    pub approach: Approach,
     running: Option<Running>,
+    /// The stop of the version that ran last. Nothing starts before it is over.
+    stopping: Option<JoinHandle<bool>>,
     /// The newest version that was tried, if it could be read.
     pub wanted: Option<Definition>,
     /// Why the newest version was refused.
     pub refusal: Option<Diagnostics>,
     pub is_dropped_in: bool,
     pub readiness: Readiness,
-    pub leadership: Option<Leadership>,
+}
+
+/// What `allow` takes from `plan`. `implied` stands in for a missing `allow.watch`.
+fn withdrawn(plan: &Plan, allow: &Allow, implied: Option<&WatchGrant>) -> Option<Withdrawn> {
+    let feeds = Vec::from_iter(plan.caches.iter().flat_map(|cache| &cache.feeds));
+    match implied {
+        Some(grant) if !plan.reads_within(grant) => Some(Withdrawn::Reading),
+        _ => allow.withdrawn_since(&plan.grants, &feeds),
+    }
+}
+
+/// Whether one has a state in the folder where the other has only a lock. They cannot share that.
+fn lock_each_other_out(old: &Plan, new: &Plan) -> bool {
+    let has_state_in = |plan: &Plan, folder: &Path| matches!(&plan.placement.state, Some(Location::Folder(it)) if it == folder);
+    [(old, new), (new, old)].iter().any(|(one, other)| {
+        let folder = one.placement.lock_folder.as_deref();
+        folder.is_some_and(|folder| has_state_in(other, folder))
+    })
 }
 
 impl PipelineSlot {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
+            approach: Approach::default(),
             running: None,
+            stopping: None,
             wanted: None,
             refusal: None,
             is_dropped_in: false,
             readiness: Readiness::NotAwaited,
-            leadership: None,
         }
     }
 
@@ -68,10 +84,19 @@ impl PipelineSlot {
         Some(&running.pipeline.plan.definition)
     }
 
-    /// The plan that runs, if it is that of the newest version.
+    /// The plan of the newest version, if it has one.
     pub fn current_plan(&self) -> Option<Arc<Plan>> {
-        let is_current = self.working_definition().is_some() && self.refusal.is_none();
-        Some(self.running().filter(|_| is_current)?.plan.clone())
+        let working = self.working_definition().and(self.running());
+        let plan = self.approach.plan().or(working.map(|it| &it.plan));
+        plan.filter(|_| self.refusal.is_none()).cloned()
+    }
+
+    /// Gives up the versions on their way. Where none runs, the last that could stays, as one that ran would.
+    pub fn cancel(&mut self) {
+        self.approach.cancel_application();
+        if self.running.is_some() {
+            self.approach = Approach::default();
+        }
     }
 
     /// Logs that the newest version is refused, unless that is no news.
@@ -79,9 +104,10 @@ impl PipelineSlot {
         if self.refusal.as_ref() == Some(errors) {
             return;
         }
-        let outcome = match self.working_definition() {
-            Some(_) => "the replacement is refused, and the old pipeline keeps running",
-            None => "the pipeline is refused",
+        let outcome = if self.working_definition().is_some() || self.approach.plan().is_some() {
+            "the replacement is refused, and the old pipeline keeps running"
+        } else {
+            "the pipeline is refused"
         };
         error!(
             pipeline = text::message(&self.name),
@@ -90,19 +116,22 @@ impl PipelineSlot {
         );
     }
 
-    /// Stops the running version if `allow` lacks one of its grants, whether or not a replacement
-    /// ever starts. `implied` stands in for a missing `allow.watch`. Returns whether it did.
-    pub fn enforce(&mut self, allow: &Allow, implied: Option<&WatchGrant>) -> bool {
-        let Some(running) = &self.running else {
+    /// Stops each version of which `allow` lacks a grant, whether or not a replacement ever starts.
+    /// `implied` stands in for a missing `allow.watch`. Returns whether the running one was stopped.
+    pub fn enforce(
+        &mut self,
+        allow: &Allow,
+        implied: Option<&WatchGrant>,
+        access: &Access,
+    ) -> bool {
+        let is_allowed = |plan: &Plan| withdrawn(plan, allow, implied).is_none();
+        if self.approach.retain(is_allowed) {
+            self.wanted = None;
+        }
+        let Some(running) = &mut self.running else {
             return false;
         };
-        let plan = &running.pipeline.plan;
-        let feeds = Vec::from_iter(plan.caches.iter().flat_map(|cache| &cache.feeds));
-        let withdrawn = match implied {
-            Some(grant) if !plan.reads_within(grant) => Some(Withdrawn::Reading),
-            _ => allow.withdrawn_since(&plan.grants, &feeds),
-        };
-        let Some(withdrawn) = withdrawn else {
+        let Some(withdrawn) = withdrawn(&running.pipeline.plan, allow, implied) else {
             return false;
         };
         if !running.lost_grant {
@@ -111,20 +140,27 @@ impl PipelineSlot {
                 "a grant was withdrawn, so the running instance is stopped"
             );
         }
-        self.cut_off();
-        if withdrawn == Withdrawn::Effect {
-            self.suspend();
-        } else {
+        running.suspend();
+        if withdrawn != Withdrawn::Effect {
             // What it has seen must not be replayed to a plugin that may no longer see it.
-            self.running = None;
+            self.restart(None, access);
         }
         true
     }
 
-    /// Stops the running version if `registries` does not allow one of its plugins, as if it had lost
-    /// a grant.
+    /// Stops each version with a plugin that `registries` does not allow, as if it had lost a grant.
     pub fn enforce_registries(&mut self, registries: &Registries) {
-        let Some(running) = self.running.as_ref().filter(|it| !it.lost_grant) else {
+        // Even the same definition must be started anew once the old key is back.
+        let is_allowed = |plan: &Plan| check_pulled(plan, registries).is_ok();
+        let refusal = self
+            .approach
+            .plan()
+            .and_then(|it| check_pulled(it, registries).err());
+        if self.approach.retain(is_allowed) {
+            self.wanted = None;
+            self.refusal = refusal.map(Diagnostics::from).or(self.refusal.take());
+        }
+        let Some(running) = self.running.as_mut().filter(|it| !it.lost_grant) else {
             return;
         };
         let Err(error) = check_pulled(&running.pipeline.plan, registries) else {
@@ -135,40 +171,74 @@ impl PipelineSlot {
             error = Diagnostics::from(error).line(),
             "its plugin is no longer allowed, so the running instance is stopped"
         );
-        self.cut_off();
-        self.suspend();
-        // Even the same definition must be started anew once the old key is back.
+        running.suspend();
         self.wanted = None;
     }
 
-    /// The running version calls nothing more, and queues changes for its replacement.
-    fn suspend(&mut self) {
-        if let Some(running) = &mut self.running {
-            running.lost_grant = true;
-            running.pipeline.handle.tell(Pipeline::suspend);
+    /// Stops the running version, and goes back to waiting. With no `drain_time` its effects end at once.
+    fn restart(&mut self, drain_time: Option<Duration>, access: &Access) {
+        let Some(mut running) = self.running.take() else {
+            return;
+        };
+        if running.pipeline.shared.stats().synced {
+            self.readiness = Readiness::NotAwaited;
         }
+        if drain_time.is_none() {
+            running.cut_off();
+        }
+        self.approach.restart(running.version());
+        let stop = running.stop(Drain::within(drain_time.unwrap_or_default()));
+        let progress = access.progress.clone();
+        self.stopping = Some(tokio::spawn(async move {
+            let has_closed = stop.await;
+            progress.notify_one();
+            has_closed
+        }));
     }
 
-    /// Ends the effects of the running version at once, even in the middle of a call.
-    pub fn cut_off(&self) {
-        if let Some(leadership) = &self.leadership {
-            leadership.stop_steering();
+    /// Follows the Lease and the state, and takes the versions on their way as far as they can go.
+    /// `is_planning` says that a newer one needs nothing but time.
+    pub fn advance(
+        &mut self,
+        access: &Access,
+        informers: &Informers,
+        is_planning: bool,
+        drain_time: Duration,
+    ) {
+        if let Some(running) = &self.running {
+            let waits = self.approach.waits(informers);
+            let is_failing = |wait: &Wait| matches!(wait, Wait::Failing(_));
+            let is_replaced_soon =
+                is_planning || (self.approach.plan().is_some() && !waits.iter().any(is_failing));
+            let is_in_the_way = waits.iter().any(|wait| matches!(wait, Wait::HeldBy(_)))
+                || (self.approach.plan())
+                    .is_some_and(|new| lock_each_other_out(&running.pipeline.plan, new));
+            match running.tenure() {
+                _ if running.pipeline.shared.is_superseded() => self.restart(None, access),
+                Some(Tenure::Lost) => self.restart(None, access),
+                // A replica where it still has its grants should get it.
+                Some(_) if running.lost_grant && !is_replaced_soon => self.restart(None, access),
+                Some(Tenure::HandingOn) => self.restart(Some(drain_time), access),
+                _ if is_in_the_way => self.restart(Some(drain_time), access),
+                _ => running.report(),
+            }
         }
-        if let Some(running) = self.running() {
-            running.gate.close();
-        }
-    }
-
-    /// Hands the Lease on if no version can deliver, so that a replica where one can will.
-    pub fn resign_if_stopped(&mut self) {
-        if self.working_definition().is_some() || self.leadership.take().is_none() {
+        self.stopping.take_if(|stop| stop.is_finished());
+        if self.stopping.is_some() {
             return;
         }
-        if let Some(running) = self.running() {
-            running
-                .handle
-                .tell(|pipeline| pipeline.set_role(Role::Standby));
+        let replaced = self.running.as_ref();
+        let replaced = replaced.map(|it| (&*it.pipeline.plan, &it.holdings));
+        self.approach.advance(access, replaced);
+        if self.running.is_none() {
+            self.approach.report_failure(informers);
         }
+    }
+
+    /// Whether something can change of which the supervisor is not notified.
+    pub fn needs_polling(&self) -> bool {
+        let has_state = |running: &Running| running.holdings.state.is_some();
+        self.running.as_ref().is_some_and(has_state) || self.approach.listing().is_some()
     }
 
     fn warn_of_state_left_behind(&self, next: &Plan) {
@@ -184,7 +254,7 @@ impl PipelineSlot {
     }
 
     /// `next` is the version that follows, if any.
-    pub fn warn_of_finalizers_left_behind(&self, next: Option<&Plan>) {
+    fn warn_of_finalizers_left_behind(&self, next: Option<&Plan>) {
         let old_watches = self.running().into_iter().flat_map(|old| &old.plan.watches);
         for old in old_watches {
             let is_same = |new: &PlannedWatch| {
@@ -206,77 +276,18 @@ impl PipelineSlot {
     /// Starts a version whose watches are listed, in place of the one that runs.
     pub fn start(
         &mut self,
-        plan: Arc<Plan>,
+        version: Version,
+        holdings: Holdings,
         assembled: Assembled,
         informers: &Informers,
         cluster: &Cluster,
     ) -> Result<(), Diagnostics> {
-        let Assembled {
-            mut parts,
-            gate,
-            series,
-            reload_error,
-            ..
-        } = assembled;
-        let role = match &self.leadership {
-            Some(leadership) => leadership.admit(&gate),
-            None => Role::Active,
-        };
-        let shared = parts.shared.clone();
-        self.warn_of_state_left_behind(&plan);
-        self.warn_of_finalizers_left_behind(Some(&plan));
-        // No informer runs between these two statements, so each change reaches exactly one version.
-        let old_thread = self.running.take().map(|old| {
-            drop(old.subscription);
-            old.thread
-        });
-        let (listed, subscription) = informers.subscribe(&plan.caches, &shared.inbox);
-        parts.watches = Some(Box::new(LiveWatches::of(&subscription)));
-
-        let thread = match old_thread {
-            Some(thread) => {
-                thread.replace(move |old| {
-                    let mut new = old.replace(parts, listed);
-                    new.set_role(role);
-                    info!(pipeline = new.shared().name, "pipeline replaced");
-                    new
-                });
-                thread
-            }
-            None => {
-                info!(pipeline = self.name, plugin = %plan.definition.handler, "pipeline started");
-                let build = move || {
-                    let mut pipeline = Pipeline::new(parts, listed);
-                    pipeline.set_role(role);
-                    pipeline
-                };
-                PipelineThread::spawn(&self.name, build)
-                    .map_err(|error| Diagnostic::new(format!("cannot start a thread: {error}")))?
-            }
-        };
-        let doubts = Doubts::default();
-        let examiner = Examiner::new(plan.clone(), &subscription.informers, cluster.clone());
-        let examiner = AbortOnDrop(tokio::spawn(examiner.follow(doubts.clone())));
-        let pipeline = RunningPipeline {
-            plan,
-            doubts,
-            shared,
-            series,
-            reload_error,
-            informers: subscription.informers.clone(),
-            handle: thread.handle(),
-            gate,
-        };
-        if let Some(leadership) = &self.leadership {
-            leadership.attach(pipeline.clone());
-        }
-        self.running = Some(Running {
-            pipeline,
-            thread,
-            subscription,
-            lost_grant: false,
-            _examiner: examiner,
-        });
+        self.warn_of_state_left_behind(&version.plan);
+        self.warn_of_finalizers_left_behind(Some(&version.plan));
+        let replaced = self.running.take();
+        let running = Running::start(version, holdings, assembled, replaced, informers, cluster)?;
+        running.report();
+        self.running = Some(running);
         Ok(())
     }
 
@@ -286,51 +297,53 @@ impl PipelineSlot {
         }
     }
 
-    /// Drains, and hands the Lease on. Returns whether all that was handled is committed and saved.
-    pub async fn stop(mut self, drain: &Drain) -> bool {
-        let mut has_closed = true;
-        if let Some(Running {
-            pipeline,
-            thread,
-            subscription,
-            ..
-        }) = self.running.take()
-        {
-            if let Some(leadership) = &self.leadership {
-                leadership.note_stopping();
-            }
-            drop(subscription);
-            let cut_off_effects = || {
-                if let Some(leadership) = &self.leadership {
-                    leadership.stop_steering();
-                }
-                pipeline.gate.close();
-            };
-            has_closed = drain.run(&pipeline, &thread, cut_off_effects).await;
-            cut_off_effects();
-        }
-        if let Some(leadership) = self.leadership {
-            leadership.resign().await;
-        }
-        has_closed
+    /// For a pipeline that is no longer in the configuration. Its effects end at once.
+    pub fn remove(mut self, access: &Access) {
+        self.warn_of_finalizers_left_behind(None);
+        self.restart(None, access);
     }
 
-    pub fn snapshot(&self, waits_for: Option<String>) -> PipelineSnapshot {
-        let definition = self.running().map(|running| &running.plan.definition);
-        let definition = definition.or(self.wanted.as_ref());
+    /// Drains, and hands the Lease on. Returns whether all that was handled is committed and saved.
+    pub async fn stop(self, drain: Drain) -> bool {
+        drop(self.approach);
+        match (self.running, self.stopping) {
+            (Some(running), _) => running.stop(drain).await,
+            (None, Some(stopping)) => stopping.await.unwrap_or(false),
+            (None, None) => true,
+        }
+    }
+
+    /// `planning` says what a version waits for that has no plan yet.
+    pub fn snapshot(&self, planning: Option<String>, informers: &Informers) -> PipelineSnapshot {
+        let mut waits = self.approach.waits(informers);
+        if self.stopping.is_some() {
+            waits = vec![Wait::Busy("the last run is stopping".to_owned())];
+        }
+        let (mut obstacle, mut holder) = (None, None);
+        for wait in &waits {
+            match wait {
+                Wait::Busy(_) => {}
+                Wait::HeldBy(host) => holder = Some(host.clone()),
+                Wait::Failing(it) => obstacle = Some(it.clone()),
+            }
+        }
+        let failure = obstacle.as_ref().map(|it| it.message.clone());
+        let cannot_list = obstacle.as_ref().is_some_and(|it| it.need == Need::List);
+        let plan = self.running().map(|it| &it.plan).or(self.approach.plan());
+        let definition = plan.map(|plan| &plan.definition).or(self.wanted.as_ref());
         PipelineSnapshot {
             plugin: definition
                 .map(|it| it.spec.config.plugin.clone())
                 .unwrap_or_default(),
-            waits_for,
+            plan: plan.cloned(),
+            waits_for: planning.or(failure).or(waits.first().map(Wait::to_string)),
             refusal: self.refusal.as_ref().map(Diagnostics::line),
             running: self.running().cloned(),
-            lost_grant: self
-                .running
-                .as_ref()
-                .is_some_and(|running| running.lost_grant),
+            lost_grant: self.running.as_ref().is_some_and(|it| it.lost_grant),
+            is_standby: self.running.is_none() && self.approach.is_standby() && !cannot_list,
+            holder,
+            obstacle,
             readiness: self.readiness,
-            lease: self.leadership.as_ref().map(Leadership::health),
         }
     }
 }

@@ -9,11 +9,10 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use super::LeaseHealth;
+use super::Obstacle;
 use super::doubts::Doubts;
 use super::thread::PipelineHandle;
 use crate::cluster::{Informer, Subscribed};
-use crate::effect::Gate;
 use crate::effect::files::ReloadError;
 use crate::effect::metrics::Series;
 use crate::engine::pipeline::Shared;
@@ -35,6 +34,8 @@ pub struct Snapshot {
 pub struct PipelineSnapshot {
     /// As the configuration names it.
     pub plugin: String,
+    /// That of the version that runs, or else of the newest that is planned.
+    pub plan: Option<Arc<Plan>>,
     /// What a new version waits for, if one is on its way.
     pub waits_for: Option<String>,
     /// Why the newest version is refused, if it is.
@@ -42,7 +43,12 @@ pub struct PipelineSnapshot {
     pub running: Option<RunningPipeline>,
     /// The version that runs has lost a grant. It calls nothing, and queues changes for its replacement.
     pub lost_grant: bool,
-    pub lease: Option<LeaseHealth>,
+    /// It needs a Lease that this host does not hold.
+    pub is_standby: bool,
+    /// The Pod or machine that holds that Lease, if one is known to.
+    pub holder: Option<String>,
+    /// What keeps a planned version from starting.
+    pub obstacle: Option<Obstacle>,
     pub readiness: Readiness,
 }
 
@@ -52,7 +58,8 @@ pub enum Readiness {
     Awaited,
     /// A dropped pipeline that was there at the start is awaited until then, unless it is failing.
     AwaitedUntil(Instant),
-    /// Whoever can drop a file must not be able to make the host unready.
+    /// It has been ready once, or came after the start. So no edit, dropped file or move from another
+    /// replica makes the host unready.
     NotAwaited,
 }
 
@@ -66,7 +73,17 @@ pub struct RunningPipeline {
     pub doubts: Doubts,
     pub informers: Subscribed,
     pub handle: PipelineHandle,
-    pub(super) gate: Arc<Gate>,
+}
+
+impl PipelineSnapshot {
+    /// A standby is ready once it knows the holder, and that it could take over. A pipeline that is
+    /// refused or stopped is not waited for.
+    pub fn is_ready(&self) -> bool {
+        match &self.running {
+            Some(running) => self.lost_grant || running.shared.stats().synced,
+            None => self.waits_for.is_none() || (self.holder.is_some() && self.obstacle.is_none()),
+        }
+    }
 }
 
 impl Snapshot {

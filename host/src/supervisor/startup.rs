@@ -1,6 +1,4 @@
-//! Takes a pipeline up to its start: it is planned, its watches are listed, and its parts are built.
-//!
-//! A live host and `--once` go all this way, and `record` as far as the plans.
+//! Plans pipelines in the background, for a live host, `--once` and `record`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,13 +8,9 @@ use tokio::sync::Notify;
 use tracing::info;
 
 use super::pulling::pull_and_plan;
-use super::{Assembled, assemble};
-use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::task::AbortOnDrop;
-use crate::cluster::{CacheRequest, Cluster, Informers, ListStatus};
-use crate::effect::Backends;
-use crate::effect::metrics::Series;
+use crate::cluster::{Cluster, Informers};
 use crate::engine::RunMode;
 use crate::model::Resource;
 use crate::plan::{Definition, Plan, Planner, Setup};
@@ -46,7 +40,6 @@ struct Upcoming {
 pub struct Startup {
     cluster: Cluster,
     mode: RunMode,
-    pub informers: Informers,
     upcoming: BTreeMap<String, Upcoming>,
     stage_changed: Arc<Notify>,
 }
@@ -54,7 +47,6 @@ pub struct Startup {
 impl Startup {
     pub fn new(cluster: Cluster, mode: RunMode) -> Self {
         Self {
-            informers: Informers::new(cluster.clone(), mode),
             cluster,
             mode,
             upcoming: BTreeMap::new(),
@@ -87,14 +79,18 @@ impl Startup {
     }
 
     /// Plans a pipeline again if the server has one of its kinds at another version only, and the
-    /// pipeline did not ask for its present one. `running` are the plans that have left here.
-    pub fn follow_moved_kinds(&mut self, running: Vec<Arc<Plan>>, planner: &Planner) {
-        let mut plans = self.plans();
-        plans.extend(running.into_iter().filter(|plan| !self.has(plan.name())));
-        for plan in plans {
+    /// pipeline did not ask for its present one. `taken` are the plans that have left here.
+    pub fn follow_moved_kinds(
+        &mut self,
+        mut taken: Vec<Arc<Plan>>,
+        informers: &Informers,
+        planner: &Planner,
+    ) {
+        taken.retain(|plan| !self.has(plan.name()));
+        for plan in taken {
             let mut served = Vec::new();
             for (watch, cache) in plan.watches.iter().zip(&plan.caches) {
-                if let Some(moved) = self.informers.moved_to(cache)
+                if let Some(moved) = informers.moved_to(cache)
                     && watch.kind_as_written.may_be_in(&moved.api_version)
                 {
                     let (pipeline, kind) = (plan.name(), &moved.kind);
@@ -153,12 +149,9 @@ impl Startup {
         self.upcoming.is_empty()
     }
 
-    /// Waits until a pipeline or a list has moved on.
-    pub async fn changed(&mut self) {
-        tokio::select! {
-            () = self.stage_changed.notified() => {}
-            () = self.informers.changed() => {}
-        }
+    /// Waits until a pipeline has moved on.
+    pub async fn changed(&self) {
+        self.stage_changed.notified().await;
     }
 
     fn stages(&self) -> Vec<(String, Stage)> {
@@ -217,7 +210,7 @@ impl Startup {
     }
 
     /// The pipelines that are planned, and have not been taken.
-    pub fn plans(&self) -> Vec<Arc<Plan>> {
+    fn plans(&self) -> Vec<Arc<Plan>> {
         let mut plans = Vec::new();
         for (_, stage) in self.stages() {
             if let Stage::Planned(plan) = stage {
@@ -227,38 +220,17 @@ impl Startup {
         plans
     }
 
-    /// Opens the watches of every planned pipeline. Removes and returns those whose watches are all
-    /// listed, which are ready to start.
-    fn take_listed(&mut self) -> Vec<Arc<Plan>> {
-        let mut plans = self.plans();
-        // All are opened before any informer runs, so a shared one lists once, with all their fields.
-        for plan in &plans {
-            self.informers.open(&plan.caches);
-        }
-        plans.retain(|plan| matches!(self.informers.list_status(&plan.caches), ListStatus::Done));
+    /// Removes the pipelines that are planned, and returns their plans.
+    pub fn take_planned(&mut self) -> Vec<Arc<Plan>> {
+        let plans = self.plans();
         for plan in &plans {
             self.upcoming.remove(plan.name());
         }
         plans
     }
 
-    /// Takes the pipelines that are ready to start, and builds their parts. All are assembled before
-    /// any runs, so that each has claimed the files that it owns. `series_of` gives the metric series
-    /// that a pipeline goes on with.
-    pub fn take_assembled(
-        &mut self,
-        backends: &Backends,
-        series_of: impl Fn(&str) -> Arc<Series>,
-    ) -> Vec<(Arc<Plan>, Result<Assembled, Diagnostics>)> {
-        let mut ready = Vec::new();
-        for plan in self.take_listed() {
-            let assembled = assemble(&plan, backends, Clock::Real, series_of(plan.name()));
-            ready.push((plan, assembled));
-        }
-        ready
-    }
-
-    fn take_given_up(&mut self) -> Vec<(String, Diagnostics)> {
+    /// Removes the pipelines whose pull keeps failing, and returns their names and why.
+    pub fn take_given_up(&mut self) -> Vec<(String, Diagnostics)> {
         let mut given_up = Vec::new();
         for (name, stage) in self.stages() {
             if let Stage::GivenUp(errors) = stage {
@@ -269,42 +241,17 @@ impl Startup {
         given_up
     }
 
-    /// Removes the pipelines whose pull or list keeps failing, and returns their names and why.
-    pub fn take_failing(&mut self) -> Vec<(String, String)> {
-        let given_up = self.take_given_up().into_iter();
-        let mut failing: Vec<_> = given_up.map(|(name, why)| (name, why.line())).collect();
-        for plan in self.plans() {
-            if let ListStatus::Failing(why) = self.informers.list_status(&plan.caches) {
-                self.upcoming.remove(plan.name());
-                failing.push((plan.name().to_owned(), why));
-            }
-        }
-        failing
-    }
-
-    /// Keeps only the informers, and the fields, that `running` or an upcoming pipeline needs.
-    pub fn close_unused_informers<'a>(&mut self, running: impl Iterator<Item = &'a Plan>) {
-        let mut needed: Vec<&CacheRequest> = running.flat_map(|plan| &plan.caches).collect();
-        let upcoming = self.plans();
-        needed.extend(upcoming.iter().flat_map(|plan| &plan.caches));
-        self.informers.keep_only(needed.into_iter());
-    }
-
     /// Whether a version of the pipeline is on its way, and needs nothing but time.
     pub fn is_coming(&self, name: &str) -> bool {
         let Some(upcoming) = self.upcoming.get(name) else {
             return false;
         };
         match &*upcoming.stage.lock() {
-            Stage::LoadingPlugins | Stage::Pulling => true,
+            Stage::LoadingPlugins | Stage::Pulling | Stage::Planned(_) => true,
             Stage::NotPulled(_)
             | Stage::GivenUp(_)
             | Stage::WaitingForKind(_)
             | Stage::Refused(_) => false,
-            Stage::Planned(plan) => !matches!(
-                self.informers.list_status(&plan.caches),
-                ListStatus::Failing(_)
-            ),
         }
     }
 
@@ -323,10 +270,7 @@ impl Startup {
             Stage::Pulling => "pulling and loading the plugin".to_owned(),
             Stage::NotPulled(reason) | Stage::WaitingForKind(reason) => reason.clone(),
             Stage::GivenUp(errors) | Stage::Refused(errors) => errors.line(),
-            Stage::Planned(plan) => match self.informers.list_status(&plan.caches) {
-                ListStatus::Waiting(reason) | ListStatus::Failing(reason) => reason,
-                ListStatus::Done => String::new(),
-            },
+            Stage::Planned(_) => "starting".to_owned(),
         };
         Some(reason)
     }

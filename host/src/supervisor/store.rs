@@ -1,15 +1,17 @@
-//! Connects a pipeline to the store that its plan names.
+//! Opens the state that a pipeline's plan names, and gives it to the pipeline.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tracing::warn;
 
 use crate::base::clock::Clock;
 use crate::cluster::Cluster;
-use crate::effect::{Backends, Gate};
+use crate::cluster::lease::Group;
 use crate::engine::RunMode;
-use crate::engine::pipeline::{Shared, Store};
+use crate::engine::pipeline::{Listed, Parts, Pipeline, Shared, StoreError};
+use crate::engine::queue::Watch;
 use crate::model::secret::Redaction;
 use crate::plan::Plan;
 use crate::state::{
@@ -19,63 +21,144 @@ use crate::state::{
 /// How late an acknowledgement is saved.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// `None` if the pipeline has no state, or none that this run can use. It opens nothing.
-pub fn store_of(
-    plan: &Plan,
-    backends: &Backends,
-    shared: &Arc<Shared>,
-    gate: &Arc<Gate>,
-    clock: Clock,
-) -> std::io::Result<Option<Box<dyn Store>>> {
-    let mode = backends.mode;
-    let Some(location) = plan
-        .placement
-        .state
-        .as_ref()
-        .filter(|_| !mode.is_simulation())
-    else {
-        return Ok(None);
-    };
-    let cluster = backends.cluster.as_ref().filter(|_| !mode.reads_files());
-    let storage: Box<dyn Storage> = match (location, cluster) {
-        (Location::Folder(folder), _) => Box::new(FolderStorage::new(folder, plan.name())),
-        (Location::Cluster { namespace, lease }, Some(cluster)) => {
-            let gate = gate.clone();
-            let leads = move || gate.time_left().is_ok();
-            Box::new(SecretStorage::new(cluster.clone(), namespace, lease, leads))
-        }
-        (Location::Cluster { .. }, None) => {
+/// Whether the pipeline has a state that this run can use.
+pub fn uses_state(plan: &Plan, mode: RunMode) -> bool {
+    match plan.placement.state {
+        None => false,
+        Some(Location::Folder(_)) => !mode.is_simulation(),
+        Some(Location::Cluster { .. }) => !mode.reads_files(),
+    }
+}
+
+/// A saved event counts as sent, and would not come again in a run that does send.
+fn only_reads(plan: &Plan, mode: RunMode) -> bool {
+    !mode.writes_files() || (plan.spec().config.allow.may_send() && !mode.sends_requests())
+}
+
+/// Knows where one version's state is, and whose it must be.
+#[derive(Clone)]
+pub struct StateKeeper {
+    pipeline: String,
+    watches: Arc<[Watch]>,
+    redaction: Redaction,
+    only_reads: bool,
+    location: Location,
+    mode: RunMode,
+    /// `None` if the objects come from files.
+    cluster: Option<Cluster>,
+}
+
+impl StateKeeper {
+    /// `None` if the pipeline has no state, or none that this run can use.
+    pub fn new(plan: &Plan, mode: RunMode, cluster: Option<Cluster>) -> Option<Self> {
+        let location = plan.placement.state.clone();
+        let location = location.filter(|_| !mode.is_simulation())?;
+        if !uses_state(plan, mode) {
             warn!(
                 pipeline = plan.name(),
                 "--from does not use `state: cluster`, so every object is new"
             );
-            return Ok(None);
+            return None;
         }
-    };
-    let only_reads = !mode.writes_files() || only_prints_requests(plan, mode);
-    if !only_reads {
-        let shared = Arc::downgrade(shared);
-        let thread = std::thread::Builder::new().name("state".to_owned());
-        thread.spawn(move || save_until_dropped(&shared))?;
-    } else if mode.writes_files() {
-        warn!(
-            pipeline = plan.name(),
-            "requests are only printed, so the state is read and not saved; --live-effects sends them and saves it"
-        );
+        if only_reads(plan, mode) && mode.writes_files() {
+            warn!(
+                pipeline = plan.name(),
+                "requests are only printed, so the state is read and not saved; --live-effects sends them and saves it"
+            );
+        }
+        let cluster = cluster.filter(|_| !mode.reads_files());
+        Some(Self::at(location, plan, mode, cluster))
     }
-    let owner = Owner {
-        pipeline: plan.name().to_owned(),
-        watches: shared.watches.clone(),
-        redaction: Redaction::except(&plan.grants.secret_annotations),
-        find_source: source_finder(cluster.cloned(), location),
-        only_reads,
-    };
-    Ok(Some(Box::new(StateStore::new(owner, storage, clock))))
+
+    fn at(location: Location, plan: &Plan, mode: RunMode, cluster: Option<Cluster>) -> Self {
+        Self {
+            pipeline: plan.name().to_owned(),
+            watches: plan.engine_watches(),
+            redaction: Redaction::except(&plan.grants.secret_annotations),
+            only_reads: only_reads(plan, mode),
+            location,
+            mode,
+            cluster,
+        }
+    }
+
+    /// Blocks. A state in the cluster needs the `group`, and is named after the Lease that is `held`.
+    pub fn open(&self, group: Option<&Group>, held: Option<&str>) -> Result<OpenState, StoreError> {
+        let storage: Box<dyn Storage> = match &self.location {
+            Location::Folder(folder) => Box::new(FolderStorage::new(folder, &self.pipeline)),
+            Location::Cluster { namespace, lease } => {
+                let (cluster, group) = (self.cluster.clone().zip(group))
+                    .expect("only a run on a cluster uses a state in it");
+                let name = match held {
+                    Some(name) => name.to_owned(),
+                    None => Handle::current()
+                        .block_on(group.find_name(lease, true))
+                        .map_err(StoreError::Other)?,
+                };
+                Box::new(SecretStorage::new(cluster, namespace, &name, || true))
+            }
+        };
+        let mut store = StateStore::new(self.owner(), storage, Clock::Real);
+        store.open()?;
+        let keeper = self.clone();
+        Ok(OpenState { keeper, store })
+    }
+
+    fn owner(&self) -> Owner {
+        Owner {
+            pipeline: self.pipeline.clone(),
+            watches: self.watches.clone(),
+            redaction: self.redaction.clone(),
+            find_source: source_finder(self.cluster.clone(), &self.location),
+            only_reads: self.only_reads,
+        }
+    }
 }
 
-/// A saved event counts as sent, and would not come again in a run that does send.
-fn only_prints_requests(plan: &Plan, mode: RunMode) -> bool {
-    plan.spec().config.allow.may_send() && !mode.sends_requests()
+/// A state that has been read, and that no other host can write.
+pub struct OpenState {
+    keeper: StateKeeper,
+    store: StateStore,
+}
+
+impl OpenState {
+    /// The same open state, for a version that has the same location. It stays open until the last
+    /// of them is dropped.
+    pub fn for_version(&self, plan: &Plan) -> Self {
+        let old = self.keeper.clone();
+        let keeper = StateKeeper::at(old.location, plan, old.mode, old.cluster);
+        let store = self.store.for_owner(keeper.owner());
+        Self { keeper, store }
+    }
+
+    fn give_to(self, parts: &mut Parts) {
+        if !self.keeper.only_reads {
+            parts.store = Some(Box::new(self.store));
+        }
+    }
+}
+
+/// Builds a pipeline that goes on from its `state`. `listed` must be from after that was opened.
+pub fn resume(mut parts: Parts, listed: Listed, state: Option<OpenState>) -> Pipeline {
+    let mut saved = None;
+    if let Some(mut state) = state {
+        saved = state.store.take_saved(&listed);
+        state.give_to(&mut parts);
+    }
+    Pipeline::new(parts, listed, saved)
+}
+
+/// Builds a pipeline that goes on from `old`, whatever its `state` held before.
+pub fn succeed(
+    old: Pipeline,
+    mut parts: Parts,
+    listed: Listed,
+    state: Option<OpenState>,
+) -> Pipeline {
+    if let Some(state) = state {
+        state.give_to(&mut parts);
+    }
+    old.replace(parts, listed)
 }
 
 /// Call it inside the async runtime.
@@ -87,7 +170,7 @@ fn source_finder(cluster: Option<Cluster>, location: &Location) -> FindSource {
             Box::new(move || Ok(Source::Cluster(state::configured_marks(&cluster))))
         }
         (Some(cluster), Location::Folder(_)) => {
-            let runtime = tokio::runtime::Handle::current();
+            let runtime = Handle::current();
             Box::new(move || {
                 runtime
                     .block_on(state::all_marks(&cluster))
@@ -95,6 +178,16 @@ fn source_finder(cluster: Option<Cluster>, location: &Location) -> FindSource {
             })
         }
     }
+}
+
+/// Starts the thread that saves acknowledgements while the pipeline's own is in a call, if it needs one.
+pub fn keep_saving(plan: &Plan, mode: RunMode, shared: &Arc<Shared>) -> std::io::Result<()> {
+    if uses_state(plan, mode) && !only_reads(plan, mode) {
+        let shared = Arc::downgrade(shared);
+        let thread = std::thread::Builder::new().name("state".to_owned());
+        thread.spawn(move || save_until_dropped(&shared))?;
+    }
+    Ok(())
 }
 
 fn save_until_dropped(pipeline: &Weak<Shared>) {

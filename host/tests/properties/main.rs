@@ -1,6 +1,7 @@
 //! Seeded property tests of the host's core, with no server and no Wasm.
 
 mod fleet;
+mod leases;
 mod model;
 mod operator;
 mod plugins;

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use informlet_tests::audit::Audit;
+use informlet_tests::audit::{Asked, Audit};
 use informlet_tests::prelude::*;
 use informlet_tests::shared::Shared;
 
@@ -149,16 +149,18 @@ impl Stage {
         object.pointer(pointer).cloned().unwrap_or_default()
     }
 
-    /// The writes that its hosts have sent, like `patch foos/status web`.
-    pub fn writes(&self) -> Vec<String> {
+    /// All that its hosts have asked.
+    pub fn requests(&self) -> Vec<Asked> {
         let user = format!("system:serviceaccount:{}:informlet", self.namespace);
         let mut requests = self.plane.audit.requests();
-        requests.retain(|it| it.user == user && it.is_write());
-        let line =
-            |it: &informlet_tests::audit::Asked| format!("{} {} {}", it.verb, it.resource, it.name);
+        requests.retain(|it| it.user == user);
         requests
-            .iter()
-            .map(|it| line(it).trim().to_owned())
-            .collect()
+    }
+
+    /// The writes that its hosts have sent, like `patch foos/status web`.
+    pub fn writes(&self) -> Vec<String> {
+        let writes = self.requests().into_iter().filter(Asked::is_write);
+        let line = |it: Asked| format!("{} {} {}", it.verb, it.resource, it.name);
+        writes.map(|it| line(it).trim().to_owned()).collect()
     }
 }

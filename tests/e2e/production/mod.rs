@@ -11,6 +11,7 @@ mod questions;
 mod rbac;
 mod release;
 pub mod replicas;
+mod sharing;
 pub mod tenancy;
 mod tooling;
 #[cfg(feature = "release")]

@@ -10,23 +10,31 @@ use informlet_tests::prelude::*;
 use informlet_tests::process::SIGTERM;
 use informlet_tests::server::Listener;
 
-use super::tenancy::{Tenancy, of_kind, text};
+use super::tenancy::{Tenancy, items, of_kind, text};
+use crate::common::{NONE, metric, wait_failing};
 use crate::site::NAMESPACE;
 
-const CONFIG: &str = "\
+pub const CONFIG: &str = "\
 pipelines:
   feed:
     plugin: changes
     watch: [{kind: ConfigMap, namespaces: ['.']}]
-    runOn: leader
+    state: cluster
 ";
 
-/// Starts a host whose Leases last 6 s, and not 15.
+/// Runs a host whose Leases last 6 s, and not 15.
+pub const RUN: &str = "run -c informlet.yaml --lease-seconds 6";
+
 #[track_caller]
 pub fn start_replica(dir: &Workdir, config: &str) -> Host {
     dir.write("informlet.yaml", config);
-    let replica = dir.informlet("run -c informlet.yaml --lease-seconds 6");
-    replica.start()
+    dir.informlet(RUN).start()
+}
+
+/// A folder for another administrator's host, in the same namespace.
+pub fn another_dir(tenancy: &Tenancy) -> Workdir {
+    let kubeconfig = tenancy.cluster.kubeconfig();
+    Workdir::connected(kubeconfig.with(NAMESPACE, &*tenancy.namespace))
 }
 
 /// Creates, updates and deletes ConfigMaps, each of which lives for a fraction of a second.
@@ -75,16 +83,25 @@ impl Churn {
         wait_until("more changes", || self.count() >= enough);
     }
 
-    /// Stops, and waits until each change is in the records of some host.
-    fn assert_nothing_lost(self, hosts: &[&Host]) {
+    /// Stops, and waits until each object that any host has reported is reported as gone. One that came
+    /// and went during a takeover is not reported at all.
+    fn assert_no_delete_lost(self, tenancy: &Tenancy, hosts: &[&Host]) {
         self.done.store(true, Ordering::SeqCst);
         self.thread.join().unwrap();
-        let changes = self.changes.lock().unwrap();
-        let lost = || {
+        let last = self.changes.lock().unwrap().pop().unwrap();
+        let (name, value) = last.split_once(' ').unwrap();
+        if value != "gone" {
+            tenancy.delete("ConfigMap", name);
+        }
+        let ghosts = || {
             let seen = BTreeSet::from_iter(hosts.iter().flat_map(|host| delivered(host)));
-            Vec::from_iter(changes.iter().filter(|change| !seen.contains(*change)))
+            let is_ghost = |line: &&String| {
+                let (name, _) = line.split_once(' ').unwrap();
+                name.starts_with("churn") && !seen.contains(&format!("{name} gone"))
+            };
+            Vec::from_iter(seen.iter().filter(is_ghost).cloned())
         };
-        hosts.last().unwrap().wait_eq(lost, Vec::<&String>::new());
+        hosts.last().unwrap().wait_eq(ghosts, NONE);
     }
 }
 
@@ -105,29 +122,32 @@ fn leads(host: &Host) -> bool {
     !host.logs("leading").is_empty() && host.pipeline("feed")["state"] == "running"
 }
 
-fn lease(tenancy: &Tenancy, name: &str) -> Value {
+pub fn lease(tenancy: &Tenancy, name: &str) -> Value {
     let lease = tenancy.cluster.get("Lease", &tenancy.key(name));
     lease.unwrap_or_default()["spec"].take()
 }
 
+/// Waits for renewals of the heartbeat of the replica that holds the Lease `name`.
 #[track_caller]
 fn wait_renewals(tenancy: &Tenancy, name: &str, count: usize) {
+    let holder = lease(tenancy, name)["holderIdentity"].take();
     let mut seen = BTreeSet::new();
     wait_until("renewals", || {
-        seen.insert(lease(tenancy, name)["renewTime"].to_string());
+        seen.insert(lease(tenancy, text(&holder))["renewTime"].to_string());
         seen.len() > count
     });
 }
 
-/// Asserts that `old` had stood down when `new` took over, and has been silent since.
+/// Asserts that `old` has been silent since `new` took over, and runs nothing.
 #[track_caller]
 fn assert_stood_down_first(old: &Host, new: &Host, churn: &Churn) {
-    let last = |host: &Host, message| host.logs(message).pop().unwrap()["timestamp"].take();
     let records = old.all_records().len();
-    assert!(text(&last(old, "standing by")) < text(&last(new, "leading")));
+    let taken_over = new.all_records().len();
     churn.wait_for_more();
+    new.wait_until("more records", || new.all_records().len() > taken_over);
     assert_eq!(old.all_records().len(), records);
     assert_eq!(old.pipeline("feed")["state"], "standby");
+    assert_eq!(old.status()["watches"], json!([]));
 }
 
 struct Replica {
@@ -175,7 +195,7 @@ impl Fleet<'_> {
 }
 
 #[test]
-fn no_change_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
+fn no_delete_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
     let tenancy = Tenancy::new();
     tenancy.grant("informlet", CONFIG);
     let settled = config_map(&tenancy.key("settled"), "1");
@@ -189,19 +209,16 @@ fn no_change_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
     let killed = fleet.take_leader();
     let churn = Churn::start(&tenancy);
 
-    // A standby keeps its cache, calls no handler, and lets go of what the leader has finished.
+    churn.wait_for_more();
     for Replica { host, .. } in &fleet.replicas {
-        host.wait_until("a standby to drop finished changes", || {
-            let made = churn.count();
-            host.pipeline("feed")["queued"].as_u64().unwrap() + 20 < made as u64
-        });
-        let status = host.pipeline("feed");
-        assert_eq!(summaries(&[status], &["state", "calls"]), ["standby 0"]);
+        let keys = ["state", "objects", "calls"];
+        assert_eq!(summaries(&[host.pipeline("feed")], &keys), ["standby 0 0"]);
+        assert_eq!(host.status()["watches"], json!([]));
         assert_eq!(host.get("/readyz").status, 200);
-        assert!(host.status()["watches"][0]["objects"].as_u64() >= Some(1));
         assert!(host.all_records().is_empty());
     }
 
+    let dead = lease(&tenancy, "informlet-feed")["holderIdentity"].take();
     killed.host.kill();
     fleet.leader();
     fleet.add();
@@ -210,12 +227,13 @@ fn no_change_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
     cut_off.link.refuse();
     let successor = &fleet.replicas[fleet.leader()].host;
     assert_stood_down_first(&cut_off.host, successor, &churn);
-    assert_eq!(cut_off.host.get("/healthz").status, 200);
+    wait_failing(&cut_off.host, "feed", "lease", &["Lease"]);
+    for route in ["/healthz", "/readyz"] {
+        assert_eq!(cut_off.host.get(route).status, 200);
+    }
     cut_off.link.restore();
-    cut_off.host.wait_eq(
-        || cut_off.host.status()["watches"][0]["state"].take(),
-        "watching",
-    );
+    let knows_holder = || cut_off.host.pipeline("feed")["holder"].is_string();
+    cut_off.host.wait_until("it to be back", knows_holder);
     fleet.replicas.push(cut_off);
 
     let stopped = fleet.take_leader();
@@ -228,7 +246,12 @@ fn no_change_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
 
     let all = [&killed, &stopped].into_iter().chain(&fleet.replicas);
     let hosts = Vec::from_iter(all.map(|replica| &replica.host));
-    churn.assert_nothing_lost(&hosts);
+    churn.assert_no_delete_lost(&tenancy, &hosts);
+    for gone in [dead, holder] {
+        wait_until("its heartbeat to go", || {
+            lease(&tenancy, text(&gone)).is_null()
+        });
+    }
     assert_eq!(lease(&tenancy, "informlet-feed")["leaseTransitions"], 3);
     // What was finished long before a takeover is not repeated.
     let records = hosts.iter().flat_map(|host| delivered(host));
@@ -256,43 +279,58 @@ fn a_leader_that_still_sees_changes_but_cannot_renew_stops_before_another_starts
 
     second.wait_until("the takeover", || leads(&second));
     assert_stood_down_first(&first, &second, &churn);
-    assert_eq!(first.status()["watches"][0]["state"], "watching");
-    churn.assert_nothing_lost(&[&first, &second]);
+    wait_failing(&first, "feed", "lease", &["403", "informlet rbac"]);
+    churn.assert_no_delete_lost(&tenancy, &[&first, &second]);
 }
 
 #[test]
-fn each_pipeline_has_a_lease_of_its_own() {
+fn a_standby_names_the_holder_and_follows_edits_of_where_it_runs() {
     let tenancy = Tenancy::new();
-    let key = tenancy.key("web");
-    tenancy.cluster.apply(&config_map(&key, "1"));
-    let watch = "plugin: changes, watch: [{kind: ConfigMap, namespaces: ['.']}]";
+    tenancy.apply(config_map("web", "1"));
     let config = format!("lease: {{prefix: shop}}\n{CONFIG}");
-    let first = tenancy.dir.start(&config);
+    tenancy.dir.write("informlet.yaml", &config);
+    let first = tenancy.dir.informlet(RUN).env("POD_NAME", "shop-0").start();
     first.wait_synced("feed");
+    let placement = first.pipeline("feed")["placement"].to_string();
+    assert!(mentions(&placement, &["leader", "shop-feed-state"]));
 
-    let dir = Workdir::connected(
-        tenancy
-            .dir
-            .read("home/.kube/config")
-            .unwrap()
-            .parse()
-            .unwrap(),
-    );
-    let second = dir.start(&format!(
-        "{config}  audit: {{{watch}, runOn: leader}}\n  everywhere: {{{watch}}}\n"
-    ));
-    for pipeline in ["audit", "everywhere"] {
-        second.wait_record(pipeline, json!({"name": "web"}));
-    }
+    let dir = another_dir(&tenancy);
+    let second = start_replica(&dir, &config);
     second.wait_ready();
-    assert_eq!(second.pipeline("feed")["state"], "standby");
-    let [feed, audit] = ["shop-feed", "shop-audit"].map(|name| lease(&tenancy, name));
-    assert_ne!(
-        text(&feed["holderIdentity"]),
-        text(&audit["holderIdentity"])
+    let status = second.pipeline("feed");
+    assert_eq!(
+        summaries(&[status], &["state", "holder"]),
+        ["standby shop-0"]
     );
-    assert_eq!(feed["leaseDurationSeconds"], 15);
-    assert!(lease(&tenancy, "shop-everywhere").is_null());
+    assert_eq!(metric(&second, "feed", "pipeline_standby"), 1.0);
+    assert_eq!(metric(&first, "feed", "pipeline_standby"), 0.0);
+    let ask = |command: &str, host: &Host| dir.run(&format!("{command} --addr {}", host.addr()));
+    ask("status", &second)
+        .exits(0)
+        .prints(&["shop-0", "leader"]);
+    for command in ["explain web", "redrive"] {
+        ask(command, &second)
+            .exits(1)
+            .complains(&["feed", "shop-0"]);
+        ask(command, &first).exits(0);
+    }
+
+    let everywhere = config.replace("    state: cluster\n", "");
+    dir.write("informlet.yaml", everywhere);
+    second.wait_record("feed", json!({"name": "web"}));
+    dir.write("informlet.yaml", &config);
+    second.wait_eq(|| second.pipeline("feed")["state"].take(), "standby");
+
+    // A replacement keeps the Lease, and a standby keeps the last version that was not refused.
+    let edited = config.replace("['.']", "['.'], fields: [data]");
+    tenancy.dir.write("informlet.yaml", edited);
+    first.wait_log(&["pipeline replaced"]);
+    assert_eq!(lease(&tenancy, "shop-feed")["leaseTransitions"], 1);
+    dir.write("informlet.yaml", config.replace("changes", "missing"));
+    second.wait_log(&["refused"]);
+    first.stop();
+    tenancy.apply(config_map("later", "1"));
+    second.wait_record("feed", json!({"name": "later"}));
 }
 
 #[test]
@@ -306,18 +344,95 @@ fn pipelines_whose_names_are_no_lease_names_do_not_share_one() {
 }
 
 #[test]
-fn a_replica_that_cannot_get_at_its_lease_says_why_and_is_not_ready() {
+fn a_replica_whose_roles_lack_a_verb_says_what_to_apply_and_is_not_ready() {
     let tenancy = Tenancy::new();
-    tenancy.grant("informlet", &CONFIG.replace("leader", "all"));
+    let leader = start_replica(&tenancy.dir, CONFIG);
+    leader.wait_synced("feed");
+    let role = of_kind(&tenancy.grant("informlet", CONFIG), "Role").clone();
+    let withhold = |resource: &str, verb: &str| {
+        let mut rules = role["rules"].clone();
+        for rule in rules.as_array_mut().unwrap() {
+            if rule["resources"][0] == resource {
+                rule["verbs"]
+                    .as_array_mut()
+                    .unwrap()
+                    .retain(|it| it != verb);
+            }
+        }
+        let key = tenancy.key(text(&role["metadata"]["name"]));
+        tenancy
+            .cluster
+            .patch("Role", &key, &json!({"rules": rules}));
+    };
     let dir = tenancy.dir_of("informlet");
-    let host = dir.start(CONFIG);
-    host.wait_until("the reason", || {
-        mentions(
-            &host.pipeline("feed")["detail"].to_string(),
-            &["informlet-feed", "403"],
-        )
+    for (resource, verb, reason) in [
+        ("leases", "watch", "lease"),
+        ("secrets", "get", "state"),
+        ("configmaps", "list", "list"),
+    ] {
+        withhold(resource, verb);
+        let host = start_replica(&dir, CONFIG);
+        let words = [resource, verb, "informlet rbac", "helm upgrade"];
+        wait_failing(&host, "feed", reason, &words);
+        assert_eq!(host.get("/readyz").status, 503);
+        withhold("nothing", "");
+        host.wait_ready();
+    }
+}
+
+#[test]
+fn a_live_edit_that_the_role_does_not_cover_fails_only_its_own_pipelines() {
+    let tenancy = Tenancy::new();
+    tenancy.grant("informlet", CONFIG);
+    let dir = tenancy.dir_of("informlet");
+    let host = start_replica(&dir, CONFIG);
+    host.wait_ready();
+    let keys = "plugin: changes, watch: [{kind: Pod, namespaces: ['.']}]";
+    let edited = format!("{CONFIG}  each: {{{keys}}}\n  one: {{{keys}, state: cluster}}\n");
+    dir.write("informlet.yaml", &edited);
+    host.wait_until("both to fail", || {
+        assert_eq!(host.get("/readyz").status, 200);
+        ["each", "one"]
+            .iter()
+            .all(|it| host.pipeline(it)["failing"]["list"].is_string())
     });
-    assert_eq!(host.get("/readyz").status, 503);
+    for pipeline in ["each", "one"] {
+        wait_failing(&host, pipeline, "list", &["pods", "403"]);
+    }
+    tenancy.apply(config_map("still", "1"));
+    host.wait_record("feed", json!({"name": "still"}));
+    tenancy.grant("informlet", &edited);
+    ["each", "one"].iter().for_each(|it| host.wait_synced(it));
+}
+
+#[test]
+fn a_lease_that_its_holder_renews_is_left_to_it_and_is_then_held_for_years() {
+    let tenancy = Tenancy::new();
+    // As release 1.1 writes it.
+    let renew = |count: usize| {
+        let spec = json!({"holderIdentity": "old-0-1a2b3c4d", "leaseDurationSeconds": 1, "leaseTransitions": count});
+        tenancy.apply(object("Lease", "informlet-feed").with("spec", spec))
+    };
+    renew(0);
+    let host = start_replica(&tenancy.dir, CONFIG);
+    // The host's own renewals tell the time: ten of them outlast a Lease.
+    let mut renewals = BTreeSet::new();
+    host.wait_until("ten renewals", || {
+        renew(renewals.len());
+        let leases = tenancy.get("Lease", "").unwrap();
+        let times = items(&leases["items"])
+            .iter()
+            .map(|it| &it["spec"]["renewTime"]);
+        renewals.extend(times.filter_map(|it| Some(it.as_str()?.to_owned())));
+        renewals.len() > 10
+    });
+    assert_eq!(host.logs("leading"), NONE);
+    assert_eq!(host.pipeline("feed")["holder"], "old-0");
+    assert_eq!(host.get("/readyz").status, 200);
+
+    host.wait_synced("feed");
+    let seconds = lease(&tenancy, "informlet-feed")["leaseDurationSeconds"].as_u64();
+    assert!(seconds > Some(365 * 24 * 3600));
 }
 
 #[test]
@@ -341,9 +456,9 @@ fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
     let host = start_replica(&tenancy.dir, &format!("{CONFIG}{hook}"));
     let wait_request = || host.wait_until("a request", || arrivals.try_recv().is_ok());
 
-    // They are at least a tenth of a term apart.
+    // They are a fifth of a term apart.
     wait_request();
-    wait_renewals(&tenancy, "informlet-feed", 11);
+    wait_renewals(&tenancy, "informlet-feed", 6);
     answer.send(()).unwrap();
     host.wait_record("feed", json!({"name": "a"}));
     assert_eq!(host.logs("retrying"), [] as [Value; 0]);
@@ -355,31 +470,6 @@ fn a_request_outlasts_a_term_and_a_busy_leader_hands_its_lease_on() {
     answer.send(()).unwrap();
     assert_eq!(host.wait_exit(), Some(0));
     assert_eq!(lease(&tenancy, "informlet-feed")["holderIdentity"], "");
-}
-
-#[test]
-fn the_pipelines_of_a_replica_that_stops_spread_over_the_others() {
-    const PIPELINES: usize = 24;
-    let tenancy = Tenancy::new();
-    let keys = "{plugin: hosts, allow: {dir: out/NAME}, runOn: leader}";
-    let pipeline = |index| format!("  NAME: {keys}\n").replace("NAME", &format!("p{index}"));
-    let config = format!(
-        "pipelines:\n{}",
-        String::from_iter((0..PIPELINES).map(pipeline))
-    );
-    let first = tenancy.dir.start(&config);
-    first.wait_eq(|| first.logs("leading").len(), PIPELINES);
-    let start = || tenancy.dir.informlet("run -c informlet.yaml").start();
-    let others = [start(), start()];
-    others.iter().for_each(Host::wait_ready);
-    // Until then the one that started sooner may be the only one to have seen a renewal.
-    wait_renewals(&tenancy, "informlet-p0", 4);
-    first.stop();
-    let led = || others.each_ref().map(|host| host.logs("leading").len());
-    wait_until("every takeover", || {
-        led().iter().sum::<usize>() >= PIPELINES
-    });
-    assert!(!led().contains(&0), "{:?}", led());
 }
 
 #[test]

@@ -69,66 +69,21 @@ fn the_catalog_survives_an_upgrade_while_it_is_down_a_kill_and_a_scale_to_zero()
 }
 
 #[test]
-fn without_state_a_standby_that_is_younger_than_the_unfinished_work_warns() {
-    let catalog = Catalog::start();
-    let config = posting_to(&catalog) + "    runOn: leader\n";
-    let (tenancy, dir) = granted(&config);
-    let old = ready(&dir, &config);
-    wait_equal(&tenancy, &old, &catalog);
-    catalog.set_status(503);
-    tenancy.delete("ConfigMap", "doomed-0");
-    old.wait_log(&["retrying"]);
-    ready(&dir, &config).wait_log(&["warn", "standby is younger", "state"]);
-    old.stop();
-    assert_eq!(old.wait_log(&["error", "nor saved"])["changes"], 1);
-}
-
-#[test]
-fn the_roles_reach_no_secret_but_those_of_the_state() {
-    let config = posting_to(&Catalog::start()) + IN_CLUSTER;
-    let (tenancy, _) = granted(&config);
-    let account = format!("system:serviceaccount:{}:informlet", tenancy.namespace);
-    let can = |what: &str| {
-        let args = format!("auth can-i {what} --as {account}");
-        tenancy.kubectl(&args, "").stdout.trim() == "yes"
-    };
-    assert!(can("get secret/informlet-feed-state"));
-    for what in ["get secret/other", "create secrets", "list secrets"] {
-        assert!(!can(what), "{what}");
-    }
-}
-
-#[test]
-fn a_standby_is_not_ready_while_it_could_not_read_the_state() {
-    let without_state = posting_to(&Catalog::start()) + "    runOn: leader\n";
-    let with_state = without_state.clone() + IN_CLUSTER;
-    let (tenancy, dir) = granted(&without_state);
-    let leader = ready(&dir, &without_state);
-    leader.wait_synced("feed");
-    let standby_dir = tenancy.dir_of("informlet");
-    let standby = standby_dir.start(&with_state);
-    wait_failing(&standby, "feed", "state", &["informlet-feed-state", "403"]);
-    assert_eq!(standby.get("/readyz").status, 503);
-    tenancy.grant("informlet", &with_state);
-    standby.wait_ready();
-}
-
-#[test]
-fn a_leader_that_was_deposed_cannot_write_the_state() {
+fn a_leader_whose_state_another_host_has_taken_starts_anew_from_it() {
     let catalog = Catalog::start();
     let config = posting_to(&catalog) + IN_CLUSTER;
     let (tenancy, dir) = granted(&config);
     let host = ready(&dir, &config);
     wait_equal(&tenancy, &host, &catalog);
     host.wait_eq(|| saved(&dir), "26 0");
-
-    // A run that ends takes no Lease, so it claims the state behind the leader's back.
-    dir.run(ONCE).exits(0);
     catalog.take_posts();
+
+    let claim = json!({"metadata": {"annotations": {"informlet.dev/writer": "another"}}});
+    let head = tenancy.key("informlet-feed-state");
+    tenancy.cluster.patch("Secret", &head, &claim);
     tenancy.delete("ConfigMap", "doomed-0");
-    host.wait_log(&["error", "state", "409"]);
     wait_equal(&tenancy, &host, &catalog);
-    assert_eq!(host.logs("resuming from the saved state").len(), 1);
+    assert_eq!(host.logs("pipeline started").len(), 2);
     assert_eq!(changes(&catalog.posts()), ["deleted doomed-0 1 relist"]);
 }
 

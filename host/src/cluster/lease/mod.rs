@@ -1,33 +1,44 @@
-//! Electing one of several replicas with a Lease.
+//! Sharing pipelines out over the replicas of a group, with Leases.
 //!
-//! No two clocks are compared. A Lease has expired when a replica has seen it unchanged for its
-//! duration, and the leader counts from before it sent its last renewal, so it always stops first.
+//! Each replica renews one Lease, its *heartbeat*. Each pipeline has a Lease that names a heartbeat as
+//! its holder, and is written only when it changes hands. A replica acts on what it holds until the
+//! end of its *term*, which each renewal moves on.
 //!
-//! The leader also notes in the Lease how far it has got, so that a standby knows what it may forget.
+//! No two clocks are compared. A replica counts its term from before it sent a renewal, and the others
+//! wait for longer than that from after they saw it. Every write is conditional, and only the answer to
+//! a replica's own write makes it a holder. So a watch that lags costs time, and never safety.
 
-mod candidate;
-mod store;
+mod api;
+mod heartbeat;
+mod member;
+mod names;
+mod record;
+mod replica;
+mod shares;
+mod view;
 
 use std::time::Duration;
 
-pub use candidate::{Candidate, LeaseStatus, Progress};
-pub use store::{ClusterLease, LeaseStore};
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+pub use api::Group;
+pub use member::{Candidacy, Hold, Member};
+pub use record::{Answer, GROUP_LABEL, Lease, Offer, Request};
+pub use replica::{Health, Replica, Standing, Tenure};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LeaseTimes {
-    /// How long a Lease must stay unchanged before another replica may take it.
+    /// How long a heartbeat must stay unchanged before another replica may end it.
     pub duration: Duration,
-    /// How long after the start of a renewal the leader may still act. It is less than `duration`.
+    /// How long after it sent a renewal a replica may still act. It is less than `duration`.
     pub term: Duration,
-    /// The longest pause between two rounds.
+    /// The pause between two renewals.
     pub interval: Duration,
-    /// How much later a change may reach one replica than another.
-    pub skew: Duration,
-    /// How much longer a replica waits that has seen no renewal. It may have started after changes
-    /// that the leader did not finish, so a standby that holds them must win.
-    pub newcomer_delay: Duration,
+    /// How long a replica gets to take a pipeline that is meant for it, or to get over a failure.
+    pub grace: Duration,
+    /// How long the same replicas must have had uneven shares before pipelines move. In a rolling
+    /// restart they keep changing, so each pipeline moves only when its holder stops.
+    pub patience: Duration,
+    /// How long a replica that failed at a pipeline leaves it to others that fail too.
+    pub retry: Duration,
 }
 
 impl LeaseTimes {
@@ -38,72 +49,9 @@ impl LeaseTimes {
             duration,
             term: fifteenth * 10,
             interval: fifteenth * 2,
-            skew: fifteenth * 5,
-            newcomer_delay: fifteenth * 4,
+            grace: fifteenth * 3,
+            patience: duration * 2,
+            retry: duration * 20,
         }
     }
-}
-
-/// Whatever the election is held for.
-pub trait Participant: Send + 'static {
-    /// Asked of the leader.
-    fn progress(&mut self) -> Progress;
-
-    fn round_ended(&mut self, status: &LeaseStatus);
-}
-
-/// Runs a candidate's rounds in the background. Dropping it hands the Lease on.
-pub struct Election {
-    keep_running: oneshot::Sender<()>,
-    task: JoinHandle<()>,
-    times: LeaseTimes,
-}
-
-impl Election {
-    pub fn start(
-        candidate: Candidate<ClusterLease>,
-        first_delay: Duration,
-        participant: impl Participant,
-    ) -> Self {
-        let (keep_running, dropped) = oneshot::channel();
-        Self {
-            keep_running,
-            times: candidate.times(),
-            task: tokio::spawn(run(candidate, first_delay, participant, dropped)),
-        }
-    }
-
-    /// Waits a short time for the Lease to be handed on, so that no one must wait for it to expire.
-    pub async fn resign(self) {
-        drop(self.keep_running);
-        let _ = tokio::time::timeout(self.times.duration - self.times.term, self.task).await;
-    }
-}
-
-async fn run(
-    mut candidate: Candidate<ClusterLease>,
-    mut delay: Duration,
-    mut participant: impl Participant,
-    mut dropped: oneshot::Receiver<()>,
-) {
-    loop {
-        tokio::select! {
-            biased;
-            _ = &mut dropped => break,
-            () = tokio::time::sleep(delay) => {}
-        }
-        let limit = candidate.time_for_round();
-        let round = candidate.round(|| participant.progress());
-        let status = match tokio::time::timeout(limit, round).await {
-            Ok(status) => status,
-            Err(_) => candidate.round_failed("timed out".to_owned()),
-        };
-        participant.round_ended(&status);
-        // Random pauses let different survivors win a dead replica's Leases.
-        delay = candidate
-            .times()
-            .interval
-            .mul_f64(0.5 + fastrand::f64() / 2.0);
-    }
-    candidate.resign(participant.progress()).await;
 }

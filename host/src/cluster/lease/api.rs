@@ -1,0 +1,190 @@
+//! The Leases of one group on the API server.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{Answer, GROUP_LABEL, Lease, Request};
+use crate::base::limits;
+use crate::cluster::encoding::JSON;
+use crate::cluster::rights::HOW_TO_GRANT;
+use crate::cluster::{ApiError, Cluster};
+
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const PAGE_SIZE: &str = "500";
+
+/// The hosts that are replicas of each other.
+#[derive(Clone)]
+pub struct Group {
+    pub(super) cluster: Cluster,
+    /// Where its Leases and states are.
+    pub namespace: String,
+    /// The value of their label.
+    pub name: String,
+}
+
+/// The group whose label `object` has.
+pub(super) fn group_of(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][GROUP_LABEL].as_str()
+}
+
+fn not_a_lease() -> ApiError {
+    ApiError::Transport("the server's answer is not a Lease".to_owned())
+}
+
+impl Group {
+    pub fn new(cluster: Cluster, namespace: &str, name: &str) -> Self {
+        Self {
+            cluster,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    fn collection(&self) -> String {
+        let namespace = &self.namespace;
+        format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases")
+    }
+
+    pub(super) fn path(&self, lease: &str) -> String {
+        format!("{}/{lease}", self.collection())
+    }
+
+    /// The path of those with the group's label.
+    fn selection(&self, parameters: &[(&str, &str)]) -> String {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.append_pair("labelSelector", &format!("{GROUP_LABEL}={}", self.name));
+        let query = query.extend_pairs(parameters).finish();
+        format!("{}?{query}", self.collection())
+    }
+
+    /// The message for a request that failed. `action` reads like `read the Lease feed`.
+    pub(super) fn failed(&self, action: &str, error: &ApiError) -> String {
+        let message = format!("cannot {action} in namespace {}: {error}", self.namespace);
+        match error.code() {
+            Some(403) => format!("{message}; {HOW_TO_GRANT}"),
+            _ => message,
+        }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let content = (content_type, body.to_string().into_bytes());
+        self.cluster.request(method, path, Some(content)).await
+    }
+
+    pub(super) async fn patch(&self, lease: &str, patch: &Value) -> Result<Value, ApiError> {
+        self.send(Method::PATCH, &self.path(lease), MERGE_PATCH, patch)
+            .await
+    }
+
+    /// An update would bring a deleted Lease back, which a patch does not.
+    pub(super) async fn write(&self, lease: &Lease) -> Result<Value, ApiError> {
+        let body = lease.to_json(&self.name);
+        match lease.version {
+            Some(_) => self.patch(&lease.name, &body).await,
+            None => {
+                self.send(Method::POST, &self.collection(), JSON, &body)
+                    .await
+            }
+        }
+    }
+
+    /// `None` if there is no such Lease afterwards.
+    async fn perform(&self, request: &Request) -> Result<Option<Value>, ApiError> {
+        let path = self.path(request.name());
+        let answer = match request {
+            Request::Read(_) => self.cluster.get(&path).await.map(Some),
+            // Here a 404 is about the namespace.
+            Request::Write(lease) if lease.version.is_none() => {
+                return self.write(lease).await.map(Some);
+            }
+            Request::Write(lease) => self.write(lease).await.map(Some),
+            Request::Delete(lease) => {
+                let options = json!({ "preconditions": { "resourceVersion": lease.version } });
+                let deleted = self.send(Method::DELETE, &path, JSON, &options).await;
+                deleted.map(|_| None)
+            }
+        };
+        match answer {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => answer,
+        }
+    }
+
+    pub(super) async fn answer(&self, request: &Request, limit: Duration) -> Answer {
+        let name = request.name();
+        let answer = tokio::time::timeout(limit, self.perform(request)).await;
+        let error = match answer.unwrap_or(Err(ApiError::silent_for(limit))) {
+            Ok(None) => return Answer::Missing,
+            Ok(Some(object)) => match (group_of(&object), Lease::from_json(&object)) {
+                (Some(other), _) if other != self.name => {
+                    return Answer::Failed(format!(
+                        "the Lease {name} now belongs to {other:?}; restart this host, and it will use another"
+                    ));
+                }
+                (_, Some(lease)) => return Answer::Stored(lease),
+                (_, None) => not_a_lease(),
+            },
+            Err(error) if error.code() == Some(409) => return Answer::Conflict,
+            Err(error) => error,
+        };
+        let verb = match request {
+            Request::Read(_) => "read",
+            Request::Write(_) => "write",
+            Request::Delete(_) => "delete",
+        };
+        Answer::Failed(self.failed(&format!("{verb} the Lease {name}"), &error))
+    }
+
+    /// With the resourceVersion to watch from.
+    pub(super) async fn list(&self) -> Result<(Vec<Lease>, String), ApiError> {
+        let (mut leases, mut next_page) = (Vec::new(), String::new());
+        loop {
+            let path = self.selection(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
+            let page: Value = self.cluster.get(&path).await?;
+            let items = page["items"].as_array().into_iter().flatten();
+            leases.extend(items.filter_map(Lease::from_json));
+            let text = |key: &str| page["metadata"][key].as_str().unwrap_or("").to_owned();
+            next_page = text("continue");
+            if next_page.is_empty() {
+                return Ok((leases, text("resourceVersion")));
+            }
+        }
+    }
+
+    /// Tells `on_change` each Lease that changes after `version`, and whether it was deleted. It ends
+    /// when the server ends it, or is silent for `longest_silence`.
+    pub(super) async fn watch(
+        &self,
+        version: &str,
+        longest_silence: Duration,
+        on_change: impl Fn(Lease, bool),
+    ) -> Result<(), ApiError> {
+        let path = self.selection(&[("watch", "true"), ("resourceVersion", version)]);
+        let opening = self.cluster.stream(&path, JSON, longest_silence);
+        let opened = tokio::time::timeout(longest_silence, opening).await;
+        let mut body = opened.map_err(|_| ApiError::silent_for(longest_silence))??;
+        let mut unread = Vec::new();
+        while let Some(chunk) = body.next().await? {
+            unread.extend_from_slice(&chunk);
+            while let Some(end) = memchr::memchr(b'\n', &unread) {
+                let event: Value = serde_json::from_slice(&unread[..end]).unwrap_or_default();
+                unread.drain(..=end);
+                // The object of an ERROR is a Status, which has no name.
+                let lease = Lease::from_json(&event["object"]).ok_or_else(not_a_lease)?;
+                on_change(lease, event["type"] == "DELETED");
+            }
+            if unread.len() > limits::OBJECT_BYTES {
+                return Err(not_a_lease());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! Runs a [`Replica`] against the API server, and gives the pipelines their handles on it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tracing::{info, warn};
+
+use super::{Answer, Group, Health, LeaseTimes, Replica, Standing, Tenure};
+use crate::base::clock::Clock;
+use crate::base::text;
+
+/// A Pod's name is no longer.
+const LONGEST_HOST_NAME: usize = 63;
+
+/// This host as one of its group. It sends nothing before the first [`Member::stand_for`].
+pub struct Member {
+    pub group: Group,
+    pub times: LeaseTimes,
+    replica: Mutex<Replica>,
+    /// Why the Leases cannot be listed or watched, if so.
+    problem: Mutex<Option<String>>,
+    /// The replica has been told something, and should decide anew.
+    told: Notify,
+    /// Sent each time that it has.
+    decided: watch::Sender<()>,
+    task: Mutex<Option<tokio::task::JoinHandle<()>>>,
+}
+
+/// The name of this Pod or machine, in the characters that a Lease's name may have.
+fn host_name() -> String {
+    let name = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
+    let name = name.unwrap_or_default().to_lowercase();
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    match name[..name.len().min(LONGEST_HOST_NAME)].trim_matches('-') {
+        "" => "informlet".to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+impl Member {
+    /// Without `has_share` it takes only Leases that are free, and is given none.
+    pub fn new(group: Group, times: LeaseTimes, has_share: bool) -> Arc<Self> {
+        let seed = fastrand::u64(..);
+        let replica = Replica::new(&host_name(), has_share, times, Clock::Real, seed);
+        Arc::new(Self {
+            group,
+            times,
+            replica: Mutex::new(replica),
+            problem: Mutex::default(),
+            told: Notify::new(),
+            decided: watch::Sender::new(()),
+            task: Mutex::default(),
+        })
+    }
+
+    /// Offers to run the pipeline whose Lease has this `name`, as [`Group::settle_name`] gave it.
+    pub fn stand_for(self: &Arc<Self>, name: &str) -> Candidacy {
+        let start = || tokio::spawn(self.clone().run());
+        self.task.lock().get_or_insert_with(start);
+        self.tell(|replica| replica.stand_for(name));
+        Candidacy {
+            member: self.clone(),
+            name: name.to_owned(),
+        }
+    }
+
+    /// Changes whenever a [`Candidacy`] or a [`Hold`] may answer differently.
+    pub fn decisions(&self) -> watch::Receiver<()> {
+        self.decided.subscribe()
+    }
+
+    /// Waits a short time for its Leases to be handed on, so that no one must wait for them to expire.
+    pub async fn leave(&self) {
+        let Some(task) = self.task.lock().take() else {
+            return;
+        };
+        self.tell(Replica::leave);
+        let _ = tokio::time::timeout(self.times.duration - self.times.term, task).await;
+    }
+
+    fn tell(&self, news: impl FnOnce(&mut Replica)) {
+        news(&mut self.replica.lock());
+        self.told.notify_one();
+    }
+
+    async fn run(self: Arc<Self>) {
+        tokio::select! {
+            () = self.send_requests() => {}
+            () = self.follow_leases() => {}
+        }
+    }
+
+    /// Ends when the replica has left.
+    async fn send_requests(&self) {
+        let mut in_flight = FuturesUnordered::new();
+        let mut last_error = None;
+        loop {
+            let requests = self.replica.lock().requests();
+            self.decided.send_replace(());
+            if self.replica.lock().has_left() {
+                return;
+            }
+            for request in requests {
+                in_flight.push(async move {
+                    // A renewal that is lost leaves time for another.
+                    let answer = self.group.answer(&request, self.times.term / 2).await;
+                    (request, answer)
+                });
+            }
+            tokio::select! {
+                () = self.told.notified() => {}
+                () = tokio::time::sleep(self.times.interval / 4) => {}
+                Some((request, answer)) = in_flight.next() => {
+                    let error = match &answer {
+                        Answer::Failed(error) => Some(error.clone()),
+                        _ => None,
+                    };
+                    log_change(&mut last_error, error);
+                    self.replica.lock().answered(&request, answer);
+                }
+            }
+        }
+    }
+
+    /// The replica's own renewals come back through the watch, so one that is silent is broken.
+    async fn follow_leases(&self) {
+        let on_change = |lease, is_deleted| {
+            log_change(&mut self.problem.lock(), None);
+            self.tell(|replica| replica.watched(lease, is_deleted));
+        };
+        loop {
+            let error = match self.group.list().await {
+                Ok((leases, version)) => {
+                    self.tell(|replica| replica.listed(leases));
+                    let watch = self.group.watch(&version, self.times.term / 2, on_change);
+                    // The next list mends a watch that broke, but not one that is refused.
+                    watch.await.err().filter(|error| error.code().is_some())
+                }
+                Err(error) => Some(error),
+            };
+            let error = error.map(|error| self.group.failed("list and watch the Leases", &error));
+            log_change(&mut self.problem.lock(), error);
+            tokio::time::sleep(self.times.interval / 2).await;
+        }
+    }
+}
+
+/// Logs `error`, unless it is the same as the `last`.
+fn log_change(last: &mut Option<String>, error: Option<String>) {
+    if let Some(error) = error.as_ref().filter(|it| last.as_ref() != Some(it)) {
+        warn!(error, "cannot get or renew the Lease");
+    }
+    *last = error;
+}
+
+/// An offer to run one pipeline. Dropping it takes the offer back.
+pub struct Candidacy {
+    member: Arc<Member>,
+    /// Of the pipeline's Lease.
+    name: String,
+}
+
+impl Candidacy {
+    /// The Lease, if this replica has just got it.
+    pub fn take(&self, pipeline: &str) -> Option<Hold> {
+        if !self.member.replica.lock().begin(&self.name) {
+            return None;
+        }
+        info!(pipeline, lease = self.name, "leading");
+        Some(Hold {
+            member: self.member.clone(),
+            name: self.name.clone(),
+            pipeline: pipeline.to_owned(),
+        })
+    }
+
+    pub fn standing(&self) -> Standing {
+        if let Some(problem) = self.member.problem.lock().clone() {
+            return Standing::Failing(problem);
+        }
+        match self.member.replica.lock().standing(&self.name) {
+            Standing::HeldBy(host) => Standing::HeldBy(text::message(&host)),
+            other => other,
+        }
+    }
+}
+
+impl Drop for Candidacy {
+    fn drop(&mut self) {
+        self.member.tell(|replica| replica.withdraw(&self.name));
+    }
+}
+
+/// A pipeline's Lease, in use. Dropping it hands the Lease on.
+pub struct Hold {
+    member: Arc<Member>,
+    name: String,
+    pipeline: String,
+}
+
+impl Hold {
+    /// Of the Lease.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn tenure(&self) -> Tenure {
+        self.member.replica.lock().tenure(&self.name)
+    }
+
+    pub fn report(&self, health: Health) {
+        self.member.replica.lock().report(&self.name, health);
+    }
+
+    /// Tells `on_change` until when the pipeline may act: at once, and then for as long as the future
+    /// is polled. `None` means that it may not.
+    pub fn follow_term<F: Fn(Option<Instant>)>(
+        &self,
+        on_change: F,
+    ) -> impl Future<Output = ()> + use<F> {
+        let (member, name) = (self.member.clone(), self.name.clone());
+        let mut decisions = member.decisions();
+        let term_end = move || member.replica.lock().term_end(&name);
+        on_change(term_end());
+        async move {
+            while decisions.changed().await.is_ok() {
+                on_change(term_end());
+            }
+        }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        info!(pipeline = self.pipeline, "standing by");
+        self.member.tell(|replica| replica.let_go(&self.name));
+    }
+}

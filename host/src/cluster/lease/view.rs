@@ -1,0 +1,149 @@
+//! What one replica has seen of its group's Leases, and since when. Any of it may be out of date.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Lease, Offer};
+
+struct Seen {
+    lease: Lease,
+    /// Since when it has had this version.
+    since: Instant,
+}
+
+/// Whether the holder of a pipeline's Lease may still act.
+#[derive(PartialEq)]
+pub enum Holder {
+    Gone,
+    Alive,
+    /// Its heartbeat must be read.
+    Unknown,
+}
+
+pub struct View {
+    /// The least time for which a Lease lasts.
+    duration: Duration,
+    /// A pipeline's Lease that someone has deleted stays here with no version, since its holder goes on.
+    seen: BTreeMap<String, Seen>,
+    /// When the server first answered that it has no Lease of this name.
+    missing_since: BTreeMap<String, Instant>,
+    /// How many objects each pipeline had when a replica last ran it.
+    objects: BTreeMap<String, usize>,
+}
+
+impl View {
+    pub fn new(duration: Duration) -> Self {
+        Self {
+            duration,
+            seen: BTreeMap::new(),
+            missing_since: BTreeMap::new(),
+            objects: BTreeMap::new(),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Lease> {
+        self.seen.get(name).map(|seen| &seen.lease)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Lease> {
+        self.seen.values().map(|seen| &seen.lease)
+    }
+
+    pub fn pipelines(&self) -> impl Iterator<Item = &Lease> {
+        self.all().filter(|lease| lease.offer.is_none())
+    }
+
+    pub fn heartbeats(&self) -> impl Iterator<Item = &Lease> {
+        self.all().filter(|lease| lease.offer.is_some())
+    }
+
+    pub fn objects_of(&self, pipeline: &str) -> usize {
+        self.objects.get(pipeline).copied().unwrap_or_default()
+    }
+
+    pub fn note_objects(&mut self, offer: &Offer) {
+        for (pipeline, objects) in offer {
+            if let Some(objects) = objects {
+                self.objects.insert(pipeline.clone(), *objects);
+            }
+        }
+    }
+
+    pub fn set(&mut self, lease: Lease, now: Instant) {
+        self.missing_since.remove(&lease.name);
+        if self.get(&lease.name) == Some(&lease) {
+            return;
+        }
+        if let Some(offer) = &lease.offer {
+            self.note_objects(offer);
+        }
+        let seen = Seen { lease, since: now };
+        self.seen.insert(seen.lease.name.clone(), seen);
+    }
+
+    pub fn set_all(&mut self, leases: Vec<Lease>, now: Instant) {
+        let mut others = self.seen.keys().cloned().collect::<Vec<_>>();
+        others.retain(|name| !leases.iter().any(|lease| lease.name == *name));
+        others.iter().for_each(|name| self.remove(name, now));
+        leases.into_iter().for_each(|lease| self.set(lease, now));
+    }
+
+    pub fn remove(&mut self, name: &str, now: Instant) {
+        let Some(seen) = self.seen.get_mut(name) else {
+            return;
+        };
+        if seen.lease.offer.is_some() {
+            self.seen.remove(name);
+        } else if seen.lease.version.take().is_some() {
+            seen.since = now;
+        }
+    }
+
+    /// For the answer to a request, which unlike the watch cannot be behind.
+    pub fn confirm_missing(&mut self, name: &str, now: Instant) {
+        self.remove(name, now);
+        self.missing_since.entry(name.to_owned()).or_insert(now);
+    }
+
+    pub fn is_missing(&self, name: &str) -> bool {
+        self.missing_since.contains_key(name)
+    }
+
+    /// After an outage, every holder gets its whole time again: it may have had the same outage.
+    pub fn restart_timers(&mut self, now: Instant) {
+        self.seen.values_mut().for_each(|seen| seen.since = now);
+    }
+
+    /// Whether it has been seen unchanged for its duration. Only a write on that version proves it.
+    pub fn looks_expired(&self, lease: &Lease, now: Instant) -> bool {
+        let seen = self.seen.get(&lease.name);
+        seen.is_some_and(|seen| now >= seen.since + self.duration.max(lease.duration))
+    }
+
+    /// A heartbeat that is ended or deleted never comes back. One that is deleted may have been renewed
+    /// just before.
+    pub fn holder_of(&self, lease: &Lease, now: Instant) -> Holder {
+        let is_gone = if lease.holder.is_empty() {
+            true
+        } else if lease.is_renewed() {
+            self.looks_expired(lease, now)
+        } else if let Some(heartbeat) = self.get(&lease.holder) {
+            heartbeat.holder.is_empty()
+        } else if let Some(since) = self.missing_since.get(&lease.holder) {
+            now >= *since + self.duration
+        } else {
+            return Holder::Unknown;
+        };
+        if is_gone { Holder::Gone } else { Holder::Alive }
+    }
+
+    /// Forgets what is not stored, unless a pipeline that `is_wanted` depends on it.
+    pub fn prune(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        let seen = &mut self.seen;
+        seen.retain(|name, seen| seen.lease.version.is_some() || is_wanted(name));
+        let is_holder = |name: &str| seen.values().any(|it| it.lease.holder == name);
+        self.missing_since
+            .retain(|name, _| is_wanted(name) || is_holder(name));
+        self.objects.retain(|name, _| seen.contains_key(name));
+    }
+}

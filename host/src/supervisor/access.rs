@@ -1,0 +1,198 @@
+//! How a host gets what a pipeline must hold: its place among the candidates for a Lease, its lock,
+//! and its open state.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, Notify, watch};
+
+use super::attempt::{Attempt, Need, Tries, Wait};
+use super::store::{OpenState, StateKeeper};
+use crate::base::task::blocking;
+use crate::cluster::lease::{Candidacy, Group, Hold, LeaseTimes, Member};
+use crate::cluster::{Cluster, Right, Rights};
+use crate::config::Lease;
+use crate::engine::RunMode;
+use crate::engine::pipeline::StoreError;
+use crate::model::Resource;
+use crate::plan::Plan;
+use crate::state::{FolderStorage, Location, Storage};
+
+/// What a host needs on the Leases, and on the Secrets of states.
+const VERBS: [&str; 7] = [
+    "get", "list", "watch", "create", "update", "patch", "delete",
+];
+
+/// What a pipeline has to itself on this host. The Lease is let go last.
+#[derive(Default)]
+pub struct Holdings {
+    pub state: Option<OpenState>,
+    pub lock: Option<Arc<FolderStorage>>,
+    pub lease: Option<Arc<Hold>>,
+}
+
+pub struct Access {
+    pub cluster: Cluster,
+    pub mode: RunMode,
+    lease: Lease,
+    member: Arc<Member>,
+    decisions: watch::Receiver<()>,
+    rights: Arc<Mutex<Rights>>,
+    /// Notified when background work has moved on.
+    pub(super) progress: Arc<Notify>,
+}
+
+fn has_state_in_cluster(plan: &Plan) -> bool {
+    matches!(plan.placement.state, Some(Location::Cluster { .. }))
+}
+
+/// `namespace` is that of the Leases.
+fn rights_to_hold(plan: &Plan, namespace: &str) -> Vec<(Need, Right)> {
+    let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
+    let mut kinds = vec![(Need::Lease, leases)];
+    if has_state_in_cluster(plan) {
+        kinds.push((Need::State, Resource::guessed("v1", "Secret", true)));
+    }
+    let mut rights = Vec::new();
+    for (need, resource) in kinds {
+        let right = |verb| Right {
+            verb,
+            resource: resource.clone(),
+            namespace: Some(namespace.to_owned()),
+            name: None,
+        };
+        rights.extend(VERBS.map(|verb| (need, right(verb))));
+    }
+    rights
+}
+
+fn rights_to_list(plan: &Plan) -> Vec<(Need, Right)> {
+    let mut rights = Vec::new();
+    for cache in &plan.caches {
+        // The namespaces of a watch that is split are not known yet, and may each be forbidden.
+        let of_objects = cache.feeds.iter().filter(|_| !cache.is_split);
+        for feed in of_objects.chain(&cache.namespaces) {
+            let right = Right {
+                verb: "list",
+                resource: feed.resource.clone(),
+                namespace: feed.namespace.clone(),
+                name: feed.selectors.only_name().map(str::to_owned),
+            };
+            rights.extend((!feed.optional).then_some((Need::List, right)));
+        }
+    }
+    rights
+}
+
+async fn check(rights: &Mutex<Rights>, needed: &[(Need, Right)]) -> Result<(), (Need, String)> {
+    let mut rights = rights.lock().await;
+    for (need, right) in needed {
+        rights.check(right).await.map_err(|why| (*need, why))?;
+    }
+    Ok(())
+}
+
+/// Runs `work`, which may block, until it works.
+async fn keep_trying<T: Send + 'static>(
+    tries: &mut Tries,
+    work: impl Fn() -> Result<T, StoreError> + Clone + Send + 'static,
+) -> T {
+    loop {
+        match blocking(work.clone()).await {
+            Ok(value) => return value,
+            Err(StoreError::Superseded(why)) => tries.locked_out(why).await,
+            Err(error) => tries.failed(Need::State, error.to_string()).await,
+        }
+    }
+}
+
+impl Access {
+    /// It sends nothing before a pipeline needs a Lease.
+    pub fn new(
+        cluster: Cluster,
+        mode: RunMode,
+        lease: &Lease,
+        current_namespace: &str,
+        times: LeaseTimes,
+    ) -> Self {
+        let namespace = lease.namespace(current_namespace);
+        let group = Group::new(cluster.clone(), namespace, &lease.group());
+        let member = Member::new(group, times, mode.is_live());
+        Self {
+            rights: Arc::new(Mutex::new(Rights::new(cluster.clone()))),
+            cluster,
+            mode,
+            lease: lease.clone(),
+            decisions: member.decisions(),
+            member,
+            progress: Arc::default(),
+        }
+    }
+
+    /// Waits until a Lease or an attempt may have moved on.
+    pub(super) async fn changed(&mut self) {
+        tokio::select! {
+            () = self.progress.notified() => {}
+            _ = self.decisions.changed() => {}
+        }
+    }
+
+    /// Waits a short time for the Leases to be handed on.
+    pub async fn leave(&self) {
+        self.member.leave().await;
+    }
+
+    /// A standby tries nothing out. So it first asks whether its roles would let it take over, and a
+    /// rollout stalls before it replaces a replica that works by one that cannot.
+    pub(super) fn stand_for(&self, plan: &Plan) -> Attempt<Candidacy> {
+        let (member, rights) = (self.member.clone(), self.rights.clone());
+        let mut needed = rights_to_hold(plan, &member.group.namespace);
+        needed.extend(rights_to_list(plan));
+        let (plain, has_state) = (self.lease.name(plan.name()), has_state_in_cluster(plan));
+        let work = move |mut tries: Tries| async move {
+            loop {
+                if let Err((need, why)) = check(&rights, &needed).await {
+                    tries.failed(need, why).await;
+                    continue;
+                }
+                let on_wait = |host: &str| tries.set(Wait::HeldBy(host.to_owned()));
+                let group = &member.group;
+                match group
+                    .settle_name(&plain, has_state, member.times, on_wait)
+                    .await
+                {
+                    Ok(name) => return member.stand_for(&name),
+                    Err(why) => tries.failed(Need::Lease, why).await,
+                }
+            }
+        };
+        Attempt::spawn(plan.name(), "reading its Lease", &self.progress, work)
+    }
+
+    /// Adds to `holdings` the lock and the state that `plan` needs and they lack.
+    pub(super) fn open(&self, plan: &Plan, mut holdings: Holdings) -> Attempt<Holdings> {
+        let group = self.member.group.clone();
+        let keeper = StateKeeper::new(plan, self.mode, Some(self.cluster.clone()));
+        let keeper = keeper.filter(|_| holdings.state.is_none());
+        let folder = plan.placement.lock_folder.clone();
+        let folder = folder.filter(|_| holdings.lock.is_none());
+        let name = plan.name().to_owned();
+        let work = move |mut tries: Tries| async move {
+            if let Some(folder) = folder {
+                let take = move || {
+                    let mut lock = FolderStorage::new(&folder, &name);
+                    lock.lock().map(|()| lock)
+                };
+                holdings.lock = Some(Arc::new(keep_trying(&mut tries, take).await));
+            }
+            if let Some(keeper) = keeper {
+                // An opening that is under way cannot be stopped, so it keeps the Lease until it ends.
+                let hold = holdings.lease.clone();
+                let open = move || keeper.open(Some(&group), hold.as_deref().map(Hold::name));
+                holdings.state = Some(keep_trying(&mut tries, open).await);
+            }
+            tries.succeeded();
+            holdings
+        };
+        Attempt::spawn(plan.name(), "opening its state", &self.progress, work)
+    }
+}

@@ -1,0 +1,270 @@
+//! The one way from a plan to a start: hold, open the state, list, and only then run.
+//!
+//! A first start, a restart and a takeover all go this way. A standby stops at the first step.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::access::{Access, Holdings};
+use super::attempt::{Attempt, Need, Obstacle, Wait};
+use super::store::uses_state;
+use crate::cluster::lease::{Candidacy, Health, Hold, Standing, Tenure};
+use crate::cluster::{Informers, ListStatus};
+use crate::plan::Plan;
+
+/// How long a list waits for the states of other pipelines to open, so that one list serves them all.
+const GATHER_TIME: Duration = Duration::from_millis(250);
+
+/// A plan that this host may run. For as long as it is kept, the host offers to.
+#[derive(Clone)]
+pub struct Version {
+    pub plan: Arc<Plan>,
+    /// `None` if it needs no Lease.
+    pub candidacy: Option<Arc<Candidacy>>,
+}
+
+enum Step {
+    /// It waits for its Lease, if it needs one.
+    Standby,
+    Opening(Attempt<Holdings>),
+    Listing {
+        holdings: Holdings,
+        began: Instant,
+        /// Another host may have acted until it `began`, so only a list after that will do.
+        needs_new_list: bool,
+    },
+}
+
+struct Start {
+    version: Version,
+    step: Step,
+    /// Its Lease, from when it leaves the standby.
+    hold: Option<Arc<Hold>>,
+}
+
+/// One pipeline's versions that are planned and do not run.
+#[derive(Default)]
+pub struct Approach {
+    /// The newest, until it is known that this host may hold it. The one before stays on offer.
+    applying: Option<(Arc<Plan>, Attempt<Candidacy>)>,
+    start: Option<Start>,
+}
+
+/// The version that a start would replace, and what it holds.
+pub type Replaced<'a> = Option<(&'a Plan, &'a Holdings)>;
+
+impl Start {
+    fn advance(&mut self, access: &Access, replaced: Replaced<'_>) {
+        if let Some(hold) = &self.hold
+            && hold.tenure() != Tenure::Held
+        {
+            (self.step, self.hold) = (Step::Standby, None);
+        }
+        match &mut self.step {
+            Step::Standby => self.leave_standby(access, replaced),
+            Step::Opening(attempt) => {
+                if let Some(holdings) = attempt.take() {
+                    self.step = Step::listing(holdings, true);
+                }
+            }
+            Step::Listing { .. } => {}
+        }
+    }
+
+    /// A replacement goes on with whatever it needs of what the running version holds.
+    fn leave_standby(&mut self, access: &Access, replaced: Replaced<'_>) {
+        let plan = &self.version.plan;
+        if let Some(candidacy) = &self.version.candidacy {
+            let kept = replaced.and_then(|(_, held)| held.lease.clone());
+            self.hold = kept.or_else(|| candidacy.take(plan.name()).map(Arc::new));
+            if self.hold.is_none() {
+                return;
+            }
+        }
+        let mut holdings = Holdings {
+            lease: self.hold.clone(),
+            ..Holdings::default()
+        };
+        if let Some((old, held)) = replaced {
+            if old.placement.lock_folder == plan.placement.lock_folder {
+                holdings.lock.clone_from(&held.lock);
+            }
+            if old.placement.state == plan.placement.state {
+                holdings.state = held.state.as_ref().map(|state| state.for_version(plan));
+            }
+        }
+        let lacks_lock = plan.placement.lock_folder.is_some() && holdings.lock.is_none();
+        let lacks_state = uses_state(plan, access.mode) && holdings.state.is_none();
+        self.step = if lacks_lock || lacks_state {
+            Step::Opening(access.open(plan, holdings))
+        } else {
+            Step::listing(holdings, self.hold.is_some() && replaced.is_none())
+        };
+    }
+
+    fn wait(&self, informers: &Informers) -> Option<Wait> {
+        let failing = |need, message, is_lasting| {
+            Wait::Failing(Obstacle {
+                need,
+                message,
+                is_lasting,
+            })
+        };
+        let caches = &self.version.plan.caches;
+        let status = match &self.step {
+            Step::Standby => {
+                let standing = self.version.candidacy.as_deref().map(Candidacy::standing);
+                return Some(match standing {
+                    Some(Standing::HeldBy(host)) => Wait::HeldBy(host),
+                    Some(Standing::Failing(why)) => failing(Need::Lease, why, false),
+                    Some(Standing::Undecided) => Wait::Busy("no one holds its Lease".to_owned()),
+                    None => Wait::Busy("starting".to_owned()),
+                });
+            }
+            Step::Opening(attempt) => return Some(attempt.wait()),
+            Step::Listing {
+                began,
+                needs_new_list: true,
+                ..
+            } => informers.list_status_after(caches, *began),
+            Step::Listing { .. } => informers.list_status(caches),
+        };
+        match status {
+            ListStatus::Done => None,
+            ListStatus::Waiting(what) => Some(Wait::Busy(what)),
+            ListStatus::Failing(why) => Some(failing(Need::List, why, true)),
+        }
+    }
+}
+
+impl Step {
+    fn listing(holdings: Holdings, needs_new_list: bool) -> Self {
+        Self::Listing {
+            holdings,
+            began: Instant::now(),
+            needs_new_list,
+        }
+    }
+}
+
+impl Approach {
+    /// Sets out with a new version.
+    pub fn begin(&mut self, plan: Arc<Plan>, access: &Access) {
+        if plan.placement.needs_lease {
+            let attempt = access.stand_for(&plan);
+            self.applying = Some((plan, attempt));
+        } else {
+            self.applying = None;
+            let candidacy = None;
+            self.stand_by(Version { plan, candidacy });
+        }
+    }
+
+    fn stand_by(&mut self, version: Version) {
+        self.start = Some(Start {
+            version,
+            step: Step::Standby,
+            hold: None,
+        });
+    }
+
+    /// Lets go of all that it holds, and goes back to the first step. `stopped` is the version that
+    /// ran, which starts again unless a newer one is on its way.
+    pub fn restart(&mut self, stopped: Option<Version>) {
+        if let Some(version) = self.start.take().map(|it| it.version).or(stopped) {
+            self.stand_by(version);
+        }
+    }
+
+    /// Gives up the version that has yet to apply for its Lease.
+    pub fn cancel_application(&mut self) {
+        self.applying = None;
+    }
+
+    /// Gives up each version that `is_allowed` refuses. Returns whether there was one.
+    pub fn retain(&mut self, is_allowed: impl Fn(&Plan) -> bool) -> bool {
+        let applying = self.applying.take_if(|(plan, _)| !is_allowed(plan));
+        let start = self.start.take_if(|it| !is_allowed(&it.version.plan));
+        applying.is_some() || start.is_some()
+    }
+
+    pub fn advance(&mut self, access: &Access, replaced: Replaced<'_>) {
+        if let Some((plan, attempt)) = &mut self.applying
+            && let Some(candidacy) = attempt.take()
+        {
+            let (plan, candidacy) = (plan.clone(), Some(Arc::new(candidacy)));
+            self.applying = None;
+            self.stand_by(Version { plan, candidacy });
+        }
+        if let Some(start) = &mut self.start {
+            start.advance(access, replaced);
+        }
+    }
+
+    /// The newest plan.
+    pub fn plan(&self) -> Option<&Arc<Plan>> {
+        let applying = self.applying.as_ref().map(|(plan, _)| plan);
+        applying.or(self.start.as_ref().map(|start| &start.version.plan))
+    }
+
+    /// The plan whose watches must be open.
+    pub fn listing(&self) -> Option<&Plan> {
+        let start = self.start.as_ref()?;
+        matches!(start.step, Step::Listing { .. }).then_some(&start.version.plan)
+    }
+
+    /// Whether it waits for a Lease.
+    pub fn is_standby(&self) -> bool {
+        match &self.start {
+            Some(start) => start.version.candidacy.is_some() && start.hold.is_none(),
+            None => self.applying.is_some(),
+        }
+    }
+
+    /// What each version waits for, the older first.
+    pub fn waits(&self, informers: &Informers) -> Vec<Wait> {
+        let of_start = self.start.as_ref().and_then(|start| start.wait(informers));
+        let of_newest = self.applying.as_ref().map(|(_, attempt)| attempt.wait());
+        of_start.into_iter().chain(of_newest).collect()
+    }
+
+    /// Tells the other replicas if it holds the Lease and cannot start.
+    pub fn report_failure(&self, informers: &Informers) {
+        if let Some(start) = &self.start
+            && let Some(hold) = &start.hold
+            && let Some(Wait::Failing(_)) = start.wait(informers)
+        {
+            hold.report(Health::Failing);
+        }
+    }
+
+    /// The version whose watches are all listed, and what it holds.
+    pub fn take_listed(&mut self, informers: &Informers) -> Option<(Version, Holdings)> {
+        let start = self.start.take_if(|it| it.wait(informers).is_none())?;
+        match start.step {
+            Step::Listing { holdings, .. } => Some((start.version, holdings)),
+            Step::Standby | Step::Opening(_) => None,
+        }
+    }
+}
+
+/// Opens the watches of each start that has got so far. All are opened before any informer runs, so a
+/// shared one lists once, with all their fields.
+pub fn open_watches<'a>(all: impl Iterator<Item = &'a Approach>, informers: &mut Informers) {
+    let starts = Vec::from_iter(all.filter_map(|approach| approach.start.as_ref()));
+    let is_any_opening = starts.iter().any(|start| {
+        matches!(&start.step, Step::Opening(attempt) if matches!(attempt.wait(), Wait::Busy(_)))
+    });
+    for Start { version, step, .. } in starts {
+        match *step {
+            Step::Listing { began, .. } if is_any_opening && began.elapsed() < GATHER_TIME => {}
+            Step::Listing {
+                began,
+                needs_new_list: true,
+                ..
+            } => informers.open_after(&version.plan.caches, began),
+            Step::Listing { .. } => informers.open(&version.plan.caches),
+            Step::Standby | Step::Opening(_) => {}
+        }
+    }
+}
