@@ -228,13 +228,15 @@ impl Approach {
         of_start.into_iter().chain(of_newest).collect()
     }
 
-    /// Tells the other replicas if it holds the Lease and cannot start.
-    pub fn report_failure(&self, informers: &Informers) {
+    /// Tells the other replicas whether it can start, if it holds the Lease.
+    pub fn report(&self, informers: &Informers) {
         if let Some(start) = &self.start
             && let Some(hold) = &start.hold
-            && let Some(Wait::Failing(_)) = start.wait(informers)
         {
-            hold.report(Health::Failing);
+            hold.report(match start.wait(informers) {
+                Some(Wait::Failing(_)) => Health::Failing,
+                _ => Health::Starting,
+            });
         }
     }
 

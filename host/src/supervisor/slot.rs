@@ -1,6 +1,5 @@
 //! One pipeline's place in a live host, across all its versions.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,10 +49,9 @@ fn withdrawn(plan: &Plan, allow: &Allow, implied: Option<&WatchGrant>) -> Option
 
 /// Whether one has a state in the folder where the other has only a lock. They cannot share that.
 fn lock_each_other_out(old: &Plan, new: &Plan) -> bool {
-    let has_state_in = |plan: &Plan, folder: &Path| matches!(&plan.placement.state, Some(Location::Folder(it)) if it == folder);
     [(old, new), (new, old)].iter().any(|(one, other)| {
-        let folder = one.placement.lock_folder.as_deref();
-        folder.is_some_and(|folder| has_state_in(other, folder))
+        let as_state = one.placement.lock_folder.clone().map(Location::Folder);
+        as_state.is_some() && as_state == other.placement.state
     })
 }
 
@@ -206,20 +204,20 @@ impl PipelineSlot {
         drain_time: Duration,
     ) {
         if let Some(running) = &self.running {
-            let waits = self.approach.waits(informers);
-            let is_failing = |wait: &Wait| matches!(wait, Wait::Failing(_));
-            let is_replaced_soon =
-                is_planning || (self.approach.plan().is_some() && !waits.iter().any(is_failing));
-            let is_in_the_way = waits.iter().any(|wait| matches!(wait, Wait::HeldBy(_)))
-                || (self.approach.plan())
-                    .is_some_and(|new| lock_each_other_out(&running.pipeline.plan, new));
+            let (next, waits) = (self.approach.plan(), self.approach.waits(informers));
+            let is_failing = waits.iter().any(|wait| matches!(wait, Wait::Failing(_)));
+            let is_replaced_soon = is_planning || (next.is_some() && !is_failing);
+            let is_held_elsewhere = waits.iter().any(|wait| matches!(wait, Wait::HeldBy(_)));
+            let is_in_the_way =
+                next.is_some_and(|next| lock_each_other_out(&running.pipeline.plan, next));
             match running.tenure() {
                 _ if running.pipeline.shared.is_superseded() => self.restart(None, access),
                 Some(Tenure::Lost) => self.restart(None, access),
                 // A replica where it still has its grants should get it.
                 Some(_) if running.lost_grant && !is_replaced_soon => self.restart(None, access),
                 Some(Tenure::HandingOn) => self.restart(Some(drain_time), access),
-                _ if is_in_the_way => self.restart(Some(drain_time), access),
+                // Its next version cannot replace it while it runs.
+                _ if is_held_elsewhere || is_in_the_way => self.restart(Some(drain_time), access),
                 _ => running.report(),
             }
         }
@@ -231,7 +229,7 @@ impl PipelineSlot {
         let replaced = replaced.map(|it| (&*it.pipeline.plan, &it.holdings));
         self.approach.advance(access, replaced);
         if self.running.is_none() {
-            self.approach.report_failure(informers);
+            self.approach.report(informers);
         }
     }
 

@@ -377,6 +377,21 @@ fn a_rolling_restart_moves_a_pipeline_about_once_and_a_kill_pauses_it_for_one_du
 }
 
 #[test]
+fn a_host_that_cannot_know_that_all_leases_were_deleted_is_waited_for() {
+    for_seeds(10_000, |seed| {
+        let mut world = World::new(seed, [100; 4]);
+        (0..2).for_each(|_| world.join());
+        world.run_for(seconds(45));
+        world.hosts[0].frozen_until = world.clock.now() + seconds(12);
+        for name in Vec::from_iter(world.server.leases.keys().cloned()) {
+            world.server.delete(&name);
+        }
+        world.run_for(seconds(90));
+        world.assert_at_rest(seconds(10));
+    });
+}
+
+#[test]
 fn a_pipeline_goes_to_a_host_that_can_run_it_and_stays_there() {
     for_seeds(10_000, |seed| {
         let mut world = World::new(seed, [100; 4]);

@@ -252,7 +252,7 @@ fn no_delete_is_lost_when_the_leader_is_killed_cut_off_or_stopped() {
             lease(&tenancy, text(&gone)).is_null()
         });
     }
-    assert_eq!(lease(&tenancy, "informlet-feed")["leaseTransitions"], 3);
+    assert_eq!(lease(&tenancy, "informlet-feed")["leaseTransitions"], 4);
     // What was finished long before a takeover is not repeated.
     let records = hosts.iter().flat_map(|host| delivered(host));
     assert_eq!(records.filter(|line| line == "settled 1").count(), 1);
@@ -292,7 +292,7 @@ fn a_standby_names_the_holder_and_follows_edits_of_where_it_runs() {
     let first = tenancy.dir.informlet(RUN).env("POD_NAME", "shop-0").start();
     first.wait_synced("feed");
     let placement = first.pipeline("feed")["placement"].to_string();
-    assert!(mentions(&placement, &["leader", "shop-feed-state"]));
+    assert!(mentions(&placement, &["leader", "cluster"]));
 
     let dir = another_dir(&tenancy);
     let second = start_replica(&dir, &config);

@@ -11,7 +11,6 @@ use tracing::{info, warn};
 
 use super::{Answer, Group, Health, LeaseTimes, Replica, Standing, Tenure};
 use crate::base::clock::Clock;
-use crate::base::text;
 
 /// A Pod's name is no longer.
 const LONGEST_HOST_NAME: usize = 63;
@@ -182,10 +181,7 @@ impl Candidacy {
         if let Some(problem) = self.member.problem.lock().clone() {
             return Standing::Failing(problem);
         }
-        match self.member.replica.lock().standing(&self.name) {
-            Standing::HeldBy(host) => Standing::HeldBy(text::message(&host)),
-            other => other,
-        }
+        self.member.replica.lock().standing(&self.name)
     }
 }
 

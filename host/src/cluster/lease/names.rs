@@ -140,7 +140,7 @@ impl Group {
             let Some(lease) = lease.filter(|it| it.is_renewed() && !it.holder.is_empty()) else {
                 return Ok(());
             };
-            on_wait(lease.host());
+            on_wait(&lease.host());
             if lease.version != version {
                 (version, since) = (lease.version, tokio::time::Instant::now());
             } else if asked >= since + times.duration.max(lease.duration) {

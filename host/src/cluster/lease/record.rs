@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::base::text;
+
 /// On each Lease and each Secret of a state. Its value is the name of the group that owns it.
 pub const GROUP_LABEL: &str = "informlet.dev/replicas";
 /// The annotation of a heartbeat that holds its [`Offer`].
@@ -74,9 +76,9 @@ impl Lease {
     }
 
     /// The name of its holder's Pod or machine.
-    pub(super) fn host(&self) -> &str {
+    pub(super) fn host(&self) -> String {
         let parts = self.holder.rsplit_once('-');
-        parts.map_or(&self.holder, |(host, _)| host)
+        text::message(parts.map_or(&self.holder, |(host, _)| host))
     }
 
     /// `None` if `object` is not a stored object.

@@ -31,6 +31,7 @@ pub enum Tenure {
 /// How a pipeline that is held is doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
+    Starting,
     /// It cannot start here, and might elsewhere.
     Failing,
     Running {
@@ -219,7 +220,7 @@ impl Replica {
         match self.view.get(name) {
             // A replica that cannot renew could not take over.
             Some(lease) if self.has_term(now) && !self.is_free(lease, now) => {
-                Standing::HeldBy(lease.host().to_owned())
+                Standing::HeldBy(lease.host())
             }
             _ => Standing::Undecided,
         }
@@ -493,15 +494,15 @@ impl Replica {
         let mut requests = BTreeMap::new();
         let mut ask = |request: Request| requests.insert(request.name().to_owned(), request);
         for heartbeat in self.view.heartbeats() {
-            if heartbeat.name == self.heartbeat.identity()
-                || !self.view.looks_expired(heartbeat, now)
-            {
+            if heartbeat.name == self.heartbeat.identity() {
                 continue;
             }
-            // Ending it first shows every replica that its pipelines are free.
-            if heartbeat.holder.is_empty() {
+            // It is ended before it is deleted, which shows every replica that its pipelines are free.
+            let looks_expired = self.view.looks_expired(heartbeat, now);
+            let holds_any = || self.view.pipelines().any(|it| it.holder == heartbeat.name);
+            if heartbeat.holder.is_empty() && (looks_expired || !holds_any()) {
                 ask(Request::Delete(heartbeat.clone()));
-            } else {
+            } else if looks_expired {
                 ask(handed_on(heartbeat));
             }
         }
