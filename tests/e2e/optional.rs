@@ -87,3 +87,32 @@ fn a_pipeline_that_wants_one_more_field_of_a_forbidden_watch_starts_and_nothing_
         host.wait_eq(|| services(&host), "watching 1");
     }
 }
+
+#[test]
+fn what_a_state_has_saved_of_a_forbidden_watch_stays_until_a_list_works() {
+    let pipeline =
+        "plugin: endpoints, config: {targets: [gone-before, gone-after, new-1, new-2, web]}";
+    let config = format!("pipelines:\n  feed: {{{pipeline}, state: {{dir: ./state}}}}\n");
+    // A neighbour's cache still has the Service whose delete the last holder has seen.
+    let neighbour = format!("  neighbour: {{{pipeline}}}\n");
+    let (server, dir) = scripted(["gone-before", "gone-after", "web"].map(service));
+    let host = dir.start(&format!("pipelines:\n{neighbour}"));
+    host.wait_synced("neighbour");
+    server.wait_watched("Service");
+    server.set_lagging(true);
+    server.delete("Service", "default/gone-before");
+    server.apply_all(["new-1", "new-2"].map(service));
+    dir.write("holder.yaml", &config);
+    dir.run("run -c holder.yaml --once").exits(0);
+
+    server.always(of_services, FORBIDDEN);
+    server.delete("Service", "default/gone-after");
+    dir.run("run -c holder.yaml --once").exits(0);
+    let view = || summaries(&[host.pipeline("feed")], &["state", "objects", "queued"]);
+    dir.write("informlet.yaml", format!("{config}{neighbour}"));
+    host.wait_eq(view, ["running 4 0"]);
+
+    server.set_lagging(false);
+    server.heal();
+    host.wait_eq(view, ["running 3 0"]);
+}

@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::list_watch::{CatchingUp, Forbidden};
+use super::list_watch::Forbidden;
 use super::{ApiError, Encoding};
 use crate::engine::FINITE_TRIES;
 use crate::engine::cache::Cache;
@@ -16,7 +16,6 @@ use crate::model::{Feed, Fields, Resource};
 pub struct Informer {
     pub feed: Feed,
     pub progress: Mutex<Progress>,
-    pub(super) catching_up: CatchingUp,
     /// The cache is wanted as new as a list that begins after this.
     wanted_after: watch::Sender<Option<Instant>>,
 }
@@ -45,8 +44,6 @@ pub struct Progress {
     /// Set while the server has the kind only at this other version.
     pub moved_to: Option<Resource>,
     pub last_contact: Option<Instant>,
-    /// The last moment at which the cache is known to have had every change.
-    pub complete_at: Option<Instant>,
     /// The resourceVersion that the watch has reached, if that is a number.
     pub(super) watched_until: Option<u64>,
 }
@@ -72,7 +69,6 @@ impl Informer {
         Self {
             feed,
             progress: Mutex::default(),
-            catching_up: CatchingUp::default(),
             wanted_after: watch::Sender::default(),
         }
     }

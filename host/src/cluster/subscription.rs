@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -74,8 +73,6 @@ impl Subscribed {
 pub struct Subscription {
     pub informers: Subscribed,
     inbox: Arc<Inbox>,
-    /// Set before the changes stop.
-    pub has_ended: Arc<AtomicBool>,
 }
 
 impl Informers {
@@ -115,7 +112,6 @@ impl Informers {
         let subscription = Subscription {
             informers: Subscribed(Arc::new(Mutex::new(watches))),
             inbox: inbox.clone(),
-            has_ended: Arc::default(),
         };
         (listed, subscription)
     }
@@ -157,7 +153,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.has_ended.store(true, Ordering::SeqCst);
         for (index, watch) in self.informers.0.lock().iter().enumerate() {
             for informer in watch.all() {
                 informer

@@ -9,6 +9,9 @@ use super::projection::scan::Cursor;
 use super::projection::{Fields, Projected, Projector, SkipReason};
 use super::secret::Digests;
 
+/// The name of an [unlisted](Object::unlisted) stand-in. Kubernetes allows it for no object.
+const ANY_NAME: char = '%';
+
 /// Immutable, and shared by the cache and every pipeline that has it.
 #[derive(Debug)]
 pub struct Object {
@@ -90,6 +93,20 @@ impl Object {
             fields_digest: 0,
             digests: None,
         }
+    }
+
+    /// Stands for whatever a namespace, or all of them, may hold that could not be listed. It counts as
+    /// unreadable.
+    pub fn unlisted(namespace: Option<&str>) -> Self {
+        let prefix = namespace.map(|it| format!("{it}/")).unwrap_or_default();
+        Self::unreadable(format!("{prefix}{ANY_NAME}").into())
+    }
+
+    /// If it is an [unlisted](Self::unlisted) stand-in, how the keys that it stands for begin.
+    pub fn unlisted_prefix(&self) -> Option<&str> {
+        self.key
+            .strip_suffix(ANY_NAME)
+            .filter(|_| self.is_unreadable())
     }
 
     pub fn is_unreadable(&self) -> bool {

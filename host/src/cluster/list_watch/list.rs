@@ -43,9 +43,7 @@ impl ListWatch {
                     let mut progress = self.informer.progress.lock();
                     progress.cache.finish_list();
                     progress.cache.publish();
-                    progress.complete_at = Some(started);
                     drop(progress);
-                    self.informer.catching_up.note_reached(started);
                     self.note_listed(fields, started);
                     return version;
                 }
@@ -129,7 +127,7 @@ impl ListWatch {
         Ok(version)
     }
 
-    pub(super) async fn list_page(
+    async fn list_page(
         &self,
         reader: &mut Reader,
         size: Option<usize>,

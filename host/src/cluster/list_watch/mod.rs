@@ -1,6 +1,5 @@
 //! Keeps one cache equal to the server: list, watch, and list again when the watch cannot go on.
 
-mod catch_up;
 mod compare;
 mod list;
 mod optional;
@@ -27,7 +26,6 @@ use crate::engine::RunMode;
 use crate::model::Fields;
 use crate::model::projection::Projected;
 
-pub(super) use catch_up::CatchingUp;
 use compare::{Comparison, Restart};
 use list::LastList;
 pub(super) use optional::Forbidden;

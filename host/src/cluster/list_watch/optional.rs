@@ -52,22 +52,22 @@ impl ListWatch {
     /// delete, so what an earlier list has shown stays, even if it lacks some of `fields`. With no
     /// earlier list, the cache is empty.
     pub(super) fn note_list_forbidden(&self, fields: &Arc<Fields>, started: Instant) {
-        let progress = self.informer.progress.lock();
-        let is_in_use = progress.listed_fields.is_some() && !progress.cache.is_empty();
-        drop(progress);
-        if is_in_use {
-            self.note_forbidden(
-                "its objects stay as they were last seen, with only the fields that were read then",
-            );
-        } else {
-            self.note_forbidden("it counts as empty");
-            let mut progress = self.informer.progress.lock();
+        let mut progress = self.informer.progress.lock();
+        if progress.listed_fields.is_none() {
+            // Drops the pages of a first list that was refused halfway.
             progress.cache.begin_list();
             progress.cache.finish_list();
-            progress.cache.publish();
-            progress.complete_at = Some(started);
         }
-        self.informer.catching_up.note_reached(started);
+        progress
+            .cache
+            .note_unlisted(self.informer.feed.namespace.as_deref());
+        let is_empty = progress.cache.is_empty();
+        drop(progress);
+        self.note_forbidden(if is_empty {
+            "it counts as empty, but for what a state has saved of it"
+        } else {
+            "its objects stay as they were last seen, with only the fields that were read then"
+        });
         if !self.informer.has_listed(fields) || self.informer.owes_list() {
             self.note_listed(fields, started);
         }
@@ -79,7 +79,6 @@ impl ListWatch {
         tokio::select! {
             () = tokio::time::sleep(delay), if self.mode.is_live() => {}
             () = self.informer.list_is_asked_for() => {}
-            () = self.informer.catching_up.is_wanted.notified() => {}
         }
     }
 }

@@ -26,9 +26,9 @@ const FEEDS_AT_FULL_RATE: f64 = 60.0;
 const LONGEST_STRETCH: f64 = 15.0;
 
 /// Where a watch stands in the server's history.
-pub(super) struct Position {
+struct Position {
     /// That of the last event that was applied.
-    pub resource_version: String,
+    resource_version: String,
     /// An event was lost, or the server no longer has this version, so only a list can mend the cache.
     needs_list: bool,
 }
@@ -81,16 +81,7 @@ impl ListWatch {
         while !position.needs_list {
             let started = Instant::now();
             let version_before = position.resource_version.clone();
-            let lifetime = self.lifetime();
-            let ended = tokio::select! {
-                ended = self.watch(reader, &mut position, lifetime) => ended,
-                () = self.informer.catching_up.is_wanted.notified() => {
-                    match self.catch_up(reader, &mut position).await {
-                        Ok(()) => continue,
-                        Err(error) => Err(error),
-                    }
-                }
-            };
+            let ended = self.watch(reader, &mut position, self.lifetime()).await;
             let lasted = started.elapsed();
             let error = match ended {
                 Ok(()) if position.resource_version != version_before => {
@@ -133,7 +124,7 @@ impl ListWatch {
 
     /// Watches until the server ends that after `lifetime`. It takes another connection only for
     /// another encoding.
-    pub(super) async fn watch(
+    async fn watch(
         &self,
         reader: &Mutex<Reader>,
         position: &mut Position,
@@ -184,7 +175,6 @@ impl ListWatch {
                 .await;
             self.publish();
             applied?;
-            self.informer.progress.lock().complete_at = Some(Instant::now());
         }
         let is_whole = match connection.events {
             Events::Json(framer) => framer.is_between_values(),

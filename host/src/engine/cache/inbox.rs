@@ -65,7 +65,7 @@ impl Inbox {
     /// `namespaces`. Cuts `listed`, which is all that its caches hold, to those.
     pub fn select(&self, watch: usize, namespaces: &[Arc<Object>], listed: &mut Vec<Arc<Object>>) {
         let selection = Selection::new(watch, namespaces, listed);
-        listed.retain(|object| selection.selects(object.key()));
+        listed.retain(|object| selection.shows(object));
         self.selections.lock().insert(watch, selection);
     }
 

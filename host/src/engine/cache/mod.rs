@@ -22,6 +22,18 @@ struct Entry {
     list: u64,
 }
 
+impl Entry {
+    /// Whether `projected` is no news. A resourceVersion that has gone back is: a pipeline tells by it
+    /// whether the cache shows its own write yet.
+    fn is_current(&self, projected: &Projected) -> bool {
+        let has_gone_back = || {
+            let version = projected.resource_version.parse().ok();
+            version.is_some() && version < self.object.version_number()
+        };
+        projected.skip_reason.is_none() && self.object.matches(projected) && !has_gone_back()
+    }
+}
+
 /// An inbox, and which of its pipeline's watches a cache feeds.
 struct Subscriber {
     inbox: Arc<Inbox>,
@@ -35,6 +47,8 @@ pub struct Cache {
     entries: HashMap<Arc<str>, Entry, foldhash::fast::RandomState>,
     /// The objects that exist, and have never been readable. Each has the number of its last list.
     unreadable: HashMap<Arc<str>, u64>,
+    /// Set from a list that was refused until one is whole.
+    unlisted: Option<Arc<Object>>,
     /// The number of the newest list, whether or not it finished.
     list: u64,
     listing: bool,
@@ -74,9 +88,12 @@ impl Cache {
     }
 
     /// Returns the objects as they are now, with a stand-in for each that is
-    /// [unreadable](Object::unreadable). Every later change goes to `inbox`.
+    /// [unreadable](Object::unreadable), and one if the cache is [unlisted](Cache::note_unlisted).
+    /// Every later change goes to `inbox`.
     pub fn subscribe(&mut self, inbox: &Arc<Inbox>, watch: usize) -> Vec<Arc<Object>> {
-        self.add_subscriber(inbox, watch, false)
+        let mut objects = self.add_subscriber(inbox, watch, false);
+        objects.extend(self.unlisted.clone());
+        objects
     }
 
     /// For a cache of Namespaces: cuts `listed`, and the watch's later changes, to those in it.
@@ -132,7 +149,20 @@ impl Cache {
         for (key, _) in Vec::from_iter(gone) {
             self.note(ChangeKind::Deleted, Arc::new(Object::unreadable(key)));
         }
+        if let Some(stand_in) = self.unlisted.take() {
+            // A pipeline that came meanwhile has trusted none of these.
+            for object in self.objects() {
+                self.note(ChangeKind::Updated, object);
+            }
+            self.note(ChangeKind::Deleted, stand_in);
+        }
         self.listing = false;
+    }
+
+    /// The server has refused to list `namespace`, or all of them, so the cache proves nothing. The next
+    /// whole list ends with the delete of a [stand-in](Object::unlisted) that says so.
+    pub fn note_unlisted(&mut self, namespace: Option<&str>) {
+        self.unlisted = Some(Arc::new(Object::unlisted(namespace)));
     }
 
     /// Stores a listed, added or modified object. An unchanged one costs no allocation. One that
@@ -142,7 +172,7 @@ impl Cache {
             return self.add(projected);
         };
         entry.list = self.list;
-        if projected.skip_reason.is_none() && entry.object.matches(projected) {
+        if entry.is_current(projected) {
             return Ok(());
         }
         let new = Arc::new(Object::new(entry.object.key().clone(), projected)?);
@@ -207,7 +237,7 @@ impl Cache {
     pub fn holds(&self, projected: &Projected) -> bool {
         let key = projected.key.as_str();
         let entry = self.entries.get(key);
-        if projected.skip_reason.is_none() && entry.is_some_and(|it| it.object.matches(projected)) {
+        if entry.is_some_and(|it| it.is_current(projected)) {
             return true;
         }
         let is_known = entry.is_some() || self.unreadable.contains_key(key);

@@ -68,6 +68,11 @@ impl Selection {
         self.namespaces.contains_key(namespace)
     }
 
+    /// Whether the pipeline is to have `object`. The stand-in for all namespaces covers the selected ones.
+    pub fn shows(&self, object: &Object) -> bool {
+        self.selects(object.key()) || object.unlisted_prefix() == Some("")
+    }
+
     /// Notes a change to one of the watch's objects, and returns whether the pipeline is to have it.
     pub fn admit(&mut self, change: &Change) -> bool {
         let key = change.object.key();
@@ -76,7 +81,7 @@ impl Selection {
         } else {
             self.objects.insert(key.clone(), change.object.clone());
         }
-        self.selects(key)
+        self.shows(&change.object)
     }
 
     /// The change by which an object enters with its namespace. That is like a first list, except for

@@ -158,6 +158,7 @@ fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
     let mut verdicts = shared.verdicts.lock();
     let mut queue = shared.queue.lock();
     for (change, result) in batch.iter().zip(results) {
+        queue.prove(change, now);
         queue.track(change, now);
         match result {
             ChainVerdict::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),

@@ -42,7 +42,7 @@ use tracing::{info, warn};
 pub use view::View;
 
 use super::RunMode;
-use super::queue::{Event, Origin, Snapshot};
+use super::queue::{Event, Origin, Snapshot, drop_stale};
 use crate::model::Object;
 
 #[derive(Clone, Debug)]
@@ -130,10 +130,11 @@ pub struct Pipeline {
 impl Pipeline {
     /// Every change after `listed` must go to the inbox. The list must have begun after `saved` was read,
     /// or the newest objects of that would look deleted.
-    pub fn new(parts: Parts, listed: Listed, saved: Option<Saved>) -> Self {
+    pub fn new(parts: Parts, mut listed: Listed, saved: Option<Saved>) -> Self {
         if let Some(saved) = &saved {
             let (pipeline, objects) = (&parts.shared.name, saved.snapshot.keys.len());
             info!(pipeline, objects, "resuming from the saved state");
+            listed.iter_mut().for_each(drop_stale);
         }
         let earlier = saved.map(|saved| (saved.snapshot, Origin::Saved(saved.digest_key)));
         Self::going_on_from(earlier, parts, listed)

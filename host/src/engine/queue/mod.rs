@@ -19,6 +19,7 @@ mod schedule;
 mod snapshot;
 mod steps;
 mod tracked;
+mod unproven;
 mod unsaved;
 mod watch;
 mod work;
@@ -44,6 +45,8 @@ pub use snapshot::{KeyState, Origin, Snapshot};
 use steps::StepMaker;
 pub use tracked::OwnWrite;
 use tracked::Tracked;
+use unproven::Unproven;
+pub use unproven::drop_stale;
 pub use unsaved::{Acknowledged, KeyChange};
 pub use watch::{Scope, Watch};
 pub use work::Step;
@@ -77,6 +80,7 @@ pub struct Queue {
     timers: Timers,
     tracked: Tracked,
     finalizing: Finalizing,
+    unproven: Unproven,
     /// What the slots' `acknowledged_at` counts from. A replacement takes it over with the slots.
     epoch: Instant,
 }
@@ -99,6 +103,7 @@ impl Queue {
             suspects: Suspects::default(),
             timers: Timers::default(),
             finalizing: Finalizing::default(),
+            unproven: Unproven::default(),
             epoch: now,
         }
     }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::keys::Slot;
 use super::ready::Lane;
 use super::steps::ListCauses;
+use super::unproven::unlisted_in;
 use super::unsaved::Unsaved;
 use super::work::{FirstSync, Stage};
 use super::{Key, Queue, Step, Watch, watch};
@@ -276,11 +277,17 @@ impl Queue {
 
     /// An object that the watch does not hold is gone, or has left it by a narrower selector.
     fn remove_unlisted(&mut self, watch: usize, listed: &[Arc<Object>], now: Instant) {
+        let is_unproven = unlisted_in(listed);
         let listed: HashSet<_> = listed.iter().map(|object| object.key()).collect();
         let names = self.keys.range(watch, Bound::Unbounded).map(|it| it.0);
         let unlisted = Vec::from_iter(names.filter(|name| !listed.contains(name)).cloned());
         for name in unlisted {
-            self.remove(&Key { watch, name }, None, Cause::Initial, now);
+            let key = Key { watch, name };
+            if is_unproven(&key.name) {
+                self.unproven.insert(key);
+            } else {
+                self.remove(&key, None, Cause::Initial, now);
+            }
         }
     }
 }
