@@ -22,6 +22,7 @@ mod folders;
 mod frozen;
 mod full_instance;
 mod grants;
+mod lagging;
 mod limits;
 mod live_changes;
 mod log;

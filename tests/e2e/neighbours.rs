@@ -53,9 +53,11 @@ fn an_id_does_not_depend_on_the_neighbours() {
     let (server, alone) = scripted([padded("a", "1")]);
     let beside = Workdir::connected(server.kubeconfig());
     let catalogs = [Catalog::start(), Catalog::start()];
+    // Each state gives ids of its own.
+    let stateless = |catalog| posting_to(catalog) + "    state: none\n";
     let hosts = [
-        alone.start(&posting_to(&catalogs[0])),
-        beside.start(&(posting_to(&catalogs[1]) + NEIGHBOUR)),
+        alone.start(&stateless(&catalogs[0])),
+        beside.start(&(stateless(&catalogs[1]) + NEIGHBOUR)),
     ];
     hosts.iter().for_each(Host::wait_ready);
     server.apply(padded("a", "2"));
