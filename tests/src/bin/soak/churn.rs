@@ -7,64 +7,63 @@ const OBJECTS: usize = 200;
 pub const ANCHOR: &str = "zz-anchor";
 
 /// Changes the cluster at random. Names are never reused, so a leak per key would show.
-pub struct Churn<'a> {
-    cluster: &'a Cluster,
+pub struct Churn {
     random: fastrand::Rng,
-    names: Vec<String>,
+    /// Those of the objects that exist.
+    pub names: Vec<String>,
     pub changes: usize,
 }
 
-impl<'a> Churn<'a> {
+impl Churn {
     /// Creates the first objects.
-    pub fn new(cluster: &'a Cluster, random: fastrand::Rng) -> Self {
+    pub fn new(cluster: &Cluster, random: fastrand::Rng) -> Self {
         let mut churn = Self {
-            cluster,
             random,
             names: Vec::new(),
             changes: 0,
         };
-        churn.put(ANCHOR, "anchor");
+        churn.put(cluster, ANCHOR, "anchor");
         for _ in 0..OBJECTS {
-            churn.step();
+            churn.step(cluster);
         }
         churn
     }
 
-    pub fn step(&mut self) {
+    pub fn step(&mut self, cluster: &Cluster) {
         self.changes += 1;
         if self.names.len() < OBJECTS {
             let name = format!("object-{}", self.changes);
-            self.put(&name, &self.changes.to_string());
+            self.put(cluster, &name, &self.changes.to_string());
             self.names.push(name);
             return;
         }
         let index = self.random.usize(..OBJECTS);
         let name = self.names[index].clone();
         match self.random.u32(..100) {
-            0 => self.put(&name, "panic"),
+            0 => self.put(cluster, &name, "panic"),
             1..30 => {
-                self.cluster.delete("Node", &name);
-                self.cluster.delete("ConfigMap", &format!("default/{name}"));
+                cluster.delete("Node", &name);
+                cluster.delete("ConfigMap", &format!("default/{name}"));
                 self.names.swap_remove(index);
             }
-            _ => self.put(&name, &self.changes.to_string()),
+            _ => self.put(cluster, &name, &self.changes.to_string()),
         }
     }
 
     /// Changes each object that makes the probe trap.
-    pub fn mend(&self) {
+    pub fn mend(&self, cluster: &Cluster) {
         for name in &self.names {
-            let map = self.cluster.get("ConfigMap", &format!("default/{name}"));
+            let map = cluster.get("ConfigMap", &format!("default/{name}"));
             if map.unwrap()["data"]["value"] == "panic" {
-                self.put(name, "mended");
+                self.put(cluster, name, "mended");
             }
         }
     }
 
-    fn put(&self, name: &str, value: &str) {
-        self.cluster.apply(&node(name, &address(self.changes)));
+    fn put(&self, cluster: &Cluster, name: &str, value: &str) {
+        cluster.apply(&node(name, &address(self.changes)));
         // `value` is for the probe. The other key gives the object a file of its own.
         let map = config_map(name, value).with(&format!("data.{name}"), value);
-        self.cluster.apply(&map.with("metadata.labels.soak", "yes"));
+        cluster.apply(&map.with("metadata.labels.soak", "yes"));
     }
 }

@@ -3,28 +3,37 @@
 //! Two hosts write the same files under churn, beside a trapping plugin. One is killed again and
 //! again; the other never is, so that its memory can be followed.
 //!
-//! Two more hosts are replicas with `state: cluster`, which are killed and rolled. They post the
-//! changes of an inventory to a catalog, whose webhook fails now and then.
+//! Replicas share out pipelines that post the changes of an inventory to catalogs. They join, stop and
+//! are killed while their watches lag, and one webhook fails now and then. A lone host feeds another
+//! catalog, with its state in a folder.
+//!
+//! Halfway, etcd is restored from a backup.
 
 mod audit;
 mod churn;
+mod feeds;
 mod files;
 mod inventory;
 mod replicas;
 mod webhook;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use informlet_tests::catalog::{Answer, Post};
 use informlet_tests::cluster::ADMIN;
 use informlet_tests::prelude::*;
 
 use churn::Churn;
+use feeds::Feed;
 use inventory::Inventory;
-use replicas::Replicas;
+use replicas::{DISRUPTIONS, Replicas};
 
 const PAUSE: Duration = Duration::from_millis(20);
+/// How many steps of the churn and of the inventory the restore takes back.
+const LOST_STEPS: usize = 60;
 const MIB: f64 = (1 << 20) as f64;
 
 fn start(dir: &Workdir) -> Host {
@@ -47,6 +56,173 @@ impl Drop for Stop<'_> {
     }
 }
 
+struct Soak<'a> {
+    // The hosts come first, so that they are dropped before what they use.
+    steady: Host,
+    victim: Host,
+    lone: Host,
+    replicas: Replicas<'a>,
+    /// Those of `steady`, `victim` and `lone`.
+    dirs: [Workdir; 3],
+    lone_feed: &'a Feed,
+    shared_feeds: &'a [Feed],
+    proxy: Proxy,
+    cluster: Cluster,
+    churn: Churn,
+    inventory: Inventory,
+    /// The objects whose changes the restore took back. The replicas' states went back with them, so
+    /// the replicas cannot know what their catalogs were told of these.
+    rewound: BTreeSet<String>,
+    random: fastrand::Rng,
+    cuts: usize,
+    kills: usize,
+    memory: Vec<u64>,
+}
+
+impl<'a> Soak<'a> {
+    /// Returns when the catalogs are filled and that is saved. So from then on, no host has a reason to
+    /// post an object that does not change.
+    fn start(lone_feed: &'a Feed, shared_feeds: &'a [Feed], mut random: fastrand::Rng) -> Self {
+        let cluster = Cluster::start();
+        let proxy = Proxy::to(cluster.addr());
+        let kubeconfig = cluster.kubeconfig_for(proxy.addr(), ADMIN);
+        let churn = Churn::new(&cluster, random.fork());
+        let inventory = Inventory::new(&cluster, random.fork());
+        let lone_dir = Workdir::connected(kubeconfig.clone());
+        lone_dir.write(
+            "informlet.yaml",
+            format!("pipelines:\n{}", lone_feed.config()),
+        );
+        let dirs = [
+            files::prepare(&kubeconfig),
+            files::prepare(&kubeconfig),
+            lone_dir,
+        ];
+        let [steady, victim, lone] = dirs.each_ref().map(start);
+        steady.wait_ready();
+        let mut soak = Self {
+            steady,
+            victim,
+            lone,
+            replicas: Replicas::start(shared_feeds, &kubeconfig, proxy.addr(), random.fork()),
+            dirs,
+            lone_feed,
+            shared_feeds,
+            proxy,
+            cluster,
+            churn,
+            inventory,
+            rewound: BTreeSet::new(),
+            random,
+            cuts: 0,
+            kills: 0,
+            memory: Vec::new(),
+        };
+        soak.expect_outputs_equal();
+        soak.replicas.roll();
+        soak.forget_posts();
+        soak
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &'a Feed> {
+        self.shared_feeds.iter().chain([self.lone_feed])
+    }
+
+    fn forget_posts(&self) {
+        for feed in self.feeds() {
+            feed.catalog.take_posts();
+        }
+    }
+
+    /// Changes the cluster and disrupts the hosts for this long.
+    fn disrupt_for(&mut self, duration: Duration) {
+        let stopped = AtomicBool::new(false);
+        let reads = thread::scope(|scope| {
+            let reader = scope.spawn(|| files::read_until(&stopped, &self.dirs[..2]));
+            let disrupter = scope.spawn(|| self.replicas.disrupt_until(&stopped));
+            let stop = Stop(&stopped);
+            let started = Instant::now();
+            while started.elapsed() < duration && !reader.is_finished() && !disrupter.is_finished()
+            {
+                self.churn.step(&self.cluster);
+                self.inventory.step(&self.cluster);
+                self.memory.push(self.steady.process().memory());
+                if self.churn.changes.is_multiple_of(150) {
+                    self.cuts += 1;
+                    match self.cuts % 3 {
+                        0 => self.proxy.cut(),
+                        1 => self.proxy.stall(),
+                        _ => self.proxy.refuse(),
+                    }
+                } else if self.random.u32(..40) == 0 {
+                    self.proxy.restore();
+                }
+                if self.churn.changes.is_multiple_of(211) {
+                    let has_ended = self.victim.process().ended().is_some();
+                    assert!(!has_ended, "the host stopped by itself");
+                    self.victim.kill();
+                    self.victim = start(&self.dirs[1]);
+                    self.kills += 1;
+                }
+                thread::sleep(PAUSE);
+            }
+            drop(stop);
+            self.proxy.restore();
+            reader.join().unwrap()
+        });
+        println!("{reads} reads of whole files");
+    }
+
+    /// Runs one half of the soak, and audits it. Returns its posts.
+    fn run_half(&mut self, duration: Duration) -> Vec<Post> {
+        let failing = &self.shared_feeds[0].catalog;
+        webhook::fail_now_and_then(failing, self.random.fork());
+        self.disrupt_for(duration);
+        failing.set_status(200);
+        self.expect_outputs_equal();
+        let objects = Inventory::objects(&self.cluster);
+        let audited = |feed| audit::expect_sound_posts(feed, &objects);
+        self.feeds().flat_map(audited).collect()
+    }
+
+    /// Has every host deliver some changes, which a restore of etcd then takes back.
+    fn go_back_in_time(&mut self) {
+        let (names, objects) = (self.churn.names.clone(), Inventory::objects(&self.cluster));
+        self.cluster.back_up();
+        for _ in 0..LOST_STEPS {
+            self.churn.step(&self.cluster);
+            self.inventory.step(&self.cluster);
+        }
+        self.expect_outputs_equal();
+        let lost = audit::differences(&Inventory::objects(&self.cluster), &objects);
+        self.rewound.extend(lost.into_keys());
+        self.cluster.restore();
+        self.churn.names = names;
+        self.inventory.leave_alone(&self.rewound);
+        self.expect_outputs_equal();
+        self.forget_posts();
+        println!(
+            "etcd was restored, which took back {} objects of the inventory",
+            self.rewound.len()
+        );
+    }
+
+    /// Waits until the files and the catalogs equal the cluster.
+    fn expect_outputs_equal(&self) {
+        self.churn.mend(&self.cluster);
+        files::expect_cluster(&self.cluster, &self.steady, &self.dirs[0]);
+        files::expect_cluster(&self.cluster, &self.victim, &self.dirs[1]);
+        let objects = Inventory::objects(&self.cluster);
+        let is_idle = || self.lone_feed.is_idle_on(&self.lone);
+        audit::expect_equal(self.lone_feed, &objects, &BTreeSet::new(), is_idle);
+        for feed in self.shared_feeds {
+            audit::expect_equal(feed, &objects, &self.rewound, || {
+                self.replicas.is_idle(feed)
+            });
+        }
+    }
+}
+
 fn main() {
     let mut arguments = std::env::args()
         .skip(1)
@@ -55,79 +231,38 @@ fn main() {
     let seed = arguments.next().unwrap_or_else(|| fastrand::u64(..));
     println!("soaking for {duration:?} with seed {seed}");
 
-    let mut random = fastrand::Rng::with_seed(seed);
-    let cluster = Cluster::start();
-    let proxy = Proxy::to(cluster.addr());
-    let kubeconfig = cluster.kubeconfig_for(proxy.addr(), ADMIN);
+    let (lone_feed, shared_feeds) = (Feed::new("lone"), ["a", "b", "c", "d"].map(Feed::new));
+    let mut soak = Soak::start(&lone_feed, &shared_feeds, fastrand::Rng::with_seed(seed));
+    let mut posts = soak.run_half(duration / 2);
+    soak.go_back_in_time();
+    posts.extend(soak.run_half(duration / 2));
 
-    let mut churn = Churn::new(&cluster, random.fork());
-    let dirs = [(); 2].map(|()| files::prepare(&kubeconfig));
-    let (steady, mut victim) = (start(&dirs[0]), start(&dirs[1]));
-    steady.wait_ready();
-
-    let mut inventory = Inventory::new(&cluster, random.fork());
-    let catalog = Catalog::start();
-    let mut replicas = Replicas::start(&kubeconfig, &catalog, random.fork());
-    webhook::fail_now_and_then(&catalog, random.fork());
-
-    let (mut cuts, mut kills, mut memory) = (0, 0, Vec::new());
-    let stopped = AtomicBool::new(false);
-    let reads = thread::scope(|scope| {
-        let reader = scope.spawn(|| files::read_until(&stopped, &dirs));
-        let disrupter = scope.spawn(|| replicas.disrupt_until(&stopped));
-        let stop = Stop(&stopped);
-        let started = Instant::now();
-        while started.elapsed() < duration && !reader.is_finished() && !disrupter.is_finished() {
-            churn.step();
-            inventory.step();
-            memory.push(steady.process().memory());
-            if churn.changes.is_multiple_of(150) {
-                cuts += 1;
-                match cuts % 3 {
-                    0 => proxy.cut(),
-                    1 => proxy.stall(),
-                    _ => proxy.refuse(),
-                }
-            } else if random.u32(..40) == 0 {
-                proxy.restore();
-            }
-            if churn.changes.is_multiple_of(211) {
-                assert!(
-                    victim.process().ended().is_none(),
-                    "the host stopped by itself"
-                );
-                victim.kill();
-                victim = start(&dirs[1]);
-                kills += 1;
-            }
-            thread::sleep(PAUSE);
-        }
-        drop(stop);
-        proxy.restore();
-        reader.join().unwrap()
-    });
-
-    catalog.set_status(200);
-    churn.mend();
-    files::expect_cluster(&cluster, &steady, &dirs[0]);
-    files::expect_cluster(&cluster, &victim, &dirs[1]);
-
-    let traps = steady.pipeline("probe")["traps"].as_u64().unwrap();
+    let Soak {
+        cuts,
+        kills,
+        memory,
+        replicas,
+        ..
+    } = &soak;
+    let traps = soak.steady.pipeline("probe")["traps"].as_u64().unwrap();
     let quarters = Vec::from_iter(memory.chunks(memory.len().div_ceil(4)).map(median));
+    let changes = soak.churn.changes + soak.inventory.changes;
+    println!("{changes} changes, {cuts} cuts, {kills} kills, {traps} traps");
+    println!("of the replicas: {:?}", replicas.done);
     println!(
-        "{} changes, {cuts} cuts, {kills} kills, {traps} traps, {reads} reads of whole files",
-        churn.changes
+        "the files and the catalogs equal the cluster, and no move posted the inventory again"
     );
-    println!("the outputs of both hosts equal the cluster");
     println!("resident MiB, the median of each quarter: {quarters:.1?}");
 
-    audit::expect_inventory(&inventory, &catalog, &replicas);
-
-    assert!(
-        cuts > 0 && kills > 0 && traps > 0,
-        "too short to show anything"
-    );
+    let has_had_all = [
+        *cuts > 0 && *kills > 0 && traps > 0,
+        DISRUPTIONS.iter().all(|it| replicas.done.contains_key(it)),
+        posts.iter().any(|post| post.answer == Answer::Refuse(503)),
+        posts.iter().any(audit::is_unanswered),
+    ];
+    assert_eq!(has_had_all, [true; 4], "too short to show anything");
     assert!(quarters[3] < 1.05 * quarters[1] + 1.0, "memory grew");
-    steady.stop();
+    soak.steady.stop();
+    soak.lone.stop();
     replicas.stop();
 }

@@ -1,122 +1,176 @@
-//! The two replicas that feed the catalog, and how they are killed and rolled.
+//! The replicas that share out some feeds, and how they join, stop and are killed.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use informlet_tests::prelude::*;
 use informlet_tests::wait::poll;
 
-use crate::inventory::NAMESPACE;
-use crate::start;
+use crate::feeds::Feed;
 
-#[derive(Clone, Copy)]
-enum Disruption {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Disruption {
+    Join,
+    /// A replica that holds a feed gets SIGTERM.
+    Leave,
     /// As in a Deployment: each replica gets SIGTERM once its replacement is ready.
     Roll,
-    KillLeader,
+    KillHolder,
     /// No replica sees what changes until the next ones have listed.
-    KillBoth,
+    KillAll,
 }
 
-const DISRUPTIONS: [Disruption; 4] = [
+/// It ends with as many replicas as it begins with.
+pub const DISRUPTIONS: [Disruption; 7] = [
+    Disruption::Join,
+    Disruption::Leave,
+    Disruption::KillHolder,
     Disruption::Roll,
-    Disruption::KillBoth,
-    Disruption::Roll,
-    Disruption::KillLeader,
+    Disruption::Join,
+    Disruption::KillAll,
+    Disruption::Leave,
 ];
 
-pub struct Replicas {
-    hosts: [Host; 2],
-    dir: Workdir,
-    random: fastrand::Rng,
-    pub kills: usize,
-    pub rolls: usize,
+/// How long a holder goes on after the watches of the other replicas have begun to lag.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+/// A host that takes itself for a Pod, with a way of its own to the API server.
+struct Replica {
+    host: Host,
+    link: Proxy,
+    _dir: Workdir,
 }
 
-impl Replicas {
-    /// The catalog is filled, and the state saved, before the replicas start. So they have no
-    /// reason to post an object that does not change.
-    pub fn start(kubeconfig: &Value, catalog: &Catalog, random: fastrand::Rng) -> Self {
-        let dir = Workdir::connected(kubeconfig.clone());
-        let config = format!(
-            "\
-pipelines:
-  feed:
-    plugin: changes
-    watch: [{{kind: ConfigMap, namespaces: [{NAMESPACE}], fields: [data]}}]
-    config: {{webhook: catalog}}
-    allow: {{http: {{catalog: {{url: '{}'}}}}}}
-    state: cluster
-",
-            catalog.url()
-        );
-        dir.write("informlet.yaml", config);
-        dir.run("run -c informlet.yaml --once").exits(0);
-        Self {
-            hosts: [start(&dir), start(&dir)],
-            dir,
+pub struct Replicas<'a> {
+    feeds: &'a [Feed],
+    kubeconfig: Value,
+    server: SocketAddr,
+    running: Vec<Replica>,
+    random: fastrand::Rng,
+    /// How often each has been done.
+    pub done: BTreeMap<Disruption, usize>,
+}
+
+impl<'a> Replicas<'a> {
+    /// Starts two. `kubeconfig` is for the API server at `server`.
+    pub fn start(
+        feeds: &'a [Feed],
+        kubeconfig: &Value,
+        server: SocketAddr,
+        random: fastrand::Rng,
+    ) -> Self {
+        let mut replicas = Self {
+            feeds,
+            kubeconfig: kubeconfig.clone(),
+            server,
+            running: Vec::new(),
             random,
-            kills: 0,
-            rolls: 0,
-        }
+            done: BTreeMap::new(),
+        };
+        replicas.join();
+        replicas.join();
+        replicas
     }
 
-    /// Goes through [`DISRUPTIONS`], round and round. Each leader gets a few seconds to work.
+    /// Goes on through [`DISRUPTIONS`], round and round. The holders get a few seconds to work.
     pub fn disrupt_until(&mut self, stop: &AtomicBool) {
-        for disruption in DISRUPTIONS.into_iter().cycle() {
-            self.wait_for_leader();
-            let calm = Duration::from_millis(self.random.u64(3_000..20_000));
+        loop {
+            for feed in self.feeds {
+                self.wait_for_holder(feed);
+            }
+            let calm = Duration::from_millis(self.random.u64(2_000..10_000));
             if poll(calm, || stop.load(Ordering::SeqCst).then_some(())).is_some() {
                 return;
             }
-            match disruption {
-                Disruption::Roll => self.roll(),
-                Disruption::KillLeader => self.kill(self.wait_for_leader()),
-                Disruption::KillBoth => {
-                    self.kill(0);
-                    self.kill(1);
+            let disruption = DISRUPTIONS[self.done.values().sum::<usize>() % DISRUPTIONS.len()];
+            self.disrupt(disruption);
+            *self.done.entry(disruption).or_default() += 1;
+        }
+    }
+
+    fn disrupt(&mut self, disruption: Disruption) {
+        let feed = &self.feeds[self.random.usize(..self.feeds.len())];
+        let holder = self.wait_for_holder(feed);
+        match disruption {
+            Disruption::Join => self.join(),
+            Disruption::Leave => self.take_out_ahead_of_the_others(holder).host.stop(),
+            Disruption::Roll => self.roll(),
+            Disruption::KillHolder => {
+                kill(&self.take_out_ahead_of_the_others(holder));
+                self.join();
+            }
+            Disruption::KillAll => {
+                let killed = std::mem::take(&mut self.running);
+                killed.iter().for_each(kill);
+                for _ in killed {
+                    self.join();
                 }
             }
         }
     }
 
-    /// Whether there is a leader, and it has nothing left to deliver.
-    pub fn is_idle(&self) -> bool {
-        let keys = ["state", "queued", "retrying", "deadLetterCount"];
-        let is_idle = |host: &Host| summaries(&[host.pipeline("feed")], &keys) == ["running 0 0 0"];
-        self.hosts.iter().any(is_idle)
+    pub fn is_idle(&self, feed: &Feed) -> bool {
+        self.running.iter().any(|it| feed.is_idle_on(&it.host))
+    }
+
+    pub fn roll(&mut self) {
+        for _ in 0..self.running.len() {
+            self.join();
+            self.take_out_ahead_of_the_others(0).host.stop();
+        }
     }
 
     pub fn stop(&self) {
-        for host in &self.hosts {
-            host.stop();
+        for replica in &self.running {
+            replica.host.stop();
         }
     }
 
-    /// The index of the replica that leads.
-    fn wait_for_leader(&self) -> usize {
-        let leads = |host: &Host| host.pipeline("feed")["state"] == "running";
-        wait_for("a leader", || self.hosts.iter().position(leads))
-    }
-
-    fn kill(&mut self, index: usize) {
-        let host = &mut self.hosts[index];
-        assert!(
-            host.process().ended().is_none(),
-            "a replica stopped by itself"
+    fn join(&mut self) {
+        let link = Proxy::to(self.server);
+        let address = format!("https://{}", link.addr());
+        let kubeconfig = self.kubeconfig.clone();
+        let dir = Workdir::connected(kubeconfig.with("clusters.0.cluster.server", address));
+        let pipelines = String::from_iter(self.feeds.iter().map(Feed::config));
+        dir.write(
+            "informlet.yaml",
+            format!("lease: {{prefix: soak}}\npipelines:\n{pipelines}"),
         );
-        host.kill();
-        *host = start(&self.dir);
-        self.kills += 1;
+        let host = dir
+            .informlet("run -c informlet.yaml --request-timeout 4s")
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+            .start();
+        host.wait_ready();
+        self.running.push(Replica {
+            host,
+            link,
+            _dir: dir,
+        });
     }
 
-    fn roll(&mut self) {
-        for host in &mut self.hosts {
-            let new = start(&self.dir);
-            new.wait_ready();
-            host.stop();
-            *host = new;
+    /// Has the watches of the other replicas lag, so that this one delivers what they have not seen.
+    fn take_out_ahead_of_the_others(&mut self, index: usize) -> Replica {
+        let replica = self.running.remove(index);
+        for other in &self.running {
+            let lag = Duration::from_millis(self.random.u64(2_000..9_000));
+            other.link.lag_for(lag);
         }
-        self.rolls += 1;
+        std::thread::sleep(HEAD_START);
+        replica
     }
+
+    /// The index of the replica that runs `feed`.
+    fn wait_for_holder(&self, feed: &Feed) -> usize {
+        wait_for(&format!("a replica to run {}", feed.name), || {
+            self.running.iter().position(|it| feed.runs_on(&it.host))
+        })
+    }
+}
+
+fn kill(replica: &Replica) {
+    let has_ended = replica.host.process().ended().is_some();
+    assert!(!has_ended, "a replica stopped by itself");
+    replica.host.kill();
 }

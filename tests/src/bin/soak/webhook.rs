@@ -1,4 +1,4 @@
-//! When and how the catalog's webhook fails.
+//! When and how a catalog's webhook fails.
 
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ const SPELLS: [Spell; 9] = [
 ];
 
 /// Takes the webhook through [`SPELLS`], round and round. Each begins with a request, so none
-/// passes unseen while the replicas have no leader.
+/// passes unseen while no replica runs the pipeline.
 pub fn fail_now_and_then(catalog: &Catalog, mut random: fastrand::Rng) {
     let mut spells = SPELLS.into_iter().cycle();
     let mut spell = Spell::Healthy;
