@@ -310,7 +310,7 @@ fn for_seeds(cost: u64, play: impl Fn(u64)) {
 
 #[test]
 fn two_hosts_never_act_at_once_and_after_the_faults_all_comes_to_rest() {
-    for_seeds(250, |seed| {
+    for_seeds(500, |seed| {
         let mut world = World::new(seed, [0, 40, 100, 300]);
         world.has_faults = true;
         for _ in 0..600 {
@@ -331,7 +331,7 @@ fn two_hosts_never_act_at_once_and_after_the_faults_all_comes_to_rest() {
 
 #[test]
 fn thirty_pipelines_of_any_sizes_spread_within_a_minute_of_a_join() {
-    for_seeds(1700, |seed| {
+    for_seeds(3400, |seed| {
         let mut random = Rng::with_seed(seed);
         let size = |rank: usize| match seed % 3 {
             0 => 10_000 / rank,
@@ -405,6 +405,6 @@ fn a_pipeline_goes_to_a_host_that_can_run_it_and_stays_there() {
         world.join();
         world.run_for(seconds(10));
         assert_eq!(world.hosts[3].runs.len(), 4);
-        world.assert_at_rest(seconds(700));
+        world.assert_at_rest(seconds(360));
     });
 }
