@@ -121,6 +121,7 @@ extraContainers: []
 extraObjects: []
 podAnnotations: {}
 podLabels: {}
+# Default: Kubernetes' own. With a state in a folder, the old Pods stop before the new ones start.
 strategy: {}
 priorityClassName: ""
 nodeSelector: {}

@@ -47,6 +47,16 @@ that is not bundled to act, and not to reconcile.
 {{- $resources | uniq | toJson }}
 {{- end }}
 
+{{/* A new Pod is not ready while an old one has a state's folder locked, so the old one must go first. */}}
+{{- define "informlet.defaultStrategy" -}}
+{{- $config := include "informlet.config" . | fromYaml }}
+{{- $takesLock := false }}
+{{- range concat (values ($config.pipelines | default dict)) (values ($config.dropIns | default dict)) | compact }}
+{{- if and (kindIs "map" .state) (ne (toString .runOn) "leader") }}{{ $takesLock = true }}{{ end }}
+{{- end }}
+{{- if $takesLock }}{ type: RollingUpdate, rollingUpdate: { maxSurge: 0, maxUnavailable: 100% } }{{ end }}
+{{- end }}
+
 {{/* Refuses a state's folder that goes with the Pod. It takes the chart's context as `top`, a `name` and a `dir`. */}}
 {{- define "informlet.checkStateFolder" -}}
 {{- $dir := printf "%s/" (clean (toString .dir)) }}

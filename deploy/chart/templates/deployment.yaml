@@ -8,7 +8,7 @@ spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "informlet.selector" . | nindent 6 }}
-  {{- with .Values.strategy }}
+  {{- with .Values.strategy | default (include "informlet.defaultStrategy" . | fromYaml) }}
   strategy: {{- toYaml . | nindent 4 }}
   {{- end }}
   template:

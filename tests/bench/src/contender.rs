@@ -188,6 +188,9 @@ impl Programs {
         let mut command = Command::new(&self.informlet);
         command.args(["run", "-c", "informlet.yaml"]);
         command.env("INFORMLET_CACHE_DIR", &self.compile_cache);
+        // Default states go with the run, also on a machine that is itself a Pod.
+        command.env("XDG_STATE_HOME", dir.path());
+        command.env_remove("KUBERNETES_SERVICE_HOST");
         Ok(command)
     }
 }

@@ -130,6 +130,11 @@ fn rbac_gives_each_example_no_more_than_it_needs() {
             .map(|text| rule(text.split("apiGroups").next().unwrap()));
         let mut rules = Vec::from_iter(rules);
         rules.sort();
+        let leases = rules.iter().position(|rule| rule.starts_with("leases"));
+        assert_eq!(
+            rules.remove(leases.unwrap()),
+            "leases create delete get list patch update watch"
+        );
         assert_eq!(rules.join(", "), expected);
     }
 }

@@ -226,18 +226,13 @@ fn has_each_effect_once(of: &Example, release: &str) {
     wait_for_effect(&first, killed);
 
     let second = start();
-    second.wait_ready();
-    second.wait_eq(
-        || {
-            let mut states = summaries(
-                &[&first, &second].map(|it| it.pipeline(of.pipeline)),
-                &["state"],
-            );
-            states.sort();
-            states
-        },
-        ["running", "standby"],
-    );
+    let waits_for_the_other = |host: &Host| {
+        let detail = host.pipeline(of.pipeline)["detail"].to_string();
+        detail.contains("locked") || detail.contains("holds its Lease")
+    };
+    second.wait_until("one host to wait for the other", || {
+        waits_for_the_other(&first) != waits_for_the_other(&second)
+    });
     (of.change)(&scene, overlap);
     wait_for_effect(&second, overlap);
     first.stop();

@@ -172,7 +172,10 @@ volumeMounts: [{name: kept, mountPath: /data/}, {name: lost, mountPath: /data/tm
     }
     render_with("dropIns", "/out/state").exits(1);
     for folder in ["/data", "/data/state"] {
-        render_with("pipelines", folder).exits(0);
+        // The new Pod needs the old one's lock.
+        render_with("pipelines", folder)
+            .exits(0)
+            .prints(&["maxSurge: 0"]);
     }
 }
 

@@ -109,11 +109,11 @@ fn without_any_one_rule_the_host_names_the_403() {
         let dir = tenancy.dir_of("informlet");
         let host = dir.start(&config(&tenancy));
         let resource = text(&removed["resources"][0]);
-        let line = host.wait_log(&["403", resource, namespace.unwrap_or("cluster")]);
+        let line = host.wait_log(&["403", resource, namespace.unwrap_or_default()]);
         // A bare verb would be found in the message "watch failed", whatever the error says.
         let mut verbs = items(&removed["verbs"]).iter();
         assert!(
-            verbs.any(|verb| mentions(&line.to_string(), &[&format!("cannot {}", text(verb))])),
+            verbs.any(|verb| mentions(&line.to_string(), &[&format!("not {}", text(verb))])),
             "{line} names no verb of {removed}"
         );
         index += 1;
@@ -150,7 +150,7 @@ fn a_custom_kind_that_is_only_applied_is_described_in_its_grant() {
     let grant = "{apiVersion: example.com/v1, kind: Cactus, resource: cacti, namespaced: true}";
     dir.write(
         "informlet.yaml",
-        format!("pipelines: {{dns: {{plugin: hosts, allow: {{dir: out, apply: [{grant}]}}}}}}"),
+        format!("pipelines: {{dns: {{plugin: hosts, runOn: all, allow: {{dir: out, apply: [{grant}]}}}}}}"),
     );
     dir.run("rbac -c informlet.yaml")
         .exits(0)
@@ -166,6 +166,7 @@ fn a_watch_of_one_name_is_granted_that_name_alone() {
     plugin: changes
     watch: [{kind: Secret, namespaces: [.], fieldSelector: metadata.name=wanted}]
     allow: {secrets: redacted}
+    runOn: all
 ";
     let granted = tenancy.grant("one", config);
     assert_eq!(

@@ -119,9 +119,10 @@ impl Feed {
         let mut pipeline = feed()
             .with("config.webhook", "catalog")
             .with("allow.http.catalog.url", catalog.url());
-        if has_state {
-            pipeline["state"] = json!({"dir": state.path()});
-        }
+        pipeline["state"] = match has_state {
+            true => json!({"dir": state.path()}),
+            false => json!("none"),
+        };
         let run = bench
             .programs
             .start_pipeline(&pipeline, &server.kubeconfig())?;
