@@ -166,6 +166,17 @@ impl Cluster {
         command
     }
 
+    /// Starts `kubectl proxy`, which serves the API in plain HTTP, as an administrator.
+    pub fn start_plain_http(&self) -> (Process, SocketAddr) {
+        let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
+        let mut kubectl = self.kubectl();
+        kubectl.args(["proxy", &format!("--port={}", addr.port())]);
+        let process = Process::spawn_logged(kubectl, &self.dir.path().join("kubectl-proxy.log"));
+        let client = Client::new(&format!("http://{addr}"));
+        wait_until("kubectl proxy", || client.get("/version").is_ok());
+        (process, addr)
+    }
+
     /// Installs the kind Foo, and waits until it is served.
     pub fn install_foo(&self) {
         let crd = crate::repository("examples/plugins/foo/crd.yaml");

@@ -9,9 +9,6 @@ use std::time::{Duration, Instant};
 
 use crate::server::Listener;
 
-/// The proxy cannot read TLS. So it takes for a watch's events what comes this long after a request.
-const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
-
 pub struct Proxy {
     listener: Listener,
     state: Arc<Mutex<State>>,
@@ -20,7 +17,8 @@ pub struct Proxy {
 #[derive(Default)]
 struct State {
     refusing: bool,
-    lags_until: Option<Instant>,
+    /// A resource, like `pods`, and until when its watches are held back.
+    lag: Option<(&'static str, Instant)>,
     links: Vec<Weak<Link>>,
 }
 
@@ -28,26 +26,30 @@ struct Link {
     client: TcpStream,
     server: TcpStream,
     stalled: AtomicBool,
-    last_request: Mutex<Instant>,
+    /// The first line of what the client sent last.
+    last_request: Mutex<String>,
 }
 
 impl Link {
-    fn note_request(&self) {
-        *self.last_request.lock().unwrap() = Instant::now();
+    fn note_request(&self, bytes: &[u8]) {
+        let line = bytes.split(|byte| *byte == b'\n').next().unwrap();
+        *self.last_request.lock().unwrap() = String::from_utf8_lossy(line).into_owned();
     }
 
     fn wait_out_lag(&self, state: &Mutex<State>) {
-        let lags_until = state.lock().unwrap().lags_until;
-        let is_of_watch = self.last_request.lock().unwrap().elapsed() > TIME_TO_ANSWER;
-        if is_of_watch && let Some(end) = lags_until {
+        let Some((resource, end)) = state.lock().unwrap().lag else {
+            return;
+        };
+        let request = self.last_request.lock().unwrap().clone();
+        if request.contains(&format!("/{resource}?")) && request.contains("watch=true") {
             thread::sleep(end.saturating_duration_since(Instant::now()));
         }
     }
 
-    fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, before_write: impl Fn()) {
+    fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, before_write: impl Fn(&[u8])) {
         let mut buffer = vec![0; 64 * 1024];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
-            before_write();
+            before_write(&buffer[..count]);
             if !self.stalled.load(Ordering::SeqCst) && to.write_all(&buffer[..count]).is_err() {
                 break;
             }
@@ -77,7 +79,7 @@ impl Proxy {
                 client,
                 server,
                 stalled: AtomicBool::new(false),
-                last_request: Mutex::new(Instant::now()),
+                last_request: Mutex::default(),
             });
             {
                 let mut state = shared.lock().unwrap();
@@ -88,8 +90,10 @@ impl Proxy {
                 state.links.push(Arc::downgrade(&link));
             }
             thread::scope(|scope| {
-                scope.spawn(|| link.pump(&link.client, &link.server, || link.note_request()));
-                link.pump(&link.server, &link.client, || link.wait_out_lag(&shared));
+                scope.spawn(|| {
+                    link.pump(&link.client, &link.server, |bytes| link.note_request(bytes))
+                });
+                link.pump(&link.server, &link.client, |_| link.wait_out_lag(&shared));
             });
         });
         Self { listener, state }
@@ -123,9 +127,10 @@ impl Proxy {
         }
     }
 
-    /// Holds back the events of every watch for this long, while other requests are answered.
-    pub fn lag_for(&self, time: Duration) {
-        self.state.lock().unwrap().lags_until = Some(Instant::now() + time);
+    /// Holds back the watches of `resource` for this long, as a server's watch cache may. The proxy
+    /// must be able to read the requests, so they must be plain HTTP.
+    pub fn lag_for(&self, resource: &'static str, time: Duration) {
+        self.state.lock().unwrap().lag = Some((resource, Instant::now() + time));
     }
 
     /// Closes the open connections, and each new one until [`Self::restore`].

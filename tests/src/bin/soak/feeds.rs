@@ -18,15 +18,25 @@ impl Feed {
 
     /// Its entry under `pipelines`. It names no `state` and no `runOn`, and so gets the defaults.
     pub fn config(&self) -> String {
-        let (name, url) = (&self.name, self.catalog.url());
+        let (name, watch, url) = (&self.name, Self::watch(), self.catalog.url());
         format!(
             "  {name}:
     plugin: changes
-    watch: [{{kind: ConfigMap, namespaces: [{NAMESPACE}], fields: [data]}}]
+    watch: {watch}
     config: {{webhook: catalog}}
     allow: {{http: {{catalog: {{url: '{url}'}}}}}}
 "
         )
+    }
+
+    /// A pipeline that runs on every replica, so that a feed that arrives finds its watch running.
+    pub fn onlooker() -> String {
+        let watch = Self::watch();
+        format!("  onlooker: {{plugin: changes, watch: {watch}, runOn: all}}\n")
+    }
+
+    fn watch() -> String {
+        format!("[{{kind: ConfigMap, namespaces: [{NAMESPACE}], fields: [data]}}]")
     }
 
     pub fn runs_on(&self, host: &Host) -> bool {

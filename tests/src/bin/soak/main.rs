@@ -25,6 +25,7 @@ use std::time::{Duration, Instant};
 use informlet_tests::catalog::{Answer, Post};
 use informlet_tests::cluster::ADMIN;
 use informlet_tests::prelude::*;
+use informlet_tests::process::Process;
 
 use churn::Churn;
 use feeds::Feed;
@@ -66,7 +67,9 @@ struct Soak<'a> {
     dirs: [Workdir; 3],
     lone_feed: &'a Feed,
     shared_feeds: &'a [Feed],
-    proxy: Proxy,
+    /// The replicas' way to the API server, and that of the other hosts.
+    proxies: [Proxy; 2],
+    _plain_http: Process,
     cluster: Cluster,
     churn: Churn,
     inventory: Inventory,
@@ -84,8 +87,9 @@ impl<'a> Soak<'a> {
     /// post an object that does not change.
     fn start(lone_feed: &'a Feed, shared_feeds: &'a [Feed], mut random: fastrand::Rng) -> Self {
         let cluster = Cluster::start();
-        let proxy = Proxy::to(cluster.addr());
-        let kubeconfig = cluster.kubeconfig_for(proxy.addr(), ADMIN);
+        let (_plain_http, plain_addr) = cluster.start_plain_http();
+        let proxies = [plain_addr, cluster.addr()].map(Proxy::to);
+        let kubeconfig = cluster.kubeconfig_for(proxies[1].addr(), ADMIN);
         let churn = Churn::new(&cluster, random.fork());
         let inventory = Inventory::new(&cluster, random.fork());
         let lone_dir = Workdir::connected(kubeconfig.clone());
@@ -104,11 +108,12 @@ impl<'a> Soak<'a> {
             steady,
             victim,
             lone,
-            replicas: Replicas::start(shared_feeds, &kubeconfig, proxy.addr(), random.fork()),
+            replicas: Replicas::start(shared_feeds, proxies[0].addr(), random.fork()),
             dirs,
             lone_feed,
             shared_feeds,
-            proxy,
+            proxies,
+            _plain_http,
             cluster,
             churn,
             inventory,
@@ -149,13 +154,10 @@ impl<'a> Soak<'a> {
                 self.memory.push(self.steady.process().memory());
                 if self.churn.changes.is_multiple_of(150) {
                     self.cuts += 1;
-                    match self.cuts % 3 {
-                        0 => self.proxy.cut(),
-                        1 => self.proxy.stall(),
-                        _ => self.proxy.refuse(),
-                    }
+                    let faults = [Proxy::cut, Proxy::stall, Proxy::refuse];
+                    self.proxies.iter().for_each(faults[self.cuts % 3]);
                 } else if self.random.u32(..40) == 0 {
-                    self.proxy.restore();
+                    self.proxies.iter().for_each(Proxy::restore);
                 }
                 if self.churn.changes.is_multiple_of(211) {
                     let has_ended = self.victim.process().ended().is_some();
@@ -167,7 +169,7 @@ impl<'a> Soak<'a> {
                 thread::sleep(PAUSE);
             }
             drop(stop);
-            self.proxy.restore();
+            self.proxies.iter().for_each(Proxy::restore);
             reader.join().unwrap()
         });
         println!("{reads} reads of whole files");

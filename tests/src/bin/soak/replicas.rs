@@ -45,7 +45,6 @@ struct Replica {
 
 pub struct Replicas<'a> {
     feeds: &'a [Feed],
-    kubeconfig: Value,
     server: SocketAddr,
     running: Vec<Replica>,
     random: fastrand::Rng,
@@ -54,16 +53,10 @@ pub struct Replicas<'a> {
 }
 
 impl<'a> Replicas<'a> {
-    /// Starts two. `kubeconfig` is for the API server at `server`.
-    pub fn start(
-        feeds: &'a [Feed],
-        kubeconfig: &Value,
-        server: SocketAddr,
-        random: fastrand::Rng,
-    ) -> Self {
+    /// Starts two. `server` serves the API in plain HTTP.
+    pub fn start(feeds: &'a [Feed], server: SocketAddr, random: fastrand::Rng) -> Self {
         let mut replicas = Self {
             feeds,
-            kubeconfig: kubeconfig.clone(),
             server,
             running: Vec::new(),
             random,
@@ -130,13 +123,15 @@ impl<'a> Replicas<'a> {
 
     fn join(&mut self) {
         let link = Proxy::to(self.server);
-        let address = format!("https://{}", link.addr());
-        let kubeconfig = self.kubeconfig.clone();
-        let dir = Workdir::connected(kubeconfig.with("clusters.0.cluster.server", address));
+        let address = format!("http://{}", link.addr());
+        let dir = Workdir::connected(kubeconfig(json!({"server": address}), json!({})));
         let pipelines = String::from_iter(self.feeds.iter().map(Feed::config));
         dir.write(
             "informlet.yaml",
-            format!("lease: {{prefix: soak}}\npipelines:\n{pipelines}"),
+            format!(
+                "lease: {{prefix: soak}}\npipelines:\n{pipelines}{}",
+                Feed::onlooker()
+            ),
         );
         let host = dir
             .informlet("run -c informlet.yaml --request-timeout 4s")
@@ -154,8 +149,8 @@ impl<'a> Replicas<'a> {
     fn take_out_ahead_of_the_others(&mut self, index: usize) -> Replica {
         let replica = self.running.remove(index);
         for other in &self.running {
-            let lag = Duration::from_millis(self.random.u64(2_000..9_000));
-            other.link.lag_for(lag);
+            let lag = Duration::from_millis(self.random.u64(4_000..20_000));
+            other.link.lag_for("configmaps", lag);
         }
         std::thread::sleep(HEAD_START);
         replica
