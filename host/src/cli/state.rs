@@ -12,6 +12,7 @@ use crate::base::diagnostic::Diagnostics;
 use crate::base::task::blocking;
 use crate::base::text;
 use crate::cluster::Cluster;
+use crate::cluster::lease::Group;
 use crate::config::{Config, Lease, Sources};
 use crate::engine::RunMode;
 use crate::model::is_label_word;
@@ -123,8 +124,10 @@ impl StateArgs {
         let cluster = self.cluster.connect().await?;
         let current = self.namespace.as_deref().unwrap_or(cluster.namespace());
         let namespace = lease.namespace(current).to_owned();
-        let name = lease.name(&self.pipeline);
-        let storage = SecretStorage::new(cluster, &namespace, &name, || false);
+        let group = Group::new(cluster.clone(), &namespace, &lease.group());
+        let plain = lease.name(&self.pipeline);
+        let name = group.find_name(&plain, true).await.map_err(RunFailure)?;
+        let storage = SecretStorage::new(cluster, &namespace, &name, &group.name);
         Ok(Box::new(storage))
     }
 }
@@ -132,7 +135,7 @@ impl StateArgs {
 fn nothing_saved(storage: &dyn Storage) -> String {
     let mut message = format!("nothing is saved in {}", storage.name());
     if storage.is_in_cluster() {
-        message += "; if the host runs in another namespace, name that with -n";
+        message += "; if the host runs in another namespace, name that with -n, and for a release of the chart set INFORMLET_RELEASE to its name";
     }
     message
 }

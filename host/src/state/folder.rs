@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Cost, Limits, Storage};
-use crate::base::paths;
+use crate::base::{paths, text};
 use crate::engine::pipeline::StoreError;
 
 pub struct FolderStorage {
@@ -20,6 +20,13 @@ fn open_private(path: &Path, truncate: bool) -> io::Result<File> {
     let mut options = File::options();
     options.write(true).create(true).truncate(truncate);
     options.mode(0o600).open(path)
+}
+
+/// What a lock's file says of this process, for whoever finds it locked.
+fn own_name() -> String {
+    let machine = fs::read_to_string("/proc/sys/kernel/hostname");
+    let machine = machine.as_deref().map_or("this machine", str::trim);
+    format!("process {} on {machine}", std::process::id())
 }
 
 impl FolderStorage {
@@ -40,6 +47,13 @@ impl FolderStorage {
             "cannot {verb} the state in {}: {error}",
             self.name()
         ))
+    }
+
+    fn holder(&self) -> String {
+        match fs::read_to_string(self.path("lock")) {
+            Ok(name) if !name.is_empty() => text::message(&name),
+            _ => "another host".to_owned(),
+        }
     }
 
     fn write_anew(&self, preamble: &[u8], frame: &[u8]) -> io::Result<()> {
@@ -94,12 +108,17 @@ impl Storage for FolderStorage {
         let lock = lock.map_err(|error| self.failed("lock", &error))?;
         match lock.try_lock() {
             Ok(()) => {
+                // The lock works without it, as on a full disk.
+                let _ = lock
+                    .set_len(0)
+                    .and_then(|()| lock.write_all_at(own_name().as_bytes(), 0));
                 self.lock = Some(lock);
                 Ok(())
             }
             Err(TryLockError::WouldBlock) => Err(StoreError::Superseded(format!(
-                "the state in {} is locked: another host is using it",
-                self.name()
+                "the state in {} is locked: {} is using it",
+                self.name(),
+                self.holder()
             ))),
             Err(TryLockError::Error(error)) => Err(self.failed("lock", &error)),
         }

@@ -20,7 +20,7 @@ pub use contents::{Contents, Unreadable, adopt, read};
 pub use folder::FolderStorage;
 pub use identify::{all_marks, configured_marks};
 pub use log::LogBuilder;
-pub use secrets::{SecretStorage, secret_names};
+pub use secrets::SecretStorage;
 pub use source::{ClusterMarks, Source};
 pub use store::{FindSource, Owner, StateStore};
 

@@ -95,7 +95,7 @@ impl StateKeeper {
                         .block_on(group.find_name(lease, true))
                         .map_err(StoreError::Other)?,
                 };
-                Box::new(SecretStorage::new(cluster, namespace, &name, || true))
+                Box::new(SecretStorage::new(cluster, namespace, &name, &group.name))
             }
         };
         let mut store = StateStore::new(self.owner(), storage, Clock::Real);

@@ -80,7 +80,7 @@ fn two_releases_in_one_namespace_share_nothing_and_their_labels_find_all_of_each
     for team in ["a", "b"] {
         tenancy.apply(config_map(team, "1").with("metadata.labels.team", team));
     }
-    let ((a, _a_dir), (b, _b_dir)) = (start("a"), start("b"));
+    let ((a, _a_dir), (b, b_dir)) = (start("a"), start("b"));
     b.wait_log(&["warn", "informlet-feed", "starts empty"]);
     for (host, team) in [(&a, "a"), (&b, "b")] {
         host.wait_eq(|| feed(host), [format!("added {team} initial")]);
@@ -97,6 +97,13 @@ fn two_releases_in_one_namespace_share_nothing_and_their_labels_find_all_of_each
     ));
     a.stop();
     b.stop();
+
+    let shown = |release: &str| {
+        let show = b_dir.informlet("state show feed -c informlet.yaml -o json");
+        let shown = show.env("INFORMLET_RELEASE", release).finish().exits(0);
+        shown.records()[0]["location"].take()
+    };
+    assert_ne!(shown("a"), shown("b"));
 
     // With the Leases gone, each still finds its own state, whichever comes first.
     tenancy.kubectl("delete lease --all", "").exits(0);

@@ -7,15 +7,28 @@ use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use crate::cluster::lease::GROUP_LABEL;
 use crate::cluster::{ApiError, Cluster};
 use crate::engine::pipeline::StoreError;
 use crate::model::secret::STATE_SECRET_TYPE;
 
 /// An annotation that tells hosts apart. It also makes each host's write a change.
 const WRITER: &str = "informlet.dev/writer";
+/// A label that finds all the Secrets of one state.
+const LEASE_LABEL: &str = "informlet.dev/lease";
+const LONGEST_LABEL_VALUE: usize = 63;
+
+/// `name` is a Lease's, and so is ASCII.
+fn label_value(name: &str) -> String {
+    if name.len() <= LONGEST_LABEL_VALUE {
+        return name.to_owned();
+    }
+    let digest = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
+    format!("{name:.0$}{digest:08x}", LONGEST_LABEL_VALUE - 8)
+}
 
 #[derive(Deserialize)]
 pub struct Secret {
@@ -46,6 +59,7 @@ pub struct Client {
     cluster: Cluster,
     runtime: Handle,
     pub namespace: String,
+    labels: Value,
     writer: String,
     /// The resourceVersion of each Secret, as it was last read or written. A write fails with 409
     /// unless the Secret still has that, or is still missing.
@@ -54,11 +68,12 @@ pub struct Client {
 
 impl Client {
     /// Call it inside the async runtime.
-    pub fn new(cluster: Cluster, namespace: &str) -> Self {
+    pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str) -> Self {
         Self {
             cluster,
             runtime: Handle::current(),
             namespace: namespace.to_owned(),
+            labels: json!({ GROUP_LABEL: group, LEASE_LABEL: label_value(lease) }),
             writer: format!("{:016x}", fastrand::u64(..)),
             versions: HashMap::new(),
         }
@@ -126,6 +141,7 @@ impl Client {
                 "name": name,
                 // A create ignores it, and conflicts if someone else has created the Secret.
                 "resourceVersion": version.map_or("1", String::as_str),
+                "labels": self.labels,
                 "annotations": { WRITER: self.writer },
             },
             "data": BTreeMap::from_iter(encoded),

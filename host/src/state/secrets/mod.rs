@@ -40,7 +40,7 @@ fn part_name(lease: &str, bank: usize, index: usize) -> String {
 }
 
 /// Every name that the state of the pipeline with this Lease may use.
-pub fn secret_names(lease: &str) -> Vec<String> {
+fn secret_names(lease: &str) -> Vec<String> {
     let mut names = vec![head_name(lease)];
     for bank in 0..BANKS.len() {
         names.extend((0..PARTS_PER_BANK).map(|index| part_name(lease, bank, index)));
@@ -63,8 +63,6 @@ struct Stored {
 pub struct SecretStorage {
     client: Client,
     lease: String,
-    /// Whether this replica may still act for the pipeline.
-    leads: Box<dyn Fn() -> bool + Send>,
     /// `None` after a failed write, which may or may not have been applied.
     stored: Option<Stored>,
     /// Of the save that is under way.
@@ -73,16 +71,10 @@ pub struct SecretStorage {
 
 impl SecretStorage {
     /// Call it inside the async runtime, and its methods outside.
-    pub fn new(
-        cluster: Cluster,
-        namespace: &str,
-        lease: &str,
-        leads: impl Fn() -> bool + Send + 'static,
-    ) -> Self {
+    pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str) -> Self {
         Self {
-            client: Client::new(cluster, namespace),
+            client: Client::new(cluster, namespace, lease, group),
             lease: lease.to_owned(),
-            leads: Box::new(leads),
             stored: None,
             cost: Cost::default(),
         }
@@ -264,11 +256,6 @@ impl Storage for SecretStorage {
 
     fn claim(&mut self) -> Result<(), StoreError> {
         let stored = self.stored.take().unwrap_or_default();
-        if !(self.leads)() {
-            return Err(StoreError::Superseded(
-                "this replica has lost its Lease or a grant".to_owned(),
-            ));
-        }
         self.put_head(stored)?;
         self.delete_spare_parts();
         Ok(())
