@@ -145,7 +145,7 @@ fn optional_and_owned_watches_stay_within_reach_too() {
     ] {
         validate(&format!("{own}, {pods}"))
             .exits(0)
-            .prints(&["; pods in namespace default\n"]);
+            .prints(&["; pods in namespace default; runs"]);
     }
     validate("{kind: Node}, {kind: Pod, owner: Node}")
         .exits(2)
