@@ -47,12 +47,13 @@ pub struct Mismatch {
 }
 
 impl Mismatch {
-    pub fn remedy(&self, pipeline: &str) -> String {
+    /// `adopt` is the command that adopts the state.
+    pub fn remedy(&self, adopt: &str) -> String {
         match &self.adopt_if {
             None => "give each its own folder".to_owned(),
-            Some(condition) => format!(
-                "check the kubeconfig; if {condition}, keep the state with `informlet state adopt {pipeline}`"
-            ),
+            Some(condition) => {
+                format!("check the kubeconfig; if {condition}, keep the state with {adopt}")
+            }
         }
     }
 }

@@ -87,11 +87,28 @@ impl StateStore {
 
     /// `remedy` is what to try before a reset, which loses the deletes that the state would have shown.
     fn refusal(&self, why: impl std::fmt::Display, remedy: &str) -> StoreError {
+        let reset = self.command("reset");
         StoreError::Other(format!(
-            "the state in {} {why}; it is left as it is: {remedy}, or start afresh with `informlet state reset {}` and this run's -c or --state",
+            "the state in {} {why}; it is left as it is: {remedy}, or start afresh with {reset}",
             self.storage.lock().name(),
-            self.owner.pipeline
         ))
+    }
+
+    /// How to run `informlet state VERB` on this state. A folder is named, since the user may never
+    /// have typed it.
+    fn command(&self, verb: &str) -> String {
+        let command = format!("informlet state {verb} {}", self.owner.pipeline);
+        let storage = self.storage.lock();
+        if storage.is_in_cluster() {
+            return format!("`{command}` and this run's -c or --state");
+        }
+        let file = storage.name();
+        let folder = file.rsplit_once('/').map_or(".", |(folder, _)| folder);
+        let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+        if folder.chars().all(is_plain) {
+            return format!("`{command} --state {folder}`");
+        }
+        format!("`{command} --state '{}'`", folder.replace('\'', r"'\''"))
     }
 
     fn check(&self, bytes: &[u8], source: &Source) -> Result<Contents, StoreError> {
@@ -107,7 +124,7 @@ impl StateStore {
         if !is_in_cluster
             && let Some(mismatch) = contents.source().mismatch(source, has_other_watches)
         {
-            return Err(self.refusal(&mismatch.why, &mismatch.remedy(&self.owner.pipeline)));
+            return Err(self.refusal(&mismatch.why, &mismatch.remedy(&self.command("adopt"))));
         }
         if contents.interrupted_bytes > 0 && !self.owner.only_reads {
             warn!(
