@@ -159,10 +159,10 @@ fn a_second_host_on_the_folder_waits_and_goes_on_from_the_first() {
     let first = start();
     first.wait_ready();
     let second = start();
-    wait_failing(&second, "feed", "state", &["locked", "another host"]);
-    site.dir.run(ONCE).exits(1).complains(&["another host"]);
+    let holder = format!("process {}", first.process().id());
+    wait_failing(&second, "feed", "state", &["locked", &holder]);
     let reset = site.dir.run("state reset feed -c informlet.yaml");
-    reset.exits(1).complains(&["another host"]);
+    reset.exits(1).complains(&[&holder]);
 
     site.delete("ConfigMap", "a-0");
     wait_equal(&site, &first, &catalog);

@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use informlet_tests::catalog::Answer;
 use informlet_tests::cluster::ADMIN;
 use informlet_tests::prelude::*;
-use informlet_tests::process::SIGTERM;
 
 use super::*;
 use crate::common::*;
@@ -360,22 +359,20 @@ fn behind_the_state() -> (Site, Catalog, Proxy, Host) {
     wait_equal(&site, &first, &catalog);
     first.stop();
     catalog.take_posts();
-    wait_failing(&second, "feed", "state", &["has not caught up"]);
+    wait_failing(&second, "feed", "list", &["cannot list"]);
     (site, catalog, link, second)
 }
 
 #[test]
-fn a_host_that_is_stopped_while_it_catches_up_compares_nothing() {
-    let (_site, catalog, link, second) = behind_the_state();
-    second.process().signal(SIGTERM);
-    second.wait_log(&["stopping"]);
-    link.restore();
-    second.wait_exit();
+fn a_host_that_is_stopped_before_it_has_listed_leaves_the_state_as_it_is() {
+    let (site, catalog, _link, second) = behind_the_state();
+    second.stop();
+    site.dir.run(ONCE).exits(0);
     assert_eq!(changes(&catalog.posts()), NONE);
 }
 
 #[test]
-fn a_host_whose_watch_is_behind_the_state_catches_up_before_it_compares() {
+fn a_host_that_has_waited_for_a_state_compares_it_with_a_list_from_after_that() {
     let (site, catalog, link, second) = behind_the_state();
     link.restore();
     site.apply(config_map("end", "1"));
