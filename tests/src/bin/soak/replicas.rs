@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use informlet_tests::prelude::*;
+use informlet_tests::process::SIGTERM;
 use informlet_tests::wait::poll;
 
 use crate::feeds::Feed;
@@ -88,7 +89,7 @@ impl<'a> Replicas<'a> {
         let holder = self.wait_for_holder(feed);
         match disruption {
             Disruption::Join => self.join(),
-            Disruption::Leave => self.take_out_ahead_of_the_others(holder).host.stop(),
+            Disruption::Leave => terminate(&self.take_out_ahead_of_the_others(holder)),
             Disruption::Roll => self.roll(),
             Disruption::KillHolder => {
                 kill(&self.take_out_ahead_of_the_others(holder));
@@ -111,7 +112,7 @@ impl<'a> Replicas<'a> {
     pub fn roll(&mut self) {
         for _ in 0..self.running.len() {
             self.join();
-            self.take_out_ahead_of_the_others(0).host.stop();
+            terminate(&self.take_out_ahead_of_the_others(0));
         }
     }
 
@@ -161,6 +162,21 @@ impl<'a> Replicas<'a> {
         wait_for(&format!("a replica to run {}", feed.name), || {
             self.running.iter().position(|it| feed.runs_on(&it.host))
         })
+    }
+}
+
+/// A replica that is cut off from the API server cannot save, and must then say so and exit with 1.
+fn terminate(Replica { host, .. }: &Replica) {
+    host.process().signal(SIGTERM);
+    let code = host.wait_exit();
+    let could_not_save = !host.logs_with(&["could not commit or save"]).is_empty();
+    assert_eq!(
+        code,
+        Some(could_not_save.into()),
+        "the exit code after SIGTERM"
+    );
+    if could_not_save {
+        println!("a replica could not save when it stopped");
     }
 }
 
