@@ -19,6 +19,7 @@ use super::{
 };
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
+use crate::base::task::rest_after_turn;
 use crate::cluster::Informers;
 use crate::config::{Lease, PipelineEntry, Registries, Xds};
 use crate::effect::Backends;
@@ -98,8 +99,10 @@ impl Supervisor {
     ) -> anyhow::Result<()> {
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
+            let began = Instant::now();
             self.advance()?;
             self.publish_snapshot();
+            rest_after_turn(began).await;
             let needs_polling = self.slots.values().any(PipelineSlot::needs_polling);
             tokio::select! {
                 () = &mut shutdown => break,

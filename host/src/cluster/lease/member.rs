@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use super::{Answer, Group, Health, LeaseTimes, Replica, Standing, Tenure};
+use super::{Answer, Group, Health, LeaseTimes, Replica, Request, Standing, Tenure};
 use crate::base::clock::Clock;
+use crate::base::task::rest_after_turn;
 
 /// A Pod's name is no longer.
 const LONGEST_HOST_NAME: usize = 63;
@@ -22,6 +22,8 @@ pub struct Member {
     replica: Mutex<Replica>,
     /// Why the Leases cannot be listed or watched, if so.
     problem: Mutex<Option<String>>,
+    /// Why the last request failed, if it did.
+    last_error: Mutex<Option<String>>,
     /// The replica has been told something, and should decide anew.
     told: Notify,
     /// Sent each time that it has.
@@ -50,6 +52,7 @@ impl Member {
             times,
             replica: Mutex::new(replica),
             problem: Mutex::default(),
+            last_error: Mutex::default(),
             told: Notify::new(),
             decided: watch::Sender::new(()),
             task: Mutex::default(),
@@ -94,35 +97,36 @@ impl Member {
     }
 
     /// Ends when the replica has left.
-    async fn send_requests(&self) {
-        let mut in_flight = FuturesUnordered::new();
-        let mut last_error = None;
+    async fn send_requests(self: &Arc<Self>) {
+        let mut in_flight = JoinSet::new();
         loop {
+            let began = Instant::now();
             let requests = self.replica.lock().requests();
             self.decided.send_replace(());
             if self.replica.lock().has_left() {
                 return;
             }
+            while in_flight.try_join_next().is_some() {}
             for request in requests {
-                in_flight.push(async move {
-                    // A renewal that is lost leaves time for another.
-                    let answer = self.group.answer(&request, self.times.term / 2).await;
-                    (request, answer)
-                });
+                in_flight.spawn(self.clone().send(request));
             }
+            rest_after_turn(began).await;
             tokio::select! {
                 () = self.told.notified() => {}
                 () = tokio::time::sleep(self.times.interval / 4) => {}
-                Some((request, answer)) = in_flight.next() => {
-                    let error = match &answer {
-                        Answer::Failed(error) => Some(error.clone()),
-                        _ => None,
-                    };
-                    log_change(&mut last_error, error);
-                    self.replica.lock().answered(&request, answer);
-                }
             }
         }
+    }
+
+    async fn send(self: Arc<Self>, request: Request) {
+        // A renewal that is lost leaves time for another.
+        let answer = self.group.answer(&request, self.times.term / 2).await;
+        let error = match &answer {
+            Answer::Failed(error) => Some(error.clone()),
+            _ => None,
+        };
+        log_change(&mut self.last_error.lock(), error);
+        self.tell(|replica| replica.answered(&request, answer));
     }
 
     /// The replica's own renewals come back through the watch, so one that is silent is broken.
