@@ -108,49 +108,6 @@ fn a_flood_of_log_lines_is_dropped() {
 }
 
 #[test]
-fn restarts_back_off_once_each_key_has_had_a_try() {
-    const KEYS: usize = 20;
-    let probed = Probed::start("");
-    probed
-        .server
-        .apply_all((0..KEYS).map(|index| config_map(&format!("bad-{index}"), "panic")));
-    probed.host.wait_until("each key to have trapped", || {
-        probed.host.pipeline("probe")["retrying"] == KEYS
-    });
-    probed.host.wait_until("the pipeline to pause", || {
-        probed.host.pipeline("probe")["state"] == "restarting"
-    });
-    let first_tries = probed.host.logs("plugin trapped").len();
-    probed.host.wait_until("four more traps", || {
-        probed.host.logs("plugin trapped").len() >= first_tries + 4
-    });
-    // Some key is always ready, so only the back-off parts one trap from the next. It doubles from
-    // 5 ms, and is a second from the ninth trap on. A slow machine can only widen the gaps.
-    let traps = probed.host.logs("plugin trapped");
-    let gaps = Vec::from_iter(
-        traps[first_tries..]
-            .windows(2)
-            .map(|pair| seconds_between(&pair[0], &pair[1])),
-    );
-    assert!(gaps.iter().all(|gap| *gap > 0.9), "{gaps:?}");
-    barrier(&probed.server, &probed.host, "end");
-}
-
-/// The time from one log line to a later one, on the host's own clock.
-fn seconds_between(earlier: &Value, later: &Value) -> f64 {
-    const DAY: f64 = 86_400.0;
-    let second_of_day = |line: &Value| {
-        let (_, time) = line["timestamp"].as_str().unwrap().split_once('T').unwrap();
-        let mut seconds = 0.0;
-        for part in time.trim_end_matches('Z').split(':') {
-            seconds = 60.0 * seconds + part.parse::<f64>().unwrap();
-        }
-        seconds
-    };
-    (second_of_day(later) - second_of_day(earlier)).rem_euclid(DAY)
-}
-
-#[test]
 fn a_panic_in_init_stops_a_start_and_not_a_running_host() {
     let (server, dir) = with_fixtures([]);
     let broken = beside_feed("config: {panicInInit: true}");

@@ -7,6 +7,7 @@ mod operator;
 mod plugins;
 mod projection;
 mod reference;
+mod traps;
 mod workers;
 
 /// How many histories a model plays: `INFORMLET_HISTORIES`, or 10,000.
