@@ -73,3 +73,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Pipeline {{ $labels.pipeline }} gave up changes that it could not deliver.
+      - alert: InformletStateNearlyFull
+        expr: informlet_state_fullness_ratio >= 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The state of pipeline {{ $labels.pipeline }} is near its limit. Name fewer `fields`.

@@ -197,7 +197,7 @@ fn add_stats(families: &mut Families, pipeline: &str, stats: &Stats) {
     );
     out.counter(
         "backlog_overflows_total",
-        "Falls from `delivery: every` to `latest`.",
+        "Times that `delivery: every` has passed its backlog.",
         stats.overflows,
     );
     out.counter(
@@ -205,6 +205,10 @@ fn add_stats(families: &mut Families, pipeline: &str, stats: &Stats) {
         "Changes that the pipeline's `delivery` promises, and that were given up.",
         stats.skipped,
     );
+    if let Some(fullness) = stats.state_fullness {
+        let help = "The share of its limit that a state in the cluster takes.";
+        out.number("state_fullness_ratio", help, MetricType::GAUGE, fullness);
+    }
     if let Some(state_bytes) = stats.state_bytes {
         out.gauge("state_bytes", "The size of the saved state.", state_bytes);
         out.counter(

@@ -176,6 +176,7 @@ fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
         let forbidden = &informer.progress.lock().forbidden;
         warnings.extend(forbidden.as_ref().map(|it| it.warning.clone()));
     }
+    warnings.extend(stats.state_warning());
     warnings.extend(running.doubts.lock().iter().cloned());
     // A plugin does not say when its warning has ceased to hold, so each is shown with its age.
     for (message, at) in &stats.plugin_warnings {

@@ -49,7 +49,7 @@ pub const LOG_BURST: u32 = 1_000;
 pub const DEAD_DELETES: usize = 10_000;
 
 /// A state in the cluster, compressed.
-pub const CLUSTER_STATE_BYTES: usize = 16 * MIB;
+pub const CLUSTER_STATE_BYTES: usize = 64 * MIB;
 
 pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;

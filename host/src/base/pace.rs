@@ -23,13 +23,15 @@ impl Pace {
         if self.interval.is_zero() {
             return;
         }
-        let turn = {
-            let mut next_turn = self.next_turn.lock();
-            let turn = Instant::now().max(*next_turn);
-            *next_turn = turn + self.interval;
-            turn
-        };
-        sleep_until(turn).await;
+        sleep_until(self.take_turn().into()).await;
+    }
+
+    /// Reserves the next turn, and returns when it is.
+    pub fn take_turn(&self) -> std::time::Instant {
+        let mut next_turn = self.next_turn.lock();
+        let turn = Instant::now().max(*next_turn);
+        *next_turn = turn + self.interval;
+        turn.into_std()
     }
 
     /// Counts the next turn from now. A request that had to connect first reached its server late,

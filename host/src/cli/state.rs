@@ -134,7 +134,7 @@ impl StateArgs {
 
 fn nothing_saved(storage: &dyn Storage) -> String {
     let mut message = format!("nothing is saved in {}", storage.name());
-    if storage.is_in_cluster() {
+    if storage.folder().is_none() {
         message += "; if the host runs in another namespace, name that with -n, and for a release of the chart set INFORMLET_RELEASE to its name";
     }
     message
@@ -210,7 +210,7 @@ fn summarise(storage: &mut dyn Storage) -> anyhow::Result<Summary> {
 async fn adopt(which: &StateArgs) -> anyhow::Result<()> {
     let mut storage = which.storage().await?;
     let (location, nothing_saved) = (storage.name(), nothing_saved(&*storage));
-    if storage.is_in_cluster() {
+    if storage.folder().is_none() {
         bail!("the state in {location} lies in its cluster, so it needs no adopting");
     }
     let marks = state::all_marks(&which.cluster.connect().await?).await;

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::access::Session;
 use super::body::Body;
-use super::encoding::JSON;
+use super::encoding::{JSON, METADATA_IN_JSON};
 use super::{ApiError, Kubeconfig, wire};
 use crate::base::http_client::{USER_AGENT, retry_after};
 use crate::model::projection::protobuf::Release;
@@ -26,6 +26,12 @@ pub struct Cluster {
     pub forces_json: bool,
     release: Arc<OnceCell<Option<Release>>>,
     uid: Arc<OnceCell<Option<String>>>,
+}
+
+async fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
+    serde_json::from_slice(&body.collect().await?).map_err(|_| {
+        ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
+    })
 }
 
 impl Cluster {
@@ -154,10 +160,12 @@ impl Cluster {
         path: &str,
         content: Option<(&str, Vec<u8>)>,
     ) -> Result<T, ApiError> {
-        let body = self.send(method, path, JSON, content, self.timeout).await?;
-        serde_json::from_slice(&body.collect().await?).map_err(|_| {
-            ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
-        })
+        parse(self.send(method, path, JSON, content, self.timeout).await?).await
+    }
+
+    /// Lists the objects at `path`, with only their `metadata`.
+    pub async fn list_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        parse(self.stream(path, METADATA_IN_JSON, self.timeout).await?).await
     }
 
     /// A client of the `kube` crate that has this one's credentials and connections. Call it inside the

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 pub(super) const JSON: &str = "application/json";
+pub(super) const METADATA_IN_JSON: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

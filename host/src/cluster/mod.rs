@@ -29,6 +29,6 @@ pub use informer::Informer;
 pub use informers::{Informers, ListStatus};
 pub use namespaces::{may_list_everywhere, namespace_exists};
 pub use request::CacheRequest;
-pub use rights::{Right, Rights};
+pub use rights::{HOW_TO_GRANT, Right, Rights};
 pub use schema::{FieldVerdict, KindSchema};
 pub use subscription::{Subscribed, Subscription};

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Cost, Limits, Storage};
+use super::{Cost, Storage};
 use crate::base::{paths, text};
 use crate::engine::pipeline::StoreError;
 
@@ -79,19 +79,12 @@ impl Storage for FolderStorage {
         self.path("state").display().to_string()
     }
 
-    fn is_in_cluster(&self) -> bool {
-        false
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.folder)
     }
 
-    fn limits(&self) -> Option<Limits> {
+    fn limit(&self) -> Option<usize> {
         None
-    }
-
-    fn probe(&mut self) -> Result<(), StoreError> {
-        match File::open(self.path("state")) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(self.failed("read", &error)),
-            Ok(_) | Err(_) => Ok(()),
-        }
     }
 
     fn lock(&mut self) -> Result<(), StoreError> {
@@ -156,6 +149,10 @@ impl Storage for FolderStorage {
         Ok(Cost::of_bytes(preamble.len() + frame.len()))
     }
 
+    fn is_damaged(&mut self, _at_once: bool) -> bool {
+        self.path("state").try_exists().is_ok_and(|exists| !exists)
+    }
+
     fn remove(&mut self) -> Result<bool, StoreError> {
         if !self.path("state").exists() {
             return Ok(false);
@@ -163,9 +160,5 @@ impl Storage for FolderStorage {
         self.lock()?;
         fs::remove_file(self.path("state")).map_err(|error| self.failed("remove", &error))?;
         Ok(true)
-    }
-
-    fn unlock(&mut self) {
-        self.lock = None;
     }
 }

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Unreadable;
 
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 const MAGIC: &str = "informlet state ";
 /// The magic, the version, and three numbers of 16 digits, each after a space, and a line break.
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + 1 + 3 * 17 + 1;

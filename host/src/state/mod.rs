@@ -13,7 +13,7 @@ mod secrets;
 mod source;
 mod store;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use contents::{Contents, Unreadable, adopt, read};
@@ -65,29 +65,17 @@ impl Cost {
     }
 }
 
-/// The most bytes that a storage takes.
-pub struct Limits {
-    /// For the newest state of each object.
-    pub objects: usize,
-    /// For a snapshot, which also has the states that are on their way out.
-    pub snapshot: usize,
-    /// How far the log may grow past `objects`, or past a larger snapshot, before it is written anew.
-    pub segments: usize,
-}
-
 /// Holds the bytes of one log. Each write takes effect whole or not at all, and is durable when it
 /// returns. After a failed write, the next is a [`Storage::replace`].
 pub trait Storage: Send {
     /// Where it is, for messages.
     fn name(&self) -> String;
 
-    /// Whether it lies in the cluster whose objects it holds, and so cannot be another's.
-    fn is_in_cluster(&self) -> bool;
+    /// `None` if it lies in the cluster whose objects it holds, and so cannot be another's.
+    fn folder(&self) -> Option<&Path>;
 
-    fn limits(&self) -> Option<Limits>;
-
-    /// Checks that the log could be read, without disturbing a host that writes it.
-    fn probe(&mut self) -> Result<(), StoreError>;
+    /// The most bytes that the newest states of all objects may take.
+    fn limit(&self) -> Option<usize>;
 
     /// Keeps other hosts out, where that can be done without a write.
     fn lock(&mut self) -> Result<(), StoreError>;
@@ -103,8 +91,10 @@ pub trait Storage: Send {
     /// `preamble` takes the place of the one before, which is as long.
     fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
 
+    /// Whether some of the log has gone since it was written. Unless it is asked `at_once`, it may put off
+    /// a look that costs a request.
+    fn is_damaged(&mut self, at_once: bool) -> bool;
+
     /// Deletes the log, whatever is in it. Returns whether there was one.
     fn remove(&mut self) -> Result<bool, StoreError>;
-
-    fn unlock(&mut self);
 }

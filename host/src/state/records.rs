@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use super::log::VERSION;
 use crate::base::limits;
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::StoreError;
-use crate::engine::queue::{Key, KeyState, Snapshot, Step, Watch};
+use crate::engine::queue::{Acknowledged, Key, KeyChange, KeyState, Snapshot, Step, Watch};
 use crate::model::Object;
 use crate::model::projection::Projector;
 use crate::model::secret::Sealing;
@@ -31,33 +31,50 @@ const LARGEST_RECORD: u64 = 2 * limits::OBJECT_BYTES as u64;
 enum Record<'a> {
     /// It is only read.
     HeaderOfVersion1(HeaderOfVersion1),
-    /// Sets what a key has acknowledged, and drops all but the last `kept_steps` of its steps.
+    /// Versions 1 and 2 have it for `Change`. It drops all but the last `kept_steps` of the steps.
     Key {
         watch: usize,
         name: &'a str,
         acknowledged: Option<&'a str>,
         kept_steps: usize,
     },
-    /// Adds a step to the key before it.
+    /// Adds a step to the key before it. An empty `object` is the one that the key has acknowledged.
     Step {
         object: &'a str,
         is_delete: bool,
         cause: &'a str,
-        forced: bool,
+        is_owed: bool,
         id: [u8; 16],
         serial: u64,
     },
-    /// The first record of a snapshot.
-    Header(Header),
+    /// It is only read.
+    HeaderOfVersion2(Header),
     /// Takes the place of the header's source.
     Source(Source),
-    /// As `Key`, but it keeps the steps in the range `kept`.
+    /// The first record of a snapshot.
+    Header(Header),
+    /// Sets what a key has acknowledged, and its timer, and drops all its steps but those that are `kept`.
     Change {
         watch: usize,
         name: &'a str,
-        acknowledged: Option<&'a str>,
+        #[serde(borrow)]
+        acknowledged: SavedState<'a>,
         kept: Range<usize>,
+        /// In milliseconds since 1970.
+        timer: Option<u64>,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+enum SavedState<'a> {
+    Unchanged,
+    /// That of the key's step at this place, before any is dropped.
+    OfStep(usize),
+    New(Option<&'a str>),
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// Makes the content of one frame. No Secret value gets past it.
@@ -94,25 +111,37 @@ impl<'a> Writer<'a> {
         self.write(&Record::Source(source))
     }
 
-    /// `state` has only the steps that follow those that are `kept`.
-    pub fn key(&mut self, state: &KeyState, kept: Range<usize>) -> io::Result<()> {
-        let watch = state.key.watch;
-        let acknowledged = state
-            .acknowledged
-            .as_ref()
-            .map(|object| self.json(watch, object));
+    pub fn change(&mut self, change: &KeyChange, now: Instant) -> io::Result<()> {
+        let (state, watch) = (&change.state, change.state.key.watch);
+        let json;
+        let acknowledged = match change.acknowledged {
+            Acknowledged::Unchanged => SavedState::Unchanged,
+            Acknowledged::SavedStep(index) => SavedState::OfStep(index),
+            Acknowledged::New => {
+                json = state.acknowledged.as_ref().map(|it| self.json(watch, it));
+                SavedState::New(json.as_deref())
+            }
+        };
+        let timer = state
+            .timer
+            .map(|at| since_1970() + at.saturating_duration_since(now));
         self.write(&Record::Change {
             watch,
             name: &state.key.name,
-            acknowledged: acknowledged.as_deref(),
-            kept,
+            acknowledged,
+            kept: change.kept.clone(),
+            timer: timer.map(|at| at.as_millis() as u64),
         })?;
         for step in &state.steps {
+            let object = match &state.acknowledged {
+                Some(acknowledged) if Arc::ptr_eq(acknowledged, &step.object) => Cow::default(),
+                _ => self.json(watch, &step.object),
+            };
             self.write(&Record::Step {
-                object: &self.json(watch, &step.object),
+                object: &object,
                 is_delete: step.is_delete,
                 cause: step.cause.as_str(),
-                forced: false,
+                is_owed: step.is_owed,
                 id: step.id.to_le_bytes(),
                 serial: step.serial,
             })?;
@@ -193,6 +222,7 @@ impl Reader {
     fn apply(&mut self, record: Record<'_>) -> Option<()> {
         match record {
             Record::HeaderOfVersion1(header) => self.begin(header.into(), 1),
+            Record::HeaderOfVersion2(header) => self.begin(header, 2),
             Record::Header(header) => self.begin(header, VERSION),
             Record::Source(source) => {
                 let (header, _) = self.header.as_mut()?;
@@ -210,33 +240,42 @@ impl Reader {
                     name: name.into(),
                 };
                 let steps = self.keys.get(&key).map_or(0, |state| state.steps.len());
-                self.set_key(key, acknowledged, steps.checked_sub(kept_steps)?..steps)
+                let kept = steps.checked_sub(kept_steps)?..steps;
+                self.set_key(key, SavedState::New(acknowledged), kept, None)
             }
             Record::Change {
                 watch,
                 name,
                 acknowledged,
                 kept,
+                timer,
             } => {
+                let wait = |at| Duration::from_millis(at).saturating_sub(since_1970());
+                let timer = timer.map(|at| self.now + wait(at).min(limits::LONGEST_WAIT));
                 let name = name.into();
-                self.set_key(Key { watch, name }, acknowledged, kept)
+                self.set_key(Key { watch, name }, acknowledged, kept, timer)
             }
             Record::Step {
                 object,
                 is_delete,
                 cause,
-                forced: _,
+                is_owed,
                 id,
                 serial,
             } => {
                 let key = self.last_key.clone()?;
-                let object = self.object(&key, object)?;
+                let object = match object {
+                    "" => self.keys.get(&key)?.acknowledged.clone()?,
+                    json => self.object(&key, json)?,
+                };
                 let cause: Result<_, serde::de::value::Error> =
                     Cause::deserialize(cause.into_deserializer());
                 // The queue counts on from the highest serial.
                 i64::try_from(serial).ok()?;
                 let id = u128::from_le_bytes(id);
-                let step = Step::saved(object, is_delete, cause.ok()?, id, serial, self.now);
+                let mut step = Step::saved(object, is_delete, cause.ok()?, id, serial, self.now);
+                // The earlier versions do not say so of every step that is owed.
+                step.is_owed = is_owed || self.header.as_ref()?.1 < 3;
                 self.keys.get_mut(&key)?.steps.push(step);
                 Some(())
             }
@@ -257,11 +296,20 @@ impl Reader {
         Some(())
     }
 
-    fn set_key(&mut self, key: Key, acknowledged: Option<&str>, kept: Range<usize>) -> Option<()> {
+    fn set_key(
+        &mut self,
+        key: Key,
+        acknowledged: SavedState<'_>,
+        kept: Range<usize>,
+        timer: Option<Instant>,
+    ) -> Option<()> {
         self.watches.get(key.watch)?;
+        let before = self.keys.get(&key);
         let acknowledged = match acknowledged {
-            Some(json) => Some(self.object(&key, json)?),
-            None => None,
+            SavedState::Unchanged => before.and_then(|state| state.acknowledged.clone()),
+            SavedState::OfStep(index) => Some(before?.steps.get(index)?.object.clone()),
+            SavedState::New(Some(json)) => Some(self.object(&key, json)?),
+            SavedState::New(None) => None,
         };
         let state = self.keys.entry(key.clone()).or_insert_with(|| KeyState {
             key: key.clone(),
@@ -270,7 +318,7 @@ impl Reader {
             acknowledged_at: 0,
             timer: None,
         });
-        state.acknowledged = acknowledged;
+        (state.acknowledged, state.timer) = (acknowledged, timer);
         if kept.start > kept.end || kept.end > state.steps.len() {
             return None;
         }

@@ -1,6 +1,7 @@
 //! The pipeline's [`Store`]: a log in some storage, which is appended to and now and then written anew.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,14 +13,14 @@ use super::log::{LogBuilder, VERSION};
 use super::records::{Writer, encode};
 use super::{Cost, Source, Storage};
 use crate::base::clock::Clock;
-use crate::base::{limits, text};
-use crate::engine::pipeline::{Listed, Saved, Store, StoreError, ToSave, Written};
-use crate::engine::queue::{KeyChange, KeyState, Snapshot, Watch};
+use crate::base::text;
+use crate::engine::pipeline::{Saved, Store, StoreError, ToSave, Written};
+use crate::engine::queue::{Acknowledged, KeyChange, KeyState, Snapshot, Watch};
 use crate::model::secret::{DigestKey, Redaction, Sealing};
 
-/// The log is written anew once its segments are larger than its snapshot, and than this. So the
-/// bytes written for each change do not grow with the state.
-const SMALLEST_REWRITTEN_SEGMENTS: usize = 256 * 1024;
+/// The log is written anew once its later frames are twice as large as its snapshot, and larger than
+/// this. So the bytes written for each change do not grow with the state.
+const SMALLEST_REWRITTEN_FRAMES: usize = 256 * 1024;
 
 /// Tells where a run's objects come from. It may block.
 pub type FindSource = Box<dyn Fn() -> Result<Source, StoreError> + Send>;
@@ -90,7 +91,7 @@ impl StateStore {
         let reset = self.command("reset");
         StoreError::Other(format!(
             "the state in {} {why}; it is left as it is: {remedy}, or start afresh with {reset}",
-            self.storage.lock().name(),
+            self.name(),
         ))
     }
 
@@ -99,16 +100,22 @@ impl StateStore {
     fn command(&self, verb: &str) -> String {
         let command = format!("informlet state {verb} {}", self.owner.pipeline);
         let storage = self.storage.lock();
-        if storage.is_in_cluster() {
+        let Some(folder) = storage.folder().map(Path::to_string_lossy) else {
             return format!("`{command}` and this run's -c or --state");
-        }
-        let file = storage.name();
-        let folder = file.rsplit_once('/').map_or(".", |(folder, _)| folder);
+        };
         let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
         if folder.chars().all(is_plain) {
             return format!("`{command} --state {folder}`");
         }
         format!("`{command} --state '{}'`", folder.replace('\'', r"'\''"))
+    }
+
+    fn name(&self) -> String {
+        self.storage.lock().name()
+    }
+
+    fn limit(&self) -> Option<usize> {
+        self.storage.lock().limit()
     }
 
     fn check(&self, bytes: &[u8], source: &Source) -> Result<Contents, StoreError> {
@@ -120,7 +127,7 @@ impl StateStore {
             |watches: &[Watch]| Vec::from_iter(watches.iter().map(|it| it.scope.selection));
         let has_other_watches =
             selections(&contents.snapshot.watches) != selections(&self.owner.watches);
-        let is_in_cluster = self.storage.lock().is_in_cluster();
+        let is_in_cluster = self.storage.lock().folder().is_none();
         if !is_in_cluster
             && let Some(mismatch) = contents.source().mismatch(source, has_other_watches)
         {
@@ -154,60 +161,62 @@ impl StateStore {
             let cost = self.storage.lock().append(&extent.end.preamble(), &[])?;
             return Ok(Some((extent, cost)));
         }
-        let content = self.encode(|writer| {
-            changes
-                .iter()
-                .try_for_each(|change| writer.key(&change.state, change.kept.clone()))
-        })?;
+        let now = self.clock.now();
+        let content =
+            self.encode(|writer| changes.iter().try_for_each(|it| writer.change(it, now)))?;
         let frame = extent.end.add_frame(&content);
-        let longest =
-            extent.snapshot_bytes + extent.snapshot_bytes.max(SMALLEST_REWRITTEN_SEGMENTS);
-        let capacity = self.storage.lock().limits().map_or(usize::MAX, |limits| {
-            limits.objects.max(extent.snapshot_bytes) + limits.segments
-        });
-        if extent.end.length > longest.min(capacity) {
+        let snapshot = extent.snapshot_bytes;
+        let mut longest = snapshot + SMALLEST_REWRITTEN_FRAMES.max(2 * snapshot);
+        // Only a snapshot shows how full the state is, so near the limit one is taken more often.
+        if let Some(limit) = self.limit() {
+            longest = longest.min((limit / 5 * 4).max(snapshot + limit / 8));
+        }
+        if extent.end.length > longest {
             return Ok(None);
         }
         let cost = self.storage.lock().append(&extent.end.preamble(), &frame)?;
         Ok(Some((extent, cost)))
     }
 
-    /// Whether `snapshot`, which takes `bytes`, is within the storage's limits. The states that objects
-    /// had before do not count at first, or the very deletes that make room could not be saved.
-    fn fits(&self, snapshot: &Snapshot, bytes: usize) -> Result<bool, StoreError> {
-        let Some(limits) = self.storage.lock().limits().filter(|it| bytes > it.objects) else {
-            return Ok(true);
-        };
-        let newest_states = self.encode(|writer| {
-            for state in &snapshot.keys {
-                let newest = KeyState {
-                    key: state.key.clone(),
-                    acknowledged: state.current(),
-                    steps: Vec::new(),
-                    ..*state
+    fn encode_keys(&self, keys: impl Iterator<Item = KeyState>) -> Result<Vec<u8>, StoreError> {
+        self.encode(|writer| {
+            writer.header(&self.header())?;
+            for state in keys {
+                let change = KeyChange {
+                    acknowledged: Acknowledged::New,
+                    kept: 0..0,
+                    state,
                 };
-                writer.key(&newest, 0..0)?;
+                writer.change(&change, self.clock.now())?;
             }
             Ok(())
-        })?;
-        Ok(newest_states.len() <= limits.objects && bytes <= limits.snapshot)
+        })
+    }
+
+    /// The content of a first frame. The states that objects had before count only past twice the limit, or
+    /// the very deletes that make room could not be saved.
+    fn encode_snapshot(&self, snapshot: Snapshot) -> Result<Vec<u8>, StoreError> {
+        let content = self.encode_keys(snapshot.keys.iter().cloned())?;
+        let Some(limit) = self.limit().filter(|limit| content.len() > *limit) else {
+            return Ok(content);
+        };
+        let newest = snapshot.keys.into_iter().map(|state| KeyState {
+            acknowledged: state.current(),
+            steps: Vec::new(),
+            ..state
+        });
+        if content.len() > limit / 4 * 9 || self.encode_keys(newest)?.len() > limit {
+            return Err(StoreError::TooLarge(format!(
+                "the state in {} is over the limit of {}, compressed; name fewer `fields`, or use `state: {{ dir: … }}` on a volume that outlives the Pod",
+                self.name(),
+                text::size(limit)
+            )));
+        }
+        Ok(content)
     }
 
     fn rewrite(&mut self, snapshot: Snapshot) -> Result<(Extent, Cost), StoreError> {
-        let content = self.encode(|writer| {
-            writer.header(&self.header())?;
-            snapshot
-                .keys
-                .iter()
-                .try_for_each(|state| writer.key(state, 0..0))
-        })?;
-        if !self.fits(&snapshot, content.len())? {
-            return Err(StoreError::TooLarge(format!(
-                "the state in {} is over the limit of {}, compressed; name fewer `fields`, or use `state: {{ dir: … }}`",
-                self.storage.lock().name(),
-                text::size(limits::CLUSTER_STATE_BYTES)
-            )));
-        }
+        let content = self.encode_snapshot(snapshot)?;
         let mut end = LogBuilder::default();
         let frame = end.add_frame(&content);
         let cost = self.storage.lock().replace(&end.preamble(), &frame)?;
@@ -238,7 +247,7 @@ impl StateStore {
         }
         self.source = Some(source);
         let Some(mut contents) = contents else {
-            let (pipeline, state) = (&self.owner.pipeline, self.storage.lock().name());
+            let (pipeline, state) = (&self.owner.pipeline, self.name());
             info!(pipeline, state, "no state is saved yet");
             return Ok(());
         };
@@ -259,7 +268,7 @@ impl StateStore {
     }
 
     /// What the store held when it was opened.
-    pub fn take_saved(&mut self, _listed: &Listed) -> Option<Saved> {
+    pub fn take_saved(&mut self) -> Option<Saved> {
         self.saved.take()
     }
 }
@@ -281,7 +290,24 @@ impl Store for StateStore {
         Ok(Written {
             bytes: cost.bytes,
             stored_bytes: extent.end.length,
+            fullness: self
+                .limit()
+                .map(|limit| extent.snapshot_bytes as f64 / limit as f64),
             rest: cost.rest,
         })
+    }
+
+    fn is_damaged(&mut self, at_once: bool) -> bool {
+        let is_damaged = self.extent.is_some() && self.storage.lock().is_damaged(at_once);
+        if is_damaged {
+            let (pipeline, state) = (&self.owner.pipeline, self.name());
+            warn!(
+                pipeline,
+                state,
+                "some of the state was deleted or has gone back in time, so it is written anew"
+            );
+            self.extent = None;
+        }
+        is_damaged
     }
 }

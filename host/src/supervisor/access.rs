@@ -7,6 +7,7 @@ use tokio::sync::{Mutex, Notify, watch};
 
 use super::attempt::{Attempt, Need, Tries, Wait};
 use super::store::{OpenState, StateKeeper};
+use crate::base::pace::Pace;
 use crate::base::task::blocking;
 use crate::cluster::lease::{Candidacy, Group, Hold, LeaseTimes, Member};
 use crate::cluster::{Cluster, Right, Rights};
@@ -37,6 +38,8 @@ pub struct Access {
     member: Arc<Member>,
     decisions: watch::Receiver<()>,
     rights: Arc<Mutex<Rights>>,
+    /// Of looking whether the states in the cluster are still whole, one after the other.
+    checks: Arc<Pace>,
     /// Notified when background work has moved on.
     pub(super) progress: Arc<Notify>,
 }
@@ -118,6 +121,7 @@ impl Access {
         let group = Group::new(cluster.clone(), namespace, &lease.group());
         let member = Member::new(group, times, mode.is_live());
         Self {
+            checks: Arc::new(Pace::new(times.grace)),
             rights: Arc::new(Mutex::new(Rights::new(cluster.clone()))),
             cluster,
             mode,
@@ -170,7 +174,7 @@ impl Access {
 
     /// Adds to `holdings` the lock and the state that `plan` needs and they lack.
     pub(super) fn open(&self, plan: &Plan, mut holdings: Holdings) -> Attempt<Holdings> {
-        let group = self.member.group.clone();
+        let (group, checks) = (self.member.group.clone(), self.checks.clone());
         let keeper = StateKeeper::new(plan, self.mode, Some(self.cluster.clone()));
         let keeper = keeper.filter(|_| holdings.state.is_none());
         let folder = plan.placement.lock_folder.clone();
@@ -187,7 +191,8 @@ impl Access {
             if let Some(keeper) = keeper {
                 // An opening that is under way cannot be stopped, so it keeps the Lease until it ends.
                 let hold = holdings.lease.clone();
-                let open = move || keeper.open(Some(&group), hold.as_deref().map(Hold::name));
+                let open =
+                    move || keeper.open(Some((&group, &checks)), hold.as_deref().map(Hold::name));
                 holdings.state = Some(keep_trying(&mut tries, open).await);
             }
             tries.succeeded();

@@ -7,6 +7,7 @@ use tokio::runtime::Handle;
 use tracing::warn;
 
 use crate::base::clock::Clock;
+use crate::base::pace::Pace;
 use crate::cluster::Cluster;
 use crate::cluster::lease::Group;
 use crate::engine::RunMode;
@@ -82,12 +83,17 @@ impl StateKeeper {
         }
     }
 
-    /// Blocks. A state in the cluster needs the `group`, and is named after the Lease that is `held`.
-    pub fn open(&self, group: Option<&Group>, held: Option<&str>) -> Result<OpenState, StoreError> {
+    /// Blocks. A state in the cluster needs the `group` and the pace of the host's checks of such states. It
+    /// is named after the Lease that is `held`.
+    pub fn open(
+        &self,
+        group: Option<(&Group, &Arc<Pace>)>,
+        held: Option<&str>,
+    ) -> Result<OpenState, StoreError> {
         let storage: Box<dyn Storage> = match &self.location {
             Location::Folder(folder) => Box::new(FolderStorage::new(folder, &self.pipeline)),
             Location::Cluster { namespace, lease } => {
-                let (cluster, group) = (self.cluster.clone().zip(group))
+                let (cluster, (group, checks)) = (self.cluster.clone().zip(group))
                     .expect("only a run on a cluster uses a state in it");
                 let name = match held {
                     Some(name) => name.to_owned(),
@@ -95,7 +101,8 @@ impl StateKeeper {
                         .block_on(group.find_name(lease, true))
                         .map_err(StoreError::Other)?,
                 };
-                Box::new(SecretStorage::new(cluster, namespace, &name, &group.name))
+                let storage = SecretStorage::new(cluster, namespace, &name, &group.name);
+                Box::new(storage.checked_at(checks.clone()))
             }
         };
         let mut store = StateStore::new(self.owner(), storage, Clock::Real);
@@ -142,7 +149,7 @@ impl OpenState {
 pub fn resume(mut parts: Parts, listed: Listed, state: Option<OpenState>) -> Pipeline {
     let mut saved = None;
     if let Some(mut state) = state {
-        saved = state.store.take_saved(&listed);
+        saved = state.store.take_saved();
         state.give_to(&mut parts);
     }
     Pipeline::new(parts, listed, saved)

@@ -26,6 +26,8 @@ tests:
       - { series: 'informlet_watch_failing{watch="failing"}', values: 1x30 }
       - { series: 'informlet_watch_last_contact_seconds{watch="silent"}', values: 0+60x30 }
       - { series: 'informlet_watch_last_contact_seconds{watch="quiet"}', values: 120x30 }
+      - { series: 'informlet_state_fullness_ratio{pipeline="full"}', values: 0.8x30 }
+      - { series: 'informlet_state_fullness_ratio{pipeline="roomy"}', values: 0.79x30 }
     alert_rule_test:
       - alertname: InformletPipelineNotSynced
         eval_time: 20m
@@ -89,3 +91,8 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: skipping, severity: warning }
             exp_annotations: { summary: "Pipeline skipping gave up changes that it could not deliver." }
+      - alertname: InformletStateNearlyFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: full, severity: warning }
+            exp_annotations: { summary: "The state of pipeline full is near its limit. Name fewer `fields`." }

@@ -67,7 +67,7 @@ fn damage_to_each_secret_is_refused() {
     let (site, catalog) = saved_site(IN_CLUSTER);
     site.apply(config_map("large", &noise(100_000)));
     site.dir.run(ONCE).exits(0);
-    site.apply(config_map("small", "1"));
+    site.apply(config_map("small", &noise(2_000)));
     site.dir.run(ONCE).exits(0);
     catalog.take_posts();
 
@@ -82,6 +82,8 @@ fn damage_to_each_secret_is_refused() {
         ("informlet-feed-state", "preamble"),
         ("informlet-feed-state", "bank"),
         ("informlet-feed-state", "tail"),
+        ("informlet-feed-state", "segments"),
+        ("informlet-feed-state-s0", "bytes"),
         (&part, "bytes"),
     ] {
         let good = decoded(&site.get("Secret", name).unwrap(), key);
@@ -199,53 +201,73 @@ fn a_full_disk_holds_the_pipeline_until_there_is_room() {
     assert_eq!(catalog.posts().len(), 3);
 }
 
+const LIMIT: (&str, &str) = ("INFORMLET_TEST_STATE_BYTES", "1048576");
+
+/// It takes about 75 kB of a state.
+fn large(site: &Site, number: usize) -> Value {
+    site.local(config_map(&format!("large-{number}"), &noise(100_000)))
+}
+
 #[test]
-fn a_state_over_the_limit_of_the_cluster_holds_the_pipeline_until_it_fits() {
+fn a_state_warns_near_its_limit_and_over_it_holds_the_pipeline_until_it_fits() {
     let (site, catalog) = saved_site(IN_CLUSTER);
-    let large = |number| site.local(config_map(&format!("large-{number}"), &noise(1_000_000)));
-    site.cluster.apply_all((0..28).map(large));
+    site.cluster.apply_all((0..20).map(|it| large(&site, it)));
     site.delete("ConfigMap", "a-0");
-    let host = site.dir.informlet("run -c informlet.yaml").start();
-    wait_failing(&host, "feed", "state", &["over the limit", "16 MiB"]);
+    let command = site.dir.informlet("run -c informlet.yaml");
+    let host = command.env(LIMIT.0, LIMIT.1).start();
+    wait_failing(&host, "feed", "state", &["over the limit", "1 MiB"]);
     assert_eq!(changes(&catalog.posts()), NONE);
     assert_eq!(saved(&site.dir), "10 0");
 
-    for number in 0..28 {
+    for number in 12..20 {
         site.delete("ConfigMap", &format!("large-{number}"));
     }
     wait_equal(&site, &host, &catalog);
+    wait_warning(&host, "feed", &["% of its limit"]);
+    assert_eq!(host.logs_with(&["% of its limit"]).len(), 1);
+    assert!(metric(&host, "feed", "state_fullness_ratio") >= 0.8);
 }
 
 #[test]
 fn a_state_that_is_nearly_full_can_save_a_change_and_a_delete_of_every_object() {
     let (site, catalog) = saved_site(IN_CLUSTER);
-    let names = Vec::from_iter((0..14).map(|number| format!("large-{number}")));
+    let run_once = || site.dir.informlet(ONCE).env(LIMIT.0, LIMIT.1).run();
     for _ in ["added", "updated"] {
-        let large = |name: &String| site.local(config_map(name, &noise(1_000_000)));
-        site.cluster.apply_all(names.iter().map(large));
-        site.dir.run(ONCE).exits(0);
+        site.cluster.apply_all((0..13).map(|it| large(&site, it)));
+        run_once().exits(0);
     }
-    for name in &names {
-        site.delete("ConfigMap", name);
+    for number in 0..13 {
+        site.delete("ConfigMap", &format!("large-{number}"));
     }
-    site.dir.run(ONCE).exits(0);
-    assert_eq!(catalog.posts().len(), 3 * names.len());
+    run_once().exits(0);
+    assert_eq!(catalog.posts().len(), 3 * 13);
     assert_eq!(saved(&site.dir), "10 0");
 }
 
 #[test]
-fn a_state_that_is_deleted_under_an_idle_host_is_saved_again_at_its_stop() {
+fn a_state_of_which_a_part_is_deleted_under_an_idle_host_is_written_anew_and_at_once_at_a_stop() {
     for state in [IN_FOLDER, IN_CLUSTER] {
         let (site, catalog) = saved_site(state);
+        site.apply(large(&site, 0));
         let host = site.dir.informlet("run -c informlet.yaml").start();
         wait_equal(&site, &host, &catalog);
-        if state == IN_FOLDER {
-            fs::remove_dir_all(site.dir.path("state")).unwrap();
-        } else {
-            site.dir.run("state reset feed -c informlet.yaml").exits(0);
-        }
+        host.wait_eq(|| saved(&site.dir), "11 0");
+        let damage = || {
+            if state == IN_FOLDER {
+                return fs::remove_file(site.dir.path(STATE_FILE)).unwrap();
+            }
+            let parts = ["informlet-feed-state-a0", "informlet-feed-state-b0"];
+            let mut parts = parts.iter().filter(|it| site.get("Secret", it).is_some());
+            site.delete("Secret", parts.next().unwrap());
+        };
+        damage();
+        host.wait_log(&["warn", "is written anew"]);
+        host.wait_until("the state to be whole", || {
+            site.dir.run("state show feed -c informlet.yaml").code == Some(0)
+        });
+        damage();
         host.stop();
-        assert_eq!(saved(&site.dir), "10 0", "{state}");
+        assert_eq!(saved(&site.dir), "11 0", "{state}");
     }
 }
 

@@ -109,7 +109,7 @@ fn files_of_secrets_keep_their_values_across_a_restart() {
 }
 
 #[test]
-fn digests_are_not_published_when_the_update_that_follows_their_replay_fails() {
+fn digests_are_not_published_when_the_update_of_a_secret_that_changed_meanwhile_fails() {
     // The probe takes a value for an order, and writes each value that it has accepted to one file.
     for order in ["reject", "fail 9"] {
         let dir = Workdir::new();

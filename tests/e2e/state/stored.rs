@@ -39,14 +39,27 @@ pub fn text_in_folder(dir: &Workdir, pipeline: &str) -> String {
     decompressed(split_first_line(&state).1)
 }
 
-/// The same for a small state in the cluster, which must be in one Secret.
+/// The same for a state in the cluster. It must have no Secret but those that its head counts.
 pub fn text_in_cluster(site: &Site, pipeline: &str) -> String {
     let name = format!("informlet-{pipeline}-state");
-    for part in ["a0", "b0"] {
-        assert_eq!(site.get("Secret", &format!("{name}-{part}")), None);
-    }
     let head = site.get("Secret", &name).unwrap();
     assert_eq!(head["type"], "informlet.dev/state");
-    let tail = head["data"]["tail"].as_str().unwrap();
-    decompressed(&BASE64_STANDARD.decode(tail).unwrap())
+    let value = |secret: &Value, key: &str| {
+        let encoded = secret["data"][key].as_str().unwrap();
+        BASE64_STANDARD.decode(encoded).unwrap()
+    };
+    let bank = String::from_utf8(value(&head, "bank")).unwrap();
+    let mut frames = Vec::new();
+    for kind in ["a", "b", "s"] {
+        let secrets = (0..).map_while(|index| site.get("Secret", &format!("{name}-{kind}{index}")));
+        for secret in secrets {
+            assert!(
+                kind == bank || kind == "s",
+                "a part of the other bank is left"
+            );
+            frames.extend(value(&secret, "bytes"));
+        }
+    }
+    frames.extend(value(&head, "tail"));
+    decompressed(&frames)
 }

@@ -85,7 +85,7 @@ fn the_first_start_leaves_no_annotation_of_version_1_in_a_folder_even_if_it_deli
     );
     dir.run("state show feed -c informlet.yaml")
         .exits(0)
-        .prints(&["version 2"]);
+        .prints(&["version 3"]);
 
     catalog.set_status(200);
     let run = dir.run(&format!("{COMPARE} --live-effects")).exits(0);

@@ -34,9 +34,7 @@ mod engine {
         pub use ports::*;
     }
     pub mod queue;
-    mod role;
     pub use mode::RunMode;
-    pub use role::{Role, SharedRole};
 }
 #[path = "../../../host/src/model/mod.rs"]
 mod model;

@@ -1,6 +1,7 @@
 //! What the state's store needs from modules that would bring in the whole host.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,12 +29,6 @@ pub struct Cost {
     pub rest: Duration,
 }
 
-pub struct Limits {
-    pub objects: usize,
-    pub snapshot: usize,
-    pub segments: usize,
-}
-
 /// As in `host/src/state/mod.rs`, for a storage that has no limits and no other writer.
 pub trait Storage: Send {
     fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError>;
@@ -46,16 +41,16 @@ pub trait Storage: Send {
         "memory".to_owned()
     }
 
-    fn is_in_cluster(&self) -> bool {
-        false
-    }
-
-    fn limits(&self) -> Option<Limits> {
+    fn folder(&self) -> Option<&Path> {
         None
     }
 
-    fn probe(&mut self) -> Result<(), StoreError> {
-        Ok(())
+    fn limit(&self) -> Option<usize> {
+        None
+    }
+
+    fn is_damaged(&mut self, _at_once: bool) -> bool {
+        false
     }
 
     fn lock(&mut self) -> Result<(), StoreError> {
@@ -65,8 +60,6 @@ pub trait Storage: Send {
     fn claim(&mut self) -> Result<(), StoreError> {
         Ok(())
     }
-
-    fn unlock(&mut self) {}
 }
 
 impl Storage for Arc<Mutex<Vec<u8>>> {

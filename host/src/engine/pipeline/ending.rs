@@ -26,9 +26,7 @@ impl Pipeline {
         };
         // A replay sets the timers anew, by the rules of the new plugin.
         if old.settings.replays || new.settings.replays {
-            for state in &mut snapshot.keys {
-                state.timer = None;
-            }
+            snapshot.forget_timers();
         }
         *new.stats.lock() = Stats {
             problems: Vec::new(),
@@ -90,8 +88,9 @@ impl Pipeline {
         }
         drop(queue);
         let mut saver = self.shared.saver.lock();
-        // A save that follows a failed one writes the whole state, which mends one that was deleted.
+        // The save that follows damage, or a failed one, writes the whole state.
         saver.as_mut().is_none_or(|saver| {
+            saver.store.is_damaged(true);
             (0..2).any(|_| {
                 saver.save(&self.shared);
                 saver.works()

@@ -147,7 +147,11 @@ impl Pipeline {
             shared.queue.lock().begin_saving();
             *shared.saver.lock() = Some(Saver::new(store, settings.mode));
         }
-        if let Some((snapshot, origin)) = earlier {
+        if let Some((mut snapshot, origin)) = earlier {
+            // A run that ends would wait for them.
+            if !settings.mode.is_live() && matches!(origin, Origin::Saved(_)) {
+                snapshot.forget_timers();
+            }
             let dropped = shared.queue.lock().restore(snapshot, &origin, &listed, now);
             for watch in dropped
                 .iter()

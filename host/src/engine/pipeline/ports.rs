@@ -274,6 +274,8 @@ pub struct Written {
     pub bytes: usize,
     /// The size of the whole state.
     pub stored_bytes: usize,
+    /// The share of its limit that it takes, if it has one.
+    pub fullness: Option<f64>,
     /// How long the store would like to be left alone.
     pub rest: Duration,
 }
@@ -302,8 +304,7 @@ pub trait Store: Send {
     /// a whole snapshot.
     fn save(&mut self, queue: &ToSave<'_>) -> Result<Written, StoreError>;
 
-    /// Whether it wants a save although the queue has not changed, as when a part of it is gone.
-    fn needs_save(&self) -> bool {
-        false
-    }
+    /// Whether some of it has gone, so that it must be saved anew. Unless it is asked `at_once`, it may put
+    /// off a look that costs a request.
+    fn is_damaged(&mut self, at_once: bool) -> bool;
 }

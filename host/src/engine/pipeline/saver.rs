@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::{Attempts, Reason, Shared, Store, StoreError};
 use crate::engine::RunMode;
@@ -30,7 +30,7 @@ impl ToSave<'_> {
 }
 
 pub(super) struct Saver {
-    store: Box<dyn Store>,
+    pub store: Box<dyn Store>,
     /// Set while the last save has worked: until when the store would like to be left alone. Nothing is
     /// delivered while it is not set.
     pub rests_until: Option<Instant>,
@@ -67,7 +67,13 @@ impl Saver {
                 let mut stats = shared.stats.lock();
                 stats.saved_bytes += written.bytes as u64;
                 stats.state_bytes = Some(written.stored_bytes);
+                let was_nearly_full = stats.state_warning().is_some();
+                stats.state_fullness = written.fullness;
+                let warning = stats.state_warning().filter(|_| !was_nearly_full);
                 drop(stats);
+                if let Some(warning) = warning {
+                    warn!(pipeline, "{warning}");
+                }
                 if self.attempts.succeed() {
                     info!(pipeline, "the state works again");
                 }
@@ -99,7 +105,7 @@ impl Shared {
         let Some(saver) = saver.as_mut().filter(has_rested) else {
             return;
         };
-        if !saver.store.needs_save() && !self.queue.lock().has_unsaved() {
+        if !saver.store.is_damaged(false) && !self.queue.lock().has_unsaved() {
             return;
         }
         let was_awaited = self.queue.lock().awaits_save();

@@ -111,6 +111,8 @@ pub struct Stats {
     pub saved_bytes: u64,
     /// The size of its state, once it has saved one.
     pub state_bytes: Option<usize>,
+    /// The share of its limit that its state takes, if that has one.
+    pub state_fullness: Option<f64>,
     /// Another host has opened its state, so it can save and deliver nothing more.
     pub(super) is_superseded: bool,
     /// Grows with each event that is acknowledged or replayed.
@@ -122,6 +124,13 @@ pub struct Stats {
 }
 
 impl Stats {
+    pub fn state_warning(&self) -> Option<String> {
+        let percent = 100.0 * self.state_fullness.filter(|share| *share >= 0.8)?;
+        Some(format!(
+            "the state is at {percent:.0}% of its limit, past which nothing is delivered; name fewer `fields`"
+        ))
+    }
+
     pub(super) fn count_call(&mut self, events: &[Event], started: Instant, ended: Instant) {
         self.calls += 1;
         self.call_time.observe(ended - started);

@@ -22,6 +22,15 @@ pub struct Snapshot {
     pub keys: Vec<KeyState>,
 }
 
+impl Snapshot {
+    pub fn forget_timers(&mut self) {
+        for state in &mut self.keys {
+            state.timer = None;
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct KeyState {
     pub key: Key,
     pub acknowledged: Option<Arc<Object>>,
@@ -149,6 +158,9 @@ impl Queue {
         let mut objects_dropped = vec![0; pairs.len()];
         let mut keys = Vec::with_capacity(snapshot.keys.len());
         let mut is_whole = true;
+        let names =
+            |objects: &Vec<Arc<Object>>| objects.iter().map(|it| it.key().clone()).collect();
+        let listed_names: Vec<HashSet<_>> = listed.iter().map(names).collect();
         for mut state in snapshot.keys {
             match pairs[state.key.watch] {
                 None => objects_dropped[state.key.watch] += 1,
@@ -163,7 +175,10 @@ impl Queue {
                     if *version != theirs.resource.api_version {
                         state.move_to_version(version);
                     }
-                    state.key.watch = to;
+                    // With the cache's copy of the name, nothing of an unchanged object stays allocated.
+                    let name = listed_names[to].get(&state.key.name);
+                    let name = name.unwrap_or(&state.key.name).clone();
+                    state.key = Key { watch: to, name };
                     keys.push(state);
                 }
             }

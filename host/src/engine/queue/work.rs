@@ -31,7 +31,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// A step from a store. It is owed, unless the store knows better.
+    /// A step from a store.
     pub fn saved(
         object: Arc<Object>,
         is_delete: bool,
@@ -46,7 +46,7 @@ impl Step {
             cause,
             id,
             serial,
-            is_owed: true,
+            is_owed: false,
             sync: FirstSync::Untried,
             stage: Stage::Fresh,
             hops: 0,

@@ -10,16 +10,19 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use super::layout::Names;
 use crate::cluster::lease::GROUP_LABEL;
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, HOW_TO_GRANT};
 use crate::engine::pipeline::StoreError;
 use crate::model::secret::STATE_SECRET_TYPE;
 
-/// An annotation that tells hosts apart. It also makes each host's write a change.
+/// An annotation of the head, `CLAIM-RANDOM`, that tells hosts apart. Each host's claim is one more than the last.
 const WRITER: &str = "informlet.dev/writer";
 /// A label that finds all the Secrets of one state.
 const LEASE_LABEL: &str = "informlet.dev/lease";
 const LONGEST_LABEL_VALUE: usize = 63;
+/// This many of the largest Secrets fit into one answer.
+const PAGE_SIZE: &str = "10";
 
 /// `name` is a Lease's, and so is ASCII.
 fn label_value(name: &str) -> String {
@@ -42,12 +45,30 @@ pub struct Secret {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Metadata {
+    name: String,
     resource_version: String,
     #[serde(default)]
     annotations: BTreeMap<String, String>,
 }
 
+#[derive(Deserialize)]
+struct Page {
+    metadata: Value,
+    items: Option<Vec<Secret>>,
+}
+
 impl Secret {
+    fn writer(&self) -> &str {
+        self.metadata
+            .annotations
+            .get(WRITER)
+            .map_or("", String::as_str)
+    }
+
+    fn claim(&self) -> Option<u64> {
+        self.writer().split_once('-')?.0.parse().ok()
+    }
+
     /// Empty if there is no such key.
     pub fn value(&self, key: &str) -> Vec<u8> {
         let encoded = self.data.get(key).map_or("", String::as_str);
@@ -59,7 +80,10 @@ pub struct Client {
     cluster: Cluster,
     runtime: Handle,
     pub namespace: String,
-    labels: Value,
+    names: Names,
+    lease_label: String,
+    group: String,
+    claim: u64,
     writer: String,
     /// The resourceVersion of each Secret, as it was last read or written. A write fails with 409
     /// unless the Secret still has that, or is still missing.
@@ -68,41 +92,71 @@ pub struct Client {
 
 impl Client {
     /// Call it inside the async runtime.
-    pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str) -> Self {
+    pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str, names: Names) -> Self {
         Self {
             cluster,
             runtime: Handle::current(),
             namespace: namespace.to_owned(),
-            labels: json!({ GROUP_LABEL: group, LEASE_LABEL: label_value(lease) }),
-            writer: format!("{:016x}", fastrand::u64(..)),
+            names,
+            lease_label: label_value(lease),
+            group: group.to_owned(),
+            claim: 0,
+            writer: String::new(),
             versions: HashMap::new(),
         }
     }
 
-    pub fn is_known(&self, name: &str) -> bool {
-        self.versions.contains_key(name)
+    /// Makes this host the one that comes after the writer of `head`.
+    pub fn follow(&mut self, head: Option<&Secret>) {
+        self.claim = head.and_then(Secret::claim).unwrap_or(0).saturating_add(1);
+        self.writer = format!("{}-{:08x}", self.claim, fastrand::u32(..));
     }
 
-    pub fn was_written_by_us(&self, secret: &Secret) -> bool {
-        secret.metadata.annotations.get(WRITER) == Some(&self.writer)
+    /// The head of an earlier host comes back when etcd is restored.
+    pub fn is_from_later_host(&self, head: &Secret) -> bool {
+        head.writer() != self.writer && head.claim().is_none_or(|claim| claim >= self.claim)
     }
 
-    /// `name` may have a query after it.
-    fn request<T: DeserializeOwned>(
+    /// The Secrets that were read or written: the head first, and the parts of a bank in order.
+    pub fn known(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.versions.keys().cloned());
+        names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        names
+    }
+
+    fn collection(&self) -> String {
+        format!("/api/v1/namespaces/{}/secrets", self.namespace)
+    }
+
+    /// The path of the Secrets that have the state's label.
+    fn selection(&self, parameters: &[(&str, &str)]) -> String {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.append_pair(
+            "labelSelector",
+            &format!("{LEASE_LABEL}={}", self.lease_label),
+        );
+        format!(
+            "{}?{}",
+            self.collection(),
+            query.extend_pairs(parameters).finish()
+        )
+    }
+
+    fn send<T: DeserializeOwned>(
         &self,
         method: Method,
-        name: &str,
-        content: Option<(&str, Vec<u8>)>,
+        path: &str,
+        body: &Value,
     ) -> Result<T, ApiError> {
-        let path = format!("/api/v1/namespaces/{}/secrets/{name}", self.namespace);
+        let content = ("application/json", body.to_string().into_bytes());
         self.runtime
-            .block_on(self.cluster.request(method, &path, content))
+            .block_on(self.cluster.request(method, path, Some(content)))
     }
 
     fn failed(&self, verb: &str, name: &str, error: &ApiError) -> StoreError {
         let help = match error.code() {
-            Some(403) => "; `informlet rbac` prints the rules that are needed",
-            _ => "",
+            Some(403) => format!("; {HOW_TO_GRANT}"),
+            _ => String::new(),
         };
         let namespace = &self.namespace;
         StoreError::Other(format!(
@@ -110,22 +164,63 @@ impl Client {
         ))
     }
 
-    pub fn get(&mut self, name: &str) -> Result<Option<Secret>, StoreError> {
-        self.versions.remove(name);
-        let secret: Secret = match self.request(Method::GET, name, None) {
-            Ok(secret) => secret,
-            Err(error) if error.code() == Some(404) => return Ok(None),
-            Err(error) => return Err(self.failed("read", name, &error)),
-        };
+    fn remember(&mut self, secret: &Secret) -> Result<(), StoreError> {
+        let Metadata {
+            name,
+            resource_version,
+            ..
+        } = &secret.metadata;
         if secret.r#type != STATE_SECRET_TYPE {
             return Err(StoreError::Other(format!(
                 "the Secret {}/{name} is in the way of the state, and is left alone: its type is not {STATE_SECRET_TYPE}",
                 self.namespace
             )));
         }
-        self.versions
-            .insert(name.to_owned(), secret.metadata.resource_version.clone());
-        Ok(Some(secret))
+        self.versions.insert(name.clone(), resource_version.clone());
+        Ok(())
+    }
+
+    /// The state's Secrets that have its label, by name, as they were at one moment. All others are forgotten.
+    pub fn list(&mut self) -> Result<HashMap<String, Secret>, StoreError> {
+        self.versions.clear();
+        let (mut secrets, mut next_page) = (HashMap::new(), String::new());
+        loop {
+            let path = self.selection(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
+            let page = self.runtime.block_on(self.cluster.get::<Page>(&path));
+            let page = page.map_err(|error| self.failed("read", &self.names.head, &error))?;
+            for secret in page.items.into_iter().flatten() {
+                if self.names.contains(&secret.metadata.name) {
+                    self.remember(&secret)?;
+                    secrets.insert(secret.metadata.name.clone(), secret);
+                }
+            }
+            match page.metadata["continue"].as_str() {
+                None | Some("") => return Ok(secrets),
+                Some(token) => token.clone_into(&mut next_page),
+            }
+        }
+    }
+
+    /// Whether the server says that one of these Secrets is gone, or is older than it was.
+    pub fn has_lost_any(&self, names: &[String]) -> bool {
+        let path = self.selection(&[]);
+        let Ok::<Page, _>(page) = self.runtime.block_on(self.cluster.list_metadata(&path)) else {
+            return false;
+        };
+        let listed = page.items.into_iter().flatten().map(|it| it.metadata);
+        let listed: HashMap<_, _> = listed.map(|it| (it.name, it.resource_version)).collect();
+        let number = |version: Option<&String>| version.map(|it| it.parse::<u64>().ok());
+        let is_lost = |name| number(listed.get(name)) < number(self.versions.get(name));
+        names.iter().any(is_lost)
+    }
+
+    pub fn get(&mut self, name: &str) -> Result<Option<Secret>, StoreError> {
+        let path = format!("{}/{name}", self.collection());
+        match self.runtime.block_on(self.cluster.get(&path)) {
+            Ok(secret) => self.remember(&secret).map(|()| Some(secret)),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(self.failed("read", name, &error)),
+        }
     }
 
     pub fn put(&mut self, name: &str, values: &[(&str, &[u8])]) -> Result<(), StoreError> {
@@ -139,37 +234,33 @@ impl Client {
             "type": STATE_SECRET_TYPE,
             "metadata": {
                 "name": name,
-                // A create ignores it, and conflicts if someone else has created the Secret.
-                "resourceVersion": version.map_or("1", String::as_str),
-                "labels": self.labels,
+                "resourceVersion": version,
+                "labels": { GROUP_LABEL: self.group, LEASE_LABEL: self.lease_label },
                 "annotations": { WRITER: self.writer },
+                // This has the server keep none, which would be half of a small write.
+                "managedFields": [{}],
             },
             "data": BTreeMap::from_iter(encoded),
         });
-        let body = secret.to_string().into_bytes();
-        let written: Result<Secret, _> = match version {
-            Some(_) => self.request(Method::PUT, name, Some(("application/json", body))),
-            // RBAC can limit a create to some names only if it comes as an apply.
-            None => {
-                let apply = format!("{name}?fieldManager=informlet");
-                self.request(
-                    Method::PATCH,
-                    &apply,
-                    Some(("application/apply-patch+yaml", body)),
-                )
-            }
+        let written = match version {
+            Some(_) => self.send(
+                Method::PUT,
+                &format!("{}/{name}", self.collection()),
+                &secret,
+            ),
+            None => self.send(Method::POST, &self.collection(), &secret),
         };
-        let written = written.map_err(|error| self.failed("write", name, &error))?;
-        self.versions
-            .insert(name.to_owned(), written.metadata.resource_version);
-        Ok(())
+        self.remember(&written.map_err(|error| self.failed("write", name, &error))?)
     }
 
     /// Deletes a Secret that was read or written.
     pub fn delete(&mut self, name: &str) -> Result<(), StoreError> {
         let options = json!({ "preconditions": { "resourceVersion": self.versions.get(name) } });
-        let content = ("application/json", options.to_string().into_bytes());
-        match self.request(Method::DELETE, name, Some(content)) {
+        match self.send(
+            Method::DELETE,
+            &format!("{}/{name}", self.collection()),
+            &options,
+        ) {
             Err(error) if error.code() != Some(404) => {
                 return Err(self.failed("delete", name, &error));
             }

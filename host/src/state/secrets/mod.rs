@@ -1,124 +1,109 @@
-//! A state in Secrets.
-//!
-//! The *head* holds the preamble and the last few bytes of the log, so most saves are one small
-//! write. The bytes before those are in the *parts* of one of two *banks*. A new snapshot goes to the
-//! other bank, and nothing counts until the head is written.
+//! A state in Secrets. Nothing counts until the head is written.
 //!
 //! Every write is conditional. A host reads all the Secrets, and then claims the head by writing it.
-//! After that an earlier host can commit nothing, and can write no part that this one has written.
+//! After that an earlier host can commit nothing, and can write no Secret that this one has written.
 
 mod client;
+mod layout;
 
-use std::time::Duration;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use client::{Client, Secret};
+use layout::{BANKS, Layout, Names};
 
 use super::log::{LogBuilder, PREAMBLE_BYTES};
-use super::{Cost, Limits, Storage};
+use super::{Cost, Storage};
 use crate::base::limits;
+use crate::base::pace::Pace;
 use crate::cluster::Cluster;
 use crate::engine::pipeline::StoreError;
 
-/// A Secret holds 1 MiB.
-const PART_BYTES: usize = 1_000_000;
-/// Room for each object twice, so that a full state can still save a change or a delete of each.
-const PARTS_PER_BANK: usize = 40;
-const SEGMENT_BYTES: usize = 2 * PART_BYTES;
-const TAIL_BYTES: usize = 32 * 1024;
-const BANKS: [&str; 2] = ["a", "b"];
-/// With the Lease's renewals, this keeps a busy pipeline under five writes a second.
+/// With the replica's heartbeat, this keeps a busy pipeline under five writes a second.
 const REST_PER_WRITE: Duration = Duration::from_millis(280);
 /// Events do not wait for all the rest that a large snapshot would earn.
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
-fn head_name(lease: &str) -> String {
-    format!("{lease}-state")
-}
-
-fn part_name(lease: &str, bank: usize, index: usize) -> String {
-    format!("{lease}-state-{}{index}", BANKS[bank])
-}
-
-/// Every name that the state of the pipeline with this Lease may use.
-fn secret_names(lease: &str) -> Vec<String> {
-    let mut names = vec![head_name(lease)];
-    for bank in 0..BANKS.len() {
-        names.extend((0..PARTS_PER_BANK).map(|index| part_name(lease, bank, index)));
-    }
-    names
-}
-
-/// What is stored, as far as it is needed to write more.
-#[derive(Default)]
-struct Stored {
-    /// Empty if nothing is saved yet.
-    preamble: Vec<u8>,
-    bank: usize,
-    full_parts: usize,
-    /// What the part after the full ones holds.
-    open_part: Vec<u8>,
-    tail: Vec<u8>,
-}
-
 pub struct SecretStorage {
     client: Client,
-    lease: String,
+    names: Names,
     /// `None` after a failed write, which may or may not have been applied.
-    stored: Option<Stored>,
+    layout: Option<Layout>,
     /// Of the save that is under way.
     cost: Cost,
+    /// A host's states take turns at being checked, so that its requests do not grow with them.
+    checks: Arc<Pace>,
+    next_check: Option<Instant>,
 }
 
 impl SecretStorage {
     /// Call it inside the async runtime, and its methods outside.
     pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str) -> Self {
+        let names = Names::after(lease);
         Self {
-            client: Client::new(cluster, namespace, lease, group),
-            lease: lease.to_owned(),
-            stored: None,
+            client: Client::new(cluster, namespace, lease, group, names.clone()),
+            names,
+            layout: None,
             cost: Cost::default(),
+            checks: Arc::new(Pace::new(Duration::ZERO)),
+            next_check: None,
         }
     }
 
-    /// The content of a bank's parts, one after the other.
-    fn read_bank(&mut self, bank: usize) -> Result<Vec<u8>, StoreError> {
-        let mut bytes = Vec::new();
-        for index in 0..PARTS_PER_BANK {
-            let Some(part) = self.client.get(&part_name(&self.lease, bank, index))? else {
-                break;
-            };
-            bytes.extend(part.value("bytes"));
-        }
-        Ok(bytes)
+    /// It looks whether its Secrets are still there at each turn that it gets of `checks`.
+    pub fn checked_at(self, checks: Arc<Pace>) -> Self {
+        Self { checks, ..self }
     }
 
-    /// Reads the parts, and joins those that `head` counts with it. The log is not checked.
-    fn read_log(&mut self, head: Option<&Secret>) -> Result<Option<Vec<u8>>, StoreError> {
-        let value = |key| head.map(|head| head.value(key)).unwrap_or_default();
-        let (preamble, tail) = (value("preamble"), value("tail"));
-        let named_bank = BANKS
-            .iter()
-            .position(|bank| bank.as_bytes() == value("bank"));
-        let bank = named_bank.unwrap_or(0);
-        // The other bank is no part of the log, but writing to it takes its resourceVersions.
-        self.read_bank(1 - bank)?;
-        let mut parts = self.read_bank(bank)?;
+    /// Reads the Secrets. Returns the head, and the log if one is saved. That is not checked.
+    fn read_all(&mut self) -> Result<(Option<Secret>, Option<Vec<u8>>), StoreError> {
+        let mut listed = self.client.list()?;
+        // Those of release 1.1 have no label, and so are asked for by name.
+        let mut take = |name: String| match listed.remove(&name) {
+            Some(secret) => Ok(Some(secret)),
+            None => self.client.get(&name),
+        };
+        let head = take(self.names.head.clone())?;
+        let value = |key| head.as_ref().map(|it| it.value(key)).unwrap_or_default();
+        let named_bank = BANKS.iter().position(|it| it.as_bytes() == value("bank"));
+        let mut layout = Layout {
+            preamble: value("preamble"),
+            bank: named_bank.unwrap_or(0),
+            tail: value("tail"),
+            ..Layout::default()
+        };
+        let segments = String::from_utf8_lossy(&value("segments")).parse();
+        while layout.segments.len() < *segments.as_ref().unwrap_or(&0)
+            && let Some(segment) = take(self.names.segment(layout.segments.len()))?
+        {
+            layout.segments.push(segment.value("bytes"));
+        }
 
         // A save that was interrupted may have left more in the parts than the head counts.
-        let length = LogBuilder::from_preamble(&preamble).map_or(0, |end| end.length);
-        parts.truncate(length.saturating_sub(tail.len()));
-        let full_parts = parts.len() / PART_BYTES;
+        let end = [&layout.segments.concat()[..], &layout.tail].concat();
+        let length = LogBuilder::from_preamble(&layout.preamble).map_or(0, |end| end.length);
+        let counted = length.saturating_sub(end.len());
+        let mut log = layout.preamble.clone();
+        for bank in 0..BANKS.len() {
+            for index in 0.. {
+                let Some(part) = take(self.names.part(bank, index))? else {
+                    break;
+                };
+                if bank == layout.bank && layout.bytes_in_parts < counted {
+                    let mut bytes = part.value("bytes");
+                    bytes.truncate(counted - layout.bytes_in_parts);
+                    layout.parts += 1;
+                    layout.bytes_in_parts += bytes.len();
+                    log.extend(bytes);
+                }
+            }
+        }
+        log.extend(end);
         // A head that was only claimed has no bank.
-        let is_saved = !preamble.is_empty() || named_bank.is_some();
-        let log = is_saved.then(|| [&preamble[..], &parts, &tail].concat());
-        self.stored = Some(Stored {
-            preamble,
-            bank,
-            full_parts,
-            open_part: parts.split_off(full_parts * PART_BYTES),
-            tail,
-        });
-        Ok(log)
+        let is_saved = !layout.preamble.is_empty() || named_bank.is_some();
+        self.layout = Some(layout);
+        Ok((head, is_saved.then_some(log)))
     }
 
     fn put(&mut self, name: &str, values: &[(&str, &[u8])]) -> Result<(), StoreError> {
@@ -127,86 +112,61 @@ impl SecretStorage {
         self.client.put(name, values)
     }
 
-    fn put_head(&mut self, stored: Stored) -> Result<(), StoreError> {
+    fn put_head(&mut self, layout: Layout) -> Result<(), StoreError> {
+        let segments = layout.segments.len().to_string();
         let values = [
-            ("preamble", &stored.preamble[..]),
-            ("bank", BANKS[stored.bank].as_bytes()),
-            ("tail", &stored.tail),
+            ("preamble", &layout.preamble[..]),
+            ("bank", BANKS[layout.bank].as_bytes()),
+            ("segments", segments.as_bytes()),
+            ("tail", &layout.tail),
         ];
-        let is_saved = stored.preamble.len() == PREAMBLE_BYTES;
-        self.put(
-            &head_name(&self.lease),
-            if is_saved { &values } else { &[] },
-        )?;
-        self.stored = Some(stored);
+        let is_saved = layout.preamble.len() == PREAMBLE_BYTES;
+        let head = self.names.head.clone();
+        self.put(&head, if is_saved { &values } else { &[] })?;
+        self.layout = Some(layout);
         Ok(())
     }
 
     /// Takes what is stored, for a write. After a failed one it is read and claimed again.
-    fn begin_write(&mut self) -> Result<Stored, StoreError> {
+    fn begin_write(&mut self) -> Result<Layout, StoreError> {
         self.cost = Cost::default();
-        if self.stored.is_none() {
-            let head = self.client.get(&head_name(&self.lease))?;
-            if head
-                .as_ref()
-                .is_some_and(|head| !self.client.was_written_by_us(head))
-            {
-                return Err(StoreError::Superseded(format!(
-                    "another host has taken over the state in {}",
-                    self.name()
-                )));
+        if self.layout.is_none() {
+            let (head, _) = self.read_all()?;
+            if head.is_some_and(|head| self.client.is_from_later_host(&head)) {
+                self.layout = None;
+                let message = format!("another host has taken over the state in {}", self.name());
+                return Err(StoreError::Superseded(message));
             }
-            self.read_log(head.as_ref())?;
             self.claim()?;
         }
-        Ok(self.stored.take().unwrap_or_default())
+        Ok(self.layout.take().unwrap_or_default())
     }
 
-    /// Adds `frame` to the tail, moves a tail that is too long to the parts, and commits.
     fn write(
         &mut self,
-        mut stored: Stored,
+        mut layout: Layout,
         preamble: &[u8],
         frame: &[u8],
     ) -> Result<(), StoreError> {
-        stored.preamble = preamble.to_owned();
-        stored.tail.extend(frame);
-        if stored.tail.len() > TAIL_BYTES {
-            let bytes = [
-                std::mem::take(&mut stored.open_part),
-                std::mem::take(&mut stored.tail),
-            ]
-            .concat();
-            for part in bytes.chunks(PART_BYTES) {
-                let name = part_name(&self.lease, stored.bank, stored.full_parts);
-                self.put(&name, &[("bytes", part)])?;
-                if part.len() == PART_BYTES {
-                    stored.full_parts += 1;
-                } else {
-                    stored.open_part = part.to_owned();
-                }
-            }
+        layout.preamble = preamble.to_owned();
+        for (name, bytes) in layout.add(frame, &self.names) {
+            self.put(&name, &[("bytes", &bytes)])?;
         }
-        self.put_head(stored)
+        self.put_head(layout)
     }
 
-    /// Deletes the parts that the head does not count, since they may hold what it no longer does. The
-    /// last part goes first, since a bank is read up to its first gap. After a failure the rest stay
-    /// until the next start.
-    fn delete_spare_parts(&mut self) {
-        let Some(stored) = &self.stored else {
+    /// Deletes the Secrets that the head does not count, since they may hold what it no longer does.
+    /// After a failure the rest stay until the next start.
+    fn delete_spare(&mut self) {
+        let Some(layout) = &self.layout else {
             return;
         };
-        let mut parts_in_use = [0; BANKS.len()];
-        parts_in_use[stored.bank] = stored.full_parts + usize::from(!stored.open_part.is_empty());
-        for (bank, in_use) in parts_in_use.into_iter().enumerate() {
-            for index in (in_use..PARTS_PER_BANK).rev() {
-                let name = part_name(&self.lease, bank, index);
-                if self.client.is_known(&name) {
-                    self.cost.rest += REST_PER_WRITE;
-                    if self.client.delete(&name).is_err() {
-                        return;
-                    }
+        let in_use = layout.names(&self.names);
+        for name in self.client.known().iter().rev() {
+            if !in_use.contains(name) {
+                self.cost.rest += REST_PER_WRITE;
+                if self.client.delete(name).is_err() {
+                    return;
                 }
             }
         }
@@ -222,27 +182,21 @@ impl SecretStorage {
 
 impl Storage for SecretStorage {
     fn name(&self) -> String {
-        format!(
-            "the Secret {}/{}",
-            self.client.namespace,
-            head_name(&self.lease)
-        )
+        format!("the Secret {}/{}", self.client.namespace, self.names.head)
     }
 
-    fn is_in_cluster(&self) -> bool {
-        true
+    fn folder(&self) -> Option<&Path> {
+        None
     }
 
-    fn limits(&self) -> Option<Limits> {
-        Some(Limits {
-            objects: limits::CLUSTER_STATE_BYTES,
-            snapshot: PARTS_PER_BANK * PART_BYTES - SEGMENT_BYTES,
-            segments: SEGMENT_BYTES,
-        })
-    }
-
-    fn probe(&mut self) -> Result<(), StoreError> {
-        self.client.get(&head_name(&self.lease)).map(drop)
+    /// The variable is for the tests, which would otherwise have to fill etcd with that much.
+    fn limit(&self) -> Option<usize> {
+        let lowered = std::env::var("INFORMLET_TEST_STATE_BYTES").ok();
+        let lowered = lowered.and_then(|bytes| bytes.parse().ok());
+        lowered
+            .into_iter()
+            .chain([limits::CLUSTER_STATE_BYTES])
+            .min()
     }
 
     fn lock(&mut self) -> Result<(), StoreError> {
@@ -250,47 +204,60 @@ impl Storage for SecretStorage {
     }
 
     fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
-        let head = self.client.get(&head_name(&self.lease))?;
-        self.read_log(head.as_ref())
+        let (head, log) = self.read_all()?;
+        self.client.follow(head.as_ref());
+        Ok(log)
     }
 
     fn claim(&mut self) -> Result<(), StoreError> {
-        let stored = self.stored.take().unwrap_or_default();
-        self.put_head(stored)?;
-        self.delete_spare_parts();
+        let layout = self.layout.take().unwrap_or_default();
+        self.put_head(layout)?;
+        self.delete_spare();
         Ok(())
     }
 
     fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
-        let old_bank = self.begin_write()?.bank;
-        let empty = Stored {
-            bank: 1 - old_bank,
-            ..Stored::default()
+        let empty = Layout {
+            bank: 1 - self.begin_write()?.bank,
+            ..Layout::default()
         };
         self.write(empty, preamble, frame)?;
-        self.delete_spare_parts();
+        self.delete_spare();
         Ok(self.finish_write())
     }
 
     fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError> {
-        let stored = self.begin_write()?;
-        self.write(stored, preamble, frame)?;
+        let layout = self.begin_write()?;
+        self.write(layout, preamble, frame)?;
         Ok(self.finish_write())
     }
 
-    fn remove(&mut self) -> Result<bool, StoreError> {
-        let mut was_there = false;
-        // The head comes first, and without it the parts are no state.
-        for name in secret_names(&self.lease) {
-            if self.client.get(&name)?.is_some() {
-                self.client.delete(&name)?;
-                was_there = true;
-            }
+    fn is_damaged(&mut self, at_once: bool) -> bool {
+        let turn = *self
+            .next_check
+            .get_or_insert_with(|| self.checks.take_turn());
+        let Some(layout) = self
+            .layout
+            .as_ref()
+            .filter(|_| at_once || turn <= Instant::now())
+        else {
+            return false;
+        };
+        self.next_check = None;
+        let is_damaged = self.client.has_lost_any(&layout.names(&self.names));
+        if is_damaged {
+            self.layout = None;
         }
-        Ok(was_there)
+        is_damaged
     }
 
-    fn unlock(&mut self) {
-        self.stored = None;
+    fn remove(&mut self) -> Result<bool, StoreError> {
+        self.read_all()?;
+        // The head comes first, and without it the others are no state.
+        let known = self.client.known();
+        for name in &known {
+            self.client.delete(name)?;
+        }
+        Ok(!known.is_empty())
     }
 }

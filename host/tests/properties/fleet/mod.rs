@@ -168,7 +168,7 @@ impl Fleet {
         }
         drop(world);
         let listed = caches.subscribe(&parts.shared.inbox);
-        let (saved, spare) = (store.take_saved(&listed), store.for_owner(owner(&parts)));
+        let (saved, spare) = (store.take_saved(), store.for_owner(owner(&parts)));
         parts.store = Some(Box::new(store));
         self.replicas[replica].running = Some(Running {
             pipeline: Pipeline::new(parts, listed, saved),

@@ -1,5 +1,6 @@
 //! What a replica's pipeline is connected to. Each port fails at random.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use informlet::engine::pipeline::{
 };
 use informlet::engine::queue::{Event, FailureKind};
 use informlet::model::Object;
-use informlet::state::{Cost, Limits, Storage};
+use informlet::state::{Cost, Storage};
 use parking_lot::Mutex;
 
 use super::server::Spec;
@@ -156,21 +157,13 @@ impl Storage for Port {
         "memory".to_owned()
     }
 
-    fn is_in_cluster(&self) -> bool {
-        true
+    fn folder(&self) -> Option<&Path> {
+        None
     }
 
     /// A log this short is often written anew.
-    fn limits(&self) -> Option<Limits> {
-        Some(Limits {
-            objects: 2_000,
-            snapshot: usize::MAX,
-            segments: 0,
-        })
-    }
-
-    fn probe(&mut self) -> Result<(), StoreError> {
-        Ok(())
+    fn limit(&self) -> Option<usize> {
+        Some(2_500)
     }
 
     fn lock(&mut self) -> Result<(), StoreError> {
@@ -203,9 +196,11 @@ impl Storage for Port {
         self.write(|log| *log = [preamble, &log[preamble.len()..], frame].concat())
     }
 
+    fn is_damaged(&mut self, _: bool) -> bool {
+        self.world.lock().fails()
+    }
+
     fn remove(&mut self) -> Result<bool, StoreError> {
         unreachable!("a pipeline never removes its state")
     }
-
-    fn unlock(&mut self) {}
 }

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::base::clock::Clock;
 use crate::base::limits;
+use crate::engine::RunMode;
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Saved, Store, ToSave};
-use crate::engine::queue::{Key, Origin, Queue, RetryPolicy, Snapshot};
-use crate::engine::{RunMode, SharedRole};
+use crate::engine::queue::{Failures, Key, Origin, Queue, Snapshot};
 use crate::model::Object;
 use crate::model::secret::Redaction;
 use crate::state::{self, Owner, StateStore};
@@ -40,7 +40,8 @@ pub fn check(input: &[u8]) {
         only_reads: false,
     };
     let mut store = StateStore::new(owner, Box::new(log.clone()), Clock::Real);
-    let mut queue = restore(store.open().unwrap().unwrap(), now);
+    store.open().unwrap();
+    let mut queue = restore(store.take_saved().unwrap(), now);
     let mut steps = contents.snapshot.keys.iter().flat_map(|key| &key.steps);
     if steps.any(|step| step.serial >= UNREACHABLE_SERIAL) {
         return;
@@ -58,7 +59,7 @@ pub fn check(input: &[u8]) {
     queue.begin_saving();
     save_and_compare(&mut queue);
 
-    while queue.has_ready() {
+    while queue.has_ready(true) {
         deliver_batch(&mut queue, now);
     }
     assert_eq!(queue.totals().steps, 0, "a step is never delivered");
@@ -70,13 +71,12 @@ fn restore(saved: Saved, now: Instant) -> Queue {
     let mut queue = Queue::new(
         "fuzz",
         saved.snapshot.watches.clone(),
-        SharedRole::default(),
         Some(limits::DEFAULT_BACKLOG),
-        RetryPolicy::new(0, RunMode::Live, 0),
+        Failures::new(0, RunMode::LIVE, 0),
         now,
     );
     let listed = make_up_list(&saved.snapshot);
-    queue.resume_saving();
+    queue.begin_saving();
     let origin = Origin::Saved(saved.digest_key);
     queue.restore(saved.snapshot, &origin, &listed, now);
     for (watch, objects) in listed.into_iter().enumerate() {
@@ -105,8 +105,8 @@ fn make_up_list(snapshot: &Snapshot) -> Vec<Vec<Arc<Object>>> {
 }
 
 fn deliver_batch(queue: &mut Queue, now: Instant) {
-    for event in queue.take(2, usize::MAX) {
-        queue.acknowledge(&event.key, now);
+    for event in queue.take(2, usize::MAX, true) {
+        queue.acknowledge(&event.key, event.duty, now);
     }
 }
 
@@ -118,15 +118,9 @@ fn describe(snapshot: &Snapshot) -> Vec<String> {
         let is_secret = snapshot.watches[state.key.watch].resource.is_secret();
         let json = |object: &Arc<Object>| (!is_secret).then(|| content(object));
         let acknowledged = state.acknowledged.as_ref().map(json);
-        let mut line = format!("{:?} {acknowledged:?}", state.key);
+        let mut line = format!("{:?} {acknowledged:?} {}", state.key, state.timer.is_some());
         for step in &state.steps {
-            let marks = (
-                step.is_delete,
-                step.cause,
-                step.forced,
-                step.id,
-                step.serial,
-            );
+            let marks = (step.is_delete, step.cause, step.id, step.serial);
             line += &format!(", then {:?} {marks:?}", json(&step.object));
         }
         lines.push(line);
