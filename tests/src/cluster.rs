@@ -130,6 +130,14 @@ impl Cluster {
         [self.api_server.id(), self.etcd.id()]
     }
 
+    /// The bytes of all keys and values that have been put into etcd, by its own counter.
+    pub fn bytes_put_into_etcd(&self) -> f64 {
+        let metrics = Client::new(&self.etcd_url).get("/metrics").unwrap().body;
+        let counter = "etcd_debugging_mvcc_total_put_size_in_bytes ";
+        let value = metrics.lines().find_map(|line| line.strip_prefix(counter));
+        value.expect("etcd has no such counter").parse().unwrap()
+    }
+
     pub fn addr(&self) -> SocketAddr {
         self.addr
     }

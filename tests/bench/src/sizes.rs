@@ -16,6 +16,8 @@ pub struct Sizes {
     /// The ConfigMaps of the rows that run by the clock.
     pub config_maps: usize,
     pub cluster_state_seconds: usize,
+    /// Changes a second, and seconds.
+    pub etcd_runs: &'static [(usize, usize)],
     pub deletes: usize,
     pub outage_seconds: usize,
     /// An even number, since its two halves are compared.
@@ -61,6 +63,7 @@ impl Sizes {
         compactions: 4,
         config_maps: 1_000,
         cluster_state_seconds: 30,
+        etcd_runs: &[(1, 420), (20, 120)],
         deletes: 3_000,
         outage_seconds: 60,
         churn_seconds: 120,
@@ -98,6 +101,7 @@ impl Sizes {
         compactions: 1,
         config_maps: 20,
         cluster_state_seconds: 1,
+        etcd_runs: &[(20, 1)],
         deletes: 30,
         outage_seconds: 1,
         churn_seconds: 2,

@@ -6,6 +6,7 @@ mod big;
 mod cluster_state;
 mod compaction;
 mod concurrency;
+mod etcd;
 mod footprint;
 mod from;
 mod hosts;
@@ -95,6 +96,8 @@ pub enum Row {
     Compaction,
     /// The API writes of `state: cluster` at 200 changes a second
     ClusterState,
+    /// The bytes that `state: cluster` puts into etcd, at 1 and at 20 changes a second
+    Etcd,
     /// 3,000 deletes while a webhook is down
     Outage,
     /// Memory while a webhook is down and objects come and go
@@ -140,6 +143,7 @@ impl Row {
             Self::Restart
             | Self::Compaction
             | Self::ClusterState
+            | Self::Etcd
             | Self::Outage
             | Self::Churn
             | Self::Traps => Part::Faults,
@@ -165,6 +169,7 @@ impl Row {
             Self::Restart => restart::run,
             Self::Compaction => compaction::run,
             Self::ClusterState => cluster_state::run,
+            Self::Etcd => etcd::run,
             Self::Outage => outage::deletes,
             Self::Churn => outage::churn,
             Self::Traps => traps::run,

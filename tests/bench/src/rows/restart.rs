@@ -1,14 +1,15 @@
 //! What `state` adds to the first sync, and what a restart with nothing changed costs.
 
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use informlet_tests::Cluster;
 use informlet_tests::objects::With;
+use informlet_tests::{Cluster, ScriptedServer};
 use serde_json::{Value, json};
 
 use super::{Bench, count, sync};
-use crate::config_maps::random_text;
+use crate::config_maps::{feed, random_text, with_random_value};
 use crate::contender::Contender;
 use crate::machine::control_plane_cpu;
 use crate::objects::{Kind, NAMESPACE, World};
@@ -79,6 +80,38 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let measure = format!("{title}, restart with nothing changed: events");
     report.target(measure, most_events as f64, Exactly(0.0), "");
     report.figures([without, with, restart, server]);
+    report_memory(bench, report)
+}
+
+fn report_memory(bench: &Bench, report: &mut Report) -> Result<()> {
+    let objects = 3 * bench.sizes.pods;
+    let server = ScriptedServer::start((0..objects).map(|index| with_random_value(index, 3_000)));
+    let title = format!("`changes` over {} objects of 3 KB", count(objects));
+    let names = ["the first start", "a restart"];
+    let names = names.map(|name| format!("{title}: resident memory after {name} (MB)"));
+    let [first, restart] = bench.measure_long(names, || {
+        let folder = tempfile::tempdir()?;
+        let pipeline = feed().with("state", json!({"dir": folder.path()}));
+        let memory_at_rest = |records| -> Result<f64> {
+            let run = bench
+                .programs
+                .start_pipeline(&pipeline, &server.kubeconfig())?;
+            run.wait_for_pipeline()?;
+            run.take_records(records)?;
+            thread::sleep(Duration::from_secs_f64(bench.sizes.idle_seconds));
+            let memory = run.memory();
+            run.stop()?;
+            Ok(memory)
+        };
+        Ok([memory_at_rest(objects)?, memory_at_rest(0)?])
+    })?;
+    report.target(
+        format!("{title}: memory after a restart with `state`"),
+        restart.ours() / first.ours(),
+        AtMost(1.2),
+        " × the first start",
+    );
+    report.figures([first, restart]);
     Ok(())
 }
 
