@@ -168,6 +168,40 @@ fn the_frozen_state_of_a_cluster_gives_the_deletes_of_its_objects() {
     );
 }
 
+/// Each state has four objects. One of them has changed since the snapshot, and one has a change that
+/// is still owed. The Secrets are a head with a tail, a part and a segment.
+#[cfg(feature = "full")]
+#[test]
+fn the_frozen_states_of_version_3_give_what_is_owed_and_the_deletes_of_their_objects() {
+    let site = crate::site::Site::new();
+    site.dir.copy(&repository("tests/frozen/2.0/owed"), ".");
+    for line in site.dir.read("secrets.jsonl").unwrap().lines() {
+        site.apply(line.parse().unwrap());
+    }
+    for run in ["-c cluster.yaml --once", "-c folder.yaml --from other.json"] {
+        let mut records = site.dir.run(&format!("run {run}")).exits(0).records();
+        records.retain(|record| record["name"] != "other");
+        records.sort_by_key(|record| record["name"].to_string());
+        assert_eq!(
+            summaries(&records, &["type", "name"]),
+            [
+                "deleted changed",
+                "deleted large",
+                "updated owed",
+                "deleted owed",
+                "deleted same"
+            ]
+        );
+        assert_eq!(
+            records[0]["object"]["data"]["value"]
+                .as_str()
+                .unwrap()
+                .len(),
+            2_000
+        );
+    }
+}
+
 #[test]
 fn the_frozen_operator_makes_the_same_writes() {
     let dir = release("1.1/operator");

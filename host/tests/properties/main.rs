@@ -4,9 +4,11 @@ mod fleet;
 mod leases;
 mod model;
 mod operator;
+mod plain;
 mod plugins;
 mod projection;
 mod reference;
+mod timers;
 mod traps;
 mod workers;
 

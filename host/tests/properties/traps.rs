@@ -1,18 +1,15 @@
 //! What keys that always trap cost, on a fake clock that only a replay moves.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use informlet::base::clock::Clock;
-use informlet::engine::RunMode;
 use informlet::engine::cache::Cause;
 use informlet::engine::pipeline::{
-    CallError, Commit, GrantName, Handler, Next, Outcome, Parts, Pipeline, Reply, Settings, Shared,
-    Sink, Staged, Trap,
+    CallError, GrantName, Handler, Next, Outcome, Pipeline, Reply, Staged, Trap,
 };
-use informlet::engine::queue::{Event, Watch};
-use informlet::model::projection::Projector;
-use informlet::model::{Fields, Object, Resource};
+use informlet::engine::queue::Event;
+
+use crate::plain;
 
 const OBJECTS: usize = 1_000;
 const TIME_PER_REPLAYED_EVENT: Duration = Duration::from_micros(100);
@@ -48,54 +45,11 @@ impl Handler for Fragile {
     fn stop(&mut self) {}
 }
 
-struct Nowhere;
-
-impl Sink for Nowhere {
-    fn begin_instance(&mut self) {}
-
-    fn commit(&mut self, _: &mut Commit) -> Result<(), String> {
-        Ok(())
-    }
-}
-
-fn pipeline(clock: &Clock) -> Pipeline {
-    let fields = Arc::new(Fields::whole());
-    let mut projector = Projector::new("v1", "Thing", fields.clone());
-    let listed = (0..OBJECTS).map(|number| {
-        let json = format!(r#"{{"metadata":{{"name":"{number:04}"}}}}"#);
-        let projected = projector.project(json.as_bytes()).unwrap();
-        Arc::new(Object::new(projected.key.as_str().into(), projected).unwrap())
-    });
-    let settings = Settings {
-        mode: RunMode::LIVE,
-        resync: None,
-        debounce: Duration::ZERO,
-        backlog: None,
-        batch: 256,
-        batch_bytes: usize::MAX,
-        replays: true,
-        reconciles: false,
-        retries: 15,
-        held_bytes: usize::MAX,
-        seed: 1,
-    };
-    let watch = Watch::new("Thing", Resource::guessed("v1", "Thing", false), fields);
-    let parts = Parts {
-        shared: Shared::new("traps", [watch].into(), settings, clock.clone()),
-        filters: Vec::new(),
-        handler: Box::new(Fragile(clock.clone())),
-        workers: None,
-        finalizers: None,
-        sink: Box::new(Nowhere),
-        store: None,
-    };
-    Pipeline::new(parts, vec![listed.collect()], None)
-}
-
 #[test]
 fn keys_that_trap_are_retried_after_the_first_sync_and_then_take_under_a_tenth_of_the_time() {
     let clock = Clock::fake();
-    let mut pipeline = pipeline(&clock);
+    let (parts, listed) = plain::parts(Fragile(clock.clone()), OBJECTS, true, &clock);
+    let mut pipeline = Pipeline::new(parts, listed, None);
     while !pipeline.shared().stats().synced {
         assert_eq!(pipeline.step(), Next::Now);
     }

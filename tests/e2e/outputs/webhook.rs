@@ -171,7 +171,7 @@ fn another_4xx_is_a_dead_letter_at_once_until_the_object_changes() {
             .unwrap()
     });
     let host = site.start(&posting_to(&hook));
-    for (name, status) in [("a", "400"), ("b", "404"), ("c", "200")] {
+    for (name, status) in [("a", "400"), ("b", "422"), ("c", "200")] {
         site.apply(config_map(name, status));
     }
     host.wait_eq(|| feed(&host), ["added c live"]);
@@ -179,10 +179,10 @@ fn another_4xx_is_a_dead_letter_at_once_until_the_object_changes() {
         || dead_letters(&host, "feed"),
         [site.key("a"), site.key("b")],
     );
-    host.wait_log(&["dead letter", &site.key("b"), "404"]);
+    host.wait_log(&["dead letter", &site.key("b"), "422"]);
     assert_eq!(
         changes(&hook.requests()),
-        ["added a 400", "added b 404", "added c 200"]
+        ["added a 400", "added b 422", "added c 200"]
     );
 
     site.apply(config_map("a", "200"));

@@ -231,7 +231,7 @@ fn a_state_warns_near_its_limit_and_over_it_holds_the_pipeline_until_it_fits() {
 #[test]
 fn a_state_that_is_nearly_full_can_save_a_change_and_a_delete_of_every_object() {
     let (site, catalog) = saved_site(IN_CLUSTER);
-    let run_once = || site.dir.informlet(ONCE).env(LIMIT.0, LIMIT.1).run();
+    let run_once = || site.dir.informlet(ONCE).env(LIMIT.0, LIMIT.1).finish();
     for _ in ["added", "updated"] {
         site.cluster.apply_all((0..13).map(|it| large(&site, it)));
         run_once().exits(0);

@@ -1,0 +1,5 @@
+pipelines:
+  feed:
+    plugin: changes
+    watch: [{ kind: ConfigMap, namespaces: [frozen-owed], fields: [data] }]
+    state: { dir: ./state }
