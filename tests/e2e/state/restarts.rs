@@ -242,7 +242,7 @@ fn the_flag_gives_one_pipeline_a_private_folder_and_its_files_are_rebuilt_by_a_r
     assert_eq!([mode("saved"), mode("saved/hosts.state")], [0o700, 0o600]);
     dir.run("state show hosts --state saved")
         .exits(0)
-        .prints(&["version 2", "Node"]);
+        .prints(&["version 3", "Node"]);
 
     // As a restore from a backup may leave it.
     fs::set_permissions(
