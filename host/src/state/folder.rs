@@ -49,6 +49,12 @@ impl FolderStorage {
         ))
     }
 
+    /// A lock on a file that someone has deleted keeps no one out.
+    fn is_locked(&self) -> bool {
+        let is_in_place = |lock: &File| lock.metadata().is_ok_and(|file| file.nlink() > 0);
+        self.lock.as_ref().is_some_and(is_in_place)
+    }
+
     fn holder(&self) -> String {
         match fs::read_to_string(self.path("lock")) {
             Ok(name) if !name.is_empty() => text::message(&name),
@@ -88,9 +94,7 @@ impl Storage for FolderStorage {
     }
 
     fn lock(&mut self) -> Result<(), StoreError> {
-        // A lock on a file that someone has deleted keeps no one out.
-        let is_in_place = |lock: &File| lock.metadata().is_ok_and(|file| file.nlink() > 0);
-        if self.lock.as_ref().is_some_and(is_in_place) {
+        if self.is_locked() {
             return Ok(());
         }
         let created = DirBuilder::new()
@@ -150,7 +154,7 @@ impl Storage for FolderStorage {
     }
 
     fn is_damaged(&mut self, _at_once: bool) -> bool {
-        self.path("state").try_exists().is_ok_and(|exists| !exists)
+        !self.is_locked() || self.path("state").try_exists().is_ok_and(|exists| !exists)
     }
 
     fn remove(&mut self) -> Result<bool, StoreError> {

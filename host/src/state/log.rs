@@ -45,7 +45,7 @@ impl LogBuilder {
 
     /// The end of the log, as the preamble at the start of `bytes` gives it.
     pub fn from_preamble(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let damaged = || Unreadable::Corrupt("its first line is damaged".to_owned());
+        let damaged = || Unreadable::Corrupt("its first line is damaged or missing".to_owned());
         let line = String::from_utf8_lossy(&bytes[..bytes.len().min(PREAMBLE_BYTES)]);
         let mut words = line
             .strip_prefix(MAGIC)

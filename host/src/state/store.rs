@@ -101,7 +101,9 @@ impl StateStore {
         let command = format!("informlet state {verb} {}", self.owner.pipeline);
         let storage = self.storage.lock();
         let Some(folder) = storage.folder().map(Path::to_string_lossy) else {
-            return format!("`{command}` and this run's -c or --state");
+            return format!(
+                "`{command} -n NAMESPACE`, with this run's -c or --state, and its INFORMLET_RELEASE if it has one"
+            );
         };
         let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
         if folder.chars().all(is_plain) {

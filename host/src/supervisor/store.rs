@@ -105,9 +105,9 @@ impl StateKeeper {
                 Box::new(storage.checked_at(checks.clone()))
             }
         };
-        let mut store = StateStore::new(self.owner(), storage, Clock::Real);
+        let mut store = Box::new(StateStore::new(self.owner(), storage, Clock::Real));
         store.open()?;
-        let keeper = self.clone();
+        let keeper = Box::new(self.clone());
         Ok(OpenState { keeper, store })
     }
 
@@ -124,8 +124,8 @@ impl StateKeeper {
 
 /// A state that has been read, and that no other host can write.
 pub struct OpenState {
-    keeper: StateKeeper,
-    store: StateStore,
+    keeper: Box<StateKeeper>,
+    store: Box<StateStore>,
 }
 
 impl OpenState {
@@ -133,14 +133,14 @@ impl OpenState {
     /// of them is dropped.
     pub fn for_version(&self, plan: &Plan) -> Self {
         let old = self.keeper.clone();
-        let keeper = StateKeeper::at(old.location, plan, old.mode, old.cluster);
-        let store = self.store.for_owner(keeper.owner());
+        let keeper = Box::new(StateKeeper::at(old.location, plan, old.mode, old.cluster));
+        let store = Box::new(self.store.for_owner(keeper.owner()));
         Self { keeper, store }
     }
 
     fn give_to(self, parts: &mut Parts) {
         if !self.keeper.only_reads {
-            parts.store = Some(Box::new(self.store));
+            parts.store = Some(self.store);
         }
     }
 }

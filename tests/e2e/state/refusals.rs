@@ -105,6 +105,8 @@ fn damage_to_each_secret_is_refused() {
     site.dir.run(ONCE).exits(0);
     site.delete("Secret", &part);
     site.dir.run(ONCE).exits(1).complains(&["cut short"]);
+    site.delete("Secret", "informlet-feed-state");
+    site.dir.run(ONCE).exits(1).complains(&["missing"]);
     assert_eq!(changes(&catalog.posts()), NONE);
 }
 

@@ -16,7 +16,8 @@ use crate::cluster::{ApiError, Cluster, HOW_TO_GRANT};
 use crate::engine::pipeline::StoreError;
 use crate::model::secret::STATE_SECRET_TYPE;
 
-/// An annotation of the head, `CLAIM-RANDOM`, that tells hosts apart. Each host's claim is one more than the last.
+/// An annotation, `HOST-COUNT`, that tells hosts apart. The count makes each write a change, so that none
+/// that is late can land after it.
 const WRITER: &str = "informlet.dev/writer";
 /// A label that finds all the Secrets of one state.
 const LEASE_LABEL: &str = "informlet.dev/lease";
@@ -58,17 +59,6 @@ struct Page {
 }
 
 impl Secret {
-    fn writer(&self) -> &str {
-        self.metadata
-            .annotations
-            .get(WRITER)
-            .map_or("", String::as_str)
-    }
-
-    fn claim(&self) -> Option<u64> {
-        self.writer().split_once('-')?.0.parse().ok()
-    }
-
     /// Empty if there is no such key.
     pub fn value(&self, key: &str) -> Vec<u8> {
         let encoded = self.data.get(key).map_or("", String::as_str);
@@ -83,8 +73,8 @@ pub struct Client {
     names: Names,
     lease_label: String,
     group: String,
-    claim: u64,
-    writer: String,
+    host: String,
+    writes: u64,
     /// The resourceVersion of each Secret, as it was last read or written. A write fails with 409
     /// unless the Secret still has that, or is still missing.
     versions: HashMap<String, String>,
@@ -100,21 +90,15 @@ impl Client {
             names,
             lease_label: label_value(lease),
             group: group.to_owned(),
-            claim: 0,
-            writer: String::new(),
+            host: format!("{:016x}", fastrand::u64(..)),
+            writes: 0,
             versions: HashMap::new(),
         }
     }
 
-    /// Makes this host the one that comes after the writer of `head`.
-    pub fn follow(&mut self, head: Option<&Secret>) {
-        self.claim = head.and_then(Secret::claim).unwrap_or(0).saturating_add(1);
-        self.writer = format!("{}-{:08x}", self.claim, fastrand::u32(..));
-    }
-
-    /// The head of an earlier host comes back when etcd is restored.
-    pub fn is_from_later_host(&self, head: &Secret) -> bool {
-        head.writer() != self.writer && head.claim().is_none_or(|claim| claim >= self.claim)
+    pub fn was_written_by_us(&self, secret: &Secret) -> bool {
+        let writer = secret.metadata.annotations.get(WRITER);
+        writer.is_some_and(|writer| writer.starts_with(&self.host))
     }
 
     /// The Secrets that were read or written: the head first, and the parts of a bank in order.
@@ -201,9 +185,13 @@ impl Client {
         }
     }
 
-    /// Whether the server says that one of these Secrets is gone, or is older than it was.
-    pub fn has_lost_any(&self, names: &[String]) -> bool {
-        let path = self.selection(&[]);
+    /// Whether the server says that one of these Secrets is gone, or is older than it was. Unless the answer
+    /// must be `current`, it may come from the server's cache.
+    pub fn has_lost_any(&self, names: &[String], current: bool) -> bool {
+        let path = match self.versions.get(&self.names.head).filter(|_| !current) {
+            Some(not_older_than) => self.selection(&[("resourceVersion", not_older_than)]),
+            None => self.selection(&[]),
+        };
         let Ok::<Page, _>(page) = self.runtime.block_on(self.cluster.list_metadata(&path)) else {
             return false;
         };
@@ -224,6 +212,7 @@ impl Client {
     }
 
     pub fn put(&mut self, name: &str, values: &[(&str, &[u8])]) -> Result<(), StoreError> {
+        self.writes += 1;
         let version = self.versions.get(name);
         let encoded = values
             .iter()
@@ -236,7 +225,7 @@ impl Client {
                 "name": name,
                 "resourceVersion": version,
                 "labels": { GROUP_LABEL: self.group, LEASE_LABEL: self.lease_label },
-                "annotations": { WRITER: self.writer },
+                "annotations": { WRITER: format!("{}-{}", self.host, self.writes) },
                 // This has the server keep none, which would be half of a small write.
                 "managedFields": [{}],
             },

@@ -102,7 +102,7 @@ mod tests {
     fn each_byte_is_written_at_most_twice_outside_the_head_and_never_over_one_that_counts() {
         let (names, mut random) = (Names::after("a"), fastrand::Rng::with_seed(1));
         let (mut layout, mut secrets) = (Layout::default(), BTreeMap::new());
-        let (mut log, mut written) = (Vec::new(), 0);
+        let (mut log, mut written) = (Vec::<u8>::new(), 0);
         for number in 0..3_000 {
             let longest = if number % 500 == 0 { 1_500_000 } else { 3_000 };
             let frame = vec![random.u8(..); random.usize(..longest)];

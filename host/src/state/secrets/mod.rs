@@ -132,7 +132,7 @@ impl SecretStorage {
         self.cost = Cost::default();
         if self.layout.is_none() {
             let (head, _) = self.read_all()?;
-            if head.is_some_and(|head| self.client.is_from_later_host(&head)) {
+            if head.is_some_and(|head| !self.client.was_written_by_us(&head)) {
                 self.layout = None;
                 let message = format!("another host has taken over the state in {}", self.name());
                 return Err(StoreError::Superseded(message));
@@ -205,8 +205,9 @@ impl Storage for SecretStorage {
 
     fn read(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
         let (head, log) = self.read_all()?;
-        self.client.follow(head.as_ref());
-        Ok(log)
+        // What is left of a state whose head was deleted must not pass for no state.
+        let lacks_head = head.is_none() && !self.client.known().is_empty();
+        Ok(log.or(lacks_head.then(Vec::new)))
     }
 
     fn claim(&mut self) -> Result<(), StoreError> {
@@ -244,7 +245,9 @@ impl Storage for SecretStorage {
             return false;
         };
         self.next_check = None;
-        let is_damaged = self.client.has_lost_any(&layout.names(&self.names));
+        let is_damaged = self
+            .client
+            .has_lost_any(&layout.names(&self.names), at_once);
         if is_damaged {
             self.layout = None;
         }
