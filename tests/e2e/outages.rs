@@ -211,6 +211,21 @@ fn a_delete_that_is_out_of_tries_is_kept_when_its_name_is_used_again() {
 }
 
 #[test]
+fn a_delete_that_is_rejected_gives_way_when_its_name_is_used_again() {
+    let (server, _dir, catalog, host) = synced([config_map("a", "old")], "");
+    catalog.set_rule(|_, record| match record["type"] == "deleted" {
+        true => Answer::Refuse(400),
+        false => Answer::Accept,
+    });
+    server.delete("ConfigMap", "default/a");
+    host.wait_eq(|| dead_letters(&host, "feed").len(), 1);
+    server.apply(config_map("a", "new"));
+    host.wait_eq(|| catalog.objects()["a"].value.clone(), "new");
+    wait_idle(&host);
+    assert_eq!(metric(&host, "feed", "skipped_changes_total"), 1.0);
+}
+
+#[test]
 fn writes_wait_as_long_as_the_servers_retry_after_asks() {
     let namespaces = (0..20).map(|number| object("Namespace", &format!("team-{number}")));
     let (server, dir) = scripted(namespaces.chain([config_map("source", "1")]));

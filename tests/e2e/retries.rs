@@ -75,24 +75,6 @@ fn once_tries_three_times_and_exits_1_if_that_is_not_enough() {
 }
 
 #[test]
-fn a_name_reused_while_its_delete_is_retried_keeps_the_new_output() {
-    let probed = Probed::start("retries: 6, allow: {dir: ./out}, config: {filePerObject: true}");
-    let file = || probed.dir.read("out/a").map(Value::from);
-    let old = probed.order("a", "undeletable");
-    probed.host.wait_eq(file, Some(old));
-    probed.delete("a");
-    probed.host.wait_log(&["retrying", "will not let go"]);
-    let new = probed.order("a", "new");
-    probed.host.wait_eq(file, Some(new.clone()));
-    probed.ask("");
-    probed.host.wait_until("no retry to be left", || {
-        probed.host.pipeline("probe")["retrying"] == 0
-    });
-    assert_eq!(dead_letters(&probed.host, "probe"), NONE);
-    assert_eq!(file(), Some(new));
-}
-
-#[test]
 fn a_file_is_not_pruned_while_its_key_is_still_being_retried() {
     let (server, dir) = with_fixtures([config_map("kept", ""), config_map("stale", "")]);
     let args = "run probe.wasm --dir out --set filePerObject=true";

@@ -18,7 +18,7 @@ use super::transport::{self, Tls, Transport};
 use super::{limits, text};
 
 pub const USER_AGENT: &str = concat!("informlet/", env!("CARGO_PKG_VERSION"));
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// A machine that has no CA roots can still speak plain HTTP.
 static MACHINE_TLS: LazyLock<Tls> =

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::base::http_client::LONGEST_RETRY_AFTER;
 use crate::base::text;
 
 #[derive(Clone, Debug)]
@@ -65,7 +66,7 @@ impl ApiError {
         let asked = status
             .details
             .and_then(|details| details.retry_after_seconds)
-            .map(|seconds| Duration::from_secs(seconds.into()));
+            .map(|seconds| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER));
         Self::Status {
             code: status.code.unwrap_or(code),
             message: text::message(&without_quoted_object(&status.message)),

@@ -49,8 +49,9 @@ impl Call {
     }
 
     pub(super) fn note_answer(&mut self, grant: &GrantName, answer: Answer) {
-        // A grant that has just served a request is not down, so what it does not find is not there.
-        if answer == Answer::Absent && self.last_answer(grant) == Some(Answer::Served) {
+        // After a request that was served, what the grant does not find is not there. After one that
+        // was not, that failure counts for more.
+        if answer == Answer::Absent && self.last_answer(grant).is_some() {
             return;
         }
         self.answers.retain(|(other, _)| other != grant);

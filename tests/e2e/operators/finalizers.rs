@@ -95,15 +95,25 @@ fn a_404_to_a_delete_is_believed_once_the_catalog_serves_another_request_or_the_
         let host = stage.run(&format!("{}    retries: {retries}\n", registry.config()));
         host.wait_eq(|| registry.requests().len(), 1);
 
-        registry.status.store(404, Ordering::SeqCst);
+        // The tries that an outage has spent do not count.
+        registry.status.store(503, Ordering::SeqCst);
         stage.delete("Service", "web");
+        host.wait_until("a few tries", || registry.requests().len() > 2);
+        registry.status.store(404, Ordering::SeqCst);
+        let not_found = || {
+            registry
+                .requests()
+                .iter()
+                .filter(|it| it.starts_with("404"))
+                .count()
+        };
         if retries > 2 {
-            host.wait_until("a few tries", || registry.requests().len() > 4);
+            host.wait_until("two more", || not_found() > 1);
             assert_eq!(finalizers(stage.get("Service", "web")), json!([OURS]));
             stage.apply(listed("always-served"));
         }
         host.wait_eq(|| finalizers(stage.get("Service", "web")), json!("gone"));
-        assert!(registry.requests().len() > 3);
+        assert!(not_found() > 2);
     }
 }
 

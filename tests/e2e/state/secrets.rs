@@ -156,3 +156,27 @@ fn other_fields_across_a_restart_make_no_secret_look_changed() {
         }
     }
 }
+
+#[test]
+fn a_saved_event_of_a_secret_that_cannot_be_listed_waits_for_its_values() {
+    let (server, dir) =
+        crate::probe::with_fixtures([secret("a", "1").with("data.value", "reject")]);
+    let config = "pipelines:
+  feed:
+    plugin: ./probe.wasm
+    config: {answer: {watches: [{apiVersion: v1, kind: Secret, fields: [data], optional: true}]}}
+    allow: {secrets: values}
+";
+    dir.write("informlet.yaml", format!("{config}{IN_FOLDER}"));
+    dir.run(ONCE).exits(1);
+
+    let forbidden = Reply::Failure(403, "Forbidden", "no");
+    server.always(|request| request.path.contains("/secrets"), forbidden);
+    let host = dir.informlet("run -c informlet.yaml").start();
+    host.wait_synced("feed");
+    assert_eq!(host.pipeline("feed")["events"], 0);
+
+    server.apply(secret("a", "2"));
+    server.heal();
+    host.wait_record("feed", json!({"type": "added", "value": base64("2")}));
+}

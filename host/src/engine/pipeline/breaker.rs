@@ -68,15 +68,23 @@ impl Line {
     }
 }
 
+/// The requests of one key that have failed in the same way, one after the other.
+struct Streak {
+    how: Discriminant<Answer>,
+    length: u32,
+    /// How many requests the grant had served at the last of them.
+    served: u64,
+}
+
 pub(super) struct Breaker {
     state: State,
     line: Line,
     /// How many requests it has served.
     served: u64,
-    /// For each key whose last request failed: how, and how many had been served by then.
-    failed: HashMap<Key, (Discriminant<Answer>, u64)>,
-    /// Its last answer was a 401.
-    pub is_unauthorized: bool,
+    /// The keys whose last request failed.
+    failed: HashMap<Key, Streak>,
+    /// The last answer that counted against it, since a request was served.
+    last_failure: Option<Answer>,
     /// The error of the last event whose request failed.
     pub error: String,
 }
@@ -88,7 +96,7 @@ impl Default for Breaker {
             line: Line::default(),
             served: 0,
             failed: HashMap::new(),
-            is_unauthorized: false,
+            last_failure: None,
             error: String::new(),
         }
     }
@@ -97,6 +105,10 @@ impl Default for Breaker {
 impl Breaker {
     pub fn is_closed(&self) -> bool {
         matches!(self.state, State::Closed { .. })
+    }
+
+    pub fn is_unauthorized(&self) -> bool {
+        self.last_failure == Some(Answer::Unauthorized)
     }
 
     /// Until when no request may be sent.
@@ -114,7 +126,7 @@ impl Breaker {
     /// Whether events wait because the grant is down.
     pub fn holds_events(&self) -> bool {
         match &self.state {
-            State::Closed { .. } => self.is_unauthorized && self.waiting() > 0,
+            State::Closed { .. } => self.is_unauthorized() && self.waiting() > 0,
             State::Open { .. } => self.waiting() > 0,
             State::HalfOpen { probe, .. } => self.waiting() > 0 || probe.is_some(),
         }
@@ -122,15 +134,24 @@ impl Breaker {
 
     pub fn note_served(&mut self, queue: &mut Queue, now: Instant) {
         self.served += 1;
-        self.is_unauthorized = false;
+        self.close(queue, now);
+    }
+
+    fn close(&mut self, queue: &mut Queue, now: Instant) {
+        self.last_failure = None;
         self.state = State::Closed { failed_keys: 0 };
         self.line.wake_all(queue, now);
     }
 
     /// A request was not served. That opens the breaker if it was the probe, or if the answer asks for it.
-    pub fn note_unserved(&mut self, answer: Answer, now: Instant) {
-        self.is_unauthorized = answer == Answer::Unauthorized;
+    pub fn note_unserved(&mut self, answer: Answer, queue: &mut Queue, now: Instant) {
+        if answer != Answer::Absent {
+            self.last_failure = Some(answer);
+        }
+        // A DELETE's 404 shows that the other end is back, unless the outage is one of 404s.
+        let is_back = answer == Answer::Absent && self.last_failure != Some(Answer::Refused);
         match self.state {
+            State::HalfOpen { .. } if is_back => self.close(queue, now),
             State::HalfOpen { probes, .. } => self.open(probes.saturating_add(1), answer, now),
             _ if matches!(answer, Answer::Busy { .. }) => self.open(0, answer, now),
             State::Closed { .. } | State::Open { .. } => {}
@@ -154,9 +175,19 @@ impl Breaker {
     /// the breaker open.
     pub fn note_failure(&mut self, key: &Key, answer: Answer, counts: bool, now: Instant) -> bool {
         let how = discriminant(&answer);
-        let earlier = self.failed.insert(key.clone(), (how, self.served));
-        if let Some((_, served_then)) = earlier.filter(|(earlier, _)| *earlier == how) {
-            return served_then < self.served;
+        let earlier = self.failed.remove(key).filter(|it| it.how == how);
+        let length = earlier.as_ref().map_or(1, |it| it.length.saturating_add(1));
+        let served = self.served;
+        self.failed.insert(
+            key.clone(),
+            Streak {
+                how,
+                length,
+                served,
+            },
+        );
+        if let Some(earlier) = earlier {
+            return earlier.served < served;
         }
         if counts && let State::Closed { failed_keys } = &mut self.state {
             *failed_keys += 1;
@@ -165,6 +196,11 @@ impl Breaker {
             }
         }
         false
+    }
+
+    /// How often in a row the key has had its last answer.
+    pub fn streak_of(&self, key: &Key) -> u32 {
+        self.failed.get(key).map_or(0, |streak| streak.length)
     }
 
     /// The key is woken to probe the grant, or when that serves a request.
@@ -185,7 +221,7 @@ impl Breaker {
 
     /// Ends the pause, as after a change of credentials.
     pub fn try_again_now(&mut self, queue: &mut Queue, now: Instant) {
-        self.is_unauthorized = false;
+        self.last_failure.take_if(|it| *it == Answer::Unauthorized);
         match &mut self.state {
             State::Closed { .. } => self.line.wake_all(queue, now),
             State::Open { until, .. } => *until = now,

@@ -130,17 +130,20 @@ pub struct Pipeline {
 impl Pipeline {
     /// Every change after `listed` must go to the inbox. The list must have begun after `saved` was read,
     /// or the newest objects of that would look deleted.
-    pub fn new(parts: Parts, mut listed: Listed, saved: Option<Saved>) -> Self {
+    pub fn new(parts: Parts, listed: Listed, saved: Option<Saved>) -> Self {
         if let Some(saved) = &saved {
             let (pipeline, objects) = (&parts.shared.name, saved.snapshot.keys.len());
             info!(pipeline, objects, "resuming from the saved state");
-            listed.iter_mut().for_each(drop_stale);
         }
         let earlier = saved.map(|saved| (saved.snapshot, Origin::Saved(saved.digest_key)));
         Self::going_on_from(earlier, parts, listed)
     }
 
-    fn going_on_from(earlier: Option<(Snapshot, Origin)>, parts: Parts, listed: Listed) -> Self {
+    fn going_on_from(
+        earlier: Option<(Snapshot, Origin)>,
+        parts: Parts,
+        mut listed: Listed,
+    ) -> Self {
         let shared = parts.shared;
         let (settings, now) = (&shared.settings, shared.clock.now());
         if let Some(store) = parts.store {
@@ -148,6 +151,7 @@ impl Pipeline {
             *shared.saver.lock() = Some(Saver::new(store, settings.mode));
         }
         if let Some((mut snapshot, origin)) = earlier {
+            listed.iter_mut().for_each(drop_stale);
             // A run that ends would wait for them.
             if !settings.mode.is_live() && matches!(origin, Origin::Saved(_)) {
                 snapshot.forget_timers();

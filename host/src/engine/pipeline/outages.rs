@@ -11,6 +11,8 @@ use crate::engine::cache::ChangeKind;
 use crate::engine::queue::{Blame, Event, FailureKind, Queue};
 
 pub const CREDENTIAL_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// The least time between two DELETEs that find nothing, so that even three tries outlast a proxy's reload.
+const ABSENT_DELAY: Duration = Duration::from_millis(1_500);
 /// With this many keys waiting for grants, only probes are offered. An object that was offered is owed
 /// its delete, so each would add to the queue for as long as the outage lasts.
 const MOST_WAITING_KEYS: usize = 1_000;
@@ -50,9 +52,11 @@ fn retry_after(
         FailureKind::Retry { after, .. } => after,
         FailureKind::Reject | FailureKind::Blocked => Duration::ZERO,
     };
-    if let Answer::Busy { until } = answer {
-        after = after.max(until.saturating_duration_since(now));
-    }
+    after = after.max(match answer {
+        Answer::Busy { until } => until.saturating_duration_since(now),
+        Answer::Absent => ABSENT_DELAY,
+        _ => Duration::ZERO,
+    });
     let blame = match answer {
         _ if is_own_fault => Blame::Key,
         Answer::Unauthorized => Blame::KeyOrCredentials,
@@ -82,7 +86,10 @@ impl Outages {
 
     /// Whether so many keys wait that no event is offered until the next probe.
     pub fn holds_queue(&self) -> bool {
-        let mut down = self.breakers.values().filter(|it| !it.is_closed());
+        let mut down = self
+            .breakers
+            .values()
+            .filter(|it| !it.is_closed() && it.holds_events());
         let waiting: usize = down.clone().map(Breaker::waiting).sum();
         waiting >= self.most_waiting.max(1) && down.all(|it| it.open_until().is_some())
     }
@@ -103,7 +110,7 @@ impl Outages {
                 breaker.note_served(queue, now);
             } else if *answer != Answer::NotSent && self.is_live {
                 let was_closed = breaker.is_closed();
-                breaker.note_unserved(*answer, now);
+                breaker.note_unserved(*answer, queue, now);
                 if was_closed && !breaker.is_closed() {
                     warn!(pipeline = self.pipeline, %grant, "the grant is paused, as its answer asks");
                 }
@@ -142,10 +149,13 @@ impl Outages {
         let breaker = self.breakers.entry(grant.clone()).or_default();
         let (was_sent, was_closed) = (answer != Answer::NotSent, breaker.is_closed());
         // A catalog may really lack thousands of objects, and their deletes must not hold up all else.
-        let is_absent = answer == Answer::Absent;
+        let is_absent = answer == Answer::Absent && event.kind == ChangeKind::Deleted;
         let counts = self.is_live && !is_absent;
         let is_own_fault = was_sent && breaker.note_failure(&event.key, answer, counts, now);
-        if is_absent && (is_own_fault || queue.failures().is_last_attempt(event.attempt)) {
+        let is_out_of_tries = queue
+            .failures()
+            .is_last_attempt(breaker.streak_of(&event.key));
+        if is_absent && (is_own_fault || is_out_of_tries) {
             if let Outcome::Failed(FailureKind::Reject, _) = outcome {
                 *outcome = Outcome::Done;
             }
@@ -178,7 +188,7 @@ impl Outages {
 
     /// The grants that were refused with a 401, and whose credentials have changed since. It may read files.
     pub fn with_new_credentials(&mut self, handler: &dyn Handler, now: Instant) -> Vec<GrantName> {
-        let refused = self.breakers.iter().filter(|(_, it)| it.is_unauthorized);
+        let refused = self.breakers.iter().filter(|(_, it)| it.is_unauthorized());
         let mut refused: Vec<_> = refused.map(|(grant, _)| grant.clone()).collect();
         if refused.is_empty() {
             self.next_credential_check = None;
@@ -214,9 +224,11 @@ impl Outages {
     /// What is wrong with the first grant that holds events up.
     pub fn problem(&self) -> Option<Problem> {
         let (grant, breaker) = self.breakers.iter().find(|(_, it)| it.holds_events())?;
-        Some(Problem {
-            reason: Reason::Grant,
-            message: format!("events wait for the grant {grant}: {}", breaker.error),
-        })
+        let mut message = format!("events wait for the grant {grant}: {}", breaker.error);
+        if breaker.is_unauthorized() {
+            message += "; it is tried every 2 minutes, and at once on `informlet redrive`";
+        }
+        let reason = Reason::Grant;
+        Some(Problem { reason, message })
     }
 }

@@ -165,8 +165,7 @@ impl Verdicts {
         let key = Key::of(change.watch, &change.object);
         let current = queue.current(key.watch, &key.name);
         // A saved state has only digests of what passed, which must not stay in place of values.
-        let lacks_values =
-            watch.shows_secret_values && current.is_some_and(|it| it.digests().is_some());
+        let lacks_values = current.is_some_and(|it| watch.lacks_values(it));
         // It would wait for ever for the finalizer, which only its delete takes off.
         let is_held = watch.finalizer.is_some() && Lifecycle::of(&change.object).is_terminating();
         if !is_in_view(queue, &key, &change.object) {

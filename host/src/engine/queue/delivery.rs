@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::keys::Slot;
 use super::ready::Lane;
 use super::unsaved::Unsaved;
-use super::work::{Place, Stage, Work};
+use super::work::{FirstSync, Place, Stage, Work};
 use super::{Batch, Batching, Key, Queue};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
@@ -43,6 +43,16 @@ fn acknowledge_step(work: &mut Work, slot: &mut Slot) {
     slot.acknowledged = work.pop().result();
 }
 
+/// A handler must not take digests for values. So their step gives way to the next state, or waits for one.
+fn skip_sealed_step(work: &mut Work, _: &mut Slot) {
+    if work.steps.len() == 1 {
+        work.place = Place::Waiting;
+        work.steps[0].sync = FirstSync::Apart;
+    } else if work.pop().is_owed {
+        work.steps[0].is_owed = true;
+    }
+}
+
 impl Queue {
     /// Whether some key's turn can be taken. The retry of a key that trapped counts only if it `may_trap`.
     pub fn has_ready(&self, may_trap: bool) -> bool {
@@ -74,6 +84,11 @@ impl Queue {
             let work = slot.work().expect("a ready key has work");
             if work.saved.is_empty() && !matches!(self.keys.unsaved, Unsaved::NoStore) {
                 self.keys.ready.await_save(key);
+                continue;
+            }
+            let first = &work.steps[0];
+            if !first.is_delete && self.watches[key.watch].lacks_values(&first.object) {
+                self.keys.edit(&key, skip_sealed_step);
                 continue;
             }
             let Some(event) = self.derive_event(&key, slot, work) else {
@@ -224,7 +239,8 @@ impl Queue {
         let mut keys = self.keys.select(|slot| {
             slot.acknowledged.is_some() && !(short_of_memory && is_deleted_next(slot))
         });
-        keys.retain(|key| !self.has_acknowledged_digests(key));
+        let state = |key: &Key| self.keys.get(key)?.acknowledged.as_ref();
+        keys.retain(|key| state(key).is_some_and(|it| !self.watches[key.watch].lacks_values(it)));
         keys
     }
 

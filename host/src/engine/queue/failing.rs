@@ -87,6 +87,10 @@ impl Queue {
         let Some(first_step) = self.serial_of(key) else {
             return self.forget_failure(key);
         };
+        // A new state is no reason to send a refused credential again.
+        if failure.blame == Blame::KeyOrCredentials {
+            return;
+        }
         let is_replaced = first_step != failed_step;
         let is_due = is_replaced || failure.is_hopeless();
         if is_replaced && failure.dead {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::ready::Lane;
-use super::work::{FirstSync, Work};
+use super::work::{FirstSync, Place, Work};
 use super::{Key, Losses, Queue, Step};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
@@ -13,6 +13,7 @@ impl Queue {
     /// Makes `object` the key's state. It is no event if the handler's own fields are as before.
     pub fn put(&mut self, key: &Key, object: Arc<Object>, cause: Cause, now: Instant) {
         self.finalizing.take_unjudged(key);
+        self.end_wait_for_values(key);
         if self.finalize_if_terminating(key, &object, now) {
             return;
         }
@@ -43,6 +44,7 @@ impl Queue {
     /// Takes the key out of the view. `last` is its final state, if that may be newer than the view's.
     pub fn remove(&mut self, key: &Key, last: Option<Arc<Object>>, cause: Cause, now: Instant) {
         self.finalizing.forget_terminating(key);
+        self.end_wait_for_values(key);
         let Some(current) = self.current(key.watch, &key.name) else {
             return;
         };
@@ -57,6 +59,16 @@ impl Queue {
             |last: &Arc<Object>| cause == Cause::Live || !last.looks_like(current, &watch.fields);
         let last = last.filter(is_news).unwrap_or_else(|| current.clone());
         self.push_delete(key, last, cause, is_held, now);
+    }
+
+    /// A step with digests waits, with no failure, until the watch says something of its Secret.
+    fn end_wait_for_values(&mut self, key: &Key) {
+        if self.watches[key.watch].shows_secret_values
+            && self.failures.get(key).is_none()
+            && self.is_at(key, Place::Waiting)
+        {
+            self.make_ready(key, Lane::Live);
+        }
     }
 
     /// Only its delete takes the finalizer off an object that `is_held`, so that is never skipped.
@@ -77,7 +89,6 @@ impl Queue {
 
     /// All that was listed has been put.
     pub fn end_list(&mut self) {
-        self.skip_sealed_states();
         self.keys.maker.has_list = true;
         self.keys.compact();
     }

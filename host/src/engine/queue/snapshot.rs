@@ -253,30 +253,6 @@ impl Queue {
         }
     }
 
-    /// A handler that is shown Secret values must not take digests for them. So a sealed state that is
-    /// still to be delivered is skipped, in favour of the listed one behind it.
-    pub(super) fn skip_sealed_states(&mut self) {
-        if !self.is_restored() {
-            return;
-        }
-        let is_sealed = |step: &Step| !step.is_delete && step.object.digests().is_some();
-        let has_sealed = |slot: &Slot| slot.work().is_some_and(|it| it.steps.iter().any(is_sealed));
-        for key in self.keys.select(has_sealed) {
-            if self.watches[key.watch].shows_secret_values {
-                self.keys.edit(&key, |work, slot| {
-                    work.merge_all(slot.acknowledged.is_some())
-                });
-            }
-        }
-    }
-
-    /// Whether the key's acknowledged state has digests where the handler expects values.
-    pub(super) fn has_acknowledged_digests(&self, key: &Key) -> bool {
-        let acknowledged = || self.keys.get(key)?.acknowledged.as_ref();
-        self.watches[key.watch].shows_secret_values
-            && acknowledged().is_some_and(|object| object.digests().is_some())
-    }
-
     /// Swaps in the listed copy of each object that is unchanged, with no event. Another list of
     /// fields changes the JSON, but not the object.
     fn adopt_unchanged(&mut self, watch: usize, theirs: &Watch, listed: &[Arc<Object>]) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Feed, Fields, Resource};
+use crate::model::{Feed, Fields, Object, Resource};
 
 /// One of the pipeline's watches, as its handler sees it.
 #[derive(Clone, Debug)]
@@ -57,6 +57,11 @@ impl Watch {
             owner: None,
             is_tracked: false,
         }
+    }
+
+    /// Whether `object` is from a store, and has digests where the handler expects a Secret's values.
+    pub fn lacks_values(&self, object: &Object) -> bool {
+        self.shows_secret_values && object.digests().is_some()
     }
 
     pub(super) fn is_granted(&self, key: &str) -> bool {

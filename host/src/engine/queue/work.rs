@@ -90,7 +90,7 @@ pub(super) enum Place {
     /// It is in a call, or in that call's commit. The step stays as it is until it is settled, and the
     /// key has no other turn, so its events keep their order however many calls are in flight.
     InCall,
-    /// It waits for a retry, or for a grant.
+    /// It waits for a retry, for a grant, or for a Secret's values.
     Waiting,
     /// It was rejected, or is out of tries.
     Dead,
