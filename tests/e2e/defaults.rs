@@ -176,7 +176,7 @@ fn the_default_folder_is_one_for_each_configuration_file_and_cluster_address() {
         requests_of(moved.env("XDG_STATE_HOME", dir.path("xdg")), &catalog),
         1
     );
-    assert_eq!(dir.list("xdg/informlet"), [of_file.clone()]);
+    assert_eq!(dir.list("xdg/informlet"), [of_file.as_str()]);
 
     dir.run("state show feed -c shop/informlet.yaml")
         .exits(0)
