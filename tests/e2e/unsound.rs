@@ -131,6 +131,7 @@ fn a_namespace_key_that_narrows_nothing_is_refused() {
         assert_refused(&dir, &FEED.replace("ConfigMap", watch), &[why, &help]);
     }
     for (keys, why) in [
+        ("state:", "`state` has no value"),
         ("allow: {watch: null}", "`watch` has no value"),
         (
             "allow: {watch: [{kind: cm, namespaces: null}]}",

@@ -92,7 +92,8 @@ labels: {{- include "informlet.labels" . | nindent 2 }}
 {{- end }}
 {{- $state := ($pipeline | default dict).state }}
 {{- if and (kindIs "map" $state) $state.dir }}
-{{- include "informlet.checkStateFolder" (dict "top" $ "name" $name "dir" $state.dir) }}
+{{- $takesLock := and $pipeline.plugin (ne (toString $pipeline.runOn) "leader") }}
+{{- include "informlet.checkStateFolder" (dict "top" $ "name" $name "dir" $state.dir "takesLock" $takesLock) }}
 {{- end }}
 {{- end }}
 {{- end }}

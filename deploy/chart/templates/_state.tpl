@@ -57,7 +57,10 @@ that is not bundled to act, and not to reconcile.
 {{- if $takesLock }}{ type: RollingUpdate, rollingUpdate: { maxSurge: 0, maxUnavailable: 100% } }{{ end }}
 {{- end }}
 
-{{/* Refuses a state's folder that goes with the Pod. It takes the chart's context as `top`, a `name` and a `dir`. */}}
+{{/*
+Refuses a state's folder that goes with the Pod, or that the replicas would lock each other out of. It takes
+the chart's context as `top`, a `name`, a `dir`, and whether the pipeline is known to have no Lease as `takesLock`.
+*/}}
 {{- define "informlet.checkStateFolder" -}}
 {{- $dir := printf "%s/" (clean (toString .dir)) }}
 {{- $mount := dict "mountPath" "" "name" "" }}
@@ -70,6 +73,9 @@ that is not bundled to act, and not to reconcile.
 {{- range include "informlet.volumes" .top | fromYamlArray }}
 {{- if and (eq .name $mount.name) (omit . "name" "emptyDir" "ephemeral" "configMap" "secret" "projected" "downwardAPI" "image") }}
 {{- $lasts = true }}
+{{- if and .persistentVolumeClaim $.takesLock (gt (int $.top.Values.replicas) 1) }}
+{{- fail (printf "pipeline %s: only one replica can lock its state.dir, and the others would never be ready; add `runOn: leader`, write `state: cluster`, or set replicas to 1" $.name) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- if not $lasts }}

@@ -30,7 +30,10 @@ const ABSENT: &str = "absent";
 type Finding = (&'static str, String);
 
 fn failing(failure: &Failure, next_try: Option<Instant>) -> Finding {
-    let mut detail = format!("attempt {} failed: {}", failure.attempts, failure.error);
+    let mut detail = match failure.attempts {
+        0 => format!("it waits for its grant: {}", failure.error),
+        attempts => format!("attempt {attempts} failed: {}", failure.error),
+    };
     if let Some(at) = next_try {
         let wait = at.saturating_duration_since(Instant::now());
         detail += &format!("; next try in {wait:.1?}");

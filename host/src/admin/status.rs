@@ -158,6 +158,10 @@ pub(super) fn detail(pipeline: &PipelineSnapshot) -> Option<String> {
 
 /// For a question that only the holder of the pipeline can answer, if this host is a standby.
 pub(super) fn referral(pipeline: &PipelineSnapshot) -> Option<String> {
+    let locked = pipeline.obstacle.as_ref().filter(|it| it.is_another_host);
+    if let Some(locked) = locked.filter(|_| pipeline.running.is_none()) {
+        return Some(format!("{}; ask there", locked.message));
+    }
     pipeline.is_standby.then(|| match &pipeline.holder {
         Some(holder) => format!("it runs on {holder}; ask there"),
         None => "it does not run here, and no replica is known to hold it".to_owned(),

@@ -123,7 +123,7 @@ fn check_none_elsewhere(elsewhere: impl Iterator<Item = (String, String)>) -> an
         return Ok(());
     }
     bail!(RunFailure(format!(
-        "this replica is a standby for some of what was asked\n{}",
+        "this host is a standby for some of what was asked\n{}",
         lines.join("\n")
     )))
 }
@@ -266,10 +266,13 @@ pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
         vec![answer.pipeline, watch, answer.state, detail]
     };
     let show = |answers: Vec<Explanation>| {
-        titled_table(
-            "PIPELINE WATCH STATE DETAIL",
-            answers.into_iter().map(row).collect(),
-        )
+        // The error names the others.
+        let of_this_host = answers.into_iter().filter(|it| it.state != STANDBY);
+        let rows = Vec::from_iter(of_this_host.map(row));
+        if rows.is_empty() {
+            return String::new();
+        }
+        titled_table("PIPELINE WATCH STATE DETAIL", rows)
     };
     let query = [
         ("key", Some(args.key.as_str())),

@@ -48,7 +48,7 @@ pub struct StateArgs {
     /// What was given to `run --state`: a folder, or `cluster`
     #[arg(long, value_name = "DIR", conflicts_with = "config")]
     state: Option<String>,
-    /// The namespace that the host runs in, for `state: cluster` [default: the current one]
+    /// Use the state in the cluster, of a host that runs in this namespace [default: the current one]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
     #[command(flatten)]
@@ -98,6 +98,9 @@ impl StateArgs {
             let known = Vec::from_iter(config.pipelines.into_keys()).join(", ");
             bail!("the configuration has no pipeline {name:?}; it has: {known}");
         };
+        if self.namespace.is_some() {
+            return self.in_cluster(&config.lease).await;
+        }
         let spec = entry.spec?;
         // The default folder is one of the cluster's own.
         let cluster = match spec.config.state {
@@ -113,7 +116,7 @@ impl StateArgs {
         };
         match placer.find_state(&spec).map_err(Diagnostics::from)? {
             None => bail!(
-                "pipeline {name:?} has no `state` here\nhelp: for that of a release of the chart, set INFORMLET_RELEASE to its name"
+                "pipeline {name:?} has no `state` here\nhelp: for that of a host in the cluster, name its namespace with -n"
             ),
             Some(Location::Folder(folder)) => Ok(Box::new(FolderStorage::new(&folder, name))),
             Some(Location::Cluster { .. }) => self.in_cluster(&config.lease).await,
@@ -124,7 +127,7 @@ impl StateArgs {
         let cluster = self.cluster.connect().await?;
         let current = self.namespace.as_deref().unwrap_or(cluster.namespace());
         let namespace = lease.namespace(current).to_owned();
-        let group = Group::new(cluster.clone(), &namespace, &lease.group());
+        let group = Group::new(cluster.clone(), &namespace, &lease.group(), true);
         let plain = lease.name(&self.pipeline);
         let name = group.find_name(&plain, true).await.map_err(RunFailure)?;
         let storage = SecretStorage::new(cluster, &namespace, &name, &group.name);
@@ -133,11 +136,11 @@ impl StateArgs {
 }
 
 fn nothing_saved(storage: &dyn Storage) -> String {
-    let mut message = format!("nothing is saved in {}", storage.name());
-    if storage.folder().is_none() {
-        message += "; if the host runs in another namespace, name that with -n, and for a release of the chart set INFORMLET_RELEASE to its name";
-    }
-    message
+    let hint = match storage.folder() {
+        Some(_) => "for a state in the cluster, name the host's namespace with -n",
+        None => "if the host runs in another namespace, name that with -n",
+    };
+    format!("nothing is saved in {}; {hint}", storage.name())
 }
 
 impl Summary {

@@ -103,6 +103,11 @@ impl<'a> Reader<'a> {
             .collect()
     }
 
+    /// Whether `key` is the `state` of the host's own configuration. With no value, that could mean `none`.
+    fn is_state(&self, key: &str) -> bool {
+        key == "state" && self.untyped == Untyped::Kept
+    }
+
     fn read_map(&mut self, key: &str, entries: &[Entry], mut schemas: Vec<&'a Value>) -> Value {
         schemas.retain(|schema| allows_type(schema, "object") || schema["properties"].is_object());
         let refuses_unknown_keys =
@@ -113,7 +118,7 @@ impl<'a> Reader<'a> {
             let is_known = !value_schemas.is_empty();
             if is_known && entry.value.is_null() {
                 // A known key with no value counts as not given, so that its default applies.
-                if widens_when_absent(key, &entry.key) {
+                if widens_when_absent(key, &entry.key) || self.is_state(&entry.key) {
                     let message = format!("`{}` has no value", entry.key);
                     let help = format!("fill it in, or leave out `{}`", entry.key);
                     self.errors

@@ -126,9 +126,15 @@ fn check_top_level(
             .help(help));
     }
     let (namespace, prefix) = (&file.lease.namespace, file.lease.prefix());
-    if !(namespace == "." || is_dns_name(namespace)) || !is_dns_name(prefix) {
-        let message = "`lease.namespace` and `lease.prefix` must be Kubernetes names";
-        return Err(root.get("lease").error(message));
+    for (key, is_valid) in [
+        ("namespace", namespace == "." || is_dns_name(namespace)),
+        ("prefix", is_dns_name(prefix)),
+    ] {
+        if !is_valid {
+            let message = format!("`lease.{key}` must be a Kubernetes name");
+            let help = "use lowercase letters, digits and `-`, as in my-app".to_owned();
+            return Err(root.get("lease").get(key).error(message).help(help));
+        }
     }
     Ok(())
 }

@@ -21,6 +21,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// Whether its lock is in the folder where `other` has its state.
+    pub fn locks_state_of(&self, other: &Self) -> bool {
+        matches!(&other.state, Some(Location::Folder(it)) if self.lock_folder.as_ref() == Some(it))
+    }
+
     /// The folder of its state or its lock.
     pub(super) fn folder(&self) -> Option<&Path> {
         match &self.state {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, Notify, watch};
 
 use super::attempt::{Attempt, Need, Tries, Wait};
-use super::store::{OpenState, StateKeeper};
+use super::store::{FolderLock, OpenState, StateKeeper};
 use crate::base::pace::Pace;
 use crate::base::task::blocking;
 use crate::cluster::lease::{Candidacy, Group, Hold, LeaseTimes, Member};
 use crate::cluster::{Cluster, Right, Rights};
-use crate::config::Lease;
+use crate::config::{Lease, is_in_a_release};
 use crate::engine::RunMode;
 use crate::engine::pipeline::StoreError;
 use crate::model::Resource;
 use crate::plan::Plan;
-use crate::state::{FolderStorage, Location, Storage};
+use crate::state::Location;
 
 /// What a host needs on the Leases, and on the Secrets of states.
 const VERBS: [&str; 7] = [
@@ -27,7 +27,7 @@ const VERBS: [&str; 7] = [
 #[derive(Default)]
 pub struct Holdings {
     pub state: Option<OpenState>,
-    pub lock: Option<Arc<FolderStorage>>,
+    pub lock: Option<FolderLock>,
     pub lease: Option<Arc<Hold>>,
 }
 
@@ -68,19 +68,27 @@ fn rights_to_hold(plan: &Plan, namespace: &str) -> Vec<(Need, Right)> {
     rights
 }
 
-fn rights_to_list(plan: &Plan) -> Vec<(Need, Right)> {
+fn rights_to_read(plan: &Plan, mode: RunMode) -> Vec<(Need, Right)> {
+    let verbs: &[&'static str] = if mode.is_live() {
+        &["list", "watch"]
+    } else {
+        &["list"]
+    };
     let mut rights = Vec::new();
     for cache in &plan.caches {
         // The namespaces of a watch that is split are not known yet, and may each be forbidden.
         let of_objects = cache.feeds.iter().filter(|_| !cache.is_split);
-        for feed in of_objects.chain(&cache.namespaces) {
-            let right = Right {
-                verb: "list",
+        for feed in of_objects
+            .chain(&cache.namespaces)
+            .filter(|it| !it.optional)
+        {
+            let right = |verb| Right {
+                verb,
                 resource: feed.resource.clone(),
                 namespace: feed.namespace.clone(),
                 name: feed.selectors.only_name().map(str::to_owned),
             };
-            rights.extend((!feed.optional).then_some((Need::List, right)));
+            rights.extend(verbs.iter().map(|verb| (Need::List, right(*verb))));
         }
     }
     rights
@@ -118,7 +126,8 @@ impl Access {
         times: LeaseTimes,
     ) -> Self {
         let namespace = lease.namespace(current_namespace);
-        let group = Group::new(cluster.clone(), namespace, &lease.group());
+        let is_guest = !mode.is_live() && !is_in_a_release();
+        let group = Group::new(cluster.clone(), namespace, &lease.group(), is_guest);
         let member = Member::new(group, times, mode.is_live());
         Self {
             checks: Arc::new(Pace::new(times.grace)),
@@ -150,7 +159,7 @@ impl Access {
     pub(super) fn stand_for(&self, plan: &Plan) -> Attempt<Candidacy> {
         let (member, rights) = (self.member.clone(), self.rights.clone());
         let mut needed = rights_to_hold(plan, &member.group.namespace);
-        needed.extend(rights_to_list(plan));
+        needed.extend(rights_to_read(plan, self.mode));
         let (plain, has_state) = (self.lease.name(plan.name()), has_state_in_cluster(plan));
         let work = move |mut tries: Tries| async move {
             loop {
@@ -172,27 +181,32 @@ impl Access {
         Attempt::spawn(plan.name(), "reading its Lease", &self.progress, work)
     }
 
-    /// Adds to `holdings` the lock and the state that `plan` needs and they lack.
-    pub(super) fn open(&self, plan: &Plan, mut holdings: Holdings) -> Attempt<Holdings> {
+    /// Adds to `holdings` the lock and the state that `plan` needs and they lack. `own_lock` is that of
+    /// the state's folder, if this host has it already.
+    pub(super) fn open(
+        &self,
+        plan: &Arc<Plan>,
+        mut holdings: Holdings,
+        own_lock: Option<FolderLock>,
+    ) -> Attempt<Holdings> {
         let (group, checks) = (self.member.group.clone(), self.checks.clone());
         let keeper = StateKeeper::new(plan, self.mode, Some(self.cluster.clone()));
         let keeper = keeper.filter(|_| holdings.state.is_none());
         let folder = plan.placement.lock_folder.clone();
         let folder = folder.filter(|_| holdings.lock.is_none());
-        let name = plan.name().to_owned();
+        let (of_lock, mode) = (plan.clone(), self.mode);
         let work = move |mut tries: Tries| async move {
             if let Some(folder) = folder {
-                let take = move || {
-                    let mut lock = FolderStorage::new(&folder, &name);
-                    lock.lock().map(|()| lock)
-                };
-                holdings.lock = Some(Arc::new(keep_trying(&mut tries, take).await));
+                let take = move || FolderLock::take(&folder, &of_lock, mode);
+                holdings.lock = Some(keep_trying(&mut tries, take).await);
             }
             if let Some(keeper) = keeper {
                 // An opening that is under way cannot be stopped, so it keeps the Lease until it ends.
                 let hold = holdings.lease.clone();
-                let open =
-                    move || keeper.open(Some((&group, &checks)), hold.as_deref().map(Hold::name));
+                let open = move || match &own_lock {
+                    Some(lock) => keeper.open_under(lock),
+                    None => keeper.open(Some((&group, &checks)), hold.as_deref().map(Hold::name)),
+                };
                 holdings.state = Some(keep_trying(&mut tries, open).await);
             }
             tries.succeeded();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::access::{Access, Holdings};
 use super::attempt::{Attempt, Need, Obstacle, Wait};
-use super::store::uses_state;
+use super::store::{OpenState, uses_state};
 use crate::cluster::lease::{Candidacy, Health, Hold, Standing, Tenure};
 use crate::cluster::{Informers, ListStatus};
 use crate::plan::Plan;
@@ -85,9 +85,14 @@ impl Start {
             lease: self.hold.clone(),
             ..Holdings::default()
         };
+        let mut own_lock = None;
         if let Some((old, held)) = replaced {
             if old.placement.lock_folder == plan.placement.lock_folder {
                 holdings.lock.clone_from(&held.lock);
+            } else if plan.placement.locks_state_of(&old.placement) {
+                holdings.lock = held.state.as_ref().map(OpenState::lock);
+            } else if old.placement.locks_state_of(&plan.placement) {
+                own_lock.clone_from(&held.lock);
             }
             if old.placement.state == plan.placement.state {
                 holdings.state = held.state.as_ref().map(|state| state.for_version(plan));
@@ -96,7 +101,7 @@ impl Start {
         let lacks_lock = plan.placement.lock_folder.is_some() && holdings.lock.is_none();
         let lacks_state = uses_state(plan, access.mode) && holdings.state.is_none();
         self.step = if lacks_lock || lacks_state {
-            Step::Opening(access.open(plan, holdings))
+            Step::Opening(access.open(plan, holdings, own_lock))
         } else {
             Step::listing(holdings, self.hold.is_some() && replaced.is_none())
         };
@@ -108,6 +113,7 @@ impl Start {
                 need,
                 message,
                 is_lasting,
+                is_another_host: false,
             })
         };
         let caches = &self.version.plan.caches;
@@ -219,6 +225,11 @@ impl Approach {
             Some(start) => start.version.candidacy.is_some() && start.hold.is_none(),
             None => self.applying.is_some(),
         }
+    }
+
+    /// Whether it has a version that could take a Lease, or that needs none.
+    pub fn has_start(&self) -> bool {
+        self.start.is_some()
     }
 
     /// What each version waits for, the older first.

@@ -44,6 +44,8 @@ pub struct Obstacle {
     pub message: String,
     /// Whether a run that must end should give up.
     pub is_lasting: bool,
+    /// Another host has the lock, and so runs the pipeline. The message names it.
+    pub is_another_host: bool,
 }
 
 /// Why a planned pipeline has not started.
@@ -121,15 +123,16 @@ impl<T: Send + 'static> Attempt<T> {
 impl Tries {
     pub fn set(&self, wait: Wait) {
         let last = std::mem::replace(&mut *self.wait.lock(), wait.clone());
-        if let Wait::Failing(Obstacle { need, message, .. }) = &wait
-            && last.to_string() != *message
+        if let Wait::Failing(obstacle) = &wait
+            && last.to_string() != obstacle.message
         {
-            let (pipeline, need) = (&self.pipeline, need.as_str());
-            error!(
-                pipeline,
-                error = message,
-                "the pipeline waits for its {need}"
-            );
+            let (pipeline, need) = (&self.pipeline, obstacle.need.as_str());
+            let error = &obstacle.message;
+            if obstacle.is_another_host {
+                info!(pipeline, "waiting, since {error}");
+            } else {
+                error!(pipeline, error, "the pipeline waits for its {need}");
+            }
         }
         if last != wait {
             self.changed.notify_one();
@@ -143,6 +146,7 @@ impl Tries {
             need,
             message,
             is_lasting: self.failures >= FINITE_TRIES,
+            is_another_host: false,
         }));
         let delay = AFTER_FAILURE.delay(self.failures, &mut fastrand::Rng::new());
         tokio::time::sleep(delay).await;
@@ -154,12 +158,18 @@ impl Tries {
             need: Need::State,
             message,
             is_lasting: false,
+            is_another_host: true,
         }));
         tokio::time::sleep(LOCK_INTERVAL).await;
     }
 
     pub fn succeeded(self) {
-        if let Wait::Failing(Obstacle { need, .. }) = &*self.wait.lock() {
+        if let Wait::Failing(Obstacle {
+            need,
+            is_another_host: false,
+            ..
+        }) = &*self.wait.lock()
+        {
             let need = need.as_str();
             info!(pipeline = self.pipeline, "the {need} works again");
         }

@@ -279,9 +279,13 @@ impl Supervisor {
                 }
             }
         }
-        for (name, slot) in &mut self.slots {
-            let is_planning = self.startup.is_coming(name);
-            slot.advance(&self.access, &self.informers, is_planning, self.drain_time);
+        for slot in self.slots.values_mut() {
+            slot.advance(
+                &self.access,
+                &self.informers,
+                &self.startup,
+                self.drain_time,
+            );
         }
         let approaches = self.slots.values().map(|slot| &slot.approach);
         open_watches(approaches, &mut self.informers);

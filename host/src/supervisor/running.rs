@@ -50,8 +50,13 @@ impl Running {
         let fence = Fence::new(gate, holdings.lease.as_deref());
         let shared = parts.shared.clone();
         // The pipeline gets the state. What stays here keeps it open for a replacement.
-        let state = holdings.state.take();
-        holdings.state = state.as_ref().map(|state| state.for_version(&plan));
+        let opened = holdings.state.take();
+        holdings.state = opened.as_ref().map(|state| state.for_version(&plan));
+        // The queue of a version that runs is newer than any log, so it is not appended to one.
+        let state = match replaced {
+            Some(_) => opened.map(|state| state.for_version(&plan)),
+            None => opened,
+        };
         // No informer runs between these two statements, so each change reaches exactly one version.
         let replaced = replaced.map(|old| {
             drop(old.subscription);
@@ -112,8 +117,8 @@ impl Running {
         Some(self.holdings.lease.as_ref()?.tenure())
     }
 
-    /// Tells the other replicas what it weighs.
-    pub fn report(&self) {
+    /// Tells the other replicas what it weighs. Unless it `is_newest`, they might not be able to start it.
+    pub fn report(&self, is_newest: bool) {
         let Some(hold) = &self.holdings.lease else {
             return;
         };
@@ -130,9 +135,10 @@ impl Running {
             && !problems
                 .iter()
                 .any(|problem| problem.reason == Reason::State);
+        let loses_nothing = is_saved || (self.holdings.state.is_none() && plan.calls.reconciles);
         hold.report(Health::Running {
             objects: caches.sum(),
-            is_movable: is_saved || (self.holdings.state.is_none() && plan.calls.reconciles),
+            is_movable: is_newest && loses_nothing,
         });
     }
 

@@ -8,11 +8,11 @@ use tracing::{error, warn};
 
 use super::access::{Access, Holdings};
 use super::approach::{Approach, Version};
-use super::attempt::{Need, Wait};
+use super::attempt::Wait;
 use super::drain::Drain;
 use super::pulling::check_pulled;
 use super::running::Running;
-use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline};
+use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline, Startup, StopFlag};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
 use crate::cluster::lease::Tenure;
@@ -30,6 +30,8 @@ pub struct PipelineSlot {
     running: Option<Running>,
     /// The stop of the version that ran last. Nothing starts before it is over.
     stopping: Option<JoinHandle<bool>>,
+    /// Ends the drain of that stop.
+    cut_short: StopFlag,
     /// The newest version that was tried, if it could be read.
     pub wanted: Option<Definition>,
     /// Why the newest version was refused.
@@ -47,12 +49,18 @@ fn withdrawn(plan: &Plan, allow: &Allow, implied: Option<&WatchGrant>) -> Option
     }
 }
 
-/// Whether one has a state in the folder where the other has only a lock. They cannot share that.
-fn lock_each_other_out(old: &Plan, new: &Plan) -> bool {
-    [(old, new), (new, old)].iter().any(|(one, other)| {
-        let as_state = one.placement.lock_folder.clone().map(Location::Folder);
-        as_state.is_some() && as_state == other.placement.state
-    })
+/// The command that deletes the state of `pipeline` at `location`. A folder has other pipelines' too.
+fn reset_command(pipeline: &str, location: &Location) -> String {
+    let place = match location {
+        Location::Folder(folder) => {
+            format!(
+                "--state '{}'",
+                folder.to_string_lossy().replace('\'', r"'\''")
+            )
+        }
+        Location::Cluster { namespace, .. } => format!("-c FILE -n {namespace}"),
+    };
+    format!("informlet state reset {pipeline} {place}")
 }
 
 impl PipelineSlot {
@@ -62,6 +70,7 @@ impl PipelineSlot {
             approach: Approach::default(),
             running: None,
             stopping: None,
+            cut_short: StopFlag::default(),
             wanted: None,
             refusal: None,
             is_dropped_in: false,
@@ -185,7 +194,10 @@ impl PipelineSlot {
             running.cut_off();
         }
         self.approach.restart(running.version());
-        let stop = running.stop(Drain::within(drain_time.unwrap_or_default()));
+        let stop = running.stop(Drain {
+            cut_short: self.cut_short.clone(),
+            ..Drain::within(drain_time.unwrap_or_default())
+        });
         let progress = access.progress.clone();
         self.stopping = Some(tokio::spawn(async move {
             let has_closed = stop.await;
@@ -195,21 +207,19 @@ impl PipelineSlot {
     }
 
     /// Follows the Lease and the state, and takes the versions on their way as far as they can go.
-    /// `is_planning` says that a newer one needs nothing but time.
     pub fn advance(
         &mut self,
         access: &Access,
         informers: &Informers,
-        is_planning: bool,
+        startup: &Startup,
         drain_time: Duration,
     ) {
         if let Some(running) = &self.running {
             let (next, waits) = (self.approach.plan(), self.approach.waits(informers));
             let is_failing = waits.iter().any(|wait| matches!(wait, Wait::Failing(_)));
-            let is_replaced_soon = is_planning || (next.is_some() && !is_failing);
+            let is_newest = next.is_none() && self.refusal.is_none() && !startup.has(&self.name);
+            let is_replaced_soon = startup.is_coming(&self.name) || (next.is_some() && !is_failing);
             let is_held_elsewhere = waits.iter().any(|wait| matches!(wait, Wait::HeldBy(_)));
-            let is_in_the_way =
-                next.is_some_and(|next| lock_each_other_out(&running.pipeline.plan, next));
             match running.tenure() {
                 _ if running.pipeline.shared.is_superseded() => self.restart(None, access),
                 Some(Tenure::Lost) => self.restart(None, access),
@@ -217,8 +227,8 @@ impl PipelineSlot {
                 Some(_) if running.lost_grant && !is_replaced_soon => self.restart(None, access),
                 Some(Tenure::HandingOn) => self.restart(Some(drain_time), access),
                 // Its next version cannot replace it while it runs.
-                _ if is_held_elsewhere || is_in_the_way => self.restart(Some(drain_time), access),
-                _ => running.report(),
+                _ if is_held_elsewhere => self.restart(Some(drain_time), access),
+                _ => running.report(is_newest),
             }
         }
         self.stopping.take_if(|stop| stop.is_finished());
@@ -240,13 +250,20 @@ impl PipelineSlot {
     }
 
     fn warn_of_state_left_behind(&self, next: &Plan) {
-        let old = self
-            .running()
-            .and_then(|old| old.plan.placement.state.as_ref());
-        if let Some(old) = old.filter(|old| Some(*old) != next.placement.state.as_ref()) {
+        if let Some(placement) = self.running().map(|old| &old.plan.placement)
+            && let Some(old) = &placement.state
+            && placement.state != next.placement.state
+        {
+            let command = reset_command(&self.name, old);
+            let is_locked = next.placement.locks_state_of(placement);
+            let when = if is_locked {
+                " when this host has stopped"
+            } else {
+                ""
+            };
             warn!(
                 pipeline = self.name,
-                "the state in {old} is left behind, and will be out of date; delete it"
+                "the state in {old} is left behind, and will be out of date; delete it with `{command}`{when}"
             );
         }
     }
@@ -284,7 +301,7 @@ impl PipelineSlot {
         self.warn_of_finalizers_left_behind(Some(&version.plan));
         let replaced = self.running.take();
         let running = Running::start(version, holdings, assembled, replaced, informers, cluster)?;
-        running.report();
+        running.report(false);
         self.running = Some(running);
         Ok(())
     }
@@ -306,7 +323,13 @@ impl PipelineSlot {
         drop(self.approach);
         match (self.running, self.stopping) {
             (Some(running), _) => running.stop(drain).await,
-            (None, Some(stopping)) => stopping.await.unwrap_or(false),
+            (None, Some(mut stopping)) => {
+                tokio::select! {
+                    has_closed = &mut stopping => return has_closed.unwrap_or(false),
+                    () = drain.cut_short.wait() => self.cut_short.set(),
+                }
+                stopping.await.unwrap_or(false)
+            }
             (None, None) => true,
         }
     }
@@ -326,7 +349,7 @@ impl PipelineSlot {
             }
         }
         let failure = obstacle.as_ref().map(|it| it.message.clone());
-        let cannot_list = obstacle.as_ref().is_some_and(|it| it.need == Need::List);
+        let could_take_over = self.approach.has_start() || obstacle.is_none();
         let plan = self.running().map(|it| &it.plan).or(self.approach.plan());
         let definition = plan.map(|plan| &plan.definition).or(self.wanted.as_ref());
         PipelineSnapshot {
@@ -338,7 +361,7 @@ impl PipelineSlot {
             refusal: self.refusal.as_ref().map(Diagnostics::line),
             running: self.running().cloned(),
             lost_grant: self.running.as_ref().is_some_and(|it| it.lost_grant),
-            is_standby: self.running.is_none() && self.approach.is_standby() && !cannot_list,
+            is_standby: self.running.is_none() && self.approach.is_standby() && could_take_over,
             holder,
             obstacle,
             readiness: self.readiness,

@@ -1,8 +1,10 @@
 //! Opens the state that a pipeline's plan names, and gives it to the pipeline.
 
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tracing::warn;
 
@@ -105,9 +107,18 @@ impl StateKeeper {
                 Box::new(storage.checked_at(checks.clone()))
             }
         };
-        let mut store = Box::new(StateStore::new(self.owner(), storage, Clock::Real));
+        self.open_store(StateStore::new(self.owner(), storage, Clock::Real))
+    }
+
+    /// Blocks. For a state in the folder of a `lock` that this host has.
+    pub fn open_under(&self, lock: &FolderLock) -> Result<OpenState, StoreError> {
+        let store = lock.0.lock().for_owner(self.owner());
+        self.open_store(store)
+    }
+
+    fn open_store(&self, mut store: StateStore) -> Result<OpenState, StoreError> {
         store.open()?;
-        let keeper = Box::new(self.clone());
+        let (keeper, store) = (Box::new(self.clone()), Box::new(store));
         Ok(OpenState { keeper, store })
     }
 
@@ -119,6 +130,23 @@ impl StateKeeper {
             find_source: source_finder(self.cluster.clone(), &self.location),
             only_reads: self.only_reads,
         }
+    }
+}
+
+/// A pipeline's lock in a folder. A state there has the same lock, so this is a store that is not used,
+/// and an edit can go from either to the other without letting go.
+#[derive(Clone)]
+pub struct FolderLock(Arc<Mutex<StateStore>>);
+
+impl FolderLock {
+    /// Blocks.
+    pub fn take(folder: &Path, plan: &Plan, mode: RunMode) -> Result<Self, StoreError> {
+        let mut storage = FolderStorage::new(folder, plan.name());
+        storage.lock()?;
+        let location = Location::Folder(folder.to_owned());
+        let owner = StateKeeper::at(location, plan, mode, None).owner();
+        let store = StateStore::new(owner, Box::new(storage), Clock::Real);
+        Ok(Self(Arc::new(Mutex::new(store))))
     }
 }
 
@@ -136,6 +164,12 @@ impl OpenState {
         let keeper = Box::new(StateKeeper::at(old.location, plan, old.mode, old.cluster));
         let store = Box::new(self.store.for_owner(keeper.owner()));
         Self { keeper, store }
+    }
+
+    /// For a state in a folder.
+    pub fn lock(&self) -> FolderLock {
+        let store = self.store.for_owner(self.keeper.owner());
+        FolderLock(Arc::new(Mutex::new(store)))
     }
 
     fn give_to(self, parts: &mut Parts) {

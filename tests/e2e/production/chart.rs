@@ -171,6 +171,15 @@ volumeMounts: [{name: kept, mountPath: /data/}, {name: lost, mountPath: /data/tm
         refused.complains(&[folder, "`state: cluster`", "persistentVolumeClaim"]);
     }
     render_with("dropIns", "/out/state").exits(1);
+    let two = "/data --set replicas=2,config.pipelines.a.plugin=pods";
+    render_with("pipelines", two)
+        .exits(1)
+        .complains(&["`runOn: leader`"]);
+    render_with(
+        "pipelines",
+        &format!("{two},config.pipelines.a.runOn=leader"),
+    )
+    .exits(0);
     for folder in ["/data", "/data/state"] {
         // The new Pod needs the old one's lock.
         render_with("pipelines", folder)

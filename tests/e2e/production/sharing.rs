@@ -32,16 +32,24 @@ fn thirty_pipelines_spread_to_a_new_replica_repeat_nothing_and_cost_nothing_at_r
     second.wait_ready();
     second.wait_until("even shares", || {
         assert_eq!(second.get("/readyz").status, 200);
-        [running(&first), running(&second)] == [15, 15]
+        let counts = [running(&first), running(&second)];
+        counts[0] + counts[1] == 30 && counts[0].abs_diff(counts[1]) <= 6
     });
+    let metrics = first.get("/metrics").body;
+    assert!(metrics.contains("\ninformlet_state_fullness_ratio{"));
 
-    // The renewals of two heartbeats are all, but for a watch that is opened again now and then.
-    second.wait_until("ten renewals with nothing between them", || {
+    // Each host renews its heartbeat, looks at one of its states less often than that, and opens a watch
+    // again now and then.
+    second.wait_until("ten renewals with little between them", || {
         let mut requests = stage.requests();
         requests.retain(|it| it.verb != "watch");
-        let last = &requests[requests.len() - 10..];
-        let names = BTreeSet::from_iter(last.iter().map(|it| &it.name));
-        names.len() == 2 && last.iter().all(|it| it.resource == "leases")
+        let last = requests[requests.len() - 20..].iter();
+        let (renewals, others): (Vec<_>, Vec<_>) = last.partition(|it| it.resource == "leases");
+        let names = BTreeSet::from_iter(renewals.iter().map(|it| &it.name));
+        let only_look = others
+            .iter()
+            .all(|it| it.resource == "secrets" && !it.is_write());
+        renewals.len() >= 10 && names.len() == 2 && only_look
     });
 
     first.stop();
@@ -77,11 +85,27 @@ fn two_releases_in_one_namespace_share_nothing_and_their_labels_find_all_of_each
         host.wait_synced("feed");
         (host, dir)
     };
+    // A run that is not told its release leaves that Lease as it is.
+    tenancy.dir.write("informlet.yaml", CONFIG);
+    let once = format!("{RUN} --once");
+    tenancy.dir.run(&format!("{once} --dry-run")).exits(0);
+    tenancy
+        .dir
+        .run(&once)
+        .exits(1)
+        .complains(&["1.1", "INFORMLET_RELEASE"]);
+    let labelled = tenancy.kubectl(&format!("get lease,secret -o name -l {LABEL}"), "");
+    assert_eq!(labelled.exits(0).stdout, "");
     for team in ["a", "b"] {
         tenancy.apply(config_map(team, "1").with("metadata.labels.team", team));
     }
     let ((a, _a_dir), (b, b_dir)) = (start("a"), start("b"));
-    b.wait_log(&["warn", "informlet-feed", "starts empty"]);
+    b.wait_log(&[
+        "warn",
+        "informlet-feed",
+        "starts empty",
+        "INFORMLET_RELEASE=a",
+    ]);
     for (host, team) in [(&a, "a"), (&b, "b")] {
         host.wait_eq(|| feed(host), [format!("added {team} initial")]);
     }
@@ -97,6 +121,25 @@ fn two_releases_in_one_namespace_share_nothing_and_their_labels_find_all_of_each
     ));
     a.stop();
     b.stop();
+
+    for command in [&once, &format!("{once} --dry-run")] {
+        let refused = tenancy.dir.run(command).exits(1);
+        assert_eq!(refused.complains(&["INFORMLET_RELEASE=a"]).stdout, "");
+    }
+    // In a Pod, this has a state in the cluster too.
+    tenancy
+        .dir
+        .write("informlet.yaml", CONFIG.replace("    state: cluster\n", ""));
+    let reset = format!(
+        "state reset feed -c informlet.yaml -n {}",
+        tenancy.namespace
+    );
+    tenancy
+        .dir
+        .run(&reset)
+        .exits(1)
+        .complains(&["INFORMLET_RELEASE=a"]);
+    assert_eq!(names(&format!("{LABEL}=informlet")), "");
 
     let shown = |release: &str| {
         let show = b_dir.informlet("state show feed -c informlet.yaml -o json");
@@ -171,6 +214,9 @@ fn of_two_hosts_that_overlap_on_an_operator_only_one_makes_each_child() {
         (0..10).for_each(|index| make(&format!("web-{index}")));
         assert_eq!(second.pipeline("foo")["calls"], 0);
         assert_eq!(second.status()["watches"], json!([]));
+        assert_eq!(second.logs("the pipeline waits for its state"), NONE);
+        let redrive = stage.home.run(&format!("redrive --addr {}", second.addr()));
+        redrive.exits(1).complains(&["foo", "ask there"]);
         first.stop();
         make("later");
     }

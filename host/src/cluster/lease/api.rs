@@ -22,6 +22,9 @@ pub struct Group {
     pub namespace: String,
     /// The value of their label.
     pub name: String,
+    /// It may be meant for another group. So it labels no Lease that it finds, and takes no name of its
+    /// own beside another group's.
+    pub is_guest: bool,
 }
 
 /// The group whose label `object` has.
@@ -34,11 +37,12 @@ fn not_a_lease() -> ApiError {
 }
 
 impl Group {
-    pub fn new(cluster: Cluster, namespace: &str, name: &str) -> Self {
+    pub fn new(cluster: Cluster, namespace: &str, name: &str, is_guest: bool) -> Self {
         Self {
             cluster,
             namespace: namespace.to_owned(),
             name: name.to_owned(),
+            is_guest,
         }
     }
 

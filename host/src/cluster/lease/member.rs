@@ -15,7 +15,7 @@ use crate::base::task::rest_after_turn;
 /// A Pod's name is no longer.
 const LONGEST_HOST_NAME: usize = 63;
 
-/// This host as one of its group. It sends nothing before the first [`Member::stand_for`].
+/// This host as one of its group. It sends requests only while a pipeline needs a Lease.
 pub struct Member {
     pub group: Group,
     pub times: LeaseTimes,
@@ -61,9 +61,9 @@ impl Member {
 
     /// Offers to run the pipeline whose Lease has this `name`, as [`Group::settle_name`] gave it.
     pub fn stand_for(self: &Arc<Self>, name: &str) -> Candidacy {
+        self.tell(|replica| replica.stand_for(name));
         let start = || tokio::spawn(self.clone().run());
         self.task.lock().get_or_insert_with(start);
-        self.tell(|replica| replica.stand_for(name));
         Candidacy {
             member: self.clone(),
             name: name.to_owned(),
@@ -90,10 +90,28 @@ impl Member {
     }
 
     async fn run(self: Arc<Self>) {
-        tokio::select! {
-            () = self.send_requests() => {}
-            () = self.follow_leases() => {}
+        loop {
+            tokio::select! {
+                () = self.send_requests() => {}
+                () = self.follow_leases() => {}
+            }
+            *self.problem.lock() = None;
+            let (mut task, mut replica) = (self.task.lock(), self.replica.lock());
+            replica.come_back();
+            // A pipeline may have come to need it while it was leaving.
+            if task.is_none() || replica.is_unused() {
+                *task = None;
+                return;
+            }
         }
+    }
+
+    fn decide(&self) -> Vec<Request> {
+        let mut replica = self.replica.lock();
+        if replica.is_unused() && !replica.has_left() {
+            replica.leave();
+        }
+        replica.requests()
     }
 
     /// Ends when the replica has left.
@@ -101,7 +119,7 @@ impl Member {
         let mut in_flight = JoinSet::new();
         loop {
             let began = Instant::now();
-            let requests = self.replica.lock().requests();
+            let requests = self.decide();
             self.decided.send_replace(());
             if self.replica.lock().has_left() {
                 return;
@@ -236,7 +254,7 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        info!(pipeline = self.pipeline, "standing by");
+        info!(pipeline = self.pipeline, "no longer leading");
         self.member.tell(|replica| replica.let_go(&self.name));
     }
 }

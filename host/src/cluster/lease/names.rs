@@ -67,6 +67,11 @@ impl Group {
             owner = state.as_ref().and_then(group_of).map(str::to_owned);
         }
         Ok(match (owner.filter(|it| *it != self.name), lease) {
+            (Some(other), _) if self.is_guest => {
+                return Err(format!(
+                    "the Lease {plain} and its state belong to the release {other:?}; set INFORMLET_RELEASE={other} to use them, or give this pipeline another name or `lease.prefix`"
+                ));
+            }
             (Some(other), _) => Found::TakenBy(other),
             (None, Some(lease)) => Found::Unlabelled(lease["metadata"]["resourceVersion"].clone()),
             (None, None) => Found::Vacant(plain.to_owned()),
@@ -95,6 +100,12 @@ impl Group {
         loop {
             let (name, written) = match self.look(plain, has_state).await? {
                 Found::Labelled(name) => return Ok(name),
+                Found::Unlabelled(_) if self.is_guest => {
+                    return Err(format!(
+                        "the Lease {plain} is from informlet 1.1, and does not say whose it is; set INFORMLET_RELEASE to the name of the chart's Deployment, or without the chart to {}",
+                        self.name
+                    ));
+                }
                 Found::Unlabelled(version) => {
                     let labels = json!({ GROUP_LABEL: self.name });
                     let metadata = json!({ "resourceVersion": version, "labels": labels });
@@ -111,7 +122,7 @@ impl Group {
                     let written = self.write(&Lease::named(&own)).await;
                     if written.is_ok() {
                         warn!(
-                            "the Lease {plain} and its state belong to {other:?}, so this pipeline starts empty, under the name {own}"
+                            "the Lease {plain} and its state belong to {other:?}, so this pipeline starts empty, under the name {own}; if this host is a replica of that release, stop it, and start it with INFORMLET_RELEASE={other}"
                         );
                     }
                     (own, written)

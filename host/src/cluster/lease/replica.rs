@@ -44,7 +44,7 @@ pub enum Health {
 /// Why a replica does not hold a pipeline.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
-    /// With the name of a Pod or a machine.
+    /// With the name of another Pod or machine.
     HeldBy(String),
     /// It is changing hands, or has not been read yet.
     Undecided,
@@ -218,6 +218,9 @@ impl Replica {
         }
         let now = self.clock.now();
         match self.view.get(name) {
+            Some(lease) if self.is_mine(lease) || self.tenure(name) == Tenure::Taken => {
+                Standing::Undecided
+            }
             // A replica that cannot renew could not take over.
             Some(lease) if self.has_term(now) && !self.is_free(lease, now) => {
                 Standing::HeldBy(lease.host())
@@ -233,6 +236,21 @@ impl Replica {
 
     pub fn has_left(&self) -> bool {
         self.presence == Presence::Left
+    }
+
+    /// Whether no pipeline stands for a Lease or uses one.
+    pub fn is_unused(&self) -> bool {
+        let mut pipelines = self.pipelines.values();
+        pipelines.all(|it| it.candidacies == 0 && it.tenure == Tenure::None)
+    }
+
+    /// After it has left. It begins again under a new name, and awaits no earlier answer.
+    pub fn come_back(&mut self) {
+        self.lose_all();
+        self.in_flight.clear();
+        self.failures.clear();
+        self.heartbeat = new_heartbeat(&self.host, &mut self.random, self.times);
+        self.presence = Presence::Arriving;
     }
 
     // What the server says.

@@ -20,10 +20,11 @@ const BURST_BYTES: usize = 2 * limits::MIB;
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// A watch that lasts this long proves the server well, and ends any back-off.
 const HEALTHY_WATCH: Duration = Duration::from_secs(10);
-/// With more feeds than this, each watch lasts longer, so that the host's requests do not grow.
+/// With more feeds than this, each watch lasts longer, so that the host's requests grow less.
 const FEEDS_AT_FULL_RATE: f64 = 60.0;
-/// How many times longer. With the default timeout, that is as long as a server gives by itself.
-const LONGEST_STRETCH: f64 = 15.0;
+/// How many times longer. With the default timeout a quiet watch then hears from the server every 240 s,
+/// which is within the 300 s of the alert InformletWatchStale.
+const LONGEST_STRETCH: f64 = 2.0;
 
 /// Where a watch stands in the server's history.
 struct Position {
