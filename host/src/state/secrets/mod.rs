@@ -131,13 +131,17 @@ impl SecretStorage {
     fn begin_write(&mut self) -> Result<Layout, StoreError> {
         self.cost = Cost::default();
         if self.layout.is_none() {
-            let (head, _) = self.read_all()?;
-            if head.is_some_and(|head| !self.client.was_written_by_us(&head)) {
-                self.layout = None;
-                let message = format!("another host has taken over the state in {}", self.name());
-                return Err(StoreError::Superseded(message));
+            match self.read_all()? {
+                (Some(head), _) if self.client.was_written_by_us(&head) => self.claim()?,
+                (Some(_), _) => {
+                    self.layout = None;
+                    let name = self.name();
+                    let message = format!("another host has taken over the state in {name}");
+                    return Err(StoreError::Superseded(message));
+                }
+                // An empty head would have what is left pass for no state, if the write then failed.
+                (None, _) => {}
             }
-            self.claim()?;
         }
         Ok(self.layout.take().unwrap_or_default())
     }
