@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use informlet::base::clock::Clock;
 use informlet::engine::RunMode;
-use informlet::engine::pipeline::{Commit, Handler, Listed, Parts, Settings, Shared, Sink};
-use informlet::engine::queue::Watch;
+use informlet::engine::pipeline::{
+    CallError, Commit, GrantName, Handler, Listed, Outcome, Parts, Reply, Settings, Shared, Sink,
+    Staged, Trap,
+};
+use informlet::engine::queue::{Event, Watch};
 use informlet::model::projection::Projector;
 use informlet::model::{Fields, Object, Resource};
 
@@ -20,9 +23,33 @@ impl Sink for Nowhere {
     }
 }
 
+struct EachEvent<F>(F);
+
+impl<F: FnMut(&Event) -> Result<Outcome, Trap> + Send> Handler for EachEvent<F> {
+    fn start(&mut self) -> Result<(), Trap> {
+        Ok(())
+    }
+
+    fn handle(&mut self, events: &[Event], _: bool, _: Vec<GrantName>) -> Result<Reply, CallError> {
+        let outcomes: Result<_, _> = events.iter().map(&mut self.0).collect();
+        Ok(Reply {
+            events: outcomes.map_err(CallError::Trap)?,
+            flush: Outcome::Done,
+            staged: Staged::default(),
+            answers: Vec::new(),
+        })
+    }
+
+    fn has_new_credentials(&self, _: &GrantName) -> bool {
+        false
+    }
+
+    fn stop(&mut self) {}
+}
+
 /// The parts of a pipeline with no filter or store, and a list of so many objects, named `0000` and up.
 pub fn parts(
-    handler: impl Handler + 'static,
+    handle: impl FnMut(&Event) -> Result<Outcome, Trap> + Send + 'static,
     objects: usize,
     replays: bool,
     clock: &Clock,
@@ -51,7 +78,7 @@ pub fn parts(
     let parts = Parts {
         shared: Shared::new("plain", [watch].into(), settings, clock.clone()),
         filters: Vec::new(),
-        handler: Box::new(handler),
+        handler: Box::new(EachEvent(handle)),
         workers: None,
         finalizers: None,
         sink: Box::new(Nowhere),

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use informlet::base::clock::Clock;
 use informlet::engine::cache::{Cause, ChangeKind};
-use informlet::engine::pipeline::{
-    CallError, GrantName, Handler, Next, Outcome, Pipeline, Reply, Staged, Trap,
-};
+use informlet::engine::pipeline::{Next, Outcome, Pipeline};
 use informlet::engine::queue::Event;
 use informlet::model::secret::Redaction;
 use informlet::state::{FolderStorage, Owner, Source, StateStore};
@@ -16,36 +14,12 @@ use crate::plain;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// It wants each object again an hour after it was added.
-struct Reminder;
-
-impl Handler for Reminder {
-    fn start(&mut self) -> Result<(), Trap> {
-        Ok(())
-    }
-
-    fn handle(&mut self, events: &[Event], _: bool, _: Vec<GrantName>) -> Result<Reply, CallError> {
-        let outcome = |event: &Event| match event.kind {
-            ChangeKind::Added => Outcome::Requeue(HOUR),
-            _ => Outcome::Done,
-        };
-        Ok(Reply {
-            events: events.iter().map(outcome).collect(),
-            flush: Outcome::Done,
-            staged: Staged::default(),
-            answers: Vec::new(),
-        })
-    }
-
-    fn has_new_credentials(&self, _: &GrantName) -> bool {
-        false
-    }
-
-    fn stop(&mut self) {}
-}
-
 fn start(folder: &Path, clock: &Clock) -> Pipeline {
-    let (mut parts, listed) = plain::parts(Reminder, 1, false, clock);
+    let remind = |event: &Event| match event.kind {
+        ChangeKind::Added => Ok(Outcome::Requeue(HOUR)),
+        _ => Ok(Outcome::Done),
+    };
+    let (mut parts, listed) = plain::parts(remind, 1, false, clock);
     let owner = Owner {
         pipeline: "plain".to_owned(),
         watches: parts.shared.watches.clone(),

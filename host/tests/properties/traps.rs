@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use informlet::base::clock::Clock;
 use informlet::engine::cache::Cause;
-use informlet::engine::pipeline::{
-    CallError, GrantName, Handler, Next, Outcome, Pipeline, Reply, Staged, Trap,
-};
+use informlet::engine::pipeline::{Next, Outcome, Pipeline, Trap};
 use informlet::engine::queue::Event;
 
 use crate::plain;
@@ -14,41 +12,23 @@ use crate::plain;
 const OBJECTS: usize = 1_000;
 const TIME_PER_REPLAYED_EVENT: Duration = Duration::from_micros(100);
 
-/// It traps on each object whose name ends in `00`.
-struct Fragile(Clock);
-
-impl Handler for Fragile {
-    fn start(&mut self) -> Result<(), Trap> {
-        Ok(())
-    }
-
-    fn handle(&mut self, events: &[Event], _: bool, _: Vec<GrantName>) -> Result<Reply, CallError> {
-        for event in events {
-            if event.key.name.ends_with("00") {
-                return Err(CallError::Trap(Trap("trap".to_owned())));
-            } else if event.cause == Cause::Replay {
-                self.0.wait_until(self.0.now() + TIME_PER_REPLAYED_EVENT);
-            }
+/// A handler that traps on each object whose name ends in `00`.
+fn fragile(clock: Clock) -> impl Fn(&Event) -> Result<Outcome, Trap> {
+    move |event| {
+        if event.key.name.ends_with("00") {
+            return Err(Trap("trap".to_owned()));
         }
-        Ok(Reply {
-            events: vec![Outcome::Done; events.len()],
-            flush: Outcome::Done,
-            staged: Staged::default(),
-            answers: Vec::new(),
-        })
+        if event.cause == Cause::Replay {
+            clock.wait_until(clock.now() + TIME_PER_REPLAYED_EVENT);
+        }
+        Ok(Outcome::Done)
     }
-
-    fn has_new_credentials(&self, _: &GrantName) -> bool {
-        false
-    }
-
-    fn stop(&mut self) {}
 }
 
 #[test]
 fn keys_that_trap_are_retried_after_the_first_sync_and_then_take_under_a_tenth_of_the_time() {
     let clock = Clock::fake();
-    let (parts, listed) = plain::parts(Fragile(clock.clone()), OBJECTS, true, &clock);
+    let (parts, listed) = plain::parts(fragile(clock.clone()), OBJECTS, true, &clock);
     let mut pipeline = Pipeline::new(parts, listed, None);
     while !pipeline.shared().stats().synced {
         assert_eq!(pipeline.step(), Next::Now);

@@ -10,18 +10,11 @@ use informlet_tests::Cluster;
 use informlet_tests::objects::{With, object};
 use serde_json::json;
 
+use super::restart::FIELDS;
 use super::{Bench, count, sync};
 use crate::objects::{Kind, NAMESPACE, World};
 use crate::report::{Goal::AtMost, Report};
 use crate::run::{Line, Run};
-
-const FIELDS: [&str; 5] = [
-    "metadata.labels",
-    "spec.nodeName",
-    "spec.containers.image",
-    "status.phase",
-    "status.podIP",
-];
 
 /// The time between two changes, which is part of each pause.
 const PACE: Duration = Duration::from_millis(50);

@@ -17,7 +17,7 @@ use crate::report::Goal::{AtMost, Exactly};
 use crate::report::Report;
 use crate::run::Line;
 
-const FIELDS: [&str; 5] = [
+pub const FIELDS: [&str; 5] = [
     "metadata.labels",
     "spec.nodeName",
     "spec.containers.image",
