@@ -7,6 +7,11 @@ use super::limits;
 /// Stands for a secret in a message.
 pub const HIDDEN: &str = "(hidden)";
 
+/// Eight hex digits that keep apart names which were shortened or made plain. Stored names end in them.
+pub fn short_digest(whole: impl AsRef<[u8]>) -> String {
+    format!("{:08x}", xxhash_rust::xxh3::xxh3_64(whole.as_ref()) as u32)
+}
+
 /// Whether a terminal or a line reader would act on `c` instead of showing it.
 pub fn is_unprintable(c: char) -> bool {
     c.is_control()

@@ -164,7 +164,10 @@ impl Cluster {
     }
 
     /// Lists the objects at `path`, with only their `metadata`.
-    pub async fn list_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+    pub(super) async fn list_metadata<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<T, ApiError> {
         parse(self.stream(path, METADATA_IN_JSON, self.timeout).await?).await
     }
 

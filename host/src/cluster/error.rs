@@ -29,6 +29,14 @@ fn without_quoted_object(message: &str) -> String {
 }
 
 impl ApiError {
+    /// Makes a 404 `None`.
+    pub(super) fn unless_missing<T>(answer: Result<T, Self>) -> Result<Option<T>, Self> {
+        match answer {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),

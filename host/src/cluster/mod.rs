@@ -3,6 +3,7 @@
 mod access;
 mod body;
 mod client;
+mod collection;
 mod discovery;
 mod encoding;
 mod error;
@@ -21,6 +22,7 @@ pub mod wire;
 
 pub use access::Kubeconfig;
 pub use client::Cluster;
+pub use collection::Collection;
 pub use discovery::{discover, has_status_subresource};
 pub use encoding::Encoding;
 pub use error::ApiError;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::text::short_digest;
 use crate::model::is_dns_name;
 
 /// The chart sets this variable to the name of its release.
@@ -44,10 +45,6 @@ impl Default for Lease {
     }
 }
 
-fn digest(name: &str) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32
-}
-
 impl Lease {
     pub fn namespace<'a>(&'a self, current: &'a str) -> &'a str {
         if self.namespace == "." {
@@ -67,7 +64,7 @@ impl Lease {
         if plain == pipeline {
             return format!("{}-{plain}", self.prefix());
         }
-        format!("{}-{plain}-{:08x}", self.prefix(), digest(pipeline))
+        format!("{}-{plain}-{}", self.prefix(), short_digest(pipeline))
     }
 
     /// Whether the file names a prefix, and so says which Pods are replicas of each other.
@@ -85,6 +82,6 @@ impl Lease {
         let mut plain = name.to_ascii_lowercase();
         plain.retain(|c| c.is_ascii_alphanumeric());
         plain.truncate(LONGEST_LABEL_VALUE - 8);
-        format!("{plain}{:08x}", digest(name))
+        format!("{plain}{}", short_digest(name))
     }
 }

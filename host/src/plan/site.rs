@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
+use crate::base::text::short_digest;
 use crate::config::{Sources, is_in_a_release};
 
 /// The most characters of a path or an address that a folder's name shows.
@@ -57,7 +58,7 @@ fn folder_name(shown: &str, whole: &[u8]) -> String {
     let words = shown.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     let plain = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
     let end = plain[plain.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['-', '.']);
-    format!("{end}-{:08x}", xxhash_rust::xxh3::xxh3_64(whole) as u32)
+    format!("{end}-{}", short_digest(whole))
 }
 
 /// Like `~/.local/state/informlet/shop-informlet.yaml-1a2b3c4d`, for `/srv/shop/informlet.yaml`.

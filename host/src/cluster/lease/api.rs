@@ -2,22 +2,20 @@
 
 use std::time::Duration;
 
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Answer, GROUP_LABEL, Lease, Request};
 use crate::base::limits;
 use crate::cluster::encoding::JSON;
 use crate::cluster::rights::HOW_TO_GRANT;
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, Collection};
 
-const MERGE_PATCH: &str = "application/merge-patch+json";
 const PAGE_SIZE: &str = "500";
 
 /// The hosts that are replicas of each other.
 #[derive(Clone)]
 pub struct Group {
-    pub(super) cluster: Cluster,
+    pub(super) leases: Collection,
     /// Where its Leases and states are.
     pub namespace: String,
     /// The value of their label.
@@ -38,29 +36,13 @@ fn not_a_lease() -> ApiError {
 
 impl Group {
     pub fn new(cluster: Cluster, namespace: &str, name: &str, is_guest: bool) -> Self {
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
         Self {
-            cluster,
+            leases: Collection::new(cluster, path, GROUP_LABEL, name),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             is_guest,
         }
-    }
-
-    fn collection(&self) -> String {
-        let namespace = &self.namespace;
-        format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases")
-    }
-
-    pub(super) fn path(&self, lease: &str) -> String {
-        format!("{}/{lease}", self.collection())
-    }
-
-    /// The path of those with the group's label.
-    fn selection(&self, parameters: &[(&str, &str)]) -> String {
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.append_pair("labelSelector", &format!("{GROUP_LABEL}={}", self.name));
-        let query = query.extend_pairs(parameters).finish();
-        format!("{}?{query}", self.collection())
     }
 
     /// The message for a request that failed. `action` reads like `read the Lease feed`.
@@ -72,53 +54,26 @@ impl Group {
         }
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: &Value,
-    ) -> Result<Value, ApiError> {
-        let content = (content_type, body.to_string().into_bytes());
-        self.cluster.request(method, path, Some(content)).await
-    }
-
-    pub(super) async fn patch(&self, lease: &str, patch: &Value) -> Result<Value, ApiError> {
-        self.send(Method::PATCH, &self.path(lease), MERGE_PATCH, patch)
-            .await
-    }
-
     /// An update would bring a deleted Lease back, which a patch does not.
     pub(super) async fn write(&self, lease: &Lease) -> Result<Value, ApiError> {
         let body = lease.to_json(&self.name);
         match lease.version {
-            Some(_) => self.patch(&lease.name, &body).await,
-            None => {
-                self.send(Method::POST, &self.collection(), JSON, &body)
-                    .await
-            }
+            Some(_) => self.leases.patch(&lease.name, &body).await,
+            None => self.leases.create(&body).await,
         }
     }
 
     /// `None` if there is no such Lease afterwards.
     async fn perform(&self, request: &Request) -> Result<Option<Value>, ApiError> {
-        let path = self.path(request.name());
-        let answer = match request {
-            Request::Read(_) => self.cluster.get(&path).await.map(Some),
+        match request {
+            Request::Read(name) => self.leases.get(name).await,
             // Here a 404 is about the namespace.
-            Request::Write(lease) if lease.version.is_none() => {
-                return self.write(lease).await.map(Some);
-            }
-            Request::Write(lease) => self.write(lease).await.map(Some),
+            Request::Write(lease) if lease.version.is_none() => self.write(lease).await.map(Some),
+            Request::Write(lease) => ApiError::unless_missing(self.write(lease).await),
             Request::Delete(lease) => {
-                let options = json!({ "preconditions": { "resourceVersion": lease.version } });
-                let deleted = self.send(Method::DELETE, &path, JSON, &options).await;
-                deleted.map(|_| None)
+                let deleted = self.leases.delete(&lease.name, lease.version.as_ref());
+                deleted.await.map(|()| None)
             }
-        };
-        match answer {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            answer => answer,
         }
     }
 
@@ -149,18 +104,11 @@ impl Group {
 
     /// With the resourceVersion to watch from.
     pub(super) async fn list(&self) -> Result<(Vec<Lease>, String), ApiError> {
-        let (mut leases, mut next_page) = (Vec::new(), String::new());
-        loop {
-            let path = self.selection(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
-            let page: Value = self.cluster.get(&path).await?;
-            let items = page["items"].as_array().into_iter().flatten();
-            leases.extend(items.filter_map(Lease::from_json));
-            let text = |key: &str| page["metadata"][key].as_str().unwrap_or("").to_owned();
-            next_page = text("continue");
-            if next_page.is_empty() {
-                return Ok((leases, text("resourceVersion")));
-            }
-        }
+        let (leases, version) = self.leases.list(PAGE_SIZE).await?;
+        Ok((
+            leases.iter().filter_map(Lease::from_json).collect(),
+            version,
+        ))
     }
 
     /// Tells `on_change` each Lease that changes after `version`, and whether it was deleted. It ends
@@ -171,8 +119,10 @@ impl Group {
         longest_silence: Duration,
         on_change: impl Fn(Lease, bool),
     ) -> Result<(), ApiError> {
-        let path = self.selection(&[("watch", "true"), ("resourceVersion", version)]);
-        let opening = self.cluster.stream(&path, JSON, longest_silence);
+        let path = self
+            .leases
+            .selection(&[("watch", "true"), ("resourceVersion", version)]);
+        let opening = self.leases.cluster.stream(&path, JSON, longest_silence);
         let opened = tokio::time::timeout(longest_silence, opening).await;
         let mut body = opened.map_err(|_| ApiError::silent_for(longest_silence))??;
         let mut unread = Vec::new();

@@ -8,6 +8,8 @@ use tracing::warn;
 
 use super::api::group_of;
 use super::{GROUP_LABEL, Group, Lease, LeaseTimes};
+use crate::base::text::short_digest;
+use crate::cluster::ApiError;
 
 enum Found {
     /// A Lease of this name has the group's label.
@@ -22,30 +24,20 @@ enum Found {
 
 impl Group {
     fn own_name(&self, plain: &str) -> String {
-        let digest = xxhash_rust::xxh3::xxh3_64(self.name.as_bytes()) as u32;
-        format!("{plain}-{digest:08x}")
-    }
-
-    /// `what` is for the error.
-    async fn read(&self, path: &str, what: &str) -> Result<Option<Value>, String> {
-        match self.cluster.get(path).await {
-            Ok(object) => Ok(Some(object)),
-            Err(error) if error.code() == Some(404) => Ok(None),
-            Err(error) => Err(self.failed(&format!("read {what}"), &error)),
-        }
+        format!("{plain}-{}", short_digest(&self.name))
     }
 
     async fn read_lease(&self, name: &str) -> Result<Option<Value>, String> {
-        let what = format!("the Lease {name}");
-        self.read(&self.path(name), &what).await
+        let lease = self.leases.get(name).await;
+        lease.map_err(|error| self.failed(&format!("read the Lease {name}"), &error))
     }
 
     /// The first Secret of the state that is named after `lease`.
     async fn read_state(&self, lease: &str) -> Result<Option<Value>, String> {
         let name = format!("{lease}-state");
         let path = format!("/api/v1/namespaces/{}/secrets/{name}", self.namespace);
-        self.read(&path, &format!("the state's Secret {name}"))
-            .await
+        let secret = ApiError::unless_missing(self.leases.cluster.get(&path).await);
+        secret.map_err(|error| self.failed(&format!("read the state's Secret {name}"), &error))
     }
 
     async fn look(&self, plain: &str, has_state: bool) -> Result<Found, String> {
@@ -109,7 +101,10 @@ impl Group {
                 Found::Unlabelled(version) => {
                     let labels = json!({ GROUP_LABEL: self.name });
                     let metadata = json!({ "resourceVersion": version, "labels": labels });
-                    let written = self.patch(plain, &json!({ "metadata": metadata })).await;
+                    let written = self
+                        .leases
+                        .patch(plain, &json!({ "metadata": metadata }))
+                        .await;
                     (plain.to_owned(), written)
                 }
                 Found::Vacant(name) => {

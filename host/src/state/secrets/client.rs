@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::Method;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::runtime::Handle;
 
 use super::layout::Names;
+use crate::base::text::short_digest;
 use crate::cluster::lease::GROUP_LABEL;
-use crate::cluster::{ApiError, Cluster, HOW_TO_GRANT};
+use crate::cluster::{ApiError, Cluster, Collection, HOW_TO_GRANT};
 use crate::engine::pipeline::StoreError;
 use crate::model::secret::STATE_SECRET_TYPE;
 
@@ -30,8 +29,8 @@ fn label_value(name: &str) -> String {
     if name.len() <= LONGEST_LABEL_VALUE {
         return name.to_owned();
     }
-    let digest = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
-    format!("{name:.0$}{digest:08x}", LONGEST_LABEL_VALUE - 8)
+    let digest = short_digest(name);
+    format!("{name:.0$}{digest}", LONGEST_LABEL_VALUE - 8)
 }
 
 #[derive(Deserialize)]
@@ -52,12 +51,6 @@ struct Metadata {
     annotations: BTreeMap<String, String>,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: Value,
-    items: Option<Vec<Secret>>,
-}
-
 impl Secret {
     /// Empty if there is no such key.
     pub fn value(&self, key: &str) -> Vec<u8> {
@@ -67,7 +60,7 @@ impl Secret {
 }
 
 pub struct Client {
-    cluster: Cluster,
+    secrets: Collection,
     runtime: Handle,
     pub namespace: String,
     names: Names,
@@ -83,12 +76,14 @@ pub struct Client {
 impl Client {
     /// Call it inside the async runtime.
     pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str, names: Names) -> Self {
+        let path = format!("/api/v1/namespaces/{namespace}/secrets");
+        let lease_label = label_value(lease);
         Self {
-            cluster,
+            secrets: Collection::new(cluster, path, LEASE_LABEL, &lease_label),
             runtime: Handle::current(),
             namespace: namespace.to_owned(),
             names,
-            lease_label: label_value(lease),
+            lease_label,
             group: group.to_owned(),
             host: format!("{:016x}", fastrand::u64(..)),
             writes: 0,
@@ -106,35 +101,6 @@ impl Client {
         let mut names = Vec::from_iter(self.versions.keys().cloned());
         names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         names
-    }
-
-    fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/secrets", self.namespace)
-    }
-
-    /// The path of the Secrets that have the state's label.
-    fn selection(&self, parameters: &[(&str, &str)]) -> String {
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.append_pair(
-            "labelSelector",
-            &format!("{LEASE_LABEL}={}", self.lease_label),
-        );
-        format!(
-            "{}?{}",
-            self.collection(),
-            query.extend_pairs(parameters).finish()
-        )
-    }
-
-    fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: &Value,
-    ) -> Result<T, ApiError> {
-        let content = ("application/json", body.to_string().into_bytes());
-        self.runtime
-            .block_on(self.cluster.request(method, path, Some(content)))
     }
 
     fn failed(&self, verb: &str, name: &str, error: &ApiError) -> StoreError {
@@ -167,35 +133,31 @@ impl Client {
     /// The state's Secrets that have its label, by name, as they were at one moment. All others are forgotten.
     pub fn list(&mut self) -> Result<HashMap<String, Secret>, StoreError> {
         self.versions.clear();
-        let (mut secrets, mut next_page) = (HashMap::new(), String::new());
-        loop {
-            let path = self.selection(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
-            let page = self.runtime.block_on(self.cluster.get::<Page>(&path));
-            let page = page.map_err(|error| self.failed("read", &self.names.head, &error))?;
-            for secret in page.items.into_iter().flatten() {
-                if self.names.contains(&secret.metadata.name) {
-                    self.remember(&secret)?;
-                    secrets.insert(secret.metadata.name.clone(), secret);
-                }
-            }
-            match page.metadata["continue"].as_str() {
-                None | Some("") => return Ok(secrets),
-                Some(token) => token.clone_into(&mut next_page),
+        let listed = self
+            .runtime
+            .block_on(self.secrets.list::<Secret>(PAGE_SIZE));
+        let (listed, _) = listed.map_err(|error| self.failed("read", &self.names.head, &error))?;
+        let mut secrets = HashMap::new();
+        for secret in listed {
+            if self.names.contains(&secret.metadata.name) {
+                self.remember(&secret)?;
+                secrets.insert(secret.metadata.name.clone(), secret);
             }
         }
+        Ok(secrets)
     }
 
     /// Whether the server says that one of these Secrets is gone, or is older than it was. Unless the answer
     /// must be `current`, it may come from the server's cache.
     pub fn has_lost_any(&self, names: &[String], current: bool) -> bool {
-        let path = match self.versions.get(&self.names.head).filter(|_| !current) {
-            Some(not_older_than) => self.selection(&[("resourceVersion", not_older_than)]),
-            None => self.selection(&[]),
-        };
-        let Ok::<Page, _>(page) = self.runtime.block_on(self.cluster.list_metadata(&path)) else {
+        let not_older_than = self.versions.get(&self.names.head).filter(|_| !current);
+        let listing = self
+            .secrets
+            .list_metadata::<Secret>(not_older_than.map(String::as_str));
+        let Ok(listed) = self.runtime.block_on(listing) else {
             return false;
         };
-        let listed = page.items.into_iter().flatten().map(|it| it.metadata);
+        let listed = listed.into_iter().map(|it| it.metadata);
         let listed: HashMap<_, _> = listed.map(|it| (it.name, it.resource_version)).collect();
         let number = |version: Option<&String>| version.map(|it| it.parse::<u64>().ok());
         let is_lost = |name| number(listed.get(name)) < number(self.versions.get(name));
@@ -203,12 +165,12 @@ impl Client {
     }
 
     pub fn get(&mut self, name: &str) -> Result<Option<Secret>, StoreError> {
-        let path = format!("{}/{name}", self.collection());
-        match self.runtime.block_on(self.cluster.get(&path)) {
-            Ok(secret) => self.remember(&secret).map(|()| Some(secret)),
-            Err(error) if error.code() == Some(404) => Ok(None),
-            Err(error) => Err(self.failed("read", name, &error)),
+        let secret = self.runtime.block_on(self.secrets.get(name));
+        let secret = secret.map_err(|error| self.failed("read", name, &error))?;
+        if let Some(secret) = &secret {
+            self.remember(secret)?;
         }
+        Ok(secret)
     }
 
     pub fn put(&mut self, name: &str, values: &[(&str, &[u8])]) -> Result<(), StoreError> {
@@ -232,29 +194,18 @@ impl Client {
             "data": BTreeMap::from_iter(encoded),
         });
         let written = match version {
-            Some(_) => self.send(
-                Method::PUT,
-                &format!("{}/{name}", self.collection()),
-                &secret,
-            ),
-            None => self.send(Method::POST, &self.collection(), &secret),
+            Some(_) => self.runtime.block_on(self.secrets.replace(name, &secret)),
+            None => self.runtime.block_on(self.secrets.create(&secret)),
         };
         self.remember(&written.map_err(|error| self.failed("write", name, &error))?)
     }
 
     /// Deletes a Secret that was read or written.
     pub fn delete(&mut self, name: &str) -> Result<(), StoreError> {
-        let options = json!({ "preconditions": { "resourceVersion": self.versions.get(name) } });
-        match self.send(
-            Method::DELETE,
-            &format!("{}/{name}", self.collection()),
-            &options,
-        ) {
-            Err(error) if error.code() != Some(404) => {
-                return Err(self.failed("delete", name, &error));
-            }
-            Ok(IgnoredAny) | Err(_) => {}
-        }
+        let deleted = self
+            .runtime
+            .block_on(self.secrets.delete(name, self.versions.get(name)));
+        deleted.map_err(|error| self.failed("delete", name, &error))?;
         self.versions.remove(name);
         Ok(())
     }
