@@ -205,6 +205,10 @@ impl Candidacy {
         }
         self.member.replica.lock().standing(&self.name)
     }
+
+    pub fn has_living_holder(&self) -> bool {
+        self.member.replica.lock().has_living_holder(&self.name)
+    }
 }
 
 impl Drop for Candidacy {

@@ -9,20 +9,24 @@
 //! a replica's own write makes it a holder. So a watch that lags costs time, and never safety.
 
 mod api;
+mod claim;
 mod heartbeat;
 mod member;
 mod names;
 mod record;
 mod replica;
 mod shares;
+mod survey;
+mod traffic;
 mod view;
 
 use std::time::Duration;
 
 pub use api::Group;
+pub use claim::{Health, Tenure};
 pub use member::{Candidacy, Hold, Member};
 pub use record::{Answer, GROUP_LABEL, Lease, Offer, Request};
-pub use replica::{Health, Replica, Standing, Tenure};
+pub use replica::{Replica, Standing};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LeaseTimes {

@@ -9,6 +9,8 @@ struct Seen {
     lease: Lease,
     /// Since when it has had this version.
     since: Instant,
+    /// When it was last seen to change.
+    changed_at: Option<Instant>,
 }
 
 /// Whether the holder of a pipeline's Lease may still act.
@@ -77,7 +79,11 @@ impl View {
         if let Some(offer) = &lease.offer {
             self.note_objects(offer);
         }
-        let seen = Seen { lease, since: now };
+        let seen = Seen {
+            since: now,
+            changed_at: self.get(&lease.name).map(|_| now),
+            lease,
+        };
         self.seen.insert(seen.lease.name.clone(), seen);
     }
 
@@ -135,6 +141,17 @@ impl View {
             return Holder::Unknown;
         };
         if is_gone { Holder::Gone } else { Holder::Alive }
+    }
+
+    /// When the holder of this pipeline's Lease was last seen to renew.
+    pub fn holder_renewed_at(&self, name: &str) -> Option<Instant> {
+        let lease = self.get(name)?;
+        let renewed = if lease.is_renewed() {
+            name
+        } else {
+            &lease.holder
+        };
+        self.seen.get(renewed)?.changed_at
     }
 
     /// Forgets what is not stored, unless a pipeline that `is_wanted` depends on it.
