@@ -26,6 +26,13 @@ impl Placement {
         matches!(&other.state, Some(Location::Folder(it)) if self.lock_folder.as_ref() == Some(it))
     }
 
+    /// Whether it needs a Lease or a lock, and one host could have that while another has `other`'s.
+    pub fn is_held_apart_from(&self, other: &Self) -> bool {
+        let shares_lease = self.needs_lease && other.needs_lease;
+        let shares_lock = self.folder().is_some() && self.folder() == other.folder();
+        (self.needs_lease || self.folder().is_some()) && !shares_lease && !shares_lock
+    }
+
     /// The folder of its state or its lock.
     pub(super) fn folder(&self) -> Option<&Path> {
         match &self.state {

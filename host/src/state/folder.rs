@@ -112,6 +112,12 @@ impl Storage for FolderStorage {
                 self.lock = Some(lock);
                 Ok(())
             }
+            Err(TryLockError::WouldBlock) if self.holder() == own_name() => {
+                Err(StoreError::Other(format!(
+                    "the state in {} is still locked by an earlier version of the pipeline",
+                    self.name()
+                )))
+            }
             Err(TryLockError::WouldBlock) => Err(StoreError::Superseded(format!(
                 "the state in {} is locked: {} is using it",
                 self.name(),

@@ -2,6 +2,7 @@
 //! and its open state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -147,6 +148,23 @@ impl Access {
             () = self.progress.notified() => {}
             _ = self.decisions.changed() => {}
         }
+    }
+
+    /// How long another host gets to follow an edit that moves a pipeline.
+    pub(super) fn patience(&self) -> Duration {
+        self.member.times.patience
+    }
+
+    /// For the place that a pipeline has moved from. A standby that has yet to see the edit would start there,
+    /// from a state that is out of date.
+    pub(super) fn hold_a_little_longer(&self, old: &Holdings) {
+        let lock_of_state = old.state.as_ref().map(OpenState::lock);
+        let held = (lock_of_state, old.lock.clone(), old.lease.clone());
+        let grace = self.member.times.grace;
+        tokio::spawn(async move {
+            tokio::time::sleep(grace).await;
+            drop(held);
+        });
     }
 
     /// Waits a short time for the Leases to be handed on.

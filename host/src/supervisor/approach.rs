@@ -42,11 +42,19 @@ struct Start {
     hold: Option<Arc<Hold>>,
 }
 
+/// What the newest version does before it takes the place of the one on offer.
+enum Prelude {
+    /// It moves the pipeline to another Lease or lock, and another host runs the pipeline now. That host has
+    /// the queue to take along, so it must get there first. It lets go of the old place once it has.
+    Yielding { until: Instant },
+    /// It finds out whether this host may hold its Lease.
+    Applying(Attempt<Candidacy>),
+}
+
 /// One pipeline's versions that are planned and do not run.
 #[derive(Default)]
 pub struct Approach {
-    /// The newest, until it is known that this host may hold it. The one before stays on offer.
-    applying: Option<(Arc<Plan>, Attempt<Candidacy>)>,
+    newest: Option<(Arc<Plan>, Prelude)>,
     start: Option<Start>,
 }
 
@@ -107,6 +115,16 @@ impl Start {
         };
     }
 
+    fn waits_for_another_host(&self) -> bool {
+        match (&self.step, &self.version.candidacy) {
+            (Step::Standby, Some(_)) => true,
+            (Step::Opening(attempt), None) => {
+                matches!(attempt.wait(), Wait::Failing(it) if it.is_another_host)
+            }
+            _ => false,
+        }
+    }
+
     fn wait(&self, informers: &Informers) -> Option<Wait> {
         let failing = |need, message, is_lasting| {
             Wait::Failing(Obstacle {
@@ -156,11 +174,24 @@ impl Step {
 impl Approach {
     /// Sets out with a new version.
     pub fn begin(&mut self, plan: Arc<Plan>, access: &Access) {
+        let start = self.start.as_ref().filter(|it| it.waits_for_another_host());
+        if start.is_some_and(|it| {
+            plan.placement
+                .is_held_apart_from(&it.version.plan.placement)
+        }) {
+            let until = Instant::now() + access.patience();
+            self.newest = Some((plan, Prelude::Yielding { until }));
+        } else {
+            self.apply(plan, access);
+        }
+    }
+
+    fn apply(&mut self, plan: Arc<Plan>, access: &Access) {
         if plan.placement.needs_lease {
             let attempt = access.stand_for(&plan);
-            self.applying = Some((plan, attempt));
+            self.newest = Some((plan, Prelude::Applying(attempt)));
         } else {
-            self.applying = None;
+            self.newest = None;
             let candidacy = None;
             self.stand_by(Version { plan, candidacy });
         }
@@ -182,35 +213,65 @@ impl Approach {
         }
     }
 
-    /// Gives up the version that has yet to apply for its Lease.
+    /// Gives up the version that has yet to apply for its Lease. One that yields stays, since the other host
+    /// may have moved for it.
     pub fn cancel_application(&mut self) {
-        self.applying = None;
+        if !self.is_yielding() {
+            self.newest = None;
+        }
     }
 
     /// Gives up each version that `is_allowed` refuses. Returns whether there was one.
     pub fn retain(&mut self, is_allowed: impl Fn(&Plan) -> bool) -> bool {
-        let applying = self.applying.take_if(|(plan, _)| !is_allowed(plan));
+        let newest = self.newest.take_if(|(plan, _)| !is_allowed(plan));
         let start = self.start.take_if(|it| !is_allowed(&it.version.plan));
-        applying.is_some() || start.is_some()
+        newest.is_some() || start.is_some()
     }
 
     pub fn advance(&mut self, access: &Access, replaced: Replaced<'_>) {
-        if let Some((plan, attempt)) = &mut self.applying
+        if let Some((plan, Prelude::Applying(attempt))) = &mut self.newest
             && let Some(candidacy) = attempt.take()
         {
             let (plan, candidacy) = (plan.clone(), Some(Arc::new(candidacy)));
-            self.applying = None;
+            self.newest = None;
             self.stand_by(Version { plan, candidacy });
         }
         if let Some(start) = &mut self.start {
             start.advance(access, replaced);
         }
+        if let Some((plan, Prelude::Yielding { until })) = &self.newest
+            && (*until <= Instant::now()
+                || !self
+                    .start
+                    .as_ref()
+                    .is_some_and(Start::waits_for_another_host))
+        {
+            // What is left in the old place is out of date, so the old version must not start.
+            self.start = None;
+            self.apply(plan.clone(), access);
+            self.advance(access, replaced);
+        }
+    }
+
+    pub fn is_yielding(&self) -> bool {
+        matches!(self.newest, Some((_, Prelude::Yielding { .. })))
+    }
+
+    /// Whether another host is known to be alive, and to hold what the next version needs.
+    pub fn is_taken_elsewhere(&self) -> bool {
+        let Some(start) = &self.start else {
+            return false;
+        };
+        match (&start.step, &start.version.candidacy) {
+            (Step::Standby, Some(candidacy)) => candidacy.has_living_holder(),
+            _ => start.waits_for_another_host(),
+        }
     }
 
     /// The newest plan.
     pub fn plan(&self) -> Option<&Arc<Plan>> {
-        let applying = self.applying.as_ref().map(|(plan, _)| plan);
-        applying.or(self.start.as_ref().map(|start| &start.version.plan))
+        let newest = self.newest.as_ref().map(|(plan, _)| plan);
+        newest.or(self.start.as_ref().map(|start| &start.version.plan))
     }
 
     /// The plan whose watches must be open.
@@ -223,7 +284,7 @@ impl Approach {
     pub fn is_standby(&self) -> bool {
         match &self.start {
             Some(start) => start.version.candidacy.is_some() && start.hold.is_none(),
-            None => self.applying.is_some(),
+            None => self.newest.is_some(),
         }
     }
 
@@ -235,7 +296,10 @@ impl Approach {
     /// What each version waits for, the older first.
     pub fn waits(&self, informers: &Informers) -> Vec<Wait> {
         let of_start = self.start.as_ref().and_then(|start| start.wait(informers));
-        let of_newest = self.applying.as_ref().map(|(_, attempt)| attempt.wait());
+        let of_newest = match &self.newest {
+            Some((_, Prelude::Applying(attempt))) => Some(attempt.wait()),
+            Some((_, Prelude::Yielding { .. })) | None => None,
+        };
         of_start.into_iter().chain(of_newest).collect()
     }
 

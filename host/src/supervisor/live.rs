@@ -347,8 +347,7 @@ impl Supervisor {
     ) -> Result<(), Diagnostics> {
         let slot = self.slots.get_mut(version.plan.name());
         let slot = slot.expect("a pipeline on its way has a slot");
-        let cluster = &self.access.cluster;
-        slot.start(version, holdings, assembled, &self.informers, cluster)
+        slot.start(version, holdings, assembled, &self.informers, &self.access)
     }
 
     fn publish_snapshot(&mut self) {

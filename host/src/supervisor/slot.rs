@@ -15,8 +15,8 @@ use super::running::Running;
 use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline, Startup, StopFlag};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
+use crate::cluster::Informers;
 use crate::cluster::lease::Tenure;
-use crate::cluster::{Cluster, Informers};
 use crate::config::Registries;
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Allow, Withdrawn};
@@ -219,15 +219,14 @@ impl PipelineSlot {
             let is_failing = waits.iter().any(|wait| matches!(wait, Wait::Failing(_)));
             let is_newest = next.is_none() && self.refusal.is_none() && !startup.has(&self.name);
             let is_replaced_soon = startup.is_coming(&self.name) || (next.is_some() && !is_failing);
-            let is_held_elsewhere = waits.iter().any(|wait| matches!(wait, Wait::HeldBy(_)));
             match running.tenure() {
                 _ if running.pipeline.shared.is_superseded() => self.restart(None, access),
                 Some(Tenure::Lost) => self.restart(None, access),
                 // A replica where it still has its grants should get it.
                 Some(_) if running.lost_grant && !is_replaced_soon => self.restart(None, access),
                 Some(Tenure::HandingOn) => self.restart(Some(drain_time), access),
-                // Its next version cannot replace it while it runs.
-                _ if is_held_elsewhere => self.restart(Some(drain_time), access),
+                // Another host runs its next version.
+                _ if self.approach.is_taken_elsewhere() => self.restart(Some(drain_time), access),
                 _ => running.report(is_newest),
             }
         }
@@ -246,7 +245,9 @@ impl PipelineSlot {
     /// Whether something can change of which the supervisor is not notified.
     pub fn needs_polling(&self) -> bool {
         let has_state = |running: &Running| running.holdings.state.is_some();
-        self.running.as_ref().is_some_and(has_state) || self.approach.listing().is_some()
+        self.running.as_ref().is_some_and(has_state)
+            || self.approach.listing().is_some()
+            || self.approach.is_yielding()
     }
 
     fn warn_of_state_left_behind(&self, next: &Plan) {
@@ -295,11 +296,20 @@ impl PipelineSlot {
         holdings: Holdings,
         assembled: Assembled,
         informers: &Informers,
-        cluster: &Cluster,
+        access: &Access,
     ) -> Result<(), Diagnostics> {
         self.warn_of_state_left_behind(&version.plan);
         self.warn_of_finalizers_left_behind(Some(&version.plan));
         let replaced = self.running.take();
+        if let Some(old) = &replaced
+            && version
+                .plan
+                .placement
+                .is_held_apart_from(&old.pipeline.plan.placement)
+        {
+            access.hold_a_little_longer(&old.holdings);
+        }
+        let cluster = &access.cluster;
         let running = Running::start(version, holdings, assembled, replaced, informers, cluster)?;
         running.report(false);
         self.running = Some(running);

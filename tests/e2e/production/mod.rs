@@ -7,6 +7,7 @@ mod health;
 mod image;
 mod kubelet;
 mod monitoring;
+mod moving;
 mod questions;
 mod rbac;
 mod release;

@@ -11,7 +11,7 @@ use informlet_tests::process::SIGTERM;
 use informlet_tests::server::Listener;
 
 use super::tenancy::{Tenancy, items, of_kind, text};
-use crate::common::{NONE, feed, metric, wait_failing};
+use crate::common::{NONE, metric, wait_failing};
 use crate::site::NAMESPACE;
 
 pub const CONFIG: &str = "\
@@ -331,74 +331,6 @@ fn a_standby_names_the_holder_and_follows_edits_of_where_it_runs() {
     first.stop();
     tenancy.apply(config_map("later", "1"));
     second.wait_record("feed", json!({"name": "later"}));
-}
-
-#[test]
-fn edits_that_add_and_drop_a_lease_a_lock_or_a_state_keep_a_delete_that_waits() {
-    let tenancy = Tenancy::new();
-    let is_up = Arc::new(AtomicBool::new(true));
-    let answers = is_up.clone();
-    let webhook = Listener::http(move |_, connection| {
-        let is_up = answers.load(Ordering::SeqCst);
-        connection.respond(if is_up { 200 } else { 503 }, &[], b"")
-    });
-    let hook = format!(
-        "    config: {{webhook: hook}}\n    allow: {{http: {{hook: {{url: '{}'}}}}}}",
-        webhook.url()
-    );
-    let config = |keys: &str| CONFIG.replace("state: cluster", keys) + &hook;
-    for name in ["kept", "gone", "late"] {
-        tenancy.apply(config_map(name, "1"));
-    }
-    let host = start_replica(&tenancy.dir, &config(""));
-    host.wait_eq(|| feed(&host).len(), 3);
-    is_up.store(false, Ordering::SeqCst);
-    let cached = || host.status()["watches"][0]["objects"].take();
-    let delete = |name: &str, left: usize| {
-        tenancy.delete("ConfigMap", name);
-        host.wait_eq(cached, left);
-    };
-    let edit = |keys: &str| {
-        let replaced = || host.logs("pipeline replaced").len();
-        let before = replaced();
-        tenancy.dir.write("informlet.yaml", config(keys));
-        host.wait_eq(replaced, before + 1);
-    };
-    delete("gone", 2);
-    edit("state: cluster");
-    edit("state: {dir: ./state}");
-    // With no Lease in use, its heartbeat goes.
-    let leases = || items(&tenancy.get("Lease", "").unwrap()["items"]).len();
-    host.wait_eq(leases, 1);
-    assert_eq!(lease(&tenancy, "informlet-feed")["holderIdentity"], "");
-    for keys in ["runOn: leader", "", "state: none"] {
-        edit(keys);
-    }
-    host.wait_log(&["left behind", "informlet state reset feed --state"]);
-    // The state in the default folder has never heard of this one.
-    tenancy.apply(config_map("unsaved", "1"));
-    host.wait_eq(cached, 3);
-    delete("unsaved", 2);
-    delete("late", 1);
-    edit("");
-    assert_eq!(host.logs("pipeline started").len(), 1);
-    host.stop();
-
-    is_up.store(true, Ordering::SeqCst);
-    let next = tenancy.dir.informlet(RUN).start();
-    let mut expected = [
-        "deleted gone",
-        "deleted late",
-        "added unsaved",
-        "deleted unsaved",
-    ];
-    expected.sort_unstable();
-    let delivered = || {
-        let mut all = summaries(&next.records("feed"), &["type", "name"]);
-        all.sort_unstable();
-        all
-    };
-    next.wait_eq(delivered, expected);
 }
 
 #[test]
