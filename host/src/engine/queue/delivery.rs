@@ -204,27 +204,25 @@ impl Queue {
         guilty
     }
 
-    /// The instance ran full in the call with `events`, which is no fault of theirs. Deletes now go
-    /// first, since they make room. Then come updates, then new objects, and last those events.
+    /// The instance ran full in the call with `events`, which is no fault of theirs. They go to the back,
+    /// and deletes to the front, since those make room.
     pub fn make_room(&mut self, events: &[Event]) {
-        self.put_back(events.iter().map(|event| &event.key));
-        let mut turns = Vec::new();
-        for key in self.keys.select(Slot::has_work) {
-            let was_in_call = events.iter().any(|event| event.key == key);
-            self.keys.edit(&key, |work, slot| {
-                let (first, is_new) = (&work.steps[0], slot.acknowledged.is_none());
-                let order = (!first.is_delete, was_in_call, is_new, first.serial);
-                let lane = match work.lane {
-                    Lane::Trapped => Lane::Trapped,
-                    _ if first.is_delete => Lane::Live,
-                    _ => Lane::Backlog,
-                };
-                turns.push((order, (lane, key.clone())));
+        let is_ready_delete = |work: &Work| {
+            work.steps[0].is_delete && work.place == Place::Ready && work.lane != Lane::Trapped
+        };
+        let mut deletes = self
+            .keys
+            .select(|slot| slot.work().is_some_and(is_ready_delete));
+        deletes.sort_by_cached_key(|key| self.serial_of(key));
+        for key in deletes.iter().rev() {
+            self.keys.put_first(key, Lane::Live);
+        }
+        for event in events {
+            self.keys.edit(&event.key, |work, _| {
+                work.place = Place::Ready;
+                work.move_to(Lane::Retry);
             });
         }
-        turns.sort_unstable_by_key(|(order, _)| *order);
-        self.keys
-            .reorder(turns.into_iter().map(|(_, turn)| turn).collect());
     }
 
     /// For when no batch is due.

@@ -280,20 +280,10 @@ impl Keys {
         self.ready.push_front(lane, key.clone());
     }
 
-    /// Gives the ready keys all their turns anew, in the order of `turns`.
-    pub fn reorder(&mut self, turns: Vec<(Lane, Key)>) {
+    /// Replaces all turns by one for each of `keys`, in that order. Every key must be in the backlog's lane.
+    pub fn set_turns(&mut self, keys: impl Iterator<Item = Key>) {
         self.ready.retain(|_, _| false);
-        let slots = self.slots.iter_mut().flat_map(BTreeMap::values_mut);
-        for work in slots.filter_map(|slot| slot.work.as_mut()) {
-            work.turns = 0;
-        }
-        for (lane, key) in turns {
-            if let Some(work) = self.get_mut(&key).and_then(|slot| slot.work.as_mut()) {
-                work.lane = lane;
-                work.turns += 1;
-                self.ready.push(lane, key);
-            }
-        }
+        keys.for_each(|key| self.ready.push(Lane::Backlog, key));
     }
 
     /// The turns of objects that came and went would pile up for as long as none is taken.

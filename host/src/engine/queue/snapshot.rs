@@ -232,6 +232,7 @@ impl Queue {
                 slot.acknowledged = state.acknowledged;
                 slot.acknowledged_at = state.acknowledged_at;
                 work.steps = state.steps.into();
+                work.move_to(Lane::Backlog);
             });
             if let Some(at) = state.timer {
                 self.requeue_at(&state.key, at);
@@ -239,8 +240,7 @@ impl Queue {
         }
         turns.sort_unstable();
         self.keys.maker.next_serial = turns.last().map_or(0, |(serial, _)| serial + 1);
-        let turns = turns.into_iter().map(|(_, key)| (Lane::Backlog, key));
-        self.keys.reorder(turns.collect());
+        self.keys.set_turns(turns.into_iter().map(|(_, key)| key));
     }
 
     /// Makes the saved states of each listed Secret comparable with it.
