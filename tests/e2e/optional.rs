@@ -116,3 +116,22 @@ fn what_a_state_has_saved_of_a_forbidden_watch_stays_until_a_list_works() {
     server.heal();
     host.wait_eq(view, ["running 3 0"]);
 }
+
+#[test]
+fn a_saved_object_of_a_forbidden_watch_is_not_deleted_by_a_list_that_cannot_read_it() {
+    let keys = "plugin: endpoints, config: {targets: [gone, web]}";
+    let config = format!("pipelines:\n  feed: {{{keys}, state: {{dir: ./state}}}}\n");
+    let (server, dir) = scripted(["gone", "web"].map(service));
+    dir.write("informlet.yaml", &config);
+    dir.run("run -c informlet.yaml --once").exits(0);
+
+    server.always(of_services, FORBIDDEN);
+    server.delete("Service", "default/gone");
+    server.apply(service("web").with("spec.large", "x".repeat(17 << 20)));
+    let host = dir.start(&config);
+    let view = || summaries(&[host.pipeline("feed")], &["state", "objects", "queued"]);
+    host.wait_eq(view, ["running 2 0"]);
+    server.heal();
+    host.wait_log(&["default/web", "skipped an object"]);
+    host.wait_eq(view, ["running 1 0"]);
+}

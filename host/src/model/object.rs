@@ -11,6 +11,8 @@ use super::secret::Digests;
 
 /// The name of an [unlisted](Object::unlisted) stand-in. Kubernetes allows it for no object.
 const ANY_NAME: char = '%';
+/// Ends the key of a [skipped](Object::skipped) stand-in, which no object's key can.
+const SKIPPED: &str = "%skipped";
 
 /// Immutable, and shared by the cache and every pipeline that has it.
 #[derive(Debug)]
@@ -107,6 +109,17 @@ impl Object {
         self.key
             .strip_suffix(ANY_NAME)
             .filter(|_| self.is_unreadable())
+    }
+
+    /// Tells that a list had the object of this `key`, and could not read it. It counts as unreadable, and
+    /// has a key of its own, so that its delete changes nothing.
+    pub fn skipped(key: &str) -> Self {
+        Self::unreadable(format!("{key}{SKIPPED}").into())
+    }
+
+    /// Its key, or the one that it tells of if it is a [skipped](Self::skipped) stand-in.
+    pub fn listed_key(&self) -> &str {
+        self.key.strip_suffix(SKIPPED).unwrap_or(&self.key)
     }
 
     pub fn is_unreadable(&self) -> bool {

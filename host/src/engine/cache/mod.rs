@@ -154,6 +154,9 @@ impl Cache {
             for object in self.objects() {
                 self.note(ChangeKind::Updated, object);
             }
+            for skipped in Vec::from_iter(self.unreadable.keys().map(|key| Object::skipped(key))) {
+                self.note(ChangeKind::Deleted, Arc::new(skipped));
+            }
             self.note(ChangeKind::Deleted, stand_in);
         }
         self.listing = false;

@@ -34,7 +34,8 @@ impl Queue {
             return;
         }
         let Some(prefix) = change.object.unlisted_prefix() else {
-            self.unproven.remove(&Key::of(change.watch, &change.object));
+            let (watch, name) = (change.watch, change.object.listed_key().into());
+            self.unproven.remove(&Key { watch, name });
             return;
         };
         let is_gone = |key: &Key| key.watch == change.watch && key.name.starts_with(prefix);
