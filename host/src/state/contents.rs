@@ -43,7 +43,16 @@ pub struct Contents {
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
     pub(super) snapshot_bytes: usize,
+    pub(super) snapshot_keys: usize,
     pub(super) end: LogBuilder,
+}
+
+impl Extent {
+    /// About how large a snapshot would be now that there are so many `keys`.
+    pub(super) fn likely_snapshot_bytes(&self, keys: usize) -> usize {
+        let scaled = self.snapshot_bytes.saturating_mul(keys) / self.snapshot_keys.max(1);
+        scaled.min(self.end.length)
+    }
 }
 
 impl Contents {
@@ -73,8 +82,10 @@ pub fn read(bytes: &[u8], now: Instant) -> Result<Contents, Unreadable> {
     let log = Log::read(bytes)?;
     let senseless = || Unreadable::Corrupt("its checksums match, but not its records".to_owned());
     let mut reader = Reader::new(now);
+    let mut snapshot_keys = None;
     for frame in &log.frames {
         reader.read_frame(frame).ok_or_else(senseless)?;
+        snapshot_keys.get_or_insert(reader.key_count());
     }
     let (header, version, snapshot) = reader.finish().ok_or_else(senseless)?;
     Ok(Contents {
@@ -83,6 +94,7 @@ pub fn read(bytes: &[u8], now: Instant) -> Result<Contents, Unreadable> {
         header,
         extent: Extent {
             snapshot_bytes: log.frames[0].len(),
+            snapshot_keys: snapshot_keys.unwrap_or_default(),
             end: log.end,
         },
         interrupted_bytes: log.interrupted_bytes,

@@ -201,6 +201,10 @@ impl Reader {
         }
     }
 
+    pub fn key_count(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn read_frame(&mut self, content: &[u8]) -> Option<()> {
         let mut records = BufReader::new(zstd::Decoder::with_buffer(content).ok()?);
         let mut buffer = Vec::new();

@@ -169,7 +169,7 @@ impl StateStore {
         let frame = extent.end.add_frame(&content);
         let snapshot = extent.snapshot_bytes;
         let mut longest = snapshot + SMALLEST_REWRITTEN_FRAMES.max(2 * snapshot);
-        // Only a snapshot shows how full the state is, so near the limit one is taken more often.
+        // Only a snapshot shows whether the state fits, so near the limit one is taken more often.
         if let Some(limit) = self.limit() {
             longest = longest.min((limit / 5 * 4).max(snapshot + limit / 8));
         }
@@ -218,6 +218,7 @@ impl StateStore {
     }
 
     fn rewrite(&mut self, snapshot: Snapshot) -> Result<(Extent, Cost), StoreError> {
+        let snapshot_keys = snapshot.keys.len();
         let content = self.encode_snapshot(snapshot)?;
         let mut end = LogBuilder::default();
         let frame = end.add_frame(&content);
@@ -226,6 +227,7 @@ impl StateStore {
         Ok((
             Extent {
                 snapshot_bytes,
+                snapshot_keys,
                 end,
             },
             cost,
@@ -289,12 +291,11 @@ impl Store for StateStore {
             None => self.rewrite(queue.snapshot())?,
         };
         self.extent = Some(extent);
+        let likely_bytes = extent.likely_snapshot_bytes(queue.key_count());
         Ok(Written {
             bytes: cost.bytes,
             stored_bytes: extent.end.length,
-            fullness: self
-                .limit()
-                .map(|limit| extent.snapshot_bytes as f64 / limit as f64),
+            fullness: self.limit().map(|limit| likely_bytes as f64 / limit as f64),
             rest: cost.rest,
         })
     }

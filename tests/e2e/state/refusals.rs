@@ -231,6 +231,24 @@ fn a_state_warns_near_its_limit_and_over_it_holds_the_pipeline_until_it_fits() {
 }
 
 #[test]
+fn the_warning_follows_the_objects_between_two_snapshots() {
+    let (site, catalog) = (Site::new(), Catalog::start());
+    site.cluster.apply_all((0..11).map(|it| large(&site, it)));
+    site.dir
+        .write("informlet.yaml", posting_to(&catalog) + IN_CLUSTER);
+    let command = site.dir.informlet("run -c informlet.yaml");
+    let host = command.env(LIMIT.0, LIMIT.1).start();
+    let percent = || (100.0 * metric(&host, "feed", "state_fullness_ratio")) as u32;
+    wait_equal(&site, &host, &catalog);
+    assert!((70..80).contains(&percent()), "{}", percent());
+
+    site.apply(large(&site, 11));
+    wait_warning(&host, "feed", &["% of its limit"]);
+    site.delete("ConfigMap", "large-0");
+    host.wait_until("the warning to end", || percent() < 80);
+}
+
+#[test]
 fn a_state_that_is_nearly_full_can_save_a_change_and_a_delete_of_every_object() {
     let (site, catalog) = saved_site(IN_CLUSTER);
     let run_once = || site.dir.informlet(ONCE).env(LIMIT.0, LIMIT.1).finish();

@@ -24,6 +24,10 @@ impl ToSave<'_> {
         self.0.lock().changes_to_save()
     }
 
+    pub fn key_count(&self) -> usize {
+        self.0.lock().objects()
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         self.0.lock().snapshot_to_save()
     }
