@@ -24,7 +24,7 @@ fn synced(
 
 #[test]
 fn deletes_wait_out_an_outage_with_few_requests_and_no_attempt_spent() {
-    for (status, deletes) in [(503, 1_500), (404, 20), (403, 20)] {
+    for (status, deletes) in [(503, 1_500), (404, 20), (403, 20), (408, 20)] {
         deletes_wait_out(status, deletes);
     }
 }

@@ -87,8 +87,8 @@ fn unlist(stage: &Stage, name: &str) {
 }
 
 #[test]
-fn a_404_to_a_delete_is_believed_once_the_catalog_serves_another_request_or_the_tries_are_spent() {
-    for retries in [1_000, 2] {
+fn a_404_or_410_to_a_delete_is_believed_once_another_request_is_served_or_the_tries_are_spent() {
+    for (retries, absent) in [(1_000, 404), (2, 410)] {
         let stage = Stage::new();
         let registry = Registry::start(&stage);
         stage.apply(listed("web"));
@@ -99,12 +99,12 @@ fn a_404_to_a_delete_is_believed_once_the_catalog_serves_another_request_or_the_
         registry.status.store(503, Ordering::SeqCst);
         stage.delete("Service", "web");
         host.wait_until("a few tries", || registry.requests().len() > 2);
-        registry.status.store(404, Ordering::SeqCst);
+        registry.status.store(absent, Ordering::SeqCst);
         let not_found = || {
             registry
                 .requests()
                 .iter()
-                .filter(|it| it.starts_with("404"))
+                .filter(|it| it.starts_with(&absent.to_string()))
                 .count()
         };
         if retries > 2 {

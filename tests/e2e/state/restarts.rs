@@ -380,3 +380,19 @@ fn a_host_that_has_waited_for_a_state_compares_it_with_a_list_from_after_that() 
     let posted = Vec::from_iter(catalog.posts().into_iter().map(|post| post.record));
     assert_eq!(summaries(&posted, &["type", "name"]), ["added end"]);
 }
+
+#[test]
+fn a_timer_outlasts_a_restart_of_a_plugin_that_gets_no_replay() {
+    let (_server, dir) = crate::probe::with_fixtures([config_map("a", "remind 3600")]);
+    let answer = "{stateless: true, watches: [{apiVersion: v1, kind: ConfigMap, fields: [data]}]}";
+    let keys =
+        format!("plugin: ./probe.wasm, config: {{answer: {answer}}}, state: {{dir: ./state}}");
+    for records in [1, 0] {
+        let host = dir.start(&format!("pipelines: {{feed: {{{keys}}}}}"));
+        host.wait_synced("feed");
+        let explained = dir.run(&format!("explain default/a --addr {}", host.addr()));
+        explained.exits(0).prints(&["its timer fires in 3"]);
+        host.stop();
+        assert_eq!(host.records("feed").len(), records);
+    }
+}

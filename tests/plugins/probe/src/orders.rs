@@ -24,6 +24,7 @@ pub fn obey(order: &str, event: &Event) -> Result<Value, Outcome> {
         "hog" => loop {
             black_box(vec![1_u8; MIB]).leak();
         },
+        "remind" => return Err(Outcome::Requeue(number().into())),
         "reject" => return Err(Outcome::Reject("probe rejects this".into())),
         "fail" if event.attempt <= number() => return Err(retry("probe fails on purpose")),
         "fail-until" if matches!(cache::get(&event.watch, argument), Ok(None)) => {
