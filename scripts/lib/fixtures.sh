@@ -10,9 +10,9 @@ build_fixtures() {
     export INFORMLET_FIXTURES
 }
 
-# Builds the host, the tests and the benchmark. Another choice of packages or targets can change the
+# Builds the host and the tests. Another choice of packages or targets can change the
 # features of their dependencies, and the host would be compiled again.
-WORKSPACE=(--manifest-path "$INFORMLET_ROOT/Cargo.toml" --workspace --locked --features informlet-tests/full)
+WORKSPACE=(--manifest-path "$INFORMLET_ROOT/Cargo.toml" --locked --features informlet-tests/full)
 build_workspace() {
     cargo build "${WORKSPACE[@]}" --bins --tests
 }

@@ -103,6 +103,7 @@ fn new_go_projects_pass_their_tests_build_and_run() {
 }
 
 #[test]
+#[ignore = "it takes minutes, so scripts/check-release runs it"]
 fn new_python_projects_pass_their_tests_build_and_run() {
     new_projects_pass_their_tests_build_and_run("--lang python", "Ran 1 test", 25_000_000);
 }

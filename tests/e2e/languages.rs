@@ -126,6 +126,7 @@ fn large_answers_long_lists_logs_and_dead_letters_cross_in_both_languages() {
 }
 
 #[test]
+#[ignore = "it takes minutes, so scripts/check-release runs it"]
 fn go_takes_large_batches_under_a_busy_collector_in_far_less_memory_than_passes_through() {
     const LIMIT: u64 = 48 << 20;
     let filled = |index: usize| {
