@@ -13,6 +13,7 @@ pub mod errands;
 pub mod http_client;
 pub mod limits;
 pub mod listener;
+pub mod machine;
 pub mod memory;
 pub mod pace;
 pub mod paths;

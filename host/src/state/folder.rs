@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Cost, Storage};
-use crate::base::{paths, text};
+use crate::base::{machine, paths, text};
 use crate::engine::pipeline::StoreError;
 
 pub struct FolderStorage {
@@ -24,8 +24,7 @@ fn open_private(path: &Path, truncate: bool) -> io::Result<File> {
 
 /// What a lock's file says of this process, for whoever finds it locked.
 fn own_name() -> String {
-    let machine = fs::read_to_string("/proc/sys/kernel/hostname");
-    let machine = machine.as_deref().map_or("this machine", str::trim);
+    let machine = machine::name().unwrap_or("this machine".to_owned());
     format!("process {} on {machine}", std::process::id())
 }
 

@@ -10,6 +10,7 @@ use tracing::{info, warn};
 
 use super::{Answer, Group, Health, LeaseTimes, Replica, Request, Standing, Tenure};
 use crate::base::clock::Clock;
+use crate::base::machine;
 use crate::base::task::rest_after_turn;
 
 /// A Pod's name is no longer.
@@ -33,8 +34,7 @@ pub struct Member {
 
 /// The name of this Pod or machine, in the characters that a Lease's name may have.
 fn host_name() -> String {
-    let name = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
-    let name = name.unwrap_or_default().to_lowercase();
+    let name = machine::name().unwrap_or_default().to_lowercase();
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     match name[..name.len().min(LONGEST_HOST_NAME)].trim_matches('-') {
         "" => "informlet".to_owned(),
