@@ -35,6 +35,8 @@ fn keys_that_trap_are_retried_after_the_first_sync_and_then_take_under_a_tenth_o
     }
     let guilty = OBJECTS as u64 / 100;
     assert_eq!(pipeline.shared().stats().retries, guilty);
+    // Only the first was in a batch.
+    assert_eq!(pipeline.shared().stats().traps, guilty + 1);
 
     let (start, mut rested) = (clock.now(), Duration::ZERO);
     while pipeline.shared().stats().retries < 4 * guilty {

@@ -364,8 +364,14 @@ impl Pipeline {
             return Vec::new();
         }
         let settings = &self.shared.settings;
+        // Until the first sync a call ends in no flush, so it is cheap. And after one trap more are likely, each
+        // of which costs a second replay if it is in a batch.
+        let stats = self.shared.stats.lock();
+        let is_wary = settings.replays && stats.traps > 0 && !stats.synced;
+        drop(stats);
+        let most_events = if is_wary { 1 } else { settings.batch };
         let mut queue = self.shared.queue.lock();
-        queue.take(settings.batch, settings.batch_bytes, may_trap)
+        queue.take(most_events, settings.batch_bytes, may_trap)
     }
 
     fn fire_timers(&mut self, now: Instant) {
