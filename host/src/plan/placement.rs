@@ -26,6 +26,11 @@ impl Placement {
         matches!(&other.state, Some(Location::Folder(it)) if self.lock_folder.as_ref() == Some(it))
     }
 
+    /// Whether both have a state, and in different places.
+    pub fn takes_state_of(&self, other: &Self) -> bool {
+        self.state.is_some() && other.state.is_some() && self.state != other.state
+    }
+
     /// Whether it needs a Lease or a lock, and one host could have that while another has `other`'s.
     pub fn is_held_apart_from(&self, other: &Self) -> bool {
         let shares_lease = self.needs_lease && other.needs_lease;

@@ -271,6 +271,15 @@ impl StateStore {
         Ok(())
     }
 
+    pub fn has_saved(&self) -> bool {
+        self.saved.is_some()
+    }
+
+    /// Deletes the log. It blocks.
+    pub fn remove(&self) -> Result<(), StoreError> {
+        self.storage.lock().remove().map(drop)
+    }
+
     /// What the store held when it was opened.
     pub fn take_saved(&mut self) -> Option<Saved> {
         self.saved.take()

@@ -156,7 +156,7 @@ impl Access {
     }
 
     /// For the place that a pipeline has moved from. A standby that has yet to see the edit would start there,
-    /// from a state that is out of date.
+    /// with no state.
     pub(super) fn hold_a_little_longer(&self, old: &Holdings) {
         let lock_of_state = old.state.as_ref().map(OpenState::lock);
         let held = (lock_of_state, old.lock.clone(), old.lease.clone());

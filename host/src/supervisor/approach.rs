@@ -10,7 +10,7 @@ use super::attempt::{Attempt, Need, Obstacle, Wait};
 use super::store::{OpenState, uses_state};
 use crate::cluster::lease::{Candidacy, Health, Hold, Standing, Tenure};
 use crate::cluster::{Informers, ListStatus};
-use crate::plan::Plan;
+use crate::plan::{Placement, Plan};
 
 /// How long a list waits for the states of other pipelines to open, so that one list serves them all.
 const GATHER_TIME: Duration = Duration::from_millis(250);
@@ -44,8 +44,8 @@ struct Start {
 
 /// What the newest version does before it takes the place of the one on offer.
 enum Prelude {
-    /// It moves the pipeline to another Lease or lock, and another host runs the pipeline now. That host has
-    /// the queue to take along, so it must get there first. It lets go of the old place once it has.
+    /// It moves the pipeline or its state, and the queue to take along is not here yet. A host that runs the
+    /// pipeline gets to move it first. If none does, the old version starts here from its state, and is replaced.
     Yielding { until: Instant },
     /// It finds out whether this host may hold its Lease.
     Applying(Attempt<Candidacy>),
@@ -115,14 +115,27 @@ impl Start {
         };
     }
 
-    fn waits_for_another_host(&self) -> bool {
-        match (&self.step, &self.version.candidacy) {
-            (Step::Standby, Some(_)) => true,
-            (Step::Opening(attempt), None) => {
-                matches!(attempt.wait(), Wait::Failing(it) if it.is_another_host)
+    fn is_locked_out(&self) -> bool {
+        let Step::Opening(attempt) = &self.step else {
+            return false;
+        };
+        matches!(attempt.wait(), Wait::Failing(it) if it.is_another_host)
+    }
+
+    /// Whether `next` would leave a queue behind by taking this version's place now.
+    fn may_have_queue_for(&self, next: &Placement) -> bool {
+        let placement = &self.version.plan.placement;
+        let moves_state = next.takes_state_of(placement);
+        let may_have_queue = match &self.step {
+            Step::Standby => self.version.candidacy.is_some(),
+            Step::Opening(attempt) => {
+                self.is_locked_out() || matches!(attempt.wait(), Wait::Busy(_))
             }
-            _ => false,
-        }
+            Step::Listing { holdings, .. } => {
+                moves_state && holdings.state.as_ref().is_some_and(OpenState::has_saved)
+            }
+        };
+        may_have_queue && (moves_state || next.is_held_apart_from(placement))
     }
 
     fn wait(&self, informers: &Informers) -> Option<Wait> {
@@ -174,16 +187,17 @@ impl Step {
 impl Approach {
     /// Sets out with a new version.
     pub fn begin(&mut self, plan: Arc<Plan>, access: &Access) {
-        let start = self.start.as_ref().filter(|it| it.waits_for_another_host());
-        if start.is_some_and(|it| {
-            plan.placement
-                .is_held_apart_from(&it.version.plan.placement)
-        }) {
+        if self.must_yield(&plan) {
             let until = Instant::now() + access.patience();
             self.newest = Some((plan, Prelude::Yielding { until }));
         } else {
             self.apply(plan, access);
         }
+    }
+
+    fn must_yield(&self, plan: &Plan) -> bool {
+        let start = self.start.as_ref();
+        start.is_some_and(|it| it.may_have_queue_for(&plan.placement))
     }
 
     fn apply(&mut self, plan: Arc<Plan>, access: &Access) {
@@ -240,13 +254,8 @@ impl Approach {
             start.advance(access, replaced);
         }
         if let Some((plan, Prelude::Yielding { until })) = &self.newest
-            && (*until <= Instant::now()
-                || !self
-                    .start
-                    .as_ref()
-                    .is_some_and(Start::waits_for_another_host))
+            && (*until <= Instant::now() || !self.must_yield(plan))
         {
-            // What is left in the old place is out of date, so the old version must not start.
             self.start = None;
             self.apply(plan.clone(), access);
             self.advance(access, replaced);
@@ -264,7 +273,8 @@ impl Approach {
         };
         match (&start.step, &start.version.candidacy) {
             (Step::Standby, Some(candidacy)) => candidacy.has_living_holder(),
-            _ => start.waits_for_another_host(),
+            (_, None) => start.is_locked_out(),
+            (_, Some(_)) => false,
         }
     }
 

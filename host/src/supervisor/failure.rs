@@ -22,7 +22,7 @@ impl std::fmt::Display for RunFailure {
 /// problem, if it has one, is logged.
 pub fn succeeded(pipeline: &mut Pipeline) -> bool {
     let problem = pipeline.problems().into_iter().next();
-    let is_saved = pipeline.save_at_end();
+    let is_saved = pipeline.save_now();
     let shared = pipeline.shared();
     if let Some(problem) = problem {
         error!(pipeline = shared.name, "{}", problem.message);

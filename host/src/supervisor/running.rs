@@ -60,15 +60,20 @@ impl Running {
         // No informer runs between these two statements, so each change reaches exactly one version.
         let replaced = replaced.map(|old| {
             drop(old.subscription);
-            (old.thread, (old.fence, old.holdings))
+            let moves_state = plan.placement.takes_state_of(&old.pipeline.plan.placement);
+            (old.thread, old.fence, old.holdings, moves_state)
         });
         let (listed, subscription) = informers.subscribe(&plan.caches, &shared.inbox);
 
         let thread = match replaced {
-            Some((thread, needed_by_last_call)) => {
+            Some((thread, old_fence, old_holdings, moves_state)) => {
                 thread.replace(move |old| {
-                    let new = succeed(old, parts, listed, state);
-                    drop(needed_by_last_call);
+                    let mut new = succeed(old, parts, listed, state);
+                    if let Some(state) = old_holdings.state.as_ref().filter(|_| moves_state) {
+                        state.hand_over_to(&mut new);
+                    }
+                    // The last call has needed them until now.
+                    drop((old_fence, old_holdings));
                     info!(pipeline = new.shared().name, "pipeline replaced");
                     new
                 });

@@ -253,7 +253,7 @@ impl PipelineSlot {
     fn warn_of_state_left_behind(&self, next: &Plan) {
         if let Some(placement) = self.running().map(|old| &old.plan.placement)
             && let Some(old) = &placement.state
-            && placement.state != next.placement.state
+            && next.placement.state.is_none()
         {
             let command = reset_command(&self.name, old);
             let is_locked = next.placement.locks_state_of(placement);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::base::clock::Clock;
 use crate::base::pace::Pace;
@@ -164,6 +164,32 @@ impl OpenState {
         let keeper = Box::new(StateKeeper::at(old.location, plan, old.mode, old.cluster));
         let store = Box::new(self.store.for_owner(keeper.owner()));
         Self { keeper, store }
+    }
+
+    /// Whether it held anything when it was opened.
+    pub fn has_saved(&self) -> bool {
+        self.store.has_saved()
+    }
+
+    /// Blocks. Deletes this state once `successor` has saved the queue in another place, so that nothing
+    /// can start from it when it is out of date.
+    pub fn hand_over_to(&self, successor: &mut Pipeline) {
+        if self.keeper.only_reads {
+            return;
+        }
+        let (pipeline, from) = (&self.keeper.pipeline, &self.keeper.location);
+        let removed = match successor.save_now() {
+            true => self.store.remove().map_err(|error| error.to_string()),
+            false => Err("the new one could not be saved".to_owned()),
+        };
+        match removed {
+            Ok(()) => info!(pipeline, "the state has moved, and is no longer in {from}"),
+            Err(error) => warn!(
+                pipeline,
+                error,
+                "the state in {from} is left behind; delete it with `informlet state reset` once the new one works"
+            ),
+        }
     }
 
     /// For a state in a folder.

@@ -173,6 +173,32 @@ fn a_standby_with_the_same_file_does_not_start_in_the_place_that_the_pipeline_ha
 }
 
 #[test]
+fn a_standby_moves_the_state_of_a_holder_that_has_gone_before_it_followed_the_edit() {
+    for (from, to) in [(0, 1), (1, 0), (1, 2)] {
+        let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
+        let folder = format!("state: {{dir: {:?}}}", tenancy.dir.path("state"));
+        let under_lease = format!("runOn: leader\n    {folder}");
+        let configs = [&folder, "state: cluster", &under_lease].map(|keys| webhook.config(keys));
+        let holder = start_replica(&tenancy.dir, &configs[from]);
+        webhook.hold_up_a_delete(&tenancy, &holder);
+        let standby_dir = another_dir(&tenancy);
+        let standby = start_replica(&standby_dir, &configs[from]);
+        standby.wait_until("it to wait", || {
+            let status = standby.pipeline("feed");
+            status["holder"].is_string() || status["failing"]["state"].is_string()
+        });
+
+        let placement = || standby.pipeline("feed")["placement"].take();
+        let before = placement();
+        standby_dir.write("informlet.yaml", &configs[to]);
+        standby.wait_until("the edit", || placement() != before);
+        holder.stop();
+        standby.wait_log(&["the state has moved"]);
+        webhook.assert_the_delete_comes(&standby);
+    }
+}
+
+#[test]
 fn a_pipeline_keeps_its_queue_while_its_new_lease_names_a_host_that_was_killed() {
     let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
     let host = start_replica(&tenancy.dir, &webhook.config("state: none"));

@@ -294,7 +294,7 @@ fn a_state_that_is_added_to_a_running_pipeline_starts_from_what_it_has_delivered
 }
 
 #[test]
-fn a_state_that_is_moved_in_a_running_pipeline_goes_along_and_the_old_one_is_reported() {
+fn a_state_that_is_moved_in_a_running_pipeline_goes_along_and_the_old_one_is_deleted() {
     let (server, dir) = scripted([config_map("a", "1")]);
     let host = dir.start(&format!("{FEED}{IN_FOLDER}"));
     host.wait_synced("feed");
@@ -303,7 +303,8 @@ fn a_state_that_is_moved_in_a_running_pipeline_goes_along_and_the_old_one_is_rep
         "informlet.yaml",
         format!("{FEED}    state: {{dir: ./moved}}"),
     );
-    host.wait_log(&["warn", "/state is left behind"]);
+    host.wait_log(&["the state has moved"]);
+    assert_eq!(dir.list("state"), ["feed.lock"]);
     barrier(&server, &host, "b");
     host.stop();
     assert_eq!(saved(&dir), "2 0");

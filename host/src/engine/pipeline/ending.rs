@@ -73,8 +73,8 @@ impl Pipeline {
         self.shared.saver.lock().is_some()
     }
 
-    /// Saves what is left to deliver, if the pipeline has a state. Returns false if that fails.
-    pub fn save_at_end(&mut self) -> bool {
+    /// Saves all that has arrived, if the pipeline has a state. Returns false if that fails.
+    pub fn save_now(&mut self) -> bool {
         if !self.has_store() {
             return true;
         }
@@ -102,7 +102,7 @@ impl Pipeline {
     /// handled is committed, and saved if the pipeline has a state.
     pub fn close(&mut self) -> bool {
         let is_committed = self.end_calls();
-        let save_worked = self.save_at_end();
+        let save_worked = self.save_now();
         let changes = self.undelivered();
         let pipeline = &self.shared.name;
         if changes > 0 && self.has_store() && save_worked {
