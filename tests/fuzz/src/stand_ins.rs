@@ -18,6 +18,10 @@ impl ToSave<'_> {
         self.0.borrow_mut().changes_to_save()
     }
 
+    pub fn key_count(&self) -> usize {
+        self.0.borrow().objects()
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         self.0.borrow_mut().snapshot_to_save()
     }
@@ -36,6 +40,8 @@ pub trait Storage: Send {
     fn replace(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
 
     fn append(&mut self, preamble: &[u8], frame: &[u8]) -> Result<Cost, StoreError>;
+
+    fn remove(&mut self) -> Result<bool, StoreError>;
 
     fn name(&self) -> String {
         "memory".to_owned()
@@ -77,5 +83,9 @@ impl Storage for Arc<Mutex<Vec<u8>>> {
         log[..preamble.len()].copy_from_slice(preamble);
         log.extend(frame);
         Ok(Cost::default())
+    }
+
+    fn remove(&mut self) -> Result<bool, StoreError> {
+        Ok(!std::mem::take(&mut *Mutex::lock(self)).is_empty())
     }
 }
