@@ -113,7 +113,7 @@ pub fn adopt(storage: &mut dyn Storage, source: Source) -> Result<Option<Source>
     let content = encode(&[], &contents.header.sealing(), |it| it.source(source))?;
     let mut end = contents.extent.end;
     let kept = &bytes[PREAMBLE_BYTES..][..end.length];
-    let frames = [kept, &end.add_frame(&content)].concat();
+    let frames = [kept, &end.add_frame(content)].concat();
     storage.replace(&end.preamble(), &frames)?;
     Ok(Some(contents.header.source))
 }

@@ -23,12 +23,13 @@ pub struct LogBuilder {
 }
 
 impl LogBuilder {
-    /// Returns the bytes to append for `content`.
-    pub fn add_frame(&mut self, content: &[u8]) -> Vec<u8> {
-        self.checksum = xxh3_64_with_seed(content, self.checksum);
+    /// Returns the bytes to append for `content`. A snapshot is large, so no copy of it is made.
+    pub fn add_frame(&mut self, mut content: Vec<u8>) -> Vec<u8> {
+        self.checksum = xxh3_64_with_seed(&content, self.checksum);
         self.length += FRAME_HEAD_BYTES + content.len();
-        let length = (content.len() as u64).to_le_bytes();
-        [&length, &self.checksum.to_le_bytes(), content].concat()
+        let head = [content.len() as u64, self.checksum].map(u64::to_le_bytes);
+        content.splice(..0, head.concat());
+        content
     }
 
     pub fn preamble(&self) -> Vec<u8> {
@@ -137,7 +138,7 @@ mod tests {
 
     fn three_frames() -> (Vec<u8>, LogBuilder) {
         let mut end = LogBuilder::default();
-        let frames = ["snapshot", "one", "two"].map(|content| end.add_frame(content.as_bytes()));
+        let frames = ["snapshot", "one", "two"].map(|content| end.add_frame(content.into()));
         ([end.preamble(), frames.concat()].concat(), end)
     }
 
@@ -161,7 +162,7 @@ mod tests {
     #[test]
     fn a_write_that_was_interrupted_counts_only_if_its_frame_is_whole() {
         let (bytes, mut end) = three_frames();
-        let frame = end.add_frame(b"three");
+        let frame = end.add_frame("three".into());
         for written in 0..=frame.len() {
             let bytes = [&bytes, &frame[..written]].concat();
             let log = Log::read(&bytes).unwrap();

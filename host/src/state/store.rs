@@ -166,7 +166,7 @@ impl StateStore {
         let now = self.clock.now();
         let content =
             self.encode(|writer| changes.iter().try_for_each(|it| writer.change(it, now)))?;
-        let frame = extent.end.add_frame(&content);
+        let frame = extent.end.add_frame(content);
         let snapshot = extent.snapshot_bytes;
         let mut longest = snapshot + SMALLEST_REWRITTEN_FRAMES.max(2 * snapshot);
         // Only a snapshot shows whether the state fits, so near the limit one is taken more often.
@@ -221,9 +221,9 @@ impl StateStore {
         let snapshot_keys = snapshot.keys.len();
         let content = self.encode_snapshot(snapshot)?;
         let mut end = LogBuilder::default();
-        let frame = end.add_frame(&content);
-        let cost = self.storage.lock().replace(&end.preamble(), &frame)?;
         let snapshot_bytes = content.len();
+        let frame = end.add_frame(content);
+        let cost = self.storage.lock().replace(&end.preamble(), &frame)?;
         Ok((
             Extent {
                 snapshot_bytes,

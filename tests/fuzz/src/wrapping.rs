@@ -41,7 +41,7 @@ pub fn wrap(input: &[u8]) -> Vec<u8> {
     let mut end = LogBuilder::default();
     let mut frames = Vec::new();
     for part in split(rest, NEXT_FRAME) {
-        frames.extend(end.add_frame(&content_of(part)));
+        frames.extend(end.add_frame(content_of(part)));
     }
     [end.preamble(), frames].concat()
 }
