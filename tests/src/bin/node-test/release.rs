@@ -139,7 +139,8 @@ fn running_in(pod: &Value) -> Vec<String> {
     let address = pod["status"]["podIP"].as_str().filter(|_| stays);
     let metrics = address.and_then(|address| {
         let host = Client::new(&format!("http://{address}:8080"));
-        host.get("/metrics").ok()
+        // A host that has begun to stop answers 503.
+        host.get("/metrics").ok().filter(|it| it.status == 200)
     });
     let samples = samples(&metrics.map(|answer| answer.body).unwrap_or_default());
     let pipelines_with = |name: &str| {
