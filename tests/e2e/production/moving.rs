@@ -1,71 +1,46 @@
 //! Live edits of `runOn` and `state`, which take a pipeline's queue to another Lease, lock or state.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use informlet_tests::prelude::*;
-use informlet_tests::server::Listener;
 
 use super::replicas::{CONFIG, RUN, another_dir, lease, start_replica};
 use super::tenancy::{Tenancy, items};
 use crate::common::{NONE, feed};
 
-struct Webhook {
-    listener: Listener,
-    is_up: Arc<AtomicBool>,
+/// A pipeline that posts to `catalog`. `keys` say where it runs.
+fn posting(catalog: &Catalog, keys: &str) -> String {
+    let (config, url) = (CONFIG.replace("state: cluster", keys), catalog.url());
+    format!(
+        "{config}    config: {{webhook: hook}}\n    allow: {{http: {{hook: {{url: '{url}'}}}}}}"
+    )
 }
 
-impl Webhook {
-    fn start() -> Self {
-        let is_up = Arc::new(AtomicBool::new(true));
-        let answers = is_up.clone();
-        let listener = Listener::http(move |_, connection| {
-            let is_up = answers.load(Ordering::SeqCst);
-            connection.respond(if is_up { 200 } else { 503 }, &[], b"")
-        });
-        Self { listener, is_up }
-    }
+/// Has `host` post the ConfigMap `gone`, and then fail to post its delete.
+fn hold_up_a_delete(catalog: &Catalog, tenancy: &Tenancy, host: &Host) {
+    tenancy.apply(config_map("gone", "1"));
+    host.wait_record("feed", json!({"name": "gone"}));
+    catalog.set_status(503);
+    tenancy.delete("ConfigMap", "gone");
+    host.wait_log(&["retrying", "gone"]);
+}
 
-    fn set_up(&self, is_up: bool) {
-        self.is_up.store(is_up, Ordering::SeqCst);
-    }
-
-    /// A pipeline that posts to it. `keys` say where that runs.
-    fn config(&self, keys: &str) -> String {
-        let (config, url) = (CONFIG.replace("state: cluster", keys), self.listener.url());
-        format!(
-            "{config}    config: {{webhook: hook}}\n    allow: {{http: {{hook: {{url: '{url}'}}}}}}"
-        )
-    }
-
-    /// Has `host` post the ConfigMap `gone`, and then fail to post its delete.
-    fn hold_up_a_delete(&self, tenancy: &Tenancy, host: &Host) {
-        tenancy.apply(config_map("gone", "1"));
-        host.wait_record("feed", json!({"name": "gone"}));
-        self.set_up(false);
-        tenancy.delete("ConfigMap", "gone");
-        host.wait_log(&["retrying", "gone"]);
-    }
-
-    #[track_caller]
-    fn assert_the_delete_comes(&self, host: &Host) {
-        self.set_up(true);
-        host.wait_record("feed", json!({"type": "deleted", "name": "gone"}));
-        assert_eq!(host.logs("pipeline started").len(), 1);
-    }
+#[track_caller]
+fn assert_the_delete_comes(catalog: &Catalog, host: &Host) {
+    catalog.set_status(200);
+    host.wait_record("feed", json!({"type": "deleted", "name": "gone"}));
+    assert_eq!(host.logs("pipeline started").len(), 1);
 }
 
 #[test]
 fn edits_that_add_and_drop_a_lease_a_lock_or_a_state_keep_a_delete_that_waits() {
     let tenancy = Tenancy::new();
-    let webhook = Webhook::start();
-    let config = |keys: &str| webhook.config(keys);
+    let catalog = Catalog::start();
+    let config = |keys: &str| posting(&catalog, keys);
     for name in ["kept", "gone", "late"] {
         tenancy.apply(config_map(name, "1"));
     }
     let host = start_replica(&tenancy.dir, &config(""));
     host.wait_eq(|| feed(&host).len(), 3);
-    webhook.set_up(false);
+    catalog.set_status(503);
     let cached = || host.status()["watches"][0]["objects"].take();
     let delete = |name: &str, left: usize| {
         tenancy.delete("ConfigMap", name);
@@ -97,7 +72,7 @@ fn edits_that_add_and_drop_a_lease_a_lock_or_a_state_keep_a_delete_that_waits() 
     assert_eq!(host.logs("pipeline started").len(), 1);
     host.stop();
 
-    webhook.set_up(true);
+    catalog.set_status(200);
     let next = tenancy.dir.informlet(RUN).start();
     let mut expected = [
         "deleted gone",
@@ -116,14 +91,14 @@ fn edits_that_add_and_drop_a_lease_a_lock_or_a_state_keep_a_delete_that_waits() 
 
 #[test]
 fn the_host_that_runs_a_pipeline_moves_it_though_a_standby_sees_the_edit_first() {
-    let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
+    let (tenancy, catalog) = (Tenancy::new(), Catalog::start());
     let folder = |name: &str| format!("state: {{dir: {:?}}}", tenancy.dir.path(name));
     let start = |dir: &Workdir| {
-        dir.write("informlet.yaml", webhook.config(&folder("first")));
+        dir.write("informlet.yaml", posting(&catalog, &folder("first")));
         dir.informlet("run -c informlet.yaml").start()
     };
     let holder = start(&tenancy.dir);
-    webhook.hold_up_a_delete(&tenancy, &holder);
+    hold_up_a_delete(&catalog, &tenancy, &holder);
     let standby_dir = another_dir(&tenancy);
     let standby = start(&standby_dir);
 
@@ -133,11 +108,11 @@ fn the_host_that_runs_a_pipeline_moves_it_though_a_standby_sees_the_edit_first()
         (folder("second"), "second"),
     ];
     for (earlier, (keys, place)) in moves.iter().enumerate() {
-        standby_dir.write("informlet.yaml", webhook.config(keys));
+        standby_dir.write("informlet.yaml", posting(&catalog, keys));
         standby.wait_until("the edit", || {
             mentions(&standby.pipeline("feed")["placement"].to_string(), &[place])
         });
-        tenancy.dir.write("informlet.yaml", webhook.config(keys));
+        tenancy.dir.write("informlet.yaml", posting(&catalog, keys));
         holder.wait_eq(|| holder.logs("pipeline replaced").len(), earlier);
         standby.wait_until("it to wait in the new place", || {
             let status = standby.pipeline("feed");
@@ -147,40 +122,40 @@ fn the_host_that_runs_a_pipeline_moves_it_though_a_standby_sees_the_edit_first()
             }
         });
     }
-    webhook.assert_the_delete_comes(&holder);
+    assert_the_delete_comes(&catalog, &holder);
     assert_eq!(standby.logs("pipeline started"), NONE);
 }
 
 #[test]
 fn a_standby_with_the_same_file_does_not_start_in_the_place_that_the_pipeline_has_left() {
-    let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
-    tenancy.dir.write("informlet.yaml", webhook.config(""));
+    let (tenancy, catalog) = (Tenancy::new(), Catalog::start());
+    tenancy.dir.write("informlet.yaml", posting(&catalog, ""));
     let start = || tenancy.dir.informlet("run -c informlet.yaml").start();
     let holder = start();
-    webhook.hold_up_a_delete(&tenancy, &holder);
+    hold_up_a_delete(&catalog, &tenancy, &holder);
     let standby = start();
     standby.wait_log(&["waiting, since", "is locked"]);
 
     tenancy
         .dir
-        .write("informlet.yaml", webhook.config("state: cluster"));
+        .write("informlet.yaml", posting(&catalog, "state: cluster"));
     holder.wait_log(&["pipeline replaced"]);
     standby.wait_until("the holder's name", || {
         standby.pipeline("feed")["holder"].is_string()
     });
-    webhook.assert_the_delete_comes(&holder);
+    assert_the_delete_comes(&catalog, &holder);
     assert_eq!(standby.logs("pipeline started"), NONE);
 }
 
 #[test]
 fn a_standby_moves_the_state_of_a_holder_that_has_gone_before_it_followed_the_edit() {
     for (from, to) in [(0, 1), (1, 0), (1, 2)] {
-        let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
+        let (tenancy, catalog) = (Tenancy::new(), Catalog::start());
         let folder = format!("state: {{dir: {:?}}}", tenancy.dir.path("state"));
         let under_lease = format!("runOn: leader\n    {folder}");
-        let configs = [&folder, "state: cluster", &under_lease].map(|keys| webhook.config(keys));
+        let configs = [&folder, "state: cluster", &under_lease].map(|keys| posting(&catalog, keys));
         let holder = start_replica(&tenancy.dir, &configs[from]);
-        webhook.hold_up_a_delete(&tenancy, &holder);
+        hold_up_a_delete(&catalog, &tenancy, &holder);
         let standby_dir = another_dir(&tenancy);
         let standby = start_replica(&standby_dir, &configs[from]);
         standby.wait_until("it to wait", || {
@@ -194,15 +169,15 @@ fn a_standby_moves_the_state_of_a_holder_that_has_gone_before_it_followed_the_ed
         standby.wait_until("the edit", || placement() != before);
         holder.stop();
         standby.wait_log(&["the state has moved"]);
-        webhook.assert_the_delete_comes(&standby);
+        assert_the_delete_comes(&catalog, &standby);
     }
 }
 
 #[test]
 fn a_pipeline_keeps_its_queue_while_its_new_lease_names_a_host_that_was_killed() {
-    let (tenancy, webhook) = (Tenancy::new(), Webhook::start());
-    let host = start_replica(&tenancy.dir, &webhook.config("state: none"));
-    webhook.hold_up_a_delete(&tenancy, &host);
+    let (tenancy, catalog) = (Tenancy::new(), Catalog::start());
+    let host = start_replica(&tenancy.dir, &posting(&catalog, "state: none"));
+    hold_up_a_delete(&catalog, &tenancy, &host);
     let other_dir = another_dir(&tenancy);
     let killed = start_replica(&other_dir, CONFIG);
     killed.wait_synced("feed");
@@ -210,9 +185,9 @@ fn a_pipeline_keeps_its_queue_while_its_new_lease_names_a_host_that_was_killed()
 
     tenancy
         .dir
-        .write("informlet.yaml", webhook.config("state: cluster"));
+        .write("informlet.yaml", posting(&catalog, "state: cluster"));
     host.wait_log(&["pipeline replaced"]);
-    webhook.assert_the_delete_comes(&host);
+    assert_the_delete_comes(&catalog, &host);
 }
 
 #[test]
