@@ -88,7 +88,7 @@ fn unlist(stage: &Stage, name: &str) {
 
 #[test]
 fn a_404_or_410_to_a_delete_is_believed_once_another_request_is_served_or_the_tries_are_spent() {
-    for (retries, absent) in [(1_000, 404), (2, 410)] {
+    for (retries, absent) in [(1_000, 404), (2, 404), (2, 410)] {
         let stage = Stage::new();
         let registry = Registry::start(&stage);
         stage.apply(listed("web"));
