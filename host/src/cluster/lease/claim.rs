@@ -10,12 +10,12 @@ use super::shares::Share;
 pub enum Tenure {
     #[default]
     None,
-    /// It has been taken, and waits for [`Replica::begin`].
+    /// It has been taken, and waits for [`begin`](super::Replica::begin).
     Taken,
     Held,
     /// It is still held, and the pipeline should stop cleanly so that another replica can have it.
     HandingOn,
-    /// The pipeline must stop at once. It is not taken again before [`Replica::let_go`].
+    /// The pipeline must stop at once. It is not taken again before [`let_go`](super::Replica::let_go).
     Lost,
 }
 

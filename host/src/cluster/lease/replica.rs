@@ -111,7 +111,11 @@ impl Replica {
             claim.tenure = Tenure::None;
             claim.health = None;
         }
-        if !self.view.get(name).is_some_and(|it| self.is_mine(it)) {
+        if !self
+            .view
+            .get(name)
+            .is_some_and(|it| self.survey().is_mine(it))
+        {
             self.traffic.read_again(name);
         }
     }
@@ -134,7 +138,7 @@ impl Replica {
         }
         let now = self.clock.now();
         match self.view.get(name) {
-            Some(lease) if self.is_mine(lease) || self.tenure(name) == Tenure::Taken => {
+            Some(lease) if self.survey().is_mine(lease) || self.tenure(name) == Tenure::Taken => {
                 Standing::Undecided
             }
             // A replica that cannot renew could not take over.
@@ -241,7 +245,7 @@ impl Replica {
 
     /// `stored` is the answer to `request`.
     fn follow_holder(&mut self, request: &Request, stored: &Lease) {
-        let is_mine = self.is_mine(stored);
+        let is_mine = self.survey().is_mine(stored);
         let Some(claim) = self.claims.get_mut(&stored.name) else {
             return;
         };
@@ -302,10 +306,6 @@ impl Replica {
         }
     }
 
-    fn is_mine(&self, lease: &Lease) -> bool {
-        lease.holder == self.heartbeat.identity()
-    }
-
     fn has_term(&self, now: Instant) -> bool {
         self.heartbeat.term_end(now).is_some()
     }
@@ -313,7 +313,10 @@ impl Replica {
     fn holds_nothing(&self) -> bool {
         self.claims.is_empty()
             && self.traffic.is_settled()
-            && !self.view.pipelines().any(|lease| self.is_mine(lease))
+            && !self
+                .view
+                .pipelines()
+                .any(|lease| self.survey().is_mine(lease))
     }
 
     fn tidy(&mut self, now: Instant) {

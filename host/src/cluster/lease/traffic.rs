@@ -69,8 +69,8 @@ impl Traffic {
         self.failures.clear();
     }
 
-    /// Which of the `wanted` requests there is room for, one for each Lease. A later one takes the place of an
-    /// earlier, and a read that is owed of both. A Lease is left alone for `rest` after a failure.
+    /// Which of the `wanted` requests there is room for, one for each Lease: a read if that is owed, and else
+    /// the last that is wanted. A Lease is left alone for `rest` after a failure.
     pub fn admit(&self, wanted: Vec<Request>, rest: Duration, now: Instant) -> Vec<Request> {
         let reads = self.to_read.iter().cloned().map(Request::Read);
         let all = wanted.into_iter().chain(reads);
