@@ -151,7 +151,7 @@ fn follow_tutorial(dir: &Workdir, page: &str) -> Invocation {
 #[test]
 fn the_tutorial_can_be_followed() {
     let dir = Workdir::new();
-    follow_tutorial(&dir, "docs/writing-plugins.md")
+    follow_tutorial(&dir, "docs/guide/writing-a-plugin.md")
         .finish()
         .exits(0);
 }
@@ -160,12 +160,12 @@ fn the_tutorial_can_be_followed() {
 fn the_operator_tutorial_can_be_followed_and_shows_the_files_of_the_example() {
     let (cluster, dir) = (Cluster::start(), Workdir::new());
     dir.write("kubeconfig", cluster.kubeconfig().to_string());
-    follow_tutorial(&dir, "docs/operators.md")
+    follow_tutorial(&dir, "docs/guide/writing-an-operator.md")
         .args([dir.path("kubeconfig")])
         .finish()
         .exits(0);
 
-    let page = std::fs::read_to_string(repository("docs/operators.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/guide/writing-an-operator.md")).unwrap();
     let source = example("plugins/foo");
     for file in ["src/lib.rs", "informlet.yaml", "sample.yaml", "crd.yaml"] {
         let block = format!("file={file}\n{}```", source.read(file).unwrap());
@@ -176,12 +176,12 @@ fn the_operator_tutorial_can_be_followed_and_shows_the_files_of_the_example() {
 #[test]
 fn the_go_tutorial_can_be_followed_to_a_signed_plugin_out_of_a_registry() {
     let (registry, dir) = (crate::registries::Registry::open(), Workdir::new());
-    follow_tutorial(&dir, "docs/go.md")
+    follow_tutorial(&dir, "docs/guide/go.md")
         .env("REGISTRY", registry.addr.to_string())
         .env("COSIGN_PASSWORD", "")
         .env("GOPROXY", "off")
         .finish()
         .exits(0);
     let source = crate::site::example("go/crashloop/main.go", &[]);
-    assert!(crate::site::example("../docs/go.md", &[]).contains(&source));
+    assert!(crate::site::example("../docs/guide/go.md", &[]).contains(&source));
 }

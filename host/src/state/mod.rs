@@ -1,7 +1,7 @@
 //! A pipeline's saved state: its format, and the two places that can hold it.
 //!
 //! A state is a log of frames. The first is a snapshot of the queue, and each later one has the keys
-//! that changed. `docs/state.md` describes the bytes.
+//! that changed. `docs/reference/state.md` describes the bytes.
 
 mod contents;
 mod folder;

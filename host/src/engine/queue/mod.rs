@@ -1,7 +1,7 @@
 //! One pipeline's workqueue: what its handler has acknowledged, and what it is still owed.
 //!
 //! The queue holds keys and shared states, not events. An event is derived on delivery, from the
-//! state that was last acknowledged and the next one. `docs/delivery.md` is the contract.
+//! state that was last acknowledged and the next one. `docs/reference/delivery.md` is the contract.
 
 mod backlog;
 mod batch;
