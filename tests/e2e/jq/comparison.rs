@@ -8,7 +8,7 @@ use super::real::jq;
 pub const INPUTS: &str = include_str!("inputs.jsonl");
 pub const CORPUS: &str = include_str!("corpus.txt");
 const DIFFERENCES: &str = include_str!("differences.txt");
-const DOCS: &str = include_str!("../../../docs/reference/plugins.md");
+const DOCS: &str = include_str!("../../../docs/reference/jq.md");
 
 /// Errors whose wording may differ, by a phrase that is in both. The docs name them.
 const REWORDED: [&str; 3] = ["nvalid path expression", "(while parsing", "Regex failure"];
