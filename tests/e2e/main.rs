@@ -26,6 +26,7 @@ mod lagging;
 mod limits;
 mod live_changes;
 mod log;
+mod manual;
 mod modules;
 mod neighbours;
 mod optional;

@@ -1,0 +1,4 @@
+//! The manual agrees with the product.
+
+mod links;
+mod pages;
