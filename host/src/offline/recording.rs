@@ -1,4 +1,4 @@
-//! The format that `informlet record` writes. `docs/reference/cli.md` describes it.
+//! The format that `informlet record` writes. `docs/reference/saved-input.md` describes it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
