@@ -3,7 +3,8 @@
 use informlet_tests::prelude::*;
 
 /// Each job, and what its records, printed effects and files must hold.
-const JOBS: [(&str, &[&str]); 16] = [
+const JOBS: [(&str, &[&str]); 17] = [
+    ("catalog", &[r#""id":"shop/web""#, r#""images":["web:1"]"#]),
     (
         "dns",
         &["192.0.2.3\t\tnode-b.nodes.internal", "2001:db8::1"],
