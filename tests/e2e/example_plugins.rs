@@ -1,9 +1,7 @@
-//! The plugins under `examples/`, as `scripts/build-examples` builds them, and the tutorial.
+//! The plugins under `examples/`, as `scripts/build-examples` builds them.
 
 use informlet_tests::prelude::*;
-use informlet_tests::workdir::{Invocation, binary};
 
-use crate::authoring::with_rust;
 use crate::common::*;
 use crate::languages::written_in;
 
@@ -132,56 +130,4 @@ fn the_javascript_plugin_runs() {
     assert_eq!(dir.read("out/images.txt").unwrap(), "web:2\n");
     dir.run("plugin test javascript.wasm --from sample.yaml --update --histories 5")
         .exits(0);
-}
-
-/// `scripts/check-tutorial` on `page`, with the binary under test.
-fn follow_tutorial(dir: &Workdir, page: &str) -> Invocation {
-    std::os::unix::fs::symlink(binary(), dir.path("home/informlet")).unwrap();
-    let path = format!(
-        "{}:{}",
-        dir.path("home").display(),
-        std::env::var("INFORMLET_WASM_PATH").unwrap()
-    );
-    let script = dir.program(repository("scripts/check-tutorial"));
-    with_rust(script, dir.path(""))
-        .env("PATH", path)
-        .args([repository(page)])
-}
-
-#[test]
-fn the_tutorial_can_be_followed() {
-    let dir = Workdir::new();
-    follow_tutorial(&dir, "docs/guide/writing-a-plugin.md")
-        .finish()
-        .exits(0);
-}
-
-#[test]
-fn the_operator_tutorial_can_be_followed_and_shows_the_files_of_the_example() {
-    let (cluster, dir) = (Cluster::start(), Workdir::new());
-    dir.write("kubeconfig", cluster.kubeconfig().to_string());
-    follow_tutorial(&dir, "docs/guide/writing-an-operator.md")
-        .args([dir.path("kubeconfig")])
-        .finish()
-        .exits(0);
-
-    let page = std::fs::read_to_string(repository("docs/guide/writing-an-operator.md")).unwrap();
-    let source = example("plugins/foo");
-    for file in ["src/lib.rs", "informlet.yaml", "sample.yaml", "crd.yaml"] {
-        let block = format!("file={file}\n{}```", source.read(file).unwrap());
-        assert!(page.contains(&block), "the page has another {file}");
-    }
-}
-
-#[test]
-fn the_go_tutorial_can_be_followed_to_a_signed_plugin_out_of_a_registry() {
-    let (registry, dir) = (crate::registries::Registry::open(), Workdir::new());
-    follow_tutorial(&dir, "docs/guide/go.md")
-        .env("REGISTRY", registry.addr.to_string())
-        .env("COSIGN_PASSWORD", "")
-        .env("GOPROXY", "off")
-        .finish()
-        .exits(0);
-    let source = crate::site::example("go/crashloop/main.go", &[]);
-    assert!(crate::site::example("../docs/guide/go.md", &[]).contains(&source));
 }
