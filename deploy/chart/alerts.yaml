@@ -1,4 +1,5 @@
 # Prometheus alerting rules. With the Prometheus Operator, this is the `spec` of a PrometheusRule.
+# docs/reference/monitoring.md explains the metrics.
 groups:
   - name: informlet
     rules:

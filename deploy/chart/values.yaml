@@ -1,3 +1,5 @@
+# docs/guide/production.md walks through an install, and docs/reference/chart.md explains the details.
+
 # For a parent chart. With false, nothing is made.
 enabled: true
 # A parent chart's global.imageRegistry and global.imagePullSecrets are used.
@@ -17,7 +19,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The pipelines that act are shared out over the replicas. The others run in each.
+# Pipelines that send or write are shared out over the replicas, and the others run in each. See docs/reference/replicas.md.
 replicas: 1
 
 # The configuration file, as a map or as text (`config: |`, or --set-file config=informlet.yaml). A

@@ -19,7 +19,7 @@
 
 {{/*
 The resources that the host may need for its own use, as a JSON list: leases, and secrets for a state.
-The table in docs/reference/configuration.md also asks the plugin, which the chart cannot. So it takes a plugin
+The table in docs/reference/replicas.md also asks the plugin, which the chart cannot. So it takes a plugin
 that is not bundled to act, and not to reconcile.
 */}}
 {{- define "informlet.ownResources" -}}

@@ -1,4 +1,4 @@
-//! The fixed limits. `docs/reference/reliability.md` lists them for users.
+//! The fixed limits. `docs/reference/limits.md` lists them for users.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Which hosts run a pipeline, and where its state is kept: the table in `docs/reference/configuration.md`.
+//! Which hosts run a pipeline, and where its state is kept: the table in `docs/reference/replicas.md`.
 
 use std::path::{Path, PathBuf};
 
