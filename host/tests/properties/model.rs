@@ -330,7 +330,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
     {
         world
             .violations
-            .push("rule 5: `every` delivers each state, in order".to_owned());
+            .push("`every` delivers each state, in order".to_owned());
     }
     world
         .violations
@@ -354,7 +354,9 @@ fn the_delivery_contract_holds_in_every_history() {
 fn the_model_catches_relist_deletes_being_dropped() {
     let caught = failures(500, Sabotage::DropRelistDeletes);
     assert!(
-        caught.iter().any(|(_, rule)| rule.starts_with("rule 3")),
+        caught
+            .iter()
+            .any(|(_, rule)| rule.contains("gets its `deleted`")),
         "{caught:?}"
     );
 }
@@ -363,7 +365,7 @@ fn the_model_catches_relist_deletes_being_dropped() {
 fn the_model_catches_the_uid_check_being_removed() {
     let caught = failures(500, Sabotage::IgnoreUids);
     assert!(
-        caught.iter().any(|(_, rule)| rule.starts_with("rule 2")),
+        caught.iter().any(|(_, rule)| rule.contains("a new UID")),
         "{caught:?}"
     );
 }

@@ -98,11 +98,11 @@ impl World {
             .collect::<BTreeSet<_>>();
         self.require(
             open == *live,
-            "rule 3: every offered object that is gone gets its `deleted`",
+            "every offered object that is gone gets its `deleted`",
         );
         self.require(
             self.earned == self.records,
-            "rule 10: the records of acknowledged events are committed, and no others",
+            "the records of acknowledged events are committed, and no others",
         );
     }
 
@@ -126,40 +126,34 @@ impl World {
             .map(spec)
             .map(|old| (old.identity, old.value));
         let same_object = known.open.is_none_or(|open| open == identity);
-        self.require(
-            same_object,
-            "rule 2: a new UID comes after the old one's `deleted`",
-        );
-        self.require(
-            identity >= known.newest_identity,
-            "rule 1: objects come in order",
-        );
+        self.require(same_object, "a new UID comes after the old one's `deleted`");
+        self.require(identity >= known.newest_identity, "objects come in order");
         match (event.kind, event.cause) {
             (ChangeKind::Added, Cause::Replay) => {
                 self.require(
                     known
                         .acknowledged
                         .is_none_or(|state| state == (identity, value)),
-                    "rule 9: a replay is of the acknowledged state",
+                    "a replay is of the acknowledged state",
                 );
             }
             (ChangeKind::Added, _) => {
-                self.require(known.acknowledged.is_none(), "rule 1: `added` comes once")
+                self.require(known.acknowledged.is_none(), "`added` comes once")
             }
             (ChangeKind::Updated, cause) => {
                 self.require(
                     known.replayed && old.is_some() && old == known.acknowledged,
-                    "rule 1: `updated` follows what this instance acknowledged",
+                    "`updated` follows what this instance acknowledged",
                 );
                 let redelivery =
                     matches!(cause, Cause::Resync | Cause::Requeue) || known.unfinished.is_some();
                 self.require(
                     redelivery || old != Some((identity, value)),
-                    "rule 4: `updated` needs a change in the handler's fields",
+                    "`updated` needs a change in the handler's fields",
                 );
             }
             (ChangeKind::Deleted, _) => {
-                self.require(known.open.is_some(), "rule 1: `deleted` follows an offer")
+                self.require(known.open.is_some(), "`deleted` follows an offer")
             }
         }
         if event.cause != Cause::Replay {
@@ -247,7 +241,7 @@ impl Handler for Mirror {
             .count();
         world.require(
             replays == 0 || replays == events.len() && !synced,
-            "rule 9: replays come in calls of their own",
+            "replays come in calls of their own",
         );
         world.require(
             events
@@ -256,11 +250,11 @@ impl Handler for Mirror {
                 .collect::<BTreeSet<_>>()
                 .len()
                 == events.len(),
-            "rule 1: one event per key at a time",
+            "one event per key at a time",
         );
         world.require(
             !synced || world.untried.is_empty(),
-            "rule 7: synced once each listed key has been tried",
+            "synced once each listed key has been tried",
         );
         let complete = world
             .known
@@ -268,7 +262,7 @@ impl Handler for Mirror {
             .all(|known| known.acknowledged.is_none() || known.replayed || known.gave_way);
         world.require(
             complete || replays > 0,
-            "rule 9: a new instance is told of all that was acknowledged first",
+            "a new instance is told of all that was acknowledged first",
         );
         events.iter().for_each(|event| world.check_offer(event));
         let retry = Outcome::Failed(FailureKind::RETRY, "no".to_owned());
@@ -379,7 +373,7 @@ impl Sink for Disk {
         let publishes = commit.prune || !commit.publication.is_empty();
         world.require(
             !publishes || world.flushed || commit.publication.is_empty(),
-            "rule 7: files are published only after a flush that worked",
+            "files are published only after a flush that worked",
         );
         while let Some(entry) = commit.publication.files.first_entry() {
             if world.fails() {
