@@ -15,11 +15,11 @@ STATUS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 class Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        print(body.decode().rstrip(), flush=True)
         self.send_response_only(STATUS)
         self.send_header("Content-Length", "0")
         self.send_header("Connection", "close")
         self.end_headers()
+        print(body.decode().rstrip(), flush=True)
 
 
 # HTTPServer would look up a name for the address, which is slow on some machines.
