@@ -4,23 +4,22 @@ pub mod builtin;
 mod feed;
 mod lifecycle;
 pub mod managed_fields;
-pub mod mock_cluster;
 mod object;
-pub mod patch;
 pub mod projection;
 mod resource;
 pub mod secret;
-mod selector;
+mod selectable;
 
 pub use feed::Feed;
+pub use informlet_model::mock_cluster::{self, PIPELINE_LABEL, id_of};
+pub use informlet_model::names::{is_dns_name, is_label_word, is_qualified_name};
+pub use informlet_model::patch;
+pub use informlet_model::selector::Selectors;
 pub use lifecycle::{Lifecycle, OwnerReference};
-pub use mock_cluster::{PIPELINE_LABEL, id_of};
 pub use object::Object;
 pub use projection::{FieldPath, Fields};
-pub use resource::{
-    KindRef, Lookup, Resource, api_path, group_of, is_dns_name, is_label_word, is_qualified_name,
-};
-pub use selector::{Selectable, Selectors};
+pub use resource::{KindRef, Lookup, Resource, api_path, group_of};
+pub use selectable::Selectable;
 
 /// The namespace that applies where nothing names one, as in kubectl.
 pub const DEFAULT_NAMESPACE: &str = "default";

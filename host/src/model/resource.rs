@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::builtin;
+use super::{builtin, is_dns_name};
 use crate::base::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,17 +29,6 @@ pub fn api_path(api_version: &str) -> String {
     }
 }
 
-/// Whether `text` is fit for one segment of a path, as a group, version, plural or namespace.
-pub fn is_dns_name(text: &str) -> bool {
-    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text
-            .chars()
-            .all(|c| is_alphanumeric(c) || c == '-' || c == '.')
-}
-
 /// The plural that English, and so most CRDs, would give a kind.
 fn regular_plural(kind: &str) -> String {
     let lower = kind.to_lowercase();
@@ -55,23 +44,6 @@ fn regular_plural(kind: &str) -> String {
     } else {
         format!("{lower}s")
     }
-}
-
-/// Whether `text` may be the value of a label, or its key after any prefix.
-pub fn is_label_word(text: &str) -> bool {
-    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text
-            .chars()
-            .all(|c| is_alphanumeric(c) || "-_.".contains(c))
-}
-
-/// Whether `name` has a domain before it, as the name of a finalizer must: `example.com/cleanup`.
-pub fn is_qualified_name(name: &str) -> bool {
-    name.split_once('/')
-        .is_some_and(|(domain, word)| is_dns_name(domain) && is_label_word(word))
 }
 
 impl Resource {

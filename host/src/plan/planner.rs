@@ -240,7 +240,7 @@ impl Planner {
         let kinds = kinds::look_up_offline(&draft, known);
         let mut plan = draft.plan(&kinds)?;
         for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
-            for verdict in feed.selectors.judge_fields(&feed.resource) {
+            for verdict in Selectable::of_each(&feed.selectors, &feed.resource) {
                 if let Selectable::Perhaps(why) = verdict {
                     plan.warnings.push(Diagnostic::new(why));
                 }

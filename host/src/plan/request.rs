@@ -81,7 +81,10 @@ impl Request {
         if let Err(why) = selectors.add_fields(field_selector) {
             errors.push(selector_origin.error(why));
         }
-        for verdict in resource.iter().flat_map(|it| selectors.judge_fields(it)) {
+        for verdict in resource
+            .iter()
+            .flat_map(|it| Selectable::of_each(&selectors, it))
+        {
             if let Selectable::No(why) = verdict {
                 let message = format!("bad field selector {field_selector:?}: {why}");
                 errors.push(selector_origin.error(message));

@@ -1,51 +1,7 @@
 //! Projection, the slow and plain way: on serde_json's tree.
 
-use serde_json::{Map, Value, json};
-
-/// The part of `value` that `paths` lead to, or `None` if they lead to nothing.
-fn select(value: &Value, paths: &[&[String]]) -> Option<Value> {
-    if paths.iter().any(|path| path.is_empty()) {
-        return Some(value.clone());
-    }
-    match value {
-        Value::Object(members) => select_members(members, paths),
-        Value::Array(items) => select_items(items, paths),
-        _ => None,
-    }
-}
-
-fn select_members(members: &Map<String, Value>, paths: &[&[String]]) -> Option<Value> {
-    let mut kept = Map::new();
-    for (key, value) in members {
-        let below: Vec<_> = paths
-            .iter()
-            .filter(|path| path[0] == *key)
-            .map(|path| &path[1..])
-            .collect();
-        if let Some(selected) = select(value, &below) {
-            kept.insert(key.clone(), selected);
-        }
-    }
-    if kept.is_empty() {
-        None
-    } else {
-        Some(Value::Object(kept))
-    }
-}
-
-/// Paths pass through an array. An item with nothing selected keeps its place, as `{}`.
-fn select_items(items: &[Value], paths: &[&[String]]) -> Option<Value> {
-    let selected: Vec<_> = items.iter().map(|item| select(item, paths)).collect();
-    if selected.iter().all(Option::is_none) {
-        return None;
-    }
-    Some(
-        selected
-            .into_iter()
-            .map(|item| item.unwrap_or(json!({})))
-            .collect(),
-    )
-}
+use informlet_model::projection::cut;
+use serde_json::{Value, json};
 
 /// `metadata.managedFields` is only selected by a path that names it.
 fn managed_fields(object: &Value, paths: &[&[String]]) -> Option<Value> {
@@ -54,7 +10,7 @@ fn managed_fields(object: &Value, paths: &[&[String]]) -> Option<Value> {
         .copied()
         .filter(|path| path.len() > 1 && path[1] == "managedFields")
         .collect();
-    select(object, &naming_it)?["metadata"]
+    cut(object, &naming_it)?["metadata"]
         .get("managedFields")
         .cloned()
 }
@@ -65,7 +21,7 @@ pub fn project(object: &Value, paths: Option<&[Vec<String>]>) -> Value {
         Some(paths) => paths.iter().map(Vec::as_slice).collect(),
         None => vec![&[]],
     };
-    let mut out = select(object, &paths).unwrap_or(json!({}));
+    let mut out = cut(object, &paths).unwrap_or(json!({}));
 
     let mut metadata = out["metadata"].as_object().cloned().unwrap_or_default();
     metadata.remove("managedFields");

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use informlet_model::mock_cluster::MockCluster;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::mock_cluster::MockCluster;
 use super::watching::{View, WatchKey};
 use crate::driver::Event;
 use crate::{Pipeline, Response, Watch};

@@ -49,13 +49,7 @@ mod filter;
 mod harness;
 mod host;
 pub(crate) mod imports;
-// `plugin test` is built from these two files too, and uses parts that the harness does not.
-#[allow(dead_code)]
-mod mock_cluster;
-#[allow(dead_code)]
-mod patch;
 mod projection;
-mod selector;
 mod watching;
 
 pub use builder::Builder;

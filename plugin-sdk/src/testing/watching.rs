@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use informlet_model::mock_cluster::is_terminating;
+use informlet_model::selector::Selectors;
 use serde_json::Value;
 
-use super::mock_cluster::is_terminating;
-use super::{projection, selector};
+use super::projection;
 use crate::{Grant, Pipeline, Watch};
 
 /// A watch's name and an object's key.
@@ -38,8 +39,17 @@ pub fn selects(watch: &Watch, object: &Value, current_namespace: &str) -> bool {
     in_watched_namespace(watch, object, current_namespace)
         && object["kind"] == watch.kind
         && has_api_version
-        && selector::labels_match(&watch.label_selector, object)
-        && selector::fields_match(&watch.field_selector, object)
+        && selectors(&watch.label_selector, &watch.field_selector).matches(object)
+}
+
+/// Panics on a selector that the host would refuse.
+pub fn selectors(labels: &str, fields: &str) -> Selectors {
+    let mut selectors = Selectors::default();
+    selectors
+        .add_labels(labels)
+        .and_then(|()| selectors.add_fields(fields))
+        .unwrap_or_else(|why| panic!("{why}"));
+    selectors
 }
 
 fn in_watched_namespace(watch: &Watch, object: &Value, current_namespace: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use informlet_model::mock_cluster::Stamps;
 use serde_json::{Value, json};
 
 use super::{EventIds, Harness};
@@ -10,7 +11,6 @@ use crate::driver::Instance;
 use crate::testing::builder::{Builder, Settings};
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
-use crate::testing::mock_cluster::Stamps;
 use crate::testing::projection::split_path;
 use crate::{Error, Grant, Handler, Result, Watch, Watches};
 

@@ -1,11 +1,10 @@
 //! Following the cluster as the host does: the view, finalizers and owners.
 
+use informlet_model::mock_cluster::{Change, Id, finalizers, id_of, is_terminating};
 use serde_json::Value;
 
 use super::Harness;
-use crate::testing::mock_cluster::{Change, Id, finalizers, id_of, is_terminating};
-use crate::testing::selector::labels_match;
-use crate::testing::watching::{WatchKey, in_view, selects, shown};
+use crate::testing::watching::{WatchKey, in_view, selectors, selects, shown};
 use crate::{Handler, Watch};
 
 fn key_in(watch: &Watch, key: &str) -> WatchKey {
@@ -65,7 +64,7 @@ impl<H: Handler> Harness<H> {
         let owner = watch.owner.as_ref().and_then(|it| self.host.watch(it));
         std::iter::once(watch).chain(owner).all(|watch| {
             let selector = &watch.namespace_selector;
-            selector.is_empty() || namespace.is_some_and(|it| labels_match(selector, it))
+            selector.is_empty() || namespace.is_some_and(|it| selectors(selector, "").matches(it))
         })
     }
 

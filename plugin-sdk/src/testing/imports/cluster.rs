@@ -1,12 +1,12 @@
 //! The imports that write to the cluster: `apply` and `objects`.
 
+use informlet_model::mock_cluster::{Id, NotOurs, PIPELINE_LABEL, id_of, is_terminating};
+use informlet_model::patch::{self, Fault};
 use serde_json::Value;
 
 use super::{parse, refuse, with_grant};
 use crate::testing::RecordedEvent;
 use crate::testing::host::Host;
-use crate::testing::mock_cluster::{Id, NotOurs, PIPELINE_LABEL, id_of, is_terminating};
-use crate::testing::patch::{self, Fault};
 use crate::{Grant, Result};
 
 /// Makes the checks that an apply and a delete share, and then calls `write`, except in a replay.

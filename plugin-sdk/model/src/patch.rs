@@ -1,6 +1,4 @@
 //! JSON merge patches (RFC 7386), and what they may touch.
-//!
-//! The SDK's test harness is built from this file too, so it uses nothing but serde_json.
 
 use serde_json::{Map, Value};
 

@@ -1,6 +1,6 @@
 //! Which fields the server can select a kind by.
 
-use crate::model::{Resource, builtin};
+use super::{Resource, Selectors, builtin};
 
 /// Whether a server takes a field selector. Each but the first says why not.
 #[derive(Debug, PartialEq)]
@@ -9,6 +9,13 @@ pub enum Selectable {
     /// Only the server knows, as for a custom kind.
     Perhaps(String),
     No(String),
+}
+
+impl Selectable {
+    /// A verdict for each field that `selectors` select by.
+    pub fn of_each(selectors: &Selectors, resource: &Resource) -> impl Iterator<Item = Self> {
+        selectors.field_paths().map(|path| judge(path, resource))
+    }
 }
 
 /// The fields beyond name and namespace. `None` for a kind that is not built in.
@@ -40,7 +47,7 @@ fn own_fields(resource: &Resource) -> Option<&'static str> {
     })
 }
 
-pub(super) fn judge(path: &str, resource: &Resource) -> Selectable {
+fn judge(path: &str, resource: &Resource) -> Selectable {
     let kind = &resource.kind;
     let own_fields = own_fields(resource);
     let mut known = vec!["metadata.name"];

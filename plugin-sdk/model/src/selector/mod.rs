@@ -2,17 +2,13 @@
 
 mod field;
 mod label;
-mod selectable;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use field::FieldRequirement;
 use label::LabelRequirement;
-pub use selectable::Selectable;
 use serde_json::Value;
-
-use super::Resource;
 
 /// Requirements that must all hold. Equal selectors are equal values, however they were spelt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,10 +39,9 @@ impl Selectors {
         Ok(())
     }
 
-    /// For each field that it selects by, whether the server of `resource` can.
-    pub fn judge_fields(&self, resource: &Resource) -> impl Iterator<Item = Selectable> {
-        let paths = self.fields.iter().map(FieldRequirement::path);
-        paths.map(|path| selectable::judge(path, resource))
+    /// The fields that it selects by.
+    pub fn field_paths(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(FieldRequirement::path)
     }
 
     /// The name that every selected object has, if there is one.

@@ -1,8 +1,5 @@
 //! A cluster in memory, for testing plugins: what an API server and its garbage collector make of
 //! each write. It has no schemas, so it sets no defaults, validates nothing, and replaces lists whole.
-//!
-//! Both `plugin test` and the SDK's test harness are built from this file, so it uses nothing but
-//! serde_json.
 
 use std::collections::BTreeMap;
 

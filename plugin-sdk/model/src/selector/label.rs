@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::comma_separated;
-use crate::model::{is_dns_name, is_label_word};
+use crate::names::{is_dns_name, is_label_word};
 
 /// `==` comes before `=`, since the first that fits is taken.
 const OPERATORS: [&str; 7] = ["==", "=", "!=", ">", "<", "notin", "in"];

@@ -1,1 +1,0 @@
-../../../host/src/model/mock_cluster.rs

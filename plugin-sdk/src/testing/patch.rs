@@ -1,1 +1,0 @@
-../../../host/src/model/patch.rs
