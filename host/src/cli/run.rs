@@ -22,8 +22,8 @@ use crate::cluster::lease::LeaseTimes;
 use crate::effect::{Backends, xds};
 use crate::engine::{Extent, Performs, RunMode, Source};
 use crate::model::DEFAULT_NAMESPACE;
+use crate::offline::from;
 use crate::offline::input::Input;
-use crate::offline::replay;
 use crate::plan::{Planner, Setup};
 use crate::plugin::Loader;
 use crate::supervisor::{
@@ -228,7 +228,7 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
     let findings = backends.findings.clone();
     let work = {
         let stop = stop.clone();
-        blocking(move || replay::run(&plans, &backends, &input, &stop))
+        blocking(move || from::run(&plans, &backends, &input, &stop))
     };
     run_to_end(work, timeout, &stop).await?;
     findings.check().map_err(|why| anyhow!(RunFailure(why)))

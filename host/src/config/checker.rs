@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::conform::typed;
-use super::drop_ins::check_inside_plugin_folder;
+use super::place::{check_inside_plugin_folder, refuse_key};
 use super::program::FILE_PLACEHOLDER;
 use super::{
     Check, OCI_SCHEME, PipelineConfig, Place, PluginRef, PluginUse, Program, Reload, ReloadTarget,
@@ -178,7 +178,7 @@ impl<'a> Checker<'a> {
         entry: &yaml::Entry,
     ) -> Result<String, Diagnostics> {
         if self.place.defined_in == DefinedIn::DropIn {
-            return Err(super::drop_ins::refuse_key(origin, entry).into());
+            return Err(refuse_key(origin, entry).into());
         }
         let mut text = typed::<Text>(&origin.with_node(node.clone()))?;
         text.anchor(self.place.folder);

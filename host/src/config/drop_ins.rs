@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use tracing::warn;
 
 use super::conform::typed;
+use super::place::{check_inside_plugin_folder, refuse_key};
 use super::{
     DropIn, PipelineConfig, PipelineEntry, Place, Registries, drop_in_grants, read_document,
     readable_grants,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::yaml::{self, Content, Node};
-use crate::base::{limits, paths, text};
+use crate::base::{limits, text};
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn};
 
@@ -28,28 +29,6 @@ pub(super) struct DropIns<'a> {
     /// A pipeline with no `allow.dir` is granted a folder of its name in this one.
     pub out: Option<&'a Path>,
     pub mode: RunMode,
-}
-
-/// Refuses a path that leads out of `folder`, or to anything but a regular file. It says the same
-/// whether or not a target outside exists.
-pub(super) fn check_inside_plugin_folder(path: &Path, folder: &Path) -> Result<(), String> {
-    if !paths::resolved(path).starts_with(paths::resolved(folder)) {
-        return Err(format!(
-            "{} is outside the plugin folder, which a dropped file may not name",
-            path.display()
-        ));
-    }
-    if path.exists() && !path.is_file() {
-        return Err(format!("{} is not a regular file", path.display()));
-    }
-    Ok(())
-}
-
-pub(super) fn refuse_key(origin: &Origin, entry: &yaml::Entry) -> Diagnostic {
-    let key = &entry.key;
-    let message =
-        format!("`{key}` is refused in a dropped file, which cannot grant itself anything");
-    origin.error_at(entry.at, message)
 }
 
 /// Whether there is anything at `path`, be it only a broken symlink.

@@ -6,20 +6,11 @@ use anyhow::anyhow;
 use serde_json::{Value, json};
 
 use super::conform::typed;
-use super::{OCI_SCHEME, PipelineConfig, PipelineEntry, Place, Reference, Registries};
+use super::{OCI_SCHEME, PipelineConfig, PipelineEntry, Place, Reference, Registries, Scope};
 use crate::base::diagnostic::Origin;
 use crate::base::yaml::{self, Content, Node, Position};
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn};
-
-/// `--kind`, `-n`, `-A` and `-l`.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    pub kinds: Vec<String>,
-    pub namespace: Option<String>,
-    pub all_namespaces: bool,
-    pub selector: Option<String>,
-}
 
 #[derive(Clone, Default)]
 pub struct OnePipeline {

@@ -6,8 +6,10 @@ mod checker;
 pub mod conform;
 mod drop_in_grants;
 mod drop_ins;
+mod entry;
 mod flags;
 mod lease;
+mod place;
 mod program;
 mod reference;
 mod registries;
@@ -19,15 +21,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use conform::typed;
-pub use flags::{OnePipeline, Scope};
+pub use entry::PipelineEntry;
+pub use flags::OnePipeline;
 pub use lease::{Lease, is_in_a_release};
+use place::Place;
 pub use program::Program;
 pub use reference::{OCI_SCHEME, Reference, is_digest};
 pub use registries::{Keys, Registries, RegistryPlugin, docker_config_file};
 pub use reload::ReloadTarget;
 use serde_json::Value;
-use spec::Place;
-pub use spec::{PipelineEntry, PluginRef, PluginUse, Spec};
+pub use spec::{PluginRef, PluginUse, Scope, Spec};
 pub use types::*;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
@@ -236,7 +239,9 @@ impl Config {
 
     /// The files that the host reads for the pipelines, and that no plugin may therefore write.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let mut files = self.registries.files(self.pipelines.values());
+        let mut usages = self.pipelines.values().flat_map(|entry| &entry.plugins);
+        let has_plugin_to_pull = usages.any(|it| matches!(it.plugin, PluginRef::Registry(_)));
+        let mut files = self.registries.files(has_plugin_to_pull);
         files.extend(self.specs().flat_map(|spec| spec.inputs.clone()));
         files
     }

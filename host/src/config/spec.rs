@@ -4,12 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::checker::Checker;
-use super::{PipelineConfig, Program, Registries, RegistryPlugin, ReloadTarget, Scope};
-use crate::base::diagnostic::{Diagnostics, Origin};
+use super::{PipelineConfig, Program, RegistryPlugin, ReloadTarget};
+use crate::base::diagnostic::Origin;
 use crate::base::yaml::Node;
-use crate::engine::RunMode;
-use crate::grant::{Allow, DefinedIn, Grantee};
+use crate::grant::{DefinedIn, Grantee};
 
 /// A plugin as it is named. It may not exist.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +34,15 @@ impl PluginUse {
             PluginRef::Bundled(_) | PluginRef::Registry(_) => None,
         }
     }
+}
+
+/// `--kind`, `-n`, `-A` and `-l`.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub kinds: Vec<String>,
+    pub namespace: Option<String>,
+    pub all_namespaces: bool,
+    pub selector: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,96 +87,5 @@ impl PartialEq for Spec {
         self.config == other.config
             && self.reload == other.reload
             && self.plugin_settings() == other.plugin_settings()
-    }
-}
-
-/// One pipeline of a configuration, with what is known of it even if it has errors.
-pub struct PipelineEntry {
-    pub spec: Result<Spec, Diagnostics>,
-    pub defined_in: DefinedIn,
-    /// A withdrawn grant goes at once, even if the new version cannot run.
-    pub allow: Allow,
-    /// The handler and the filters, so that a missing one is reported with the other errors.
-    pub plugins: Vec<PluginUse>,
-}
-
-/// Where a pipeline's keys were written. The grants of a dropped file stand in the `-c` file.
-pub(super) struct Place<'a> {
-    pub defined_in: DefinedIn,
-    pub origin: Origin,
-    /// Paths in the pipeline's own keys are relative to this.
-    pub folder: &'a Path,
-    /// Where `allow`, `check`, `reload`, `limits` and `state` were written.
-    pub grant_origin: Origin,
-    /// Paths in `check`, `reload` and `state` are relative to this.
-    pub grant_folder: &'a Path,
-    pub registries: &'a Registries,
-}
-
-impl PipelineEntry {
-    pub(super) fn unreadable(errors: Diagnostics, allow: Allow, defined_in: DefinedIn) -> Self {
-        Self {
-            spec: Err(errors),
-            defined_in,
-            allow,
-            plugins: Vec::new(),
-        }
-    }
-
-    /// Checks `config`, whose `allow` must be anchored already.
-    pub(super) fn new(
-        name: &str,
-        mut config: PipelineConfig,
-        place: &Place<'_>,
-        mode: RunMode,
-    ) -> Self {
-        let mut checker = Checker::new(place, mode);
-        checker.check_name(name);
-        checker.check_dir("allow");
-        checker.check_state(&mut config);
-        let handler = checker.plugin(&config.plugin, &place.origin);
-        let mut filters = Vec::new();
-        for (index, filter) in config.filters.iter().enumerate() {
-            let origin = place.origin.get("filters").get(index);
-            if let Some(filter) = checker.plugin(&filter.plugin, &origin) {
-                filters.push(filter);
-            }
-        }
-        checker.check_http_grants(&config.allow);
-        let check = config
-            .check
-            .as_ref()
-            .and_then(|check| checker.check_program(check, &config.allow));
-        let reload = config
-            .reload
-            .as_ref()
-            .and_then(|reload| checker.reload(reload, &config.allow));
-        checker.check_limits(&config);
-
-        let allow = config.allow.clone();
-        let plugins = handler.iter().chain(&filters).cloned().collect();
-        let spec = match handler {
-            None => Err(checker.errors),
-            Some(handler) => checker.errors.into_result(Spec {
-                name: name.to_owned(),
-                defined_in: place.defined_in,
-                config,
-                origin: place.origin.clone(),
-                handler,
-                filters,
-                check,
-                reload,
-                narrowing: Scope::default(),
-                inputs: checker.inputs,
-                secrets: checker.secrets,
-                missing: checker.missing,
-            }),
-        };
-        Self {
-            spec,
-            defined_in: place.defined_in,
-            allow,
-            plugins,
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod digests;
+pub mod from;
 mod informers;
 pub mod input;
 pub mod record;

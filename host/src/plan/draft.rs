@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::inspection::confirm;
-use super::kinds::Kinds;
+use super::kinds::{self, Kinds};
 use super::request::Request;
 use super::{
     Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter, Planner,
@@ -14,16 +14,16 @@ use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Grants, Resolver, UnmetNeed, secrets};
-use crate::model::{FieldPath, Fields};
+use crate::model::{FieldPath, Fields, KindRef};
 use crate::plugin::registry::Pulled;
 use crate::plugin::{Launch, PluginSource, Pulls, World};
 
 pub struct Draft {
-    pub(super) definition: Definition,
+    definition: Definition,
     pulled: Vec<Pulled>,
     handler: Launch,
     /// The handler's answer to `init`.
-    pub(super) answer: InitAnswer,
+    answer: InitAnswer,
     filters: Vec<(Launch, Arc<Fields>)>,
     namespace: String,
     implied_watch_grant: Option<WatchGrant>,
@@ -165,6 +165,10 @@ impl Draft {
         &self.definition.spec
     }
 
+    pub(super) fn named_kinds(&self) -> Vec<KindRef> {
+        kinds::named(&self.spec().config, &self.answer)
+    }
+
     /// Blocks while it asks the plugins once more.
     pub(super) fn plan(&self, kinds: &Kinds) -> Result<Plan, Diagnostics> {
         let resolver = Resolver {
@@ -187,7 +191,7 @@ impl Draft {
             &mut errors,
         );
         let mut warnings = Diagnostics::default();
-        let requests = errors.collect(watches::requests(self, resolver));
+        let requests = errors.collect(watches::requests(&self.definition, &self.answer, resolver));
         let calls = errors.collect(Calls::of(&self.answer, spec));
         let (Some(mut grants), Some(mut requests), Some(calls)) = (grants, requests, calls) else {
             return Err(errors);
@@ -200,7 +204,7 @@ impl Draft {
             return Err(errors);
         }
 
-        watches::check_expected(self, &requests)?;
+        watches::check_expected(spec, &self.answer, &requests)?;
 
         let planned_watches: Vec<_> = requests.iter().map(Request::watch).collect();
         let mut caches: Vec<_> = requests

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Draft;
+use super::InitAnswer;
 use crate::cluster::{Cluster, discover};
 use crate::config::PipelineConfig;
 use crate::model::{KindRef, Lookup, Resource, builtin};
@@ -32,19 +32,20 @@ pub fn declared(config: &PipelineConfig) -> impl Iterator<Item = Declared<'_>> {
 }
 
 /// Every kind that must be looked up. One that is misspelt is left out, and reported where it is used.
-fn named_kinds(draft: &Draft) -> impl Iterator<Item = KindRef> {
-    let watches = draft.answer.watches.iter();
+pub fn named(config: &PipelineConfig, answer: &InitAnswer) -> Vec<KindRef> {
+    let watches = answer.watches.iter();
     watches
         .map(|watch| KindRef::new(&watch.api_version, &watch.kind))
-        .chain(declared(&draft.spec().config).map(|entry| entry.kind))
+        .chain(declared(config).map(|entry| entry.kind))
         .filter(|kind| kind.check().is_ok())
+        .collect()
 }
 
 /// `served` are resources that the server is known to have. They go before the built-in kinds, whose
 /// versions an older or newer server may lack.
-pub async fn look_up_online(draft: &Draft, cluster: &Cluster, served: &[Resource]) -> Kinds {
+pub async fn look_up_online(named: Vec<KindRef>, cluster: &Cluster, served: &[Resource]) -> Kinds {
     let mut kinds = Kinds::new();
-    for kind in Vec::from_iter(named_kinds(draft)) {
+    for kind in named {
         if kinds.contains_key(&kind) {
             continue;
         }
@@ -76,7 +77,11 @@ pub fn reason_to_wait(kinds: &Kinds) -> Option<&str> {
 
 /// Tries the built-in kinds, those that are `known` from an input file, those that the configuration
 /// declares, and last a guess.
-pub fn look_up_offline(draft: &Draft, known: impl Fn(&KindRef) -> Option<Lookup>) -> Kinds {
+pub fn look_up_offline(
+    named: Vec<KindRef>,
+    config: &PipelineConfig,
+    known: impl Fn(&KindRef) -> Option<Lookup>,
+) -> Kinds {
     let look_up = |wanted: &KindRef| {
         if let Some(resource) = builtin::find(wanted) {
             return Lookup::Found(resource);
@@ -84,12 +89,13 @@ pub fn look_up_offline(draft: &Draft, known: impl Fn(&KindRef) -> Option<Lookup>
         if let Some(lookup) = known(wanted) {
             return lookup;
         }
-        match find_declared(&draft.spec().config, wanted).or_else(|| guess_custom(wanted)) {
+        match find_declared(config, wanted).or_else(|| guess_custom(wanted)) {
             Some(resource) => Lookup::Found(resource),
             None => Lookup::unknown(wanted),
         }
     };
-    named_kinds(draft)
+    named
+        .into_iter()
         .map(|kind| (kind.clone(), look_up(&kind)))
         .collect()
 }

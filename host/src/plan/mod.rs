@@ -13,6 +13,7 @@ mod inspection;
 mod kinds;
 mod placement;
 mod planner;
+mod planning;
 mod rbac;
 mod request;
 mod site;

@@ -1,27 +1,19 @@
-//! Planning pipelines, with or without a cluster to ask.
+//! What each pipeline is planned against: this host, and the rest of its configuration.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-
-use tracing::{info, warn};
 
 use super::placement::Conduct;
-use super::{Definition, Draft, InitAnswer, Placement, Placer, Plan, Setup, Site, kinds};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use super::{InitAnswer, Placement, Placer, Site};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::paths;
-use crate::base::task::blocking;
-use crate::cluster::{Cluster, may_list_everywhere};
+use crate::cluster::Cluster;
 use crate::config::{Config, Lease, RunOn, Spec, State};
-use crate::effect::files::{Folder, check_not_kept_for_cluster};
+use crate::effect::files::Folder;
 use crate::engine::RunMode;
 use crate::grant::watch::{DropInScope, WatchGrant};
 use crate::grant::{Allow, DefinedIn};
-use crate::model::{KindRef, Lookup, Resource, Selectable};
-use crate::plugin::{Loader, Pulls};
-
-/// How often a kind that is not installed is looked for.
-const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
+use crate::plugin::Loader;
 
 #[derive(Clone)]
 pub struct Planner {
@@ -34,7 +26,7 @@ pub struct Planner {
     pub site: Option<Site>,
     /// The API server's address, in [`Planner::plan_online`].
     address: Option<String>,
-    mode: RunMode,
+    pub(super) mode: RunMode,
     has_xds_server: bool,
     /// What no granted folder may hold, and what to call each in an error.
     off_limits: Vec<(PathBuf, &'static str)>,
@@ -62,26 +54,6 @@ fn may_use_default_folder(spec: &Spec) -> bool {
         Some(State::Cluster(_) | State::Folder { .. }) => false,
     };
     may_need_one && config.allow.may_send()
-}
-
-/// A namespace selector chooses from one watch of all namespaces, if the role allows that. An error
-/// is a reason to ask again.
-async fn split_where_forbidden(plan: &mut Plan, cluster: &Cluster) -> Result<(), String> {
-    let pipeline = plan.name().to_owned();
-    for cache in &mut plan.caches {
-        let Some(feed) = cache.feed_to_select_from() else {
-            continue;
-        };
-        let is_allowed = may_list_everywhere(cluster, feed).await;
-        if !is_allowed.map_err(|error| format!("cannot ask whether it may list {feed}: {error}"))? {
-            info!(
-                pipeline,
-                "it may not list {feed}, so each selected namespace gets a watch of its own"
-            );
-            cache.is_split = true;
-        }
-    }
-    Ok(())
 }
 
 impl Planner {
@@ -136,6 +108,13 @@ impl Planner {
             off_limits,
             granted_folders,
             lease: config.lease.clone(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn for_cluster(&self, cluster: &Cluster) -> Self {
+        Self {
+            address: Some(cluster.address().to_owned()),
             ..self.clone()
         }
     }
@@ -223,87 +202,5 @@ impl Planner {
             .get("state")
             .error(message)
             .help(help.to_owned()))
-    }
-
-    /// Plans with no cluster to ask. `known` finds the kinds that an input file shows. It blocks
-    /// while it pulls and compiles.
-    pub fn plan_offline(
-        &self,
-        definition: Definition,
-        known: impl Fn(&KindRef) -> Option<Lookup>,
-    ) -> Result<Plan, Diagnostics> {
-        let pulls = definition.pull_blocking(&self.loader)?;
-        let draft = Draft::new(definition, &pulls, self)?;
-        if self.mode.writes_files() {
-            check_not_kept_for_cluster(draft.spec())?;
-        }
-        let kinds = kinds::look_up_offline(&draft, known);
-        let mut plan = draft.plan(&kinds)?;
-        for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
-            for verdict in Selectable::of_each(&feed.selectors, &feed.resource) {
-                if let Selectable::Perhaps(why) = verdict {
-                    plan.warnings.push(Diagnostic::new(why));
-                }
-            }
-        }
-        Ok(plan)
-    }
-
-    /// Plans every pipeline as [`Planner::plan_offline`] does, and returns all their errors at once.
-    pub fn plan_all_offline(
-        &self,
-        setup: Setup,
-        known: impl Fn(&KindRef) -> Option<Lookup>,
-    ) -> Result<Vec<Plan>, Diagnostics> {
-        let planner = self.for_config(&setup.config);
-        let mut errors = Diagnostics::default();
-        let mut plans = Vec::new();
-        for definition in setup.definitions.into_values() {
-            let plan = definition.and_then(|definition| planner.plan_offline(definition, &known));
-            match plan {
-                Ok(plan) => plans.push(plan),
-                Err(refused) => errors.extend(refused),
-            }
-        }
-        errors.into_result(plans)
-    }
-
-    /// Plans against a cluster, and waits for kinds that it does not have yet. `on_wait` is told
-    /// each new reason to wait. `served` are resources that the server is known to have.
-    pub async fn plan_online(
-        &self,
-        definition: Definition,
-        pulls: Pulls,
-        cluster: &Cluster,
-        served: &[Resource],
-        on_wait: impl Fn(&str),
-    ) -> Result<Plan, Diagnostics> {
-        let planner = Self {
-            address: Some(cluster.address().to_owned()),
-            ..self.clone()
-        };
-        let draft = blocking(move || Draft::new(definition, &pulls, &planner)).await?;
-        let draft = Arc::new(draft);
-        let mut last_reason = String::new();
-        loop {
-            let kinds = kinds::look_up_online(&draft, cluster, served).await;
-            let reason = match kinds::reason_to_wait(&kinds) {
-                Some(reason) => reason.to_owned(),
-                None => {
-                    let draft = draft.clone();
-                    let mut plan = blocking(move || draft.plan(&kinds)).await?;
-                    match split_where_forbidden(&mut plan, cluster).await {
-                        Ok(()) => return Ok(plan),
-                        Err(reason) => reason,
-                    }
-                }
-            };
-            if reason != last_reason {
-                warn!(pipeline = draft.spec().name, "{reason}");
-                on_wait(&reason);
-                last_reason = reason;
-            }
-            tokio::time::sleep(DISCOVERY_INTERVAL).await;
-        }
     }
 }

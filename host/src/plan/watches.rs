@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::request::{Request, parse_fields};
-use super::{Draft, WantedWatch};
+use super::{Definition, InitAnswer, WantedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::{limits, text};
 use crate::config::{self, Spec};
@@ -42,24 +42,28 @@ fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
 
 /// The plugin's watches, then those that the operator adds. A `watch` entry of a kind that the
 /// plugin watches narrows that watch instead.
-pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, Diagnostics> {
-    let spec = draft.spec();
+pub fn requests(
+    definition: &Definition,
+    answer: &InitAnswer,
+    resolver: &Resolver<'_>,
+) -> Result<Vec<Request>, Diagnostics> {
+    let spec = &definition.spec;
     let mut errors = Diagnostics::default();
     // What the plugin asks for comes from its settings, so errors point there, and at no key in them.
     let settings = spec.handler.settings.without_node();
 
     let mut of_plugin = Vec::new();
     let mut names = BTreeSet::new();
-    for watch in &draft.answer.watches {
+    for watch in &answer.watches {
         let Some(mut request) = errors.collect(Request::new(watch, settings.clone(), resolver))
         else {
             continue;
         };
         if let Some(owner) = &watch.owner {
-            let mut watches = draft.answer.watches.iter();
+            let mut watches = answer.watches.iter();
             request.owner = watches.position(|other| other.name() == owner);
             if request.owner.is_none() {
-                let (plugin, owner) = (&draft.definition.handler, text::message(owner));
+                let (plugin, owner) = (&definition.handler, text::message(owner));
                 errors.push(spec.origin.error(format!(
                     "the plugin {plugin} names {owner:?} as an `owner`, and has no such watch"
                 )));
@@ -67,7 +71,7 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
         }
         request.narrow_by_flags(&spec.narrowing, resolver, &mut errors);
         if !names.insert(request.name.clone()) {
-            let (plugin, name) = (&draft.definition.handler, &request.name);
+            let (plugin, name) = (&definition.handler, &request.name);
             errors.push(spec.origin.error(format!(
                 "the plugin {plugin} has two watches named {name:?}"
             )));
@@ -75,7 +79,7 @@ pub fn requests(draft: &Draft, resolver: &Resolver<'_>) -> Result<Vec<Request>, 
         of_plugin.push(request);
     }
     let default_fields = errors
-        .collect(parse_fields(&draft.answer.fields, &settings))
+        .collect(parse_fields(&answer.fields, &settings))
         .flatten();
 
     let mut added = Vec::new();
@@ -137,13 +141,17 @@ fn narrow_to_owners(requests: &mut [Request]) -> Result<(), Diagnostic> {
 }
 
 /// Refuses settings that name a watch which the pipeline does not have.
-pub fn check_expected(draft: &Draft, requests: &[Request]) -> Result<(), Diagnostic> {
+pub fn check_expected(
+    spec: &Spec,
+    answer: &InitAnswer,
+    requests: &[Request],
+) -> Result<(), Diagnostic> {
     let names = Vec::from_iter(requests.iter().map(|request| request.name.as_str()));
-    let mut expected = draft.answer.expects.iter();
+    let mut expected = answer.expects.iter();
     let Some(name) = expected.find(|name| !names.contains(&name.as_str())) else {
         return Ok(());
     };
-    let settings = &draft.spec().handler.settings;
+    let settings = &spec.handler.settings;
     let error = settings.error(format!(
         "`config` names the watch {name:?}, and there is none"
     ));

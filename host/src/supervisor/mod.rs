@@ -15,6 +15,7 @@ mod pulling;
 mod running;
 mod slot;
 mod snapshot;
+mod stage;
 mod startup;
 mod stop;
 mod store;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tracing::error;
 
-use super::startup::Stage;
+use super::stage::Stage;
 use crate::base::backoff::Backoff;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::Registries;

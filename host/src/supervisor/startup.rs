@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tracing::info;
 
 use super::pulling::pull_and_plan;
+use super::stage::Stage;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::task::AbortOnDrop;
 use crate::cluster::{Cluster, Informers};
@@ -15,21 +16,6 @@ use crate::engine::RunMode;
 use crate::model::Resource;
 use crate::plan::{Definition, Plan, Planner, Setup};
 use crate::plugin::Pulls;
-
-#[derive(Clone)]
-pub(super) enum Stage {
-    LoadingPlugins,
-    /// The first try at a pipeline that has a plugin in a registry. It holds up no other.
-    Pulling,
-    /// That failed with this error, and is tried again.
-    NotPulled(String),
-    /// That failed in a run that ends.
-    GivenUp(Diagnostics),
-    /// With the reason.
-    WaitingForKind(String),
-    Planned(Arc<Plan>),
-    Refused(Diagnostics),
-}
 
 /// A version of a pipeline that is on its way.
 struct Upcoming {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 pub use keys::Keys;
 
+use super::Registry;
 use super::reference::{OCI_SCHEME, Reference, check_repository, parse_host};
-use super::{PipelineEntry, PluginRef, Registry};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
@@ -150,13 +150,8 @@ impl Registries {
     }
 
     /// The files that pulling reads, and that no plugin may therefore write.
-    pub(super) fn files<'a>(
-        &self,
-        pipelines: impl Iterator<Item = &'a PipelineEntry>,
-    ) -> Vec<PathBuf> {
-        let mut usages = pipelines.flat_map(|entry| &entry.plugins);
-        let may_pull = !self.entries.is_empty()
-            || usages.any(|it| matches!(it.plugin, PluginRef::Registry(_)));
+    pub(super) fn files(&self, has_plugin_to_pull: bool) -> Vec<PathBuf> {
+        let may_pull = has_plugin_to_pull || !self.entries.is_empty();
         let mut files = Vec::from_iter(docker_config_file().filter(|_| may_pull));
         for Entry { settings, .. } in &self.entries {
             files.extend(settings.key.clone());
