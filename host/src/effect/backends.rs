@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::files::Claims;
-use super::preview::Findings;
+use super::findings::Findings;
 use super::xds::Registry;
 use crate::base::console::Console;
 use crate::cluster::Cluster;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use super::Digest;
 use super::registry::{Artifact, Pulled};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::embedded::Embedded;
@@ -13,24 +14,6 @@ static BUNDLED: &[Embedded] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 pub fn bundled_names() -> impl Iterator<Item = &'static str> {
     BUNDLED.iter().map(|file| file.name)
-}
-
-/// The SHA-256 of a plugin's bytes, in hex. It tells a replaced file from one that was only touched,
-/// names the compiled code, and is shown by `plugin inspect`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Digest(String);
-
-impl Digest {
-    pub(super) fn of(bytes: &[u8]) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-        Self(text::hex(digest.as_ref()))
-    }
-}
-
-impl std::fmt::Display for Digest {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 /// A plugin that was found. Two files are equal only if their bytes were. Two plugins in a registry

@@ -4,32 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::header::Header;
-use super::log::{Log, LogBuilder, PREAMBLE_BYTES, VERSION};
+use super::log::{Log, LogBuilder, PREAMBLE_BYTES, Unreadable};
 use super::records::{Reader, encode};
 use super::{Source, Storage};
 use crate::engine::pipeline::StoreError;
 use crate::engine::queue::Snapshot;
 use crate::model::secret::Sealing;
-
-/// Why bytes are refused as a state. It reads as the end of a sentence about that state.
-#[derive(Debug, PartialEq)]
-pub enum Unreadable {
-    Corrupt(String),
-    /// With its version.
-    Newer(u64),
-}
-
-impl std::fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Corrupt(how) => write!(f, "is corrupt: {how}"),
-            Self::Newer(version) => write!(
-                f,
-                "has version {version}, from a newer informlet; this one reads up to version {VERSION}"
-            ),
-        }
-    }
-}
 
 /// All that a log holds.
 pub struct Contents {

@@ -5,14 +5,32 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::Unreadable;
-
 pub const VERSION: u64 = 3;
 const MAGIC: &str = "informlet state ";
 /// The magic, the version, and three numbers of 16 digits, each after a space, and a line break.
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + 1 + 3 * 17 + 1;
 /// The length of a frame's content, and its checksum.
 const FRAME_HEAD_BYTES: usize = 16;
+
+/// Why bytes are refused as a state. It reads as the end of a sentence about that state.
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    Corrupt(String),
+    /// With its version.
+    Newer(u64),
+}
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Corrupt(how) => write!(f, "is corrupt: {how}"),
+            Self::Newer(version) => write!(
+                f,
+                "has version {version}, from a newer informlet; this one reads up to version {VERSION}"
+            ),
+        }
+    }
+}
 
 /// Where a log ends. Each frame's checksum is seeded with the one before, so the last stands for all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

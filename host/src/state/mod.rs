@@ -16,10 +16,10 @@ mod store;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use contents::{Contents, Unreadable, adopt, read};
+pub use contents::{Contents, adopt, read};
 pub use folder::FolderStorage;
 pub use identify::{all_marks, configured_marks};
-pub use log::LogBuilder;
+pub use log::{LogBuilder, Unreadable};
 pub use secrets::SecretStorage;
 pub use source::{ClusterMarks, Source};
 pub use store::{FindSource, Owner, StateStore};

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
-use super::contents::{Contents, Extent, Unreadable, read};
+use super::contents::{Contents, Extent, read};
 use super::header::Header;
+use super::log::Unreadable;
 use super::log::{LogBuilder, VERSION};
 use super::records::{Writer, encode};
 use super::{Cost, Source, Storage};

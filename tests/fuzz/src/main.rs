@@ -54,7 +54,8 @@ mod state {
     mod source;
     mod store;
     pub use crate::stand_ins::{Cost, Storage};
-    pub use contents::{Unreadable, read};
+    pub use contents::read;
+    pub use log::Unreadable;
     pub use source::{ClusterMarks, Source};
     pub use store::{Owner, StateStore};
 }

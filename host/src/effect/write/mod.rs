@@ -17,7 +17,8 @@ use serde_json::{Value, json};
 use server::Server;
 pub use target::Target;
 
-use super::preview::{Finding, size_only};
+use super::findings::Finding;
+use super::preview::size_only;
 use super::{Backends, Call, Gate, Printer, Refusal};
 use crate::base::{limits, text};
 use crate::cluster::finalizers;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Left, Target, Write};
 use crate::base::limits::REQUEST_TIME;
 use crate::cluster::{ApiError, Cluster, finalizers};
-use crate::effect::preview::Finding;
+use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
 use crate::model::Resource;

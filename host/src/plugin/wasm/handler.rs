@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use wasmtime::component::TypedFunc;
 
-use super::imports::{ActiveCall, types};
+use super::imports::types;
 use super::instance::Instance;
 use super::launch::{Launch, check_count};
 use super::log::PluginLog;
+use super::store::ActiveCall;
 use crate::base::clock::rfc3339;
 use crate::base::{limits, text};
 use crate::effect::metrics::Series;

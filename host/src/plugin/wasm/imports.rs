@@ -1,9 +1,8 @@
 //! The generated bindings, and the imports: each passes straight to its module in `effect`.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use super::instance::StoreData;
+use super::store::{ActiveCall, StoreData};
 use crate::base::{limits, text};
 use crate::effect::metrics::{MetricKind, Series};
 use crate::effect::{Call, Effects, Refusal, view};
@@ -24,13 +23,6 @@ pub use informlet::plugin::types;
 use informlet::plugin::{apply, cache, files, http, log, metrics, objects, records, xds};
 
 type Answer<T> = Result<T, types::Failure>;
-
-/// What the imports can reach while `handle` runs.
-pub struct ActiveCall {
-    pub effects: Arc<Effects>,
-    pub view: View,
-    pub call: Call,
-}
 
 impl StoreData {
     fn active_call(&mut self) -> Result<&mut ActiveCall, Refusal> {

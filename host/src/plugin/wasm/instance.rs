@@ -11,16 +11,15 @@ use wasmtime::component::{
     ComponentNamedList, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
 };
 use wasmtime::{Store, UpdateDeadline};
-use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{HostWallClock, WasiCtx};
 
 use super::Plugin;
-use super::imports::ActiveCall;
 use super::imports::types::Failure;
 use super::log::{PluginLog, Stream};
+use super::store::{MemoryLimit, StoreData};
 use crate::base::clock::Clock;
 use crate::base::{limits, text};
 use crate::config::Limits;
-use crate::effect::metrics::Series;
 use crate::engine::pipeline::Trap;
 
 /// What one instance may use.
@@ -40,31 +39,6 @@ impl From<Limits> for Budget {
     }
 }
 
-/// The host's side of one instance, which its imports work on.
-pub struct StoreData {
-    wasi: WasiCtx,
-    table: ResourceTable,
-    memory: MemoryLimit,
-    /// When the running call is out of time.
-    pub deadline: Arc<Mutex<Instant>>,
-    pub log: Arc<PluginLog>,
-    /// The codes of the refusals that were logged in this call.
-    pub warned: Vec<&'static str>,
-    /// Set during `handle`.
-    pub call: Option<ActiveCall>,
-    /// Set once `init` has returned.
-    pub series: Option<Arc<Series>>,
-}
-
-impl WasiView for StoreData {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView {
-            ctx: &mut self.wasi,
-            table: &mut self.table,
-        }
-    }
-}
-
 impl HostWallClock for Clock {
     fn resolution(&self) -> Duration {
         Duration::from_nanos(1)
@@ -73,56 +47,6 @@ impl HostWallClock for Clock {
     fn now(&self) -> Duration {
         let since_epoch = self.wall_time().duration_since(UNIX_EPOCH);
         since_epoch.unwrap_or_default()
-    }
-}
-
-/// One sum over all memories and tables; wasmtime's own limits are for each.
-struct MemoryLimit {
-    used: usize,
-    limit: usize,
-}
-
-impl MemoryLimit {
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(bytes);
-        wasmtime::ensure!(
-            self.used <= self.limit,
-            "over the memory limit of {} (limits.memory)",
-            text::size(self.limit)
-        );
-        Ok(true)
-    }
-}
-
-impl wasmtime::ResourceLimiter for MemoryLimit {
-    fn memory_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        self.grow(desired.saturating_sub(current))
-    }
-
-    fn table_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        self.grow(
-            desired
-                .saturating_sub(current)
-                .saturating_mul(size_of::<usize>()),
-        )
-    }
-
-    fn instances(&self) -> usize {
-        1_000
-    }
-
-    fn memories(&self) -> usize {
-        100
     }
 }
 

@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use super::component::{Outline, World, as_component};
-use super::instance::StoreData;
+use super::store::StoreData;
 use super::{compiled, imports, ticker};
 use crate::base::cache_folder::CacheFolder;
 use crate::base::{limits, memory};

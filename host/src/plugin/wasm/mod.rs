@@ -9,11 +9,14 @@ mod instance;
 mod launch;
 mod loader;
 mod log;
+mod probe;
+mod store;
 mod ticker;
 
 pub use component::{Outline, World};
 pub use filter::WasmFilter;
 pub use handler::WasmHandler;
 pub use instance::Budget;
-pub use launch::{Launch, Probe};
+pub use launch::Launch;
 pub use loader::{Loader, Plugin};
+pub use probe::Probe;

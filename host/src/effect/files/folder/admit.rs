@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::blocks::block_claim;
 use super::claims::{Holdings, holding_of};
+use super::owned::block_claim;
 use super::paths::{both_file_and_folder, quoted, relative};
 use super::{Changes, Folder};
 use crate::base::limits;

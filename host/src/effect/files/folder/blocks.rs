@@ -5,15 +5,15 @@
 
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions};
 
+use super::Folder;
 use super::adoption::{Owner, owner_of};
 use super::temporary::write_temporary;
 use super::writers::is_open_for_writing;
-use super::{Folder, RESERVED_PREFIX};
 use crate::effect::files::block::{has_marker, with_block};
 use crate::engine::pipeline::File;
 
@@ -22,12 +22,6 @@ const GRACE: Duration = Duration::from_millis(20);
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// How long to wait for a file that keeps changing, or for another pipeline's block to be written.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// What stands for a block in the table of claims. It lies below the file, so it clashes with a claim
-/// of the whole file, and not with the block of another pipeline.
-pub(super) fn block_claim(file: &Path, pipeline: &str) -> PathBuf {
-    file.join(format!("{RESERVED_PREFIX}block.{pipeline}"))
-}
 
 /// A file as it was found. One that is missing has no handle, and is empty.
 struct Found {

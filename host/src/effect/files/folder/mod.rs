@@ -26,11 +26,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use blocks::block_claim;
 use cap_std::fs::Dir;
 pub use claims::Claims;
 use inspect::Published;
 pub use kept_for::check_not_kept_for_cluster;
+use owned::block_claim;
 use owned::{Owned, Source};
 use parking_lot::Mutex;
 pub use paths::{both_file_and_folder, relative};

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::blocks::block_claim;
+use super::RESERVED_PREFIX;
 
 /// Where the objects of a run come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +30,12 @@ pub struct Owned {
     pub folders: BTreeSet<String>,
     /// The files in which it has only a block. They are not among `files`, which may be deleted.
     pub blocks: BTreeSet<String>,
+}
+
+/// What stands for a block in the table of claims. It lies below the file, so it clashes with a claim
+/// of the whole file, and not with the block of another pipeline.
+pub(super) fn block_claim(file: &Path, pipeline: &str) -> PathBuf {
+    file.join(format!("{RESERVED_PREFIX}block.{pipeline}"))
 }
 
 impl Owned {

@@ -1,0 +1,96 @@
+//! What the Store of an instance holds for the host.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::log::PluginLog;
+use crate::base::text;
+use crate::effect::metrics::Series;
+use crate::effect::{Call, Effects};
+use crate::engine::pipeline::View;
+
+/// What the imports can reach while `handle` runs.
+pub struct ActiveCall {
+    pub effects: Arc<Effects>,
+    pub view: View,
+    pub call: Call,
+}
+
+/// The host's side of one instance, which its imports work on.
+pub struct StoreData {
+    pub wasi: WasiCtx,
+    pub table: ResourceTable,
+    pub memory: MemoryLimit,
+    /// When the running call is out of time.
+    pub deadline: Arc<Mutex<Instant>>,
+    pub log: Arc<PluginLog>,
+    /// The codes of the refusals that were logged in this call.
+    pub warned: Vec<&'static str>,
+    /// Set during `handle`.
+    pub call: Option<ActiveCall>,
+    /// Set once `init` has returned.
+    pub series: Option<Arc<Series>>,
+}
+
+impl WasiView for StoreData {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
+    }
+}
+
+/// One sum over all memories and tables; wasmtime's own limits are for each.
+pub struct MemoryLimit {
+    pub used: usize,
+    pub limit: usize,
+}
+
+impl MemoryLimit {
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes);
+        wasmtime::ensure!(
+            self.used <= self.limit,
+            "over the memory limit of {} (limits.memory)",
+            text::size(self.limit)
+        );
+        Ok(true)
+    }
+}
+
+impl wasmtime::ResourceLimiter for MemoryLimit {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )
+    }
+
+    fn instances(&self) -> usize {
+        1_000
+    }
+
+    fn memories(&self) -> usize {
+        100
+    }
+}
