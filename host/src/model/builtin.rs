@@ -3,6 +3,7 @@
 use Scope::{Cluster, Namespaced};
 
 use super::resource::{KindRef, Resource, group_of};
+use crate::base::text;
 
 #[derive(PartialEq)]
 enum Scope {
@@ -109,6 +110,17 @@ pub fn by_kind(kind: &str) -> Option<Resource> {
         api_version: None,
         kind: kind.to_owned(),
     })
+}
+
+impl KindRef {
+    /// A question that names the built-in kind of which this may be a misspelling.
+    pub fn likely_builtin(&self) -> Option<String> {
+        let near = by_kind(text::nearest(self.name(), kinds())?)?;
+        Some(format!(
+            "did you mean {} in {}?",
+            near.kind, near.api_version
+        ))
+    }
 }
 
 /// Whether the group of `api_version` is built in, so that no CRD can add a kind to it.

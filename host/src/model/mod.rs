@@ -3,6 +3,7 @@
 pub mod builtin;
 mod feed;
 mod lifecycle;
+mod lookup;
 pub mod managed_fields;
 mod object;
 pub mod projection;
@@ -16,9 +17,10 @@ pub use informlet_model::names::{is_dns_name, is_label_word, is_qualified_name};
 pub use informlet_model::patch;
 pub use informlet_model::selector::Selectors;
 pub use lifecycle::{Lifecycle, OwnerReference};
+pub use lookup::Lookup;
 pub use object::Object;
 pub use projection::{FieldPath, Fields};
-pub use resource::{KindRef, Lookup, Resource, api_path, group_of};
+pub use resource::{KindRef, Resource, api_path, group_of};
 pub use selectable::Selectable;
 
 /// The namespace that applies where nothing names one, as in kubectl.

@@ -3,8 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::{builtin, is_dns_name};
-use crate::base::text;
+use super::is_dns_name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -156,15 +155,6 @@ impl KindRef {
         self.matches(resource, no_short_names)
     }
 
-    /// A question that names the built-in kind of which this may be a misspelling.
-    pub fn likely_builtin(&self) -> Option<String> {
-        let near = builtin::by_kind(text::nearest(self.name(), builtin::kinds())?)?;
-        Some(format!(
-            "did you mean {} in {}?",
-            near.kind, near.api_version
-        ))
-    }
-
     pub fn check(&self) -> Result<(), String> {
         if let Some(version) = &self.api_version
             && !is_api_version(version)
@@ -191,46 +181,5 @@ impl std::fmt::Display for KindRef {
             write!(f, " in {version}")?;
         }
         Ok(())
-    }
-}
-
-/// What a look-up of a kind gave.
-#[derive(Clone, Debug)]
-pub enum Lookup {
-    Found(Resource),
-    /// Not known now, but it may be installed later, or be known to a cluster.
-    Later(String),
-    Unknown {
-        message: String,
-        help: Option<String>,
-    },
-}
-
-impl Lookup {
-    /// The one resource among `found`; versions of one kind count as one, and the first wins.
-    pub fn among(wanted: &KindRef, mut found: Vec<Resource>) -> Option<Self> {
-        found.dedup_by(|a, b| a.is(b));
-        if found.len() > 1 {
-            let versions: Vec<_> = found
-                .iter()
-                .map(|resource| resource.api_version.as_str())
-                .collect();
-            let help = Some(format!("add `apiVersion`: one of {}", versions.join(", ")));
-            return Some(Self::Unknown {
-                message: format!("the kind {wanted} is ambiguous"),
-                help,
-            });
-        }
-        found.pop().map(Self::Found)
-    }
-
-    pub fn unknown(wanted: &KindRef) -> Self {
-        let help = wanted.likely_builtin().unwrap_or_else(|| {
-            "for a custom resource that may be installed later, add its `apiVersion`".to_owned()
-        });
-        Self::Unknown {
-            message: format!("unknown kind {wanted}"),
-            help: Some(help),
-        }
     }
 }

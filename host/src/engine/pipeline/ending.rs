@@ -92,7 +92,7 @@ impl Pipeline {
         saver.as_mut().is_none_or(|saver| {
             saver.store.is_damaged(true);
             (0..2).any(|_| {
-                saver.save(&self.shared);
+                self.shared.save(saver);
                 saver.works()
             })
         })

@@ -18,6 +18,7 @@ mod ports;
 mod saver;
 mod shared;
 mod stats;
+mod to_save;
 mod verdicts;
 mod view;
 
@@ -35,9 +36,9 @@ pub use outages::CREDENTIAL_CHECK_INTERVAL;
 use outages::Outages;
 pub use ports::*;
 use saver::Saver;
-pub use saver::ToSave;
 pub use shared::{DeadLetter, KeyReport, Report, Shared};
 pub use stats::{Activity, BUCKETS, Histogram, Problem, Reason, Stats};
+pub use to_save::ToSave;
 use tracing::{info, warn};
 pub use view::View;
 
@@ -254,10 +255,10 @@ impl Pipeline {
 
         let mut save_due = None;
         if let Some(saver) = &mut *self.shared.saver.lock() {
-            if is_due(saver.due(&self.shared, now), now) {
-                saver.save(&self.shared);
+            if is_due(saver.due(&self.shared.queue, now), now) {
+                self.shared.save(saver);
             }
-            save_due = saver.due(&self.shared, now);
+            save_due = saver.due(&self.shared.queue, now);
             if !saver.works() {
                 return Next::at(save_due);
             }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tracing::{error, warn};
+use tracing::{error, info, warn};
 
 use super::saver::Saver;
 use super::verdicts::Verdicts;
-use super::{Settings, Stats};
+use super::{Reason, Settings, Stats, StoreError, ToSave};
 use crate::base::clock::Clock;
 use crate::base::text;
 use crate::engine::cache::Inbox;
@@ -151,6 +151,62 @@ impl Shared {
             KeyReport::DroppedBy(filter)
         } else {
             KeyReport::Unknown
+        }
+    }
+
+    /// Saves what has changed in the queue, unless the store is resting. Call it about twice a
+    /// second. It blocks while it writes.
+    pub fn save_if_changed(&self) {
+        let mut saver = self.saver.lock();
+        let has_rested = |saver: &&mut Saver| super::is_due(saver.rests_until, self.clock.now());
+        let Some(saver) = saver.as_mut().filter(has_rested) else {
+            return;
+        };
+        if !saver.store.is_damaged(false) && !self.queue.lock().has_unsaved() {
+            return;
+        }
+        let was_awaited = self.queue.lock().awaits_save();
+        self.save(saver);
+        if was_awaited || !saver.works() {
+            self.inbox.wake_reader();
+        }
+    }
+
+    /// `saver` is its own, which the caller has locked.
+    pub(super) fn save(&self, saver: &mut Saver) {
+        let result = saver.store.save(&ToSave(&self.queue));
+        let (pipeline, now) = (&self.name, self.clock.now());
+        saver.rests_until = result.as_ref().ok().map(|written| now + written.rest);
+        match result {
+            Ok(written) => {
+                let mut stats = self.stats.lock();
+                stats.saved_bytes += written.bytes as u64;
+                stats.state_bytes = Some(written.stored_bytes);
+                let was_nearly_full = stats.state_warning().is_some();
+                stats.state_fullness = written.fullness;
+                let warning = stats.state_warning().filter(|_| !was_nearly_full);
+                drop(stats);
+                if let Some(warning) = warning {
+                    warn!(pipeline, "{warning}");
+                }
+                if saver.attempts.succeed() {
+                    info!(pipeline, "the state works again");
+                }
+            }
+            Err(failure) => {
+                match failure {
+                    StoreError::Superseded(_) => self.stats.lock().is_superseded = true,
+                    // The states that `delivery: every` holds are all that can be spared.
+                    StoreError::TooLarge(_) => self.queue.lock().merge_all(now),
+                    StoreError::Other(_) => {}
+                }
+                let error = failure.to_string();
+                let earlier = saver.attempts.problem.as_ref();
+                if earlier.is_none_or(|earlier| earlier.message != error) {
+                    error!(pipeline, error, "the pipeline waits for its state");
+                }
+                saver.attempts.fail(Reason::State, error, now);
+            }
         }
     }
 

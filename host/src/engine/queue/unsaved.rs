@@ -1,13 +1,8 @@
 //! What has changed in a queue since it was last saved.
-//!
-//! With a store, a step is offered only once it is saved. A restart then knows every state that a
-//! handler may have acted on, with the id that its event had.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
-use super::work::Place;
-use super::{Key, KeyState, Queue, Snapshot};
+use super::Key;
 
 pub(super) enum Unsaved {
     NoStore,
@@ -24,85 +19,12 @@ pub enum Acknowledged {
     New,
 }
 
-/// How to bring the saved copy of one key up to date.
-pub struct KeyChange {
-    pub acknowledged: Acknowledged,
-    /// Which of its saved steps are still pending.
-    pub kept: Range<usize>,
-    /// With only the steps that follow those.
-    pub state: KeyState,
-}
-
 impl Unsaved {
     pub fn note(&mut self, key: &Key, acknowledged: Acknowledged) {
         if let Self::Keys(keys) = self {
             let noted = keys.entry(key.clone()).or_insert(acknowledged);
             if acknowledged != Acknowledged::Unchanged {
                 *noted = acknowledged;
-            }
-        }
-    }
-}
-
-impl Queue {
-    /// From now on, steps wait to be saved. The store holds nothing of this queue yet.
-    pub fn begin_saving(&mut self) {
-        self.keys.unsaved = Unsaved::Everything;
-        self.keys.maker.has_store = true;
-    }
-
-    pub fn has_unsaved(&self) -> bool {
-        match &self.keys.unsaved {
-            Unsaved::NoStore => false,
-            Unsaved::Everything => true,
-            Unsaved::Keys(keys) => !keys.is_empty(),
-        }
-    }
-
-    /// Whether some key's turn has come, and its step is not saved.
-    pub fn awaits_save(&self) -> bool {
-        self.keys.ready.awaits_save()
-    }
-
-    /// The changes since the last save, which now count as saved. `None` if only a whole snapshot will do.
-    pub fn changes_to_save(&mut self) -> Option<Vec<KeyChange>> {
-        let Unsaved::Keys(keys) = &mut self.keys.unsaved else {
-            return None;
-        };
-        let mut keys = Vec::from_iter(std::mem::take(keys));
-        keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let mut changes = Vec::with_capacity(keys.len());
-        for (key, acknowledged) in keys {
-            let kept = self.keys.mark_saved(&key);
-            changes.push(KeyChange {
-                acknowledged,
-                state: self.key_state(key, kept.len()),
-                kept,
-            });
-        }
-        self.give_back_turns();
-        Some(changes)
-    }
-
-    /// The whole queue, which now counts as saved.
-    pub fn snapshot_to_save(&mut self) -> Snapshot {
-        let snapshot = self.snapshot();
-        self.mark_all_saved();
-        snapshot
-    }
-
-    pub(super) fn mark_all_saved(&mut self) {
-        for key in self.keys.select(|slot| slot.has_work()) {
-            self.keys.mark_saved(&key);
-        }
-        self.keys.unsaved = Unsaved::Keys(HashMap::default());
-        self.give_back_turns();
-    }
-
-    fn give_back_turns(&mut self) {
-        for key in self.keys.ready.take_awaiting_save().iter().rev() {
-            if let Some(work) = self.keys.work(key).filter(|it| it.place == Place::Ready) {
-                self.keys.put_first(key, work.lane);
             }
         }
     }

@@ -9,6 +9,7 @@ mod path;
 pub mod protobuf;
 pub mod scan;
 mod select;
+mod spelling;
 
 use std::sync::Arc;
 

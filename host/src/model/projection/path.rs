@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Fields;
+use super::spelling::{parse_path, quoted_if_odd};
 use crate::model::Object;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +25,7 @@ fn has(value: &Value, keys: &[String]) -> bool {
 
 impl FieldPath {
     pub fn parse(path: &str) -> Result<Self, String> {
-        let keys = super::fields::parse_path(path)?;
+        let keys = parse_path(path)?;
         Ok(Self { keys })
     }
 
@@ -54,13 +55,5 @@ impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys: Vec<_> = self.keys.iter().map(|key| quoted_if_odd(key)).collect();
         f.write_str(&keys.join("."))
-    }
-}
-
-pub(super) fn quoted_if_odd(key: &str) -> String {
-    if key.contains(['.', '"', '[', ']', '*', ' ']) {
-        format!("{key:?}")
-    } else {
-        key.to_owned()
     }
 }
