@@ -46,6 +46,7 @@
 
 #[cfg(target_arch = "wasm32")]
 mod abi;
+mod answer;
 mod context;
 mod decode;
 mod driver;
@@ -63,6 +64,7 @@ mod resolved;
 pub mod testing;
 mod time;
 mod watch;
+mod watches;
 
 // The host's imports: the real ones in Wasm, the harness's anywhere else. Choosing at compile
 // time lets the linker drop each import that a plugin does not use.
@@ -71,10 +73,11 @@ use abi::imports;
 #[cfg(not(target_arch = "wasm32"))]
 use testing::imports;
 
+pub use answer::Response;
 pub use context::{Cause, Context};
 pub use effect::cache::Entries;
 pub use effect::files::FileOptions;
-pub use effect::http::{Request, Response};
+pub use effect::http::Request;
 pub use effect::metrics::Series;
 pub use effect::objects::EventType;
 pub use effect::status::Condition;
@@ -87,7 +90,8 @@ pub use pipeline::{Grant, Pipeline};
 pub use reconciler::Reconciler;
 pub use resolved::ResolvedWatch;
 pub use time::{Time, parse_duration};
-pub use watch::{ALWAYS_KEPT, Watch, Watches};
+pub use watch::{ALWAYS_KEPT, Watch};
+pub use watches::Watches;
 pub use {schemars, serde_json};
 
 /// All that most plugins need: `use informlet_sdk::prelude::*;`

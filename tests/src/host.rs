@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, Response};
 use crate::process::{Process, SIGTERM, tail};
+use crate::text::mentions;
 use crate::wait::wait_for;
-use crate::workdir::mentions;
 
 /// The lines of one stream. One that is not JSON is kept as `{"unparsed": LINE}`.
 #[derive(Default)]

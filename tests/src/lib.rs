@@ -20,6 +20,7 @@ pub mod scripted;
 pub mod server;
 pub mod shared;
 pub mod shop;
+mod text;
 pub mod tls;
 pub mod wait;
 pub mod workdir;
@@ -30,8 +31,9 @@ pub use host::Host;
 pub use process::{Process, free_port};
 pub use proxy::Proxy;
 pub use scripted::{Reply, ScriptedServer};
+pub use text::mentions;
 pub use wait::{wait_for, wait_until};
-pub use workdir::{Finished, Workdir, mentions, repository};
+pub use workdir::{Finished, Workdir, repository};
 
 /// What most tests need.
 pub mod prelude {

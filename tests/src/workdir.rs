@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::host::Host;
 use crate::process::{Process, tail};
+use crate::text::mentions;
 use crate::wait::{patience, poll};
 
 /// A path in the repository.
@@ -297,10 +298,4 @@ impl std::fmt::Display for Finished {
             self.command, self.code
         )
     }
-}
-
-/// Whether `text` holds each of `words`, in any letter case.
-pub fn mentions(text: &str, words: &[&str]) -> bool {
-    let text = text.to_lowercase();
-    words.iter().all(|word| text.contains(&word.to_lowercase()))
 }

@@ -1,7 +1,7 @@
 //! The host's imports, in this crate's types. `testing::imports` has the same functions.
 
 use super::handler::informlet::plugin as host;
-use crate::effect::cache::Page;
+use crate::answer::Page;
 use crate::{Error, Response, Result};
 
 fn to_error(failure: host::types::Failure) -> Error {

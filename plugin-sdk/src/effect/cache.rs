@@ -65,12 +65,6 @@ struct PageOptions {
     namespace: Option<String>,
 }
 
-pub(crate) struct Page {
-    pub entries: Vec<(String, String)>,
-    /// The `after` with which to ask for the next page, if there may be one.
-    pub next: Option<String>,
-}
-
 impl<T> Entries<T> {
     /// Lists only one namespace. Call it before taking the first entry.
     pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {

@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::to_json;
-use crate::{Context, Error, Result, decode, imports};
+use crate::{Context, Error, Response, Result, imports};
 
 /// A request for [`Context::send`]. The URL and credentials are the grant's.
 ///
@@ -71,41 +70,6 @@ impl Request {
     pub fn accept_status(mut self, status: u16) -> Self {
         self.accepted.push(status);
         self
-    }
-}
-
-/// The answer to a [`Request`]. In a replay or a dry run it is an empty 204.
-#[derive(Debug, Clone)]
-pub struct Response {
-    pub(crate) status: u16,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) body: Vec<u8>,
-}
-
-impl Response {
-    /// The HTTP status.
-    pub fn status(&self) -> u16 {
-        self.status
-    }
-
-    /// The first header of this name, in any letter case.
-    pub fn header(&self, name: &str) -> Option<&str> {
-        let (_, value) = self
-            .headers
-            .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-        Some(value)
-    }
-
-    /// The body.
-    pub fn body(&self) -> &[u8] {
-        &self.body
-    }
-
-    /// The body, decoded. One that does not decode rejects the event.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        decode::plain(&String::from_utf8_lossy(&self.body))
-            .map_err(|error| error.context("the response"))
     }
 }
 

@@ -3,10 +3,10 @@ use std::time::Duration;
 use informlet_model::mock_cluster::id_of;
 use serde_json::Value;
 
-use super::builder::Settings;
 use super::host::{Host, LogLine};
 use super::imports::serve;
 use super::projection::project;
+use super::settings::Settings;
 use crate::driver::Instance;
 use crate::{Filter, Result};
 

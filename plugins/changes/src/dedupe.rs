@@ -6,10 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use informlet_sdk::prelude::*;
 
 use crate::expression::Expression;
-use crate::record::Outgoing;
-
-/// A digest of what the expression gave, which may be long.
-pub type Key = u64;
+use crate::record::{Key, Outgoing};
 
 pub struct Dedupe {
     key: Expression,

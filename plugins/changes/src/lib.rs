@@ -13,10 +13,10 @@ mod webhook;
 use std::collections::HashSet;
 
 use config::{Config, Print};
-use dedupe::{Dedupe, Key};
+use dedupe::Dedupe;
 use delivery::Sent;
 use informlet_sdk::prelude::*;
-use record::{Outgoing, Record, Type};
+use record::{Key, Outgoing, Record, Type};
 use serde_json::value::RawValue;
 use webhook::Webhook;
 

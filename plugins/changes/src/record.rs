@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use informlet_sdk::prelude::*;
 use serde_json::value::RawValue;
 
-use crate::dedupe::Key;
 use crate::diff;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -98,6 +97,9 @@ impl<'a> Record<'a> {
         })
     }
 }
+
+/// A digest of what the expression of `dedupe` gave, which may be long.
+pub type Key = u64;
 
 /// A record on its way to the webhook.
 #[derive(Default)]

@@ -6,6 +6,7 @@
 mod selector;
 mod serve;
 mod store;
+mod stored;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -17,7 +18,8 @@ use crate::kinds::{BUILT_IN, Kind};
 use crate::objects::kubeconfig;
 use crate::server::{Listener, Request};
 use crate::wait::wait_until;
-use store::{Change, Store, Stored};
+use store::{Change, Store};
+use stored::Stored;
 
 /// An answer in place of the proper one.
 #[derive(Clone)]

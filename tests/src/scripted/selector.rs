@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::store::Stored;
+use super::stored::Stored;
 use crate::server::Request;
 
 pub struct Selector {

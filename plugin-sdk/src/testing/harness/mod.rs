@@ -8,10 +8,10 @@ use std::time::Duration;
 use informlet_model::mock_cluster::Stamps;
 use serde_json::Value;
 
-use super::builder::Settings;
 use super::delivery::{Failing, KeyState, PendingEvent};
 use super::host::{Host, Reply};
 use super::imports::serve;
+use super::settings::Settings;
 use super::watching::WatchKey;
 use crate::Handler;
 use crate::driver::{Change, Event, Instance, Outcome};

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{EventIds, Harness};
 use crate::driver::Instance;
-use crate::testing::builder::{Builder, Settings};
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
 use crate::testing::projection::split_path;
+use crate::testing::settings::Settings;
 use crate::{Error, Grant, Handler, Result, Watch, Watches};
 
 /// What a plugin has asked of its deliveries.
@@ -35,25 +35,7 @@ fn stamps_for(host: &Host) -> Stamps {
     }
 }
 
-/// Starting.
 impl<H: Handler> Harness<H> {
-    /// A synced pipeline with no settings, grants or objects. Panics if the plugin needs any.
-    #[track_caller]
-    #[expect(
-        clippy::new_without_default,
-        reason = "it runs the plugin, and may panic"
-    )]
-    pub fn new() -> Self {
-        Self::builder()
-            .start()
-            .unwrap_or_else(|error| panic!("the plugin did not start: {error}"))
-    }
-
-    /// For settings, grants and initial objects.
-    pub fn builder() -> Builder<H> {
-        Builder::new()
-    }
-
     pub(in crate::testing) fn start(settings: Settings, objects: Vec<Value>) -> Result<Self> {
         let mut host = Host {
             pipeline: serde_json::from_str(&settings.context(Duration::ZERO))?,

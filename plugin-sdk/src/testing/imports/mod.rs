@@ -10,7 +10,7 @@ pub use cluster::{apply, delete, delete_watched, event, patch, recreate};
 use serde_json::Value;
 
 use super::host::{AddressSet, File, Host, LogLine, Reply, SentRequest, SeriesId};
-use crate::effect::cache::Page;
+use crate::answer::Page;
 use crate::{Error, Grant, Response, Result};
 
 /// Small, so that a test with a few objects crosses a page.

@@ -14,13 +14,6 @@ use crate::value::Val;
 /// No more calls are followed, since each definition may double them.
 const MOST_CALLS: usize = 10_000;
 
-#[derive(Default)]
-pub struct Calls {
-    count: usize,
-    /// The addresses of the definitions that are being followed.
-    active: Vec<usize>,
-}
-
 impl Reader<'_> {
     pub fn call<'a>(
         &mut self,

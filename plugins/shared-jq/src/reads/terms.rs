@@ -4,7 +4,6 @@ use jaq_core::load::lex::StrPart;
 use jaq_core::ops::Cmp;
 
 use super::Facts;
-use super::calls::Calls;
 use super::flow::{Flow, Source};
 use super::notes::Notes;
 use super::path::Step;
@@ -16,6 +15,13 @@ use crate::value::{Val, parse};
 const MOST_DEPTH: usize = 200;
 /// A flow with more sources is not followed, since each `,` in a pipe may double them.
 const MOST_SOURCES: usize = 64;
+
+#[derive(Default)]
+pub struct Calls {
+    pub count: usize,
+    /// The addresses of the definitions that are being followed.
+    pub active: Vec<usize>,
+}
 
 pub struct Reader<'f> {
     pub notes: Notes<'f>,

@@ -1,0 +1,46 @@
+//! What the host's imports give back.
+
+use serde::de::DeserializeOwned;
+
+use crate::{Result, decode};
+
+pub(crate) struct Page {
+    pub entries: Vec<(String, String)>,
+    /// The `after` with which to ask for the next page, if there may be one.
+    pub next: Option<String>,
+}
+
+/// The answer to a [`Request`](crate::Request). In a replay or a dry run it is an empty 204.
+#[derive(Debug, Clone)]
+pub struct Response {
+    pub(crate) status: u16,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Response {
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The first header of this name, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let (_, value) = self
+            .headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value)
+    }
+
+    /// The body.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// The body, decoded. One that does not decode rejects the event.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        decode::plain(&String::from_utf8_lossy(&self.body))
+            .map_err(|error| error.context("the response"))
+    }
+}

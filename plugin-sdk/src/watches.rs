@@ -1,0 +1,130 @@
+use serde::Serialize;
+
+use crate::watch::add_fields;
+use crate::{Grant, Pipeline, Watch};
+
+/// What a handler asks of the host, filled in by [`Handler::init`](crate::Handler::init).
+#[derive(Debug, Serialize)]
+pub struct Watches {
+    pub(crate) watches: Vec<Watch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) delivery: Option<&'static str>,
+    pub(crate) needs: Vec<String>,
+    #[serde(skip)]
+    pub(crate) refusals: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) stateless: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) reconciles: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) batch: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) expects: Vec<String>,
+    #[serde(skip)]
+    pub(crate) pipeline: Pipeline,
+}
+
+impl Watches {
+    pub(crate) fn new(pipeline: Pipeline) -> Self {
+        Self {
+            watches: Vec::new(),
+            fields: None,
+            delivery: None,
+            needs: Vec::new(),
+            refusals: Vec::new(),
+            stateless: false,
+            reconciles: false,
+            batch: None,
+            expects: Vec::new(),
+            pipeline,
+        }
+    }
+
+    /// After `init`: adds the watches of owned kinds, and returns the pipeline as its calls will see it.
+    pub(crate) fn finish(&mut self) -> Pipeline {
+        let mut owned = Vec::new();
+        for watch in &self.watches {
+            for (api_version, kind) in watch.owned_kinds.iter().cloned() {
+                owned
+                    .push_mut(Watch::new(api_version, kind))
+                    .owner(watch.given_name());
+            }
+        }
+        self.watches.append(&mut owned);
+        let mut pipeline = std::mem::take(&mut self.pipeline);
+        pipeline.watches.clone_from(&self.watches);
+        pipeline.is_batched = self.batch.is_some();
+        pipeline
+    }
+
+    /// Watches a kind, by default in all namespaces and with all fields.
+    pub fn add(&mut self, api_version: impl Into<String>, kind: impl Into<String>) -> &mut Watch {
+        self.watches
+            .push_mut(Watch::new(api_version.into(), kind.into()))
+    }
+
+    /// Sets the [fields](Watch::fields) of watches that the operator adds with none of their own.
+    pub fn default_fields(
+        &mut self,
+        paths: impl IntoIterator<Item = impl Into<String>>,
+    ) -> &mut Self {
+        add_fields(&mut self.fields, paths);
+        self
+    }
+
+    /// Asks for each state of an object. By default a handler that is behind gets only the latest.
+    pub fn deliver_every(&mut self) -> &mut Self {
+        self.delivery = Some("every");
+        self
+    }
+
+    /// Promises that the plugin keeps nothing between calls. It may then run as several instances,
+    /// and gets no replay unless it [needs](Self::needs) files or address sets. So if it sets timers or
+    /// gauges, have it [reconcile](Self::reconciles) too, or a restart of the host loses them.
+    pub fn stateless(&mut self) -> &mut Self {
+        self.stateless = true;
+        self
+    }
+
+    /// Asks for every object again, with [`Cause::Resync`](crate::Cause::Resync), after a replacement,
+    /// a takeover or a start with `state`. A replay cannot serve for that, since it sends nothing.
+    pub fn reconciles(&mut self) -> &mut Self {
+        self.reconciles = true;
+        self
+    }
+
+    /// Asks for up to this many events before each flush. By default a plugin that sends requests
+    /// gets one, so that a panic repeats the requests of no other event.
+    pub fn batch(&mut self, events: usize) -> &mut Self {
+        self.batch = Some(events.max(1));
+        self
+    }
+
+    /// Has the host refuse to start unless the operator adds a watch of this name.
+    pub fn expects(&mut self, watch: impl Into<String>) -> &mut Self {
+        self.expects.push(watch.into());
+        self
+    }
+
+    /// Has the host refuse to start without `grant`. For one that does not depend on the
+    /// settings, use [`Handler::NEEDS`](crate::Handler::NEEDS).
+    pub fn needs(&mut self, grant: Grant<'_>) -> &mut Self {
+        self.needs.push(grant.need());
+        self
+    }
+
+    /// Fails `init` with `message`, once that has returned.
+    #[doc(hidden)]
+    #[deprecated = "return an error from `init`"]
+    pub fn mistake(&mut self, message: impl Into<String>) -> &mut Self {
+        self.refusals.push(message.into());
+        self
+    }
+
+    /// The pipeline's name, current namespace and grants.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+}
