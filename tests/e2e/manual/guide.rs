@@ -1,19 +1,23 @@
 //! `scripts/check-guide` follows the README and each page of the guide, against a real API server.
 
 use std::path::Path;
+use std::thread;
 
 use informlet_tests::prelude::*;
 use informlet_tests::workdir::{Invocation, binary};
 
 use super::pages::files;
 use crate::authoring::with_rust;
+use crate::production::release::end_of_job;
 use crate::registries::Registry;
 use crate::site::example;
 
-/// Gives each of these pages a test, and names them all in `FOLLOWED_ALONE`.
+const PRODUCTION: &str = "docs/guide/production.md";
+
+/// Gives each of these pages a test, and names all that have their own in `FOLLOWED_ALONE`.
 macro_rules! follow_alone {
     ($($test:ident: $page:literal, $cluster:expr;)*) => {
-        const FOLLOWED_ALONE: &[&str] = &[$($page),*];
+        const FOLLOWED_ALONE: &[&str] = &[PRODUCTION, $($page),*];
         $(#[test]
         fn $test() {
             follow($page, &$cluster);
@@ -28,8 +32,31 @@ follow_alone! {
     writing_an_operator_can_be_followed: "docs/guide/writing-an-operator.md", Cluster::start();
     the_go_page_can_be_followed: "docs/guide/go.md", Cluster::shared();
     the_python_page_can_be_followed: "docs/guide/python.md", Cluster::shared();
-    production_can_be_followed: "docs/guide/production.md", readers_cluster();
     troubleshooting_can_be_followed: "docs/guide/troubleshooting.md", readers_cluster();
+}
+
+/// Helm waits for the chart's hook, a Job that no kubelet runs here. So the test ends each such Job.
+/// `production::release` tests what the hook does.
+#[test]
+fn production_can_be_followed() {
+    const HOOK: &str = "/apis/batch/v1/namespaces/informlet/jobs/informlet-validate";
+    let cluster = readers_cluster();
+    let client = cluster.client();
+    let hook_is_pending = || {
+        let job = client.get(HOOK).unwrap();
+        job.status == 200 && job.json()["status"]["succeeded"].is_null()
+    };
+    let (status, end) = (format!("{HOOK}/status"), end_of_job(true).to_string());
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| follow(PRODUCTION, &cluster));
+        wait_until("the end of the page", || {
+            if hook_is_pending() {
+                let ended = client.send("PATCH", &status, "application/merge-patch+json", &end);
+                assert_eq!(ended.unwrap().status, 200);
+            }
+            reader.is_finished()
+        });
+    });
 }
 
 /// They take turns on one cluster, so each must remove what it has made there.
@@ -55,6 +82,8 @@ fn the_tutorials_show_the_files_of_their_examples() {
     }
     let source = example("go/crashloop/main.go", &[]);
     assert!(example("../docs/guide/go.md", &[]).contains(&source));
+    let source = example("python/crashloop/plugin.py", &[]);
+    assert!(example("../docs/guide/python.md", &[]).contains(&source));
 }
 
 #[test]

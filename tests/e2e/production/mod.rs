@@ -10,7 +10,7 @@ mod monitoring;
 mod moving;
 mod questions;
 mod rbac;
-mod release;
+pub mod release;
 pub mod replicas;
 mod sharing;
 pub mod tenancy;

@@ -11,7 +11,8 @@ use crate::posting::posting_to;
 use crate::registries::{self, BUNDLE, Registry};
 use crate::site::Site;
 
-fn end_job(tenancy: &Tenancy, succeeded: bool) {
+/// The patch of its status with which the Job controller would end a Job.
+pub fn end_of_job(succeeded: bool) -> Value {
     let now = "2026-01-01T00:00:00Z";
     let (count, conditions) = match succeeded {
         true => ("succeeded", ["SuccessCriteriaMet", "Complete"]),
@@ -21,7 +22,11 @@ fn end_job(tenancy: &Tenancy, succeeded: bool) {
     let ended = succeeded.then_some(now);
     let status =
         json!({count: 1, "startTime": now, "completionTime": ended, "conditions": conditions});
-    let patch = json!({"status": status});
+    json!({"status": status})
+}
+
+fn end_job(tenancy: &Tenancy, succeeded: bool) {
+    let patch = end_of_job(succeeded);
     let args = format!("patch job web-validate --subresource status --type merge -p {patch}");
     tenancy.kubectl(&args, "").exits(0);
 }
