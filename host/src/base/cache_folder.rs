@@ -3,9 +3,9 @@
 //!
 //! Its content is trusted, so it must be one that only this user, or root, can write.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -66,24 +66,16 @@ impl CacheFolder {
             .create(&self.path)?;
         check_private(&fs::metadata(&self.path)?)?;
         self.make_room(parts.iter().map(|part| part.len() as u64).sum())?;
-        let partial = format!("{name}.{:016x}.partial", fastrand::u64(..));
-        let partial = self.path.join(partial);
-        let write = || {
-            let mut file = OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(&partial)?;
-            for part in parts {
-                file.write_all(part)?;
-            }
-            fs::rename(&partial, self.path.join(name))
-        };
-        let written = write();
-        if written.is_err() {
-            let _ = fs::remove_file(&partial);
+        // It has the mode 0600, and is removed if a step fails.
+        let mut file = tempfile::Builder::new()
+            .prefix(name)
+            .suffix(".partial")
+            .tempfile_in(&self.path)?;
+        for part in parts {
+            file.write_all(part)?;
         }
-        written
+        file.persist(self.path.join(name))?;
+        Ok(())
     }
 
     /// A host that has a dropped file open or mapped can go on using it.
