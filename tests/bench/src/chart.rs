@@ -10,27 +10,29 @@ const PANEL_HEIGHT: usize = 208;
 const BARS_LEFT: f64 = 112.0;
 const LONGEST_BAR: f64 = 250.0;
 
-/// Each figure comes with a word on which way is better.
-pub fn svg(figures: &[(&Figure, &str)]) -> String {
+/// In each figure, less must be better.
+pub fn svg(figures: &[Figure]) -> String {
     let (width, height) = (
         2 * PANEL_WIDTH,
-        figures.len().div_ceil(2) * PANEL_HEIGHT + 24,
+        figures.len().div_ceil(2) * PANEL_HEIGHT + 40,
     );
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" fill="#1f2933">
 <title>informlet against other controllers</title>
 <rect width="{width}" height="{height}" fill="#fff"/>
+<text x="16" y="{}" font-size="11" fill="#616e7c">client-go drops unused fields, unless it is plain. native is a kube-rs reflector, and tuned a kube-rs watcher with no cache.</text>
 <text x="16" y="{}" font-size="11" fill="#616e7c">A bar is the median of the rounds; its line runs from the least to the most.</text>
 "##,
+        height - 26,
         height - 10
     );
-    for (index, (figure, better)) in figures.iter().enumerate() {
+    for (index, figure) in figures.iter().enumerate() {
         let (x, y) = (index % 2 * PANEL_WIDTH, index / 2 * PANEL_HEIGHT);
         let _ = writeln!(
             svg,
             r##"<g transform="translate({x} {y})">
 <text x="16" y="26" font-weight="bold">{}</text>
-<text x="16" y="43" font-size="11" fill="#616e7c">{better} is better</text>
+<text x="16" y="43" font-size="11" fill="#616e7c">less is better</text>
 {}</g>"##,
             figure.name,
             bars(figure)

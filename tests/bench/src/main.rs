@@ -8,10 +8,10 @@ mod loads;
 mod machine;
 mod objects;
 mod pace;
+mod page;
 mod report;
 mod rows;
 mod run;
-mod section;
 mod server;
 mod sizes;
 mod xds_clients;
@@ -20,13 +20,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use informlet_tests::repository;
 
 use contender::Programs;
 use report::Report;
-use rows::{Bench, LIVE_ROUNDS_FACTOR, MOST_LONG_ROUNDS, Part, Row, SYNC_ROUNDS_FACTOR};
-use section::{Section, name_of};
+use rows::{Bench, Part, Row};
 use sizes::Sizes;
 
 /// Measures informlet against other controllers. It fails if any gives the wrong output; a missed
@@ -46,7 +45,7 @@ struct Args {
     /// How often to run each contender [default: 3, or 1 with --tiny]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Rewrite the tables of the rows that are run, and the chart, in docs/performance.md
+    /// Rewrite the tables of the rows that are run in docs/performance-results.md, and the chart of `sync`
     #[arg(long, conflicts_with = "tiny")]
     write_docs: bool,
     /// The host to measure [default: the one beside this program]
@@ -56,12 +55,13 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let sections = Section::all_of(|row| {
+    let mut rows = Row::value_variants().to_vec();
+    rows.retain(|row| {
         args.part.is_none_or(|part| row.part() == part)
-            && (args.only.is_empty() || args.only.contains(&row))
+            && (args.only.is_empty() || args.only.contains(row))
     });
-    if args.write_docs {
-        sections.iter().try_for_each(Section::check_writable)?;
+    for row in &rows {
+        page::check_writable(&row.name())?;
     }
     let beside = std::env::current_exe()?.with_file_name("");
     let informlet = args.informlet.unwrap_or_else(|| beside.join("informlet"));
@@ -85,53 +85,30 @@ fn main() -> Result<()> {
     bench
         .warm_compile_cache()
         .context("informlet's first start")?;
-    for section in sections {
+    for row in rows {
+        let name = row.name();
+        eprintln!("==> {name}");
         let ticks = machine::Ticks::now()?;
         let mut report = Report::default();
-        for row in &section.rows {
-            let name = name_of(row);
-            eprintln!("==> {name}");
-            row.run(&bench, &mut report)
-                .context(format!("the row {name}"))?;
-        }
+        row.run(&bench, &mut report)
+            .context(format!("the row {name}"))?;
 
         let text = format!(
-            "{}\nMedians, with the least and the most in brackets. {}\n\
+            "{}\nMedians, with the least and the most in brackets. Rounds: {}. The output was as expected in each.\n\
              Machine: {}. Other programs took {:.0}% of its CPU during the run.\n",
             report.markdown(!args.tiny),
-            describe_rounds(&section, bench.rounds),
+            report.rounds(),
             machine::describe()?,
             ticks.foreign_load()?,
         );
         println!("{text}");
-        let chart = chart::svg(&report.charted());
+        let chart = (row == Row::Sync).then(|| chart::svg(report.charted()));
         if args.write_docs {
-            if section.part == Part::Contenders {
+            page::write(&name, &text)?;
+            if let Some(chart) = chart {
                 fs::write(repository("docs/performance.svg"), chart)?;
             }
-            section.write(&text)?;
         }
     }
     Ok(())
-}
-
-fn describe_rounds(section: &Section, rounds: usize) -> String {
-    match section.part {
-        Part::Contenders => format!(
-            "Rounds: {} of the sync ({rounds} of kopf), {} of the live updates, and {rounds} of the others. \
-             Every contender gave the expected output in each.",
-            rounds * SYNC_ROUNDS_FACTOR,
-            rounds * LIVE_ROUNDS_FACTOR
-        ),
-        Part::Operators => {
-            format!("Rounds: {rounds}. Every contender gave the expected output in each.")
-        }
-        _ if section.rows == [Row::Restart] => {
-            format!("Rounds: {rounds}. The output was as expected in each.")
-        }
-        _ => format!(
-            "Rounds: {}. The output was as expected in each.",
-            rounds.min(MOST_LONG_ROUNDS)
-        ),
-    }
 }

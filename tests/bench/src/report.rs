@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::ops::Range;
 
 use crate::contender::Contender;
 
@@ -67,8 +68,8 @@ pub enum Goal {
 #[derive(Default)]
 pub struct Report {
     figures: Vec<Figure>,
-    /// Indexes into `figures`, each with a word on which way is better.
-    charted: Vec<(usize, &'static str)>,
+    /// The indexes of the `figures` that the chart shows.
+    charted: Range<usize>,
     /// The measure, its goal, its value and their unit.
     targets: Vec<(String, Goal, f64, &'static str)>,
 }
@@ -88,14 +89,20 @@ impl Report {
         self.figures.extend(figures);
     }
 
-    pub fn charted_figure(&mut self, figure: Figure, better: &'static str) {
-        self.charted.push((self.figures.len(), better));
-        self.figures.push(figure);
+    pub fn charted_figures(&mut self, figures: impl IntoIterator<Item = Figure>) {
+        let start = self.figures.len();
+        self.figures(figures);
+        self.charted = start..self.figures.len();
     }
 
-    pub fn charted(&self) -> Vec<(&Figure, &'static str)> {
-        let figure = |&(index, better): &(usize, _)| (&self.figures[index], better);
-        self.charted.iter().map(figure).collect()
+    pub fn charted(&self) -> &[Figure] {
+        &self.figures[self.charted.clone()]
+    }
+
+    /// The most rounds that any figure was measured in.
+    pub fn rounds(&self) -> usize {
+        let measured = self.figures.iter().flat_map(|it| it.samples.values());
+        measured.map(|samples| samples.0.len()).max().unwrap_or(0)
     }
 
     /// The targets are `judged` only at the size that they were set for.

@@ -38,13 +38,13 @@ use crate::server::{List, Server};
 use crate::sizes::Sizes;
 
 /// A row that takes minutes by the clock is run no more often than this.
-pub const MOST_LONG_ROUNDS: usize = 3;
+const MOST_LONG_ROUNDS: usize = 3;
 
 /// A real server's CPU is noisy, so these two rows take this many times the rounds of the others.
-pub const SYNC_ROUNDS_FACTOR: usize = 7;
-pub const LIVE_ROUNDS_FACTOR: usize = 2;
+const SYNC_ROUNDS_FACTOR: usize = 7;
+const LIVE_ROUNDS_FACTOR: usize = 2;
 
-/// The rows whose results stand together in docs/performance.md.
+/// The rows whose results stand together in docs/performance-results.md.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
     /// informlet against other controllers
@@ -61,13 +61,6 @@ pub enum Part {
     Languages,
     /// The bundled plugins, xDS and `--from` on large inputs
     Scale,
-}
-
-impl Part {
-    /// Whether each of its rows has tables of its own, and so can be written without the others.
-    pub fn has_tables_for_each_row(self) -> bool {
-        matches!(self, Self::Faults | Self::Replicas)
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -129,6 +122,12 @@ pub enum Row {
 }
 
 impl Row {
+    /// As on the command line.
+    pub fn name(self) -> String {
+        let value = clap::ValueEnum::to_possible_value(&self).expect("no row is skipped");
+        value.get_name().to_owned()
+    }
+
     pub fn part(self) -> Part {
         match self {
             Self::Sync

@@ -53,8 +53,7 @@ pub fn updates(bench: &Bench, report: &mut Report) -> Result<()> {
         AtLeast(1.0),
         " × tuned",
     );
-    report.charted_figure(per_cpu, "more");
-    report.figures([per_second, records]);
+    report.figures([per_cpu, per_second, records]);
     Ok(())
 }
 
@@ -92,7 +91,6 @@ pub fn latency(bench: &Bench, report: &mut Report) -> Result<()> {
         AtMost(1.0),
         " ms",
     );
-    report.figures([p50]);
-    report.charted_figure(p99, "less");
+    report.figures([p50, p99]);
     Ok(())
 }

@@ -75,10 +75,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let measure = format!("{title}: {name}");
         report.target(measure, figure.against(other), AtMost(most), unit);
     }
-    report.charted_figure(both, "less");
-    report.figures([own, server, time]);
-    report.charted_figure(anonymous, "less");
-    report.figures([resident]);
+    report.charted_figures([both, own, time, resident]);
+    report.figures([server, anonymous]);
     twice_as_many(bench, &cluster, world.count(), report)
 }
 
