@@ -4,8 +4,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::driver::Event;
 use crate::effect::to_json;
+use crate::event::Event;
 use crate::{Error, Pipeline, Result, Time, imports};
 
 /// Why an event was delivered.

@@ -7,36 +7,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde_json::json;
 
+use crate::event::{Change, Event};
 use crate::{
     Context, Error, Filter, FilterContext, FilterSetup, Grant, Handler, Pipeline, Result, Watches,
     decode,
 };
-
-#[derive(Debug, Clone)]
-pub(crate) struct Event {
-    pub watch: String,
-    pub key: String,
-    pub id: String,
-    pub cause: String,
-    pub attempt: u32,
-    pub change: Change,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) enum Change {
-    Added(String),
-    Updated { old: String, object: String },
-    Deleted { old: Option<String>, object: String },
-}
-
-impl Change {
-    /// The newest state.
-    pub fn object(&self) -> &str {
-        let (Self::Added(object) | Self::Updated { object, .. } | Self::Deleted { object, .. }) =
-            self;
-        object
-    }
-}
 
 /// The result of an event or a flush. `Ok` holds the delay given to `requeue_after`, if any.
 pub(crate) type Outcome = Result<Option<Duration>>;

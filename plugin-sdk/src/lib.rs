@@ -52,6 +52,7 @@ mod decode;
 mod driver;
 mod effect;
 mod error;
+mod event;
 mod export;
 mod filter;
 mod handler;

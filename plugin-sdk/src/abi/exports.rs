@@ -10,6 +10,7 @@ use super::handler::informlet::plugin::types as wit;
 use crate::driver::{self, Instance, Package};
 use crate::effect::to_json;
 use crate::error::Next;
+use crate::event::{Change, Event};
 use crate::{Error, Filter, Handler, Result, log};
 
 /// What an export macro tells about the plugin.
@@ -42,7 +43,7 @@ impl<E: Exported<Plugin: Handler>> super::handler::Guest for World<E> {
     fn handle(events: Vec<wit::Event>, synced: bool, context: String) -> wit::Outcomes {
         with_instance(|instance: &mut Instance<E::Plugin>| {
             let mut outcomes = Vec::with_capacity(events.len());
-            for event in events.into_iter().map(driver::Event::from) {
+            for event in events.into_iter().map(Event::from) {
                 let outcome = instance.handle(&event, &context);
                 outcomes.push((event.id, outcome));
             }
@@ -115,7 +116,7 @@ fn with_instance<P: 'static, T>(call: impl FnOnce(&mut Instance<P>) -> T) -> T {
     })
 }
 
-impl From<wit::Event> for driver::Event {
+impl From<wit::Event> for Event {
     fn from(event: wit::Event) -> Self {
         let wit::Event {
             watch,
@@ -126,13 +127,9 @@ impl From<wit::Event> for driver::Event {
             change,
         } = event;
         let change = match change {
-            wit::Change::Added(object) => driver::Change::Added(object),
-            wit::Change::Updated(wit::Update { old, object }) => {
-                driver::Change::Updated { old, object }
-            }
-            wit::Change::Deleted(wit::Deletion { old, object }) => {
-                driver::Change::Deleted { old, object }
-            }
+            wit::Change::Added(object) => Change::Added(object),
+            wit::Change::Updated(wit::Update { old, object }) => Change::Updated { old, object },
+            wit::Change::Deleted(wit::Deletion { old, object }) => Change::Deleted { old, object },
         };
         Self {
             watch,

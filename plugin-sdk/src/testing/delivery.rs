@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::projection::differs;
 use crate::Error;
-use crate::driver::{Change, Outcome};
+use crate::driver::Outcome;
 use crate::error::Next;
+use crate::event::Change;
 
 const FIRST_DELAY: Duration = Duration::from_millis(5);
 const RETRIES: u32 = 15;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::watching::{View, WatchKey};
-use crate::driver::Event;
+use crate::event::Event;
 use crate::{Pipeline, Response, Watch};
 
 /// A line that the plugin logged.

@@ -14,7 +14,8 @@ use super::imports::serve;
 use super::settings::Settings;
 use super::watching::WatchKey;
 use crate::Handler;
-use crate::driver::{Change, Event, Instance, Outcome};
+use crate::driver::{Instance, Outcome};
+use crate::event::{Change, Event};
 
 pub use results::Failure;
 use start::Delivery;
