@@ -20,9 +20,10 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 struct HostArgs {
-    /// The host's --listen address
+    /// The address that the host was given as --listen
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     addr: String,
+    /// Print text for people, or JSON for scripts
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
 }
@@ -31,16 +32,16 @@ struct HostArgs {
 pub struct StatusArgs {
     #[command(flatten)]
     host: HostArgs,
-    /// Print it again every two seconds
+    /// Print the status again every two seconds
     #[arg(short, long)]
     watch: bool,
 }
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
-    /// NAMESPACE/NAME or NAME, with or without KIND/ before it
+    /// The object, as NAMESPACE/NAME or NAME. KIND/ may come first
     key: String,
-    /// Only this pipeline
+    /// Ask only about this pipeline
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
     #[command(flatten)]
@@ -49,7 +50,7 @@ pub struct ExplainArgs {
 
 #[derive(clap::Args)]
 pub struct RedriveArgs {
-    /// Only this pipeline
+    /// Retry only this pipeline's dead letters
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
     #[command(flatten)]

@@ -12,13 +12,13 @@ pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or in-cluster credentials]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
+    /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// How long the server may be silent in a list; a watch gets 2.5 times as long
+    /// How long the API server may be silent during a list. A watch may be silent 2.5 times as long
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::positive_duration)]
     request_timeout: Duration,
-    /// Ask the server for whole objects in JSON, and never for protobuf or metadata alone
+    /// Always ask the API server for whole objects in JSON, instead of protobuf or metadata alone
     #[arg(long)]
     force_json: bool,
 }

@@ -17,10 +17,11 @@ use crate::plugin::{Loader, Plugin, World, bundled_names};
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
-    /// A bundled plugin, a path or oci://REF
+    /// The plugin: a bundled name, a path or oci://REF
     plugin: String,
     #[command(flatten)]
     settings: SettingArgs,
+    /// Print text for people, or JSON for scripts
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
 }

@@ -38,7 +38,7 @@ use crate::supervisor::RunFailure;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How the log on stderr is written
+    /// The format of the log, which goes to stderr
     #[arg(
         long,
         global = true,
@@ -47,10 +47,10 @@ struct Cli {
         help_heading = "General"
     )]
     log_format: logging::Format,
-    /// The least that is logged [default: info; warn for `demo` and `plugin test`]
+    /// The lowest level that is logged [default: info; warn for `demo` and `plugin test`]
     #[arg(long, global = true, value_name = "LEVEL", help_heading = "General")]
     log_level: Option<logging::Level>,
-    /// Where compiled and pulled plugins are kept [default: ~/.cache/informlet/compiled]
+    /// The folder for compiled and pulled plugins [default: ~/.cache/informlet/compiled]
     #[arg(
         long,
         global = true,
@@ -65,23 +65,23 @@ struct Cli {
 enum Command {
     /// Play a recording of a small cluster through the bundled plugins
     Demo,
-    /// Run pipelines against a cluster, or over files
+    /// Run pipelines against a cluster, or against saved files
     Run(run::RunArgs),
-    /// Check a configuration and its plugins, with no cluster
+    /// Check a configuration and its plugins, without a cluster
     Validate(validate::ValidateArgs),
-    /// Print the least RBAC that a configuration needs
+    /// Print the smallest RBAC roles that a configuration needs
     Rbac(rbac::RbacArgs),
-    /// Save a watch stream that `run --from` replays
+    /// Save a cluster's objects and their changes, for `run --from` to replay
     Record(record::RecordArgs),
     /// Show a running host's pipelines and watches
     Status(ask::StatusArgs),
     /// Ask a running host what became of an object
     Explain(ask::ExplainArgs),
-    /// Have a running host try its dead letters again
+    /// Have a running host retry the events that it set aside as dead letters
     Redrive(ask::RedriveArgs),
-    /// Remove a pipeline's finalizers from every object, before it is uninstalled
+    /// Remove a pipeline's finalizers from every object, before you uninstall it
     Release(release::ReleaseArgs),
-    /// Show or delete what a pipeline has saved
+    /// Show or delete what a pipeline remembers between restarts
     #[command(subcommand)]
     State(state::StateCommand),
     /// List, inspect, create, build, test and push plugins
@@ -90,24 +90,27 @@ enum Command {
     /// Print the JSON Schema of the configuration file
     Schema,
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
 enum PluginCommand {
     /// List the bundled plugins
     List,
-    /// Show what a plugin is, its settings, and what it would watch and needs granted
+    /// Show a plugin's settings, what it watches, and the grants that it needs
     Inspect(inspect::InspectArgs),
-    /// Make a project with a working plugin, in Rust, Go or Python
+    /// Create a project with a working plugin, in Rust, Go or Python
     New(project::NewArgs),
     /// Build the project in this folder into NAME.wasm
     Build,
-    /// Compare a plugin's output with the expected one, then shake its history
+    /// Run a plugin on saved input, and check its output, also after restarts and reordered events
     Test(plugin_test::TestArgs),
-    /// Replace the copy of the SDK in this folder's project with this version's
+    /// Replace the copy of the SDK in this folder's project with that of this informlet
     Update,
-    /// Put a plugin in an OCI registry, and print its digest
+    /// Push a plugin to an OCI registry, and print its digest
     Push(push::PushArgs),
 }
 

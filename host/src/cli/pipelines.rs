@@ -15,23 +15,23 @@ use crate::plugin::Loader;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct ScopeArgs {
-    /// A kind to watch, as kubectl takes it; it may be repeated
+    /// A kind to watch, in any form that kubectl takes. Repeat the flag for more kinds
     #[arg(long, value_name = "KIND")]
     pub kind: Vec<String>,
-    /// The namespace [default: with --kind the current one, else what the plugin asks for]
+    /// Watch only this namespace [default: the current one with --kind, or else what the plugin asks for]
     #[arg(short, long, value_name = "NS")]
     pub namespace: Option<String>,
-    /// Every namespace
+    /// Watch all namespaces
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     pub all_namespaces: bool,
-    /// A label selector
+    /// Watch only the objects with these labels, as in `tier=web`
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<String>,
 }
 
 #[derive(Clone, Default, clap::Args)]
 pub struct SettingArgs {
-    /// One of the plugin's settings; `a.b=1` nests; it may be repeated
+    /// Give the plugin a setting, as in `types=[deleted]` or `dedupe.for=10m`. Repeat the flag for more
     #[arg(long, value_name = "KEY=YAML")]
     pub set: Vec<String>,
 }
@@ -39,22 +39,25 @@ pub struct SettingArgs {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Pipelines")]
 pub struct PipelineArgs {
-    /// A bundled plugin, a path or oci://REF, to run as one pipeline with no file
+    /// Run this plugin with no configuration file: a bundled name, a path or oci://REF
     #[arg(conflicts_with_all = ["config", "plugin_dir"])]
     pub plugin: Option<String>,
-    /// The configuration file
+    /// Run the pipelines in this configuration file
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["kind", "selector", "set"])]
     pub config: Option<PathBuf>,
-    /// A folder in which each NAME.wasm or NAME.yaml is a pipeline; -n or -A lets them read more than the current namespace
+    /// Run each NAME.wasm or NAME.yaml in this folder as a pipeline. With -n or -A they may read other
+    /// namespaces
     #[arg(long, value_name = "DIR", conflicts_with_all = ["kind", "selector", "set"])]
     pub plugin_dir: Option<PathBuf>,
-    /// Where files go: for PLUGIN this folder, for --plugin-dir DIR/NAME [default: stdout for PLUGIN]
+    /// The folder for PLUGIN's files. With --plugin-dir, each pipeline gets DIR/NAME [default: PLUGIN's
+    /// files are printed]
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
     /// Let every pipeline replace files that it did not write, as `allow.adoptFiles` does
     #[arg(long)]
     pub adopt_files: bool,
-    /// For PLUGIN: save what was delivered in this folder, or in the `cluster`, and next time deliver only what changed
+    /// Remember what PLUGIN was given, in this folder or in the `cluster`, so that the next run delivers
+    /// only what changed
     #[arg(long, value_name = "DIR")]
     pub state: Option<String>,
     #[command(flatten)]

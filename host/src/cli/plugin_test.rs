@@ -22,24 +22,25 @@ use crate::supervisor::RunFailure;
 
 #[derive(clap::Args)]
 pub struct TestArgs {
-    /// A bundled plugin, a path or oci://REF
+    /// The plugin: a bundled name, a path or oci://REF
     plugin: String,
-    /// The input, as for `run --from`
+    /// The saved objects or recording to run it on, as for `run --from`
     #[arg(long, value_name = "PATH")]
     from: PathBuf,
-    /// The saved output [default: PATH with the extension .expected]
+    /// The file with the expected output [default: PATH with the extension .expected]
     #[arg(long, value_name = "FILE")]
     expected: Option<PathBuf>,
-    /// Save the output as the expected one
+    /// Save this run's output as the expected output
     #[arg(long)]
     update: bool,
-    /// The seed of the first shaken history
+    /// The random seed of the first shaken history
     #[arg(long, value_name = "N", default_value = "1")]
     seed: u64,
-    /// How many shaken histories to try; 0 for a plugin that rightly depends on its history
+    /// How many shaken histories to try. Each has the same end, with relists, restarts and another order of
+    /// events
     #[arg(long, value_name = "N", default_value = "100")]
     histories: u64,
-    /// How far the fake clock moves on after the last event, so that timers fire
+    /// How far the fake clock moves after the last event, so that timers fire
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = units::duration)]
     advance: Duration,
     /// The time at which the fake clock starts

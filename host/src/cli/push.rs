@@ -14,18 +14,18 @@ use crate::supervisor::RunFailure;
 
 #[derive(clap::Args)]
 pub struct PushArgs {
-    /// The .wasm file
+    /// The plugin's .wasm file
     file: PathBuf,
-    /// Where it goes, like registry.example.com/acme/crashloop:1.2; oci:// may come first
+    /// Where to push it, such as registry.example.com/acme/crashloop:1.2, with or without oci://
     #[arg(value_name = "REF")]
     reference: String,
-    /// Use plain HTTP [default: only for a registry on loopback]
+    /// Connect without TLS [default: only to a registry on loopback]
     #[arg(long)]
     plain_http: bool,
-    /// The CAs to trust, in PEM, in place of the machine's
+    /// A PEM file of the CAs to trust instead of the machine's
     #[arg(long, value_name = "FILE", conflicts_with = "plain_http")]
     ca_file: Option<PathBuf>,
-    /// A client certificate and its key, in PEM
+    /// A PEM file with a client certificate and its key
     #[arg(long, value_name = "FILE", conflicts_with = "plain_http")]
     cert_file: Option<PathBuf>,
 }

@@ -22,9 +22,7 @@ const RELEASE_NAMESPACE: &str = "namespace-of-the-helm-release";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// Roles and bindings, for kubectl apply
     Yaml,
-    /// The rules, as values for the Helm chart
     Values,
 }
 
@@ -33,9 +31,10 @@ type Roles = Vec<(Option<String>, Vec<Value>)>;
 
 #[derive(clap::Args)]
 pub struct RbacArgs {
-    /// Whom to bind; its namespace is also the current one
+    /// The ServiceAccount that gets the roles. Its namespace counts as the current one
     #[arg(long, value_name = "NS/NAME", default_value = "default/informlet")]
     service_account: String,
+    /// Print `yaml` for kubectl apply, or `values` for the Helm chart
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
     #[command(flatten)]

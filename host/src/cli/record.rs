@@ -16,7 +16,7 @@ pub struct RecordArgs {
     /// The file to write [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Stop this long after the list [default: at SIGINT or SIGTERM]
+    /// Stop this long after the objects were listed [default: run until SIGINT or SIGTERM]
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     duration: Option<Duration>,
     #[command(flatten)]

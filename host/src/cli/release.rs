@@ -23,21 +23,21 @@ use crate::supervisor::RunFailure;
 
 #[derive(clap::Args)]
 pub struct ReleaseArgs {
-    /// The pipeline's name. Stop it first, or it puts its finalizers back
+    /// The pipeline's name. Stop the pipeline first, or it puts its finalizers back
     pipeline: String,
-    /// The configuration file
+    /// The configuration file that the pipeline ran with
     #[arg(short, long, value_name = "FILE")]
     config: PathBuf,
-    /// The folder of dropped pipelines, if it is one of those
+    /// The host's --plugin-dir, if the pipeline comes from there
     #[arg(long, value_name = "DIR")]
     plugin_dir: Option<PathBuf>,
-    /// The namespace that the host runs in [default: the current one]
+    /// The namespace that the host ran in [default: the current one]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
-    /// Let a dropped pipeline read every namespace, as under `run -A`
+    /// Give this if the host ran with -A beside --plugin-dir
     #[arg(short = 'A', long, requires = "plugin_dir")]
     all_namespaces: bool,
-    /// Print the objects, and change none
+    /// List the objects, and change none of them
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

@@ -36,31 +36,32 @@ const GRACE_AFTER_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// List, deliver, commit and exit: three tries each, no timers, exit 1 if anything failed
+    /// List the objects once, deliver them and exit. The exit status is 1 if anything failed
     #[arg(long)]
     once: bool,
-    /// As --once, from a file, a folder or `-`, with no cluster; it may be repeated
+    /// Read the objects from a file, a folder or `-` instead of a cluster, and then exit. Repeat the flag
+    /// for more
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// How long --once or --from may take
+    /// How long a run with --once or --from may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = units::positive_duration)]
     timeout: Duration,
-    /// How long a host that is told to stop goes on delivering, while it makes progress
+    /// How long the host may go on delivering waiting events after SIGTERM or SIGINT
     #[arg(long, value_name = "DURATION", default_value = "20s", conflicts_with_all = ["once", "from"], value_parser = units::duration)]
     drain: Duration,
-    /// Print each effect, with a diff for files, and perform none
+    /// Print what would be written or sent, and do none of it
     #[arg(long)]
     dry_run: bool,
-    /// With --from: really send requests, write to the cluster and reload
+    /// With --from, really send requests, write to the cluster and reload, instead of printing those
     #[arg(long, requires = "from", conflicts_with = "dry_run")]
     live_effects: bool,
-    /// How records are printed; `text` is for people, and may change between releases
+    /// How the plugins' records are printed. The form of `text` may change between releases
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: OutputFormat,
-    /// Serve /healthz, /readyz and /metrics there, and to loopback /status and /explain; `:PORT` is every interface
+    /// Serve health checks, metrics and status at this address. `:PORT` listens on every interface
     #[arg(long, value_name = "ADDR", conflicts_with_all = ["once", "from"], value_parser = listen_address)]
     listen: Option<SocketAddr>,
-    /// Answer /status and /explain, which name objects, to anyone who can reach --listen
+    /// Serve /status and /explain, which name objects, to any client and not only to loopback
     #[arg(long, requires = "listen")]
     public_status: bool,
     /// How long a Lease lasts. It is for the tests, which would otherwise wait out each one

@@ -24,12 +24,13 @@ use crate::supervisor::RunFailure;
 pub enum StateCommand {
     /// Show where a pipeline's state is, and how much it holds
     Show {
-        #[command(flatten)]
-        which: StateArgs,
+        /// Print text for people, or JSON for scripts
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output: OutputFormat,
+        #[command(flatten)]
+        which: StateArgs,
     },
-    /// Tie a folder's state to the current context, as after a new CA
+    /// Keep using a state in a folder with the current cluster, such as after the cluster's CA has changed
     Adopt(StateArgs),
     /// Delete a pipeline's state, so that its next start delivers every object as new
     Reset(StateArgs),
@@ -37,18 +38,18 @@ pub enum StateCommand {
 
 #[derive(clap::Args)]
 pub struct StateArgs {
-    /// The pipeline's name; for `run PLUGIN`, that of the plugin
+    /// The pipeline's name. For `run PLUGIN`, that is the plugin's name
     pipeline: String,
-    /// The configuration file
+    /// The configuration file that the host runs with
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["state", "plugin_dir"])]
     config: Option<PathBuf>,
-    /// The folder of dropped pipelines, if it is one of those
+    /// The host's --plugin-dir, if the pipeline comes from there
     #[arg(long, value_name = "DIR", conflicts_with = "state")]
     plugin_dir: Option<PathBuf>,
-    /// What was given to `run --state`: a folder, or `cluster`
+    /// The value that `run --state` was given: a folder, or `cluster`
     #[arg(long, value_name = "DIR", conflicts_with = "config")]
     state: Option<String>,
-    /// Use the state in the cluster, of a host that runs in this namespace [default: the current one]
+    /// Use the state that is kept in the cluster by a host in this namespace [default: the current one]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
     #[command(flatten)]

@@ -17,7 +17,7 @@ use crate::plugin::{Loader, PluginSource};
 
 #[derive(clap::Args)]
 pub struct ValidateArgs {
-    /// Pass over the values, files, plugins and registries that this machine lacks, and name them
+    /// Skip the variables, files, plugins and registries that this machine lacks, and list them
     #[arg(long)]
     skip_missing: bool,
     #[command(flatten)]

@@ -11,14 +11,15 @@ const RELEASE_VARIABLE: &str = "INFORMLET_RELEASE";
 const DEFAULT_PREFIX: &str = "informlet";
 const LONGEST_LABEL_VALUE: usize = 63;
 
-/// Where the Leases and the states in the cluster live.
+/// Where the host keeps its Leases, and the Secrets of `state: cluster`.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lease {
-    /// "." is the current namespace.
+    /// The namespace that holds them. `"."` is the current one.
     pub namespace: String,
-    /// A pipeline's Lease is named PREFIX-PIPELINE. Without the chart, the Pods that have one prefix are
-    /// replicas of each other. Default: informlet.
+    /// How their names begin: a pipeline's Lease is `PREFIX-PIPELINE`. Without the Helm chart, Pods that
+    /// set the same prefix are replicas of each other.
+    /// Default: `informlet`.
     #[serde(skip_serializing_if = "Option::is_none")]
     prefix: Option<String>,
     #[serde(skip)]

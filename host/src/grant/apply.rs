@@ -11,12 +11,13 @@ use crate::model::Resource;
 /// For an entry with no `namespaces`.
 pub(super) const DEFAULT_NAMESPACE: &str = ".";
 
+/// An entry of `allow.apply`: a kind of object that the plugin may create.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApplyEntry {
     #[serde(flatten)]
     pub kind: KindGrant,
-    /// It may also take over an object that it did not create.
+    /// Also lets the plugin take over an existing object that it did not create.
     #[serde(default)]
     pub adopt: bool,
 }

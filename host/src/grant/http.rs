@@ -15,27 +15,43 @@ use crate::base::http_client::{Request, basic_login};
 use crate::base::units::Span;
 use crate::base::{limits, paths, text};
 
+/// An entry of `allow.http`: a server that the plugin may send requests to. The plugin sees none of these
+/// settings.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct HttpGrant {
+    /// The URL. The plugin may add to its path, but cannot leave it.
+    /// Example: `https://hooks.example.com/informlet`
     pub url: Text,
+    /// Headers that the host adds to each request, by name.
+    /// Example: `{Authorization: {fromFile: ./token}}`
     #[serde(default)]
     pub headers: BTreeMap<String, Text>,
+    /// A user name and password for each request.
     pub basic_auth: Option<BasicAuth>,
+    /// The certificates for an `https` URL.
     #[serde(default)]
     pub tls: Tls,
-    /// `env` for HTTPS_PROXY and the like, or a proxy's URL. Default: none.
+    /// The `http`, `https` or `socks5` URL of a proxy, or `env` to use `HTTPS_PROXY`, `HTTP_PROXY` and
+    /// `ALL_PROXY`. Loopback and the hosts in `NO_PROXY` are never proxied.
+    /// Default: no proxy.
     pub proxy: Option<Text>,
-    /// For one request. Default: 30s.
+    /// How long one request may take.
+    /// Default: `30s`.
     pub timeout: Option<Span>,
-    /// The most requests a second.
+    /// The most requests that the pipeline sends in a second, evenly spaced. It may be as low as 0.01.
+    /// Default: no limit.
     pub per_second: Option<Rate>,
 }
 
+/// A login for HTTP basic authentication.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BasicAuth {
+    /// The user name.
     pub username: Text,
+    /// The password.
+    /// Example: `{fromEnv: PASSWORD}`
     pub password: Text,
 }
 

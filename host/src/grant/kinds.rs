@@ -8,16 +8,22 @@ use serde::Deserialize;
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::model::{KindRef, Lookup, Resource, builtin, is_dns_name};
 
+/// An entry of `allow.delete`, `allow.finalize` or `allow.watch`: a kind, and the namespaces in which the
+/// grant covers it.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KindGrant {
+    /// The kind's API group and version. Give it for a custom kind.
+    /// Example: `example.com/v1`
     pub api_version: Option<String>,
+    /// The kind, in any form that kubectl takes.
     pub kind: String,
-    /// "*" is all and "." the current one. Default: all for `watch`, else the current one.
+    /// The namespaces that the grant covers. `"*"` is all of them, and `"."` is the current one.
+    /// Default: the current one, but all of them under `allow.watch`.
     pub namespaces: Option<Vec<String>>,
-    /// A custom kind's plural, for commands that ask no cluster.
+    /// The plural name of a custom kind, for `informlet rbac`.
     pub resource: Option<String>,
-    /// Whether a custom kind has namespaces, for commands that ask no cluster.
+    /// Whether a custom kind's objects are in namespaces, for `rbac` and `validate`.
     pub namespaced: Option<bool>,
 }
 

@@ -40,42 +40,53 @@ use crate::base::diagnostic::{Diagnostics, Origin};
 use crate::model::secret::Redaction;
 use crate::model::{Feed, Resource};
 
-/// The grants.
+/// A pipeline's grants: what its plugin may do besides reading objects and printing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Allow {
-    /// Files under this folder.
+    /// Lets the plugin write files in this folder, which the host creates if it is missing.
+    /// Example: `./out`
     pub dir: Option<PathBuf>,
-    /// Replacing files there that the pipeline did not write.
+    /// Lets the plugin replace files in `dir` that it did not write.
     #[serde(default)]
     pub adopt_files: bool,
-    /// Requests below a URL, by name.
+    /// Lets the plugin send requests to these URLs, and to paths below them. The plugin knows each only by
+    /// its name.
+    /// Example: `{chat: {url: {fromEnv: CHAT_URL}}}`
     #[serde(default)]
     pub http: BTreeMap<String, HttpGrant>,
-    /// Publishing address sets.
+    /// Lets the plugin publish addresses to gRPC clients through the host's xDS server.
     #[serde(default)]
     pub xds: bool,
-    /// Server-side apply and delete of objects that the pipeline created.
+    /// Lets the plugin create objects of these kinds by server-side apply, and change and delete those that
+    /// it created.
+    /// Example: `[{kind: ConfigMap, namespaces: ["*"]}]`
     #[serde(default)]
     pub apply: Vec<ApplyEntry>,
-    /// Patching these fields of objects that the pipeline watches.
+    /// Lets the plugin change the listed fields of objects that it watches.
+    /// Example: `[{kind: Deployment, fields: [spec.replicas]}]`
     #[serde(default)]
     pub patch: Vec<PatchEntry>,
-    /// Deleting objects that the pipeline watches.
+    /// Lets the plugin delete objects of these kinds that it watches.
+    /// Example: `[{kind: Job, namespaces: [ci]}]`
     #[serde(default)]
     pub delete: Vec<KindGrant>,
-    /// Holding objects with a watch's `finalizer`.
+    /// Lets the host put a watch's `finalizer` on objects of these kinds.
     #[serde(default)]
     pub finalize: Vec<KindGrant>,
-    /// Recording Kubernetes Events about objects that the pipeline watches.
+    /// Lets the plugin record Kubernetes Events about objects that it watches.
     #[serde(default)]
     pub events: bool,
-    /// Watching Secrets.
+    /// Lets the plugin watch Secrets. With `redacted` it gets a digest in place of each value and
+    /// annotation. With `values` it gets them as they are.
     pub secrets: Option<Secrets>,
-    /// The annotations of Secrets that are not swapped for digests.
+    /// The annotations of a Secret that the plugin may read under `secrets: redacted`.
+    /// Example: `[cert-manager.io/issuer-name]`
     #[serde(default)]
     pub secret_annotations: Vec<String>,
-    /// Narrows what the plugin may read to these.
+    /// Limits what the plugin may read to these kinds and namespaces.
+    /// Default: every kind but Secrets; a dropped pipeline gets less.
+    /// Example: `[{kind: Pod, namespaces: [shop]}]`
     pub watch: Option<Vec<KindGrant>>,
 }
 

@@ -12,12 +12,14 @@ use crate::model::{
     DEFAULT_NAMESPACE as EVENTS_OF_CLUSTER, Feed, FieldPath, Resource, builtin, patch,
 };
 
+/// An entry of `allow.patch`: a kind whose objects the plugin may patch, and the fields that it may change.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PatchEntry {
     #[serde(flatten)]
     pub kind: KindGrant,
-    /// Dotted paths. Every path that a patch sets or removes must lie under one of them.
+    /// The fields, as dotted paths. Whatever a patch sets or removes must be at or below one of them.
+    /// Example: `[status, metadata.labels.tier]`
     pub fields: Vec<String>,
 }
 

@@ -18,17 +18,20 @@ pub const PROXY_FROM_ENVIRONMENT: &str = "env";
 /// A call waits for its turn, and its pipeline cannot be replaced meanwhile.
 const LOWEST_RATE: f64 = 0.01;
 
-/// The files are PEM, and are read again for each request.
+/// Certificates for a TLS connection. The files are in PEM, and the host reads them again for each request.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Tls {
-    /// The CAs to trust, in place of the machine's.
+    /// A file of the CAs to trust. It may hold the server's own self-signed certificate.
+    /// Default: the machine's CAs, or those in `SSL_CERT_FILE`.
     pub ca_file: Option<PathBuf>,
-    /// A client certificate.
+    /// A file with a client certificate.
     pub cert_file: Option<PathBuf>,
-    /// Its key. Default: in `certFile`.
+    /// A file with the key of the client certificate.
+    /// Default: the key is in `certFile`.
     pub key_file: Option<PathBuf>,
-    /// The name to ask for and to verify. Default: the URL's host.
+    /// The name that the server's certificate must have.
+    /// Default: the URL's host.
     pub server_name: Option<String>,
 }
 

@@ -11,7 +11,8 @@ use crate::base::paths;
 /// name, a label, a path and a header.
 pub const STAND_IN: &str = "missing-value";
 
-/// A string, or where to read one.
+/// A string, or a mapping that says where to read one. Use the mapping to keep a credential out of the
+/// file.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(
     untagged,
@@ -21,10 +22,12 @@ pub const STAND_IN: &str = "missing-value";
 pub enum Text {
     Plain(String),
     Env {
+        /// The environment variable that holds the value.
         #[serde(rename = "fromEnv")]
         name: String,
     },
     File {
+        /// The file that holds the value. If the file has one line, its line break is left out.
         #[serde(rename = "fromFile")]
         path: PathBuf,
     },

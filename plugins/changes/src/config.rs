@@ -12,25 +12,37 @@ use crate::webhook::{Format, Webhook};
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
-    /// The changes to report. `synced` is one record when the first list has been delivered.
+    /// The changes to report. `synced` adds one record each time the host starts, once the objects that
+    /// already existed have been delivered.
+    /// Example: `[deleted]`
     #[schemars(length(min = 1))]
     pub types: Vec<Type>,
-    /// Leaves out the objects that are there when the host starts.
+    /// Leaves out the objects that already exist when the pipeline starts. With a state, that applies only
+    /// to its very first start.
     pub skip_initial: bool,
-    /// `summary` prints records without `object` and `old`. That is the default with a webhook.
+    /// What goes to stdout: the `full` record, or a `summary` without `object` and `old`.
+    /// Default: `summary` with a webhook, and `full` without one.
     print: Option<Print>,
-    /// The name of an http grant. Each change is also sent there, by POST.
+    /// The name of a grant under `allow.http`. Each change is sent there in a POST request.
+    /// Example: `chat`
     webhook: Option<String>,
-    /// A jq expression that makes the webhook's body from the record. No output, no request.
+    /// A jq expression that makes the request's body from the record. If it has no output, nothing is sent.
+    /// Default: the record itself.
+    /// Example: `'{text: "\(.name) was \(.type)"}'`
     body: Option<String>,
-    /// How the body is written: as JSON, a line of JSON for each output, or its string as it is.
+    /// How the body is written: as `json`, as `ndjson` with a line for each output of `body`, or as `text`,
+    /// which sends a string as it is.
+    /// Default: `json`.
     format: Format,
-    /// One request for up to this many changes. `body` gets the array of their records.
+    /// Sends up to this many changes in one request, from 1 to 1000. `body` then gets an array of records.
+    /// Example: `100`
     #[schemars(range(min = 1, max = 1000))]
     batch: Option<usize>,
-    /// One request per key in a span of time.
+    /// Sends only the first of the changes that have the same key within some time.
+    /// Example: `{key: .object.reason, for: 10m}`
     dedupe: Option<DedupeConfig>,
-    /// `$vars` in the jq expressions.
+    /// Values of your own, which `body` and `dedupe.key` read as `$vars`.
+    /// Example: `{cluster: prod}`
     vars: Option<serde_json::Map<String, Value>>,
 }
 
@@ -44,9 +56,9 @@ pub enum Print {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DedupeConfig {
-    /// A jq expression that makes the key from the record.
+    /// A jq expression that makes the key from the record. A key of `null` never counts as a repeat.
     key: String,
-    /// A duration, such as 10m.
+    /// How long repeats are left out after a request, such as `10m`.
     r#for: String,
 }
 

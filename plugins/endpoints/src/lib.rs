@@ -19,13 +19,16 @@ use target::{EVERY_SERVICE, ParsedTarget};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
-    /// Each is service[.namespace][:port], or *.namespace for every service and port there.
+    /// The Services to follow, each as `SERVICE.NAMESPACE:PORT`. The namespace and the port may be left
+    /// out, and the Service may be `*`.
+    /// Example: `["web.shop:grpc", "*.monitoring"]`
     #[schemars(length(min = 1))]
     targets: Vec<String>,
-    /// The kind to read the addresses from.
+    /// The kind of object to read the addresses from.
     #[serde(default)]
     api: Api,
-    /// A file to keep the sets in, as Prometheus file_sd JSON.
+    /// A file in which to keep the addresses, in the `file_sd` format of Prometheus. It needs `allow.dir`.
+    /// Example: `targets.json`
     file: Option<String>,
 }
 

@@ -15,19 +15,23 @@ use object::Object;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// Takes only objects with these labels, written as for kubectl -l.
+    /// Takes only the objects with these labels, written as for `kubectl -l`.
+    /// Example: `grafana_dashboard`
     label_selector: String,
-    /// Secret needs the grant secrets: values.
+    /// The kinds to write as files. `Secret` needs the grant `secrets: values`.
     #[schemars(length(min = 1))]
     kinds: BTreeSet<Kind>,
-    /// "." is the current one; "*" is all.
+    /// The namespaces to watch. `"."` is the current one, and `"*"` is all of them.
     #[schemars(length(min = 1))]
     namespaces: Vec<String>,
-    /// The annotation with which an object picks a folder inside the granted one.
+    /// The annotation with which an object picks a subfolder for its files.
     folder_annotation: String,
-    /// Names files namespace_NAMESPACE.KIND_NAME.KEY, so that no two objects claim one.
+    /// Names each file `namespace_NAMESPACE.KIND_NAME.KEY`, with the kind in lower case, so that two
+    /// objects never want the same file.
     unique_names: bool,
-    /// The files' permission bits in octal, such as "0640".
+    /// The files' permissions. Write them in quotes, as `"0644"`. Helm turns an unquoted 0644 into 420,
+    /// which is understood too.
+    /// Default: `"0644"`, or `"0640"` with the grant `secrets: values`.
     mode: Option<String>,
 }
 

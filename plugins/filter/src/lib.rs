@@ -14,16 +14,25 @@ use rule::Rule;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// Keeps only objects in these namespaces; "." is the current one, and "team-*" a pattern. By default, all.
+    /// Keeps only the objects in these namespaces. `"."` is the current one, and a name may be a pattern
+    /// with `*` and `?`. An object that is in no namespace matches only `"*"`.
+    /// Default: all objects.
+    /// Example: `["team-*"]`
     #[schemars(length(min = 1))]
     namespaces: Option<Vec<String>>,
-    /// Drops objects in these namespaces, which are written in the same way.
+    /// Drops the objects in these namespaces, which are written in the same way.
+    /// Example: `["kube-*"]`
     exclude_namespaces: Vec<String>,
-    /// jq expressions, all of which must hold: give true, or the string "true".
+    /// Keeps an object only if all of these jq expressions are true for it.
+    /// Example: `[".spec.replicas > 1"]`
     includes: Vec<String>,
-    /// jq expressions, none of which may hold.
+    /// Drops an object if any of these jq expressions is true for it.
+    /// Example: `[".metadata.annotations.ignore != null"]`
     excludes: Vec<String>,
-    /// The fields that the expressions read. By default the host keeps whole objects for them.
+    /// The fields that the expressions read. If you list them, the host need not keep whole objects in
+    /// memory.
+    /// Default: the whole object except `metadata.managedFields`.
+    /// Example: `[spec.replicas]`
     fields: Option<Vec<String>>,
 }
 

@@ -18,16 +18,19 @@ const ADDRESS_TYPES: [&str; 5] = [
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// The file to write, in the granted folder.
+    /// The file to write, in the folder of `allow.dir`.
     file: String,
-    /// In order of preference: a node gets its addresses of the first type that it has.
+    /// The types of Node address to use, in order of preference. A Node is listed with the first type that
+    /// it has.
     #[schemars(length(min = 1))]
     address_types: Vec<String>,
-    /// Puts NAME.DOMAIN before each node's name.
+    /// Also gives each Node the name `NAME.DOMAIN`.
+    /// Example: `nodes.internal`
     domain: Option<String>,
-    /// The file's permission bits, in octal.
+    /// The file's permissions, in octal and in quotes.
+    /// Default: `"0644"`.
     mode: Option<String>,
-    /// Keeps only a marked block in the file, and leaves its other lines alone.
+    /// Writes only a marked block in the file, and leaves its other lines alone.
     block: bool,
 }
 

@@ -15,13 +15,17 @@ use target::{ParsedTarget, Selector, TargetConfig};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
-    /// Each is app.namespace[:port], or {name, namespace, labelSelector, port}.
+    /// The groups of Pods to follow. `APP.NAMESPACE:PORT` means the Pods with the label `app=APP`; the
+    /// namespace and the port may be left out. For other labels, write a mapping.
+    /// Example: `["db.shop:5432", {name: front, labelSelector: tier=front, port: grpc}]`
     #[schemars(length(min = 1))]
     targets: Vec<TargetConfig>,
-    /// ready: Running, Ready and not terminating. running: any Running Pod.
+    /// Which Pods count. `ready` takes those that are Running, Ready and not terminating. `running` takes
+    /// every Running Pod.
     #[serde(default)]
     require: Require,
-    /// A file to keep the sets in, as Prometheus file_sd JSON.
+    /// A file in which to keep the addresses, in the `file_sd` format of Prometheus. It needs `allow.dir`.
+    /// Example: `targets.json`
     file: Option<String>,
 }
 

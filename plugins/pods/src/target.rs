@@ -21,13 +21,15 @@ pub enum TargetConfig {
 #[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct LongForm {
-    /// What records, the file and gRPC clients call the set.
+    /// The name of this group in records, in the file and for gRPC clients.
     name: String,
-    /// The default is the current one.
+    /// The Pods' namespace.
+    /// Default: the current one.
     namespace: Option<String>,
-    /// As for kubectl -l.
+    /// The Pods' labels, written as for `kubectl -l`.
     label_selector: String,
-    /// A number, or a container port's name. The default is 8080.
+    /// The port's number, or the name of a container's port.
+    /// Default: `8080`.
     port: Option<PortConfig>,
 }
 

@@ -15,13 +15,16 @@ const NAMESPACES: &str = "Namespace";
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// Secret needs the grant secrets: values.
+    /// The kind of the object to copy. `Secret` needs the grant `secrets: values`.
     #[serde(default)]
     kind: Kind,
-    /// The object to copy, as namespace/name.
+    /// The object to copy, as `NAMESPACE/NAME`. The namespace `.` is the current one.
+    /// Example: `infra/ca-bundle`
     source: String,
-    /// The labels of the namespaces that get a copy, as for kubectl -l, or "*" for all. A Secret needs
-    /// it, and for a ConfigMap the default is all.
+    /// The labels of the namespaces that get a copy, written as for `kubectl -l`, or `"*"` for all of them.
+    /// It is required for a Secret.
+    /// Default: `"*"` for a ConfigMap.
+    /// Example: `ca-bundle=true`
     namespace_selector: Option<String>,
 }
 

@@ -16,10 +16,11 @@ const ANNOTATION_NAME: usize = 63;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
-    /// "." is the current one, and "*" is all.
+    /// The namespaces to watch. `"."` is the current one, and `"*"` is all of them.
     #[schemars(length(min = 1))]
     namespaces: Vec<String>,
-    /// The default is ConfigMap, and also Secret if the pipeline is granted secrets.
+    /// The kinds whose changes restart a workload. For Secrets, the grant `secrets: redacted` is enough.
+    /// Default: ConfigMaps, and Secrets too if the pipeline has `allow.secrets`.
     #[schemars(length(min = 1))]
     kinds: Option<Vec<Kind>>,
 }

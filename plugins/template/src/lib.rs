@@ -22,17 +22,23 @@ use render::{Part, Renderer};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
-    /// The file to write, in the granted folder. With `each` it is a template too.
+    /// The file to write, in the folder of `allow.dir`. With `each`, this is a template too.
+    /// Example: `haproxy.cfg`
     file: String,
-    /// Jinja text. `objects` is every object of the pipeline's watches, sorted by key.
+    /// The Jinja template. In it, `objects` is the list of all watched objects.
+    /// Example: `{fromFile: ./haproxy.cfg.j2}`
     template: String,
-    /// The name of a watch. Each of its objects gets a file, and is `object` in the templates.
+    /// Writes one file for each object of this watch, which is named after its kind. The templates get that
+    /// object as `object`.
+    /// Example: `Service`
     each: Option<String>,
-    /// `vars` in the templates.
+    /// Values of your own, which the templates read as `vars`.
+    /// Example: `{port: 8080}`
     vars: Option<serde_json::Map<String, Value>>,
-    /// The file's permission bits, in octal.
+    /// The files' permissions, in octal and in quotes.
+    /// Default: `"0644"`, or `"0640"` with the grant `secrets: values`.
     mode: Option<String>,
-    /// Keeps only a marked block in the file, and leaves its other lines alone.
+    /// Writes only a marked block in the file, and leaves its other lines alone.
     #[serde(default)]
     block: bool,
 }

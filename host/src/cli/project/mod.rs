@@ -58,12 +58,12 @@ impl Lang {
 
 #[derive(clap::Args)]
 pub struct NewArgs {
-    /// The plugin's name, and its folder
+    /// The plugin's name, which is also the folder to create
     name: PathBuf,
-    /// The language
+    /// The language to write it in
     #[arg(long, default_value = "rust")]
     lang: Lang,
-    /// Make a filter instead of a handler
+    /// Create a filter, which decides what another plugin sees
     #[arg(long)]
     filter: bool,
 }
