@@ -1,5 +1,7 @@
 //! What several topics share.
 
+use std::{env, fs};
+
 use informlet_tests::prelude::*;
 
 /// The pipeline `feed` reports each change to a ConfigMap. More of its keys, or more pipelines,
@@ -109,4 +111,17 @@ pub fn wait_warning(host: &Host, pipeline: &str, words: &[&str]) {
     host.wait_log(words);
     let levels = summaries(&host.logs_with(words), &["level"]);
     assert_eq!(levels, ["WARN"], "the log lines with {words:?}");
+}
+
+/// Asserts that a generated file of the repository holds `current`. With `INFORMLET_REGENERATE` set,
+/// it writes the file first. `tests` is a filter that selects the calling test.
+#[track_caller]
+pub fn assert_generated(path: &str, current: &str, tests: &str) {
+    if env::var_os("INFORMLET_REGENERATE").is_some() {
+        fs::write(repository(path), current).unwrap();
+    }
+    assert!(
+        fs::read_to_string(repository(path)).is_ok_and(|saved| saved == current),
+        "{path} is stale. To write it anew, run:\n    INFORMLET_REGENERATE=1 scripts/test {tests}"
+    );
 }

@@ -12,6 +12,7 @@ mod compatibility;
 mod connections;
 mod credentials;
 mod defaults;
+mod described;
 mod discovery;
 mod drop_in_reach;
 mod drop_ins;

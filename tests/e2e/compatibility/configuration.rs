@@ -3,15 +3,11 @@
 use informlet_tests::prelude::*;
 
 use super::{Names, assert_none_lost};
+use crate::described::{BUNDLED_PLUGINS, configuration_schema, each, parts, referred};
 
 #[test]
 fn every_configuration_key_of_the_release_is_still_there() {
-    let schema: Value = Workdir::new()
-        .run("schema")
-        .exits(0)
-        .stdout
-        .parse()
-        .unwrap();
+    let schema = configuration_schema();
     let mut names = Names::new();
     add_keys(&schema, &schema, "", &mut names);
     assert_none_lost("configuration.txt", &names);
@@ -19,13 +15,9 @@ fn every_configuration_key_of_the_release_is_still_there() {
 
 #[test]
 fn every_bundled_plugin_of_the_release_still_has_its_settings() {
-    let dir = Workdir::new();
-    let table = dir.run("plugin list").exits(0).stdout;
     let mut names = Names::new();
-    for row in table.lines().skip(1) {
-        let plugin = row.split(' ').next().unwrap();
-        let inspected = dir.run(&format!("plugin inspect {plugin} -o json"));
-        let about: Value = inspected.exits(0).stdout.parse().unwrap();
+    for about in BUNDLED_PLUGINS.iter() {
+        let plugin = about["name"].as_str().unwrap();
         add_keys(&about["config"], &about["config"], plugin, &mut names);
     }
     assert_none_lost("plugin-settings.txt", &names);
@@ -38,14 +30,9 @@ fn add_keys(root: &Value, schema: &Value, path: &str, names: &mut Names) {
     if constraints.iter().all(|keyword| schema[keyword].is_null()) {
         names.insert(format!("{path}: anything"));
     }
-    if let Some(reference) = schema["$ref"].as_str() {
-        let target = root.pointer(reference.trim_start_matches('#')).unwrap();
-        add_keys(root, target, path, names);
-    }
-    for keyword in ["allOf", "anyOf", "oneOf"] {
-        for alternative in each(&schema[keyword]) {
-            add_keys(root, alternative, path, names);
-        }
+    let target = referred(root, schema).map(|(_, target)| target);
+    for part in parts(schema).chain(target) {
+        add_keys(root, part, path, names);
     }
     for json_type in each(&schema["type"]) {
         if json_type != "null" && !path.is_empty() {
@@ -65,14 +52,5 @@ fn add_keys(root: &Value, schema: &Value, path: &str, names: &mut Names) {
         if schema[keyword].is_object() {
             add_keys(root, &schema[keyword], &format!("{path}{step}"), names);
         }
-    }
-}
-
-/// The values of a keyword that may be absent, hold one value, or hold a list.
-fn each(keyword: &Value) -> &[Value] {
-    match keyword {
-        Value::Null => &[],
-        Value::Array(values) => values,
-        value => std::slice::from_ref(value),
     }
 }

@@ -1,5 +1,7 @@
 //! The manual agrees with the product.
 
+mod configurations;
+mod generated;
 #[cfg(feature = "full")]
 mod guide;
 mod links;

@@ -1,14 +1,16 @@
 //! The `definitions` of the chart's values.schema.json: the names of the keys of Kubernetes' types, as
 //! the real API server gives them, and of the configuration.
 //!
-//! `INFORMLET_SAVE_CHART_SCHEMA=1 scripts/test chart_schema` writes them anew.
+//! `INFORMLET_REGENERATE=1 scripts/test chart_schema` writes them anew.
 
 use std::collections::BTreeMap;
-use std::{env, fs};
+use std::fs;
 
 use informlet_tests::prelude::*;
 
 use super::tenancy::items;
+use crate::common::assert_generated;
+use crate::described::configuration_schema;
 
 const START: &str = "  \"definitions\": {\n";
 const REFERENCE: &str = "#/definitions/";
@@ -93,7 +95,7 @@ fn the_charts_schema_has_the_keys_of_the_api_server_and_of_the_configuration() {
         types.add(&document.unwrap().json()["components"]["schemas"]);
     }
     // Its types get a prefix, since some have the names of Kubernetes' own.
-    let configuration = Workdir::new().run("schema").exits(0).stdout;
+    let configuration = configuration_schema().to_string();
     let configuration: Value = configuration
         .replace("#/$defs/", "informlet")
         .parse()
@@ -103,8 +105,8 @@ fn the_charts_schema_has_the_keys_of_the_api_server_and_of_the_configuration() {
     }
     types.0.insert("informlet".to_owned(), configuration);
 
-    let path = repository("deploy/chart/values.schema.json");
-    let saved = fs::read_to_string(&path).unwrap();
+    let path = "deploy/chart/values.schema.json";
+    let saved = fs::read_to_string(repository(path)).unwrap();
     let (by_hand, _) = saved.split_once(START).unwrap();
     let mut definitions = BTreeMap::new();
     types.define(by_hand, &mut definitions);
@@ -115,12 +117,5 @@ fn the_charts_schema_has_the_keys_of_the_api_server_and_of_the_configuration() {
         "{by_hand}{START}{}\n  }}\n}}\n",
         Vec::from_iter(lines).join(",\n")
     );
-    if env::var_os("INFORMLET_SAVE_CHART_SCHEMA").is_some() {
-        fs::write(&path, &current).unwrap();
-    }
-    assert!(
-        saved == current,
-        "values.schema.json was stale; see {}",
-        file!()
-    );
+    assert_generated(path, &current, "chart_schema");
 }
