@@ -59,7 +59,7 @@ fn leaky_plugins() -> [(String, &'static str); 6] {
                 "echo '{}'",
                 json!({"status": {"clientCertificateData": TOKEN, "clientKeyData": TOKEN}})
             ),
-            "not a certificate",
+            "nor a usable certificate",
         ),
     ]
 }
@@ -75,6 +75,7 @@ fn a_plugin_that_fails_at_the_start_shows_no_token() {
             .exits(2)
             .complains(&[words]);
         assert!(!failed.output().contains(TOKEN), "{failed}");
+        assert!(!failed.output().contains("panic"), "{failed}");
     }
 }
 
@@ -139,6 +140,32 @@ fn a_refused_token_file_is_read_again() {
     dir.write("home/.kube/token", "second\n");
     accept_only(&server, "second");
     barrier(&server, &host, "two");
+    assert_eq!(host.logs_with(&["Unauthorized"]), [] as [Value; 0]);
+}
+
+#[test]
+fn a_slow_plugin_is_left_to_finish_and_is_not_started_again() {
+    let (server, dir) = scripted([]);
+    use_plugin(&server, &dir);
+    let expired = credential("first", Some("2001-01-01T00:00:00Z"));
+    dir.write("login", format!("echo '{expired}'"));
+    dir.write("informlet.yaml", FEED);
+    let host = dir
+        .informlet("run -c informlet.yaml --request-timeout 1s")
+        .start();
+    barrier(&server, &host, "one");
+
+    let lasting = credential("second", Some("2101-01-01T00:00:00Z"));
+    let wait = "until [ -e answered ]; do sleep 0.1; done";
+    dir.write("next", format!("echo >> runs; {wait}; echo '{lasting}'"));
+    std::fs::rename(dir.path("next"), dir.path("login")).unwrap();
+    accept_only(&server, "second");
+    host.wait_for("two requests that gave up", || {
+        (host.logs_with(&["has not answered yet"]).len() >= 2).then_some(())
+    });
+    dir.write("answered", "");
+    barrier(&server, &host, "two");
+    assert_eq!(dir.read("runs").unwrap().len(), 1);
 }
 
 #[test]
@@ -146,9 +173,9 @@ fn a_broken_kubeconfig_is_not_quoted() {
     let dir = Workdir::new();
     for (kubeconfig, words) in [
         (format!("users:\n- user: {{token: \"{TOKEN}\n"), "line"),
-        (format!("users:\n- user: {TOKEN}\n"), "users[0].user"),
-        (format!("users:\n- user: {{token: [{TOKEN}]}}\n"), "token"),
-        (TOKEN.to_owned(), "not a mapping"),
+        (format!("users:\n- user: {TOKEN}\n"), "line 2"),
+        (format!("users:\n- user: {{token: [{TOKEN}]}}\n"), "line 2"),
+        (TOKEN.to_owned(), "line 1"),
     ] {
         dir.write("home/.kube/config", kubeconfig);
         let failed = dir
@@ -160,13 +187,15 @@ fn a_broken_kubeconfig_is_not_quoted() {
 }
 
 #[test]
-fn a_server_whose_scheme_was_forgotten_is_sent_no_token() {
+fn a_server_whose_scheme_was_forgotten_is_refused() {
     let (server, dir) = scripted([]);
     let kubeconfig = kubeconfig(
         json!({"server": server.addr().to_string()}),
         json!({"token": TOKEN}),
     );
     dir.write("home/.kube/config", kubeconfig.to_string());
-    dir.run("run hosts --once").exits(0);
-    assert_eq!(server.requests(|_| true)[0].header("authorization"), "");
+    dir.run("run hosts --once")
+        .exits(2)
+        .complains(&["`server`", "https://"]);
+    assert!(server.requests(|_| true).is_empty());
 }

@@ -6,19 +6,16 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use base64::prelude::*;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use url::Url;
 
+use super::headers::USER_AGENT;
 use super::proxy::{Protocol, Proxy};
 use super::tls::{Identity, Trust};
 use super::transport::{self, Tls, Transport};
 use super::{limits, text};
-
-pub const USER_AGENT: &str = concat!("informlet/", env!("CARGO_PKG_VERSION"));
-pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// A machine that has no CA roots can still speak plain HTTP.
 static MACHINE_TLS: LazyLock<Tls> =
@@ -205,29 +202,6 @@ fn tls_advice(error: &str) -> &'static str {
     ];
     let found = advice.into_iter().find(|(sign, _)| error.contains(sign));
     found.map_or("", |(_, advice)| advice)
-}
-
-/// The value of `Authorization` for a user and a password.
-pub fn basic_login(user: &str, password: &str) -> HeaderValue {
-    let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
-    let mut header = HeaderValue::try_from(format!("Basic {encoded}")).expect("it is ASCII");
-    header.set_sensitive(true);
-    header
-}
-
-/// The wait that a `Retry-After` header asks for, in seconds or as a date. An hour at most.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(http::header::RETRY_AFTER)?;
-    let value = value.to_str().ok()?.trim();
-    let wait = match value.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            let dates = jiff::fmt::rfc2822::DateTimeParser::new();
-            let at = dates.parse_timestamp(value).ok()?;
-            Duration::try_from(at.duration_since(jiff::Timestamp::now())).ok()?
-        }
-    };
-    Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub mod descriptors;
 pub mod diagnostic;
 pub mod embedded;
 pub mod errands;
+pub mod headers;
 pub mod http_client;
 pub mod limits;
 pub mod listener;

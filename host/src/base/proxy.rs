@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::http_client::basic_login;
+use super::headers::basic_login;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {

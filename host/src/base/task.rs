@@ -1,5 +1,7 @@
 //! Work beside the async runtime's one thread.
 
+use std::cell::Cell;
+use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
@@ -22,6 +24,23 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a library that panics on bad input. `None` if `work` panicked, which then prints nothing.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    IS_CATCHING.set(true);
+    let result = std::panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(false);
+    result.ok()
+}
+
+/// Whether this thread is inside [`catch_panic`].
+pub fn is_catching_panics() -> bool {
+    IS_CATCHING.get()
 }
 
 /// A task that ends when its owner does.

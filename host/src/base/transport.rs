@@ -16,6 +16,7 @@ use hyper_util::client::legacy::connect::{Connect, Connected, Connection, HttpCo
 use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
+use rustls::client::ResolvesClientCert;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
 use tower::ServiceExt;
@@ -55,6 +56,12 @@ impl Tls {
             config: tls::client_config(trust, identity)?,
             server_name: server_name.map(parse).transpose()?,
         })
+    }
+
+    /// Shows a server this certificate, in place of any identity.
+    pub fn presenting(mut self, certificate: Arc<dyn ResolvesClientCert>) -> Self {
+        self.config.client_auth_cert_resolver = certificate;
+        self
     }
 
     fn over<C>(&self, connector: C) -> HttpsConnector<C> {

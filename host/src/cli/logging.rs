@@ -8,7 +8,7 @@ use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
 use crate::base::stderr::{self, Stderr};
-use crate::base::text;
+use crate::base::{task, text};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -29,7 +29,7 @@ pub enum Level {
 fn flush_before_panic_messages() {
     let print_message = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if stderr::flush() {
+        if !task::is_catching_panics() && stderr::flush() {
             print_message(panic);
         }
     }));

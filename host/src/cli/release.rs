@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
+use kube::api::PatchParams;
 use serde_json::Value;
 use tracing::{error, info};
 
@@ -12,7 +13,7 @@ use super::print;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
 use crate::cluster::finalizers::{self, Edit};
-use crate::cluster::{ApiError, Cluster, Informers};
+use crate::cluster::{ApiError, Cluster, Informers, objects_of};
 use crate::config::Sources;
 use crate::engine::RunMode;
 use crate::grant::watch::DropInScope;
@@ -85,15 +86,15 @@ async fn remove(
 ) -> Result<(), ApiError> {
     let text_at = |key: &str| object["metadata"][key].as_str();
     let name = text_at("name").unwrap_or_default();
-    let path = feed.resource.object_path(text_at("namespace"), name);
+    let objects = objects_of(&feed.resource, text_at("namespace"));
     let edit = Edit {
         name: finalizer.to_owned(),
         is_wanted: false,
         uid: text_at("uid").map(str::to_owned),
         last_seen: Some(finalizers::names_on(object)),
     };
-    let query = format!("fieldManager={manager}");
-    edit.send(cluster, &path, &query).await.map(drop)
+    let params = PatchParams::apply(manager);
+    edit.send(cluster, &objects, name, &params).await.map(drop)
 }
 
 pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {

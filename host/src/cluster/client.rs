@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
-use http_body_util::Full;
+use http::HeaderValue;
+use http::header::ACCEPT;
+use kube::api::GetParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -12,14 +13,28 @@ use tokio::time::timeout;
 
 use super::access::Session;
 use super::body::Body;
-use super::encoding::{JSON, METADATA_IN_JSON};
+use super::encoding::JSON;
 use super::{ApiError, Kubeconfig, wire};
-use crate::base::http_client::{USER_AGENT, retry_after};
+use crate::base::headers::retry_after;
+use crate::model::Resource;
 use crate::model::projection::protobuf::Release;
+
+/// A request as kube's builders make it. Its URL is a path and a query.
+pub type Request = http::Request<Vec<u8>>;
+
+/// Builds the requests for the objects of one kind, in one namespace or in all.
+pub type Objects = kube::core::Request;
+
+pub fn objects_of(resource: &Resource, namespace: Option<&str>) -> Objects {
+    Objects::new(resource.path(namespace))
+}
 
 #[derive(Clone)]
 pub struct Cluster {
     session: Arc<Session>,
+    /// Its typed calls have no limit on the size of an answer, and their errors quote it. So only
+    /// what can hold no Secret may use those.
+    pub client: kube::Client,
     /// How long the server may be silent in a request.
     pub timeout: Duration,
     /// Lists and watches ask for whole objects in JSON, whatever they need.
@@ -28,17 +43,18 @@ pub struct Cluster {
     uid: Arc<OnceCell<Option<String>>>,
 }
 
-async fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
-    serde_json::from_slice(&body.collect().await?).map_err(|_| {
-        ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
-    })
+fn get_request(path: &str) -> Result<Request, ApiError> {
+    let request = http::Request::get(path).body(Vec::new());
+    request.map_err(|error| ApiError::Transport(error.to_string()))
 }
 
 impl Cluster {
     /// Reads the credentials, and sends nothing yet.
     pub async fn connect(kubeconfig: &Kubeconfig, timeout: Duration) -> anyhow::Result<Self> {
+        let session = Arc::new(Session::open(kubeconfig, timeout).await?);
         Ok(Self {
-            session: Arc::new(Session::open(kubeconfig).await?),
+            client: session.clone().client(),
+            session,
             timeout,
             forces_json: false,
             release: Arc::default(),
@@ -48,12 +64,12 @@ impl Cluster {
 
     /// That of the kubeconfig's context, or of the Pod.
     pub fn namespace(&self) -> &str {
-        self.session.namespace()
+        &self.session.namespace
     }
 
     /// The server's URL, without any credentials.
     pub fn address(&self) -> &str {
-        self.session.address()
+        &self.session.address
     }
 
     /// The SHA-256 of each CA certificate that the kubeconfig or the Pod gives.
@@ -75,27 +91,15 @@ impl Cluster {
     }
 
     /// Returns the body of a successful response, which may then be silent for `longest_silence`.
-    async fn send(
+    pub(super) async fn stream(
         &self,
-        method: Method,
-        path: &str,
-        accept: &str,
-        content: Option<(&str, Vec<u8>)>,
+        mut request: Request,
+        accept: &'static str,
         longest_silence: Duration,
     ) -> Result<Body, ApiError> {
-        let request = http::Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.address()))
-            .header("accept", accept)
-            .header("user-agent", USER_AGENT);
-        let request = match content {
-            Some((content_type, bytes)) => request
-                .header("content-type", content_type)
-                .body(Full::from(bytes)),
-            None => request.body(Full::default()),
-        };
-        let request = request.map_err(|error| ApiError::Transport(error.to_string()))?;
-        let response = self.session.send(request, self.timeout).await?;
+        let accept = HeaderValue::from_static(accept);
+        request.headers_mut().insert(ACCEPT, accept);
+        let response = self.client.send(request.map(Into::into)).await?;
         if response.status().is_success() {
             return Ok(Body::new(response, longest_silence));
         }
@@ -107,16 +111,6 @@ impl Cluster {
             status = wire::protobuf::status_json(&status).unwrap_or_default();
         }
         Err(ApiError::from_status(&status, code, wait))
-    }
-
-    pub(super) async fn stream(
-        &self,
-        path: &str,
-        accept: &str,
-        longest_silence: Duration,
-    ) -> Result<Body, ApiError> {
-        self.send(Method::GET, path, accept, None, longest_silence)
-            .await
     }
 
     /// Asks the server for its version, unless it has answered that before. It fails only if the server
@@ -138,7 +132,8 @@ impl Cluster {
     }
 
     async fn ask_release(&self) -> Result<Option<Release>, ApiError> {
-        let body = match self.stream("/version", JSON, self.timeout).await {
+        let request = get_request("/version")?;
+        let body = match self.stream(request, JSON, self.timeout).await {
             Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
             answer => answer?.collect().await?,
         };
@@ -153,44 +148,33 @@ impl Cluster {
         self.release.get().copied().flatten()
     }
 
-    /// `content` is a content type and the body.
-    pub async fn request<T: DeserializeOwned>(
+    /// `accept` must ask for some form of JSON.
+    pub(super) async fn request_as<T: DeserializeOwned>(
         &self,
-        method: Method,
-        path: &str,
-        content: Option<(&str, Vec<u8>)>,
+        request: Request,
+        accept: &'static str,
     ) -> Result<T, ApiError> {
-        parse(self.send(method, path, JSON, content, self.timeout).await?).await
+        let body = self.stream(request, accept, self.timeout).await?;
+        serde_json::from_slice(&body.collect().await?).map_err(|_| {
+            ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
+        })
     }
 
-    /// Lists the objects at `path`, with only their `metadata`.
-    pub(super) async fn list_metadata<T: DeserializeOwned>(
+    pub async fn request<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
+        self.request_as(request, JSON).await
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        self.request(get_request(path)?).await
+    }
+
+    /// `None` if there is no such object.
+    pub async fn read<T: DeserializeOwned>(
         &self,
-        path: &str,
-    ) -> Result<T, ApiError> {
-        parse(self.stream(path, METADATA_IN_JSON, self.timeout).await?).await
-    }
-
-    /// A client of the `kube` crate that has this one's credentials and connections. Call it inside the
-    /// async runtime.
-    pub fn kube_client(&self) -> kube::Client {
-        let cluster = self.clone();
-        let send = move |request: http::Request<kube::client::Body>| {
-            let cluster = cluster.clone();
-            async move {
-                let (mut head, body) = request.into_parts();
-                head.uri = format!("{}{}", cluster.address(), head.uri).parse()?;
-                head.headers.insert("user-agent", USER_AGENT.parse()?);
-                let body = Full::from(body.collect_bytes().await?);
-                let request = http::Request::from_parts(head, body);
-                let response = cluster.session.send(request, cluster.timeout).await;
-                response.map_err(|error| tower::BoxError::from(error.to_string()))
-            }
-        };
-        kube::Client::new(tower::service_fn(send), self.namespace())
-    }
-
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        self.request(Method::GET, path, None).await
+        objects: &Objects,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        let request = objects.get(name, &GetParams::default())?;
+        ApiError::unless_missing(self.request(request).await)
     }
 }

@@ -1,20 +1,22 @@
 //! The host's own objects of one kind, such as its Leases, which a label finds.
 
-use http::Method;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{Preconditions, WatchParams};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-use super::encoding::JSON;
-use super::{ApiError, Cluster};
+use super::encoding::METADATA_IN_JSON;
+use super::{ApiError, Cluster, Objects, Request, objects_of};
+use crate::model::builtin;
 
-const MERGE_PATCH: &str = "application/merge-patch+json";
+/// How long the server lets a watch last.
+const WATCH_SECONDS: u32 = 3600;
 
 #[derive(Clone)]
 pub struct Collection {
     pub cluster: Cluster,
-    /// Such as `/api/v1/namespaces/shop/secrets`.
-    path: String,
+    objects: Objects,
     label_selector: String,
 }
 
@@ -24,41 +26,44 @@ struct Page<T> {
     items: Option<Vec<T>>,
 }
 
+/// `kind` must be built in.
+pub(super) fn built_in(kind: &str, namespace: &str) -> Objects {
+    let resource = builtin::by_kind(kind).expect("the kind is built in");
+    objects_of(&resource, Some(namespace))
+}
+
 impl Collection {
-    pub fn new(cluster: Cluster, path: String, label: &str, value: &str) -> Self {
+    pub fn new(cluster: Cluster, kind: &str, namespace: &str, label: &str, value: &str) -> Self {
         Self {
             cluster,
-            path,
+            objects: built_in(kind, namespace),
             label_selector: format!("{label}={value}"),
         }
     }
 
-    fn path_of(&self, name: &str) -> String {
-        format!("{}/{name}", self.path)
-    }
-
-    /// The path of those that have the label.
-    pub(super) fn selection(&self, parameters: &[(&str, &str)]) -> String {
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.append_pair("labelSelector", &self.label_selector);
-        format!("{}?{}", self.path, query.extend_pairs(parameters).finish())
+    /// A watch of those that have the label.
+    pub(super) fn watch_request(&self, version: &str) -> Result<Request, ApiError> {
+        let params = WatchParams::default().labels(&self.label_selector);
+        let params = params.disable_bookmarks().timeout(WATCH_SECONDS);
+        Ok(self.objects.watch(&params, version)?)
     }
 
     /// Those that have the label, as they were at one moment, and that moment's resourceVersion.
     pub async fn list<T: DeserializeOwned>(
         &self,
-        page_size: &str,
+        page_size: u32,
     ) -> Result<(Vec<T>, String), ApiError> {
-        let (mut items, mut next_page) = (Vec::new(), String::new());
+        let params = ListParams::default().labels(&self.label_selector);
+        let mut params = params.limit(page_size);
+        let mut items = Vec::new();
         loop {
-            let path = self.selection(&[("limit", page_size), ("continue", &next_page)]);
-            let page: Page<T> = self.cluster.get(&path).await?;
+            let page: Page<T> = self.cluster.request(self.objects.list(&params)?).await?;
             items.extend(page.items.into_iter().flatten());
-            let text = |key: &str| page.metadata[key].as_str().unwrap_or("").to_owned();
-            next_page = text("continue");
-            if next_page.is_empty() {
-                return Ok((items, text("resourceVersion")));
+            let text = |key: &str| page.metadata[key].as_str().unwrap_or("");
+            if text("continue").is_empty() {
+                return Ok((items, text("resourceVersion").to_owned()));
             }
+            params = params.continue_token(text("continue"));
         }
     }
 
@@ -67,19 +72,22 @@ impl Collection {
         &self,
         not_older_than: Option<&str>,
     ) -> Result<Vec<T>, ApiError> {
-        let version = not_older_than.map(|version| ("resourceVersion", version));
-        let path = self.selection(version.as_slice());
-        let page: Page<T> = self.cluster.list_metadata(&path).await?;
+        let mut params = ListParams::default().labels(&self.label_selector);
+        params.resource_version = not_older_than.map(str::to_owned);
+        let request = self.objects.list(&params)?;
+        let page: Page<T> = self.cluster.request_as(request, METADATA_IN_JSON).await?;
         Ok(page.items.unwrap_or_default())
     }
 
     /// Whether or not it has the label.
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ApiError> {
-        ApiError::unless_missing(self.cluster.get(&self.path_of(name)).await)
+        self.cluster.read(&self.objects, name).await
     }
 
     pub async fn create<T: DeserializeOwned>(&self, object: &Value) -> Result<T, ApiError> {
-        self.send(Method::POST, &self.path, JSON, object).await
+        let body = object.to_string().into_bytes();
+        let request = self.objects.create(&PostParams::default(), body)?;
+        self.cluster.request(request).await
     }
 
     pub async fn replace<T: DeserializeOwned>(
@@ -87,31 +95,24 @@ impl Collection {
         name: &str,
         object: &Value,
     ) -> Result<T, ApiError> {
-        self.send(Method::PUT, &self.path_of(name), JSON, object)
-            .await
+        let body = object.to_string().into_bytes();
+        let request = self.objects.replace(name, &PostParams::default(), body)?;
+        self.cluster.request(request).await
     }
 
     pub async fn patch(&self, name: &str, patch: &Value) -> Result<Value, ApiError> {
-        self.send(Method::PATCH, &self.path_of(name), MERGE_PATCH, patch)
-            .await
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let request = self.objects.patch(name, &params, &patch)?;
+        self.cluster.request(request).await
     }
 
     /// It conflicts unless the object still has this resourceVersion. One that is gone already is no error.
     pub async fn delete(&self, name: &str, version: Option<&String>) -> Result<(), ApiError> {
-        let options = json!({ "preconditions": { "resourceVersion": version } });
-        let path = self.path_of(name);
-        let deleted = self.send::<Value>(Method::DELETE, &path, JSON, &options);
-        ApiError::unless_missing(deleted.await).map(drop)
-    }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: &Value,
-    ) -> Result<T, ApiError> {
-        let content = (content_type, body.to_string().into_bytes());
-        self.cluster.request(method, path, Some(content)).await
+        let params = DeleteParams::default().preconditions(Preconditions {
+            resource_version: version.cloned(),
+            uid: None,
+        });
+        let request = self.objects.delete(name, &params)?;
+        ApiError::unless_missing(self.cluster.request::<IgnoredAny>(request).await).map(drop)
     }
 }

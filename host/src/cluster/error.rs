@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::base::http_client::LONGEST_RETRY_AFTER;
+use crate::base::headers::LONGEST_RETRY_AFTER;
 use crate::base::text;
 
 #[derive(Clone, Debug)]
@@ -82,6 +82,31 @@ impl ApiError {
         }
     }
 }
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Service(error) => match error.downcast() {
+                Ok(ours) => *ours,
+                Err(other) => Self::Transport(text::chain(&*other)),
+            },
+            other => Self::Transport(other.to_string()),
+        }
+    }
+}
+
+/// kube refuses a request that the server would refuse, such as one for an object with no name.
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Status {
+            code: 400,
+            message: error.to_string(),
+            retry_after: None,
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
 
 impl std::fmt::Display for ApiError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use http::Method;
+use kube::api::{ListParams, Patch, PatchParams};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::encoding::JSON;
 use super::wire::json::{Framer, Page};
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Objects, objects_of};
 use crate::model::projection::{Projected, Projector};
 use crate::model::{Feed, Fields};
 
@@ -51,26 +51,22 @@ pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec
         }
     };
     let malformed = || ApiError::Transport("the server's answer is not a list".to_owned());
-    let mut token = String::new();
+    let objects = objects_of(resource, feed.namespace.as_deref());
+    let mut params = ListParams::default().limit(500);
+    // The role for a watch of one name allows no wider list.
+    let only_name = feed.selectors.only_name();
+    params.field_selector = only_name.map(|name| format!("metadata.name={name}"));
     loop {
-        let mut query = vec![("limit", "500".to_owned()), ("continue", token)];
-        // The role for a watch of one name allows no wider list.
-        if let Some(only) = feed.selectors.only_name() {
-            query.push(("fieldSelector", format!("metadata.name={only}")));
-        }
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query)
-            .finish();
-        let url = format!("{}?{query}", resource.path(feed.namespace.as_deref()));
-        let mut body = cluster.stream(&url, JSON, cluster.timeout).await?;
+        let request = objects.list(&params)?;
+        let mut body = cluster.stream(request, JSON, cluster.timeout).await?;
         let mut framer = Framer::default();
         let mut page = Page::new(&mut projector, &keep_if_held);
         while let Some(chunk) = body.next_joined().await? {
             framer.feed(&chunk, &mut page).map_err(|_| malformed())?;
         }
         let end = page.finish().ok_or_else(malformed)?;
-        token = end.r#continue.unwrap_or_default();
-        if token.is_empty() {
+        params.continue_token = end.r#continue.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
             return Ok(held.into_inner());
         }
     }
@@ -86,24 +82,29 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `path` is the object's URL, and `query` has the field manager. Returns the object if it was
-    /// changed. One that is gone, or that is terminating and so takes no new finalizer, is no error.
+    /// Returns the object, which is called `name`, if it was changed. One that is gone, or that is
+    /// terminating and so takes no new finalizer, is no error.
     pub async fn send(
         &self,
         cluster: &Cluster,
-        path: &str,
-        query: &str,
+        objects: &Objects,
+        name: &str,
+        params: &PatchParams,
     ) -> Result<Option<Value>, ApiError> {
         let mut known = self.last_seen.clone().filter(|names| !self.is_done(names));
         let mut tries = 0;
         loop {
-            let result = match known.take() {
-                Some(names) => self.replace(cluster, path, query, names).await,
-                None => self.read_and_replace(cluster, path, query).await,
+            if known.is_none() {
+                let live = cluster.read(objects, name).await?;
+                known = live.and_then(|live| self.names_to_edit(&live));
+            }
+            let Some(names) = known.take() else {
+                return Ok(None);
             };
+            let request = objects.patch(name, params, &self.patch(names))?;
+            let result = ApiError::unless_missing(cluster.request(request).await);
             tries += 1;
             match result {
-                Err(error) if error.code() == Some(404) => return Ok(None),
                 // That is how the server answers when a test of the patch fails.
                 Err(error) if error.code() == Some(422) && tries < TRIES => {}
                 result => return result,
@@ -115,31 +116,16 @@ impl Edit {
         names.contains(&self.name) == self.is_wanted
     }
 
-    async fn read_and_replace(
-        &self,
-        cluster: &Cluster,
-        path: &str,
-        query: &str,
-    ) -> Result<Option<Value>, ApiError> {
-        let live: Value = cluster.get(path).await?;
+    /// The finalizers of `live`, unless there is nothing to do.
+    fn names_to_edit(&self, live: &Value) -> Option<Vec<String>> {
         let metadata = &live["metadata"];
         let is_another = self.uid.as_ref().is_some_and(|uid| metadata["uid"] != *uid);
         let is_too_late = self.is_wanted && !metadata["deletionTimestamp"].is_null();
-        let names = names_on(&live);
-        if is_another || is_too_late || self.is_done(&names) {
-            return Ok(None);
-        }
-        self.replace(cluster, path, query, names).await
+        Some(names_on(live)).filter(|names| !is_another && !is_too_late && !self.is_done(names))
     }
 
-    /// Fails unless the object still has exactly the `old` finalizers.
-    async fn replace(
-        &self,
-        cluster: &Cluster,
-        path: &str,
-        query: &str,
-        old: Vec<String>,
-    ) -> Result<Option<Value>, ApiError> {
+    /// It fails unless the object still has exactly the `old` finalizers.
+    fn patch(&self, old: Vec<String>) -> Patch<()> {
         let mut new = old.clone();
         new.retain(|other| *other != self.name);
         if self.is_wanted {
@@ -152,9 +138,6 @@ impl Edit {
         let old = (!old.is_empty()).then_some(old);
         operations.push(json!({ "op": "test", "path": "/metadata/finalizers", "value": old }));
         operations.push(json!({ "op": "add", "path": "/metadata/finalizers", "value": new }));
-        let body = Value::from(operations).to_string().into_bytes();
-        let content = Some(("application/json-patch+json", body));
-        let url = format!("{path}?{query}");
-        cluster.request(Method::PATCH, &url, content).await
+        Patch::Json(serde_json::from_value(operations.into()).expect("it is a JSON patch"))
     }
 }

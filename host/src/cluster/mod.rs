@@ -21,7 +21,7 @@ mod subscription;
 pub mod wire;
 
 pub use access::Kubeconfig;
-pub use client::Cluster;
+pub use client::{Cluster, Objects, Request, objects_of};
 pub use collection::Collection;
 pub use discovery::{discover, has_status_subresource};
 pub use encoding::Encoding;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use http::Method;
+use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Objects};
 use crate::model::Resource;
 
 pub const HOW_TO_GRANT: &str = "apply the roles that `informlet rbac` prints for this configuration, or with the chart run `helm upgrade`";
@@ -35,10 +35,9 @@ impl Right {
             "name": self.name,
         });
         let review = json!({"spec": {"resourceAttributes": attributes}});
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let content = ("application/json", review.to_string().into_bytes());
-        let answer = cluster.request::<Value>(Method::POST, path, Some(content));
-        match answer.await {
+        let reviews = Objects::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+        let request = reviews.create(&PostParams::default(), review.to_string().into_bytes())?;
+        match cluster.request::<Value>(request).await {
             Ok(answer) => Ok(answer["status"]["allowed"] != false),
             // Such a server, or a proxy before it, takes no questions.
             Err(error) if matches!(error.code(), Some(403..=405)) => Ok(true),

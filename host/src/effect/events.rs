@@ -53,7 +53,7 @@ struct History {
 
 #[derive(Default)]
 struct Recent {
-    /// By the object's URL and UID.
+    /// By the kind, key and UID of the object.
     objects: HashMap<(String, Option<String>), History>,
     tidied_at: Option<Instant>,
     warned_at: Option<Instant>,
@@ -64,7 +64,6 @@ struct Recent {
 pub struct Events {
     /// `None` in a preview.
     cluster: Option<Cluster>,
-    client: std::sync::OnceLock<kube::Client>,
     printer: Printer,
     gate: Arc<Gate>,
     clock: Clock,
@@ -104,7 +103,6 @@ impl Events {
         let sends = backends.mode.sends_requests();
         Self {
             cluster: backends.cluster.clone().filter(|_| sends),
-            client: std::sync::OnceLock::new(),
             printer: Printer::new(grants, backends),
             gate: gate.clone(),
             clock,
@@ -131,9 +129,11 @@ impl Events {
             let details = json!({ "target": target.name, "event": shown });
             return self.printer.print("event", &details);
         };
-        let client = self.client.get_or_init(|| cluster.kube_client());
-        let id = (target.path.clone(), uid);
-        let Some(recorder) = self.recorder_for(&id, &event, client) else {
+        let id = (
+            format!("{} {}", target.resource.qualified(), target.key),
+            uid,
+        );
+        let Some(recorder) = self.recorder_for(&id, &event, &cluster.client) else {
             self.note_dropped(target, "the object has had too many");
             return Ok(());
         };

@@ -14,7 +14,7 @@ use super::excerpt::Sent;
 use super::{Backends, Call, Gate, Printer, Refusal, parse_options};
 use crate::base::http_client::{self, Client, Response};
 use crate::base::pace::Pace;
-use crate::base::{limits, text};
+use crate::base::{headers, limits, text};
 use crate::engine::pipeline::{Answer, GrantName};
 use crate::engine::queue::Event;
 use crate::grant::http::{
@@ -307,7 +307,7 @@ impl Endpoint {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
         );
         if is_busy
-            && let Some(wait) = http_client::retry_after(&response.headers)
+            && let Some(wait) = headers::retry_after(&response.headers)
             && !wait.is_zero()
         {
             let until = Instant::now() + wait;

@@ -11,7 +11,8 @@ use url::Url;
 
 use super::route::{PROXY_FROM_ENVIRONMENT, Rate, Tls, read_route};
 use super::{Missing, STAND_IN, Text};
-use crate::base::http_client::{Request, basic_login};
+use crate::base::headers::basic_login;
+use crate::base::http_client::Request;
 use crate::base::units::Span;
 use crate::base::{limits, paths, text};
 

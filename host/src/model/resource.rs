@@ -1,6 +1,5 @@
 //! Kinds: how users spell them, and where the API serves them.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::is_dns_name;
@@ -79,13 +78,6 @@ impl Resource {
             "" => self.plural.clone(),
             group => format!("{}.{group}", self.plural),
         }
-    }
-
-    /// The URL of one object. `name` may be any text.
-    pub fn object_path(&self, namespace: Option<&str>, name: &str) -> String {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-        let name = utf8_percent_encode(name, ESCAPED);
-        format!("{}/{name}", self.path(namespace))
     }
 
     pub fn path(&self, namespace: Option<&str>) -> String {

@@ -25,6 +25,7 @@ fn files_are_found_and_merged_as_by_kubectl() {
         ("broken", "clusters: [".to_owned()),
         ("windows", format!("\u{feff}{:#}", in_namespace("windows")).replace('\n', "\r\n")),
         ("unnamed", in_namespace("").to_string()),
+        ("documents", format!("---\n{}\n---\n{}\n", in_namespace("first"), in_namespace("second"))),
         ("extended", in_namespace("extended").with("unknown.key", 1).with("contexts.0.context.extensions", json!([{"name": "x", "extension": {"n": 1}}])).to_string()),
     ] {
         both.dir.write(name, content);
@@ -45,6 +46,7 @@ fn files_are_found_and_merged_as_by_kubectl() {
         ("a", "--kubeconfig b", "tenant in b"),
         ("dangling:a", "--context test", "tenant in a"),
         ("windows", "", "tenant in windows"),
+        ("documents", "", "tenant in first"),
         ("unnamed", "", TENANT_IN_DEFAULT),
         ("extended", "", "tenant in extended"),
         ("a", "--context gone", FAILED),
@@ -60,14 +62,6 @@ fn files_are_found_and_merged_as_by_kubectl() {
         };
         both.assert_both(&case, expected);
     }
-
-    let documents = format!("---\n{{}}\n---\n{}\n", both.tenant());
-    both.dir.write("home/.kube/config", documents);
-    let viewed = Case::default().run(&both.dir, "kubectl", "config current-context");
-    viewed.exits(1).complains(&["not set"]);
-    both.host(&Case::default())
-        .exits(2)
-        .complains(&["only the first document", "list those in KUBECONFIG"]);
 }
 
 #[test]
@@ -209,7 +203,7 @@ fn tokens_and_impersonation_are_sent_as_by_kubectl() {
             json!({"token": TENANT, "tokenFile": "", "username": "", "password": "", "client-key-data": "", "as": "", "exec": null}),
             TENANT_IN_DEFAULT,
         ),
-        (json!({"token": ADMIN, "as": "zoë"}), "zoë in default"),
+        (json!({"token": ADMIN, "as": "al"}), "al in default"),
         (
             json!({"token": ADMIN, "as": "bo", "as-uid": "7", "as-user-extra": extra}),
             "bo in default",
@@ -223,6 +217,10 @@ fn tokens_and_impersonation_are_sent_as_by_kubectl() {
     ] {
         both.assert_user(user, expected);
     }
+    both.save(&both.tenant().with("users.0.user.as", "zoë"));
+    both.host(&Case::default())
+        .exits(2)
+        .complains(&["`as`", "ASCII"]);
 }
 
 #[test]

@@ -118,7 +118,9 @@ fn a_credential_plugin_is_told_what_kubectl_tells_it() {
         both.save(&kubeconfig);
         let told = |finished: Finished| {
             finished.exits(0);
-            serde_json::from_str::<Value>(&both.read("info")).unwrap()
+            // kubectl writes `null` where kube leaves the key out.
+            let info = both.read("info").replace(r#","config":null"#, "");
+            serde_json::from_str::<Value>(&info).unwrap()
         };
         let by_kubectl = told(both.kubectl(&Case::default()));
         fs::remove_file(both.dir.path("info")).unwrap();
@@ -134,7 +136,7 @@ fn a_certificate_that_expires_is_asked_for_again() {
     certificate(dir, "fresh", &admin);
     dir.copy(&dir.path("fresh.key"), "expired.key");
     dir.write("index", "");
-    dir.write("ca.cnf", "[ca]\ndefault_ca=a\n[a]\ndatabase=index\nserial=serial\nnew_certs_dir=.\npolicy=p\n[p]\nO=supplied\nCN=supplied\n");
+    dir.write("ca.cnf", "[ca]\ndefault_ca=a\n[a]\ndatabase=index\nserial=serial\nnew_certs_dir=.\npolicy=p\nx509_extensions=e\n[e]\nbasicConstraints=CA:FALSE\n[p]\nO=supplied\nCN=supplied\n");
     openssl(
         dir,
         "req -new -key expired.key -subj /O=system:masters/CN=a -out expired.csr",
@@ -153,6 +155,25 @@ fn a_certificate_that_expires_is_asked_for_again() {
     host.wait_log(&["401"]);
     dir.write("answer", credential(both.identity("fresh")).to_string());
     host.wait_ready();
+}
+
+#[test]
+fn a_certificate_is_asked_for_again_when_its_time_is_up_although_the_server_takes_it() {
+    let both = Comparison::start();
+    both.issue("first", EC_KEY);
+    both.issue("second", EC_KEY);
+    let answer = |name| {
+        let past = "2001-01-01T00:00:00Z";
+        let status = both.identity(name).with("expirationTimestamp", past);
+        both.dir.write("next", credential(status).to_string());
+        fs::rename(both.dir.path("next"), both.dir.path("answer")).unwrap();
+    };
+    both.save(&both.tenant().with(USER, both.plugin_user()));
+    answer("first");
+    let host = both.dir.start(FEED);
+    host.wait_log(&["403", "first"]);
+    answer("second");
+    host.wait_log(&["403", "second"]);
 }
 
 #[test]

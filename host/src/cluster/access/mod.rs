@@ -1,13 +1,11 @@
-//! Reaching the API server as kubectl would: its address, the proxy, and credentials that expire.
+//! Reaching the API server: kube reads the kubeconfig and logs in, over the host's own connections.
 //!
-//! The rules are client-go's. No error here quotes a kubeconfig, a credential or a plugin's output.
+//! No error here quotes a kubeconfig, a credential or a plugin's output. kube's own errors do, so
+//! each is put into other words.
 
-mod credentials;
-mod document;
-mod exec;
-mod in_cluster;
+mod context;
 mod kubeconfig;
-mod provider;
+mod login;
 mod session;
 
 pub use kubeconfig::Kubeconfig;

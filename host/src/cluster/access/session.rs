@@ -1,77 +1,79 @@
-//! Sends requests with credentials, and renews those when they expire or are refused.
+//! Sends requests with a login, and makes a new one when that is old or was refused.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use tower::ServiceExt;
 
-use super::Kubeconfig;
-use super::credentials::{Credentials, Source};
-use super::kubeconfig::Access;
-use crate::base::text;
-use crate::base::tls::Trust;
-use crate::base::transport::{self, Tls, Transport};
+use super::context::{Context, address_of};
+use super::kubeconfig::Kubeconfig;
+use super::login::Login;
+use crate::base::{headers, task, text};
 use crate::cluster::ApiError;
 
+/// How long tokens and certificates from files are used before they are read again.
+const REREAD_AFTER: Duration = Duration::from_secs(10);
 /// How long a renewal may take, which leaves a person time to log in again.
 const RENEWAL_TIME: Duration = Duration::from_secs(180);
 
-fn open_transport(access: &Access, credentials: &Credentials) -> Result<Transport, String> {
-    let server_name = Some(access.server.tls_server_name.as_str()).filter(|it| !it.is_empty());
-    let identity = credentials.identity.as_ref();
-    let tls = Tls::new(&credentials.trust, identity, server_name)?;
-    Ok(match &access.proxy {
-        None => transport::direct(&tls),
-        // As in Go, the proxy is verified by the settings of the cluster.
-        Some(proxy) => transport::tunnelled(&tls, proxy, &tls),
-    })
+/// The login that is in use.
+struct Current {
+    login: Login,
+    since: Instant,
+    has_failed: AtomicBool,
 }
 
-/// Credentials, and the connections that were made with them.
-struct Login {
-    credentials: Credentials,
-    transport: Transport,
-    was_refused: AtomicBool,
-}
-
-impl Login {
-    fn is_usable(&self) -> bool {
-        let has_expired = |expires| Timestamp::now() >= expires;
-        !self.was_refused.load(Ordering::Relaxed)
-            && !self.credentials.expires.is_some_and(has_expired)
+impl Current {
+    fn new(login: Login) -> Arc<Self> {
+        Arc::new(Self {
+            login,
+            since: Instant::now(),
+            has_failed: AtomicBool::new(false),
+        })
     }
 
-    /// Keeps the connections of the `old` login, unless the certificates have changed.
-    async fn new(source: &Source, old: Option<&Login>) -> Result<Arc<Self>, String> {
-        let credentials = source.read().await?;
-        let has_same_certificates = |old: &&Login| {
-            old.credentials.trust == credentials.trust
-                && old.credentials.identity == credentials.identity
-        };
-        let transport = match old.filter(has_same_certificates) {
-            Some(old) => old.transport.clone(),
-            None => open_transport(&source.access, &credentials)?,
-        };
-        Ok(Arc::new(Self {
-            credentials,
-            transport,
-            was_refused: AtomicBool::new(false),
-        }))
+    async fn log_in(context: Arc<Context>) -> Result<Arc<Self>, String> {
+        task::blocking(move || Login::new(&context).map(Self::new)).await
+    }
+
+    /// `self`, or a new login if one is due.
+    async fn renewed(self: Arc<Self>, context: Arc<Context>) -> Result<Arc<Self>, String> {
+        let user = &self.login.config.auth_info;
+        let has_failed = self.has_failed.load(Ordering::Relaxed);
+        let has_expired = (self.login.valid_until).is_some_and(|end| end <= Timestamp::now());
+        match (&user.auth_provider, &user.exec) {
+            (None, Some(_)) if has_failed || has_expired => Self::log_in(context).await,
+            // A file may be half written, or have been removed on purpose once it was read.
+            (None, None) if has_failed || self.since.elapsed() > REREAD_AFTER => {
+                let reread = move || self.login.reread(&context).map_or(self, Self::new);
+                Ok(task::blocking(reread).await)
+            }
+            // A provider's login is never made anew, since it alone has the latest refresh token.
+            _ => Ok(self),
+        }
     }
 }
 
 pub struct Session {
-    source: Arc<Source>,
+    context: Arc<Context>,
     /// Locked for the whole of a renewal, so that many requests run a plugin once.
-    login: Arc<Mutex<Arc<Login>>>,
+    current: Arc<Mutex<Arc<Current>>>,
+    /// How long a request waits for its credentials, and again for the head of the response.
+    patience: Duration,
+    /// The server's URL, without any credentials.
+    pub address: String,
+    /// That of the kubeconfig's context, or of the Pod.
+    pub namespace: String,
     /// The SHA-256 of each CA certificate that the kubeconfig or the Pod gave at the start.
     pub authorities: Vec<[u8; 32]>,
 }
@@ -83,77 +85,90 @@ fn sha256(bytes: &[u8]) -> [u8; 32] {
 
 impl Session {
     /// Reads the credentials, and sends nothing yet.
-    pub async fn open(kubeconfig: &Kubeconfig) -> anyhow::Result<Self> {
+    pub async fn open(kubeconfig: &Kubeconfig, patience: Duration) -> anyhow::Result<Self> {
         let unusable = |why| anyhow!("cannot use the cluster's credentials: {why}");
-        let source = Source::new(kubeconfig.load()?).map_err(unusable)?;
-        let login = Login::new(&source, None).await.map_err(unusable)?;
-        let authorities = match &login.credentials.trust {
-            Trust::Certificates(certificates) => certificates.iter().map(|it| sha256(it)).collect(),
-            Trust::Machine | Trust::Anyone => Vec::new(),
-        };
+        let context = Arc::new(kubeconfig.load()?);
+        let current = Current::log_in(context.clone()).await.map_err(unusable)?;
+        current.login.authorization().await.map_err(unusable)?;
+        let config = &current.login.config;
+        let authorities = config.root_cert.iter().flatten();
         Ok(Self {
-            source: Arc::new(source),
-            login: Arc::new(Mutex::new(login)),
-            authorities,
+            context,
+            patience,
+            address: address_of(&config.cluster_url),
+            namespace: config.default_namespace.clone(),
+            authorities: authorities.map(|it| sha256(it)).collect(),
+            current: Arc::new(Mutex::new(current)),
         })
     }
 
-    /// The server's URL, without any credentials.
-    pub fn address(&self) -> &str {
-        &self.source.access.address
+    /// A client whose requests all go through this session. Call it inside the async runtime.
+    pub fn client(self: Arc<Self>) -> kube::Client {
+        let namespace = self.namespace.clone();
+        let send = move |request| self.clone().send(request);
+        kube::Client::new(tower::service_fn(send), namespace)
     }
 
-    /// That of the kubeconfig's context, or of the Pod.
-    pub fn namespace(&self) -> &str {
-        &self.source.access.namespace
-    }
-
-    async fn usable_login(&self) -> Result<Arc<Login>, String> {
-        let mut login = self.login.clone().lock_owned().await;
-        if login.is_usable() {
-            return Ok(login.clone());
-        }
-        let source = self.source.clone();
-        // A task of its own, so that a slow plugin can finish although this request gives up.
-        let renewal = tokio::spawn(async move {
-            let renewed = timeout(RENEWAL_TIME, Login::new(&source, Some(&login))).await;
-            match renewed.map_err(|_| format!("nothing came within {RENEWAL_TIME:?}"))? {
-                Ok(renewed) => *login = renewed,
-                // A file may be half written, or have been removed on purpose once it was read.
-                Err(_) if source.is_files_only() => {}
-                Err(why) => return Err(why),
-            }
-            Ok(login.clone())
-        });
-        renewal.await.map_err(|error| error.to_string())?
-    }
-
-    /// Waits `patience` for the credentials, and as long again for the head of the response.
-    pub async fn send(
-        &self,
-        mut request: Request<Full<Bytes>>,
-        patience: Duration,
+    /// A 401 is how we learn that a token or a certificate was replaced. The server has done
+    /// nothing then, so the request is sent once more, with a new login.
+    async fn send(
+        self: Arc<Self>,
+        request: Request<kube::client::Body>,
     ) -> Result<Response<Incoming>, ApiError> {
-        let login = timeout(patience, self.usable_login())
-            .await
-            .unwrap_or_else(|_| Err("the credential plugin has not answered yet".to_owned()))
-            .map_err(|why| ApiError::Transport(format!("cannot renew the credentials: {why}")))?;
-        request
-            .headers_mut()
-            .extend(login.credentials.headers.clone());
-        let response = timeout(patience, (login.transport)(request))
-            .await
-            .map_err(|_| ApiError::silent_for(patience))?
-            .map_err(|error| self.transport_error(&error))?;
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await?;
+        let mut request = Request::from_parts(head, Full::from(body));
+        let agent = HeaderValue::from_static(headers::USER_AGENT);
+        request.headers_mut().insert(USER_AGENT, agent);
+        let response = self.send_once(request.clone()).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            login.was_refused.store(true, Ordering::Relaxed);
+            return self.send_once(request).await;
         }
         Ok(response)
     }
 
+    async fn send_once(
+        &self,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, ApiError> {
+        let (current, authorization) = timeout(self.patience, self.credentials())
+            .await
+            .unwrap_or_else(|_| Err("the credential plugin has not answered yet".to_owned()))
+            .map_err(|why| ApiError::Transport(format!("cannot renew the credentials: {why}")))?;
+        let header = authorization.map(|value| (AUTHORIZATION, value));
+        request.headers_mut().extend(header);
+        let sending = current.login.connections.clone().oneshot(request);
+        let response = timeout(self.patience, sending)
+            .await
+            .map_err(|_| ApiError::silent_for(self.patience))?
+            .map_err(|error| self.transport_error(&*error))?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            current.has_failed.store(true, Ordering::Relaxed);
+        }
+        Ok(response)
+    }
+
+    /// A login that is fit for use, and its value of `Authorization`.
+    async fn credentials(&self) -> Result<(Arc<Current>, Option<HeaderValue>), String> {
+        let mut current = self.current.clone().lock_owned().await;
+        let context = self.context.clone();
+        let renewal = async move {
+            *current = current.clone().renewed(context).await?;
+            let authorization = current.login.authorization().await;
+            let has_failed = &current.has_failed;
+            has_failed.fetch_or(authorization.is_err(), Ordering::Relaxed);
+            Ok((current.clone(), authorization?))
+        };
+        // A task of its own, so that a slow plugin can finish although this request gives up.
+        match tokio::spawn(timeout(RENEWAL_TIME, renewal)).await {
+            Ok(Ok(credentials)) => credentials,
+            _ => Err(format!("nothing came within {RENEWAL_TIME:?}")),
+        }
+    }
+
     fn transport_error(&self, error: &dyn std::error::Error) -> ApiError {
         let why = text::chain(error);
-        ApiError::Transport(match &self.source.access.proxy {
+        ApiError::Transport(match &self.context.proxy {
             Some(proxy) => format!("{why} (through the proxy {})", proxy.address),
             None => why,
         })

@@ -10,7 +10,7 @@ use crate::cluster::encoding::JSON;
 use crate::cluster::rights::HOW_TO_GRANT;
 use crate::cluster::{ApiError, Cluster, Collection};
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: u32 = 500;
 
 /// The hosts that are replicas of each other.
 #[derive(Clone)]
@@ -36,9 +36,8 @@ fn not_a_lease() -> ApiError {
 
 impl Group {
     pub fn new(cluster: Cluster, namespace: &str, name: &str, is_guest: bool) -> Self {
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
         Self {
-            leases: Collection::new(cluster, path, GROUP_LABEL, name),
+            leases: Collection::new(cluster, "Lease", namespace, GROUP_LABEL, name),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             is_guest,
@@ -119,10 +118,8 @@ impl Group {
         longest_silence: Duration,
         on_change: impl Fn(Lease, bool),
     ) -> Result<(), ApiError> {
-        let path = self
-            .leases
-            .selection(&[("watch", "true"), ("resourceVersion", version)]);
-        let opening = self.leases.cluster.stream(&path, JSON, longest_silence);
+        let request = self.leases.watch_request(version)?;
+        let opening = self.leases.cluster.stream(request, JSON, longest_silence);
         let opened = tokio::time::timeout(longest_silence, opening).await;
         let mut body = opened.map_err(|_| ApiError::silent_for(longest_silence))??;
         let mut unread = Vec::new();

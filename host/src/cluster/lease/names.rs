@@ -9,7 +9,7 @@ use tracing::warn;
 use super::api::group_of;
 use super::{GROUP_LABEL, Group, Lease, LeaseTimes};
 use crate::base::text::short_digest;
-use crate::cluster::ApiError;
+use crate::cluster::collection::built_in;
 
 enum Found {
     /// A Lease of this name has the group's label.
@@ -35,8 +35,8 @@ impl Group {
     /// The first Secret of the state that is named after `lease`.
     async fn read_state(&self, lease: &str) -> Result<Option<Value>, String> {
         let name = format!("{lease}-state");
-        let path = format!("/api/v1/namespaces/{}/secrets/{name}", self.namespace);
-        let secret = ApiError::unless_missing(self.leases.cluster.get(&path).await);
+        let secrets = built_in("Secret", &self.namespace);
+        let secret = self.leases.cluster.read(&secrets, &name).await;
         secret.map_err(|error| self.failed(&format!("read the state's Secret {name}"), &error))
     }
 

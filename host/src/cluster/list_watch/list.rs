@@ -5,15 +5,16 @@ use std::time::Instant;
 
 use super::reader::{Interruption, Reader};
 use super::{ListWatch, malformed};
+use crate::cluster::ApiError;
 use crate::cluster::wire::{ListMeta, json, protobuf};
 use crate::model::projection::Projected;
 use crate::model::projection::protobuf::Release;
 use crate::model::{Fields, builtin};
 
-const SMALL_PAGE: usize = 500;
+const SMALL_PAGE: u32 = 500;
 /// The size in which the server itself reads etcd. It has a first page in its cache, but for each
 /// later one it goes through all the objects that are left, or even back to etcd.
-const LARGE_PAGE: usize = 10_000;
+const LARGE_PAGE: u32 = 10_000;
 /// From here on, a server writes a page as it encodes it.
 const STREAMS_PAGES: Release = Release(33);
 
@@ -113,7 +114,7 @@ impl ListWatch {
     async fn read_pages(
         &self,
         fields: &Arc<Fields>,
-        size: Option<usize>,
+        size: Option<u32>,
         on_object: &(dyn Fn(&Projected) + Sync),
     ) -> Result<String, Interruption> {
         let reader = &mut self.reader(fields);
@@ -130,17 +131,18 @@ impl ListWatch {
     async fn list_page(
         &self,
         reader: &mut Reader,
-        size: Option<usize>,
+        size: Option<u32>,
         token: &str,
         on_object: &(dyn Fn(&Projected) + Sync),
     ) -> Result<ListMeta, Interruption> {
-        let limit = size.map(|size| size.to_string()).unwrap_or_default();
-        let url = self.url(&[("limit", &limit), ("continue", token)]);
+        let mut params = self.selection().continue_token(token);
+        params.limit = size;
+        let request = self.objects().list(&params).map_err(ApiError::from)?;
         let encoding = reader.encoding();
         let accept = encoding.accept_for_list();
         let mut body = self
             .cluster
-            .stream(&url, accept, self.cluster.timeout)
+            .stream(request, accept, self.cluster.timeout)
             .await?;
         let meta = if self.note_encoding(&body, encoding, reader) {
             let mut page = protobuf::Page::default();

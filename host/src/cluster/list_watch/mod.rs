@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use kube::api::ListParams;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::watch::Receiver;
@@ -19,7 +20,7 @@ use tracing::{info, warn};
 
 use super::discovery::other_version;
 use super::informer::RequestFailure;
-use super::{ApiError, Cluster, Informer};
+use super::{ApiError, Cluster, Informer, Objects, objects_of};
 use crate::base::backoff::Backoff;
 use crate::base::text;
 use crate::engine::RunMode;
@@ -146,23 +147,20 @@ impl ListWatch {
         }
     }
 
-    /// The feed's path and selectors, with those of `parameters` that are not empty.
-    fn url(&self, parameters: &[(&str, &str)]) -> String {
+    fn objects(&self) -> Objects {
         let feed = &self.informer.feed;
-        let labels = feed.selectors.label_selector();
-        let fields = feed.field_selector_for_server();
-        let selectors = [
-            ("labelSelector", labels.as_str()),
-            ("fieldSelector", &fields),
-        ];
-        let given = parameters
-            .iter()
-            .chain(&selectors)
-            .filter(|(_, value)| !value.is_empty());
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(given)
-            .finish();
-        format!("{}?{query}", feed.resource.path(feed.namespace.as_deref()))
+        objects_of(&feed.resource, feed.namespace.as_deref())
+    }
+
+    /// The feed's selectors.
+    fn selection(&self) -> ListParams {
+        let feed = &self.informer.feed;
+        let given = |selector: String| Some(selector).filter(|it| !it.is_empty());
+        ListParams {
+            label_selector: given(feed.selectors.label_selector()),
+            field_selector: given(feed.field_selector_for_server()),
+            ..ListParams::default()
+        }
     }
 
     fn put(&self, object: &Projected) {

@@ -7,15 +7,14 @@
 
 use std::time::{Duration, Instant};
 
+use kube::api::ListParams;
 use serde::Deserialize;
 use tracing::warn;
 
 use super::ListWatch;
 use crate::cluster::ApiError;
+use crate::cluster::encoding::METADATA_IN_JSON;
 use crate::cluster::wire::ListMeta;
-
-const ONLY_METADATA: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// A server that has restarted mostly refuses our resourceVersion at once, and a new list follows.
 /// The comparison waits this long for that, so that the server is not asked for two.
@@ -42,16 +41,13 @@ impl ListWatch {
     async fn present_version(&self) -> Option<u64> {
         let feed = &self.informer.feed;
         // A selector would have the server search for a match. But a role may allow only one name.
-        let url = if feed.selectors.only_name().is_some() {
-            self.url(&[("limit", "1")])
-        } else {
-            format!("{}?limit=1", feed.resource.path(feed.namespace.as_deref()))
+        let params = match feed.selectors.only_name() {
+            Some(_) => self.selection(),
+            None => ListParams::default(),
         };
-        let answer = self
-            .cluster
-            .stream(&url, ONLY_METADATA, self.cluster.timeout);
-        let body = answer.await.ok()?.collect().await.ok()?;
-        let list: List = serde_json::from_slice(&body).ok()?;
+        let request = self.objects().list(&params.limit(1)).ok()?;
+        let answer = self.cluster.request_as(request, METADATA_IN_JSON);
+        let list: List = answer.await.ok()?;
         list.metadata.resource_version?.parse().ok()
     }
 

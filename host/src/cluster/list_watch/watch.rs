@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use kube::api::WatchParams;
 use parking_lot::Mutex;
 use tracing::info;
 
@@ -195,18 +196,20 @@ impl ListWatch {
         lifetime: Duration,
     ) -> Result<Connection, ApiError> {
         // The server is asked to end the watch first. If it stays silent past that, the connection is dead.
-        let seconds = lifetime.as_secs().max(1).to_string();
-        let url = self.url(&[
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &position.resource_version),
-            ("timeoutSeconds", &seconds),
-        ]);
+        let seconds = u32::try_from(lifetime.as_secs()).unwrap_or(u32::MAX);
+        let selection = self.selection();
+        let params = WatchParams {
+            label_selector: selection.label_selector,
+            field_selector: selection.field_selector,
+            timeout: Some(seconds.max(1)),
+            ..WatchParams::default()
+        };
+        let request = self.objects().watch(&params, &position.resource_version)?;
         let encoding = reader.lock().encoding();
         let silence = lifetime + self.cluster.timeout / 2;
         let body = self
             .cluster
-            .stream(&url, encoding.accept_for_watch(), silence)
+            .stream(request, encoding.accept_for_watch(), silence)
             .await?;
         let events = if self.note_encoding(&body, encoding, &reader.lock()) {
             Events::Protobuf(Default::default())

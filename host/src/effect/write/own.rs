@@ -1,12 +1,12 @@
 //! Applying and deleting, on the API server, objects that the pipeline created.
 
-use http::Method;
+use kube::api::{Patch, PostParams};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::server::{APPLY, Failed, Server};
+use super::server::{Failed, Server};
 use super::{Left, Presence, Target, body, tree};
 use crate::cluster::ApiError;
 use crate::effect::Refusal;
@@ -148,13 +148,11 @@ impl Server {
         target: &Target,
         object: &Value,
     ) -> Result<Box<RawValue>, ApiError> {
-        let url = format!(
-            "{}?{}&force=true",
-            target.path,
-            self.query(&manager(pipeline))
-        );
-        let content = Some((APPLY, body::encode(object)));
-        self.cluster.request(Method::PATCH, &url, content).await
+        let params = self.params(&manager(pipeline)).force();
+        let objects = target.objects();
+        let request = objects.patch(target.bare_name(), &params, &Patch::Apply(()))?;
+        let request = request.map(|_| body::encode(object));
+        self.cluster.request(request).await
     }
 
     pub(super) async fn recreate(
@@ -175,10 +173,7 @@ impl Server {
     /// Fails if the server would refuse `object` as a new one. It validates and admits a create before
     /// it looks whether the name is free, so a conflict means that all else is well.
     async fn check_creation(&self, target: &Target, object: &Value) -> Result<(), Failed> {
-        let collection = target.resource.path(target.namespace.as_deref());
-        let url = format!("{collection}?dryRun=All&fieldValidation=Strict");
-        let content = Some(("application/json", object.to_string().into_bytes()));
-        match self.cluster.request(Method::POST, &url, content).await {
+        match self.try_creation(target, object).await {
             Ok(IgnoredAny) => Ok(()),
             Err(error) if error.code() == Some(409) => Ok(()),
             Err(error) => {
@@ -189,6 +184,15 @@ impl Server {
         }
     }
 
+    async fn try_creation(&self, target: &Target, object: &Value) -> Result<IgnoredAny, ApiError> {
+        let body = object.to_string().into_bytes();
+        let mut request = target.objects().create(&PostParams::default(), body)?;
+        // `PostParams` has no `fieldValidation`.
+        let url = format!("{}dryRun=All&fieldValidation=Strict", request.uri());
+        *request.uri_mut() = url.parse().expect("the query is valid");
+        self.cluster.request(request).await
+    }
+
     pub(super) async fn delete_own(
         &self,
         target: &Target,
@@ -197,15 +201,16 @@ impl Server {
         let Some(uid) = self.uid_if_ours(target, may_adopt).await? else {
             return Ok(Left::Nothing);
         };
-        let deleted = self.delete(target, uid).await;
+        let deleted = self.delete(target, uid.as_str()).await;
         deleted.map_err(|error| self.failed("delete", target, &error))
     }
 
     /// The UID of the object, if it exists.
     async fn uid_if_ours(&self, target: &Target, may_adopt: bool) -> Result<Option<Value>, Failed> {
-        let live: Box<RawValue> = match self.cluster.get(&target.path).await {
-            Ok(live) => live,
-            Err(error) if error.code() == Some(404) => return Ok(None),
+        let objects = target.objects();
+        let live: Box<RawValue> = match self.cluster.read(&objects, target.bare_name()).await {
+            Ok(Some(live)) => live,
+            Ok(None) => return Ok(None),
             Err(error) => return Err(self.failed("get", target, &error)),
         };
         if target.resource.is_secret() && tree(&live)["type"] == STATE_SECRET_TYPE {

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
-use http::Method;
+use kube::api::{DeleteParams, PatchParams, Preconditions};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Left, Target, Write};
 use crate::base::limits::REQUEST_TIME;
@@ -15,8 +15,6 @@ use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
 use crate::model::Resource;
-
-pub(super) const APPLY: &str = "application/apply-patch+yaml";
 
 pub(super) struct Server {
     pub cluster: Cluster,
@@ -122,14 +120,15 @@ impl Server {
             } => self.apply(target, object, *may_adopt, presence).await,
             Write::DeleteOwn => self.delete_own(target, false).await,
             Write::Patch(patch) => self.patch(target, patch).await,
-            Write::Delete { uid } => match self.delete(target, json!(uid)).await {
+            Write::Delete { uid } => match self.delete(target, uid.as_deref()).await {
                 // Another object has taken its name.
                 Err(error) if error.code() == Some(409) => Ok(Left::Unchanged),
                 result => result.map_err(|error| self.failed("delete", target, &error)),
             },
             Write::Finalizer(edit) => {
-                let query = self.query(&finalizers::manager(&self.pipeline));
-                match edit.send(&self.cluster, &target.path, &query).await {
+                let params = self.params(&finalizers::manager(&self.pipeline));
+                let (objects, name) = (target.objects(), target.bare_name());
+                match edit.send(&self.cluster, &objects, name, &params).await {
                     Ok(changed) => Ok(changed.as_ref().map_or(Left::Unchanged, Left::of)),
                     Err(error) => Err(self.failed("change the finalizers of", target, &error)),
                 }
@@ -137,22 +136,23 @@ impl Server {
         }
     }
 
-    /// The query of a write by this field manager.
-    pub fn query(&self, manager: &str) -> String {
-        let dry_run = if self.is_dry_run { "&dryRun=All" } else { "" };
-        format!("fieldManager={manager}{dry_run}")
+    /// For a write by this field manager.
+    pub fn params(&self, manager: &str) -> PatchParams {
+        PatchParams {
+            dry_run: self.is_dry_run,
+            ..PatchParams::apply(manager)
+        }
     }
 
     /// Deletes the object if it has this UID. A missing object is fine.
-    pub async fn delete(&self, target: &Target, uid: Value) -> Result<Left, ApiError> {
-        let mut options =
-            json!({ "preconditions": { "uid": uid }, "propagationPolicy": "Background" });
-        if self.is_dry_run {
-            options["dryRun"] = json!(["All"]);
-        }
-        let content = Some(("application/json", options.to_string().into_bytes()));
-        let answer = self.cluster.request(Method::DELETE, &target.path, content);
-        match answer.await {
+    pub async fn delete(&self, target: &Target, uid: Option<&str>) -> Result<Left, ApiError> {
+        let mut params = DeleteParams::background().preconditions(Preconditions {
+            uid: uid.map(str::to_owned),
+            resource_version: None,
+        });
+        params.dry_run = self.is_dry_run;
+        let request = target.objects().delete(target.bare_name(), &params)?;
+        match self.cluster.request(request).await {
             Ok::<Value, _>(answer) if answer["metadata"]["deletionTimestamp"].is_null() => {
                 Ok(Left::Nothing)
             }

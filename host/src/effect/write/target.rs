@@ -1,6 +1,7 @@
 //! Which object a write is for.
 
 use crate::base::text;
+use crate::cluster::{Objects, objects_of};
 use crate::effect::Refusal;
 use crate::model::{Resource, is_dns_name};
 
@@ -11,8 +12,6 @@ pub struct Target {
     pub key: String,
     /// Its kind and key, for messages.
     pub name: String,
-    /// Its URL on the API server.
-    pub path: String,
 }
 
 /// The rule that the server has for the names of all kinds, which keeps each to one segment of a URL.
@@ -37,7 +36,6 @@ impl Target {
             resource: resource.clone(),
             namespace: namespace.map(str::to_owned),
             name: text::message(&format!("{} {key}", resource.kind)),
-            path: resource.object_path(namespace, name),
             key,
         })
     }
@@ -49,6 +47,11 @@ impl Target {
             }
             _ => Self::new(resource, None, key),
         }
+    }
+
+    /// Builds the requests for it and its siblings.
+    pub fn objects(&self) -> Objects {
+        objects_of(&self.resource, self.namespace.as_deref())
     }
 
     /// Its `metadata.name`.

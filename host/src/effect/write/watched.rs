@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use http::Method;
+use kube::api::{self, ListParams};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::server::{APPLY, Failed, Server};
+use super::server::{Failed, Server};
 use super::{Left, Patch, Target, body, tree};
 use crate::base::text;
 use crate::cluster::{ApiError, has_status_subresource};
@@ -25,7 +25,7 @@ const TRIES: usize = 4;
 
 /// What goes to one URL of a patch: the object's, or that of its status.
 struct Part {
-    path: String,
+    subresource: Option<&'static str>,
     body: Value,
 }
 
@@ -33,7 +33,7 @@ impl Part {
     fn new(
         target: &Target,
         patch: &Patch,
-        subresource: &str,
+        subresource: Option<&'static str>,
         mut body: Value,
     ) -> Result<Self, Failed> {
         match patch.uid() {
@@ -51,10 +51,7 @@ impl Part {
             body["kind"] = target.resource.kind.as_str().into();
             body["metadata"]["name"] = target.bare_name().into();
         }
-        Ok(Self {
-            path: format!("{}{subresource}", target.path),
-            body,
-        })
+        Ok(Self { subresource, body })
     }
 }
 
@@ -196,13 +193,13 @@ impl Server {
         patch: &Patch,
         changes: Value,
     ) -> Result<Box<RawValue>, Failed> {
-        let part = Part::new(target, patch, "", changes)?;
+        let part = Part::new(target, patch, None, changes)?;
         self.check_reach(target, patch, &part).await?;
         if depends_on_shape(target, patch) {
             let version = patch.seen["metadata"]["resourceVersion"].clone();
             return self.send_checked(target, patch, part, version).await;
         }
-        let patched = self.send_part(patch, &part, self.is_dry_run).await;
+        let patched = self.send_part(target, patch, &part, self.is_dry_run).await;
         patched.map_err(|error| self.patch_failed(target, &error))
     }
 
@@ -215,7 +212,7 @@ impl Server {
         status: Value,
         version: Value,
     ) -> Result<Box<RawValue>, Failed> {
-        let part = Part::new(target, patch, "/status", json!({ "status": status }))?;
+        let part = Part::new(target, patch, Some("status"), json!({ "status": status }))?;
         self.check_reach(target, patch, &part).await?;
         self.send_checked(target, patch, part, version).await
     }
@@ -235,7 +232,7 @@ impl Server {
                 version = live["metadata"]["resourceVersion"].take();
             }
             part.body["metadata"]["resourceVersion"] = version.take();
-            match self.send_part(patch, &part, self.is_dry_run).await {
+            match self.send_part(target, patch, &part, self.is_dry_run).await {
                 Err(error) if error.code() == Some(409) => {}
                 patched => return patched.map_err(|error| self.patch_failed(target, &error)),
             }
@@ -247,12 +244,13 @@ impl Server {
     /// The patch's object as it is now. It is listed by name, which the role of its watch allows.
     async fn read(&self, target: &Target, patch: &Patch) -> Result<Value, Failed> {
         let selector = format!("metadata.name={}", target.bare_name());
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair("fieldSelector", &selector)
-            .finish();
-        let collection = target.resource.path(target.namespace.as_deref());
-        let listed = self.cluster.get(&format!("{collection}?{query}")).await;
-        let listed: Value = listed.map_err(|error| self.failed("read", target, &error))?;
+        let listed = async {
+            let params = ListParams::default().fields(&selector);
+            self.cluster.request(target.objects().list(&params)?).await
+        };
+        let listed: Value = listed
+            .await
+            .map_err(|error| self.failed("read", target, &error))?;
         let live = &listed["items"][0];
         if live.is_null()
             || patch
@@ -290,7 +288,7 @@ impl Server {
             return Ok(());
         }
         let manager = self.patch_manager(patch);
-        let tried = self.send_part(patch, part, true).await;
+        let tried = self.send_part(target, patch, part, true).await;
         let tried = tree(&tried.map_err(|error| self.patch_failed(target, &error))?);
         let entries = tried["metadata"]["managedFields"].as_array().into_iter();
         let is_ours = |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply";
@@ -313,26 +311,24 @@ impl Server {
 
     async fn send_part(
         &self,
+        target: &Target,
         patch: &Patch,
         part: &Part,
         is_dry_run: bool,
     ) -> Result<Box<RawValue>, ApiError> {
-        let manager = self.patch_manager(patch);
-        let mut url = format!(
-            "{}?fieldManager={manager}&fieldValidation=Strict",
-            part.path
-        );
-        if is_dry_run {
-            url += "&dryRun=All";
-        }
-        let content = if patch.is_apply {
-            url += "&force=true";
-            (APPLY, body::encode(&part.body))
+        let mut params = self.params(&self.patch_manager(patch)).validation_strict();
+        params.dry_run = is_dry_run;
+        params.force = patch.is_apply;
+        let (kind, body) = if patch.is_apply {
+            (api::Patch::Apply(()), body::encode(&part.body))
         } else {
-            let body = part.body.to_string().into_bytes();
-            ("application/merge-patch+json", body)
+            (api::Patch::Merge(()), part.body.to_string().into_bytes())
         };
-        let patched = self.cluster.request(Method::PATCH, &url, Some(content));
-        patched.await
+        let (objects, name) = (target.objects(), target.bare_name());
+        let request = match part.subresource {
+            Some(subresource) => objects.patch_subresource(subresource, name, &params, &kind)?,
+            None => objects.patch(name, &params, &kind)?,
+        };
+        self.cluster.request(request.map(|_| body)).await
     }
 }

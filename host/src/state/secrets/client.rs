@@ -22,7 +22,7 @@ const WRITER: &str = "informlet.dev/writer";
 const LEASE_LABEL: &str = "informlet.dev/lease";
 const LONGEST_LABEL_VALUE: usize = 63;
 /// This many of the largest Secrets fit into one answer.
-const PAGE_SIZE: &str = "10";
+const PAGE_SIZE: u32 = 10;
 
 /// `name` is a Lease's, and so is ASCII.
 fn label_value(name: &str) -> String {
@@ -76,10 +76,9 @@ pub struct Client {
 impl Client {
     /// Call it inside the async runtime.
     pub fn new(cluster: Cluster, namespace: &str, lease: &str, group: &str, names: Names) -> Self {
-        let path = format!("/api/v1/namespaces/{namespace}/secrets");
         let lease_label = label_value(lease);
         Self {
-            secrets: Collection::new(cluster, path, LEASE_LABEL, &lease_label),
+            secrets: Collection::new(cluster, "Secret", namespace, LEASE_LABEL, &lease_label),
             runtime: Handle::current(),
             namespace: namespace.to_owned(),
             names,
