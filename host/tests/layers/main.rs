@@ -1,6 +1,11 @@
 //! Each folder of `src` imports only from the folders before it in `docs/architecture.md`.
 
+mod cycles;
+mod source;
+
 use std::path::{Path, PathBuf};
+
+use source::{files_in, paths_at, tokens};
 
 const LAYERS: [&str; 14] = [
     "base",
@@ -37,79 +42,19 @@ fn source_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
 
-/// Each Rust file below `folder`, with its code.
-fn sources_in(folder: &Path) -> Vec<(PathBuf, String)> {
-    let mut sources = Vec::new();
-    for entry in folder.read_dir().unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            sources.extend(sources_in(&path));
-        } else {
-            let code = std::fs::read_to_string(&path).unwrap();
-            sources.push((path.strip_prefix(source_folder()).unwrap().to_owned(), code));
-        }
-    }
-    sources
-}
-
-/// The words and the punctuation of `code`, less its lines of comment.
-fn tokens(code: &str) -> Vec<&str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut tokens = Vec::new();
-    for line in code
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("//"))
-    {
-        let mut rest = line.trim_start();
-        while let Some(first) = rest.chars().next() {
-            let len = match first {
-                _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
-                _ if rest.starts_with("::") => 2,
-                _ => first.len_utf8(),
-            };
-            tokens.push(&rest[..len]);
-            rest = rest[len..].trim_start();
-        }
-    }
-    tokens
-}
-
-/// The first name of each path that `tokens` starts with: `a` of `a::b`, `a` and `c` of `{a::b, c}`.
-fn first_names<'a>(tokens: &[&'a str]) -> Vec<&'a str> {
-    if tokens[0] != "{" {
-        return vec![tokens[0]];
-    }
-    let (mut names, mut depth) = (Vec::new(), 0);
-    for pair in tokens.windows(2) {
-        match pair[0] {
-            "{" => depth += 1,
-            "}" if depth == 1 => break,
-            "}" => depth -= 1,
-            _ => {}
-        }
-        if depth == 1 && matches!(pair[0], "{" | ",") && pair[1] != "}" {
-            names.push(pair[1]);
-        }
-    }
-    names
-}
-
 /// What `code`, the file at `path` below `src`, takes from the crate's root.
 fn names_from_root<'a>(path: &Path, code: &'a str) -> Vec<&'a str> {
     let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
     let up_to_root = ["super", "::"].repeat(depth);
     let tokens = tokens(code);
+    let first_names = |tokens| paths_at(tokens).into_iter().map(|path| path[0]);
     let mut names = Vec::new();
     for at in 0..tokens.len() {
         if let Some(path) = tokens[at..].strip_prefix(&["crate", "::"]) {
             names.extend(first_names(path));
         } else if let Some(path) = tokens[at..].strip_prefix(&up_to_root[..]) {
             // From an inline module, such as `tests`, as many steps end inside the file's own layer.
-            names.extend(
-                first_names(path)
-                    .into_iter()
-                    .filter(|name| LAYERS.contains(name)),
-            );
+            names.extend(first_names(path).filter(|name| LAYERS.contains(name)));
         }
     }
     names
@@ -137,8 +82,8 @@ fn violations(path: &Path, code: &str) -> Vec<String> {
 fn no_folder_imports_against_the_order() {
     let mut found = Vec::new();
     for layer in LAYERS {
-        for (path, code) in sources_in(&source_folder().join(layer)) {
-            found.extend(violations(&path, &code));
+        for (path, code) in files_in(&source_folder().join(layer)) {
+            found.extend(violations(&Path::new(layer).join(path), &code));
         }
     }
     assert_eq!(found, [""; 0]);
