@@ -2,7 +2,7 @@
 //! sandboxed WebAssembly plugins.
 //!
 //! Each module is a layer, and imports only from the layers before it. `docs/architecture.md`
-//! gives their order, and `tests/layers.rs` enforces it.
+//! gives their order, and `tests/layers` enforces it.
 //!
 //! The product is the binary. This library is public for the project's own tests, and its API is
 //! not stable.
