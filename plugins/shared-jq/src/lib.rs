@@ -2,7 +2,8 @@
 //!
 //! jaq-core splits the text into tokens and runs the expression. It speaks a dialect of jq, so the
 //! parts that decide a result are here: the grammar and the order of evaluation in `compile`, the
-//! data in `value`, and the standard library in `builtins` and `regex`.
+//! data in `value`, and the standard library in `builtins`. Regular expressions are fancy-regex's,
+//! and the calendar is chrono's.
 
 mod builtins;
 mod compile;
@@ -58,10 +59,7 @@ impl Expression {
     /// Fails for a literal regex that is not valid, which jq would find only when it runs. The error
     /// continues a sentence that names the expression.
     pub fn check_regexes(&self) -> Result<(), String> {
-        match &self.broken_regex {
-            Some(fault) => Err(format!("{fault}; {REWRITE}")),
-            None => Ok(()),
-        }
+        self.broken_regex.clone().map_or(Ok(()), Err)
     }
 
     /// The expression's outputs for `input`, computed lazily. The caller should stop at the first

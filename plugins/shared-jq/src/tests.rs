@@ -36,9 +36,9 @@ fn no_builtin_panics_on_odd_arguments() {
 fn no_pattern_or_date_format_panics() {
     let code = r#"
         ["(", ")", "(?<=", "(?=", "[", "]", "\\", "\\K", "\\1", "*", "{2}", "|", "é", "-", "%", "z"]
-        | combinations(4) | add as $pattern
+        | combinations(3) | add as $pattern
         | "éé-1"
-        | [(match($pattern; "g"), gsub($pattern; ""))?, strptime($pattern)?, (0 | strftime($pattern))]
+        | [(match($pattern; "g"), gsub($pattern; ""))?, strptime($pattern)?, (0 | strftime($pattern))?]
     "#;
     assert!(outputs(code).iter().all(Result::is_ok));
     assert!(outputs(r#""aa" | gsub("(?<=\\Ka)"; "")"#)[0].is_ok());

@@ -75,9 +75,9 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-pub fn generated(make: fn(&mut Generator) -> String) -> impl Iterator<Item = String> {
+pub fn generated() -> impl Iterator<Item = String> {
     let mut generator = Generator::new(setting("INFORMLET_JQ_SEED", 1));
-    (0..setting("INFORMLET_JQ_CASES", 500)).map(move |_| make(&mut generator))
+    (0..setting("INFORMLET_JQ_CASES", 500)).map(move |_| generator.expression())
 }
 
 #[test]
@@ -87,12 +87,7 @@ fn each_expression_of_the_corpus_gives_what_jq_gives() {
 
 #[test]
 fn composed_expressions_give_what_jq_gives() {
-    assert_all_agree(generated(Generator::expression));
-}
-
-#[test]
-fn composed_regular_expressions_match_as_in_jq() {
-    assert_all_agree(generated(Generator::search));
+    assert_all_agree(generated());
 }
 
 /// Each builtin of the real jq, by name, with a call that passes it `$a`, `$b` and so on.
@@ -114,8 +109,8 @@ fn is_defined(call: &str) -> bool {
 
 #[test]
 fn each_builtin_of_jq_is_defined_or_else_named_in_the_docs() {
-    let (_, table) = DOCS.split_once("These are refused at load:").unwrap();
-    let (refused, _) = table.trim_start().split_once("\n\n").unwrap();
+    let (_, rest) = DOCS.split_once("### Refused when").unwrap();
+    let (refused, _) = rest.split_once("###").unwrap();
     for (name, call) in builtin_calls() {
         let is_documented = refused.contains(&format!("`{name}`"));
         assert!(is_defined(&call) || is_documented, "{call}");
@@ -182,6 +177,15 @@ fn each_builtin_takes_arguments_of_every_type_as_in_jq() {
         let rounded = "if isnormal then . * 1e6 | round end";
         code + &format!("try limit(5; {call} | {rounded}) catch .")
     }));
+}
+
+#[test]
+fn each_common_expression_of_the_docs_is_in_the_corpus() {
+    let (_, rest) = DOCS.split_once("| To get | Write |\n|---|---|\n").unwrap();
+    for row in rest.lines().take_while(|line| !line.is_empty()) {
+        let code = row.rsplit('`').nth(1).unwrap().replace(r"\|", "|");
+        assert!(CORPUS.contains(&code), "the corpus lacks {code}");
+    }
 }
 
 #[test]

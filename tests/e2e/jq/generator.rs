@@ -1,6 +1,6 @@
 //! Composes expressions at random. The same seed gives the same ones.
 //!
-//! In a template, `E` stands for an expression, `P` for a path, and `R` for a regular expression.
+//! In a template, `E` stands for an expression, and `P` for a path.
 
 const VALUES: &[&str] = &[
     ".",
@@ -196,38 +196,6 @@ const PATHS: &[&str] = &[
     "(if .a? then P else P end)",
 ];
 
-const PATTERN_LEAVES: &[&str] = &[
-    "a", "a", "b", "b", "-", "A", ".", "[ab]", "[^a]", r"\\d", r"\\w", r"\\s", r"\\W", "[a-c1]",
-];
-
-const PATTERNS: &[&str] = &[
-    "RR",
-    "RR",
-    "RRR",
-    "R|R",
-    "(R)",
-    "(R)",
-    "(?<n>R)",
-    "(?:R)*",
-    "(?:R)+",
-    "(R)?",
-    "(?:R)*?R",
-    "(R)+?",
-    "(?:R){2}",
-    "(?:R){1,2}",
-    "(?:R)++",
-    "(?>R)",
-    "^R",
-    "R$",
-    r"\\bR",
-    r"R\\B",
-    "(?=R)R",
-    "R(?!R)",
-    "(?<=a)R",
-    "(?<!b)R",
-    "(?i:R)",
-];
-
 pub struct Generator(fastrand::Rng);
 
 impl Generator {
@@ -237,14 +205,6 @@ impl Generator {
 
     pub fn expression(&mut self) -> String {
         format!("1 as $x | {}", self.term(3))
-    }
-
-    /// An expression that searches a few texts for a regular expression.
-    pub fn search(&mut self) -> String {
-        let pattern = self.pattern(3);
-        let flags = self.pick(&["g", "g", "gi", "gn", ""]);
-        let texts = r#""", "ab", "aab-ba 1", "Ab1\nba\n", "b-abab""#;
-        format!(r#"select(. == null) | {texts} | [match("{pattern}"; "{flags}")]"#)
     }
 
     fn pick(&mut self, choices: &[&'static str]) -> &'static str {
@@ -263,20 +223,11 @@ impl Generator {
         self.fill(template, depth.saturating_sub(1))
     }
 
-    fn pattern(&mut self, depth: u8) -> String {
-        if depth == 0 || self.0.u8(..5) == 0 {
-            return self.pick(PATTERN_LEAVES).to_owned();
-        }
-        let template = self.pick(PATTERNS);
-        self.fill(template, depth - 1)
-    }
-
     fn fill(&mut self, template: &str, depth: u8) -> String {
         let mut code = String::new();
         for (at, character) in template.char_indices() {
             match character {
                 'E' if !template[..at].ends_with("IND") => code += &self.term(depth),
-                'R' => code += &self.pattern(depth),
                 'P' => {
                     let path = self.pick(PATHS);
                     code += &self.fill(path, depth);

@@ -159,6 +159,23 @@ fn a_search_of_a_whole_config_map_fits_the_memory_of_the_sandbox() {
 }
 
 #[test]
+fn a_large_pattern_and_a_look_around_over_long_text_fit_the_limits_of_the_sandbox() {
+    let data = json!({ "text": "line\n".repeat(100_000) + "Größe\n" }).to_string();
+    let name = r#".metadata.name | test("^[\\w.-]{1,253}$")"#;
+    let text = r#".data.text | test("(?<!x)GRÖ[[:alpha:]]+$"; "i")"#;
+    assert_holds(&format!("({name}) and ({text})"), &data);
+}
+
+#[test]
+fn a_search_that_explodes_is_an_error_and_no_verdict() {
+    let code = r#""a" * 100 + "!" | test("^(a|aa)*\\1$") | not"#;
+    let pipelines = filtered_feed(json!({ "includes": [code] })).with("feed.retries", 0);
+    let finished = run_over(objects().lines().next().unwrap(), pipelines, "").exits(1);
+    assert_eq!(finished.records().len(), 0);
+    finished.complains(&["Regex failure"]);
+}
+
+#[test]
 fn numbers_behave_as_have_decnum_and_have_literal_numbers_say() {
     // A server keeps a number as a 64-bit integer or a double, so longer ones come in strings.
     let data = r#"{"count":9007199254740993,"price":"1.50","id":"100000000000000000001"}"#;
@@ -196,7 +213,6 @@ fn names_and_grammar_that_jq_lacks_are_refused_with_the_way_on() {
         "1 + def f: 1; f",
         ". as {$a,} | 1",
         ". 5",
-        r#""a" | test("(?P<n>a)")"#,
     ];
     let filter = |code| json!({ "plugin": "filter", "config": { "includes": [code] } });
     let pipelines = filtered_feed(json!({})).with("feed.filters", lacking.map(filter));

@@ -3,7 +3,6 @@
 use informlet_plugin_shared_jq::{Expression, Facts, Reads, Val, parse};
 
 use super::comparison::{CORPUS, INPUTS, expressions, generated, observed};
-use super::generator::Generator;
 
 /// `value` with only what `paths` lead to. As in the host, a parent of which nothing is left goes too.
 fn cut(value: &Val, paths: &[&[&str]]) -> Option<Val> {
@@ -23,7 +22,7 @@ fn cut(value: &Val, paths: &[&[&str]]) -> Option<Val> {
 fn an_expression_gives_the_same_for_only_what_it_needs() {
     let corpus = expressions(CORPUS).map(String::from);
     let mut narrowed = 0;
-    for code in corpus.chain(generated(Generator::expression)) {
+    for code in corpus.chain(generated()) {
         let program = observed(&code);
         let expression = Expression::compile(&program).unwrap();
         let outputs = |input: Val| Vec::from_iter(expression.run(input).map(Result::unwrap));

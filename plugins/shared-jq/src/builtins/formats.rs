@@ -1,5 +1,9 @@
 //! The formats, such as `@csv` and `@base64`.
 
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::{DecodeError, Engine, alphabet};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
 use super::{Native, function};
 use crate::value::{Result, Val};
 
@@ -14,7 +18,7 @@ pub const NATIVES: &[Native] = &[
     }),
     function!("@tsv", 0, |it| row(&it, "tsv", "\t", |it| escape(it, TSV))),
     function!("@sh", 0, shell),
-    function!("@base64", 0, base64),
+    function!("@base64", 0, |it| Ok(BASE64.encode(&*it.to_text()).into())),
     function!("@base64d", 0, decode_base64),
     function!("_describe", 0, |input| Ok(input.describe().into())),
 ];
@@ -32,7 +36,18 @@ const HTML: Escapes = &[
 const CSV: Escapes = &[('"', "\"\"")];
 const TSV: Escapes = &[('\t', "\\t"), ('\r', "\\r"), ('\n', "\\n"), ('\\', "\\\\")];
 const SHELL: Escapes = &[('\'', "'\\''")];
-const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
+);
 
 fn escape(text: &str, escapes: Escapes) -> String {
     let mut escaped = String::with_capacity(text.len());
@@ -78,77 +93,31 @@ fn shell(input: Val) -> Result {
 }
 
 fn uri(input: Val) -> Result {
-    const HEX: &[u8; 16] = b"0123456789ABCDEF";
-    let mut encoded = String::new();
-    for byte in input.to_text().bytes() {
-        if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
-            encoded.push(byte.into());
-        } else {
-            let [high, low] = [byte >> 4, byte & 15].map(|digit| HEX[usize::from(digit)]);
-            encoded.extend([b'%', high, low].map(char::from));
-        }
-    }
-    Ok(encoded.into())
+    let text = input.to_text();
+    Ok(utf8_percent_encode(&text, ESCAPED_IN_URI)
+        .to_string()
+        .into())
 }
 
 fn decode_uri(input: Val) -> Result {
     let text = input.to_text();
-    let decode = || {
-        let mut decoded = Vec::new();
-        let mut bytes = text.bytes();
-        while let Some(byte) = bytes.next() {
-            let mut digit = || char::from(bytes.next()?).to_digit(16);
-            decoded.push(match byte {
-                b'%' => (digit()? * 16 + digit()?) as u8,
-                _ => byte,
-            });
-        }
-        String::from_utf8(decoded).ok()
-    };
-    let invalid = || Val::String(text.clone()).error("is not a valid uri encoding");
-    decode().map(Val::from).ok_or_else(invalid)
-}
-
-fn base64(input: Val) -> Result {
-    let mut encoded = String::new();
-    for chunk in input.to_text().as_bytes().chunks(3) {
-        let byte = |at| usize::from(chunk.get(at).copied().unwrap_or(0));
-        let bits = byte(0) << 16 | byte(1) << 8 | byte(2);
-        for at in 0..4 {
-            let digit = BASE64[bits >> (18 - 6 * at) & 63];
-            encoded.push(if at <= chunk.len() { digit.into() } else { '=' });
-        }
+    // The library leaves a `%` without two digits as it is.
+    let has_digits = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    match percent_decode_str(&text).decode_utf8() {
+        Ok(decoded) if text.split('%').skip(1).all(has_digits) => Ok(decoded.as_ref().into()),
+        _ => Err(Val::String(text.clone()).error("is not a valid uri encoding")),
     }
-    Ok(encoded.into())
 }
 
 /// As in jq, padding is optional, and what follows it is ignored.
 fn decode_base64(input: Val) -> Result {
     let text = input.to_text();
-    let invalid = |complaint| Val::String(text.clone()).error(complaint);
-    let mut decoded = Vec::new();
-    let mut bits = 0_u32;
-    let mut bit_count = 0;
-    for byte in text.bytes().take_while(|byte| *byte != b'=') {
-        let digit = match byte {
-            b'A'..=b'Z' => byte - b'A',
-            b'a'..=b'z' => byte - b'a' + 26,
-            b'0'..=b'9' => byte - b'0' + 52,
-            b'+' => 62,
-            b'/' => 63,
-            _ => return Err(invalid("is not valid base64 data")),
-        };
-        bits = bits << 6 | u32::from(digit);
-        bit_count += 6;
-        if bit_count >= 8 {
-            bit_count -= 8;
-            decoded.push((bits >> bit_count) as u8);
-        }
-    }
-    if bit_count == 6 {
-        return Err(invalid("trailing base64 byte found"));
-    }
-    Ok(to_text_lossily(&decoded).into())
+    let complaint = match BASE64.decode(text.split('=').next().unwrap_or_default()) {
+        Ok(decoded) => return Ok(to_text_lossily(&decoded).into()),
+        Err(DecodeError::InvalidLength(_)) => "trailing base64 byte found",
+        Err(_) => "is not valid base64 data",
+    };
+    Err(Val::String(text).error(complaint))
 }
 
 /// Writes U+FFFD for what is not UTF-8, as many times as jq does: once for a first byte and the

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use fancy_regex::Regex;
 use jaq_core::ValX;
 use jaq_core::box_iter::box_once;
 
 use super::{Call, FILTER, Native, VALUE, function};
-use crate::regex::{self, Match, Options, Regex};
+use crate::regex::{self, Options};
 use crate::value::{Members, Result, Val, error};
 
 pub const NATIVES: &[Native] = &[
@@ -67,7 +68,7 @@ fn prepare<'a>(input: &'a Val, pattern: &Val, flags: &Val) -> Result<(&'a str, R
     };
     let options = options_of(flags)
         .ok_or_else(|| error(format!("{flags} is not a valid modifier string")))?;
-    let regex = regex::cached(pattern, options).map_err(failure)?;
+    let regex = regex::for_text(text, pattern, options).map_err(failure)?;
     Ok((text, regex, flags.contains('g')))
 }
 
@@ -79,7 +80,6 @@ fn options_of(flags: &str) -> Option<Options> {
             'x' => options.extended = true,
             'm' | 'p' => options.dot_matches_newline = true,
             'n' => options.not_empty = true,
-            'l' => options.longest = true,
             // `s` makes `^` and `$` match only at the ends of the text, as they do anyway.
             'g' | 's' => {}
             _ => return None,
@@ -99,26 +99,47 @@ pub fn broken_regex(name: &str, literals: &[Option<String>]) -> Option<String> {
         _ => return None,
     };
     let Some(options) = options_of(flags) else {
-        return Some(format!("gives `{name}` an unknown flag"));
+        return Some(format!(
+            "gives `{name}` an unknown flag; the flags are g, i, m, n, p, s and x"
+        ));
     };
-    let reason = regex::cached(pattern, options).err()?.0;
+    let reason = regex::reason(&regex::for_text("", pattern, options).err()?);
     Some(format!(
         "gives `{name}` a regex that is not valid: {reason}"
     ))
 }
 
-fn failure(reason: regex::Error) -> crate::value::Error {
-    error(format!("Regex failure: {}", reason.0))
+fn failure(cause: fancy_regex::Error) -> crate::value::Error {
+    error(format!("Regex failure: {}", regex::reason(&cause)))
 }
 
 fn test(input: Val, pattern: Val, flags: Val) -> Result {
     let (text, regex, _) = prepare(&input, &pattern, &flags)?;
-    Ok(regex.find(text, 0).map_err(failure)?.is_some().into())
+    Ok(regex.is_match(text).map_err(failure)?.into())
+}
+
+/// Spans of the text, in bytes. A group that took no part in the match has none.
+struct Match {
+    whole: Range<usize>,
+    groups: Vec<Option<Range<usize>>>,
+}
+
+/// The first match that starts at the byte `from` or later.
+fn find(regex: &Regex, text: &str, from: usize) -> Result<Option<Match>> {
+    let captures = regex.captures_from_pos(text, from).map_err(failure)?;
+    Ok(captures.and_then(|captures| {
+        let mut spans = captures.iter().map(|group| group.map(|it| it.range()));
+        Some(Match {
+            whole: spans.next()??,
+            groups: spans.collect(),
+        })
+    }))
 }
 
 struct Search<'a> {
     text: &'a str,
-    regex: Rc<Regex>,
+    /// One for each group.
+    names: Vec<Option<Rc<str>>>,
     matches: Vec<Match>,
 }
 
@@ -127,8 +148,8 @@ impl<'a> Search<'a> {
         let (text, regex, wants_all) = prepare(input, pattern, flags)?;
         let mut matches = Vec::new();
         let mut from = 0;
-        while let Some(found) = regex.find(text, from).map_err(failure)? {
-            let whole = found.whole();
+        while let Some(found) = find(&regex, text, from)? {
+            let whole = found.whole.clone();
             matches.push(found);
             // With `\K` in a look-behind, a match can hold text and yet end where the search began.
             let is_stuck = whole.is_empty() || whole.end == from;
@@ -140,9 +161,10 @@ impl<'a> Search<'a> {
                 break;
             }
         }
+        let names = regex.capture_names().skip(1).map(|it| it.map(Rc::from));
         Ok(Self {
             text,
-            regex,
+            names: names.collect(),
             matches,
         })
     }
@@ -157,12 +179,10 @@ impl<'a> Search<'a> {
         &self,
         found: &Match,
     ) -> impl Iterator<Item = (Option<&Rc<str>>, Option<Range<usize>>)> {
-        let names = self.regex.group_names.iter().enumerate();
-        let empty = Some(found.whole()).filter(Range::is_empty);
-        names.map(move |(at, name)| {
-            let span = found.group(at + 1);
-            (name.as_ref(), span.map(|it| empty.clone().unwrap_or(it)))
-        })
+        let empty = Some(found.whole.clone()).filter(Range::is_empty);
+        let spans = found.groups.iter().cloned();
+        let spans = spans.map(move |span| span.map(|it| empty.clone().unwrap_or(it)));
+        self.names.iter().map(Option::as_ref).zip(spans)
     }
 
     fn named_groups(&self, found: &Match) -> Val {
@@ -173,8 +193,8 @@ impl<'a> Search<'a> {
 
     fn scan(&self) -> Val {
         let texts = |found: &Match| {
-            if self.regex.group_names.is_empty() {
-                return self.text_of(Some(found.whole()));
+            if self.names.is_empty() {
+                return self.text_of(Some(found.whole.clone()));
             }
             (self.groups(found).map(|(_, span)| self.text_of(span))).collect()
         };
@@ -185,7 +205,7 @@ impl<'a> Search<'a> {
     fn gaps(&self) -> Vec<&'a str> {
         let mut gaps = Vec::new();
         let mut from = 0;
-        for whole in self.matches.iter().map(Match::whole) {
+        for whole in self.matches.iter().map(|it| &it.whole) {
             gaps.push(self.text.get(from..whole.start).unwrap_or_default());
             from = whole.end;
         }
@@ -208,7 +228,7 @@ impl<'a> Search<'a> {
                 ),
                 None => (Val::from(-1.0), 0),
             };
-            let whole = Some(found.whole());
+            let whole = Some(found.whole.clone());
             let (offset, length) = measure(&whole);
             let captures = self.groups(found).map(|(name, span)| {
                 let (offset, length) = measure(&span);

@@ -1,16 +1,13 @@
 //! The standard library. A builtin is written in Rust, in one of these modules, or else in jq.
 
 mod assignment;
-mod calendar;
 mod collections;
 mod control;
 mod dates;
 mod formats;
 mod matching;
 mod math;
-mod strftime;
 mod strings;
-mod strptime;
 
 use jaq_core::box_iter::box_once;
 use jaq_core::native::Fun;
