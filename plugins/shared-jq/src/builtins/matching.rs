@@ -103,7 +103,8 @@ pub fn broken_regex(name: &str, literals: &[Option<String>]) -> Option<String> {
             "gives `{name}` an unknown flag; the flags are g, i, m, n, p, s and x"
         ));
     };
-    let reason = regex::reason(&regex::for_text("", pattern, options).err()?);
+    // Text outside ASCII takes the larger regex, which alone may be over the limit.
+    let reason = regex::reason(&regex::for_text("é", pattern, options).err()?);
     Some(format!(
         "gives `{name}` a regex that is not valid: {reason}"
     ))

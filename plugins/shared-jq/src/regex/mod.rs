@@ -3,20 +3,29 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use fancy_regex::{Captures, CompileError, Error, ParseError, Regex, RegexBuilder, RuntimeError};
+use fancy_regex::{CompileError, Error, ParseError, Regex, RegexBuilder, RuntimeError};
 
-/// A pattern may be built from the object, so the cache is bounded.
-const MAX_CACHED: usize = 16;
+/// A pattern may be built from the object, so the caches are bounded. One for ASCII text is far smaller.
+const MAX_CACHED_FOR_ASCII: usize = 256;
+const MAX_CACHED_FOR_UNICODE: usize = 16;
 /// A search for a look-around uses a step at each position, and an object can hold over 1 MB of text.
 const MAX_BACKTRACKING_STEPS: usize = 10_000_000;
 /// `\w` stands for all of Unicode's letters, and this leaves room for `[\w.-]{1,253}`, the longest name.
 const MAX_COMPILED_BYTES: usize = 16 << 20;
-/// Finds each escape, class and `$` of a pattern. A `$` inside one of the others is a plain character.
-const TOKEN: &str = r"\\.|\[\^?\]?(?:\\.|\[:\^?[a-z]+:\]|[^\]])*\]|\$";
+/// Splits a pattern into escapes, POSIX classes, openings of a class, set operators and characters.
+const TOKEN: &str = r"(?s)\\.|\[:\^?[a-z]+:\]|\[\^?\]?|--|&&|~~|.";
+const UNICODE_CLASSES: [&str; 11] = [
+    "alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "space", "upper",
+    "word",
+];
+
+/// The most recently used is first.
+type Cache = RefCell<Vec<(String, Reading, Rc<Regex>)>>;
 
 thread_local! {
-    /// The most recently used is first.
-    static CACHE: RefCell<Vec<(Options, Rc<Regex>)>> = const { RefCell::new(Vec::new()) };
+    static TOKENS: Regex = Regex::new(TOKEN).expect("the pattern is valid");
+    static FOR_ASCII: Cache = const { RefCell::new(Vec::new()) };
+    static FOR_UNICODE: Cache = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,74 +37,87 @@ pub struct Options {
     pub not_empty: bool,
 }
 
-/// The regex that finds in `text` what jq's `pattern` finds there.
-///
-/// The library reads a few common forms otherwise than jq, so they are respelled. The last two are
-/// left alone for a text in which the difference cannot show, since their other spelling is slower.
-pub fn for_text(text: &str, pattern: &str, options: Options) -> Result<Rc<Regex>, Error> {
-    // The library would take the dash in `[\w-.]` for a range.
-    let mut pattern = pattern.replace(r"\w-", r"\w\-");
-    refuse_set_operators(&pattern)?;
-    if text.ends_with('\n') {
-        pattern = with_end_before_last_newline(&pattern)?;
-    }
-    if pattern.contains("[:") && !text.is_ascii() {
-        pattern = with_unicode_classes(pattern);
-    }
-    cached(&pattern, options)
+/// What decides, besides the pattern, which regex is used.
+#[derive(Clone, Copy, PartialEq)]
+struct Reading {
+    options: Options,
+    is_ascii: bool,
+    ends_with_newline: bool,
 }
 
-/// In jq, `[a-z--]` matches a dash. The library would subtract one set from another.
-fn refuse_set_operators(pattern: &str) -> Result<(), Error> {
-    let has_operator = |text: &str| ["--", "&&", "~~"].iter().any(|it| text.contains(it));
-    if !has_operator(pattern) {
-        return Ok(());
-    }
-    for token in cached(TOKEN, Options::default())?.find_iter(pattern) {
+/// The regex that finds in `text` what jq's `pattern` finds there. It is compiled unless that was done
+/// lately. A full cache gives up the entry that has been unused for the longest.
+pub fn for_text(text: &str, pattern: &str, options: Options) -> Result<Rc<Regex>, Error> {
+    let reading = Reading {
+        options,
+        is_ascii: text.is_ascii(),
+        ends_with_newline: text.ends_with('\n'),
+    };
+    let (cache, capacity) = match reading.is_ascii {
+        true => (&FOR_ASCII, MAX_CACHED_FOR_ASCII),
+        false => (&FOR_UNICODE, MAX_CACHED_FOR_UNICODE),
+    };
+    cache.with_borrow_mut(|cache| {
+        let found = (cache.iter()).position(|it| it.0 == pattern && it.1 == reading);
+        let entry = match found {
+            Some(at) => cache.remove(at),
+            None => {
+                let respelled = TOKENS.with(|tokens| respell(tokens, pattern, reading))?;
+                let regex = Rc::new(compile(&respelled, options)?);
+                (pattern.to_owned(), reading, regex)
+            }
+        };
+        cache.truncate(capacity - 1);
+        cache.insert(0, entry);
+        Ok(cache[0].2.clone())
+    })
+}
+
+/// Respells the few common forms that the library reads otherwise than jq, or compiles slowly.
+fn respell(tokens: &Regex, pattern: &str, reading: Reading) -> Result<String, Error> {
+    let (mut respelled, mut is_in_class, mut follows_set) = (String::new(), false, false);
+    for token in tokens.find_iter(pattern) {
         let token = token?;
-        if has_operator(token.as_str()) {
-            let fault = "a class holds --, && or ~~; write the character once, with a backslash";
-            let fault = ParseError::GeneralParseError(fault.to_owned());
-            return Err(Error::ParseError(token.start(), fault));
+        let text = token.as_str();
+        let is_posix = is_in_class && text.starts_with("[:");
+        match text {
+            // In jq, `[a-z--]` matches a dash. The library would subtract one set from another.
+            "--" | "&&" | "~~" if is_in_class => {
+                let fault =
+                    "a class holds --, && or ~~; write the character once, with a backslash";
+                let fault = ParseError::GeneralParseError(fault.to_owned());
+                return Err(Error::ParseError(token.start(), fault));
+            }
+            // The library would take the dash in `[\w-.]` for a range.
+            "-" if is_in_class && follows_set => respelled += r"\-",
+            // In jq, `true$` matches "true\n", as a value in a ConfigMap often is.
+            "$" if reading.ends_with_newline && !is_in_class => respelled += r"(?=\n?$)",
+            r"\Z" if reading.ends_with_newline => respelled += r"(?=\n?\z)",
+            // All of Unicode's letters take milliseconds to compile, and megabytes when repeated.
+            r"\w" if reading.is_ascii => respelled += "[0-9A-Za-z_]",
+            r"\W" if reading.is_ascii => respelled += "[^0-9A-Za-z_]",
+            // In jq, `[[:alpha:]]` matches "é".
+            _ if is_posix && !reading.is_ascii => respelled += &unicode_class(text),
+            _ => respelled += text,
+        }
+        follows_set = is_posix || matches!(text, r"\w" | r"\W" | r"\d" | r"\D" | r"\s" | r"\S");
+        match text {
+            "[" | "[^" | "[]" | "[^]" => is_in_class = true,
+            "]" => is_in_class = false,
+            _ => {}
         }
     }
-    Ok(())
+    Ok(respelled)
 }
 
-/// In jq, `true$` matches "true\n", as a value in a ConfigMap often is.
-fn with_end_before_last_newline(pattern: &str) -> Result<String, Error> {
-    let respell = |token: &Captures<'_, str>| match &token[0] {
-        "$" => r"(?=\n?$)".to_owned(),
-        r"\Z" => r"(?=\n?\z)".to_owned(),
-        other => other.to_owned(),
-    };
-    let tokens = cached(TOKEN, Options::default())?;
-    Ok(tokens.try_replacen(pattern, 0, respell)?.into_owned())
-}
-
-/// In jq, `[[:alpha:]]` matches "é".
-fn with_unicode_classes(mut pattern: String) -> String {
-    for name in "alnum alpha blank cntrl digit graph lower print space upper word".split(' ') {
-        pattern = pattern
-            .replace(&format!("[:{name}:]"), &format!(r"\p{{{name}}}"))
-            .replace(&format!("[:^{name}:]"), &format!(r"\P{{{name}}}"));
+/// `posix` is like `[:alpha:]` or `[:^alpha:]`.
+fn unicode_class(posix: &str) -> String {
+    let name = posix.trim_matches(['[', ':', '^', ']']);
+    match (UNICODE_CLASSES.contains(&name), posix.contains('^')) {
+        (false, _) => posix.to_owned(),
+        (true, false) => format!(r"\p{{{name}}}"),
+        (true, true) => format!(r"\P{{{name}}}"),
     }
-    pattern
-}
-
-/// Compiles `pattern`, unless that was done lately. A full cache gives up the entry that has been
-/// unused for the longest.
-fn cached(pattern: &str, options: Options) -> Result<Rc<Regex>, Error> {
-    CACHE.with_borrow_mut(|cache| {
-        let found = (cache.iter()).position(|it| it.0 == options && it.1.as_str() == pattern);
-        let regex = match found {
-            Some(at) => cache.remove(at).1,
-            None => Rc::new(compile(pattern, options)?),
-        };
-        cache.truncate(MAX_CACHED - 1);
-        cache.insert(0, (options, regex.clone()));
-        Ok(regex)
-    })
 }
 
 fn compile(pattern: &str, options: Options) -> Result<Regex, Error> {
