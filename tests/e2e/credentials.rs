@@ -31,9 +31,10 @@ fn accept_only(server: &ScriptedServer, token: &'static str) {
 }
 
 /// Scripts that print the token and fail, each with words of the error.
-fn leaky_plugins() -> [(String, &'static str); 6] {
+fn leaky_plugins() -> [(String, &'static str); 7] {
     let answer = credential(TOKEN, None);
     [
+        (format!("echo '{}'", credential("", None)), "gave no token"),
         (
             format!("echo '{answer}'; echo $1 >&2; exit 3"),
             "exit status: 3",
@@ -94,12 +95,13 @@ fn a_plugin_that_fails_at_a_renewal_shows_no_token() {
         // A watch that has brought something ends with no back-off.
         barrier(&server, &host, &format!("before-{number}"));
         dir.write("login", script);
-        server.end_watches();
+        accept_only(&server, "another");
         let status = host.wait_for("the failure in the status", || {
             Some(host.status().to_string()).filter(|status| status.contains(words))
         });
         assert!(!status.contains(TOKEN), "{status}");
         dir.write("login", &working);
+        accept_only(&server, TOKEN);
     }
     host.stop();
     assert_eq!(host.logs_with(&[TOKEN]), [] as [Value; 0]);
@@ -166,6 +168,51 @@ fn a_slow_plugin_is_left_to_finish_and_is_not_started_again() {
     dir.write("answered", "");
     barrier(&server, &host, "two");
     assert_eq!(dir.read("runs").unwrap().len(), 1);
+}
+
+#[test]
+fn a_plugin_that_hangs_at_the_start_is_logged_and_does_not_outlast_the_timeout() {
+    let (server, dir) = scripted([]);
+    use_plugin(&server, &dir);
+    dir.write("login", "while kill -0 $PPID; do sleep 0.1; done");
+    dir.run("run hosts --once --timeout 4s")
+        .exits(1)
+        .complains(&[
+            "waiting for the kubeconfig's credential plugin",
+            "--timeout",
+        ]);
+}
+
+#[test]
+fn a_token_that_is_about_to_expire_does_not_run_the_plugin_for_each_request() {
+    let (server, dir) = scripted([]);
+    use_plugin(&server, &dir);
+    let answer = credential(TOKEN, Some("2001-01-01T00:00:00Z"));
+    dir.write("login", format!("echo >> runs; echo '{answer}'"));
+    let namespaces = Vec::from_iter((0..40).map(|number| format!("n{number}")));
+    let watch = json!([{"kind": "ConfigMap", "namespaces": namespaces}]);
+    let pipelines = json!({"pipelines": {"feed": {"plugin": "changes", "watch": watch}}});
+    dir.write("informlet.yaml", pipelines.to_string());
+    dir.run("run -c informlet.yaml --once").exits(0);
+    assert!(server.requests(|_| true).len() >= 40);
+    assert!(dir.read("runs").unwrap().len() < 20);
+}
+
+#[test]
+fn a_credential_in_place_of_its_path_is_not_quoted() {
+    let (server, dir) = scripted([]);
+    for (user, key) in [
+        (json!({"tokenFile": TOKEN}), "`tokenFile`"),
+        (
+            json!({"client-certificate-data": "YQ==", "client-key": TOKEN}),
+            "`client-key`",
+        ),
+    ] {
+        let kubeconfig = server.kubeconfig().with("users.0.user", user);
+        dir.write("home/.kube/config", kubeconfig.to_string());
+        let failed = dir.run("run hosts --once").exits(2).complains(&[key]);
+        assert!(!failed.output().contains(TOKEN), "{failed}");
+    }
 }
 
 #[test]

@@ -132,7 +132,7 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         return run_from_files(args, setup, loader).await;
     }
 
-    let cluster = match args.cluster.connect().await {
+    let cluster = match connect(&args).await {
         Ok(cluster) => cluster,
         Err(error) => {
             // What is wrong in the configuration is worth more than that there is no cluster.
@@ -157,6 +157,20 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         outcome?;
     }
     findings.check().map_err(|why| anyhow!(RunFailure(why)))
+}
+
+/// A credential plugin may hang, so `--timeout` bounds the login of a run that ends.
+async fn connect(args: &RunArgs) -> anyhow::Result<Cluster> {
+    if args.mode().is_live() {
+        return args.cluster.connect().await;
+    }
+    let timeout = args.timeout;
+    let connected = tokio::time::timeout(timeout, args.cluster.connect()).await;
+    connected.map_err(|_| {
+        RunFailure(format!(
+            "the login to the cluster timed out after {timeout:?} (--timeout)"
+        ))
+    })?
 }
 
 async fn listen(address: SocketAddr, announcement: &str) -> anyhow::Result<TcpListener> {
@@ -214,7 +228,7 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
             .specs()
             .any(|spec| spec.config.allow.writes_to_cluster())
     {
-        cluster = Some(args.cluster.connect().await?);
+        cluster = Some(connect(&args).await?);
     }
     let backends = args.backends(cluster);
     backends.reserve_files(&setup.config, &args.inputs());

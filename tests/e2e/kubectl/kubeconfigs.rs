@@ -217,6 +217,10 @@ fn tokens_and_impersonation_are_sent_as_by_kubectl() {
     ] {
         both.assert_user(user, expected);
     }
+    both.save(&both.tenant().with(USER, json!({"tokn": TENANT})));
+    both.host(&Case::default())
+        .exits(1)
+        .complains(&["no credentials were sent"]);
     both.save(&both.tenant().with("users.0.user.as", "zoë"));
     both.host(&Case::default())
         .exits(2)

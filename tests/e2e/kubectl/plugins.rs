@@ -94,6 +94,10 @@ fn a_credential_plugin_is_run_and_read_as_by_kubectl() {
         .with("exec.command", "no-such-login")
         .with("exec.installHint", "Ask for it.");
     both.assert_user(missing.clone().with("token", ADMIN), "listed");
+    let with_certificate = (missing.clone())
+        .with("client-certificate", "../../ec.crt")
+        .with("client-key", "../../ec.key");
+    both.assert_user(with_certificate, "ec in default");
     both.assert_user(missing, FAILED);
     both.host(&Case::default())
         .exits(2)

@@ -41,6 +41,7 @@ impl Context {
         let user = user.unwrap_or(&mut no_user);
         clear_empty_values(cluster, user);
         check_unambiguous(cluster, user)?;
+        prefer_written_credentials(user);
 
         let server = cluster.server.as_deref().with_context(|| {
             let name = &context.cluster;
@@ -147,6 +148,19 @@ fn check_unambiguous(cluster: &Cluster, user: &AuthInfo) -> anyhow::Result<()> {
         ensure!(!has_both, "the kubeconfig has both {keys}; remove one");
     }
     Ok(())
+}
+
+/// As kubectl does. kube would run a program first.
+fn prefer_written_credentials(user: &mut AuthInfo) {
+    if user.username.is_some() {
+        user.password.get_or_insert_default();
+    }
+    if user.token.is_some() || user.token_file.is_some() || user.username.is_some() {
+        (user.exec, user.auth_provider) = (None, None);
+    }
+    if user.client_certificate.is_some() || user.client_certificate_data.is_some() {
+        user.exec = None;
+    }
 }
 
 fn parse_server(server: &str) -> anyhow::Result<Uri> {

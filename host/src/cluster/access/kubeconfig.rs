@@ -8,6 +8,9 @@ use kube::config::{Kubeconfig as File, KubeconfigError};
 
 use super::context::Context;
 
+const HELP: &str =
+    "help: set KUBECONFIG, read objects from a file with `--from PATH`, or try `informlet demo`";
+
 /// What the flags `--kubeconfig` and `--context` choose.
 #[derive(Clone, Debug, Default)]
 pub struct Kubeconfig {
@@ -28,7 +31,9 @@ fn read_file(path: &Path) -> anyhow::Result<File> {
         KubeconfigError::ReadConfig(error, _) => error.into(),
         KubeconfigError::Parse(error) => {
             let line = error.location().map_or(1, |at| at.line());
-            anyhow!("line {line} is not valid YAML, or has a value of the wrong type")
+            anyhow!(
+                "line {line} is not valid YAML, repeats a key, or has a value of the wrong type"
+            )
         }
         error => anyhow!("{error}"),
     })?;
@@ -90,9 +95,12 @@ impl Kubeconfig {
         if !merged.contexts.is_empty() {
             bail!("the kubeconfig has no current context\nhelp: choose one with --context");
         }
-        bail!(
-            "no cluster is configured: there is no kubeconfig, and this is not a Pod\n\
-             help: set KUBECONFIG, read objects from a file with `--from PATH`, or try `informlet demo`"
-        )
+        if let Some(missing) = paths_from_environment().iter().find(|it| !it.exists()) {
+            let missing = missing.display();
+            bail!(
+                "no cluster is configured: KUBECONFIG names {missing}, which does not exist\n{HELP}"
+            );
+        }
+        bail!("no cluster is configured: there is no kubeconfig, and this is not a Pod\n{HELP}")
     }
 }

@@ -27,6 +27,7 @@ const UNFIT_TOKEN: &str = "the token has a character that a header cannot hold";
 
 pub type Connections = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
 
+#[derive(Clone)]
 pub struct Login {
     pub config: Config,
     /// When the certificate that a plugin gave expires.
@@ -51,7 +52,8 @@ impl Login {
         let mut config = context.config()?;
         read_token(&mut config.auth_info)?;
         if let Some(plugin) = &mut config.auth_info.exec {
-            // kube gives an interactive plugin our stdin and stderr, and what it prints may hold a token.
+            // kube gives a plugin our stdin and stderr together, or neither. What it prints there may be a
+            // token, which no log may get, or a prompt, which a person needs even under `Never`.
             let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
             plugin.interactive_mode = Some(match has_person {
                 true => ExecInteractiveMode::IfAvailable,
@@ -59,14 +61,17 @@ impl Login {
             });
         }
         let token_layer = task::catch_panic(|| config.auth_layer()).ok_or(UNFIT_TOKEN)?;
-        let token_layer = token_layer.map_err(|error| explain(&config, &error))?;
+        let token_layer = token_layer.map_err(|error| match error {
+            kube::Error::Auth(error) => explain(&config, &error),
+            _ => "kube cannot log in with them".to_owned(),
+        })?;
         let (trust, identity) = (trust_of(&config)?, identity_of(&config.auth_info)?);
         let server_name = config.tls_server_name.as_deref();
         // The host's TLS, and not kube's, which refuses the client certificates that MicroK8s issues
         // (X.509 version 1) and a server whose own certificate is the trusted one.
         let mut tls = Tls::new(&trust, identity.as_ref(), server_name)?;
         let mut valid_until = None;
-        if config.auth_info.exec.is_some() && token_layer.is_none() && identity.is_none() {
+        if config.auth_info.exec.is_some() && token_layer.is_none() {
             valid_until = expiry_of_certificate(&config);
             tls = tls.presenting(certificate_of_plugin(&config)?);
         }
@@ -104,20 +109,28 @@ impl Login {
     /// The value of `Authorization`. kube first gets a new token if this one is about to expire.
     pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
         let answer = self.authorizer.clone().oneshot(Request::default()).await;
-        answer.map(Response::into_body).map_err(|error| {
-            let error = error.downcast_ref();
-            explain_auth(&self.config, error.unwrap_or(&AuthError::ExecPluginFailed))
-        })
+        match answer.map(Response::into_body) {
+            Ok(Some(value)) if value == "Bearer " => Err(of_plugin(&self.config, "gave no token")),
+            Ok(value) => Ok(value),
+            Err(error) => {
+                let error = error.downcast_ref().unwrap_or(&AuthError::ExecPluginFailed);
+                Err(explain(&self.config, error))
+            }
+        }
     }
+}
+
+/// It leaves out the path, since people paste the credential itself there by mistake.
+fn unreadable(key: &str, error: &std::io::Error) -> String {
+    format!("cannot read the file that `{key}` names: {error}")
 }
 
 /// kube would send the line break at the end of a file, and would prefer `token` to `tokenFile`.
 fn read_token(user: &mut AuthInfo) -> Result<(), String> {
     if let Some(path) = user.token_file.take() {
-        let token = std::fs::read_to_string(&path)
-            .map_err(|error| format!("cannot read the token file {path}: {error}"))?;
+        let token = std::fs::read_to_string(path).map_err(|it| unreadable("tokenFile", &it))?;
         if token.trim().is_empty() {
-            return Err(format!("the token file {path} is empty"));
+            return Err("the file that `tokenFile` names is empty".to_owned());
         }
         user.token = Some(token.into());
     }
@@ -131,9 +144,7 @@ fn data_or_file(key: &str, data: Option<&str>, path: Option<&str>) -> Result<Vec
         (Some(data), _) => BASE64_STANDARD
             .decode(data.replace(['\r', '\n'], ""))
             .map_err(|_| format!("`{key}-data` is not base64")),
-        (None, Some(path)) => {
-            std::fs::read(path).map_err(|error| format!("cannot read the {key} {path}: {error}"))
-        }
+        (None, Some(path)) => std::fs::read(path).map_err(|it| unreadable(key, &it)),
         (None, None) => Err(format!("the kubeconfig has no `{key}`")),
     }
 }
@@ -185,14 +196,7 @@ fn of_plugin(config: &Config, what: &str) -> String {
     text::message(&format!("the credential plugin {command} {what}"))
 }
 
-fn explain(config: &Config, error: &kube::Error) -> String {
-    match error {
-        kube::Error::Auth(error) => explain_auth(config, error),
-        _ => explain_auth(config, &AuthError::ExecPluginFailed),
-    }
-}
-
-fn explain_auth(config: &Config, error: &AuthError) -> String {
+fn explain(config: &Config, error: &AuthError) -> String {
     if let Some(provider) = &config.auth_info.auth_provider {
         let name = text::message(&provider.name);
         return format!("the auth-provider {name} gave no token; kubectl can tell why");
@@ -207,7 +211,10 @@ fn explain_auth(config: &Config, error: &AuthError) -> String {
         }
         AuthError::AuthExecStart(error) => format!("cannot be started: {error}"),
         AuthError::AuthExecRun { out, .. } => {
-            format!("failed ({}); run it in a terminal to see why", out.status)
+            format!(
+                "failed ({}); its own messages show only in a terminal",
+                out.status
+            )
         }
         AuthError::MalformedTokenExpirationDate(_) => {
             "gave an `expirationTimestamp` that is not a time".to_owned()

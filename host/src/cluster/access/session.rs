@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tower::ServiceExt;
+use tracing::warn;
 
 use super::context::{Context, address_of};
 use super::kubeconfig::Kubeconfig;
@@ -21,53 +22,93 @@ use super::login::Login;
 use crate::base::{headers, task, text};
 use crate::cluster::ApiError;
 
-/// How long tokens and certificates from files are used before they are read again.
-const REREAD_AFTER: Duration = Duration::from_secs(10);
-/// How long a renewal may take, which leaves a person time to log in again.
-const RENEWAL_TIME: Duration = Duration::from_secs(180);
+/// How long credentials are used before files are read again, or kube is asked for its token.
+const RENEW_AFTER: Duration = Duration::from_secs(10);
+/// How long a login may take, which leaves a person time to answer a credential plugin.
+const LOGIN_TIME: Duration = Duration::from_secs(180);
+/// A login that takes longer than this is logged.
+const QUICK_LOGIN_TIME: Duration = Duration::from_secs(3);
 
-/// The login that is in use.
-struct Current {
-    login: Login,
-    since: Instant,
-    has_failed: AtomicBool,
+/// kube cannot end a credential plugin, so one that hangs is left behind. Each time in a row that this
+/// happens, the next gets twice as long, so that few pile up.
+async fn in_time<T>(
+    login: impl Future<Output = Result<T, String>>,
+    hangs: &mut u32,
+) -> Result<T, String> {
+    let limit = LOGIN_TIME * 2_u32.saturating_pow(*hangs);
+    let mut login = std::pin::pin!(timeout(limit, login));
+    let ended = match timeout(QUICK_LOGIN_TIME, &mut login).await {
+        Ok(ended) => ended,
+        Err(_) => {
+            warn!(
+                "waiting for the kubeconfig's credential plugin; it can prompt only in a terminal"
+            );
+            login.await
+        }
+    };
+    *hangs = if ended.is_ok() { 0 } else { *hangs + 1 };
+    ended.map_err(|_| format!("the credential plugin did not answer within {limit:?}"))?
 }
 
-impl Current {
-    fn new(login: Login) -> Arc<Self> {
+/// A login, with the value of `Authorization` that it gave.
+struct Credentials {
+    login: Login,
+    authorization: Option<HeaderValue>,
+    since: Instant,
+    was_refused: AtomicBool,
+}
+
+impl Credentials {
+    fn new(login: Login, authorization: Option<HeaderValue>) -> Arc<Self> {
         Arc::new(Self {
             login,
+            authorization,
             since: Instant::now(),
-            has_failed: AtomicBool::new(false),
+            was_refused: AtomicBool::new(false),
         })
     }
 
-    async fn log_in(context: Arc<Context>) -> Result<Arc<Self>, String> {
-        task::blocking(move || Login::new(&context).map(Self::new)).await
+    /// `log_in` may block.
+    async fn get(
+        log_in: impl FnOnce() -> Result<Login, String> + Send + 'static,
+    ) -> Result<Arc<Self>, String> {
+        let login = task::blocking(log_in).await?;
+        let authorization = login.authorization().await?;
+        Ok(Self::new(login, authorization))
     }
 
-    /// `self`, or a new login if one is due.
-    async fn renewed(self: Arc<Self>, context: Arc<Context>) -> Result<Arc<Self>, String> {
+    fn are_spent(&self) -> bool {
+        let has_come = |end| end <= Timestamp::now();
+        self.was_refused.load(Ordering::Relaxed) || self.login.valid_until.is_some_and(has_come)
+    }
+
+    async fn renewed(&self, context: Arc<Context>) -> Result<Arc<Self>, String> {
+        let (login, are_spent) = (self.login.clone(), self.are_spent());
         let user = &self.login.config.auth_info;
-        let has_failed = self.has_failed.load(Ordering::Relaxed);
-        let has_expired = (self.login.valid_until).is_some_and(|end| end <= Timestamp::now());
-        match (&user.auth_provider, &user.exec) {
-            (None, Some(_)) if has_failed || has_expired => Self::log_in(context).await,
-            // A file may be half written, or have been removed on purpose once it was read.
-            (None, None) if has_failed || self.since.elapsed() > REREAD_AFTER => {
-                let reread = move || self.login.reread(&context).map_or(self, Self::new);
-                Ok(task::blocking(reread).await)
-            }
+        let renewed = match (&user.auth_provider, &user.exec) {
+            (None, None) => Self::get(move || login.reread(&context)).await,
+            (None, Some(_)) if are_spent => Self::get(move || Login::new(&context)).await,
             // A provider's login is never made anew, since it alone has the latest refresh token.
-            _ => Ok(self),
+            _ => Self::get(move || Ok(login)).await,
+        };
+        match renewed {
+            // A file may be half written, or a plugin's server away. The old ones may still be taken.
+            Err(_) if !are_spent => Ok(Self::new(self.login.clone(), self.authorization.clone())),
+            renewed => renewed,
         }
     }
+}
+
+struct Current {
+    credentials: Arc<Credentials>,
+    /// How many renewals in a row have run out of time.
+    hangs: u32,
 }
 
 pub struct Session {
     context: Arc<Context>,
     /// Locked for the whole of a renewal, so that many requests run a plugin once.
-    current: Arc<Mutex<Arc<Current>>>,
+    current: Arc<Mutex<Current>>,
     /// How long a request waits for its credentials, and again for the head of the response.
     patience: Duration,
     /// The server's URL, without any credentials.
@@ -88,9 +129,10 @@ impl Session {
     pub async fn open(kubeconfig: &Kubeconfig, patience: Duration) -> anyhow::Result<Self> {
         let unusable = |why| anyhow!("cannot use the cluster's credentials: {why}");
         let context = Arc::new(kubeconfig.load()?);
-        let current = Current::log_in(context.clone()).await.map_err(unusable)?;
-        current.login.authorization().await.map_err(unusable)?;
-        let config = &current.login.config;
+        let first = context.clone();
+        let credentials = Credentials::get(move || Login::new(&first));
+        let credentials = in_time(credentials, &mut 0).await.map_err(unusable)?;
+        let config = &credentials.login.config;
         let authorities = config.root_cert.iter().flatten();
         Ok(Self {
             context,
@@ -98,7 +140,10 @@ impl Session {
             address: address_of(&config.cluster_url),
             namespace: config.default_namespace.clone(),
             authorities: authorities.map(|it| sha256(it)).collect(),
-            current: Arc::new(Mutex::new(current)),
+            current: Arc::new(Mutex::new(Current {
+                credentials,
+                hangs: 0,
+            })),
         })
     }
 
@@ -131,39 +176,38 @@ impl Session {
         &self,
         mut request: Request<Full<Bytes>>,
     ) -> Result<Response<Incoming>, ApiError> {
-        let (current, authorization) = timeout(self.patience, self.credentials())
+        let credentials = timeout(self.patience, self.credentials())
             .await
             .unwrap_or_else(|_| Err("the credential plugin has not answered yet".to_owned()))
             .map_err(|why| ApiError::Transport(format!("cannot renew the credentials: {why}")))?;
-        let header = authorization.map(|value| (AUTHORIZATION, value));
-        request.headers_mut().extend(header);
-        let sending = current.login.connections.clone().oneshot(request);
+        if let Some(value) = &credentials.authorization {
+            request.headers_mut().insert(AUTHORIZATION, value.clone());
+        }
+        let sending = credentials.login.connections.clone().oneshot(request);
         let response = timeout(self.patience, sending)
             .await
             .map_err(|_| ApiError::silent_for(self.patience))?
             .map_err(|error| self.transport_error(&*error))?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            current.has_failed.store(true, Ordering::Relaxed);
+            credentials.was_refused.store(true, Ordering::Relaxed);
         }
         Ok(response)
     }
 
-    /// A login that is fit for use, and its value of `Authorization`.
-    async fn credentials(&self) -> Result<(Arc<Current>, Option<HeaderValue>), String> {
+    /// Renews them first if that is due.
+    async fn credentials(&self) -> Result<Arc<Credentials>, String> {
         let mut current = self.current.clone().lock_owned().await;
-        let context = self.context.clone();
-        let renewal = async move {
-            *current = current.clone().renewed(context).await?;
-            let authorization = current.login.authorization().await;
-            let has_failed = &current.has_failed;
-            has_failed.fetch_or(authorization.is_err(), Ordering::Relaxed);
-            Ok((current.clone(), authorization?))
-        };
-        // A task of its own, so that a slow plugin can finish although this request gives up.
-        match tokio::spawn(timeout(RENEWAL_TIME, renewal)).await {
-            Ok(Ok(credentials)) => credentials,
-            _ => Err(format!("nothing came within {RENEWAL_TIME:?}")),
+        let old = current.credentials.clone();
+        if !old.are_spent() && old.since.elapsed() < RENEW_AFTER {
+            return Ok(old);
         }
+        let context = self.context.clone();
+        // A task of its own, so that a slow plugin can finish although this request gives up.
+        let renewal = tokio::spawn(async move {
+            current.credentials = in_time(old.renewed(context), &mut current.hangs).await?;
+            Ok(current.credentials.clone())
+        });
+        renewal.await.unwrap_or_else(|error| Err(error.to_string()))
     }
 
     fn transport_error(&self, error: &dyn std::error::Error) -> ApiError {

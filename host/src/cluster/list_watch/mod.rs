@@ -115,6 +115,10 @@ impl ListWatch {
             moved_to = other_version(&self.cluster, &self.informer.feed.resource).await;
         }
         let help = match (error.code(), &moved_to) {
+            (Some(401), _) => "; the server does not accept the host's credentials".to_owned(),
+            (Some(403), _) if error.to_string().contains("system:anonymous") => {
+                "; no credentials were sent, so check the kubeconfig's `user`".to_owned()
+            }
             (Some(403), _) => "; `informlet rbac` prints the rules that are needed".to_owned(),
             (_, Some(other)) => format!("; the server has the kind in {}", other.api_version),
             _ => String::new(),
