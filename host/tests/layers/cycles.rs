@@ -113,7 +113,8 @@ fn imports_in_cycles(files: &[(PathBuf, String)]) -> Vec<String> {
 #[test]
 fn no_files_import_each_other() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let mut crates = Vec::from(["host", "plugin-sdk", "plugin-sdk/model"].map(|it| root.join(it)));
+    let mut crates =
+        Vec::from(["host", "plugin-sdk", "plugin-sdk/model", "tests"].map(|it| root.join(it)));
     crates.extend(
         root.join("plugins")
             .read_dir()

@@ -24,7 +24,14 @@ pub const LANGUAGE: Language = Language {
 
 pub fn check_name(name: &str) -> anyhow::Result<()> {
     ensure!(
-        !["serde", "informlet-sdk", "informlet_sdk", "informlet-model"].contains(&name),
+        ![
+            "serde",
+            "informlet-sdk",
+            "informlet_sdk",
+            "informlet-model",
+            "informlet_model"
+        ]
+        .contains(&name),
         "{name:?} cannot be the name of a plugin: a dependency has it"
     );
     Ok(())

@@ -186,9 +186,13 @@ impl Server {
 
     async fn try_creation(&self, target: &Target, object: &Value) -> Result<IgnoredAny, ApiError> {
         let body = object.to_string().into_bytes();
-        let mut request = target.objects().create(&PostParams::default(), body)?;
+        let params = PostParams {
+            dry_run: true,
+            field_manager: None,
+        };
+        let mut request = target.objects().create(&params, body)?;
         // `PostParams` has no `fieldValidation`.
-        let url = format!("{}dryRun=All&fieldValidation=Strict", request.uri());
+        let url = format!("{}&fieldValidation=Strict", request.uri());
         *request.uri_mut() = url.parse().expect("the query is valid");
         self.cluster.request(request).await
     }
