@@ -15,7 +15,7 @@ pub struct ClusterArgs {
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// How long the API server may be silent during a list. A watch may be silent 2.5 times as long
+    /// How long the API server may be silent during a list. A watch may be silent at least 2.5 times as long
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::positive_duration)]
     request_timeout: Duration,
     /// Always ask the API server for whole objects in JSON, instead of protobuf or metadata alone

@@ -55,7 +55,7 @@ pub struct Registry {
     /// Default: `false`.
     pub drop_ins: Option<bool>,
     /// Connects to the registry without TLS.
-    /// Default: `true` only for a registry on loopback.
+    /// Default: `true` only for a registry on loopback that has no `tls`.
     pub plain_http: Option<bool>,
     /// The certificates for connecting to the registry.
     pub tls: Option<Tls>,
@@ -128,8 +128,8 @@ pub struct PipelineConfig {
     #[serde(default)]
     pub limits: Limits,
     /// Which replicas run the pipeline: `all` of them, or one `leader` at a time.
-    /// Default: in a Pod, `leader` if the pipeline sends requests, writes to the cluster or has `delivery:
-    /// every`; otherwise `all`.
+    /// Default: `leader` with `state: cluster`, and `all` with a state in a folder. Otherwise, in a Pod, `leader`
+    /// if the pipeline sends requests, writes to the cluster or has `delivery: every`; else `all`.
     pub run_on: Option<RunOn>,
     /// Where the host remembers what it has delivered, so that after a restart it delivers only what
     /// changed.

@@ -24,7 +24,7 @@ pub struct HttpGrant {
     /// The URL. The plugin may add to its path, but cannot leave it.
     /// Example: `https://hooks.example.com/informlet`
     pub url: Text,
-    /// Headers that the host adds to each request, by name.
+    /// Headers that the host adds to each request, by name. A file holds the whole value, such as `Bearer abc123`.
     /// Example: `{Authorization: {fromFile: ./token}}`
     #[serde(default)]
     pub headers: BTreeMap<String, Text>,
