@@ -177,10 +177,7 @@ fn a_plugin_that_hangs_at_the_start_is_logged_and_does_not_outlast_the_timeout()
     dir.write("login", "while kill -0 $PPID; do sleep 0.1; done");
     dir.run("run hosts --once --timeout 4s")
         .exits(1)
-        .complains(&[
-            "waiting for the kubeconfig's credential plugin",
-            "--timeout",
-        ]);
+        .complains(&["waiting for the cluster's credentials", "--timeout"]);
 }
 
 #[test]

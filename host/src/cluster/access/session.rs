@@ -41,7 +41,7 @@ async fn in_time<T>(
         Ok(ended) => ended,
         Err(_) => {
             warn!(
-                "waiting for the kubeconfig's credential plugin; it can prompt only in a terminal"
+                "waiting for the cluster's credentials; a credential plugin can prompt only in a terminal"
             );
             login.await
         }
