@@ -49,13 +49,15 @@ fn production_can_be_followed() {
     let (status, end) = (format!("{HOOK}/status"), end_of_job(true).to_string());
     thread::scope(|scope| {
         let reader = scope.spawn(|| follow(PRODUCTION, &cluster));
-        wait_until("the end of the page", || {
+        while !reader.is_finished() {
+            wait_until("a hook, or the end of the page", || {
+                hook_is_pending() || reader.is_finished()
+            });
             if hook_is_pending() {
                 let ended = client.send("PATCH", &status, "application/merge-patch+json", &end);
                 assert_eq!(ended.unwrap().status, 200);
             }
-            reader.is_finished()
-        });
+        }
     });
 }
 

@@ -48,7 +48,22 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 9] = [
+const EXAMPLES: [Example; 10] = [
+    Example {
+        folder: "catalog",
+        pipeline: "catalog",
+        edits: &[
+            OWN_NAMESPACE,
+            ("http://127.0.0.1:8099", "SINK"),
+            ("{ fromEnv: CATALOG_AUTH }", "secret"),
+        ],
+        prepare: |_| {},
+        change: |it, mark| {
+            it.stage
+                .apply(deployment(mark).with("metadata.labels.catalog", "true"));
+        },
+        effects: Scene::requests,
+    },
     Example {
         folder: "elasticsearch",
         pipeline: "events",
