@@ -47,8 +47,9 @@ async fn echo(request: Request<String>) -> Result<Response<Option<HeaderValue>>,
 }
 
 impl Login {
-    /// Reads files and runs any credential plugin, so it blocks.
-    pub fn new(context: &Context) -> Result<Self, String> {
+    /// Reads files and runs any credential plugin, so it blocks. The connections of an `old` login,
+    /// which must have no plugin, stay if the certificates are the same.
+    pub fn new(context: &Context, old: Option<&Self>) -> Result<Self, String> {
         let mut config = context.config()?;
         read_token(&mut config.auth_info)?;
         if let Some(plugin) = &mut config.auth_info.exec {
@@ -65,45 +66,24 @@ impl Login {
             kube::Error::Auth(error) => explain(&config, &error),
             _ => "kube cannot log in with them".to_owned(),
         })?;
-        let (trust, identity) = (trust_of(&config)?, identity_of(&config.auth_info)?);
-        let server_name = config.tls_server_name.as_deref();
-        // The host's TLS, and not kube's, which refuses the client certificates that MicroK8s issues
-        // (X.509 version 1) and a server whose own certificate is the trusted one.
-        let mut tls = Tls::new(&trust, identity.as_ref(), server_name)?;
-        let mut valid_until = None;
+        let certificates = (trust_of(&config)?, identity_of(&config.auth_info)?);
+        let (mut valid_until, mut issued) = (None, None);
         if config.auth_info.exec.is_some() && token_layer.is_none() {
             valid_until = expiry_of_certificate(&config);
-            tls = tls.presenting(certificate_of_plugin(&config)?);
+            issued = Some(certificate_of_plugin(&config)?);
         }
-        let transport = match &context.proxy {
-            None => transport::direct(&tls),
-            // As in Go, the proxy is verified by the settings of the cluster.
-            Some(proxy) => transport::tunnelled(&tls, proxy, &tls),
+        let connections = match old {
+            Some(old) if old.certificates == certificates => old.connections.clone(),
+            _ => connect(context, &config, &certificates, issued)?,
         };
-        let impersonation = config.extra_headers_layer().map_err(
-            |_| "`as`, `as-uid`, `as-groups` and `as-user-extra` must be printable ASCII",
-        )?;
-        let connections = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .layer(impersonation)
-            .service_fn(move |request| transport(request));
         let authorizer = ServiceBuilder::new().option_layer(token_layer);
         Ok(Self {
             config,
             valid_until,
-            certificates: (trust, identity),
-            connections: BoxCloneSyncService::new(connections.map_err(BoxError::from)),
+            certificates,
+            connections,
             authorizer: BoxCloneSyncService::new(authorizer.service_fn(echo)),
         })
-    }
-
-    /// Reads the files of a login that has no plugin again. The connections stay if they can.
-    pub fn reread(&self, context: &Context) -> Result<Self, String> {
-        let mut new = Self::new(context)?;
-        if new.certificates == self.certificates {
-            new.connections = self.connections.clone();
-        }
-        Ok(new)
     }
 
     /// The value of `Authorization`. kube first gets a new token if this one is about to expire.
@@ -118,6 +98,36 @@ impl Login {
             }
         }
     }
+}
+
+/// It opens no connection yet. `issued` is the certificate that a credential plugin gave.
+fn connect(
+    context: &Context,
+    config: &Config,
+    (trust, identity): &(Trust, Option<Identity>),
+    issued: Option<Arc<dyn ResolvesClientCert>>,
+) -> Result<Connections, String> {
+    // The host's TLS, and not kube's, which refuses the client certificates that MicroK8s issues
+    // (X.509 version 1) and a server whose own certificate is the trusted one.
+    let mut tls = Tls::new(trust, identity.as_ref(), config.tls_server_name.as_deref())?;
+    if let Some(certificate) = issued {
+        tls = tls.presenting(certificate);
+    }
+    let transport = match &context.proxy {
+        None => transport::direct(&tls),
+        // As in Go, the proxy is verified by the settings of the cluster.
+        Some(proxy) => transport::tunnelled(&tls, proxy, &tls),
+    };
+    let impersonation = config
+        .extra_headers_layer()
+        .map_err(|_| "`as`, `as-uid`, `as-groups` and `as-user-extra` must be printable ASCII")?;
+    let connections = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(impersonation)
+        .service_fn(move |request| transport(request));
+    Ok(BoxCloneSyncService::new(
+        connections.map_err(BoxError::from),
+    ))
 }
 
 /// It leaves out the path, since people paste the credential itself there by mistake.

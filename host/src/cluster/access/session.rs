@@ -86,8 +86,8 @@ impl Credentials {
         let (login, are_spent) = (self.login.clone(), self.are_spent());
         let user = &self.login.config.auth_info;
         let renewed = match (&user.auth_provider, &user.exec) {
-            (None, None) => Self::get(move || login.reread(&context)).await,
-            (None, Some(_)) if are_spent => Self::get(move || Login::new(&context)).await,
+            (None, None) => Self::get(move || Login::new(&context, Some(&login))).await,
+            (None, Some(_)) if are_spent => Self::get(move || Login::new(&context, None)).await,
             // A provider's login is never made anew, since it alone has the latest refresh token.
             _ => Self::get(move || Ok(login)).await,
         };
@@ -130,7 +130,7 @@ impl Session {
         let unusable = |why| anyhow!("cannot use the cluster's credentials: {why}");
         let context = Arc::new(kubeconfig.load()?);
         let first = context.clone();
-        let credentials = Credentials::get(move || Login::new(&first));
+        let credentials = Credentials::get(move || Login::new(&first, None));
         let credentials = in_time(credentials, &mut 0).await.map_err(unusable)?;
         let config = &credentials.login.config;
         let authorities = config.root_cert.iter().flatten();
