@@ -104,7 +104,9 @@ impl Proxy {
     }
 }
 
+/// `host` is as in a URL, so an IPv6 address may be in brackets.
 pub fn is_loopback(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 

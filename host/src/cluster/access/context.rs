@@ -181,7 +181,7 @@ pub fn address_of(url: &Uri) -> String {
 
 /// Whether no network between here and the server can read a request.
 fn is_private(url: &Uri, proxy: Option<&Proxy>) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let host = url.host().unwrap_or_default();
     url.scheme_str() == Some("https") || (proxy::is_loopback(host) && proxy.is_none())
 }
 

@@ -79,7 +79,7 @@ impl<'a> Call<'a> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    proxy::is_loopback(url.host_str().unwrap_or_default().trim_matches(['[', ']']))
+    proxy::is_loopback(url.host_str().unwrap_or_default())
 }
 
 /// Of an answer's body only the error code is shown, since a server may quote a request's headers.
