@@ -1,10 +1,10 @@
 // Keeps images.txt, the images that Pods run, and emits a record for each Pod.
 // The exports are those of the world `handler`.
 
-import { write } from "informlet:plugin/files@1.1.0";
-import { emit } from "informlet:plugin/records@1.1.0";
+import { write } from "informlet:plugin/files@1.2.0";
+import { emit } from "informlet:plugin/records@1.2.0";
 
-/** @import { Event, Outcome, Outcomes } from "informlet:plugin/types@1.1.0" */
+/** @import { Event, Outcome, Outcomes } from "informlet:plugin/types@1.2.0" */
 
 /** @type {Map<string, string[]>} */
 const imagesByPod = new Map();

@@ -19,9 +19,9 @@ pub mod filter {
         pub_export_macro: true,
         export_macro_name: "__export_filter_world",
         with: {
-            "informlet:plugin/types@1.1.0": crate::abi::handler::informlet::plugin::types,
-            "informlet:plugin/log@1.1.0": crate::abi::handler::informlet::plugin::log,
-            "informlet:plugin/metrics@1.1.0": crate::abi::handler::informlet::plugin::metrics,
+            "informlet:plugin/types@1.2.0": crate::abi::handler::informlet::plugin::types,
+            "informlet:plugin/log@1.2.0": crate::abi::handler::informlet::plugin::log,
+            "informlet:plugin/metrics@1.2.0": crate::abi::handler::informlet::plugin::metrics,
         },
     });
 }

@@ -13,7 +13,7 @@ use wit_component::{ComponentEncoder, StringEncoding};
 const WIT: &str = include_str!("../../../wit/plugin.wit");
 const PACKAGE: &str = "informlet:plugin/";
 /// How the versions of the WIT start that this host runs. The linker gives an older plugin the newer imports.
-const VERSIONS: [&str; 2] = ["1.0.", "1.1."];
+const VERSIONS: [&str; 3] = ["1.0.", "1.1.", "1.2."];
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -110,7 +110,7 @@ impl Outline {
         let is_known = |version: &str| VERSIONS.iter().any(|known| version.starts_with(known));
         if let Some(other) = versions.find(|version| !is_known(version)) {
             return Err(format!(
-                "was built for WIT version informlet:plugin@{other}, and this host has informlet:plugin@1.1.0"
+                "was built for WIT version informlet:plugin@{other}, and this host has informlet:plugin@1.2.0"
             ));
         }
         if self.is_core_module && !self.has_component_types && self.has_export("_start") {

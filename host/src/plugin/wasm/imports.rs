@@ -150,6 +150,10 @@ impl cache::Host for StoreData {
         })
     }
 
+    fn read_for(&mut self, _event: Option<String>) -> Answer<()> {
+        Ok(())
+    }
+
     fn enqueue(&mut self, watch: String, key: String) -> Answer<()> {
         self.read_view(|view, call| view::enqueue(view, call, &watch, &key))
     }
@@ -223,6 +227,10 @@ impl apply::Host for StoreData {
         .await
     }
 
+    async fn create(&mut self, _object: String, _options: Option<String>) -> Answer<()> {
+        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
+    }
+
     async fn delete(&mut self, object: String, options: Option<String>) -> Answer<()> {
         self.request(async move |effects, call| {
             effects
@@ -247,6 +255,27 @@ impl objects::Host for StoreData {
             objects.patch(call, &watch, &key, &patch, options).await
         })
         .await
+    }
+
+    async fn replace_status(
+        &mut self,
+        _watch: String,
+        _key: String,
+        _status: String,
+        _options: Option<String>,
+    ) -> Answer<()> {
+        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
+    }
+
+    async fn subresource(
+        &mut self,
+        _watch: String,
+        _key: String,
+        _name: String,
+        _body: String,
+        _options: Option<String>,
+    ) -> Answer<()> {
+        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
     }
 
     async fn delete(&mut self, watch: String, key: String, options: Option<String>) -> Answer<()> {

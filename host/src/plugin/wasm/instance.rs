@@ -209,7 +209,7 @@ impl Instance {
     ) -> Result<TypedFunc<P, R>, Trap> {
         let mismatch = |error: wasmtime::Error| {
             Trap(format!(
-                "its export `{name}` is not that of informlet:plugin@1.1.0: {}",
+                "its export `{name}` is not that of informlet:plugin@1.2.0: {}",
                 error.root_cause()
             ))
         };
