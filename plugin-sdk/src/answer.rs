@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::{Result, decode};
+use crate::{Error, Result, decode};
 
 pub(crate) struct Page {
     pub entries: Vec<(String, String)>,
@@ -38,9 +38,9 @@ impl Response {
         &self.body
     }
 
-    /// The body, decoded. One that does not decode rejects the event.
+    /// The body, decoded. One that does not decode fails with the code `rejected`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         decode::plain(&String::from_utf8_lossy(&self.body))
-            .map_err(|error| error.context("the response"))
+            .map_err(|error| Error::from_host("rejected", error.message).context("the response"))
     }
 }

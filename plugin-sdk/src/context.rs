@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::effect::to_json;
 use crate::event::Event;
-use crate::{Error, Pipeline, Result, Time, imports};
+use crate::staged_status::StagedStatus;
+use crate::{Error, Metadata, Pipeline, Result, Time, decode, imports};
 
 /// Why an event was delivered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,8 +46,7 @@ pub struct Context<'a> {
     call_context: &'a str,
     /// The delay that the plugin last gave to `requeue_after`.
     pub(crate) requeue: Option<Duration>,
-    /// What is to be merged into the object's status.
-    pub(crate) status: Map<String, Value>,
+    pub(crate) status: StagedStatus,
     /// How many requests have been sent for this event.
     pub(crate) requests: u32,
     /// Set in `end_batch`: the errors that were given to `fail_event`, by the id of their event.
@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
             pipeline,
             call_context,
             requeue: None,
-            status: Map::new(),
+            status: StagedStatus::default(),
             requests: 0,
             failed_events: None,
         }
@@ -74,6 +74,11 @@ impl<'a> Context<'a> {
     pub(crate) fn current_event(&self, what: &str) -> Result<&'a Event> {
         let in_flush = || Error::reject(format!("{what} needs an object, and the flush has none"));
         self.event.ok_or_else(in_flush)
+    }
+
+    /// The type and metadata of the event's object. `what` is as for `current_event`.
+    pub(crate) fn event_metadata(&self, what: &str) -> Result<Metadata> {
+        decode::plain(self.current_event(what)?.change.object())
     }
 
     /// The name of the event's watch. Empty in the flush.

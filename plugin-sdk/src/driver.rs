@@ -65,7 +65,7 @@ fn describe<C: JsonSchema>(
 /// A plugin and the pipeline that it runs in.
 pub(crate) struct Instance<P> {
     pub plugin: P,
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
 }
 
 fn parse_pipeline(context: &str) -> Pipeline {
@@ -95,8 +95,16 @@ impl<H: Handler> Instance<H> {
         let mut cx = Context::new(Some(event), &self.pipeline, context);
         let handled = Self::dispatch(&mut self.plugin, &mut cx, event);
         // A status that tells of a failure is written too.
-        handled.and(cx.send_status())?;
-        Ok(cx.requeue)
+        let outcome = handled.and(cx.send_status()).map(|()| cx.requeue);
+        outcome.map_err(|error| self.passed_on(error))
+    }
+
+    fn passed_on(&self, error: Error) -> Error {
+        if self.pipeline.reconciles {
+            error.retried_if_from_host()
+        } else {
+            error
+        }
     }
 
     fn dispatch(plugin: &mut H, cx: &mut Context, event: &Event) -> Result<()> {
@@ -140,7 +148,7 @@ impl<H: Handler> Instance<H> {
         let mut failed = cx.failed_events.unwrap_or_default();
         for (id, outcome) in outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()) {
             if let Some(error) = failed.remove(id).or_else(|| of_all.clone()) {
-                *outcome = Err(error);
+                *outcome = Err(self.passed_on(error));
             }
         }
     }

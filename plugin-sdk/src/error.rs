@@ -8,7 +8,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// `?` on any standard error means *retry*. An error from the host means *reject* if its
 /// [code](Error::code) is `denied`, `invalid`, `conflict`, `rejected` or `limit`, and otherwise
-/// (`unavailable`, `gone`) *retry*. The message is logged, so keep secrets out of it.
+/// (`unavailable`, `gone`, `exists`) *retry*. The message is logged, so keep secrets out of it.
+///
+/// In a plugin that [reconciles](crate::Watches::reconciles), every error from the host means *retry*:
+/// what refuses a write today, such as a policy or a quota, can pass with no change to the object.
 ///
 /// ```
 /// use informlet_sdk::prelude::*;
@@ -68,7 +71,8 @@ impl Error {
         self.status
     }
 
-    /// Whether the event becomes a dead letter at once, instead of being retried.
+    /// Whether the event becomes a dead letter at once, instead of being retried. A plugin that
+    /// reconciles is retried anyway if the error has a [code](Self::code).
     pub fn is_rejection(&self) -> bool {
         self.next == Next::Reject
     }
@@ -82,6 +86,14 @@ impl Error {
             code: Some(code.to_owned()),
             ..Self::new(message.into(), next)
         }
+    }
+
+    /// The error as a plugin that reconciles passes it on.
+    pub(crate) fn retried_if_from_host(mut self) -> Self {
+        if self.code.is_some() && self.is_rejection() {
+            self.next = Next::Retry(None);
+        }
+        self
     }
 
     fn new(message: String, next: Next) -> Self {

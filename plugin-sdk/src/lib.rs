@@ -61,6 +61,7 @@ mod meta;
 mod pipeline;
 mod reconciler;
 mod resolved;
+mod staged_status;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod time;

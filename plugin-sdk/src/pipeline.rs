@@ -32,6 +32,8 @@ pub enum Grant<'a> {
     Finalize,
     /// Recording Kubernetes Events.
     Events,
+    /// Evicting, scaling, approving or resizing watched objects.
+    Subresources,
 }
 
 impl Grant<'_> {
@@ -51,6 +53,7 @@ impl Grant<'_> {
             Self::Delete => "delete".into(),
             Self::Finalize => "finalize".into(),
             Self::Events => "events".into(),
+            Self::Subresources => "subresources".into(),
         }
     }
 
@@ -80,6 +83,9 @@ pub struct Pipeline {
     /// A call may have several events even though it sends requests.
     #[serde(skip)]
     pub(crate) is_batched: bool,
+    /// The plugin has said that it [reconciles](crate::Watches::reconciles).
+    #[serde(skip)]
+    pub(crate) reconciles: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -94,6 +100,7 @@ struct Grants {
     delete: bool,
     finalize: bool,
     events: bool,
+    subresources: bool,
     secrets: Option<String>,
     secret_annotations: Vec<String>,
 }
@@ -138,6 +145,7 @@ impl Pipeline {
             Grant::Delete => grants.delete,
             Grant::Finalize => grants.finalize,
             Grant::Events => grants.events,
+            Grant::Subresources => grants.subresources,
         }
     }
 

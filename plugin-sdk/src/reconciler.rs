@@ -51,8 +51,8 @@ pub trait Reconciler: Sized + 'static {
     /// As in [`Handler::Config`].
     type Config: DeserializeOwned + JsonSchema;
 
-    /// As in [`Handler::Object`]. The objects of a watch that has an [owner](crate::Watch::owner)
-    /// are never reconciled, so they need not fit it.
+    /// As in [`Handler::Object`]. The objects of a watch that has an [owner](crate::Watch::owner),
+    /// or is a [lookup](crate::Watch::lookup), are never reconciled, so they need not fit it.
     type Object: DeserializeOwned;
 
     /// The grants that the plugin needs whatever its settings.
@@ -61,7 +61,9 @@ pub trait Reconciler: Sized + 'static {
     /// Checks the settings and asks for watches.
     fn init(config: Self::Config, watches: &mut Watches) -> Result<Self>;
 
-    /// Runs when the object or one that it owns changes, and when its timer fires.
+    /// Runs when the object changes, when one that it owns or that the last run read changes, and when
+    /// its timer fires. After an error it runs again, unless that is its own
+    /// [`Error::reject`](crate::Error::reject).
     fn reconcile(&self, cx: &mut Context, object: Self::Object) -> Result<()>;
 
     /// The object is deleted, or has left the view. With a [finalizer](crate::Watch::finalizer) it
@@ -81,7 +83,8 @@ impl<R: Reconciler> Handler for R {
     fn init(config: Self::Config, watches: &mut Watches) -> Result<Self> {
         let reconciler = <R as Reconciler>::init(config, watches)?;
         watches.stateless().reconciles();
-        let reconciled = watches.watches.iter_mut().filter(|it| it.owner.is_none());
+        let all = watches.watches.iter_mut();
+        let reconciled = all.filter(|it| it.owner.is_none() && !it.lookup);
         let lists = reconciled.map(|watch| &mut watch.fields);
         for fields in lists.chain([&mut watches.fields]).flatten() {
             fields.extend(FIELDS_OF_HELPERS.map(str::to_owned));

@@ -41,6 +41,8 @@ pub struct Watch {
     pub(crate) fields: Option<Vec<String>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) optional: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lookup: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) finalizer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +64,7 @@ impl Watch {
             field_selector: String::new(),
             fields: None,
             optional: false,
+            lookup: false,
             finalizer: None,
             owner: None,
             owned_kinds: Vec::new(),
@@ -112,6 +115,14 @@ impl Watch {
     /// and the host warns. A filter applies to it only if the filter's `kinds` name it.
     pub fn optional(&mut self) -> &mut Self {
         self.optional = true;
+        self
+    }
+
+    /// Makes the watch one that is only read, with [`get`](crate::Context::get) and
+    /// [`list`](crate::Context::list). It gives no events. A [reconciler](crate::Reconciler) is
+    /// woken when something that it has read there changes.
+    pub fn lookup(&mut self) -> &mut Self {
+        self.lookup = true;
         self
     }
 

@@ -56,6 +56,7 @@ impl Watches {
         let mut pipeline = std::mem::take(&mut self.pipeline);
         pipeline.watches.clone_from(&self.watches);
         pipeline.is_batched = self.batch.is_some();
+        pipeline.reconciles = self.reconciles;
         pipeline
     }
 
@@ -90,6 +91,9 @@ impl Watches {
 
     /// Asks for every object again, with [`Cause::Resync`](crate::Cause::Resync), after a replacement,
     /// a takeover or a start with `state`. A replay cannot serve for that, since it sends nothing.
+    ///
+    /// A key is then also delivered again when what was read for it changes, and it is retried after
+    /// any error from the host.
     pub fn reconciles(&mut self) -> &mut Self {
         self.reconciles = true;
         self

@@ -187,7 +187,7 @@ impl Cluster {
 
     /// Installs the kind Foo, and waits until it is served.
     pub fn install_foo(&self) {
-        let crd = crate::repository("examples/plugins/foo/crd.yaml");
+        let crd = crate::repository("tests/src/foo.yaml");
         let mut kubectl = self.kubectl();
         kubectl.args(["create", "--validate=false", "-f"]).arg(crd);
         assert!(kubectl.output().unwrap().status.success());

@@ -59,7 +59,7 @@ pub const BUILT_IN: &[Kind] = &[
 
 /// The custom resource of [`crate::objects::widget_crd`].
 pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
-/// That of `examples/plugins/foo`, which has a subresource for its status.
+/// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
 
 impl Kind {

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::handler::informlet::plugin::types as wit;
+use super::reads::{self, Reader};
 use crate::driver::{self, Instance, Package};
 use crate::effect::to_json;
 use crate::error::Next;
@@ -42,10 +43,18 @@ impl<E: Exported<Plugin: Handler>> super::handler::Guest for World<E> {
 
     fn handle(events: Vec<wit::Event>, synced: bool, context: String) -> wit::Outcomes {
         with_instance(|instance: &mut Instance<E::Plugin>| {
-            let mut outcomes = Vec::with_capacity(events.len());
+            let (is_tracked, count) = (instance.pipeline.reconciles, events.len());
+            let mut outcomes = Vec::with_capacity(count);
+            reads::begin_call();
             for event in events.into_iter().map(Event::from) {
+                if is_tracked && count > 1 {
+                    reads::are_for(Reader::Event(event.id.clone()));
+                }
                 let outcome = instance.handle(&event, &context);
                 outcomes.push((event.id, outcome));
+            }
+            if is_tracked && count > 0 {
+                reads::are_for(Reader::NoEvent);
             }
             instance.end_batch(&mut outcomes, &context);
             let events = outcomes

@@ -1,6 +1,7 @@
 //! The host's imports, in this crate's types. `testing::imports` has the same functions.
 
 use super::handler::informlet::plugin as host;
+use super::reads::announce_reader;
 use crate::answer::Page;
 use crate::{Error, Response, Result};
 
@@ -29,10 +30,12 @@ pub fn remove_series(name: &str, options: &str) -> Result<()> {
 }
 
 pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
+    announce_reader().map_err(to_error)?;
     host::cache::get(watch, key).map_err(to_error)
 }
 
 pub fn list_page(watch: &str, options: &str) -> Result<Page> {
+    announce_reader().map_err(to_error)?;
     let page = host::cache::list_page(watch, Some(options)).map_err(to_error)?;
     Ok(Page {
         entries: page
@@ -82,12 +85,24 @@ pub fn apply(object: &str) -> Result<()> {
     host::apply::apply(object, None).map_err(to_error)
 }
 
+pub fn create(object: &str) -> Result<()> {
+    host::apply::create(object, None).map_err(to_error)
+}
+
 pub fn recreate(object: &str) -> Result<()> {
     host::apply::apply(object, Some(r#"{"recreate":true}"#)).map_err(to_error)
 }
 
 pub fn patch(watch: &str, key: &str, patch: &str, options: Option<&str>) -> Result<()> {
     host::objects::patch(watch, key, patch, options).map_err(to_error)
+}
+
+pub fn replace_status(watch: &str, key: &str, status: &str) -> Result<()> {
+    host::objects::replace_status(watch, key, status, None).map_err(to_error)
+}
+
+pub fn subresource(watch: &str, key: &str, name: &str, body: &str) -> Result<()> {
+    host::objects::subresource(watch, key, name, body, None).map_err(to_error)
 }
 
 pub fn delete_watched(watch: &str, key: &str) -> Result<()> {

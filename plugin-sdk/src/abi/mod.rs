@@ -2,6 +2,7 @@
 
 pub mod exports;
 pub(crate) mod imports;
+mod reads;
 
 #[allow(missing_docs)]
 pub mod handler {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{to_json, to_value};
 use crate::error::Next;
-use crate::{Context, Error, Metadata, Result, decode, imports};
+use crate::{Context, Error, Result, imports};
 
 /// Writes to the cluster. These need [`Grant::Apply`](crate::Grant::Apply). An object that this
 /// pipeline did not create fails with the code `conflict`, unless the grant has `adopt`.
@@ -18,17 +18,57 @@ impl Context<'_> {
     /// deletes `object` after it. The name and the namespace default to the owner's. Nothing is applied
     /// for an owner that is terminating. While someone else's object has that name, the event is retried.
     ///
-    /// If a watch [owns](crate::Watch::owns) its kind, an apply that would change nothing is not sent.
+    /// An object that has another controller is a `conflict`. An owner that Kubernetes would not honour,
+    /// such as a namespaced one for a ClusterRole, is `invalid`. If a watch
+    /// [owns](crate::Watch::owns) the kind, an apply that would change nothing is not sent.
     pub fn apply_owned(&mut self, object: impl Serialize) -> Result<()> {
-        let event = self.current_event("an owned object")?;
-        let owner: Metadata = decode::plain(event.change.object())?;
-        if owner.metadata.is_terminating() {
+        let Some(object) = self.owned(to_value(&object)?)? else {
             return Ok(());
+        };
+        self.apply(object).map_err(|mut error| {
+            // Someone else's object of that name may go, which would not enqueue this owner.
+            if error.code() == Some("conflict") {
+                error.next = Next::Retry(None);
+            }
+            error
+        })
+    }
+
+    /// Makes `object` once. If there is one of that name, whoever made it, this fails with the code
+    /// `exists` and changes nothing. Use it for what must never be made anew, such as a password.
+    ///
+    /// ```
+    /// # use informlet_sdk::prelude::*;
+    /// # fn ensure(cx: &mut Context, secret: Value) -> Result<()> {
+    /// match cx.create(secret) {
+    ///     Err(error) if error.code() == Some("exists") => Ok(()),
+    ///     result => result,
+    /// }
+    /// # }
+    /// ```
+    pub fn create(&mut self, object: impl Serialize) -> Result<()> {
+        imports::create(&to_json(&object)?)
+    }
+
+    /// As [`create`](Self::create), with the owner and the defaults of
+    /// [`apply_owned`](Self::apply_owned). Nothing is made for an owner that is terminating.
+    pub fn create_owned(&mut self, object: impl Serialize) -> Result<()> {
+        match self.owned(to_value(&object)?)? {
+            Some(object) => self.create(object),
+            None => Ok(()),
         }
-        let Value::Object(mut object) = to_value(&object)? else {
+    }
+
+    /// `object` with this event's object as its controller, unless that is terminating.
+    fn owned(&self, mut object: Value) -> Result<Option<Value>> {
+        let owner = self.event_metadata("an owned object")?;
+        if owner.metadata.is_terminating() {
+            return Ok(None);
+        }
+        let Some(members) = object.as_object_mut() else {
             return Err(Error::reject("an owned object must be a JSON object"));
         };
-        let metadata = object.entry("metadata").or_insert_with(|| json!({}));
+        let metadata = members.entry("metadata").or_insert_with(|| json!({}));
         if !metadata.is_object() {
             return Err(Error::reject("`metadata` is not an object"));
         }
@@ -60,13 +100,7 @@ impl Context<'_> {
             "controller": true,
         }));
         metadata["ownerReferences"] = owners.into();
-        self.apply(object).map_err(|mut error| {
-            // Someone else's object of that name may go, which would not enqueue this owner.
-            if error.code() == Some("conflict") {
-                error.next = Next::Retry(None);
-            }
-            error
-        })
+        Ok(Some(object))
     }
 
     /// Deletes the object and applies it anew, for a change that an apply cannot make. If the server

@@ -2,12 +2,16 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use super::to_json;
 use crate::{Context, Result, decode, imports};
 
 /// Reads of the pipeline's current view: the newest state of each object that passes its filters,
 /// cut to the watch's fields. The view may be ahead of the events.
+///
+/// A plugin that [reconciles](crate::Watches::reconciles) is given this event's key again when the
+/// answer to one of these reads changes, also if it found nothing.
 impl Context<'_> {
     /// The object with this key in the watch of this name.
     pub fn get<T: DeserializeOwned>(&self, watch: &str, key: &str) -> Result<Option<T>> {
@@ -30,9 +34,21 @@ impl Context<'_> {
     pub fn list<T: DeserializeOwned>(&self, watch: &str) -> Entries<T> {
         Entries {
             watch: watch.to_owned(),
-            next: Some(PageOptions::default()),
+            next: Some(Ok(PageOptions::default())),
             page: Vec::new().into_iter(),
             object: PhantomData,
+        }
+    }
+
+    /// The objects of a watch that this event's object owns.
+    pub fn list_owned<T: DeserializeOwned>(&self, watch: &str) -> Entries<T> {
+        let entries = self.list(watch);
+        match self.event_metadata("a list of owned objects") {
+            Ok(owner) => entries.owned_by(owner.metadata.uid.unwrap_or_default()),
+            Err(error) => Entries {
+                next: Some(Err(error)),
+                ..entries
+            },
         }
     }
 
@@ -46,41 +62,73 @@ impl Context<'_> {
 
 /// The keys and objects of a watch, fetched a page at a time. An object that does not decode is
 /// an `Err`, and the rest follow it.
+///
+/// Narrow it before taking the first entry. An object must meet every demand, and the host answers
+/// from an index, so the objects that are left out cost nothing.
 #[derive(Debug)]
 #[must_use = "iterators are lazy"]
 pub struct Entries<T> {
     watch: String,
     /// How to ask for the next page. `None` once the last page has been fetched.
-    next: Option<PageOptions>,
+    next: Option<Result<PageOptions>>,
     /// The keys and JSON objects that are left of the current page.
     page: std::vec::IntoIter<(String, String)>,
     object: PhantomData<fn() -> T>,
 }
 
 #[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct PageOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label_selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    fields: Map<String, Value>,
 }
 
 impl<T> Entries<T> {
-    /// Lists only one namespace. Call it before taking the first entry.
-    pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
-        if let Some(next) = &mut self.next {
-            next.namespace = Some(namespace.into());
+    /// Lists only one namespace.
+    pub fn in_namespace(self, namespace: impl Into<String>) -> Self {
+        self.narrowed(|options| options.namespace = Some(namespace.into()))
+    }
+
+    /// Lists only objects with these labels, written as for `kubectl -l`. The watch's fields must
+    /// include them.
+    pub fn label_selector(self, selector: impl Into<String>) -> Self {
+        self.narrowed(|options| options.label_selector = Some(selector.into()))
+    }
+
+    /// Lists only objects that have an owner with this UID. The watch's fields must include
+    /// `metadata.ownerReferences`.
+    pub fn owned_by(self, uid: impl Into<String>) -> Self {
+        self.narrowed(|options| options.owner = Some(uid.into()))
+    }
+
+    /// Lists only objects that have `value`, a string, a number or a boolean, at `path`, such as
+    /// `spec.nodeName`. The path passes through lists, and the watch's fields must include it.
+    pub fn field(self, path: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.narrowed(|options| {
+            options.fields.insert(path.into(), value.into());
+        })
+    }
+
+    fn narrowed(mut self, narrow: impl FnOnce(&mut PageOptions)) -> Self {
+        if let Some(Ok(options)) = &mut self.next {
+            narrow(options);
         }
         self
     }
 
-    fn fetch(&mut self, options: PageOptions) -> Result<()> {
+    fn fetch(&mut self, mut options: PageOptions) -> Result<()> {
         let page = imports::list_page(&self.watch, &to_json(&options)?)?;
         self.page = page.entries.into_iter();
-        self.next = page.next.map(|after| PageOptions {
-            after: Some(after),
-            ..options
-        });
+        options.after = page.next;
+        self.next = options.after.is_some().then_some(Ok(options));
         Ok(())
     }
 }
@@ -94,7 +142,7 @@ impl<T: DeserializeOwned> Iterator for Entries<T> {
                 return Some(decode_entry(&self.watch, &key, &json).map(|object| (key, object)));
             }
             let options = self.next.take()?;
-            if let Err(error) = self.fetch(options) {
+            if let Err(error) = options.and_then(|it| self.fetch(it)) {
                 return Some(Err(error));
             }
         }

@@ -7,6 +7,7 @@ pub(crate) mod http;
 pub(crate) mod metrics;
 pub(crate) mod objects;
 pub(crate) mod status;
+mod subresources;
 pub(crate) mod xds;
 
 use serde::Serialize;

@@ -22,6 +22,9 @@ impl Context<'_> {
     /// A JSON merge patch, in which `null` removes a key. It needs [`Grant::Patch`](crate::Grant::Patch)
     /// for each path that it touches. One that would change nothing is not sent.
     ///
+    /// A merge patch replaces a list whole. So one that sets a list fails with the code `unavailable`,
+    /// which means retry, if someone else has changed that list since the plugin was shown it.
+    ///
     /// ```
     /// # use informlet_sdk::prelude::*;
     /// # fn mark(cx: &mut Context) -> Result<()> {
@@ -33,9 +36,16 @@ impl Context<'_> {
     }
 
     /// As [`patch`](Self::patch), by server-side apply. It merges lists by their keys, and removes
-    /// what only the pipeline's last such patch had set.
+    /// what only the pipeline's last such patch had set. To change a field that another manager has
+    /// set fails with the code `conflict`.
     pub fn apply_fields(&mut self, watch: &str, key: &str, fields: impl Serialize) -> Result<()> {
         let options = r#"{"type":"apply"}"#;
+        imports::patch(watch, key, &to_json(&fields)?, Some(options))
+    }
+
+    /// As [`apply_fields`](Self::apply_fields), but takes the fields from their other managers.
+    pub fn force_fields(&mut self, watch: &str, key: &str, fields: impl Serialize) -> Result<()> {
+        let options = r#"{"type":"apply","force":true}"#;
         imports::patch(watch, key, &to_json(&fields)?, Some(options))
     }
 

@@ -1,11 +1,12 @@
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::objects::unless_gone;
-use super::to_value;
-use crate::{Context, Error, Result, Time, decode};
+use super::{to_json, to_value};
+use crate::staged_status::StatusWrite;
+use crate::{Context, Error, Result, Time, decode, imports};
 
 /// One entry of `status.conditions`, for structs of your own.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -47,18 +48,33 @@ struct Generation {
     generation: Option<i64>,
 }
 
-/// The status of this event's object. All that is set goes in one patch when the handler returns, even
+/// The status of this event's object. All that is set goes in one write when the handler returns, even
 /// with an error, and only if it changes something. It needs [`Grant::Patch`](crate::Grant::Patch) for
 /// `status`.
 impl Context<'_> {
     /// Merges `status`, a JSON object, into the present one. A key that is `null` is removed.
     pub fn set_status(&mut self, status: impl Serialize) -> Result<()> {
         self.current_event("a status")?;
-        let Value::Object(status) = to_value(&status)? else {
-            return Err(Error::reject("a status must be a JSON object"));
-        };
-        self.status.extend(status);
+        self.status.merge(fields_of(&status)?);
         Ok(())
+    }
+
+    /// Makes `status`, a JSON object, the whole status: what it leaves out is removed. If the event
+    /// also [sets a condition](Self::set_condition), before or after, the conditions go with it.
+    pub fn replace_status(&mut self, status: impl Serialize) -> Result<()> {
+        self.current_event("a status")?;
+        self.status.replace(fields_of(&status)?);
+        Ok(())
+    }
+
+    /// As [`replace_status`](Self::replace_status), for any object in the view. It is sent at once.
+    pub fn replace_status_of(
+        &mut self,
+        watch: &str,
+        key: &str,
+        status: impl Serialize,
+    ) -> Result<()> {
+        imports::replace_status(watch, key, &to_json(&status)?)
     }
 
     /// Sets one of `status.conditions`, and keeps the others. `status` is a `bool`, or `None` for
@@ -99,23 +115,24 @@ impl Context<'_> {
         if let Some(generation) = object.metadata.generation {
             condition["observedGeneration"] = generation.into();
         }
-
-        let so_far = self.status.get("conditions").unwrap_or(present);
-        let mut conditions = so_far.as_array().cloned().unwrap_or_default();
-        match conditions.iter_mut().find(|other| other["type"] == r#type) {
-            Some(same_type) => *same_type = condition,
-            None => conditions.push(condition),
-        }
-        self.status
-            .insert("conditions".to_owned(), conditions.into());
+        let present = present.as_array().cloned().unwrap_or_default();
+        self.status.set_condition(condition, present);
         Ok(())
     }
 
     pub(crate) fn send_status(&mut self) -> Result<()> {
-        if self.status.is_empty() {
-            return Ok(());
-        }
-        let patch = json!({ "status": std::mem::take(&mut self.status) });
-        unless_gone(self.patch(self.watch(), self.key(), patch))
+        let (watch, key) = (self.watch(), self.key());
+        unless_gone(match std::mem::take(&mut self.status).into_write() {
+            Some(StatusWrite::Merge(status)) => self.patch(watch, key, json!({ "status": status })),
+            Some(StatusWrite::Replace(status)) => self.replace_status_of(watch, key, status),
+            None => Ok(()),
+        })
+    }
+}
+
+fn fields_of(status: &impl Serialize) -> Result<Map<String, Value>> {
+    match to_value(status)? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(Error::reject("a status must be a JSON object")),
     }
 }

@@ -54,6 +54,7 @@ impl Settings {
             "delete": has(Grant::Delete),
             "finalize": has(Grant::Finalize),
             "events": has(Grant::Events),
+            "subresources": has(Grant::Subresources),
             "secrets": has(Grant::Secrets).then_some(secrets),
             "secretAnnotations": names_after("secretAnnotations:"),
         });

@@ -26,7 +26,13 @@ pub(super) struct Delivery {
 /// A plugin that acts on what it watches needs generations and dates. Any other is shown no more
 /// than a test has given its objects, beside a UID and a resourceVersion.
 fn stamps_for(host: &Host) -> Stamps {
-    let may_write = [Grant::Patch, Grant::Delete, Grant::Finalize, Grant::Events];
+    let may_write = [
+        Grant::Patch,
+        Grant::Delete,
+        Grant::Finalize,
+        Grant::Events,
+        Grant::Subresources,
+    ];
     let has_owner = host.watches.iter().any(|watch| watch.owner.is_some());
     if has_owner || may_write.iter().any(|it| host.pipeline.allows(*it)) {
         Stamps::All
@@ -105,6 +111,7 @@ impl<H: Handler> Harness<H> {
             Grant::Delete,
             Grant::Finalize,
             Grant::Events,
+            Grant::Subresources,
         ];
         let may_send = sending.iter().any(|it| host.pipeline.allows(*it));
         host.watches = asked.watches;

@@ -59,6 +59,16 @@ pub fn apply(object: &str) -> Result<()> {
     })
 }
 
+pub fn create(object: &str) -> Result<()> {
+    let id = id_of(&parse(object));
+    if with_grant(Grant::Apply, |host| {
+        Ok(!host.replaying && host.cluster.get(&id).is_some())
+    })? {
+        return refuse("exists", format!("{} {} exists", id.0, id.1));
+    }
+    apply(object)
+}
+
 pub fn recreate(object: &str) -> Result<()> {
     write_own(object, |host, object| {
         let may_adopt = host.pipeline.allows(Grant::Adopt);
@@ -137,6 +147,27 @@ pub fn patch(watch: &str, key: &str, changes: &str, options: Option<&str>) -> Re
         host.cluster_writes += usize::from(host.cluster.changes.len() > earlier_changes);
         Ok(())
     })
+}
+
+pub fn replace_status(watch: &str, key: &str, status: &str) -> Result<()> {
+    let present = with_grant(Grant::Patch, |host| {
+        let (id, _) = find(host, watch, key)?;
+        Ok(host.cluster.get(&id).map(|it| it["status"].clone()))
+    })?;
+    let changes = patch::between(&present.unwrap_or_default(), &parse(status));
+    patch(
+        watch,
+        key,
+        &serde_json::json!({ "status": changes }).to_string(),
+        None,
+    )
+}
+
+pub fn subresource(_watch: &str, _key: &str, name: &str, _body: &str) -> Result<()> {
+    refuse(
+        "invalid",
+        format!("the harness has no subresource {name:?}"),
+    )
 }
 
 pub fn delete_watched(watch: &str, key: &str) -> Result<()> {

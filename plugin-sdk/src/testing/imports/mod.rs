@@ -6,7 +6,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
-pub use cluster::{apply, delete, delete_watched, event, patch, recreate};
+pub use cluster::{
+    apply, create, delete, delete_watched, event, patch, recreate, replace_status, subresource,
+};
 use serde_json::Value;
 
 use super::host::{AddressSet, File, Host, LogLine, Reply, SentRequest, SeriesId};

@@ -1,0 +1,26 @@
+# The Foo of examples/plugins/foo, with room for any status, and for an order to the fixture `actor`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: { name: foos.example.com }
+spec:
+  group: example.com
+  scope: Namespaced
+  names: { kind: Foo, plural: foos }
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: { status: {} }
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [image]
+              properties:
+                image: { type: string }
+                replicas: { type: integer, minimum: 0, default: 1 }
+                order: { type: string }
+            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
