@@ -12,7 +12,7 @@ pub const CONFIG_BYTES: usize = MIB;
 /// All the files of `--from` together.
 pub const INPUT_BYTES: usize = 4096 * MIB;
 pub const OBJECT_BYTES: usize = 16 * MIB;
-pub const OBJECT_DEPTH: usize = 256;
+pub const OBJECT_DEPTH: usize = informlet_model::path::MAX_DEPTH;
 
 pub const DEFAULT_MEMORY: usize = 128 * MIB;
 pub const DEFAULT_CALL_TIME: Duration = Duration::from_secs(5);

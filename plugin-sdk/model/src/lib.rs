@@ -6,5 +6,7 @@
 pub mod mock_cluster;
 pub mod names;
 pub mod patch;
+pub mod path;
 pub mod projection;
+pub mod query;
 pub mod selector;

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::spelling::{parse_path, quoted_if_odd};
+use informlet_model::path::{parse_path, quoted_if_odd};
+
 use crate::base::limits;
 
 /// The part of an object that someone asked for. Identity (`apiVersion`, `kind`, name, namespace,

@@ -9,7 +9,6 @@ mod path;
 pub mod protobuf;
 pub mod scan;
 mod select;
-mod spelling;
 
 use std::sync::Arc;
 

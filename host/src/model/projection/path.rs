@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use informlet_model::path::{parse_path, spell_path};
 use serde_json::Value;
 
 use super::Fields;
-use super::spelling::{parse_path, quoted_if_odd};
 use crate::model::Object;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,6 @@ impl FieldPath {
 /// As a user would write it.
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> = self.keys.iter().map(|key| quoted_if_odd(key)).collect();
-        f.write_str(&keys.join("."))
+        f.write_str(&spell_path(&self.keys))
     }
 }

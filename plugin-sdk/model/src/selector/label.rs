@@ -60,6 +60,14 @@ impl LabelRequirement {
         })
     }
 
+    /// The label's key, and the values of which it must have one, if it is such a requirement.
+    pub fn key_and_values(&self) -> (&str, Option<&BTreeSet<String>>) {
+        match &self.test {
+            Test::In(values) => (&self.key, Some(values)),
+            _ => (&self.key, None),
+        }
+    }
+
     pub fn holds_for(&self, object: &Value) -> bool {
         let value = object["metadata"]["labels"][&self.key].as_str();
         let number = || value.and_then(|value| value.parse::<i64>().ok());

@@ -39,6 +39,11 @@ impl Selectors {
         Ok(())
     }
 
+    /// Each label that it selects by, with the values of which that must have one, where it says so.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, Option<&BTreeSet<String>>)> {
+        self.labels.iter().map(LabelRequirement::key_and_values)
+    }
+
     /// The fields that it selects by.
     pub fn field_paths(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(FieldRequirement::path)

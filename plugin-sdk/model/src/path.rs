@@ -1,8 +1,10 @@
 //! How a field path is written: keys between dots, with an odd key in quotes.
 
-use crate::base::limits;
+/// How many levels an object may have, and so how many keys a path.
+pub const MAX_DEPTH: usize = 256;
 
-pub(super) fn parse_path(path: &str) -> Result<Vec<String>, String> {
+/// The keys of a path.
+pub fn parse_path(path: &str) -> Result<Vec<String>, String> {
     let keys = split(path).map_err(|why| format!("the field {path:?} {why}"))?;
     check_dotted_key(path, &keys)?;
     Ok(keys)
@@ -35,7 +37,7 @@ fn split(path: &str) -> Result<Vec<String>, &'static str> {
             plain_key(rest)?
         };
         keys.push(key);
-        if keys.len() > limits::OBJECT_DEPTH {
+        if keys.len() > MAX_DEPTH {
             return Err("is deeper than the limit of 256 levels");
         }
         if after_key.is_empty() {
@@ -75,7 +77,12 @@ fn plain_key(text: &str) -> Result<(String, &str), &'static str> {
     Ok((key.to_owned(), rest))
 }
 
-pub(super) fn quoted_if_odd(key: &str) -> String {
+/// The reverse of [`parse_path`].
+pub fn spell_path(keys: &[String]) -> String {
+    Vec::from_iter(keys.iter().map(|key| quoted_if_odd(key))).join(".")
+}
+
+pub fn quoted_if_odd(key: &str) -> String {
     if key.contains(['.', '"', '[', ']', '*', ' ']) {
         format!("{key:?}")
     } else {
