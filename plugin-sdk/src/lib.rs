@@ -77,7 +77,7 @@ use testing::imports;
 
 pub use answer::Response;
 pub use context::{Cause, Context};
-pub use effect::cache::Entries;
+pub use effect::cache::{Entries, View};
 pub use effect::files::FileOptions;
 pub use effect::http::Request;
 pub use effect::metrics::Series;

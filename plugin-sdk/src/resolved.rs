@@ -14,6 +14,9 @@ pub struct ResolvedWatch {
     /// What the plugin is shown beside [`ALWAYS_KEPT`](crate::ALWAYS_KEPT). Each field is a list of
     /// keys, and an empty list is the whole object.
     pub fields: Vec<Vec<String>>,
+    /// It gives no events, and is only read.
+    #[serde(default)]
+    pub lookup: bool,
 }
 
 impl ResolvedWatch {

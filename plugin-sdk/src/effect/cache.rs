@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::to_json;
-use crate::{Context, Result, decode, imports};
+use crate::{Context, Pipeline, Result, decode, imports};
 
 /// Reads of the pipeline's current view: the newest state of each object that passes its filters,
 /// cut to the watch's fields. The view may be ahead of the events.
@@ -15,8 +15,7 @@ use crate::{Context, Result, decode, imports};
 impl Context<'_> {
     /// The object with this key in the watch of this name.
     pub fn get<T: DeserializeOwned>(&self, watch: &str, key: &str) -> Result<Option<T>> {
-        let json = imports::get(watch, key)?;
-        json.map(|json| decode_entry(watch, key, &json)).transpose()
+        View.get(watch, key)
     }
 
     /// Every key and object of a watch, sorted by key.
@@ -32,12 +31,7 @@ impl Context<'_> {
     /// # }
     /// ```
     pub fn list<T: DeserializeOwned>(&self, watch: &str) -> Entries<T> {
-        Entries {
-            watch: watch.to_owned(),
-            next: Some(Ok(PageOptions::default())),
-            page: Vec::new().into_iter(),
-            object: PhantomData,
-        }
+        View.list(watch)
     }
 
     /// The objects of a watch that this event's object owns.
@@ -57,6 +51,37 @@ impl Context<'_> {
     /// ignored, and so is a call in a replay.
     pub fn enqueue(&mut self, watch: &str, key: &str) -> Result<()> {
         imports::enqueue(watch, key)
+    }
+}
+
+/// The reads of a [`Context`], for code that cannot borrow one, such as a function of a template engine.
+/// It works only during an event or a flush, and its reads count as that one's.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct View;
+
+impl Pipeline {
+    /// A way to read that the plugin can keep.
+    pub fn view(&self) -> View {
+        View
+    }
+}
+
+impl View {
+    /// As [`Context::get`].
+    pub fn get<T: DeserializeOwned>(self, watch: &str, key: &str) -> Result<Option<T>> {
+        let json = imports::get(watch, key)?;
+        json.map(|json| decode_entry(watch, key, &json)).transpose()
+    }
+
+    /// As [`Context::list`].
+    pub fn list<T>(self, watch: &str) -> Entries<T> {
+        Entries {
+            watch: watch.to_owned(),
+            next: Some(Ok(PageOptions::default())),
+            page: Vec::new().into_iter(),
+            object: PhantomData,
+        }
     }
 }
 
@@ -81,6 +106,8 @@ pub struct Entries<T> {
 struct PageOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,6 +142,11 @@ impl<T> Entries<T> {
         self.narrowed(|options| {
             options.fields.insert(path.into(), value.into());
         })
+    }
+
+    /// Fetches at most this many objects at a time, for a plugin that takes only the first few.
+    pub fn page_size(self, objects: usize) -> Self {
+        self.narrowed(|options| options.limit = Some(objects))
     }
 
     fn narrowed(mut self, narrow: impl FnOnce(&mut PageOptions)) -> Self {
