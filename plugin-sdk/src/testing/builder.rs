@@ -107,6 +107,13 @@ impl<H: Handler> Builder<H> {
         self
     }
 
+    /// As [`watch`](Self::watch), with `lookup: true`.
+    pub fn watch_lookup(mut self, api_version: impl Into<String>, kind: impl Into<String>) -> Self {
+        let watch = Watch::new(api_version.into(), kind.into());
+        self.settings.watches.push_mut(watch).lookup();
+        self
+    }
+
     /// Adds objects that exist before the pipeline starts. They come with cause `initial`.
     pub fn objects(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         self.objects.extend(objects);

@@ -6,6 +6,7 @@ use informlet_model::mock_cluster::MockCluster;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::reads::Reads;
 use super::watching::{View, WatchKey};
 use crate::event::Event;
 use crate::{Pipeline, Response, Watch};
@@ -186,6 +187,9 @@ pub struct Host {
     pub patch_paths: Vec<(String, Vec<String>)>,
     /// What the plugin's cache reads see. It is rebuilt before each batch, never during one.
     pub view: View,
+    pub reads: Reads,
+    /// The plugin reconciles, so the reads of an event count for its key.
+    pub tracks_reads: bool,
     pub replaying: bool,
     /// The event that is being handled. `None` during the flush.
     pub event: Option<Event>,

@@ -50,6 +50,7 @@ mod harness;
 mod host;
 pub(crate) mod imports;
 mod projection;
+mod reads;
 mod settings;
 mod watching;
 

@@ -1,5 +1,6 @@
 //! Cuts an object to a watch's fields, as the host does.
 
+use informlet_model::path::parse_path;
 use informlet_model::projection::cut;
 use serde_json::{Value, json};
 
@@ -26,6 +27,14 @@ pub fn project(object: &Value, fields: Option<&[String]>) -> Value {
     cut(&object, &paths).unwrap_or_else(|| json!({}))
 }
 
+/// The keys of each of a watch's `fields`. A field of no keys is the whole object.
+pub fn shown_paths(fields: Option<&[String]>) -> Vec<Vec<String>> {
+    match fields {
+        Some(fields) => fields.iter().map(|field| split_path(field)).collect(),
+        None => vec![Vec::new()],
+    }
+}
+
 /// Whether two states differ in more than their resource version.
 pub fn differs(one: &Value, other: &Value) -> bool {
     let unversioned = |object: &Value| {
@@ -36,16 +45,7 @@ pub fn differs(one: &Value, other: &Value) -> bool {
     unversioned(one) != unversioned(other)
 }
 
-/// The keys of a path such as `metadata.labels."a.b/c"`. A dot in quotes is part of its key.
+/// The keys of a path such as `metadata.labels."a.b/c"`. Panics on one that the host would refuse.
 pub fn split_path(path: &str) -> Vec<String> {
-    let mut quoted = false;
-    let is_separator = |character| {
-        if character == '"' {
-            quoted = !quoted;
-        }
-        character == '.' && !quoted
-    };
-    path.split(is_separator)
-        .map(|key| key.trim_matches('"').to_owned())
-        .collect()
+    parse_path(path).unwrap_or_else(|why| panic!("{why}"))
 }

@@ -3,4 +3,5 @@
 mod decoding;
 mod delivery;
 mod effects;
+mod reads;
 mod script;

@@ -32,6 +32,8 @@ pub struct Harness<H> {
     keys: BTreeMap<WatchKey, KeyState>,
     /// When a flush is due even if there are no events.
     flush_at: Option<Duration>,
+    /// A watch that a flush has read has changed.
+    is_flush_outdated: bool,
     flush_failing: Option<Failing>,
     /// What earlier instances published, and the running one did not, has been removed.
     has_pruned: bool,
@@ -174,7 +176,7 @@ impl<H: Handler> Harness<H> {
         for _ in 0..MAX_BATCHES {
             self.update_view();
             let mut batch = self.next_batch(cause);
-            if batch.is_empty() && !self.flush_is_due() {
+            if batch.is_empty() && !self.flush_is_due() && !self.is_flush_outdated {
                 return;
             }
             for event in &mut batch {
@@ -281,6 +283,10 @@ impl<H: Handler> Harness<H> {
         let context = self.settings.context(self.now);
         let (mut outcomes, mut records) = (Vec::new(), Vec::new());
         for event in events {
+            if !self.host.replaying {
+                let watch_key = (event.watch.clone(), event.key.clone());
+                self.host.reads.of_keys.remove(&watch_key);
+            }
             self.host.event = Some(event.clone());
             self.host.requests_of_event = 0;
             let outcome = serve(&mut self.host, || self.instance.handle(event, &context));
@@ -312,6 +318,7 @@ impl<H: Handler> Harness<H> {
     }
 
     fn flush(&mut self) {
+        self.is_flush_outdated = false;
         if self.flush_is_due() {
             self.flush_at = None;
         }

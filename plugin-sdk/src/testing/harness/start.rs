@@ -10,7 +10,7 @@ use super::{EventIds, Harness};
 use crate::driver::Instance;
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
-use crate::testing::projection::split_path;
+use crate::testing::projection::shown_paths;
 use crate::testing::settings::Settings;
 use crate::{Error, Grant, Handler, Result, Watch, Watches};
 
@@ -58,6 +58,7 @@ impl<H: Handler> Harness<H> {
             host,
             keys: BTreeMap::new(),
             flush_at: Some(Duration::ZERO),
+            is_flush_outdated: false,
             flush_failing: None,
             has_pruned: false,
             has_announced_list: false,
@@ -100,6 +101,7 @@ impl<H: Handler> Harness<H> {
             return Err(Error::from_host("denied", message));
         }
         check_names(&asked.watches, &asked.expects)?;
+        check_lookups(&asked)?;
         let mut context: Value = serde_json::from_str(&context)?;
         context["watches"] = asked.watches.iter().map(resolved).collect();
         let (instance, _) = serve(host, || init(&context.to_string()))?;
@@ -115,6 +117,7 @@ impl<H: Handler> Harness<H> {
         ];
         let may_send = sending.iter().any(|it| host.pipeline.allows(*it));
         host.watches = asked.watches;
+        host.tracks_reads = asked.reconciles;
         let delivery = Delivery {
             is_every: asked.delivery.is_some(),
             replays: !asked.stateless || needs.contains("dir") || needs.contains("xds"),
@@ -139,16 +142,33 @@ impl<H: Handler> Harness<H> {
 
 /// An entry of `watches` in the context of `init`.
 fn resolved(watch: &Watch) -> Value {
-    let fields = match &watch.fields {
-        Some(fields) => fields.iter().map(|field| split_path(field)).collect(),
-        None => vec![Vec::new()],
-    };
     json!({
         "name": watch.given_name(),
         "apiVersion": watch.api_version,
         "kind": watch.kind,
-        "fields": fields,
+        "fields": shown_paths(watch.fields.as_deref()),
+        "lookup": watch.lookup,
     })
+}
+
+/// A lookup watch has no events, so it may have nothing that needs them.
+fn check_lookups(asked: &Watches) -> Result<()> {
+    for watch in asked.watches.iter().filter(|it| it.lookup) {
+        let name = watch.given_name();
+        let fault = if watch.finalizer.is_some() {
+            "have a finalizer"
+        } else if (asked.watches.iter()).any(|it| it.owner.as_deref() == Some(name)) {
+            "be an owner"
+        } else if watch.owner.is_some() && !asked.reconciles {
+            "have an owner, unless the plugin reconciles"
+        } else {
+            continue;
+        };
+        return Err(Error::reject(format!(
+            "the lookup watch {name:?} cannot {fault}"
+        )));
+    }
+    Ok(())
 }
 
 fn check_names(watches: &[Watch], expected: &[String]) -> Result<()> {

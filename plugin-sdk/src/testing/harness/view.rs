@@ -4,6 +4,7 @@ use informlet_model::mock_cluster::{Change, Id, finalizers, id_of, is_terminatin
 use serde_json::Value;
 
 use super::Harness;
+use crate::testing::reads::Changes;
 use crate::testing::watching::{WatchKey, in_view, selectors, selects, shown};
 use crate::{Handler, Watch};
 
@@ -16,7 +17,7 @@ impl<H: Handler> Harness<H> {
     pub(super) fn update_view(&mut self) {
         let watches = self.host.watches.clone();
         let ids = Vec::from_iter(self.host.cluster.ids().cloned());
-        self.host.view.clear();
+        let before = std::mem::take(&mut self.host.view);
         self.moved_with_namespace.clear();
         for watch in &watches {
             for id in ids.iter().filter(|(kind, _)| *kind == watch.kind) {
@@ -27,7 +28,9 @@ impl<H: Handler> Harness<H> {
                 let object = self.host.cluster.watched(id);
                 if let Some(object) = object.and_then(|it| in_view(watch, &it, &self.host.pipeline))
                 {
-                    self.keys.entry(key_in(watch, &id.1)).or_default();
+                    if !watch.lookup {
+                        self.keys.entry(key_in(watch, &id.1)).or_default();
+                    }
                     self.host.view.insert(key_in(watch, &id.1), object);
                 }
             }
@@ -41,9 +44,16 @@ impl<H: Handler> Harness<H> {
                 self.note_namespace_change(&name);
             }
         }
+        let changes = Changes::between(&before, &self.host.view);
+        self.host
+            .enqueued
+            .extend(self.host.reads.woken_by(&changes));
+        self.is_flush_outdated |= self.host.reads.is_flush_owed_for(&changes);
         for watch_key in self.host.enqueued.drain(..) {
-            if self.host.view.contains_key(&watch_key) {
-                self.keys.entry(watch_key).or_default().enqueue();
+            if self.host.view.contains_key(&watch_key)
+                && let Some(state) = self.keys.get_mut(&watch_key)
+            {
+                state.enqueue();
             }
         }
     }
@@ -129,7 +139,7 @@ impl<H: Handler> Harness<H> {
         if !self.selects_namespace(watch, &key) {
             return;
         }
-        if self.delivery.is_every {
+        if self.delivery.is_every && !watch.lookup {
             let state = in_view(watch, object, &self.host.pipeline).filter(|_| !is_delete);
             let known = self.keys.entry(key_in(watch, &key)).or_default();
             known.backlog.push_back(state);

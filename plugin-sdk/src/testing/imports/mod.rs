@@ -1,22 +1,20 @@
 //! The host's imports in a native build. `abi::imports` has the same functions.
 
+mod cache;
 mod cluster;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
+pub use cache::{enqueue, get, list_page};
 pub use cluster::{
     apply, create, delete, delete_watched, event, patch, recreate, replace_status, subresource,
 };
 use serde_json::Value;
 
 use super::host::{AddressSet, File, Host, LogLine, Reply, SentRequest, SeriesId};
-use crate::answer::Page;
 use crate::{Error, Grant, Response, Result};
-
-/// Small, so that a test with a few objects crosses a page.
-const PAGE_SIZE: usize = 2;
 
 thread_local! {
     static HOST: RefCell<Option<Host>> = const { RefCell::new(None) };
@@ -48,15 +46,6 @@ fn with_grant<T>(grant: Grant<'_>, call: impl FnOnce(&mut Host) -> Result<T>) ->
             );
         }
         call(host)
-    })
-}
-
-fn with_watch<T>(watch: &str, call: impl FnOnce(&mut Host) -> T) -> Result<T> {
-    with_host(|host| {
-        if host.watch(watch).is_none() {
-            return refuse("invalid", format!("no watch is named {watch:?}"));
-        }
-        Ok(call(host))
     })
 }
 
@@ -147,45 +136,6 @@ pub fn set_gauge(name: &str, value: f64, options: &str) -> Result<()> {
 pub fn remove_series(name: &str, options: &str) -> Result<()> {
     with_series(name, options, |host, series| {
         host.metrics.remove(&series);
-    })
-}
-
-pub fn get(watch: &str, key: &str) -> Result<Option<String>> {
-    with_watch(watch, |host| {
-        host.view
-            .get(&(watch.to_owned(), key.to_owned()))
-            .map(Value::to_string)
-    })
-}
-
-pub fn list_page(watch: &str, options: &str) -> Result<Page> {
-    let options = parse(options);
-    let after = options["after"].as_str().unwrap_or_default();
-    let in_namespace = |object: &Value| match options.get("namespace") {
-        Some(wanted) => object["metadata"]["namespace"] == *wanted,
-        None => true,
-    };
-    with_watch(watch, |host| {
-        let mut entries = Vec::new();
-        for ((watch_name, key), object) in &host.view {
-            if watch_name == watch && key.as_str() > after && in_namespace(object) {
-                entries.push((key.clone(), object.to_string()));
-            }
-            if entries.len() == PAGE_SIZE {
-                let next = Some(key.clone());
-                return Page { entries, next };
-            }
-        }
-        Page {
-            entries,
-            next: None,
-        }
-    })
-}
-
-pub fn enqueue(watch: &str, key: &str) -> Result<()> {
-    with_watch(watch, |host| {
-        host.enqueued.push((watch.to_owned(), key.to_owned()))
     })
 }
 
