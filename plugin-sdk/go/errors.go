@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"errors"
 	"time"
 
 	"informlet.dev/sdk/internal/wire"
@@ -9,8 +10,15 @@ import (
 // HostError is a call that the host refused or that failed. Find it with [errors.As].
 //
 // Its Code is denied, invalid, limit, conflict or rejected, which make the event a dead letter, or
-// unavailable or gone, which have it retried. Status is set for a server's answer to a request.
+// unavailable, gone or exists, which have it retried. In a plugin that reconciles, every code has it
+// retried. Status is set for a server's answer to a request.
 type HostError = wire.Failure
+
+// HasCode reports whether err is, or wraps, a [HostError] with this code.
+func HasCode(err error, code string) bool {
+	var failure *HostError
+	return errors.As(err, &failure) && failure.Code == code
+}
 
 // Reject marks err as one that waiting will not mend: the event is a dead letter until its object
 // changes. Any unmarked error has the event retried, with back-off. Errors are logged, so keep

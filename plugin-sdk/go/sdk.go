@@ -44,6 +44,8 @@ type Grants struct {
 	Delete   bool     `json:"delete"`
 	Finalize bool     `json:"finalize"`
 	Events   bool     `json:"events"`
+	// Subresources is set if it may evict, scale, approve or resize anything.
+	Subresources bool `json:"subresources"`
 	// Secrets is "", "redacted" or "values".
 	Secrets string `json:"secrets"`
 	// SecretAnnotations has the keys of the annotations that a redacted Secret shows as they are.

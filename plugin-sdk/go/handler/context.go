@@ -62,11 +62,12 @@ type Context struct {
 	host  wire.Host
 	setup *Setup
 	// object is the event's, as JSON.
-	object  string
-	requeue *time.Duration
-	// status is what is to be merged into the object's.
-	status   map[string]any
+	object   string
+	requeue  *time.Duration
+	status   stagedStatus
 	requests int
+	// mustNameReader holds until the host has been told that reads are now for this context.
+	mustNameReader bool
 	// failed is set in EndBatch. It has the errors of FailEvent, by id.
 	failed map[string]error
 }
@@ -105,7 +106,10 @@ func (cx *Context) needObject(what string) error {
 	return nil
 }
 
-func hasCode(err error, code string) bool {
-	var failure *sdk.HostError
-	return errors.As(err, &failure) && failure.Code == code
+// eventObject gives the type and the metadata of the event's object. what is as for needObject.
+func (cx *Context) eventObject(what string) (object sdk.Object, err error) {
+	if err = cx.needObject(what); err == nil {
+		err = codec.Decode(cx.object, &object)
+	}
+	return object, err
 }

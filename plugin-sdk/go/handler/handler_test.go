@@ -93,14 +93,14 @@ func TestAConditionKeepsTheOthersAndItsTimeUnlessItsStatusChanges(t *testing.T) 
 }
 
 func TestAnOwnedObjectStaysInItsOwnersNamespaceAndWaitsOutAConflict(t *testing.T) {
-	object := handler.Map{"big": int64(1<<62 + 1)}
+	object := handler.Map{"apiVersion": "v1", "kind": "Bar", "big": int64(1<<62 + 1)}
 	host := running(t, func(cx *handler.Context) error { return cx.ApplyOwned(object) })
 	host.Fail = func(sdktest.Call) error { return &sdk.HostError{Code: "conflict"} }
 	if err := host.Put("Foo", foo); err == nil || sdktest.IsRejection(err) {
 		t.Errorf("a conflict gave %v", err)
 	}
-	want := `{"big":4611686018427387905,"metadata":{"name":"web","namespace":"shop","ownerReferences":` +
-		`[{"apiVersion":"example.com/v1","kind":"Foo","name":"web","uid":"u","controller":true}]}}`
+	want := `{"apiVersion":"v1","big":4611686018427387905,"kind":"Bar","metadata":{"name":"web","namespace":"shop",` +
+		`"ownerReferences":[{"apiVersion":"example.com/v1","kind":"Foo","name":"web","uid":"u","controller":true}]}}`
 	if host.Calls[0].Body != want {
 		t.Errorf("got %s", host.Calls[0].Body)
 	}

@@ -28,7 +28,7 @@ type Response = wire.Response
 
 // Send sends a request under the grant [HTTP] of that name, with the event's id as Idempotency-Key.
 // A 5xx, 408, 429 or no answer is an error that has the event retried. Any other status that is not
-// accepted makes it a dead letter.
+// accepted makes it a dead letter, unless the plugin reconciles.
 func (cx *Context) Send(grant string, request Request) (Response, error) {
 	request.Header = cx.headersFor(request)
 	response, err := cx.host.Send(grant, request.Body, codec.MustEncode(request))

@@ -37,36 +37,44 @@ func (i *Instance) Handle(events []wire.Event, synced bool, context string) (out
 		panic(err)
 	}
 	for _, event := range events {
-		outcomes = append(outcomes, i.handleEvent(event, call))
+		outcomes = append(outcomes, i.handleEvent(i.newContext(call, len(events)-1), event))
 	}
 	if i.setup.EndBatch != nil && len(events) > 0 {
-		cx := i.newContext(call)
+		cx := i.newContext(call, len(events))
 		cx.failed = map[string]error{}
 		ofAll := i.setup.EndBatch(cx)
 		for index, event := range events {
 			outcomes[index].Err = cmp.Or(outcomes[index].Err, cx.failed[event.ID], ofAll)
 		}
 	}
+	if i.setup.Reconciles {
+		for index := range outcomes {
+			outcomes[index].Err = wire.RetryUnlessMarked(outcomes[index].Err)
+		}
+	}
 	if i.setup.Flush != nil && synced {
-		cx := i.newContext(call)
+		cx := i.newContext(call, len(events))
 		flush.Err = i.setup.Flush(cx)
 		flush.Requeue = cx.requeue
 	}
 	return outcomes, flush
 }
 
-func (i *Instance) newContext(call callContext) *Context {
+// otherEvents counts the events of the batch that this context is not for. Unless it is told, the host
+// takes a read to be for them too.
+func (i *Instance) newContext(call callContext, otherEvents int) *Context {
 	return &Context{
-		Metrics:       sdk.NewMetrics(i.host),
-		Pipeline:      i.setup.Pipeline,
-		Now:           call.Now,
-		ListDelivered: call.ListDelivered,
-		host:          i.host,
-		setup:         i.setup,
+		Metrics:        sdk.NewMetrics(i.host),
+		Pipeline:       i.setup.Pipeline,
+		Now:            call.Now,
+		ListDelivered:  call.ListDelivered,
+		host:           i.host,
+		setup:          i.setup,
+		mustNameReader: i.setup.Reconciles && otherEvents > 0,
 	}
 }
 
-func (i *Instance) handleEvent(event wire.Event, call callContext) wire.Outcome {
+func (i *Instance) handleEvent(cx *Context, event wire.Event) wire.Outcome {
 	handle, isOwn := i.setup.handlers[event.Watch]
 	if !isOwn {
 		handle = i.setup.others
@@ -74,7 +82,6 @@ func (i *Instance) handleEvent(event wire.Event, call callContext) wire.Outcome 
 	if handle == nil {
 		return wire.Outcome{Err: sdk.Reject(fmt.Errorf("the plugin does not handle the watch %q", event.Watch))}
 	}
-	cx := i.newContext(call)
 	cx.Event = Event{Watch: event.Watch, Key: event.Key, ID: event.ID, Cause: Cause(event.Cause), Attempt: event.Attempt}
 	cx.object = event.Object
 	handled := handle(cx, event)

@@ -36,6 +36,12 @@ type Plugin[C any] struct {
 	Summary string
 	// Needs has the grants that it needs whatever its settings.
 	Needs []Grant
+	// Allow has the exact grants that it asks for, as the configuration writes them, but with only the
+	// names under "http". Asking grants nothing: `informlet plugin inspect` prints them for the
+	// operator to paste. Needs does not have to repeat them.
+	Allow Map
+	// CRDs has the text of YAML files of CustomResourceDefinitions, as go:embed gives it.
+	CRDs []string
 	// Defaults holds for the settings that are not given.
 	Defaults C
 	// Init checks the settings and asks for watches. The same settings must give the same watches.
@@ -56,6 +62,7 @@ const (
 	Delete       Grant = "delete"
 	Finalize     Grant = "finalize"
 	Events       Grant = "events"
+	Subresources Grant = "subresources"
 	Secrets      Grant = "secrets"
 	SecretValues Grant = "secrets:values"
 )
@@ -76,7 +83,14 @@ func Export[C any](plugin Plugin[C]) {
 }
 
 func (p Plugin[C]) describe() string {
-	description := codec.Description{Name: p.Name, Version: p.Version, Summary: p.Summary, Config: codec.Schema(p.Defaults)}
+	description := codec.Description{
+		Name:    p.Name,
+		Version: p.Version,
+		Summary: p.Summary,
+		Config:  codec.Schema(p.Defaults),
+		Allow:   p.Allow,
+		CRDs:    p.CRDs,
+	}
 	for _, grant := range p.Needs {
 		// Only the answer of `init` takes a grant with a qualifier.
 		if !strings.Contains(string(grant), ":") {

@@ -25,6 +25,9 @@ type Watch struct {
 	Fields []string `json:"fields,omitzero"`
 	// Optional makes it count as empty where RBAC or `allow.watch` forbids it.
 	Optional bool `json:"optional,omitzero"`
+	// Lookup makes it give no events, and only be read. A reconciler is woken when something that it
+	// has read there changes.
+	Lookup bool `json:"lookup,omitzero"`
 	// Finalizer, like example.com/cleanup, holds each object until its deletion is handled.
 	Finalizer string `json:"finalizer,omitzero"`
 	// Owner is the name of a watch. A change here has the object's controller delivered again there.
@@ -60,7 +63,8 @@ type Setup struct {
 	Batch int `json:"batch,omitzero"`
 	// Stateless promises that it keeps nothing between calls, so it may run as several instances.
 	Stateless bool `json:"stateless,omitzero"`
-	// Reconciles asks for every object again after a replacement, a takeover or a resumed start.
+	// Reconciles asks for every object again after a replacement, a takeover or a resumed start. A key
+	// is then also delivered again when what was read for it changes, and after any error from the host.
 	Reconciles bool `json:"reconciles,omitzero"`
 
 	watches  []Watch
@@ -68,7 +72,7 @@ type Setup struct {
 	others   eventFunc
 }
 
-// Watch asks for objects that are only read from the cache, or that only wake their owner.
+// Watch asks for objects whose events it does not handle: a lookup, or those that only wake their owner.
 func (s *Setup) Watch(watch Watch) {
 	s.add(watch, func(*Context, wire.Event) error { return nil })
 }
@@ -103,9 +107,10 @@ func OnOthers[T any](setup *Setup, funcs Funcs[T]) {
 
 // Reconciler makes the cluster agree with each T, and remembers nothing.
 type Reconciler[T any] struct {
-	// Owns has the watches of what it makes with [Context.ApplyOwned].
+	// Owns has the watches of what it makes with [Context.ApplyOwned] or [Context.CreateOwned].
 	Owns []Watch
-	// Reconcile runs when the object or one that it owns changes, and when its timer fires.
+	// Reconcile runs when the object changes, when one that it owns or that the last run read changes,
+	// and when its timer fires. After an error it runs again, unless that is its own [sdk.Reject].
 	Reconcile func(cx *Context, object T) error
 	// Finalize, if set, runs when the object is deleted. With a finalizer, it stays until this succeeds.
 	Finalize func(cx *Context, object T) error

@@ -2,7 +2,6 @@ package handler
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -35,20 +34,52 @@ func StatusOf(holds bool) ConditionStatus {
 }
 
 // SetStatus merges a JSON object into the status of this event's object. All that is set goes in one
-// patch when the handler returns, even with an error. It needs the grant [Patch] for `status`.
+// write when the handler returns, even with an error. It needs the grant [Patch] for `status`.
+//
+// A [Map] changes only the keys that it has. A struct sets each of its fields, so one that omitempty or
+// omitzero leaves out is cleared, and a map in it loses its other keys. Only a nil `conditions` changes
+// nothing, since [Context.SetCondition] and other controllers keep that list.
 func (cx *Context) SetStatus(status any) error {
-	if err := cx.needObject("a status"); err != nil {
-		return err
-	}
-	fields, err := toMap(status, "a status")
+	fields, err := cx.statusFields(status)
 	if err != nil {
 		return err
 	}
-	if cx.status == nil {
-		cx.status = Map{}
+	var delivered struct{ Status any }
+	if err := codec.Decode(cx.object, &delivered); err != nil {
+		return err
 	}
-	maps.Copy(cx.status, fields)
+	codec.AddRemovals(fields, status, delivered.Status)
+	if codec.HasNilField(status, "conditions") {
+		delete(fields, "conditions")
+	}
+	cx.status.merge(fields)
 	return nil
+}
+
+// ReplaceStatus is [Context.SetStatus] for the whole status: what it leaves out is removed. If the event
+// also sets a condition, before or after, the conditions go with it.
+func (cx *Context) ReplaceStatus(status any) error {
+	fields, err := cx.statusFields(status)
+	if err != nil {
+		return err
+	}
+	if fields["conditions"] == nil {
+		delete(fields, "conditions")
+	}
+	cx.status.replace(fields)
+	return nil
+}
+
+// ReplaceStatusOf is [Context.ReplaceStatus] for any watched object. It is sent at once.
+func (cx *Context) ReplaceStatusOf(watch, key string, status any) error {
+	return sendJSON(status, func(text string) error { return cx.host.ReplaceStatus(watch, key, text) })
+}
+
+func (cx *Context) statusFields(status any) (Map, error) {
+	if err := cx.needObject("a status"); err != nil {
+		return nil, err
+	}
+	return toMap(status, "a status")
 }
 
 // conditioned is as much of an object as setting a condition reads.
@@ -81,32 +112,16 @@ func (cx *Context) SetCondition(condition Condition) error {
 		newest = delivered
 	}
 
-	hasType := func(other any) bool {
-		fields, _ := other.(Map)
-		return fields["type"] == condition.Type
-	}
-	entry := struct {
-		Condition
-		LastTransitionTime string `json:"lastTransitionTime"`
-		ObservedGeneration int64  `json:"observedGeneration,omitzero"`
-	}{condition, cx.Now.UTC().Format(time.RFC3339), delivered.Metadata.Generation}
-	conditions := newest.Status.Conditions
-	if index := slices.IndexFunc(conditions, hasType); index >= 0 {
-		before := conditions[index].(Map)
+	entry := stampedCondition{condition, cx.Now.UTC().Format(time.RFC3339), delivered.Metadata.Generation}
+	present := newest.Status.Conditions
+	if index := indexOfType(present, condition.Type); index >= 0 {
+		before := present[index].(Map)
 		if since, hasTime := before["lastTransitionTime"].(string); hasTime && before["status"] == string(condition.Status) {
 			entry.LastTransitionTime = since
 		}
 	}
-
-	if soFar, isSet := cx.status["conditions"].([]any); isSet {
-		conditions = soFar
-	}
-	if index := slices.IndexFunc(conditions, hasType); index >= 0 {
-		conditions[index] = entry
-	} else {
-		conditions = append(conditions, entry)
-	}
-	return cx.SetStatus(Map{"conditions": conditions})
+	cx.status.setCondition(entry, present)
+	return nil
 }
 
 func (cx *Context) seesConditions() bool {
@@ -119,8 +134,12 @@ func (cx *Context) seesConditions() bool {
 }
 
 func (cx *Context) sendStatus() error {
-	if len(cx.status) == 0 {
+	switch fields := cx.status.withConditions(); {
+	case cx.status.isWhole:
+		return unlessGone(cx.ReplaceStatusOf(cx.Watch, cx.Key, fields))
+	case len(fields) > 0:
+		return unlessGone(cx.Patch(cx.Watch, cx.Key, Map{"status": fields}))
+	default:
 		return nil
 	}
-	return unlessGone(cx.Patch(cx.Watch, cx.Key, Map{"status": cx.status}))
 }

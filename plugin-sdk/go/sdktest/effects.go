@@ -2,7 +2,6 @@ package sdktest
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -29,19 +28,19 @@ type Effects struct {
 	// Respond, if set, answers requests. Otherwise each gets an empty 204.
 	Respond func(call Call) handler.Response
 
-	// cache has the JSON of each key of each watch.
-	cache map[string]map[string]string
+	cache *cache
 	// staged has the records of the call, by the id of their event.
 	staged map[string][]string
 }
 
 // Call is a request, a write to the cluster, or an enqueued key.
 type Call struct {
-	// Verb is send, apply, delete, patch, delete-watched, event or enqueue.
+	// Verb is send, apply, create, delete, patch, replace-status, delete-watched, event or enqueue, or
+	// the name of a subresource: eviction, scale, approval or resize.
 	Verb string
 	// Target is the grant of a request, or WATCH/KEY for a watched object.
 	Target string
-	// Body is the request's, or the JSON of the object, the patch or the Event.
+	// Body is the request's, or the JSON of what is written.
 	Body string
 	// Options is JSON, such as the method, path and headers of a request.
 	Options string
@@ -52,7 +51,7 @@ func newEffects() *Effects {
 		Files:       map[string]string{},
 		AddressSets: map[string][]string{},
 		Metrics:     map[string]float64{},
-		cache:       map[string]map[string]string{},
+		cache:       newCache(),
 		staged:      map[string][]string{},
 	}
 }
@@ -77,9 +76,8 @@ func (h fakeHost) note(call Call) error {
 
 // options has the keys of the SDK's own options that are read here.
 type options struct {
-	Labels    map[string]string
-	Namespace string
-	Keep      bool
+	Labels map[string]string
+	Keep   bool
 }
 
 func optionsOf(text string) (given options) {
@@ -116,16 +114,9 @@ func (h fakeHost) RemoveSeries(name, options string) error {
 	return nil
 }
 
-func (h fakeHost) checkWatch(watch string) error {
-	if h.cache[watch] == nil {
-		return &wire.Failure{Code: "invalid", Message: "the pipeline has no watch named " + watch}
-	}
-	return nil
-}
-
 // noteFor is for a call about a watched object.
 func (h fakeHost) noteFor(watch, key string, call Call) error {
-	if err := h.checkWatch(watch); err != nil {
+	if err := h.cache.checkWatch(watch); err != nil {
 		return err
 	}
 	call.Target = watch + "/" + key
@@ -142,17 +133,18 @@ func (h fakeHost) Emit(event, value string) error {
 }
 
 func (h fakeHost) Get(watch, key string) (string, error) {
-	return h.cache[watch][key], h.checkWatch(watch)
+	return h.cache.get(watch, key)
 }
 
 func (h fakeHost) ListPage(watch, options string) (entries []wire.Entry, next string, err error) {
-	namespace := optionsOf(options).Namespace
-	for _, key := range slices.Sorted(maps.Keys(h.cache[watch])) {
-		if namespace == "" || strings.HasPrefix(key, namespace+"/") {
-			entries = append(entries, wire.Entry{Key: key, Object: h.cache[watch][key]})
-		}
-	}
-	return entries, "", h.checkWatch(watch)
+	entries, err = h.cache.list(watch, options)
+	return entries, "", err
+}
+
+// A batch has one event here, so only a flush is told apart from it.
+func (h fakeHost) ReadFor(string) error {
+	h.cache.reader = nil
+	return nil
 }
 
 func (h fakeHost) WriteFile(path string, content []byte, options string) error {
@@ -196,12 +188,27 @@ func (h fakeHost) Apply(object, options string) error {
 	return h.note(Call{Verb: "apply", Body: object, Options: options})
 }
 
+func (h fakeHost) Create(object string) error {
+	if err := h.note(Call{Verb: "create", Body: object}); err != nil {
+		return err
+	}
+	return h.cache.checkAbsent(object)
+}
+
 func (h fakeHost) Delete(object string) error {
 	return h.note(Call{Verb: "delete", Body: object})
 }
 
 func (h fakeHost) Patch(watch, key, patch, options string) error {
 	return h.noteFor(watch, key, Call{Verb: "patch", Body: patch, Options: options})
+}
+
+func (h fakeHost) ReplaceStatus(watch, key, status string) error {
+	return h.noteFor(watch, key, Call{Verb: "replace-status", Body: status})
+}
+
+func (h fakeHost) Subresource(watch, key, name, body string) error {
+	return h.noteFor(watch, key, Call{Verb: name, Body: body})
 }
 
 func (h fakeHost) DeleteWatched(watch, key string) error {

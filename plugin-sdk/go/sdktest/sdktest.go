@@ -1,8 +1,11 @@
 // Package sdktest runs a plugin's logic in a plain Go test.
 //
 // It delivers the objects that it is given and notes each effect. It is no cluster: it applies no
-// selectors, fields or grants, no write changes an object, and nothing is retried. `informlet plugin
-// test` does all that, with the built plugin.
+// watch's selectors or fields and no grants, no write changes an object, and nothing is retried.
+// `informlet plugin test` does all that, with the built plugin.
+//
+// A change in a lookup watch is no event. It wakes the keys of a reconciler that had read something
+// else there. A create fails with the code exists if a watch has that object.
 //
 // An object or a configuration is JSON text, or any value that encodes as JSON. A struct gives every
 // key, and so leaves no room for a default.
@@ -11,7 +14,6 @@ package sdktest
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"testing"
 	"time"
 
@@ -32,11 +34,10 @@ type Harness struct {
 	// Timers has the delay that each key last asked to be requeued after.
 	Timers map[string]time.Duration
 
-	t        testing.TB
-	instance *handler.Instance
-	events   int
-	// finalizers has that of each watch, if any.
-	finalizers map[string]string
+	t          testing.TB
+	instance   *handler.Instance
+	events     int
+	reconciles bool
 }
 
 // Start starts a handler and flushes once, or fails the test. config may be nil.
@@ -48,20 +49,22 @@ func Start[C any](t testing.TB, plugin handler.Plugin[C], config any) *Harness {
 		t.Fatalf("Init: %v", err)
 	}
 	h := &Harness{
-		Effects:    effects,
-		Now:        time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
-		Timers:     map[string]time.Duration{},
-		t:          t,
-		instance:   instance,
-		finalizers: map[string]string{},
+		Effects:  effects,
+		Now:      time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		Timers:   map[string]time.Duration{},
+		t:        t,
+		instance: instance,
 	}
-	var answer struct{ Watches []handler.Watch }
+	var answer struct {
+		Watches    []handler.Watch
+		Reconciles bool
+	}
 	if err := codec.Decode(instance.Answer(), &answer); err != nil {
 		t.Fatal(err)
 	}
+	h.reconciles = answer.Reconciles
 	for _, watch := range answer.Watches {
-		name := cmp.Or(watch.Name, watch.Kind)
-		h.cache[name], h.finalizers[name] = map[string]string{}, watch.Finalizer
+		h.cache.add(watch)
 	}
 	if err := h.deliver(); err != nil {
 		t.Fatalf("Flush: %v", err)
@@ -76,18 +79,19 @@ func (h *Harness) Put(watch string, object any) error {
 	event := wire.Event{Watch: watch, Cause: "live", Object: toJSON(object)}
 	key, metadata := identify(h.t, event.Object)
 	event.Key = key
-	if h.cache[watch] == nil {
-		h.cache[watch] = map[string]string{}
+	if h.cache.watches[watch] == nil {
+		h.cache.add(handler.Watch{Name: watch})
 	}
-	if event.Old = h.cache[watch][event.Key]; event.Old != "" {
+	watched := h.cache.watches[watch]
+	if event.Old = watched.objects[event.Key]; event.Old != "" {
 		event.Change = wire.Updated
 	}
-	h.cache[watch][event.Key] = event.Object
-	if h.finalizers[watch] != "" && metadata.IsTerminating() {
+	watched.objects[event.Key] = event.Object
+	if watched.Finalizer != "" && metadata.IsTerminating() {
 		event.Change, event.Cause = wire.Deleted, "finalize"
-		delete(h.cache[watch], event.Key)
+		delete(watched.objects, event.Key)
 	}
-	return h.deliver(event)
+	return h.changed(event)
 }
 
 // Requeue delivers an object again, as its timer would.
@@ -100,14 +104,29 @@ func (h *Harness) Requeue(watch, key string) error {
 func (h *Harness) Delete(watch, key string) error {
 	h.t.Helper()
 	event := h.eventFor(watch, key, wire.Deleted, "live")
-	delete(h.cache[watch], key)
-	return h.deliver(event)
+	delete(h.cache.watches[watch].objects, key)
+	return h.changed(event)
+}
+
+func (h *Harness) changed(event wire.Event) (err error) {
+	h.t.Helper()
+	if !h.cache.watches[event.Watch].Lookup {
+		return h.deliver(event)
+	}
+	woken := h.cache.outdatedReaders(event.Watch)
+	if len(woken) == 0 {
+		return h.deliver()
+	}
+	for _, reader := range woken {
+		err = cmp.Or(err, h.Requeue(reader.watch, reader.key))
+	}
+	return err
 }
 
 func (h *Harness) eventFor(watch, key string, change wire.Change, cause string) wire.Event {
 	h.t.Helper()
-	object, found := h.cache[watch][key]
-	if !found {
+	object, _ := h.cache.lookUp(watch, key)
+	if object == "" {
 		h.t.Fatalf("the watch %s has no %s", watch, key)
 	}
 	return wire.Event{Watch: watch, Key: key, Cause: cause, Change: change, Old: object, Object: object}
@@ -117,7 +136,11 @@ func (h *Harness) deliver(events ...wire.Event) error {
 	for i := range events {
 		h.events++
 		events[i].ID, events[i].Attempt = fmt.Sprintf("event-%d", h.events), 1
+		if h.reconciles {
+			h.cache.trackReadsOf(events[i])
+		}
 	}
+	defer func() { h.cache.reader = nil }()
 	outcomes, flush := h.instance.Handle(events, true, codec.MustEncode(map[string]any{"now": h.Now}))
 	var err error
 	for i, outcome := range outcomes {
@@ -176,5 +199,5 @@ func identify(t testing.TB, text string) (key string, metadata sdk.ObjectMeta) {
 	if codec.Decode(text, &object) != nil || object.Metadata.Name == "" {
 		t.Fatalf("this is not an object with a metadata.name: %s", text)
 	}
-	return path.Join(object.Metadata.Namespace, object.Metadata.Name), object.Metadata
+	return keyOf(object), object.Metadata
 }

@@ -94,6 +94,10 @@ func (Host) ListPage(watch, options string) (entries []wire.Entry, next string, 
 	return entries, next, err
 }
 
+func (Host) ReadFor(event string) error {
+	return call(func(result unsafe.Pointer) { cacheReadFor(event != "", event, result) })
+}
+
 func (Host) Enqueue(watch, key string) error {
 	return call(func(result unsafe.Pointer) { cacheEnqueue(watch, key, result) })
 }
@@ -143,12 +147,24 @@ func (Host) Apply(object, options string) error {
 	return call(func(result unsafe.Pointer) { applyApply(object, options != "", options, result) })
 }
 
+func (Host) Create(object string) error {
+	return call(func(result unsafe.Pointer) { applyCreate(object, false, "", result) })
+}
+
 func (Host) Delete(object string) error {
 	return call(func(result unsafe.Pointer) { applyDelete(object, false, "", result) })
 }
 
 func (Host) Patch(watch, key, patch, options string) error {
 	return call(func(result unsafe.Pointer) { objectsPatch(watch, key, patch, options != "", options, result) })
+}
+
+func (Host) ReplaceStatus(watch, key, status string) error {
+	return call(func(result unsafe.Pointer) { objectsReplaceStatus(watch, key, status, false, "", result) })
+}
+
+func (Host) Subresource(watch, key, name, body string) error {
+	return call(func(result unsafe.Pointer) { objectsSubresource(watch, key, name, body, false, "", result) })
 }
 
 func (Host) DeleteWatched(watch, key string) error {

@@ -26,6 +26,9 @@ func cacheGet(watch, key string, result unsafe.Pointer)
 //go:wasmimport informlet:plugin/cache@1.2.0 list-page
 func cacheListPage(watch string, hasOptions bool, options string, result unsafe.Pointer)
 
+//go:wasmimport informlet:plugin/cache@1.2.0 read-for
+func cacheReadFor(hasEvent bool, event string, result unsafe.Pointer)
+
 //go:wasmimport informlet:plugin/cache@1.2.0 enqueue
 func cacheEnqueue(watch, key string, result unsafe.Pointer)
 
@@ -47,11 +50,20 @@ func httpSend(grant, body string, hasOptions bool, options string, result unsafe
 //go:wasmimport informlet:plugin/apply@1.2.0 apply
 func applyApply(object string, hasOptions bool, options string, result unsafe.Pointer)
 
+//go:wasmimport informlet:plugin/apply@1.2.0 create
+func applyCreate(object string, hasOptions bool, options string, result unsafe.Pointer)
+
 //go:wasmimport informlet:plugin/apply@1.2.0 delete
 func applyDelete(object string, hasOptions bool, options string, result unsafe.Pointer)
 
 //go:wasmimport informlet:plugin/objects@1.2.0 patch
 func objectsPatch(watch, key, patch string, hasOptions bool, options string, result unsafe.Pointer)
+
+//go:wasmimport informlet:plugin/objects@1.2.0 replace-status
+func objectsReplaceStatus(watch, key, status string, hasOptions bool, options string, result unsafe.Pointer)
+
+//go:wasmimport informlet:plugin/objects@1.2.0 subresource
+func objectsSubresource(watch, key, name, body string, hasOptions bool, options string, result unsafe.Pointer)
 
 //go:wasmimport informlet:plugin/objects@1.2.0 delete
 func objectsDelete(watch, key string, hasOptions bool, options string, result unsafe.Pointer)

@@ -1,12 +1,10 @@
 package codec
 
 import (
-	"cmp"
 	"encoding"
 	"encoding/json"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -17,6 +15,8 @@ type Description struct {
 	Summary string         `json:"summary"`
 	Config  map[string]any `json:"config"`
 	Needs   []string       `json:"needs,omitzero"`
+	Allow   map[string]any `json:"allow,omitzero"`
+	CRDs    []string       `json:"crds,omitzero"`
 }
 
 // Schema gives the JSON Schema of a plugin's settings, with these defaults.
@@ -63,25 +63,16 @@ func schemaOf(value reflect.Value, enclosing []reflect.Type) map[string]any {
 
 func structSchema(value reflect.Value, enclosing []reflect.Type) map[string]any {
 	properties, required := map[string]any{}, []string{}
-	for _, field := range reflect.VisibleFields(value.Type()) {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		// The fields of an embedded struct are listed themselves.
-		if !field.IsExported() || name == "-" || field.Anonymous && name == "" {
-			continue
-		}
-		name = cmp.Or(name, field.Name)
-		inner, err := value.FieldByIndexErr(field.Index)
-		if err != nil {
-			inner = reflect.Zero(field.Type)
-		}
+	for _, field := range fieldsOf(value) {
+		name, inner := field.name, field.value
 		property := schemaOf(inner, enclosing)
-		if description := field.Tag.Get("description"); description != "" {
+		if description := field.tag.Get("description"); description != "" {
 			property["description"] = description
 		}
 		if !inner.IsZero() {
 			property["default"] = inner.Interface()
 		}
-		if field.Tag.Get("required") == "true" {
+		if field.tag.Get("required") == "true" {
 			required = append(required, name)
 		}
 		properties[name] = property

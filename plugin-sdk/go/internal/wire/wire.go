@@ -35,6 +35,16 @@ type Entry struct {
 	Key, Object string
 }
 
+// ListOptions is the `options` of `list-page`.
+type ListOptions struct {
+	After         string `json:"after,omitzero"`
+	Namespace     string `json:"namespace,omitzero"`
+	LabelSelector string `json:"labelSelector,omitzero"`
+	// Owner is a pointer, so that an empty UID finds nothing instead of everything.
+	Owner  *string        `json:"owner,omitzero"`
+	Fields map[string]any `json:"fields,omitempty"`
+}
+
 // Response is a server's answer. The names of its headers are in lower case.
 type Response struct {
 	Status int
@@ -68,6 +78,16 @@ func Reject(err error) error {
 		return nil
 	}
 	return &Marked{Err: err, IsRejection: true}
+}
+
+// RetryUnlessMarked gives err as a plugin that reconciles passes it on. What refuses a write today,
+// such as a policy or a quota, can pass with no change to the object.
+func RetryUnlessMarked(err error) error {
+	var marked *Marked
+	if err == nil || errors.As(err, &marked) {
+		return err
+	}
+	return &Marked{Err: err}
 }
 
 // Outcome is how an event, or the flush, ended.
@@ -106,6 +126,7 @@ type Host interface {
 	Emit(event, value string) error
 	Get(watch, key string) (object string, err error)
 	ListPage(watch, options string) (entries []Entry, next string, err error)
+	ReadFor(event string) error
 	Enqueue(watch, key string) error
 	WriteFile(path string, content []byte, options string) error
 	RemoveFile(path string) error
@@ -113,8 +134,11 @@ type Host interface {
 	Withdraw(name string) error
 	Send(grant string, body []byte, options string) (Response, error)
 	Apply(object, options string) error
+	Create(object string) error
 	Delete(object string) error
 	Patch(watch, key, patch, options string) error
+	ReplaceStatus(watch, key, status string) error
+	Subresource(watch, key, name, body string) error
 	DeleteWatched(watch, key string) error
 	Event(watch, key, event string) error
 }
