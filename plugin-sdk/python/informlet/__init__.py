@@ -17,7 +17,8 @@ with `logging` or `print` goes to the host's log.
 """
 
 from ._config import NoConfig
-from ._context import Context, FilterContext
+from ._context import Context
+from ._event_context import FilterContext
 from ._host import HostError, Object, Reject, Response, Retry
 from ._plugins import Filter, Handler, Reconciler
 from ._setup import FilterSetup, Pipeline, Setup

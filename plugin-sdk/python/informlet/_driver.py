@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from . import _config
-from ._context import Context, FilterContext
+from ._context import Context
+from ._event_context import FilterContext
 from ._host import (
     Event,
     Host,
@@ -53,14 +54,16 @@ def _config_type(plugin: type) -> Any:
 
 
 def describe(plugin: type[Plugin[Any]]) -> Object:
-    return {
-        "name": plugin._name,
-        "version": plugin._version,
-        "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
-        "config": _config.schema_of(_config_type(plugin)),
+    return given(
+        name=plugin._name,
+        version=plugin._version,
+        summary=(plugin.__doc__ or "").strip().partition("\n")[0],
+        config=_config.schema_of(_config_type(plugin)),
         # Only the answer of `init` takes a grant with a qualifier.
-        "needs": [need for need in plugin._needs if ":" not in need],
-    }
+        needs=[need for need in plugin._needs if ":" not in need],
+        allow=plugin._allow or None,
+        crds=plugin._crds or None,
+    )
 
 
 def _create(plugin: type[P], config: str) -> P:
@@ -84,7 +87,7 @@ def _refuse(faults: list[str]) -> None:
 def is_rejection(error: Exception) -> bool:
     """Whether `error` makes its event a dead letter at once."""
     if isinstance(error, HostError):
-        return error.code in ("denied", "invalid", "conflict", "rejected", "limit")
+        return error._rejects
     return isinstance(error, Reject)
 
 
@@ -120,9 +123,9 @@ class RunningHandler:
         setup.needs += plugin._needs
         if isinstance(self.plugin, Reconciler):
             setup.stateless = setup.reconciles = True
-            reconciled = [it for it in setup.watches if "fields" in it and "owner" not in it]
-            for watch in reconciled:
-                watch["fields"] = [*watch["fields"], *_READ_BY_HELPERS]
+            for watch in setup.watches:
+                if "fields" in watch and "owner" not in watch and "lookup" not in watch:
+                    watch["fields"] = [*watch["fields"], *_READ_BY_HELPERS]
             if setup.default_fields is not None:
                 setup.default_fields = [*setup.default_fields, *_READ_BY_HELPERS]
 
@@ -135,23 +138,27 @@ class RunningHandler:
         self, events: list[Event], synced: bool, context: str
     ) -> tuple[list[Outcome], Outcome]:
         call = json.loads(context)
-        outcomes = [self._handle_event(event, call) for event in events]
+        outcomes = [self._handle_event(event, call, len(events)) for event in events]
         if events:
-            ending = Context(self._host, self.setup, call, None)
+            ending = Context(self._host, self.setup, call, None, len(events))
             failed = ending._failed = dict[str, Exception]()
             of_all = _error_of(lambda: self.plugin.end_batch(ending))
             for event, outcome in zip(events, outcomes, strict=True):
                 outcome.error = outcome.error or failed.get(event.id) or of_all
+        for outcome in outcomes:
+            # What refuses a write today, such as a policy, can pass with no change to the object.
+            if self.setup.reconciles and isinstance(outcome.error, HostError):
+                outcome.error._rejects = False
         if not synced:
             return outcomes, Outcome()
-        cx = Context(self._host, self.setup, call, None)
+        cx = Context(self._host, self.setup, call, None, len(events))
         error = _error_of(lambda: self.plugin.flush(cx))
         return outcomes, Outcome(error, cx._requeue)
 
-    def _handle_event(self, event: Event, call: Object) -> Outcome:
+    def _handle_event(self, event: Event, call: Object, batch_size: int) -> Outcome:
         if isinstance(self.plugin, Reconciler) and "owner" in watch_named(self.setup, event.watch):
             return Outcome()
-        cx = Context(self._host, self.setup, call, event)
+        cx = Context(self._host, self.setup, call, event, batch_size)
         of_handler = _error_of(lambda: self._dispatch(cx, event))
         # A status that tells of a failure is written too.
         of_status = _error_of(lambda: self._send_status(cx))
@@ -167,9 +174,12 @@ class RunningHandler:
             self.plugin.updated(cx, json.loads(event.old), object)
 
     def _send_status(self, cx: Context) -> None:
-        if cx._status:
-            with unless_gone():
-                cx.patch(cx.watch, cx.key, {"status": cx._status})
+        status = cx._status.with_conditions()
+        with unless_gone():
+            if cx._status.is_whole:
+                cx.replace_status_of(cx.watch, cx.key, status)
+            elif status:
+                cx.patch(cx.watch, cx.key, {"status": status})
 
 
 class RunningFilter:

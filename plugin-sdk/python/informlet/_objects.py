@@ -1,4 +1,4 @@
-"""Kubernetes' rules for owners and conditions."""
+"""Kubernetes' rules for owners."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,17 +24,6 @@ def owned_by(owner: Object, object: Object) -> Object:
         "controller": True,
     }
     return {**object, "metadata": {**metadata, "ownerReferences": [*others, controller]}}
-
-
-def with_condition(conditions: list[Object], new: Object, present: list[Object]) -> list[Object]:
-    """`conditions`, with `new` for that of its type. `present` are those that the object has."""
-    for old in present:
-        is_unchanged = old.get("type") == new["type"] and old.get("status") == new["status"]
-        if is_unchanged and old.get("lastTransitionTime"):
-            new = {**new, "lastTransitionTime": old["lastTransitionTime"]}
-    if all(old.get("type") != new["type"] for old in conditions):
-        return [*conditions, new]
-    return [new if old.get("type") == new["type"] else old for old in conditions]
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
-from ._context import Context, FilterContext
+from ._context import Context
+from ._event_context import FilterContext
 from ._host import Object
 from ._setup import FilterSetup, Setup
 
@@ -18,26 +19,43 @@ class Plugin(ABC, Generic[Config]):
     A field's `metadata={"description": ...}` is shown by `informlet plugin inspect`, as is the first
     line of the class's docstring. The class that is given a `name` is the plugin. `needs` has the
     grants that it needs whatever its settings: dir, xds, http, http:NAME, apply, apply:adopt, patch,
-    delete, finalize, events, secrets or secrets:values.
+    delete, finalize, subresources, events, secrets or secrets:values.
+
+    `allow` has the exact grants that it asks for, as the configuration writes them, but with only
+    the names under `http`. Asking grants nothing: `informlet plugin inspect` prints them for the
+    operator to paste. `needs` does not have to repeat them. `crds` has the text of YAML files of
+    CustomResourceDefinitions.
     """
 
     _name: ClassVar[str | None]
     _version: ClassVar[str]
     _needs: ClassVar[Sequence[str]] = ()
+    _allow: ClassVar[Object] = {}
+    _crds: ClassVar[Sequence[str]] = ()
 
     config: Config
     """The settings. They are there when `init` is called."""
 
     def __init_subclass__(
-        cls, *, name: str | None = None, version: str = "", needs: Sequence[str] = ()
+        cls,
+        *,
+        name: str | None = None,
+        version: str = "",
+        needs: Sequence[str] = (),
+        allow: Object | None = None,
+        crds: Sequence[str] = (),
     ) -> None:
         super().__init_subclass__()
         for method, value in vars(cls).items():
             if inspect.iscoroutinefunction(value) and hasattr(super(cls, cls), method):
                 raise TypeError(f"`{method}` cannot be async: nothing would await it")
+        if isinstance(crds, str) or not all(isinstance(text, str) for text in crds):
+            raise TypeError("`crds` takes a list with the text of each file")
         cls._name = name
         cls._version = version
         cls._needs = (*cls._needs, *needs)
+        cls._allow = {**cls._allow, **(allow or {})}
+        cls._crds = (*cls._crds, *crds)
 
 
 class Handler(Plugin[Config]):
@@ -77,7 +95,10 @@ class Reconciler(Handler[Config]):
 
     @abstractmethod
     def reconcile(self, cx: Context, object: Object, /) -> None:
-        """Runs when the object or one that it owns changes, and when its timer fires."""
+        """Runs when the object changes, or one that it owns or that the last run read.
+
+        It also runs when its timer fires, and after any exception but its own `Reject`.
+        """
 
     def finalize(self, cx: Context, object: Object, /) -> None:
         """The object is deleted. With a finalizer, it stays until this succeeds."""

@@ -51,7 +51,8 @@ class Setup:
     stateless: bool = False
     """Promises that it keeps nothing between calls, so it may run as several instances."""
     reconciles: bool = False
-    """Asks for every object again after a replacement, a takeover or a resumed start."""
+    """Asks for every object again after a replacement, a takeover or a resumed start. A key is
+    then also delivered again when what was read for it changes, and after any `HostError`."""
 
     def watch(
         self,
@@ -65,6 +66,7 @@ class Setup:
         label_selector: str | None = None,
         field_selector: str | None = None,
         optional: bool = False,
+        lookup: bool = False,
         finalizer: str | None = None,
         owner: str | None = None,
     ) -> None:
@@ -74,8 +76,9 @@ class Setup:
         through arrays, and a key with dots is quoted. A parent with none of them is left out.
         `name` is how events and the cache know the watch; the default is its kind. In
         `namespaces`, "." is the current one. An `optional` watch counts as empty where it is
-        forbidden. A `finalizer` holds each object until its deletion is handled. `owner` names
-        the watch in which a change here has the object's controller delivered again.
+        forbidden. A `lookup` gives no events, and is only read. A `finalizer` holds each object
+        until its deletion is handled. `owner` names the watch in which a change here has the
+        object's controller delivered again.
         """
         if isinstance(fields, str) or isinstance(namespaces, str):
             raise TypeError("`fields` and `namespaces` take a list, and not a string")
@@ -89,6 +92,7 @@ class Setup:
             labelSelector=label_selector,
             fieldSelector=field_selector,
             optional=optional,
+            lookup=lookup or None,
             finalizer=finalizer,
             owner=owner,
         )

@@ -19,6 +19,9 @@ class Imports(Metrics):
         page = call(cache.list_page, watch, options)
         return {entry.key: entry.object for entry in page.entries}, page.next
 
+    def read_for(self, event: str | None) -> None:
+        call(cache.read_for, event)
+
     def enqueue(self, watch: str, key: str) -> None:
         call(cache.enqueue, watch, key)
 
@@ -42,11 +45,20 @@ class Imports(Metrics):
     def apply(self, object: str, options: str | None) -> None:
         call(apply.apply, object, options)
 
+    def create(self, object: str) -> None:
+        call(apply.create, object, None)
+
     def delete(self, object: str) -> None:
         call(apply.delete, object, None)
 
     def patch(self, watch: str, key: str, patch: str, options: str | None) -> None:
         call(objects.patch, watch, key, patch, options)
+
+    def replace_status(self, watch: str, key: str, status: str) -> None:
+        call(objects.replace_status, watch, key, status, None)
+
+    def subresource(self, watch: str, key: str, name: str, body: str) -> None:
+        call(objects.subresource, watch, key, name, body, None)
 
     def delete_watched(self, watch: str, key: str) -> None:
         call(objects.delete, watch, key, None)

@@ -1,8 +1,11 @@
 """Runs a plugin's logic in a plain Python test.
 
 It delivers the objects that it is given and notes each effect. It is no cluster: it applies no
-selectors, fields, grants or types of settings, no write changes an object, and nothing is retried.
-`informlet plugin test` does all that, with the built plugin.
+watch's selectors or fields, no grants and no types of settings, no write changes an object, and
+nothing is retried. `informlet plugin test` does all that, with the built plugin.
+
+A change in a lookup watch is no event. It wakes the keys of a reconciler that had read something
+else there. A create fails with the code `exists` if a watch has that object.
 """
 
 import json
@@ -10,12 +13,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from ._driver import RunningFilter, RunningHandler, is_rejection
 from ._host import Event, HostError, Object, Response, encode
 from ._plugins import Filter, Handler
 from ._setup import watch_named
+from ._test_cache import Cache, key_of
 
 __all__ = ["Call", "FilterHarness", "Harness", "is_rejection"]
 
@@ -26,11 +30,13 @@ _PIPELINE = encode({"pipeline": "test", "namespace": "default", "grants": {}})
 class Call:
     """A request, a write to the cluster, or an enqueued key."""
 
-    verb: Literal["send", "apply", "delete", "patch", "delete-watched", "event", "enqueue"]
+    verb: str
+    """send, apply, create, delete, patch, replace-status, delete-watched, event or enqueue, or the
+    name of a subresource: eviction, scale, approval or resize."""
     target: str = ""
     """The grant of a request, or WATCH/KEY for a watched object."""
     body: Any = None
-    """The bytes of a request, or the object, the patch or the Event."""
+    """The bytes of a request, or what is written."""
     options: Object | None = None
     """Such as the method, path and headers of a request."""
 
@@ -63,7 +69,7 @@ class Harness(Effects):
         self._events = 0
         self._host = _Host(self)
         self._running = RunningHandler(plugin, self._host, encode(config), _PIPELINE)
-        self._host.cache = {watch["name"]: {} for watch in self._running.setup.watches}
+        self._cache = self._host.cache = Cache(self._running.setup.watches)
         self._deliver([])
 
     def put(self, watch: str, object: Object) -> None:
@@ -71,8 +77,8 @@ class Harness(Effects):
 
         In a watch that has a finalizer, one with a deletionTimestamp is delivered as deleted.
         """
-        key, text = _key_of(object), encode(object)
-        cache = self._host.cache.setdefault(watch, {})
+        key, text = key_of(object), encode(object)
+        cache = self._cache.objects.setdefault(watch, {})
         old, cache[key] = cache.get(key), text
         event = Event(
             watch, key, self._next_id(), "live", 1, "updated" if old else "added", text, old
@@ -81,16 +87,25 @@ class Harness(Effects):
         if has_finalizer and object["metadata"].get("deletionTimestamp"):
             event.change, event.cause = "deleted", "finalize"
             del cache[key]
-        self._deliver([event])
+        self._changed(event)
 
     def requeue(self, watch: str, key: str) -> None:
         """Delivers an object again, as its timer would."""
-        text = self._host.cache[watch][key]
+        text = self._cache.objects[watch][key]
         self._deliver([Event(watch, key, self._next_id(), "requeue", 1, "updated", text, text)])
 
     def delete(self, watch: str, key: str) -> None:
-        text = self._host.cache[watch].pop(key)
-        self._deliver([Event(watch, key, self._next_id(), "live", 1, "deleted", text, text)])
+        text = self._cache.objects[watch].pop(key)
+        self._changed(Event(watch, key, self._next_id(), "live", 1, "deleted", text, text))
+
+    def _changed(self, event: Event) -> None:
+        if "lookup" not in watch_named(self._running.setup, event.watch):
+            self._deliver([event])
+        elif woken := self._cache.outdated_readers(event.watch):
+            for watch, key in woken:
+                self.requeue(watch, key)
+        else:
+            self._deliver([])
 
     def _next_id(self) -> str:
         self._events += 1
@@ -98,7 +113,10 @@ class Harness(Effects):
 
     def _deliver(self, events: list[Event]) -> None:
         context = encode({"now": self.now.astimezone(UTC).isoformat()})
+        if events and self._running.setup.reconciles:
+            self._cache.track_reads_of(events[0])
         outcomes, flush = self._running.handle(events, True, context)
+        self._cache.stop_tracking()
         for event, outcome in zip([*events, None], [*outcomes, flush], strict=True):
             staged = self._host.staged.pop(event.id if event else None, [])
             if outcome.error is None:
@@ -118,12 +136,7 @@ class FilterHarness(Effects):
         self._running = RunningFilter(plugin, _Host(self), encode(config), _PIPELINE)
 
     def keep(self, watch: str, object: Object) -> bool:
-        return self._running.keep(watch, _key_of(object), encode(object))
-
-
-def _key_of(object: Object) -> str:
-    metadata = object["metadata"]
-    return "/".join(filter(None, [metadata.get("namespace"), metadata["name"]]))
+        return self._running.keep(watch, key_of(object), encode(object))
 
 
 def _series(name: str, options: str) -> str:
@@ -135,20 +148,15 @@ def _series(name: str, options: str) -> str:
 class _Host:
     def __init__(self, effects: Effects) -> None:
         self.effects = effects
-        self.cache: dict[str, dict[str, str]] = {}
+        self.cache = Cache([])
         self.staged: dict[str | None, list[Object]] = defaultdict(list)
 
     def note(self, call: Call) -> Response | None:
         self.effects.calls.append(call)
         return self.effects.respond(call)
 
-    def objects_of(self, watch: str) -> dict[str, str]:
-        if watch not in self.cache:
-            raise HostError("invalid", f"the pipeline has no watch named {watch}")
-        return self.cache[watch]
-
     def target(self, watch: str, key: str) -> str:
-        self.objects_of(watch)
+        self.cache.objects_of(watch)
         return f"{watch}/{key}"
 
     def add_to_counter(self, name: str, amount: float, options: str) -> None:
@@ -167,13 +175,14 @@ class _Host:
         self.staged[event].append(record)
 
     def get(self, watch: str, key: str) -> str | None:
-        return self.objects_of(watch).get(key)
+        return self.cache.get(watch, key)
 
     def list_page(self, watch: str, options: str) -> tuple[dict[str, str], str | None]:
-        namespace = json.loads(options).get("namespace")
-        prefix = f"{namespace}/" if namespace else ""
-        entries = sorted(self.objects_of(watch).items())
-        return {key: text for key, text in entries if key.startswith(prefix)}, None
+        return self.cache.find(watch, json.loads(options)), None
+
+    def read_for(self, event: str | None) -> None:
+        # A batch has one event here, so only a flush is told apart from it.
+        self.cache.stop_tracking()
 
     def write_file(self, path: str, content: bytes, options: str) -> None:
         if not json.loads(options).get("keep"):
@@ -197,6 +206,10 @@ class _Host:
     def apply(self, object: str, options: str | None) -> None:
         self.note(Call("apply", "", json.loads(object), json.loads(options or "null")))
 
+    def create(self, object: str) -> None:
+        self.note(Call("create", "", json.loads(object)))
+        self.cache.check_absent(json.loads(object))
+
     def delete(self, object: str) -> None:
         self.note(Call("delete", "", json.loads(object)))
 
@@ -204,6 +217,12 @@ class _Host:
         self.note(
             Call("patch", self.target(watch, key), json.loads(patch), json.loads(options or "null"))
         )
+
+    def replace_status(self, watch: str, key: str, status: str) -> None:
+        self.note(Call("replace-status", self.target(watch, key), json.loads(status)))
+
+    def subresource(self, watch: str, key: str, name: str, body: str) -> None:
+        self.note(Call(name, self.target(watch, key), json.loads(body)))
 
     def delete_watched(self, watch: str, key: str) -> None:
         self.note(Call("delete-watched", self.target(watch, key)))
