@@ -43,6 +43,7 @@ pub const BUILT_IN: &[Kind] = &[
         "customresourcedefinitions",
         false,
     ),
+    kind("batch/v1", "Job", "jobs", true),
     kind("coordination.k8s.io/v1", "Lease", "leases", true),
     kind(
         "discovery.k8s.io/v1",

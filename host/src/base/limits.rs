@@ -51,6 +51,11 @@ pub const DEAD_DELETES: usize = 10_000;
 /// A state in the cluster, compressed.
 pub const CLUSTER_STATE_BYTES: usize = 64 * MIB;
 
+/// How many fields of one watch get an index. A list by any other looks at every object.
+pub const INDEXED_PATHS: usize = 32;
+/// What is kept of one key's reads, which is about 1,000 of them. Any more count as reads of their whole watch.
+pub const READ_BYTES_PER_KEY: usize = 256 * 1024;
+
 pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;
 /// The most events in a call, whatever `batch` a plugin asks for.

@@ -249,6 +249,9 @@ fn describe_watch(watch: &WantedWatch) -> String {
     if watch.optional {
         line += " (optional)";
     }
+    if watch.lookup {
+        line += " (lookup)";
+    }
     if let Some(finalizer) = &watch.finalizer {
         line += &format!(" (finalizer {finalizer})");
     }

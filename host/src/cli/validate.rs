@@ -26,14 +26,20 @@ pub struct ValidateArgs {
 
 fn describe(plan: &Plan) -> String {
     let mut watches = Vec::new();
-    for cache in &plan.caches {
+    for (watch, cache) in plan.watches.iter().zip(&plan.caches) {
+        let lookup = if watch.lookup { " (lookup)" } else { "" };
         let selector = cache.namespaces.as_ref().map_or(String::new(), |feed| {
             format!(
                 ", where the namespace has {}",
                 feed.selectors.label_selector()
             )
         });
-        watches.extend(cache.feeds.iter().map(|feed| format!("{feed}{selector}")));
+        watches.extend(
+            cache
+                .feeds
+                .iter()
+                .map(|feed| format!("{feed}{selector}{lookup}")),
+        );
     }
     format!("ok; watches {}; {}", watches.join("; "), plan.placement)
 }

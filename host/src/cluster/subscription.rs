@@ -143,7 +143,8 @@ impl Subscription {
                     && informer.has_listed(&watch.request.fields)
                 {
                     let objects = informer.progress.lock().cache.subscribe(&self.inbox, index);
-                    self.inbox.add_namespace(index, objects);
+                    let namespace = feed.namespace.as_deref().unwrap_or_default();
+                    self.inbox.add_namespace(index, namespace, objects);
                     watch.objects.insert(feed, informer.clone());
                 }
             }

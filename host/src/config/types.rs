@@ -230,6 +230,10 @@ pub struct Watch {
     /// Default: those that the plugin asks for, or else all but `metadata.managedFields`.
     /// Example: `[spec.replicas, spec.template.spec.containers.image]`
     pub fields: Option<Vec<String>>,
+    /// Makes it a watch that the plugin only reads. Its objects cause no events.
+    /// Default: `false`.
+    #[serde(default)]
+    pub lookup: bool,
     /// A finalizer that the host puts on each object, so that the object stays until the plugin has handled
     /// its deletion. It needs `allow.finalize`.
     /// Example: `example.com/catalog`
@@ -249,7 +253,7 @@ pub struct Filter {
     /// The filter to run: the bundled `filter`, the path of a .wasm file, or `oci://HOST/REPOSITORY:TAG`.
     pub plugin: String,
     /// The kinds that the filter judges. Objects of other kinds pass.
-    /// Default: every watch, except those that the plugin marks as optional or owned.
+    /// Default: every watch, except those that the plugin marks as optional or owned, and those with `lookup`.
     /// Example: `[Pod]`
     pub kinds: Option<Vec<String>>,
     /// The filter's own settings.

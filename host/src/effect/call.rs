@@ -4,7 +4,7 @@ use super::Refusal;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Answer, GrantName, Staged};
-use crate::engine::queue::Event;
+use crate::engine::queue::{Event, Reader};
 
 /// What an effect counts for beyond its content, so that a flood of empty ones meets the limit too.
 const OVERHEAD_BYTES: usize = 128;
@@ -14,6 +14,8 @@ pub struct Call {
     /// A replay only rebuilds the plugin's memory, so it sends no request.
     pub is_replay: bool,
     pub staged: Staged,
+    /// Whom its reads are for now. `None` until it reads, or says so.
+    pub(super) reader: Option<Reader>,
     bytes: usize,
     /// What the instance may use, with which some limits grow.
     pub(super) memory: usize,
@@ -34,6 +36,7 @@ impl Call {
                 .first()
                 .is_some_and(|event| event.cause == Cause::Replay),
             staged: Staged::default(),
+            reader: None,
             bytes: 0,
             memory,
             requests: 0,
@@ -41,6 +44,11 @@ impl Call {
             paused,
             answers: Vec::new(),
         }
+    }
+
+    pub(super) fn index_of_event(&self, id: &str) -> Option<usize> {
+        let id = u128::from_str_radix(id, 16).ok()?;
+        self.events.iter().position(|event| event.id == id)
     }
 
     fn last_answer(&self, grant: &GrantName) -> Option<Answer> {

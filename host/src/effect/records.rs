@@ -45,7 +45,6 @@ impl Records {
 }
 
 fn index_of_event(call: &Call, id: &str) -> Result<usize, Refusal> {
-    let id = u128::from_str_radix(id, 16).ok();
-    let index = call.events.iter().position(|event| Some(event.id) == id);
+    let index = call.index_of_event(id);
     index.ok_or_else(|| Refusal::invalid("a record's event is not in this batch"))
 }

@@ -1,23 +1,14 @@
 //! The `cache` import: reading the pipeline's own view. It needs no grant.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::ControlFlow;
 
-use serde::Deserialize;
-
-use super::{Call, Refusal, parse_options};
+use super::{Call, Refusal};
 use crate::base::{limits, text};
 use crate::engine::pipeline::View;
-use crate::engine::queue::Key;
+use crate::engine::queue::{Key, Reader, Watch};
+use crate::model::query::ListOptions;
 
 const PAGE_ENTRIES: usize = 500;
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ListOptions {
-    after: Option<String>,
-    namespace: Option<String>,
-    limit: Option<usize>,
-}
 
 #[derive(Default)]
 pub struct Page {
@@ -41,34 +32,86 @@ pub(super) fn watch_index(view: &View, name: &str) -> Result<usize, Refusal> {
         })
 }
 
-pub fn get(view: &View, watch: &str, key: &str) -> Result<Option<String>, Refusal> {
-    let watch = watch_index(view, watch)?;
-    let fields = &view.watches()[watch].fields;
-    Ok(view
-        .get(watch, key)
-        .map(|object| object.shown(fields).into_owned()))
+/// Has the following reads count for the event with this id, or with none for the flush.
+pub fn read_for(view: &View, call: &mut Call, event_id: Option<&str>) -> Result<(), Refusal> {
+    let events = match event_id {
+        Some(id) => {
+            let unknown = || Refusal::invalid("the event to read for is not in this batch");
+            let index = call.index_of_event(id).ok_or_else(unknown)?;
+            &call.events[index..=index]
+        }
+        None => &[],
+    };
+    call.reader = Some(view.reader_of(events));
+    Ok(())
 }
 
-pub fn list(view: &View, watch: &str, options: Option<&str>) -> Result<Page, Refusal> {
-    let options: ListOptions = parse_options(options)?;
-    let watch = watch_index(view, watch)?;
+fn reader<'a>(view: &View, call: &'a mut Call) -> &'a Reader {
+    call.reader
+        .get_or_insert_with(|| view.reader_of(&call.events))
+}
+
+/// A pipeline starts only when its watches are listed, but a namespace that is selected later may have to be
+/// listed by itself. Until then, a key waits rather than take its objects for absent. A flush cannot wait,
+/// since that would hold up all other namespaces.
+fn check_listed(
+    view: &View,
+    reader: &Reader,
+    watch: usize,
+    namespace: Option<&str>,
+) -> Result<(), Refusal> {
+    match namespace {
+        Some(namespace) if *reader != Reader::Flush && view.awaits_namespace(watch, namespace) => {
+            let watch = &view.watches()[watch].name;
+            let message =
+                format!("the watch {watch:?} has not listed the namespace {namespace} yet");
+            Err(Refusal::unavailable(message))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn get(
+    view: &View,
+    call: &mut Call,
+    watch: &str,
+    key: &str,
+) -> Result<Option<String>, Refusal> {
+    let (watch, name) = (watch_index(view, watch)?, key.into());
+    let reader = reader(view, call);
+    check_listed(view, reader, watch, key.split_once('/').map(|it| it.0))?;
+    let object = view.read(reader, &Key { watch, name });
     let fields = &view.watches()[watch].fields;
-    let max_entries = options.limit.unwrap_or(PAGE_ENTRIES).max(1);
-    let prefix = match &options.namespace {
-        Some(namespace) => format!("{namespace}/"),
-        None => String::new(),
-    };
-    let start = match &options.after {
-        Some(after) if *after >= prefix => Bound::Excluded(after.as_str()),
-        _ => Bound::Included(prefix.as_str()),
-    };
+    Ok(object.map(|object| object.shown(fields).into_owned()))
+}
+
+pub fn list(
+    view: &View,
+    call: &mut Call,
+    watch: &str,
+    options: Option<&str>,
+) -> Result<Page, Refusal> {
+    let ListOptions {
+        after,
+        limit,
+        query,
+    } = ListOptions::parse(options).map_err(Refusal::invalid)?;
+    let watch = watch_index(view, watch)?;
+    let Watch {
+        name,
+        fields,
+        owner,
+        ..
+    } = &view.watches()[watch];
+    let checked = query.check_shown(name, &fields.to_keys(), owner.is_some());
+    checked.map_err(Refusal::invalid)?;
+    let max_entries = limit.unwrap_or(PAGE_ENTRIES).max(1);
 
     let mut page = Page::default();
     let mut bytes = 0;
-    view.scan(watch, start, |object| {
-        if !object.key().starts_with(&prefix) {
-            return ControlFlow::Break(());
-        }
+    let reader = reader(view, call);
+    check_listed(view, reader, watch, query.namespace.as_deref())?;
+    view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
             page.next = page.entries.last().map(|(key, _)| key.clone());
             return ControlFlow::Break(());

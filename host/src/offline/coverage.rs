@@ -13,6 +13,7 @@ use super::replay::Replay;
 use crate::base::clock::Clock;
 use crate::base::console::Console;
 use crate::base::text;
+use crate::cluster::CacheRequest;
 use crate::effect::Backends;
 use crate::engine::RunMode;
 use crate::model::{Feed, KindRef, Resource, builtin, group_of, id_of};
@@ -87,8 +88,15 @@ fn check_mention(mention: &Mention, watched: &Resource) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The caches of the watches that the pipeline is about. A lookup watch is one only if all are.
+fn main_caches(plan: &Plan) -> impl Iterator<Item = &CacheRequest> {
+    let are_all_lookups = plan.watches.iter().all(|watch| watch.lookup);
+    let caches = plan.watches.iter().zip(&plan.caches);
+    caches.filter_map(move |(watch, cache)| (are_all_lookups || !watch.lookup).then_some(cache))
+}
+
 fn required_feeds(plan: &Plan) -> impl Iterator<Item = &Feed> {
-    let feeds = plan.caches.iter().flat_map(|cache| &cache.feeds);
+    let feeds = main_caches(plan).flat_map(|cache| &cache.feeds);
     feeds.filter(|feed| !feed.optional)
 }
 
@@ -102,11 +110,8 @@ fn watched_objects(plan: &Plan, input: &Input) -> impl Iterator<Item = (Arc<Valu
         let matching = all_objects(input).filter(|it| namespaces.matches(it));
         BTreeSet::from_iter(matching.map(|it| id_of(&it).1))
     };
-    let selections = plan
-        .caches
-        .iter()
-        .map(|it| it.namespaces.as_ref().map(selected_by));
-    let watches = Vec::from_iter(plan.caches.iter().zip(selections));
+    let selections = main_caches(plan).map(|it| it.namespaces.as_ref().map(selected_by));
+    let watches = Vec::from_iter(main_caches(plan).zip(selections));
     all_objects(input).filter_map(move |object| {
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
         let selecting = watches

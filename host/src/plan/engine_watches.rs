@@ -32,6 +32,7 @@ impl Plan {
                 feeds: cache.feeds.clone(),
                 has_namespace_selector: cache.namespaces.is_some(),
                 is_split_by_namespace: cache.is_split,
+                is_lookup: watch.lookup,
                 finalizer: watch.finalizer.clone(),
                 owner: watch.owner,
                 is_tracked: watch.owner.is_some() || self.grants.may_write(&watch.resource),

@@ -5,7 +5,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::config::Spec;
 
 /// For each of `watches`, whether the spec's filter with this index applies to it. It applies to an
-/// optional or owned watch only if it names the kind, since a plugin may gain one that its filters do
+/// optional, lookup or owned watch only if it names the kind, since a plugin may gain one that its filters do
 /// not expect.
 pub fn applies_to(
     spec: &Spec,

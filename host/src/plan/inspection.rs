@@ -49,6 +49,9 @@ pub struct WantedWatch {
     /// It counts as empty where RBAC or `allow.watch` forbids it.
     #[serde(default)]
     pub optional: bool,
+    /// It gives no events, and is only read.
+    #[serde(default)]
+    pub lookup: bool,
     pub finalizer: Option<String>,
     /// The name of the watch in which a change enqueues the object's controller.
     pub owner: Option<String>,
@@ -101,6 +104,7 @@ pub fn confirm<'a>(
             "name": watch.name,
             "apiVersion": watch.resource.api_version,
             "kind": watch.resource.kind,
+            "lookup": watch.lookup,
             "fields": fields.to_keys(),
         })
     };

@@ -64,6 +64,7 @@ pub struct PlannedWatch {
     pub resource: Resource,
     pub kind_as_written: KindRef,
     pub optional: bool,
+    pub lookup: bool,
     pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
@@ -74,7 +75,7 @@ pub struct PlannedWatch {
 impl PlannedWatch {
     /// Whether it only supports the watches that the plugin is about.
     pub fn is_secondary(&self) -> bool {
-        self.optional || self.owner.is_some()
+        self.optional || self.lookup || self.owner.is_some()
     }
 
     /// Whether a user may mean this watch's kind by `kind`.

@@ -21,6 +21,7 @@ pub struct Request {
     pub resource: Resource,
     kind_as_written: KindRef,
     pub optional: bool,
+    pub lookup: bool,
     finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
@@ -45,6 +46,15 @@ pub fn parse_fields(
         .map(Fields::parse)
         .transpose()
         .map_err(|why| origin.error(why))
+}
+
+pub fn finalizer_on_lookup(kind: &str, origin: &Origin) -> Diagnostic {
+    let message = format!(
+        "a lookup watch gives no `deleted`, so a finalizer would never come off a {}",
+        text::message(kind)
+    );
+    let error = origin.get("finalizer").error(message);
+    error.help("leave out `finalizer`".to_owned())
 }
 
 impl Request {
@@ -98,6 +108,9 @@ impl Request {
             let help = "write a domain of yours and a word, as in example.com/cleanup";
             errors.push(origin.get("finalizer").error(message).help(help.to_owned()));
         }
+        if watch.lookup && watch.finalizer.is_some() {
+            errors.push(finalizer_on_lookup(&watch.kind, &origin));
+        }
         let fields = errors.collect(parse_fields(&watch.fields, &origin.get("fields")));
         let (Some(resource), Some(fields)) = (resource, fields) else {
             return Err(errors);
@@ -110,6 +123,7 @@ impl Request {
             resource,
             kind_as_written: kind,
             optional: watch.optional,
+            lookup: watch.lookup,
             finalizer: watch.finalizer.clone(),
             owner: None,
             named_fields: Vec::new(),
@@ -168,7 +182,8 @@ impl Request {
     }
 
     /// Applies `-n`, `-A` and `-l` to a watch of the plugin. The labels are those of the objects
-    /// that the plugin is about, so they do not narrow an optional or owned watch.
+    /// that the plugin is about, so they do not narrow an optional, lookup or owned watch. Where the plugin
+    /// says in which namespaces it looks things up, that stands.
     pub fn narrow_by_flags(
         &mut self,
         flags: &Scope,
@@ -176,6 +191,9 @@ impl Request {
         errors: &mut Diagnostics,
     ) {
         let origin = self.origin.clone();
+        if self.lookup && matches!(self.namespaces, Namespaces::Only(_)) {
+            return;
+        }
         if self.resource.namespaced
             && flags.namespace.is_some()
             && let Some(given) =
@@ -183,7 +201,7 @@ impl Request {
         {
             errors.check(self.narrow_namespaces(&given, &origin));
         }
-        if self.optional || self.owner.is_some() {
+        if self.optional || self.lookup || self.owner.is_some() {
             return;
         }
         if flags.all_namespaces && matches!(self.namespaces, Namespaces::Only(_)) {
@@ -205,7 +223,9 @@ impl Request {
     pub fn narrow_by_entry(&mut self, entry: &Request) -> Result<(), Diagnostic> {
         self.selectors.and(&entry.selectors);
         self.namespace_labels.and(&entry.namespace_labels);
-        self.finalizer = entry.finalizer.clone().or(self.finalizer.take());
+        if !self.lookup {
+            self.finalizer = entry.finalizer.clone().or(self.finalizer.take());
+        }
         self.named_fields.extend(entry.named_fields.iter().cloned());
         if let (Some(own), Some(more)) = (&self.fields, &entry.fields) {
             self.fields = Some(own.union(more));
@@ -223,6 +243,7 @@ impl Request {
             resource: self.resource.clone(),
             kind_as_written: self.kind_as_written.clone(),
             optional: self.optional,
+            lookup: self.lookup,
             finalizer: self.finalizer.clone(),
             owner: self.owner,
             fields: self.handler_fields(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::request::{Request, parse_fields};
+use super::request::{Request, finalizer_on_lookup, parse_fields};
 use super::{Definition, InitAnswer, WantedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::{limits, text};
@@ -23,6 +23,7 @@ impl From<&config::Watch> for WantedWatch {
             field_selector: watch.field_selector.clone(),
             fields: watch.fields.clone(),
             optional: false,
+            lookup: watch.lookup,
             finalizer: watch.finalizer.clone(),
             owner: None,
         }
@@ -40,8 +41,29 @@ fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
     name
 }
 
+/// The index of the watch that `watch` names as its `owner`. An error ends a sentence about the plugin.
+fn owner_of(watch: &WantedWatch, answer: &InitAnswer) -> Result<Option<usize>, String> {
+    let Some(owner) = &watch.owner else {
+        return Ok(None);
+    };
+    let index = answer.watches.iter().position(|it| it.name() == owner);
+    let fault = match index {
+        None => "and has no such watch",
+        Some(index) if answer.watches[index].lookup => "which is a lookup watch and gets no events",
+        // No state remembers the objects, so only a reconciler makes up for what they did while no host ran.
+        Some(_) if watch.lookup && !answer.reconciles => {
+            "in a lookup watch, which only a plugin that `reconciles` may"
+        }
+        Some(_) => return Ok(index),
+    };
+    Err(format!(
+        "names {:?} as an `owner`, {fault}",
+        text::message(owner)
+    ))
+}
+
 /// The plugin's watches, then those that the operator adds. A `watch` entry of a kind that the
-/// plugin watches narrows that watch instead.
+/// plugin watches narrows that watch instead. With `lookup`, it narrows only a lookup watch.
 pub fn requests(
     definition: &Definition,
     answer: &InitAnswer,
@@ -59,14 +81,11 @@ pub fn requests(
         else {
             continue;
         };
-        if let Some(owner) = &watch.owner {
-            let mut watches = answer.watches.iter();
-            request.owner = watches.position(|other| other.name() == owner);
-            if request.owner.is_none() {
-                let (plugin, owner) = (&definition.handler, text::message(owner));
-                errors.push(spec.origin.error(format!(
-                    "the plugin {plugin} names {owner:?} as an `owner`, and has no such watch"
-                )));
+        match owner_of(watch, answer) {
+            Ok(owner) => request.owner = owner,
+            Err(fault) => {
+                let plugin = &definition.handler;
+                errors.push(spec.origin.error(format!("the plugin {plugin} {fault}")));
             }
         }
         request.narrow_by_flags(&spec.narrowing, resolver, &mut errors);
@@ -94,7 +113,7 @@ pub fn requests(
             entry.check_narrowing(watch, &mut errors);
         }
         entry.named_fields = entry.fields.iter().flat_map(FieldPath::all_of).collect();
-        let same_kind: Vec<_> = of_plugin
+        let mut same_kind: Vec<_> = of_plugin
             .iter_mut()
             .filter(|request| request.resource.is(&entry.resource))
             .collect();
@@ -105,8 +124,17 @@ pub fn requests(
             added.push(entry);
             continue;
         }
-        if !narrowed.insert(entry.resource.clone()) {
-            let kind = &entry.resource.kind;
+        let kind = &entry.resource.kind;
+        same_kind.retain(|request| request.lookup || !entry.lookup);
+        if same_kind.is_empty() {
+            let message = format!("the plugin needs the events of its watch of {kind}");
+            let help = "leave out `lookup`; the plugin can read that watch as it is".to_owned();
+            errors.push(entry.origin.get("lookup").error(message).help(help));
+        } else if !entry.lookup && watch.finalizer.is_some() && same_kind.iter().all(|it| it.lookup)
+        {
+            errors.push(finalizer_on_lookup(kind, &entry.origin));
+        }
+        if !narrowed.insert((entry.resource.clone(), entry.lookup)) {
             errors.push(entry.origin.error(format!(
                 "the plugin's watch of {kind} is narrowed twice; use one entry"
             )));
@@ -172,6 +200,11 @@ pub fn confine(
             .error(format!("pipeline {name:?} has no kind to watch"));
         let help = "add `watch: [{ kind: KIND }]`, or give `--kind KIND`";
         return Err(error.help(help.to_owned()).into());
+    }
+    if requests.iter().all(|it| it.lookup) && spec.config.watch.iter().any(|it| it.lookup) {
+        let message =
+            format!("pipeline {name:?} has only lookup watches, so its plugin gets no events");
+        warnings.push(spec.origin.get("watch").error(message));
     }
     let mut errors = Diagnostics::default();
     let whole_grant = grant_for(requests.iter().map(|it| (&it.resource, &it.namespaces)));

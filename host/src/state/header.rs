@@ -47,6 +47,7 @@ enum SourceOfVersion1 {
 }
 
 impl Header {
+    /// A state knows nothing of lookup watches.
     pub fn new(source: Source, sealing: &Sealing, watches: &[Watch]) -> Self {
         let saved = |watch: &Watch| SavedWatch {
             name: watch.name.clone(),
@@ -62,7 +63,11 @@ impl Header {
             source,
             digest_key: sealing.key.0,
             plain_annotations: sealing.redaction.plain_annotations.clone(),
-            watches: watches.iter().map(saved).collect(),
+            watches: watches
+                .iter()
+                .filter(|it| !it.is_lookup)
+                .map(saved)
+                .collect(),
         }
     }
 

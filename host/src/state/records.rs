@@ -125,8 +125,10 @@ impl<'a> Writer<'a> {
         let timer = state
             .timer
             .map(|at| since_1970() + at.saturating_duration_since(now));
+        let earlier_watches = self.watches[..watch].iter();
         self.write(&Record::Change {
-            watch,
+            // Its place in the header.
+            watch: earlier_watches.filter(|it| !it.is_lookup).count(),
             name: &state.key.name,
             acknowledged,
             kept: change.kept.clone(),

@@ -126,8 +126,10 @@ impl StateStore {
             Unreadable::Corrupt(_) => self.refusal(why, "restore it"),
             Unreadable::Newer(_) => self.refusal(why, "upgrade informlet"),
         })?;
-        let selections =
-            |watches: &[Watch]| Vec::from_iter(watches.iter().map(|it| it.scope.selection));
+        let selections = |watches: &[Watch]| {
+            let saved = watches.iter().filter(|it| !it.is_lookup);
+            Vec::from_iter(saved.map(|it| it.scope.selection))
+        };
         let has_other_watches =
             selections(&contents.snapshot.watches) != selections(&self.owner.watches);
         let is_in_cluster = self.storage.lock().folder().is_none();

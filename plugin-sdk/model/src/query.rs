@@ -153,6 +153,14 @@ impl Query {
         !self.conditions.is_empty() || !self.labels.is_empty()
     }
 
+    /// About how long it is when it is written out.
+    pub fn text_len(&self) -> usize {
+        let conditions = self.conditions.iter();
+        let texts = conditions.flat_map(|it| it.path.iter().chain(&it.values));
+        let len: usize = texts.chain(&self.namespace).map(String::len).sum();
+        len + self.labels.label_selector().len()
+    }
+
     pub fn covers_key(&self, key: &str) -> bool {
         let is_in = |namespace: &String| key.split_once('/').is_some_and(|it| it.0 == namespace);
         self.namespace.as_ref().is_none_or(is_in)

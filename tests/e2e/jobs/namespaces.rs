@@ -7,6 +7,7 @@ use informlet_tests::prelude::*;
 use informlet_tests::server::Request;
 
 use crate::common::*;
+use crate::operators::{actor, watch};
 use crate::outputs::endpoint::Endpoint;
 use crate::production::tenancy::Tenancy;
 use crate::site::example;
@@ -168,6 +169,45 @@ fn with_a_role_per_namespace_each_gets_a_watch_and_one_with_no_role_holds_up_no_
 
     let once = dir.run("run -c informlet.yaml --once").exits(0);
     assert_eq!(summaries(&once.records(), &["name"]), ["b", "late", "c"]);
+}
+
+#[test]
+fn a_reconciler_waits_for_a_namespace_that_it_reads_and_that_is_not_listed_yet() {
+    let team = Team(Tenancy::new());
+    team.add("a", false);
+    team.allow("namespaces", None);
+    team.allow("configmaps", None);
+    team.wait_allowed("-A");
+    let dir = team.0.dir_of("informlet");
+    dir.write("actor.wasm", plugins::fixture("actor"));
+    let selector = format!("team={}", team.0.namespace);
+    let watches = json!([
+        watch("ConfigMap").with("namespaces", json!([])),
+        watch("Secret")
+            .with("namespaces", json!([]))
+            .with("lookup", true),
+    ]);
+    let allow = json!({"patch": [{"kind": "ConfigMap", "fields": ["data"]}], "secrets": "values"});
+    let selected =
+        ["ConfigMap", "Secret"].map(|kind| json!({"kind": kind, "namespaceSelector": selector}));
+    let pipeline = actor(json!({"watches": watches, "reconciles": true}), allow);
+    let config = json!({"pipelines": {"actor": pipeline.with("watch", json!(selected))}});
+    let host = dir.start(&config.to_string());
+    host.wait_ready();
+
+    team.0
+        .cluster
+        .apply(&secret(&format!("{}/s", team.name("a")), ""));
+    team.set_member("a", true);
+    let order = json!({"must": {"list": ["Secret", {"namespace": team.name("a")}]}});
+    let reader = config_map(&format!("{}/reader", team.name("a")), "");
+    team.0
+        .cluster
+        .apply(&reader.with("data.order", order.to_string()));
+    host.wait_log(&["retrying", "has not listed the namespace"]);
+    team.allow("secrets", Some("a"));
+    let found = json!([format!("{}/s", team.name("a"))]);
+    host.wait_record("actor", json!({"name": "reader", "result": found}));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod examples;
 mod fields;
 mod finalizers;
 mod ownership;
+mod reads;
 mod restarts;
 mod scenarios;
 

@@ -5,7 +5,7 @@ mod refusals;
 mod replicas;
 mod restarts;
 mod secrets;
-mod stored;
+pub mod stored;
 mod versions;
 
 use informlet_tests::catalog::{Entry, Post};

@@ -84,14 +84,23 @@ impl Inbox {
         names.cloned().collect()
     }
 
+    /// For a watch that is split by namespace: whether this one is selected, and its objects have yet to come.
+    pub fn awaits_namespace(&self, watch: usize, namespace: &str) -> bool {
+        let selections = self.selections.lock();
+        selections.get(&watch).is_some_and(|it| {
+            it.namespaces.contains_key(namespace) && !it.listed.contains(namespace)
+        })
+    }
+
     /// The watch has gained the cache of one more selected namespace, which holds `objects`.
-    pub fn add_namespace(&self, watch: usize, mut objects: Vec<Arc<Object>>) {
+    pub fn add_namespace(&self, watch: usize, namespace: &str, mut objects: Vec<Arc<Object>>) {
         objects.retain(|object| !object.is_unreadable());
         objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         if let Some(selection) = self.selections.lock().get_mut(&watch) {
             let mut changes = Vec::from_iter(objects.into_iter().map(|it| selection.entering(it)));
             changes.retain(|change| selection.admit(change));
             self.append(changes);
+            selection.listed.insert(namespace.into());
         }
     }
 

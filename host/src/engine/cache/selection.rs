@@ -2,7 +2,7 @@
 //!
 //! The caches hold the objects of all namespaces, so that any pipeline can share them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,6 +21,8 @@ pub(super) struct Selection {
     watch: usize,
     /// The namespaces that match, each with the second since which it does.
     pub namespaces: BTreeMap<Arc<str>, i64>,
+    /// If each namespace has a cache of its own, those whose cache has been listed.
+    pub listed: BTreeSet<Arc<str>>,
     /// Every object of the watch's caches, selected or not, by key.
     objects: BTreeMap<Arc<str>, Arc<Object>>,
 }
@@ -59,6 +61,7 @@ impl Selection {
                 .iter()
                 .map(|it| (it.key().clone(), labelled_at(it)))
                 .collect(),
+            listed: namespaces.iter().map(|it| it.key().clone()).collect(),
             objects: readable.map(|it| (it.key().clone(), it.clone())).collect(),
         }
     }
@@ -128,6 +131,7 @@ impl Selection {
 
     /// The namespace is not selected, and its cache sends no more changes.
     pub fn forget(&mut self, namespace: &str) {
+        self.listed.remove(namespace);
         let gone = self.objects.extract_if(keys_in(namespace), |_, _| true);
         gone.for_each(drop);
     }

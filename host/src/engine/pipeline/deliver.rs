@@ -86,7 +86,7 @@ impl Pipeline {
         is_all_committed
     }
 
-    fn owe_flush(&mut self, hops: u8) {
+    pub(super) fn owe_flush(&mut self, hops: u8) {
         if let Some(flushes) = self.plugin.flushes() {
             flushes.owe(hops);
         }

@@ -182,6 +182,9 @@ impl Plugin {
         flushes: bool,
         paused: Vec<GrantName>,
     ) -> Result<Reply, Lost> {
+        if flushes {
+            self.shared.queue.lock().note_flush();
+        }
         let started = self.shared.clock.now();
         let result = self.handler.handle(events, flushes, paused);
         let ended = self.shared.clock.now();

@@ -7,7 +7,7 @@ use tracing::warn;
 
 use super::filters::FilterChain;
 use super::{FilterStage, Finalizers, Held, Listed, Shared};
-use crate::engine::queue::Key;
+use crate::engine::queue::{Key, Queue};
 
 /// How far [`Intake::ingest`] got. It stops early when a filter traps.
 #[derive(PartialEq)]
@@ -82,7 +82,8 @@ impl Intake {
         }
 
         let debounces = queued > 0 && is_synced && !self.debounce.is_zero();
-        if debounces && self.shared.queue.lock().has_ready(false) {
+        let has_news = |queue: &Queue| queue.has_ready(false) || queue.is_flush_stale();
+        if debounces && has_news(&self.shared.queue.lock()) {
             self.debounce_ends.get_or_insert(now + self.debounce);
         }
         self.report_losses(skipped);

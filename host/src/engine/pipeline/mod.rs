@@ -152,7 +152,10 @@ impl Pipeline {
             *shared.saver.lock() = Some(Saver::new(store, settings.mode));
         }
         if let Some((mut snapshot, origin)) = earlier {
-            listed.iter_mut().for_each(drop_stale);
+            let watches = shared.watches.iter().zip(&mut listed);
+            for (_, listed) in watches.filter(|(watch, _)| !watch.is_lookup) {
+                drop_stale(listed);
+            }
             // A run that ends would wait for them.
             if !settings.mode.is_live() && matches!(origin, Origin::Saved(_)) {
                 snapshot.forget_timers();
@@ -332,6 +335,11 @@ impl Pipeline {
             }
             if save_due.is_none() {
                 self.intake.debounce_ends = None;
+                // No event is left that would bring a flush along.
+                if self.plugin.is_synced() && self.shared.queue.lock().is_flush_stale() {
+                    self.owe_flush(0);
+                    return Next::Now;
+                }
             }
         }
 

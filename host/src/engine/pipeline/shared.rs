@@ -92,6 +92,11 @@ impl Shared {
         report.queued + report.retrying + report.dead
     }
 
+    /// How many reads it keeps, to wake keys by.
+    pub fn tracked_reads(&self) -> usize {
+        self.queue.lock().tracked_reads()
+    }
+
     /// Whether another host has opened its state. It must then be started anew.
     pub fn is_superseded(&self) -> bool {
         self.stats.lock().is_superseded

@@ -14,7 +14,7 @@ impl ToSave<'_> {
     }
 
     pub fn key_count(&self) -> usize {
-        self.0.lock().objects()
+        self.0.lock().snapshot_len()
     }
 
     pub fn snapshot(&self) -> Snapshot {

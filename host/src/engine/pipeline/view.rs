@@ -1,6 +1,6 @@
 //! A pipeline's own objects, for its plugin to read and its effects to write to.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::Shared;
@@ -8,7 +8,8 @@ use super::stats::FirstList;
 use crate::base::clock::Clock;
 use crate::base::limits;
 use crate::engine::RunMode;
-use crate::engine::queue::{Key, OwnWrite, Watch};
+use crate::engine::queue::{Event, Key, OwnWrite, Reader, Watch};
+use crate::model::query::Query;
 use crate::model::{Feed, Object};
 
 /// The newest state of each object that passes the filters. It cannot queue or settle an event.
@@ -24,8 +25,37 @@ impl View {
         &self.0.watches
     }
 
+    /// For the host itself. What a plugin asks for goes through [`View::read`].
     pub fn get(&self, watch: usize, key: &str) -> Option<Arc<Object>> {
         self.0.queue.lock().current(watch, key).cloned()
+    }
+
+    /// The reader that stands for these events of a call. Only a reconciler's keys have reads of their own.
+    pub fn reader_of(&self, events: &[Event]) -> Reader {
+        if self.0.settings.reconciles {
+            self.0.queue.lock().reader_of(events)
+        } else {
+            Reader::Flush
+        }
+    }
+
+    /// The object of this key. `reader` is woken when that changes, comes or goes.
+    pub fn read(&self, reader: &Reader, key: &Key) -> Option<Arc<Object>> {
+        self.0.queue.lock().read(reader, key).cloned()
+    }
+
+    /// Shows `visit` the objects of one watch that match `query`, in order of key, from behind `after` until
+    /// it breaks off. `reader` is woken when the whole answer changes.
+    pub fn read_matching(
+        &self,
+        reader: &Reader,
+        watch: usize,
+        query: Query,
+        after: Option<&str>,
+        visit: impl FnMut(&Object) -> ControlFlow<()>,
+    ) {
+        let mut queue = self.0.queue.lock();
+        queue.read_matching(reader, watch, query, after, visit);
     }
 
     /// Whether a flush must now be told that the first list has been delivered.
@@ -36,6 +66,12 @@ impl View {
     /// Whether the watch's namespace selector, if it has one, lets this key in.
     pub fn selects(&self, watch: usize, key: &str) -> bool {
         self.0.inbox.selects(watch, key)
+    }
+
+    /// Whether the watch has selected this namespace, and has not been able to list it yet.
+    pub fn awaits_namespace(&self, watch: usize, namespace: &str) -> bool {
+        self.0.watches[watch].is_split_by_namespace
+            && self.0.inbox.awaits_namespace(watch, namespace)
     }
 
     /// The feeds that the watch reads now.
@@ -91,19 +127,5 @@ impl View {
             .lock()
             .tracked()
             .note_applied_patch(key, digest);
-    }
-
-    /// Shows `visit` the objects of one watch in order of key, from `start` until it breaks off.
-    pub fn scan(
-        &self,
-        watch: usize,
-        start: Bound<&str>,
-        mut visit: impl FnMut(&Object) -> ControlFlow<()>,
-    ) {
-        for object in self.0.queue.lock().current_from(watch, start) {
-            if visit(object).is_break() {
-                break;
-            }
-        }
     }
 }

@@ -112,6 +112,10 @@ impl Queue {
                 // An object that gets the finalizer is owed its delete too, since that removes it.
                 work.steps[0].is_owed |= event.duty == Duty::Handle || event.old.is_none();
             });
+            // A replay does less than a real call, so its reads are added to those of the last one.
+            if event.duty == Duty::Handle && event.cause != Cause::Replay {
+                self.reads.forget(&key);
+            }
             batch.add(key, batching, event.object.json().len());
             events.push(event);
         }
@@ -160,6 +164,7 @@ impl Queue {
     pub fn acknowledge(&mut self, key: &Key, duty: Duty, now: Instant) {
         self.failures.succeed(key);
         self.suspects.clear(key);
+        self.forget_reads_at_delete(key);
         let has_finalizer = self.watches[key.watch].finalizer.is_some();
         let keeps_every_state = self.backlog.keeps_every_state();
         let seconds = now.saturating_duration_since(self.epoch).as_secs();

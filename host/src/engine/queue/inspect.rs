@@ -10,6 +10,8 @@ use crate::model::Object;
 
 /// Where one key stands with the handler.
 pub enum KeyStatus {
+    /// It is of a lookup watch.
+    OnlyRead,
     Queued,
     Failing {
         failure: Failure,
@@ -83,6 +85,9 @@ impl Queue {
     /// `None` for a key that the queue does not know.
     pub fn status_of(&self, key: &Key) -> Option<KeyStatus> {
         let slot = self.keys.get(key)?;
+        if self.watches[key.watch].is_lookup {
+            return Some(KeyStatus::OnlyRead);
+        }
         if let Some(failure) = self.failures.get(key) {
             return Some(KeyStatus::Failing {
                 failure: failure.clone(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::reads::Touches;
 use super::ready::Lane;
 use super::work::{FirstSync, Place, Work};
 use super::{Key, Losses, Queue, Step};
@@ -17,18 +18,21 @@ impl Queue {
         if self.finalize_if_terminating(key, &object, now) {
             return;
         }
-        if cause == Cause::Initial && self.keys.add_listed(key, &object) {
-            return;
+        let is_lookup = self.watches[key.watch].is_lookup;
+        if cause == Cause::Initial && !is_lookup && self.keys.add_listed(key, &object) {
+            return self.wake_readers(key, None, Touches::Fields, now);
         }
         let mut kind = ChangeKind::Added;
         if let Some(current) = self.current(key.watch, &key.name) {
             let watch = &self.watches[key.watch];
             if current.looks_like(&object, &watch.fields) {
-                self.keep_state(key, object);
+                self.keep_state(key, object, now);
                 return self.restore_finalizer(key, cause, now);
             }
             if watch.differs_only_in_finalizer(current, &object) {
+                let before = current.clone();
                 self.replace_current(key, object);
+                self.wake_readers(key, Some(before), Touches::Fields, now);
                 return self.restore_finalizer(key, cause, now);
             }
             if current.is_same_object(&object) {
@@ -96,13 +100,18 @@ impl Queue {
     /// The cache has replaced the key's current state by `cached`, which looks the same to the
     /// handler. The queue lets go of the old copy, and keeps its resourceVersion: what a handler is
     /// shown must not depend on the fields that other pipelines watch.
-    fn keep_state(&mut self, key: &Key, cached: Arc<Object>) {
+    fn keep_state(&mut self, key: &Key, cached: Arc<Object>, now: Instant) {
         let Some(current) = self.current(key.watch, &key.name) else {
             return;
         };
-        if current.is_same_state(&cached) || !current.has_version() {
+        let askable = self.reads.askable(key.watch);
+        if self.watches[key.watch].owner.is_some() && !current.looks_like(&cached, askable) {
+            let before = current.clone();
             self.replace_current(key, cached);
-        } else if let Some(own_fields) = current.narrowed(&self.watches[key.watch].fields) {
+            self.wake_readers(key, Some(before), Touches::Owners, now);
+        } else if current.is_same_state(&cached) || !current.has_version() {
+            self.replace_current(key, cached);
+        } else if let Some(own_fields) = current.narrowed(askable) {
             self.replace_current(key, Arc::new(own_fields));
         }
     }
@@ -121,8 +130,19 @@ impl Queue {
         }
     }
 
-    /// Adds a step behind those that the key has, or merges it into the last if the backlog has no room.
+    /// Makes the step's result the key's state in the view. In a lookup watch, that is all that comes of it.
     pub(super) fn push(&mut self, key: &Key, step: Step, now: Instant) {
+        let before = self.current(key.watch, &key.name).cloned();
+        if self.watches[key.watch].is_lookup {
+            self.keys.edit(key, |_, slot| slot.current = step.result());
+        } else {
+            self.add_step(key, step, now);
+        }
+        self.wake_readers(key, before, Touches::Fields, now);
+    }
+
+    /// Adds a step behind those that the key has, or merges it into the last if the backlog has no room.
+    fn add_step(&mut self, key: &Key, step: Step, now: Instant) {
         let is_listed = step.sync == FirstSync::Untried;
         let is_live = !is_listed && !step.cause.is_redelivery();
         if is_listed && self.keys.maker.is_restored {

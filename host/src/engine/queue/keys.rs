@@ -141,6 +141,10 @@ impl Keys {
         self.slots.iter().map(BTreeMap::len).sum()
     }
 
+    pub fn len_of(&self, watch: usize) -> usize {
+        self.slots[watch].len()
+    }
+
     pub fn by_name(&self, watch: usize, name: &str) -> Option<&Slot> {
         self.slots[watch].get(name)
     }

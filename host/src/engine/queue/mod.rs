@@ -9,10 +9,13 @@ mod delivery;
 mod failing;
 mod failures;
 mod finalizers;
+mod index;
 mod inspect;
 mod intake;
 mod keys;
 mod owners;
+mod readers;
+mod reads;
 mod ready;
 mod redelivery;
 mod saving;
@@ -40,6 +43,8 @@ use finalizers::Finalizing;
 pub use inspect::KeyStatus;
 use keys::Keys;
 pub use keys::Totals;
+pub use readers::Reader;
+use reads::Reads;
 use redelivery::Timers;
 pub use redelivery::{LOOP_DELAY, LOOP_HOPS};
 pub use saving::KeyChange;
@@ -81,6 +86,7 @@ pub struct Queue {
     suspects: Suspects,
     timers: Timers,
     tracked: Tracked,
+    reads: Reads,
     finalizing: Finalizing,
     unproven: Unproven,
     /// What the slots' `acknowledged_at` counts from. A replacement takes it over with the slots.
@@ -99,6 +105,7 @@ impl Queue {
         Self {
             keys: Keys::new(watches.len(), StepMaker::new(pipeline, &watches, now)),
             tracked: Tracked::new(&watches),
+            reads: Reads::new(&watches),
             watches,
             backlog: Backlog::new(backlog),
             failures,

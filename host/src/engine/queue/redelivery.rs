@@ -24,10 +24,12 @@ pub(super) struct Timers {
 impl Queue {
     /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it.
     fn redeliver(&mut self, key: &Key, cause: Cause, hops: u8, now: Instant) {
-        let Some(current) = self.current(key.watch, &key.name).cloned() else {
+        let current = self.current(key.watch, &key.name).cloned();
+        // The call for a delete may fail, and is then tried again for the same reason.
+        if current.is_none() && !self.is_at(key, Place::InCall) {
             return;
-        };
-        if !self.keys.has_work(key) {
+        }
+        if let Some(current) = current.filter(|_| !self.keys.has_work(key)) {
             let maker = &mut self.keys.maker;
             let mut step = maker.step(key, ChangeKind::Updated, current, cause, now);
             step.hops = hops;

@@ -105,11 +105,19 @@ fn causes_after_restart(saved: &Watch, now: &Watch) -> ListCauses {
 }
 
 impl Queue {
+    /// How many keys a snapshot has.
+    pub fn snapshot_len(&self) -> usize {
+        let watches = (0..self.watches.len()).filter(|it| !self.watches[*it].is_lookup);
+        watches.map(|watch| self.keys.len_of(watch)).sum()
+    }
+
     pub fn snapshot(&mut self) -> Snapshot {
-        let mut keys = Vec::with_capacity(self.keys.len());
+        let mut keys = Vec::with_capacity(self.snapshot_len());
         for key in self.keys.select(|_| true) {
-            self.keys.refresh(&key);
-            keys.push(self.key_state(key, 0));
+            if !self.watches[key.watch].is_lookup {
+                self.keys.refresh(&key);
+                keys.push(self.key_state(key, 0));
+            }
         }
         let watches = self.watches.clone();
         Snapshot { watches, keys }

@@ -22,6 +22,8 @@ pub struct Watch {
     pub has_namespace_selector: bool,
     /// The role does not allow its feed of all namespaces, so each selected one is watched by itself.
     pub is_split_by_namespace: bool,
+    /// Its objects are in the view, and have no steps: no events, no replay and no place in a snapshot.
+    pub is_lookup: bool,
     pub finalizer: Option<String>,
     /// The index of the watch in which a change enqueues the object's controller.
     pub owner: Option<usize>,
@@ -53,6 +55,7 @@ impl Watch {
             feeds: Vec::new(),
             has_namespace_selector: false,
             is_split_by_namespace: false,
+            is_lookup: false,
             finalizer: None,
             owner: None,
             is_tracked: false,
@@ -73,14 +76,14 @@ impl Watch {
 }
 
 /// For each of the `old` watches, the index of one of the `new` of the same kind: by preference at the
-/// same version and of the same name, and else the first that is free.
+/// same version and of the same name, and else the first that is free. A lookup watch has nothing to pass on.
 pub(super) fn pair(old: &[Watch], new: &[Watch]) -> Vec<Option<usize>> {
     let mut pairs = vec![None; old.len()];
     for (versions_must_match, names_must_match) in
         [(true, true), (true, false), (false, true), (false, false)]
     {
         for (from, theirs) in old.iter().enumerate() {
-            if pairs[from].is_some() {
+            if pairs[from].is_some() || theirs.is_lookup {
                 continue;
             }
             pairs[from] = new.iter().enumerate().position(|(to, ours)| {
@@ -88,7 +91,8 @@ pub(super) fn pair(old: &[Watch], new: &[Watch]) -> Vec<Option<usize>> {
                 let versions_fit = ours.resource.api_version == theirs.resource.api_version
                     || !versions_must_match;
                 let names_fit = ours.name == theirs.name || !names_must_match;
-                is_same_kind && versions_fit && names_fit && !pairs.contains(&Some(to))
+                let is_free = !ours.is_lookup && !pairs.contains(&Some(to));
+                is_same_kind && versions_fit && names_fit && is_free
             });
         }
     }

@@ -136,11 +136,12 @@ impl metrics::Host for StoreData {
 
 impl cache::Host for StoreData {
     fn get(&mut self, watch: String, key: String) -> Answer<Option<String>> {
-        self.read_view(|view, _| view::get(view, &watch, &key))
+        self.read_view(|view, call| view::get(view, call, &watch, &key))
     }
 
     fn list_page(&mut self, watch: String, options: Option<String>) -> Answer<cache::Page> {
-        let page = self.read_view(|view, _| view::list(view, &watch, options.as_deref()))?;
+        let page =
+            self.read_view(|view, call| view::list(view, call, &watch, options.as_deref()))?;
         let entries = page.entries.into_iter();
         Ok(cache::Page {
             entries: entries
@@ -150,8 +151,8 @@ impl cache::Host for StoreData {
         })
     }
 
-    fn read_for(&mut self, _event: Option<String>) -> Answer<()> {
-        Ok(())
+    fn read_for(&mut self, event: Option<String>) -> Answer<()> {
+        self.read_view(|view, call| view::read_for(view, call, event.as_deref()))
     }
 
     fn enqueue(&mut self, watch: String, key: String) -> Answer<()> {
