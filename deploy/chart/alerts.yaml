@@ -53,6 +53,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Pipeline {{ $labels.pipeline }} has dead letters. `informlet status` lists them.
+      - alert: InformletKeyFailing
+        expr: informlet_longest_retry_seconds > 600
+        labels: { severity: warning }
+        annotations:
+          summary: Pipeline {{ $labels.pipeline }} keeps failing on an object. `informlet status` names it.
       - alert: InformletPluginTrapping
         expr: increase(informlet_traps_total[15m]) > 2
         labels: { severity: warning }

@@ -34,7 +34,7 @@ fn overfull() -> (ScriptedServer, Workdir, Host) {
     wait_failing(&host, "files", "limit", &["16 MiB", "limits.memory"]);
     assert_eq!(dead_letters(&host, "files"), NONE);
     assert_eq!(host.logs("the instance is full").len(), 1);
-    assert!(host.logs("retrying").len() < 3, "keys are blamed");
+    assert!(host.logs_with(&["attempt"]).len() < 3, "keys are blamed");
     (server, dir, host)
 }
 

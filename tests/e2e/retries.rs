@@ -288,6 +288,6 @@ fn a_first_list_is_published_before_its_objects_that_trap_are_tried_again() {
 
     let log = host.logs_with(&["probe"]);
     let before_sync = log.iter().take_while(|line| line["message"] != "synced");
-    let attempts = before_sync.filter(|line| line["message"] == "retrying");
+    let attempts = before_sync.filter(|line| line["attempt"].is_number());
     assert_eq!(Vec::from_iter(attempts.map(|it| &it["attempt"])), [1; 6]);
 }

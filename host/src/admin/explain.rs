@@ -138,10 +138,11 @@ fn keys_meant(running: &RunningPipeline, watch: usize, asked: &str) -> BTreeSet<
                     .cloned(),
             );
         }
-        // The object of a dead letter may be gone.
-        for letter in running.shared.dead_letters() {
-            if letter.watch == planned.name && has_name(&letter.key) {
-                keys.insert(letter.key.into());
+        // The object of a failing key may be gone.
+        let retrying = running.shared.retrying_keys();
+        for failing in running.shared.dead_letters().into_iter().chain(retrying) {
+            if failing.watch == planned.name && has_name(&failing.key) {
+                keys.insert(failing.key.into());
             }
         }
     }

@@ -148,6 +148,13 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     );
     out.gauge("retrying", "Keys that wait for a retry.", report.retrying);
     out.gauge("dead_letters", "Keys that are dead letters.", report.dead);
+    if let Some(running) = &pipeline.running {
+        out.gauge(
+            "longest_retry_seconds",
+            "The longest time for which a key has been failing, of those that wait for a retry.",
+            running.shared.longest_retry().as_secs() as usize,
+        );
+    }
     let problems = problems(pipeline);
     let before_start = [Need::Lease, Need::List].map(Need::as_str);
     for reason in Reason::ALL

@@ -6,11 +6,12 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Encoding, Informer};
-use crate::engine::pipeline::{Activity, DeadLetter, Problem, Reason, Report, Stats};
+use crate::engine::pipeline::{Activity, FailingKey, Problem, Reason, Report, Stats};
 use crate::plugin::registry::Pulled;
 use crate::supervisor::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot};
 
-const MAX_DEAD_LETTERS: usize = 1_000;
+/// Of each list of a pipeline's keys.
+const MOST_KEYS: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,7 +65,10 @@ pub struct PipelineStatus {
     pub skipped: u64,
     pub dead_letter_count: usize,
     /// The first thousand.
-    pub dead_letters: Vec<DeadLetter>,
+    pub dead_letters: Vec<FailingKey>,
+    /// The first thousand of those that have failed an attempt.
+    #[serde(default)]
+    pub retrying_keys: Vec<FailingKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -195,11 +199,13 @@ impl PipelineStatus {
         // The state is read first, so that the counts are never older than it.
         let state = PipelineState::of(pipeline);
         let mut dead_letters = Vec::new();
+        let mut retrying_keys = Vec::new();
         let mut pulled = Vec::new();
         let mut report = Report::default();
         let mut stats = Stats::default();
         if let Some(running) = &pipeline.running {
             dead_letters = running.shared.dead_letters();
+            retrying_keys = running.shared.retrying_keys();
             // A version that is stopped may have lost its key, and must not pass for verified.
             if !pipeline.lost_grant {
                 pulled.clone_from(&running.plan.pulled);
@@ -212,7 +218,8 @@ impl PipelineStatus {
             failing.entry(reason.to_owned()).or_insert(message);
         }
         let dead_letter_count = dead_letters.len();
-        dead_letters.truncate(MAX_DEAD_LETTERS);
+        dead_letters.truncate(MOST_KEYS);
+        retrying_keys.truncate(MOST_KEYS);
         Self {
             name: name.to_owned(),
             plugin: pipeline.plugin.clone(),
@@ -238,6 +245,7 @@ impl PipelineStatus {
             skipped: stats.skipped,
             dead_letter_count,
             dead_letters,
+            retrying_keys,
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::admin::explain::{Explanation, STANDBY};
 use crate::admin::status::{PipelineStatus, Status, WatchStatus};
 use crate::base::console::is_stdout_closed;
 use crate::base::{http_client, limits, text};
+use crate::engine::pipeline::FailingKey;
 use crate::supervisor::RunFailure;
 
 const MAX_ANSWER_BYTES: usize = 64 * limits::MIB;
@@ -181,6 +182,7 @@ fn show_status(status: Status) -> String {
     let pipelines = status.pipelines.iter().map(pipeline_row).collect();
     let watches = status.watches.into_iter().map(watch_row).collect();
     let (mut placements, mut pulled, mut dead_letters) = (Vec::new(), Vec::new(), Vec::new());
+    let mut retrying = Vec::new();
     let of_no_pipeline = |warning| vec!["-".to_owned(), warning];
     let mut warnings: Vec<_> = status.warnings.into_iter().map(of_no_pipeline).collect();
     for pipeline in status.pipelines {
@@ -203,16 +205,12 @@ fn show_status(status: Status) -> String {
         for warning in pipeline.warnings {
             warnings.push(vec![pipeline.name.clone(), warning]);
         }
-        for letter in pipeline.dead_letters {
-            let attempts = letter.attempts.to_string();
-            dead_letters.push(vec![
-                pipeline.name.clone(),
-                letter.watch,
-                letter.key,
-                attempts,
-                letter.error,
-            ]);
-        }
+        let row = |failing: FailingKey| {
+            let (name, attempts) = (pipeline.name.clone(), failing.attempts.to_string());
+            vec![name, failing.watch, failing.key, attempts, failing.error]
+        };
+        dead_letters.extend(pipeline.dead_letters.into_iter().map(row));
+        retrying.extend(pipeline.retrying_keys.into_iter().map(row));
     }
     let refusal = match status.config_error {
         Some(error) => vec![vec![error]],
@@ -232,6 +230,7 @@ fn show_status(status: Status) -> String {
         ("PIPELINE PLACEMENT", placements),
         ("PIPELINE PULLED DIGEST SIGNATURE", pulled),
         ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
+        ("PIPELINE WATCH RETRYING ATTEMPTS ERROR", retrying),
         ("PIPELINE WARNING", warnings),
         ("REFUSED-CONFIGURATION", refusal),
     ] {

@@ -106,7 +106,8 @@ pub struct PipelineConfig {
     /// Default: no wait.
     /// Example: `1s`
     pub debounce: Option<Span>,
-    /// How many times a failed event is retried before it is set aside as a dead letter.
+    /// How many times a failed event is retried before it is set aside as a dead letter. A plugin that
+    /// reconciles is retried for ever, and after this many retries nothing waits for that object any more.
     /// Default: `15`.
     pub retries: Option<u32>,
     /// What the plugin gets when an object changes several times before its turn: only the `latest` state,

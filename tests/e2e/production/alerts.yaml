@@ -21,6 +21,8 @@ tests:
       - { series: 'informlet_pipeline_refused{pipeline="refused"}', values: 1x30 }
       - { series: informlet_config_refused, values: 1x30 }
       - { series: 'informlet_dead_letters{pipeline="dead"}', values: 1x30 }
+      - { series: 'informlet_longest_retry_seconds{pipeline="stuck"}', values: 0+60x30 }
+      - { series: 'informlet_longest_retry_seconds{pipeline="flaky"}', values: 30x30 }
       - { series: 'informlet_traps_total{pipeline="trapping"}', values: 0+1x30 }
       - { series: 'informlet_backlog_overflows_total{pipeline="overflowing"}', values: 0+1x30 }
       - { series: 'informlet_watch_failing{watch="failing"}', values: 1x30 }
@@ -61,6 +63,11 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: dead, severity: warning }
             exp_annotations: { summary: "Pipeline dead has dead letters. `informlet status` lists them." }
+      - alertname: InformletKeyFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: stuck, severity: warning }
+            exp_annotations: { summary: "Pipeline stuck keeps failing on an object. `informlet status` names it." }
       - alertname: InformletPluginTrapping
         eval_time: 20m
         exp_alerts:

@@ -40,6 +40,12 @@ fn is_outside_schema(error: &ApiError) -> bool {
         if message.starts_with("failed to create typed patch object"))
 }
 
+/// Whether an admission policy or webhook has refused the write. That may pass with no change to it.
+fn is_refused_by_policy(error: &ApiError) -> bool {
+    matches!(error, ApiError::Status { message, .. }
+        if message.contains("ValidatingAdmissionPolicy '") || message.starts_with("admission webhook "))
+}
+
 impl Server {
     pub fn new(cluster: Cluster, printer: &Printer, gate: Arc<Gate>, is_dry_run: bool) -> Self {
         Self {
@@ -179,7 +185,9 @@ impl Server {
             return (Refusal::rejected(message), Answer::Served);
         }
         let refusal = match error.code() {
-            Some(400 | 405 | 413 | 415 | 422) => Refusal::rejected(message),
+            Some(400 | 405 | 413 | 415 | 422) if !is_refused_by_policy(error) => {
+                Refusal::rejected(message)
+            }
             // Even a 403 or 404 passes once RBAC or the namespace catches up.
             _ => Refusal::unavailable(message),
         };

@@ -68,7 +68,7 @@ impl Pipeline {
             Ok(reply) => self.plugin.hold_publication(&events, reply),
             // A stateless plugin holds no objects, so it cannot be full of them.
             Err(CallError::Trap(Trap(message)) | CallError::OutOfMemory { message, .. }) => {
-                self.shared.log_trap(&message);
+                self.shared.log_trap_of(&events, &message);
                 Err(Lost::Trap(message))
             }
         };

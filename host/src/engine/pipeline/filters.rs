@@ -6,7 +6,7 @@ use super::verdicts::ChainVerdict;
 use super::{Filter, Listed, Shared, Trap, Verdict};
 use crate::base::limits;
 use crate::engine::cache::{Cause, Change, ChangeKind};
-use crate::engine::queue::{Batch, Key, Suspects};
+use crate::engine::queue::{Batch, FailureKind, Key, Suspects};
 use crate::model::Fields;
 
 pub struct FilterStage {
@@ -68,10 +68,13 @@ impl FilterChain {
                     done += batch.len();
                 }
                 Err(Trap(error)) => {
-                    shared.log_trap(&error);
                     let keys: Vec<_> = batch.iter().map(key_of).collect();
-                    if self.suspects.blame(&keys).is_some() {
-                        apply(batch, vec![ChainVerdict::Error(error)], shared);
+                    let guilty = self.suspects.blame(&keys);
+                    let guilty = guilty.map(|key| (key, shared.verdicts.lock().attempt_of(key)));
+                    shared.log_trap(guilty, &error);
+                    if guilty.is_some() {
+                        let verdict = ChainVerdict::Failed(FailureKind::TRAP, error);
+                        apply(batch, vec![verdict], shared);
                         done += 1;
                     }
                     break;
@@ -143,7 +146,7 @@ impl FilterChain {
                 results[index] = match verdict {
                     Verdict::Keep => ChainVerdict::Keep,
                     Verdict::Drop => ChainVerdict::DroppedBy(stage_index),
-                    Verdict::Error(error) => ChainVerdict::Error(named(error)),
+                    Verdict::Error(error) => ChainVerdict::Failed(FailureKind::RETRY, named(error)),
                 };
             }
         }
@@ -164,9 +167,9 @@ fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
             ChainVerdict::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),
             ChainVerdict::Keep => verdicts.keep(change, &mut queue, now),
             ChainVerdict::DroppedBy(stage) => verdicts.exclude(change, stage, &mut queue, now),
-            ChainVerdict::Error(error) => {
+            ChainVerdict::Failed(kind, error) => {
                 let watch = &shared.watches[change.watch];
-                let decision = verdicts.fail(change, watch, &error, &mut queue, now);
+                let decision = verdicts.fail(change, watch, kind, &error, &mut queue, now);
                 failed.push((key_of(change), decision, error));
             }
         }

@@ -103,7 +103,7 @@ impl Plugin {
     pub fn start(&mut self) -> bool {
         let started = self.shared.clock.now();
         if let Err(Trap(error)) = self.handler.start() {
-            self.shared.log_trap(&error);
+            self.shared.log_trap(None, &error);
             let message = format!("the plugin does not start: {error}");
             let now = self.shared.clock.now();
             self.starts.fail(Reason::Start, message, now);
@@ -244,7 +244,7 @@ impl Plugin {
             CallError::OutOfMemory { message, .. } => (Reason::Limit, message),
             CallError::Trap(Trap(message)) => (Reason::Flush, message),
         };
-        self.shared.log_trap(&message);
+        self.shared.log_trap_of(events, &message);
         if !events.is_empty() {
             return Lost::Trap(message);
         }

@@ -36,7 +36,7 @@ pub use outages::CREDENTIAL_CHECK_INTERVAL;
 use outages::Outages;
 pub use ports::*;
 use saver::Saver;
-pub use shared::{DeadLetter, KeyReport, Report, Shared};
+pub use shared::{FailingKey, KeyReport, Report, Shared};
 pub use stats::{Activity, BUCKETS, Histogram, Problem, Reason, Stats};
 pub use to_save::ToSave;
 use tracing::{info, warn};
@@ -59,7 +59,7 @@ pub struct Settings {
     pub batch_bytes: usize,
     /// Whether a new instance is told of what was acknowledged before it.
     pub replays: bool,
-    /// Whether every object is delivered again when the pipeline starts.
+    /// Whether every object is delivered again when the pipeline starts, and a key is retried for ever.
     pub reconciles: bool,
     /// How often a failed key is retried before it is a dead letter.
     pub retries: u32,

@@ -1,6 +1,7 @@
 //! The part of a pipeline that other threads can see.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::{Reason, Settings, Stats, StoreError, ToSave};
 use crate::base::clock::Clock;
 use crate::base::text;
 use crate::engine::cache::Inbox;
-use crate::engine::queue::{Failure, Failures, Key, KeyStatus, Queue, RetryDecision, Watch};
+use crate::engine::queue::{Event, Failure, Failures, Key, KeyStatus, Queue, RetryDecision, Watch};
 
 const KEPT_PLUGIN_WARNINGS: usize = 10;
 
@@ -33,7 +34,7 @@ pub struct Shared {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct DeadLetter {
+pub struct FailingKey {
     pub watch: String,
     pub key: String,
     pub attempts: u32,
@@ -66,7 +67,11 @@ impl Shared {
     pub fn new(name: &str, watches: Arc<[Watch]>, settings: Settings, clock: Clock) -> Arc<Self> {
         let failures = || Failures::new(settings.retries, settings.mode, settings.seed);
         let backlog = settings.backlog;
-        let queue = Queue::new(name, watches.clone(), backlog, failures(), clock.now());
+        let mut of_handler = failures();
+        if settings.reconciles {
+            of_handler.make_endless();
+        }
+        let queue = Queue::new(name, watches.clone(), backlog, of_handler, clock.now());
         let fields = watches.iter().map(|watch| watch.cached_fields.clone());
         Arc::new(Self {
             name: name.to_owned(),
@@ -130,18 +135,40 @@ impl Shared {
     }
 
     /// The dead letters of the handler and of the filters, sorted.
-    pub fn dead_letters(&self) -> Vec<DeadLetter> {
-        let letter = |(key, failure): (&Key, &Failure)| DeadLetter {
+    pub fn dead_letters(&self) -> Vec<FailingKey> {
+        let mut all = self.describe(self.verdicts.lock().failures().dead());
+        all.extend(self.describe(self.queue.lock().failures().dead()));
+        all.sort_unstable();
+        all
+    }
+
+    /// The keys that have failed in the handler or in a filter, and will be retried. Sorted.
+    pub fn retrying_keys(&self) -> Vec<FailingKey> {
+        let mut all = self.describe(self.verdicts.lock().failures().retrying());
+        all.extend(self.describe(self.queue.lock().failures().retrying()));
+        all.sort_unstable();
+        all
+    }
+
+    fn describe<'a>(&self, keys: impl Iterator<Item = (&'a Key, &'a Failure)>) -> Vec<FailingKey> {
+        let described = keys.map(|(key, failure)| FailingKey {
             watch: self.watches[key.watch].name.clone(),
             key: key.name.to_string(),
             attempts: failure.attempts,
             error: failure.error.clone(),
-        };
-        let mut all = Vec::new();
-        all.extend(self.verdicts.lock().failures().dead().map(letter));
-        all.extend(self.queue.lock().failures().dead().map(letter));
-        all.sort_unstable();
-        all
+        });
+        described.collect()
+    }
+
+    /// The longest time for which the handler has been failing on a key that is no dead letter.
+    pub fn longest_retry(&self) -> Duration {
+        let queue = self.queue.lock();
+        let earliest = queue
+            .failures()
+            .retrying()
+            .filter_map(|(_, it)| it.since)
+            .min();
+        earliest.map_or(Duration::ZERO, |since| self.clock.now() - since)
     }
 
     pub fn report_key(&self, key: &Key) -> KeyReport {
@@ -219,10 +246,16 @@ impl Shared {
         let pipeline = self.name.as_str();
         let key = text::message(&key.name);
         match decision {
-            RetryDecision::Retry { attempt, delay } => {
+            RetryDecision::Retry {
+                attempt,
+                delay,
+                is_news,
+            } => {
                 self.stats.lock().retries += 1;
                 let delay_ms = delay.as_millis() as u64;
-                warn!(pipeline, key, attempt, delay_ms, error, "retrying");
+                if is_news {
+                    warn!(pipeline, key, attempt, delay_ms, error, "retrying");
+                }
             }
             RetryDecision::DeadLetter => {
                 self.stats.lock().dead_letters += 1;
@@ -234,8 +267,23 @@ impl Shared {
         }
     }
 
-    pub(super) fn log_trap(&self, error: &str) {
+    /// `guilty` is the key and its attempt, if the call had only one.
+    pub(super) fn log_trap(&self, guilty: Option<(&Key, u32)>, error: &str) {
         self.stats.lock().traps += 1;
-        warn!(pipeline = self.name, error, "plugin trapped");
+        let key = guilty.map(|(key, _)| text::message(&key.name));
+        let attempt = guilty.map(|(_, attempt)| attempt);
+        warn!(pipeline = self.name, key, attempt, error, "plugin trapped");
+    }
+
+    /// The handler has trapped in the call with `events`.
+    pub(super) fn log_trap_of(&self, events: &[Event], error: &str) {
+        let [event] = events else {
+            return self.log_trap(None, error);
+        };
+        if self.queue.lock().failures().is_logged(event.attempt) {
+            self.log_trap(Some((&event.key, event.attempt)), error);
+        } else {
+            self.stats.lock().traps += 1;
+        }
     }
 }

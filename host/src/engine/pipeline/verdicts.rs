@@ -16,7 +16,7 @@ pub(super) enum ChainVerdict {
     Keep,
     /// With the index of the filter.
     DroppedBy(usize),
-    Error(String),
+    Failed(FailureKind, String),
 }
 
 struct LastVerdict {
@@ -60,6 +60,12 @@ impl Verdicts {
 
     pub fn failures(&self) -> &Failures {
         &self.failures
+    }
+
+    /// The number of the attempt at `key` that is under way.
+    pub fn attempt_of(&self, key: &Key) -> u32 {
+        let failed_attempts = self.failures.get(key).map_or(0, |it| it.attempts);
+        failed_attempts.saturating_add(1)
     }
 
     /// Swaps the state that was judged for `smaller`, if that is a copy of it with fewer fields.
@@ -158,6 +164,7 @@ impl Verdicts {
         &mut self,
         change: &Change,
         watch: &Watch,
+        kind: FailureKind,
         error: &str,
         queue: &mut Queue,
         now: Instant,
@@ -180,7 +187,7 @@ impl Verdicts {
                 change: change.clone(),
                 is_listed: change.cause == Cause::Initial,
             });
-        self.failures.record(&key, FailureKind::RETRY, error, now)
+        self.failures.record(&key, kind, error, now)
     }
 
     /// Stores a verdict, and returns the one before it.

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::ready::Lane;
 use super::work::{FirstSync, Place, Work};
-use super::{Blame, FailureKind, Key, Queue, RetryDecision};
+use super::{Blame, Failure, FailureKind, Key, Queue, RetryDecision};
 use crate::base::limits;
 use crate::engine::cache::{Cause, ChangeKind};
 
@@ -19,13 +19,17 @@ impl Queue {
         now: Instant,
     ) -> RetryDecision {
         let decision = self.failures.record(key, kind, error, now);
+        // A key that is retried for ever would hold up the end of the first sync for ever.
+        let is_hopeless = self.failures.get(key).is_some_and(Failure::is_hopeless);
+        let is_waited_for =
+            kind != FailureKind::Reject && !(is_hopeless && self.failures.is_endless());
         let again = self.keys.edit(key, |work, _| {
             work.place = match decision {
                 RetryDecision::Retry { .. } | RetryDecision::WaitsForGrant => Place::Waiting,
                 RetryDecision::DeadLetter | RetryDecision::StillDead => Place::Dead,
             };
             let sync = &mut work.steps[0].sync;
-            if kind == FailureKind::Reject {
+            if !is_waited_for {
                 *sync = FirstSync::Apart;
             } else if *sync == FirstSync::Untried {
                 *sync = FirstSync::Retrying;
@@ -42,20 +46,20 @@ impl Queue {
         decision
     }
 
-    /// A dead letter must not hold up later states of its key. But a delete is given up only if it was
+    /// A hopeless step must not hold up later states of its key. But a delete is given up only if it was
     /// rejected, and then also so that such deletes do not pile up.
     fn must_give_way(&self, key: &Key) -> bool {
         let (Some(failure), Some(work)) = (self.failures.get(key), self.keys.work(key)) else {
             return false;
         };
         let holds_up_others = work.steps.len() > 1;
-        if work.place != Place::Dead {
+        if !work.is_resting() || !failure.is_hopeless() {
             false
         } else if work.steps[0].is_delete {
             let are_too_many = self.failures.dead_count() > limits::DEAD_DELETES;
             failure.rejected && (holds_up_others || are_too_many)
         } else {
-            failure.is_hopeless() && holds_up_others
+            holds_up_others
         }
     }
 
@@ -105,6 +109,14 @@ impl Queue {
     /// Has a key that waits for its grant tried again.
     pub fn wake(&mut self, key: &Key, now: Instant) {
         self.end_back_off(key, Lane::Retry, now);
+    }
+
+    /// A reconciler's key that failed by itself is tried at once when it is woken, as it is after a change.
+    pub(super) fn retry_if_reconciled(&mut self, key: &Key, now: Instant) {
+        let is_own_failure = |failure: &Failure| !failure.dead && failure.blame == Blame::Key;
+        if self.failures.is_endless() && self.failures.get(key).is_some_and(is_own_failure) {
+            self.end_back_off(key, Lane::Retry, now);
+        }
     }
 
     /// A wait that the plugin or the other end asked for is not cut short.

@@ -16,6 +16,8 @@ pub const RETRY_BACKOFF: Backoff = Backoff {
     first: Duration::from_millis(5),
     longest: DEAD_LETTER_DELAY,
 };
+/// The longest back-off of a reconciler's key, however many keys fail.
+const LONGEST_RECONCILE_DELAY: Duration = Duration::from_secs(60);
 /// The longest back-off of a key whose grant may be down, also as a dead letter.
 pub const LONGEST_DELAY_IN_DOUBT: Duration = Duration::from_secs(8);
 /// Trying a refused credential more often could lock its account.
@@ -69,6 +71,8 @@ pub enum RetryDecision {
     Retry {
         attempt: u32,
         delay: Duration,
+        /// Whether it is worth a line in the log.
+        is_news: bool,
     },
     /// The key became a dead letter just now.
     DeadLetter,
@@ -82,18 +86,21 @@ pub struct Failure {
     pub attempts: u32,
     /// The message of the last attempt.
     pub error: String,
-    /// It is a dead letter: rejected, or out of attempts.
+    /// It is a dead letter: rejected, or out of retries and not a reconciler's.
     pub dead: bool,
     pub rejected: bool,
+    is_out_of_retries: bool,
+    /// When the first attempt failed.
+    pub since: Option<Instant>,
     pub(super) blame: Blame,
     /// Not even a new state of the object is tried before this.
     pub(super) not_before: Option<Instant>,
 }
 
 impl Failure {
-    /// Whether it is a dead letter through no outage, so that later states should not wait for it.
+    /// Whether it is rejected or out of retries through no outage, so that later states should not wait for it.
     pub(super) fn is_hopeless(&self) -> bool {
-        self.dead && matches!(self.blame, Blame::Key | Blame::Trap)
+        (self.dead || self.is_out_of_retries) && matches!(self.blame, Blame::Key | Blame::Trap)
     }
 }
 
@@ -101,6 +108,8 @@ impl Failure {
 pub struct Failures {
     /// How often a key is retried before it is a dead letter.
     retries: u32,
+    /// Only a rejection makes a dead letter.
+    is_endless: bool,
     is_live: bool,
     random: fastrand::Rng,
     by_key: HashMap<Key, Failure>,
@@ -116,6 +125,7 @@ impl Failures {
     pub fn new(retries: u32, mode: RunMode, seed: u64) -> Self {
         Self {
             retries: mode.tries().map_or(retries, |tries| retries.min(tries - 1)),
+            is_endless: false,
             is_live: mode.is_live(),
             random: fastrand::Rng::with_seed(seed),
             by_key: HashMap::new(),
@@ -126,7 +136,16 @@ impl Failures {
         }
     }
 
-    /// Whether a key that fails this attempt is a dead letter.
+    /// For a plugin that reconciles. Its keys are retried for ever, unless the run must end.
+    pub fn make_endless(&mut self) {
+        self.is_endless = self.is_live;
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.is_endless
+    }
+
+    /// Whether a key that fails this attempt is out of retries.
     pub fn is_last_attempt(&self, attempt: u32) -> bool {
         attempt > self.retries
     }
@@ -140,8 +159,9 @@ impl Failures {
         now: Instant,
     ) -> RetryDecision {
         let mut failure = self.forget(key).unwrap_or_default();
+        let is_new_error = failure.error != error;
         error.clone_into(&mut failure.error);
-        let decision = match kind {
+        let mut decision = match kind {
             FailureKind::Blocked => {
                 failure.blame = Blame::KeyOrGrant;
                 RetryDecision::WaitsForGrant
@@ -155,9 +175,19 @@ impl Failures {
                 self.count_attempt(key, &mut failure, after, now)
             }
         };
+        if let RetryDecision::Retry { is_news, .. } = &mut decision {
+            let is_repeat = !is_new_error && !self.is_logged(failure.attempts);
+            // A trap has a line of its own.
+            *is_news = !is_repeat && failure.blame != Blame::Trap;
+        }
         self.dead += usize::from(failure.dead);
         self.by_key.insert(key.clone(), failure);
         decision
+    }
+
+    /// Whether this attempt is logged even if it fails like the one before.
+    pub fn is_logged(&self, attempt: u32) -> bool {
+        !self.is_endless || attempt.is_power_of_two()
     }
 
     fn count_attempt(
@@ -170,12 +200,14 @@ impl Failures {
         let was_dead = failure.dead;
         let attempt = failure.attempts.saturating_add(1);
         failure.attempts = attempt;
-        failure.dead = failure.rejected || self.is_last_attempt(attempt);
+        failure.since.get_or_insert(now);
+        failure.is_out_of_retries = self.is_last_attempt(attempt);
+        failure.dead = failure.rejected || (failure.is_out_of_retries && !self.is_endless);
         failure.not_before = Some(now + least_delay);
 
         let delay = match failure.dead {
             true => DEAD_LETTER_DELAY,
-            false => RETRY_BACKOFF.delay(attempt, &mut self.random),
+            false => self.backoff().delay(attempt, &mut self.random),
         };
         let delay = least_delay.max(match failure.blame {
             Blame::Key | Blame::Trap => delay,
@@ -185,14 +217,30 @@ impl Failures {
         let is_tried_again = !failure.dead || (self.is_live && !failure.rejected);
         if is_tried_again && self.is_live && attempt > 1 {
             self.limited_timers.set(key, now + delay);
+            if self.is_endless {
+                let latest = now + delay.max(LONGEST_RECONCILE_DELAY);
+                self.timers.set(key, latest);
+            }
         } else if is_tried_again {
             self.timers.set(key, now + delay);
         }
         match (was_dead, failure.dead) {
-            (_, false) => RetryDecision::Retry { attempt, delay },
+            (_, false) => RetryDecision::Retry {
+                attempt,
+                delay,
+                is_news: true,
+            },
             (false, true) => RetryDecision::DeadLetter,
             (true, true) => RetryDecision::StillDead,
         }
+    }
+
+    fn backoff(&self) -> Backoff {
+        let mut backoff = RETRY_BACKOFF;
+        if self.is_endless {
+            backoff.longest = LONGEST_RECONCILE_DELAY;
+        }
+        backoff
     }
 
     /// The key has worked.
@@ -236,6 +284,12 @@ impl Failures {
         self.by_key.iter().filter(|(_, failure)| failure.dead)
     }
 
+    /// The keys that have failed an attempt, and are no dead letters.
+    pub fn retrying(&self) -> impl Iterator<Item = (&Key, &Failure)> {
+        let all = self.by_key.iter();
+        all.filter(|(_, failure)| !failure.dead && failure.attempts > 0)
+    }
+
     pub fn dead_count(&self) -> usize {
         self.dead
     }
@@ -246,7 +300,8 @@ impl Failures {
 
     /// When the key is tried next.
     pub fn due(&self, key: &Key) -> Option<Instant> {
-        self.timers.get(key).or(self.limited_timers.get(key))
+        let timers = [self.timers.get(key), self.limited_timers.get(key)];
+        timers.into_iter().flatten().min()
     }
 
     pub fn set_due(&mut self, key: &Key, at: Instant) {
@@ -267,13 +322,14 @@ impl Failures {
 
     /// A key whose time to be tried again has come. Its failure stays until it succeeds.
     pub fn pop_due(&mut self, now: Instant) -> Option<Key> {
-        if let Some(key) = self.timers.pop_due(now) {
-            return Some(key);
-        }
-        if self.limited_timers.next()? > now || !self.rate_limit.try_take(now) {
-            return None;
-        }
-        self.limited_timers.pop_due(now)
+        let key = self.timers.pop_due(now).or_else(|| {
+            if self.limited_timers.next()? > now || !self.rate_limit.try_take(now) {
+                return None;
+            }
+            self.limited_timers.pop_due(now)
+        })?;
+        self.cancel_timer(&key);
+        Some(key)
     }
 }
 

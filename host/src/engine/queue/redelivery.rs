@@ -71,6 +71,7 @@ impl Queue {
     /// letter a fresh start, since what the key is joined with has changed.
     pub fn enqueue(&mut self, key: &Key, hops: u8, now: Instant) {
         self.redeliver(key, Cause::Requeue, hops, now);
+        self.retry_if_reconciled(key, now);
         if self.failures.is_dead(key) && !self.is_at(key, Place::InCall) {
             self.failures.forget(key);
             self.keys.edit(key, |work, _| work.steps[0].hops = hops);
@@ -121,6 +122,7 @@ impl Queue {
         while let Some(key) = self.timers.requeues.pop_due(now) {
             self.keys.unsaved.note(&key, Acknowledged::Unchanged);
             self.redeliver(&key, Cause::Requeue, 0, now);
+            self.retry_if_reconciled(&key, now);
         }
         while let Some(key) = self.timers.loops.pop_due(now) {
             self.enqueue(&key, LOOP_HOPS, now);
