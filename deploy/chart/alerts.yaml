@@ -58,6 +58,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Pipeline {{ $labels.pipeline }} keeps failing on an object. `informlet status` names it.
+      - alert: InformletKeysSlowed
+        expr: informlet_slowed_keys > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Pipeline {{ $labels.pipeline }} has objects in a {{ $labels.reason }}. `informlet status` names them.
       - alert: InformletPluginTrapping
         expr: increase(informlet_traps_total[15m]) > 2
         labels: { severity: warning }

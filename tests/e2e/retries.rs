@@ -255,10 +255,9 @@ fn a_key_that_enqueues_itself_is_slowed_with_one_warning() {
     probed.order("a", "enqueue default/a");
     probed.host.wait_log(&["warn", "in a loop", "default/a"]);
     probed.ask("");
-    probed
-        .host
-        .wait_until("the slow rounds", || probed.events("a").len() > 102);
-    assert!(probed.events("a").len() < 200);
+    assert!(probed.events("a").len() < 110);
+    let slowed = probed.host.pipeline("probe")["slowedKeys"][0].take();
+    assert_eq!([&slowed["key"], &slowed["reason"]], ["default/a", "loop"]);
     assert_eq!(probed.host.logs_with(&["in a loop"]).len(), 1);
 }
 

@@ -17,7 +17,7 @@ pub struct Explanation {
     pub watch: Option<String>,
     /// The key that the question was taken to mean.
     pub key: Option<String>,
-    /// `standby`, `waiting`, `absent`, `filtered`, `lookup`, `queued`, `retrying`, `dead` or `delivered`.
+    /// `standby`, `waiting`, `absent`, `filtered`, `lookup`, `queued`, `slowed`, `retrying`, `dead` or `delivered`.
     pub state: String,
     pub detail: String,
 }
@@ -108,6 +108,7 @@ fn find(running: &RunningPipeline, key: &Key) -> Finding {
             "lookup",
             "the plugin can read it, and its watch gives no events".to_owned(),
         ),
+        KeyReport::Slowed(slowed) => ("slowed", slowed.detail),
         KeyReport::InQueue(KeyStatus::Queued) => queued(),
         KeyReport::InQueue(KeyStatus::Delivered { at, timer }) => delivered(at, timer),
     }

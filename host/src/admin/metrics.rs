@@ -8,7 +8,7 @@ use super::status::{WatchStatus, problems};
 use crate::base::{stderr, text};
 use crate::cluster::Informer;
 use crate::effect::metrics::{MetricKind, Series};
-use crate::engine::pipeline::{BUCKETS, Histogram, Reason, Report, Stats};
+use crate::engine::pipeline::{BUCKETS, Histogram, Reason, Report, SlowedKey, Stats};
 use crate::supervisor::{Need, PipelineSnapshot, Snapshot};
 
 /// The series of one scrape, grouped by name.
@@ -171,7 +171,20 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     }
     if let Some(running) = &pipeline.running {
         add_stats(families, name, &stats);
+        add_slowed(families, name, &running.shared.slowed_keys());
         add_plugin_series(families, name, &running.series);
+    }
+}
+
+/// No label names a key. There may be any number of them, and `/metrics` is open to everyone.
+fn add_slowed(families: &mut Families, pipeline: &str, slowed: &[SlowedKey]) {
+    for reason in SlowedKey::REASONS {
+        let mut out = families.with_labels(&[("pipeline", pipeline), ("reason", reason)]);
+        out.gauge(
+            "slowed_keys",
+            "Keys that are slowed, since they are in a loop or fight another writer.",
+            slowed.iter().filter(|it| it.reason == reason).count(),
+        );
     }
 }
 

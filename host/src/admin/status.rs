@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Encoding, Informer};
-use crate::engine::pipeline::{Activity, FailingKey, Problem, Reason, Report, Stats};
+use crate::engine::pipeline::{Activity, FailingKey, Problem, Reason, Report, SlowedKey, Stats};
 use crate::plugin::registry::Pulled;
 use crate::supervisor::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot};
 
@@ -69,6 +69,9 @@ pub struct PipelineStatus {
     /// The first thousand of those that have failed an attempt.
     #[serde(default)]
     pub retrying_keys: Vec<FailingKey>,
+    /// The first thousand.
+    #[serde(default)]
+    pub slowed_keys: Vec<SlowedKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -200,12 +203,14 @@ impl PipelineStatus {
         let state = PipelineState::of(pipeline);
         let mut dead_letters = Vec::new();
         let mut retrying_keys = Vec::new();
+        let mut slowed_keys = Vec::new();
         let mut pulled = Vec::new();
         let mut report = Report::default();
         let mut stats = Stats::default();
         if let Some(running) = &pipeline.running {
             dead_letters = running.shared.dead_letters();
             retrying_keys = running.shared.retrying_keys();
+            slowed_keys = running.shared.slowed_keys();
             // A version that is stopped may have lost its key, and must not pass for verified.
             if !pipeline.lost_grant {
                 pulled.clone_from(&running.plan.pulled);
@@ -220,6 +225,7 @@ impl PipelineStatus {
         let dead_letter_count = dead_letters.len();
         dead_letters.truncate(MOST_KEYS);
         retrying_keys.truncate(MOST_KEYS);
+        slowed_keys.truncate(MOST_KEYS);
         Self {
             name: name.to_owned(),
             plugin: pipeline.plugin.clone(),
@@ -246,6 +252,7 @@ impl PipelineStatus {
             dead_letter_count,
             dead_letters,
             retrying_keys,
+            slowed_keys,
         }
     }
 }

@@ -182,7 +182,7 @@ fn show_status(status: Status) -> String {
     let pipelines = status.pipelines.iter().map(pipeline_row).collect();
     let watches = status.watches.into_iter().map(watch_row).collect();
     let (mut placements, mut pulled, mut dead_letters) = (Vec::new(), Vec::new(), Vec::new());
-    let mut retrying = Vec::new();
+    let (mut retrying, mut slowed) = (Vec::new(), Vec::new());
     let of_no_pipeline = |warning| vec!["-".to_owned(), warning];
     let mut warnings: Vec<_> = status.warnings.into_iter().map(of_no_pipeline).collect();
     for pipeline in status.pipelines {
@@ -204,6 +204,9 @@ fn show_status(status: Status) -> String {
         }
         for warning in pipeline.warnings {
             warnings.push(vec![pipeline.name.clone(), warning]);
+        }
+        for it in pipeline.slowed_keys {
+            slowed.push(vec![pipeline.name.clone(), it.watch, it.key, it.detail]);
         }
         let row = |failing: FailingKey| {
             let (name, attempts) = (pipeline.name.clone(), failing.attempts.to_string());
@@ -231,6 +234,7 @@ fn show_status(status: Status) -> String {
         ("PIPELINE PULLED DIGEST SIGNATURE", pulled),
         ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
         ("PIPELINE WATCH RETRYING ATTEMPTS ERROR", retrying),
+        ("PIPELINE WATCH SLOWED DETAIL", slowed),
         ("PIPELINE WARNING", warnings),
         ("REFUSED-CONFIGURATION", refusal),
     ] {

@@ -61,7 +61,13 @@ pub fn parts(
         let projected = projector.project(json.as_bytes()).unwrap();
         Arc::new(Object::new(projected.key.as_str().into(), projected).unwrap())
     });
-    let settings = Settings {
+    let watch = Watch::new("Thing", Resource::guessed("v1", "Thing", false), fields);
+    let shared = Shared::new("plain", [watch].into(), settings(replays), clock.clone());
+    (parts_of(shared, handle), vec![listed.collect()])
+}
+
+pub fn settings(replays: bool) -> Settings {
+    Settings {
         mode: RunMode::LIVE,
         resync: None,
         debounce: Duration::ZERO,
@@ -73,16 +79,20 @@ pub fn parts(
         retries: 15,
         held_bytes: usize::MAX,
         seed: 1,
-    };
-    let watch = Watch::new("Thing", Resource::guessed("v1", "Thing", false), fields);
-    let parts = Parts {
-        shared: Shared::new("plain", [watch].into(), settings, clock.clone()),
+    }
+}
+
+pub fn parts_of(
+    shared: Arc<Shared>,
+    handle: impl FnMut(&Event) -> Result<Outcome, Trap> + Send + 'static,
+) -> Parts {
+    Parts {
+        shared,
         filters: Vec::new(),
         handler: Box::new(EachEvent(handle)),
         workers: None,
         finalizers: None,
         sink: Box::new(Nowhere),
         store: None,
-    };
-    (parts, vec![listed.collect()])
+    }
 }

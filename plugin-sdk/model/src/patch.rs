@@ -50,6 +50,41 @@ pub fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
+/// Whether two states of an object differ in something that `patch` sets or removes.
+pub fn changes_any_of(patch: &Value, before: &Value, after: &Value) -> bool {
+    match patch {
+        Value::Object(changes) => changes
+            .iter()
+            .any(|(key, change)| changes_any_of(change, &before[key], &after[key])),
+        _ => before != after,
+    }
+}
+
+/// Whether `patch` accounts for every difference between `before` and the server's answer, `after`. The
+/// server may spell a value that the patch sets in its own way. In doubt the answer is no.
+pub fn explains(patch: &Value, is_apply: bool, before: &Value, after: &Value) -> bool {
+    match (patch, before, after) {
+        _ if before == after => true,
+        (Value::Object(changes), _, _) => {
+            let states = [before, after].into_iter().filter_map(Value::as_object);
+            states
+                .flat_map(Map::keys)
+                .all(|key| match changes.get(key) {
+                    Some(change) => explains(change, is_apply, &before[key], &after[key]),
+                    None => before[key] == after[key],
+                })
+        }
+        // An apply may leave the items of other managers in a list.
+        (Value::Array(ours), Value::Array(old), Value::Array(new)) if is_apply => {
+            let is_ours = |item: &Value| ours.iter().any(|it| changes_nothing(item, it));
+            let mut pairs = old.iter().zip(new);
+            old.len() == new.len() && pairs.all(|(old, new)| old == new || is_ours(new))
+        }
+        (Value::Array(_), _, _) if is_apply => patch == after,
+        _ => true,
+    }
+}
+
 /// Whether `object` is already as `patch` would leave it. A parent that the patch only removes
 /// keys from counts as being there.
 pub fn changes_nothing(object: &Value, patch: &Value) -> bool {

@@ -1,5 +1,6 @@
 //! Plugins that act on the cluster, against a real API server and its controllers.
 
+mod calm;
 mod concurrency;
 mod configuration;
 mod events;

@@ -23,6 +23,8 @@ tests:
       - { series: 'informlet_dead_letters{pipeline="dead"}', values: 1x30 }
       - { series: 'informlet_longest_retry_seconds{pipeline="stuck"}', values: 0+60x30 }
       - { series: 'informlet_longest_retry_seconds{pipeline="flaky"}', values: 30x30 }
+      - { series: 'informlet_slowed_keys{pipeline="fighting",reason="fight"}', values: 20x30 }
+      - { series: 'informlet_slowed_keys{pipeline="fighting",reason="loop"}', values: 0x30 }
       - { series: 'informlet_traps_total{pipeline="trapping"}', values: 0+1x30 }
       - { series: 'informlet_backlog_overflows_total{pipeline="overflowing"}', values: 0+1x30 }
       - { series: 'informlet_watch_failing{watch="failing"}', values: 1x30 }
@@ -68,6 +70,11 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: stuck, severity: warning }
             exp_annotations: { summary: "Pipeline stuck keeps failing on an object. `informlet status` names it." }
+      - alertname: InformletKeysSlowed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: fighting, reason: fight, severity: warning }
+            exp_annotations: { summary: "Pipeline fighting has objects in a fight. `informlet status` names them." }
       - alertname: InformletPluginTrapping
         eval_time: 20m
         exp_alerts:

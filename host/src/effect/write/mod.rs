@@ -22,8 +22,8 @@ use super::preview::size_only;
 use super::{Backends, Call, Gate, Printer, Refusal};
 use crate::base::{limits, text};
 use crate::cluster::finalizers;
-use crate::engine::pipeline::{GrantName, View};
-use crate::engine::queue::{Key, Watch};
+use crate::engine::pipeline::{Content, GrantName, View, Writing};
+use crate::engine::queue::Watch;
 use crate::grant::Grants;
 use crate::model::mock_cluster::MockCluster;
 use crate::model::projection::Projector;
@@ -162,6 +162,16 @@ impl Write {
         }
     }
 
+    fn content(&self) -> Content<'_> {
+        match self {
+            Self::Apply { object, .. } => Content::Apply(object),
+            Self::Patch(patch) if patch.is_apply => Content::Apply(&patch.changes),
+            Self::Patch(patch) => Content::MergePatch(&patch.changes),
+            Self::DeleteOwn | Self::Delete { .. } => Content::Other(json!("delete")),
+            Self::Finalizer(edit) => Content::Other(json!([edit.name, edit.is_wanted])),
+        }
+    }
+
     /// Refuses to put a digest in the place of a Secret's value. That would come from a plugin that
     /// writes back what it was shown, or from a recording.
     fn check_holds_no_digest(&self, target: &Target) -> Result<(), Refusal> {
@@ -237,6 +247,9 @@ impl Writer {
                 Backend::Server(_) | Backend::Simulated(_) => Err(refusal),
             };
         }
+        let writing = self
+            .view
+            .begin_write(&call.events, &target.resource, &target.key);
         let left = match &self.backend {
             Backend::Server(server) => server.send(call, target, &write).await?,
             Backend::Preview(server) => {
@@ -253,12 +266,12 @@ impl Writer {
                 left
             }
         };
-        self.tell_watches(call, target, &left);
+        self.tell_watches(&writing, target, &write, &left);
         Ok(())
     }
 
-    /// Has the keys of `call` wait until each watch of the object has shown the write.
-    fn tell_watches(&self, call: &Call, target: &Target, left: &Left) {
+    /// Has the keys of the call wait until each watch of the object has shown the write.
+    fn tell_watches(&self, writing: &Writing<'_>, target: &Target, write: &Write, left: &Left) {
         for (index, watch) in self.view.watches().iter().enumerate() {
             if watch.resource != target.resource {
                 continue;
@@ -272,12 +285,7 @@ impl Writer {
                 }
                 Left::Object(_) | Left::Nothing => None,
             };
-            let key = Key {
-                watch: index,
-                name: target.key.as_str().into(),
-            };
-            let writers = Vec::from_iter(call.events.iter().map(|event| event.key.clone()));
-            self.view.note_own_write(key, result, &writers);
+            writing.end(index, &write.content(), result);
         }
     }
 

@@ -1,19 +1,16 @@
 //! Committing what a call staged. Its events are acknowledged only once that has worked.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::warn;
 
 use super::{Attempts, Commit, Outcome, Reason, Shared, Sink};
-use crate::base::text;
-use crate::engine::queue::{Duty, Key, LOOP_DELAY, LOOP_HOPS, RETRY_BACKOFF};
+use crate::engine::queue::{Duty, Key, RETRY_BACKOFF};
 
 const LONGEST_COMMIT_DELAY: Duration = Duration::from_secs(5);
 /// A `requeue` for less than this is no timer, but the key enqueueing itself.
 const SHORTEST_TIMER: Duration = Duration::from_millis(1);
-/// How often a loop of enqueues is warned of.
-const LOOP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How far the flush of a call got.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -33,7 +30,7 @@ pub(super) struct PendingCommit {
     pub commit: Commit,
     pub outcomes: Vec<(Key, Duty, Outcome)>,
     pub enqueued: Vec<Key>,
-    /// How many enqueues lie between the call and a change.
+    /// The most hops of its events.
     pub hops: u8,
     pub flushed: Flushed,
 }
@@ -44,7 +41,6 @@ pub(super) struct Commits {
     /// Nothing else is delivered until this is committed.
     pub pending: Option<PendingCommit>,
     pub attempts: Attempts,
-    loop_warned_at: Option<Instant>,
 }
 
 impl Commits {
@@ -55,7 +51,6 @@ impl Commits {
             sink,
             pending: None,
             attempts: Attempts::new(RETRY_BACKOFF.first, LONGEST_COMMIT_DELAY, mode),
-            loop_warned_at: None,
         }
     }
 
@@ -117,30 +112,12 @@ impl Commits {
         }
     }
 
-    /// Enqueues that only ever lead to more enqueues are slowed down.
-    fn enqueue(&mut self, keys: &[Key], hops: u8) {
-        let Some(first) = keys.first() else {
-            return;
-        };
-        let now = self.shared.clock.now();
-        let is_loop = hops >= LOOP_HOPS;
-        let has_warned = |at: Instant| now < at + LOOP_WARNING_INTERVAL;
-        if is_loop && !self.loop_warned_at.is_some_and(has_warned) {
-            self.loop_warned_at = Some(now);
-            warn!(
-                pipeline = self.shared.name,
-                key = text::message(&first.name),
-                delay_ms = LOOP_DELAY.as_millis() as u64,
-                "the plugin enqueues keys in a loop, so each further enqueue waits"
-            );
-        }
-        let mut queue = self.shared.queue.lock();
+    fn enqueue(&self, keys: &[Key], hops: u8) {
+        // A run that ends slows no key.
+        let hops = hops.saturating_add(self.shared.settings.mode.is_live().into());
+        let (now, mut queue) = (self.shared.clock.now(), self.shared.queue.lock());
         for key in keys {
-            if is_loop && self.shared.settings.mode.is_live() {
-                queue.enqueue_slowly(key, now);
-            } else {
-                queue.enqueue(key, hops.saturating_add(1), now);
-            }
+            queue.enqueue(key, hops, now);
         }
     }
 

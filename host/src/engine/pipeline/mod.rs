@@ -17,10 +17,12 @@ mod outages;
 mod ports;
 mod saver;
 mod shared;
+mod slowed;
 mod stats;
 mod to_save;
 mod verdicts;
 mod view;
+mod writing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -37,10 +39,13 @@ use outages::Outages;
 pub use ports::*;
 use saver::Saver;
 pub use shared::{FailingKey, KeyReport, Report, Shared};
+pub use slowed::SlowedKey;
+use slowed::SlowedWarnings;
 pub use stats::{Activity, BUCKETS, Histogram, Problem, Reason, Stats};
 pub use to_save::ToSave;
 use tracing::{info, warn};
 pub use view::View;
+pub use writing::{Content, Writing};
 
 use super::RunMode;
 use super::queue::{Event, Origin, Snapshot, drop_stale};
@@ -125,6 +130,7 @@ pub struct Pipeline {
     calls: Calls,
     outages: Outages,
     commits: Commits,
+    slowed_warnings: SlowedWarnings,
     next_resync: Option<Instant>,
 }
 
@@ -180,6 +186,7 @@ impl Pipeline {
             calls: Calls::new(parts.workers, parts.finalizers),
             outages: Outages::new(&shared.name, settings),
             commits: Commits::new(&shared, parts.sink),
+            slowed_warnings: SlowedWarnings::default(),
             next_resync: settings.resync.map(|period| now + period),
             shared,
         }
@@ -380,7 +387,7 @@ impl Pipeline {
         drop(stats);
         let most_events = if is_wary { 1 } else { settings.batch };
         let mut queue = self.shared.queue.lock();
-        queue.take(most_events, settings.batch_bytes, may_trap)
+        queue.take(most_events, settings.batch_bytes, may_trap, self.now())
     }
 
     fn fire_timers(&mut self, now: Instant) {
@@ -388,6 +395,9 @@ impl Pipeline {
         let renewed = self.outages.with_new_credentials(handler, now);
         let mut queue = self.shared.queue.lock();
         queue.fire_timers(now);
+        let Shared { name, watches, .. } = &*self.shared;
+        self.slowed_warnings
+            .warn_of_news(name, watches, queue.loops(), now);
         self.outages
             .wake_probes(|grant| renewed.contains(grant), &mut queue, now);
         if is_due(self.next_resync, now) {

@@ -9,7 +9,7 @@ use tracing::{error, info, warn};
 
 use super::saver::Saver;
 use super::verdicts::Verdicts;
-use super::{Reason, Settings, Stats, StoreError, ToSave};
+use super::{Reason, Settings, SlowedKey, Stats, StoreError, ToSave};
 use crate::base::clock::Clock;
 use crate::base::text;
 use crate::engine::cache::Inbox;
@@ -59,6 +59,7 @@ pub enum KeyReport {
     /// With the index of the filter.
     DroppedBy(usize),
     InQueue(KeyStatus),
+    Slowed(SlowedKey),
     /// It is terminating, and the pipeline is done with it.
     Finalized,
 }
@@ -171,10 +172,22 @@ impl Shared {
         earliest.map_or(Duration::ZERO, |since| self.clock.now() - since)
     }
 
+    /// Sorted.
+    pub fn slowed_keys(&self) -> Vec<SlowedKey> {
+        let mut queue = self.queue.lock();
+        let slowed = queue.loops().slowed(self.clock.now());
+        let mut all =
+            Vec::from_iter(slowed.map(|(key, it)| SlowedKey::new(key, it, &self.watches)));
+        all.sort_unstable();
+        all
+    }
+
     pub fn report_key(&self, key: &Key) -> KeyReport {
         let verdicts = self.verdicts.lock();
         if let Some(failure) = verdicts.failures().get(key) {
             KeyReport::FilterFails(failure.clone())
+        } else if let Some(circle) = self.queue.lock().loops().circle_of(key, self.clock.now()) {
+            KeyReport::Slowed(SlowedKey::new(key, circle, &self.watches))
         } else if let Some(status) = self.queue.lock().status_of(key) {
             KeyReport::InQueue(status)
         } else if self.queue.lock().is_terminating(key) {

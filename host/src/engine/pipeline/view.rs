@@ -3,14 +3,12 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::Shared;
 use super::stats::FirstList;
+use super::{Shared, Writing};
 use crate::base::clock::Clock;
-use crate::base::limits;
-use crate::engine::RunMode;
-use crate::engine::queue::{Event, Key, OwnWrite, Reader, Watch};
+use crate::engine::queue::{Event, Key, Reader, Watch};
 use crate::model::query::Query;
-use crate::model::{Feed, Object};
+use crate::model::{Feed, Object, Resource};
 
 /// The newest state of each object that passes the filters. It cannot queue or settle an event.
 #[derive(Clone)]
@@ -103,17 +101,9 @@ impl View {
         self.0.queue.lock().newest(key).cloned()
     }
 
-    /// Has `key` and the `writers` wait until the watch shows `result`, or that the object is gone.
-    pub fn note_own_write(&self, key: Key, result: Option<Arc<Object>>, writers: &[Key]) {
-        let mode = self.0.settings.mode;
-        let waits = mode == RunMode::LIVE || mode.is_simulation();
-        let deadline = waits.then(|| self.0.clock.now() + limits::OWN_WRITE_WAIT);
-        self.0.queue.lock().tracked().note_own_write(OwnWrite {
-            key,
-            result,
-            writers,
-            deadline,
-        });
+    /// The call with `events` is about to write to the object of this kind and key.
+    pub fn begin_write(&self, events: &[Event], kind: &Resource, key: &str) -> Writing<'_> {
+        Writing::begin(&self.0, events, kind, key)
     }
 
     /// The digest of the last patch of the type `apply` to this object.

@@ -34,7 +34,7 @@ pub struct Event {
     pub attempt: u32,
     /// When it was first queued.
     pub since: Instant,
-    /// How many enqueues lie between it and a change.
+    /// How many of the pipeline's own writes and enqueues lie between it and a change from outside.
     pub hops: u8,
 }
 
@@ -60,9 +60,15 @@ impl Queue {
     }
 
     /// The next batch, with one event per key. It is empty only if no turn is left.
-    pub fn take(&mut self, max_events: usize, max_bytes: usize, may_trap: bool) -> Vec<Event> {
+    pub fn take(
+        &mut self,
+        max_events: usize,
+        max_bytes: usize,
+        may_trap: bool,
+        now: Instant,
+    ) -> Vec<Event> {
         while let Some(lane) = self.keys.ready.choose_lane(may_trap) {
-            let events = self.take_from(lane, Batch::new(max_events, max_bytes));
+            let events = self.take_from(lane, Batch::new(max_events, max_bytes), now);
             if !events.is_empty() {
                 return events;
             }
@@ -70,7 +76,7 @@ impl Queue {
         Vec::new()
     }
 
-    fn take_from(&mut self, lane: Lane, mut batch: Batch) -> Vec<Event> {
+    fn take_from(&mut self, lane: Lane, mut batch: Batch, now: Instant) -> Vec<Event> {
         let mut events = Vec::new();
         // A key's second turn ends the batch, so that the order between keys is kept.
         while !batch.is_full()
@@ -93,9 +99,13 @@ impl Queue {
             }
             let Some(event) = self.derive_event(&key, slot, work) else {
                 self.forget_failure(&key);
+                self.own_statuses.forget(&key);
                 self.keys.edit(&key, acknowledge_step);
                 continue;
             };
+            if self.loops.delays(&event, now) {
+                continue;
+            }
             // A replay that is being retried must not share a call with real events.
             let batching = if event.cause == Cause::Replay || event.duty != Duty::Handle {
                 Batching::Alone
@@ -106,8 +116,12 @@ impl Queue {
                 self.keys.put_first(&key, lane);
                 break;
             }
+            if event.duty == Duty::Handle {
+                self.own_statuses.forget(&key);
+            }
             self.keys.edit(&key, |work, _| {
                 work.place = Place::InCall;
+                work.steps[0].hops.take_if(|_| event.duty == Duty::Handle);
                 work.again = None;
                 // An object that gets the finalizer is owed its delete too, since that removes it.
                 work.steps[0].is_owed |= event.duty == Duty::Handle || event.old.is_none();
@@ -132,9 +146,10 @@ impl Queue {
         if step.stage == Stage::Handled && duty == Duty::Handle {
             return None;
         }
-        let is_no_news = |old: &Object| {
-            old.looks_like(&step.object, &watch.fields)
-                || watch.differs_only_in_finalizer(old, &step.object)
+        let is_no_news = |old: &Arc<Object>| {
+            let known = self.own_status(key).unwrap_or(old);
+            known.looks_like(&step.object, &watch.fields)
+                || watch.differs_only_in_finalizer(known, &step.object)
         };
         let kind = match &slot.acknowledged {
             _ if step.is_delete => ChangeKind::Deleted,
@@ -156,7 +171,7 @@ impl Queue {
             id: step.id,
             attempt: failed_attempts.saturating_add(1),
             since: step.since,
-            hops: step.hops,
+            hops: step.hops.unwrap_or(0),
         })
     }
 

@@ -96,6 +96,9 @@ impl Queue {
         if failure.blame == Blame::KeyOrCredentials {
             return;
         }
+        if self.is_at_own_status(key) {
+            return;
+        }
         let is_replaced = first_step != failed_step;
         let is_due = is_replaced || failure.is_hopeless();
         if is_replaced && failure.dead {

@@ -205,7 +205,7 @@ mod tests {
         for duty in [Duty::Handle, Duty::RemoveFinalizer] {
             let taken = Vec::from_iter(
                 queue
-                    .take(1, usize::MAX, true)
+                    .take(1, usize::MAX, true, now)
                     .iter()
                     .map(|it| (it.kind, it.duty)),
             );

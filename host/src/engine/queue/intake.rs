@@ -27,6 +27,7 @@ impl Queue {
             let watch = &self.watches[key.watch];
             if current.looks_like(&object, &watch.fields) {
                 self.keep_state(key, object, now);
+                self.wake_if_status_is_undone(key, now);
                 return self.restore_finalizer(key, cause, now);
             }
             if watch.differs_only_in_finalizer(current, &object) {
@@ -142,9 +143,12 @@ impl Queue {
     }
 
     /// Adds a step behind those that the key has, or merges it into the last if the backlog has no room.
-    fn add_step(&mut self, key: &Key, step: Step, now: Instant) {
+    fn add_step(&mut self, key: &Key, mut step: Step, now: Instant) {
         let is_listed = step.sync == FirstSync::Untried;
         let is_live = !is_listed && !step.cause.is_redelivery();
+        if is_live {
+            step.hops = Some(self.hops_of(key, now));
+        }
         if is_listed && self.keys.maker.is_restored {
             self.enqueue_owner(key.watch, &step.object, now);
         }
@@ -158,6 +162,10 @@ impl Queue {
                 work.move_to(Lane::Backlog);
             }
             slot.current = step.result();
+            let earlier = work.steps.iter_mut().rev();
+            for earlier in earlier.take_while(|it| it.hops > step.hops) {
+                earlier.hops = step.hops;
+            }
             if has_room {
                 work.steps.push_back(step);
             } else {

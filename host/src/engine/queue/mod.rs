@@ -13,6 +13,8 @@ mod index;
 mod inspect;
 mod intake;
 mod keys;
+mod loops;
+mod own_status;
 mod owners;
 mod readers;
 mod reads;
@@ -43,11 +45,12 @@ use finalizers::Finalizing;
 pub use inspect::KeyStatus;
 use keys::Keys;
 pub use keys::Totals;
+pub use loops::{Circle, Loops, SLOWED_INTERVAL};
+use own_status::OwnStatuses;
 pub use readers::Reader;
 use reads::Reads;
-use redelivery::Timers;
-pub use redelivery::{LOOP_DELAY, LOOP_HOPS};
 pub use saving::KeyChange;
+use schedule::Schedule;
 pub use snapshot::{KeyState, Origin, Snapshot};
 use steps::StepMaker;
 pub use tracked::OwnWrite;
@@ -84,7 +87,10 @@ pub struct Queue {
     /// The failures of each key's first step.
     failures: Failures,
     suspects: Suspects,
-    timers: Timers,
+    /// The timers that the plugin sets.
+    requeues: Schedule,
+    loops: Loops,
+    own_statuses: OwnStatuses,
     tracked: Tracked,
     reads: Reads,
     finalizing: Finalizing,
@@ -110,7 +116,9 @@ impl Queue {
             backlog: Backlog::new(backlog),
             failures,
             suspects: Suspects::default(),
-            timers: Timers::default(),
+            requeues: Schedule::default(),
+            loops: Loops::default(),
+            own_statuses: OwnStatuses::default(),
             finalizing: Finalizing::default(),
             unproven: Unproven::default(),
             epoch: now,

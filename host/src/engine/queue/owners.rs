@@ -24,7 +24,8 @@ impl Queue {
     /// Enqueues the controller of `object`, if its watch has an `owner` and that watch has it.
     pub(super) fn enqueue_owner(&mut self, watch: usize, object: &Object, now: Instant) {
         if let Some(owner) = self.owner_of(watch, object) {
-            self.enqueue(&owner, 0, now);
+            let hops = self.hops_of(&Key::of(watch, object), now);
+            self.enqueue(&owner, hops, now);
         }
     }
 

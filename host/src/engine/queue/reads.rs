@@ -189,7 +189,7 @@ impl Queue {
     /// is no news against the event, and yet the key must hear of it.
     fn owe_newest_state(&mut self, key: &Key) {
         let last = self.keys.work(key).and_then(|work| work.steps.back());
-        if last.is_some_and(|last| !last.is_owed) {
+        if last.is_some_and(|last| !last.is_owed) && !self.is_at_own_status(key) {
             self.keys.edit(key, |work, _| {
                 let last = work.steps.len() - 1;
                 work.steps[last].is_owed = true;
@@ -241,10 +241,12 @@ impl Queue {
             return;
         }
         let states = [before.as_deref(), current.as_deref()];
+        let hops = self.hops_of(key, now);
         for reader in self.reads.follow(key, states, touches) {
-            self.enqueue(&reader, 0, now);
-            // It is about to read anew, so the changes that come before its turn need not find it.
-            if self.is_at(&reader, Place::Ready) {
+            self.enqueue(&reader, hops, now);
+            // It is about to read anew, so the changes that come before its turn need not find it. But one
+            // from outside must still end the wait of a key that seems to be in a loop.
+            if hops == 0 && self.is_at(&reader, Place::Ready) {
                 self.reads.forget(&reader);
             }
         }

@@ -124,7 +124,7 @@ impl StepMaker {
                 FirstSync::Apart
             },
             stage: Stage::Fresh,
-            hops: 0,
+            hops: Some(0),
             since: now,
         }
     }

@@ -170,6 +170,8 @@ impl Queue {
         if !self.watches[change.watch].is_tracked {
             return;
         }
+        self.loops
+            .note_change(&Key::of(change.watch, &change.object));
         let (old, released) = self.tracked.see(change);
         // Their turns were skipped meanwhile.
         for key in &released {

@@ -24,10 +24,15 @@ pub struct Step {
     pub is_owed: bool,
     pub(super) sync: FirstSync,
     pub(super) stage: Stage,
-    /// How many enqueues lie between it and a change.
-    pub(super) hops: u8,
+    /// How many of the pipeline's own writes and enqueues lie between it and a change from outside. `None`
+    /// if it has been offered, and nothing has woken it since.
+    pub(super) hops: Option<u8>,
     /// A step may stand for several changes. This is when the first of them was queued.
     pub(super) since: Instant,
+}
+
+pub(super) fn fewest(hops: Option<u8>, other: Option<u8>) -> Option<u8> {
+    hops.into_iter().chain(other).min()
 }
 
 impl Step {
@@ -49,9 +54,17 @@ impl Step {
             is_owed: false,
             sync: FirstSync::Untried,
             stage: Stage::Fresh,
-            hops: 0,
+            hops: Some(0),
             since: now,
         }
+    }
+
+    /// Something with these `hops` is one more reason to deliver it.
+    pub(super) fn note_hops(&mut self, hops: Option<u8>, now: Instant) {
+        if self.hops.is_none() && hops.is_some() {
+            self.since = now;
+        }
+        self.hops = fewest(self.hops, hops);
     }
 
     /// What there is of the object after this step.
@@ -107,7 +120,7 @@ pub(super) struct Work {
     /// Its first steps are saved. These are their places among the steps that the store has of the key.
     pub saved: Range<usize>,
     /// A redelivery that was asked for during the call, with its hops.
-    pub again: Option<(Cause, u8)>,
+    pub again: Option<(Cause, Option<u8>)>,
 }
 
 impl Work {
@@ -146,7 +159,10 @@ impl Work {
         if let Some(skipped) = self.steps.pop_back_if(can_be_skipped) {
             self.unsave_from(self.steps.len());
             step.is_owed |= skipped.is_owed;
-            step.since = skipped.since;
+            if skipped.hops.is_some() {
+                step.since = skipped.since;
+                step.hops = fewest(step.hops, skipped.hops);
+            }
             if skipped.sync != FirstSync::Apart {
                 step.sync = skipped.sync;
             }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use informlet::engine::cache::ChangeKind;
 use informlet::engine::pipeline::{
-    CallError, Commit, Finalizers, GrantName, Handler, Held, Outcome, Reply, Sink, Staged, Trap,
-    View,
+    CallError, Commit, Content, Finalizers, GrantName, Handler, Held, Outcome, Reply, Sink, Staged,
+    Trap, View,
 };
 use informlet::engine::queue::{Duty, Event, FailureKind};
 use informlet::model::mock_cluster::{Id, MockCluster, Stamps, finalizers, is_terminating};
@@ -200,14 +200,16 @@ impl Finalizers for Port {
         if world.live(event).is_some() {
             let thing = id("Thing", &event.key.name);
             let is_wanted = event.duty == Duty::AddFinalizer;
+            let kind = &self.view.watches()[THINGS].resource;
+            let writing = self.view.begin_write(&[], kind, &event.key.name);
             world.cluster.set_finalizer(&thing, FINALIZER, is_wanted);
             // The write has worked, and its answer is lost.
             if world.fails() {
                 return reply(false, 1);
             }
             let result = world.cluster.get(&thing).filter(|it| is_selected(it));
-            self.view
-                .note_own_write(event.key.clone(), result.map(as_cached), &[]);
+            let content = Content::Other(is_wanted.into());
+            writing.end(THINGS, &content, result.map(as_cached));
         }
         reply(true, 1)
     }

@@ -1,0 +1,177 @@
+//! An operator keeps going, and comes to rest.
+
+use informlet_tests::prelude::*;
+
+use super::{Stage, actor, foo_grant, watch};
+use crate::common::{NONE, dead_letters, metric};
+
+fn reconciler(watches: Value, allow: Value) -> Value {
+    let config = json!({"watches": watches, "stateless": true, "reconciles": true});
+    actor(config, allow)
+}
+
+/// Each slowed key of the pipeline with its reason.
+fn slowed(host: &Host, pipeline: &str) -> Vec<String> {
+    let keys = host.pipeline(pipeline)["slowedKeys"].take();
+    summaries(keys.as_array().unwrap(), &["key", "reason"])
+}
+
+/// What a command prints about the host.
+fn ask(stage: &Stage, host: &Host, command: &str) -> Finished {
+    let args = format!("{command} --addr {}", host.addr());
+    stage.dir.run(&args).exits(0)
+}
+
+/// Refuses the ConfigMap `child` in the stage's namespace, with a 422.
+fn freeze(stage: &Stage) {
+    let name = &stage.namespace;
+    stage.install(&format!(
+        r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ name: {name} }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {{ apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], resourceNames: [child] }}
+  validations: [{{ expression: "object.metadata.namespace != '{name}'", message: frozen }}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ name: {name} }}
+spec: {{ policyName: {name}, validationActions: [Deny] }}
+"#
+    ));
+    wait_until("the policy to hold", || {
+        let args = format!("create configmap child -n {name} --dry-run=server");
+        stage.kubectl(&args, "").stderr.contains("frozen")
+    });
+}
+
+#[test]
+fn a_reconciler_outlasts_a_policy_that_refuses_its_write() {
+    let stage = Stage::new();
+    freeze(&stage);
+    let apply = json!({"apply": config_map("child", "1")});
+    let order = json!({"each": [{"must": apply}, {"requeue": 0.1}]});
+    stage.apply(foo("web", 1).with("spec.order", order.to_string()));
+    let allow = json!({
+        "apply": [{"kind": "ConfigMap"}],
+        "patch": [foo_grant().with("fields", json!(["status"]))],
+    });
+    let host = stage.run_actor(&reconciler(json!([watch("Foo")]), allow).with("retries", 1));
+
+    host.wait_log(&["retrying", "frozen", r#""attempt":8"#]);
+    assert_eq!(
+        summaries(&host.logs("retrying")[..4], &["attempt"]),
+        ["1", "2", "4", "8"]
+    );
+    assert_eq!(dead_letters(&host, "actor"), NONE);
+    ask(&stage, &host, "status").prints(&[&stage.key("web"), "frozen"]);
+    ask(&stage, &host, "explain web").prints(&["retrying", "frozen"]);
+    host.wait_until("the metric", || {
+        metric(&host, "actor", "longest_retry_seconds") >= 1.0
+    });
+    // The SDKs of 1.1 go by this code.
+    assert_eq!(stage.tell(&host, apply)["code"], "unavailable");
+
+    let lift = format!(
+        "delete validatingadmissionpolicybinding {}",
+        stage.namespace
+    );
+    stage.kubectl(&lift, "").exits(0);
+    host.wait_record("actor", json!({"name": "web", "cause": "requeue"}));
+    assert_eq!(stage.at("ConfigMap", "child", "/data/value"), "1");
+    assert_eq!(metric(&host, "actor", "longest_retry_seconds"), 0.0);
+}
+
+#[test]
+fn a_reconciler_is_woken_by_the_status_that_others_write_and_not_by_its_own() {
+    let stage = Stage::new();
+    let order = json!({"touch": "lastChecked"});
+    stage.apply(foo("web", 1).with("spec.order", order.to_string()));
+    let allow = json!({"patch": [foo_grant().with("fields", json!(["status"]))]});
+    let host = stage.run_actor(&reconciler(json!([watch("Foo")]), allow));
+
+    let mut last = Value::Null;
+    for round in 1..=10 {
+        last = host.wait_for("a new status", || {
+            let checked = stage.at("Foo", "web", "/status/lastChecked");
+            (checked != last).then_some(checked)
+        });
+        let look = json!({"look": ["Foo", "web", "/status/lastChecked"]});
+        host.wait_until("the watch", || stage.tell(&host, look.clone()) == last);
+        // The order would be woken by what it has read.
+        stage.tell(&host, json!({"each": []}));
+        let records = host.records("actor");
+        assert_eq!(
+            records.iter().filter(|it| it["name"] == "web").count(),
+            round
+        );
+        stage.edit("Foo", "web/status", json!({"status": {"theirs": round}}));
+    }
+}
+
+#[test]
+fn two_pipelines_that_fight_over_a_field_are_slowed_and_named() {
+    let stage = Stage::new();
+    let pipeline = |name: &str| {
+        let watches = json!([
+            watch("Foo").with("selector", format!("side={name}")),
+            watch("ConfigMap").with("owner", "Foo")
+        ]);
+        let order = json!({"must": {"patch": ["ConfigMap", "prize", {"data": {"value": name}}]}});
+        let side = foo(name, 1).with("metadata.labels.side", name);
+        stage.apply(side.with(
+            "spec.order",
+            json!({"each": [order, {"requeue": 0.01}]}).to_string(),
+        ));
+        let allow = json!({"patch": [
+            {"kind": "ConfigMap", "fields": ["data"]},
+            foo_grant().with("fields", json!(["status"])),
+        ]});
+        reconciler(watches, allow)
+    };
+    stage.apply(config_map("prize", ""));
+    let config = json!({"pipelines": {"left": pipeline("left"), "right": pipeline("right")}});
+    let host = stage.run(&config.to_string());
+
+    let warning = host.wait_log(&["warn", "slowed", "undoing", &stage.key("prize")]);
+    let name = warning["pipeline"].as_str().unwrap();
+    assert_eq!(slowed(&host, name), [format!("{} fight", stage.key(name))]);
+    let series = format!(r#"informlet_slowed_keys{{pipeline="{name}",reason="fight"}} 1"#);
+    assert!(host.get("/metrics").body.contains(&series));
+    ask(&stage, &host, "status").prints(&["SLOWED", &stage.key(name), "undoing"]);
+    ask(&stage, &host, &format!("explain {name}")).prints(&["slowed", "undoing"]);
+    let writes = stage
+        .writes()
+        .iter()
+        .filter(|it| it.ends_with("prize"))
+        .count();
+    assert!(writes < 50, "{writes} writes");
+}
+
+#[test]
+fn a_fight_over_a_field_that_the_watch_of_a_child_leaves_out_is_found() {
+    let stage = Stage::new();
+    let order = json!({"must": {"applyOwned": stage.local(service("child").with("spec.sessionAffinity", "None"))}});
+    stage.apply(foo("web", 1).with("spec.order", order.to_string()));
+    let child = watch("Service")
+        .with("owner", "Foo")
+        .with("withoutSpec", true);
+    let allow = json!({
+        "apply": [{"kind": "Service"}],
+        "patch": [foo_grant().with("fields", json!(["status"]))],
+    });
+    let host = stage.run_actor(&reconciler(json!([watch("Foo"), child]), allow));
+    host.wait_until("the fight to be named", || {
+        if stage.at("Service", "child", "/spec/sessionAffinity") == "None" {
+            stage.edit(
+                "Service",
+                "child",
+                json!({"spec": {"sessionAffinity": "ClientIP"}}),
+            );
+        }
+        slowed(&host, "actor") == [format!("{} fight", stage.key("web"))]
+    });
+}
