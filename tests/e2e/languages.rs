@@ -84,7 +84,7 @@ pipelines:
       dir: ./out
       xds: true
       http: {{sink: {{url: '{sink}'}}}}
-      patch: [{{kind: ConfigMap, fields: [metadata.labels]}}]
+      patch: [{{kind: ConfigMap, namespaces: ['*'], fields: [metadata.labels]}}]
 "
     )
 }
@@ -123,6 +123,32 @@ fn large_answers_long_lists_logs_and_dead_letters_cross_in_both_languages() {
         assert_eq!(host.wait_log(&["about to reject"])["level"], "WARN");
         assert_eq!(host.pipeline("everything")["traps"], 0);
     }
+}
+
+#[test]
+fn a_go_panic_is_one_warning_for_each_attempt_and_has_its_place() {
+    let (_server, dir) = scripted([order("bad", "panic")]);
+    dir.write("everything.wasm", written_in("go", "everything"));
+    let host = dir.start(&(config("http://127.0.0.1:1", "") + "    retries: 1\n"));
+    host.wait_log(&["dead letter"]);
+    let warnings = host.logs_with(&[r#""level":"warn""#, "everything"]);
+    assert_eq!(
+        summaries(&warnings, &["message", "key", "attempt"]),
+        [
+            "plugin trapped default/bad 1",
+            "plugin trapped default/bad 2"
+        ]
+    );
+    let error = warnings[0]["error"].as_str().unwrap();
+    let words = [
+        "strings.go:",
+        "called from main.go:",
+        "negative Repeat count",
+    ];
+    assert!(
+        mentions(error, &words) && !error.contains("goroutine"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl Runner {
         let loader = &self.plugin.loader;
         let _ticking = loader.ticker.during_call();
         let result = loader.runtime.block_on(self.until_deadline(call));
-        let last_words = self.log.end_call();
+        let last_words = self.log.end_call(result.is_err());
         result.map_err(|error| trap(&error, &last_words))
     }
 

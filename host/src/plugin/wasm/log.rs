@@ -9,6 +9,7 @@ use tracing::{debug, error, info, warn};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use super::crash::Crash;
 use crate::base::backoff::TokenBucket;
 use crate::base::{limits, text};
 use crate::engine::pipeline::Shared;
@@ -35,9 +36,10 @@ struct Captured {
     /// The line that each stream has begun and not yet ended.
     stdout_line: Vec<u8>,
     stderr_line: Vec<u8>,
-    /// The last error that the plugin logged, and its stderr since. After a trap, this is the panic
-    /// message.
+    /// The last error that the plugin logged, and its stderr since. It may explain a trap.
     error_output: String,
+    /// It is not logged line by line, since the trap that follows has it.
+    crash: Option<Crash>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,11 +63,23 @@ impl Captured {
         line.extend(bytes.iter().take(room));
     }
 
-    /// Ends the open line, and returns it unless it is blank.
+    /// Returns whether `line` begins the report of a crash, or comes after that.
+    fn take_if_crash(&mut self, line: &str) -> bool {
+        match &mut self.crash {
+            Some(crash) => crash.add(line),
+            None => self.crash = Crash::beginning_with(line),
+        }
+        self.crash.is_some()
+    }
+
+    /// Ends the open line, and returns it unless it is blank or tells of a crash.
     fn take_line(&mut self, channel: Channel) -> Option<String> {
         let bytes = std::mem::take(self.open_line(channel));
         let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
         if line.is_empty() {
+            return None;
+        }
+        if channel == Channel::Stderr && self.take_if_crash(&line) {
             return None;
         }
         if channel == Channel::Stderr && self.error_output.len() < limits::MESSAGE_BYTES {
@@ -112,7 +126,11 @@ impl PluginLog {
             return;
         }
         if level == "error" {
-            self.captured.lock().error_output = text::message(line);
+            let (mut captured, line) = (self.captured.lock(), text::message(line));
+            if captured.take_if_crash(&line) {
+                return;
+            }
+            captured.error_output = line;
         }
         let Some(shared) = &self.pipeline else {
             return;
@@ -175,10 +193,15 @@ impl PluginLog {
     }
 
     /// Logs any unfinished lines, and returns the plugin's error output from the call that has ended.
-    pub fn end_call(&self) -> String {
+    pub fn end_call(&self, has_trapped: bool) -> String {
         self.end_line(Channel::Stdout);
         self.end_line(Channel::Stderr);
-        std::mem::take(&mut self.captured.lock().error_output)
+        let captured = std::mem::take(&mut *self.captured.lock());
+        let crash = captured.crash.map(|crash| crash.line());
+        if let Some(line) = crash.as_ref().filter(|_| !has_trapped) {
+            self.write("warn", line);
+        }
+        crash.unwrap_or(captured.error_output)
     }
 }
 

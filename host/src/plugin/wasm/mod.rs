@@ -2,6 +2,7 @@
 
 mod compiled;
 mod component;
+mod crash;
 mod filter;
 mod handler;
 mod imports;

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"informlet.dev/sdk"
@@ -73,6 +74,8 @@ func added(cx *handler.Context, order Order) error {
 		return read(cx)
 	case "send":
 		return send(cx)
+	case "panic":
+		_ = strings.Repeat("x", -len(cx.Key))
 	case "timer":
 		cx.RequeueAfter(90 * time.Second)
 	case "retry":
