@@ -1,5 +1,7 @@
 //! How many objects, changes and seconds each row takes.
 
+use std::time::Duration;
+
 pub struct Sizes {
     pub pods: usize,
     pub live_updates: usize,
@@ -29,6 +31,7 @@ pub struct Sizes {
     pub healthy_edits: usize,
     pub posts: usize,
     pub foos: usize,
+    pub fight: Duration,
     pub events: usize,
     pub services: usize,
     pub crashing_pods: usize,
@@ -72,6 +75,7 @@ impl Sizes {
         healthy_edits: 20,
         posts: 2_000,
         foos: 1_000,
+        fight: Duration::from_secs(30),
         events: 10_000,
         services: 5_000,
         crashing_pods: 50_000,
@@ -110,6 +114,7 @@ impl Sizes {
         healthy_edits: 2,
         posts: 100,
         foos: 5,
+        fight: Duration::from_secs(9),
         events: 200,
         services: 30,
         crashing_pods: 1_000,

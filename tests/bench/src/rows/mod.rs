@@ -7,6 +7,7 @@ mod cluster_state;
 mod compaction;
 mod concurrency;
 mod etcd;
+mod fight;
 mod footprint;
 mod from;
 mod hosts;
@@ -29,6 +30,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use informlet_tests::Cluster;
+use informlet_tests::cluster::TENANT;
+use informlet_tests::objects::{With, object};
+use serde_json::{Value, json};
 
 use crate::contender::{Contender, Job, Programs};
 use crate::objects::{Kind, World};
@@ -105,6 +110,8 @@ pub enum Row {
     Concurrency,
     /// The Foo operator on 1,000 Foos
     Operator,
+    /// Two writers that fight over 20 objects
+    Fight,
     /// 10,000 Events to a 50 ms sink, 100 at a time
     Batches,
     /// Templates over 5,000 Services against 500
@@ -147,7 +154,7 @@ impl Row {
             | Self::Churn
             | Self::Traps => Part::Faults,
             Self::Spread | Self::Moves => Part::Replicas,
-            Self::Concurrency | Self::Operator => Part::Operators,
+            Self::Concurrency | Self::Operator | Self::Fight => Part::Operators,
             Self::Batches | Self::Join => Part::Jobs,
             Self::Languages => Part::Languages,
             Self::Big | Self::Xds | Self::From | Self::Tenfold => Part::Scale,
@@ -176,6 +183,7 @@ impl Row {
             Self::Moves => moves::run,
             Self::Concurrency => concurrency::run,
             Self::Operator => operator::run,
+            Self::Fight => fight::run,
             Self::Batches => batches::run,
             Self::Join => join::run,
             Self::Languages => languages::run,
@@ -213,6 +221,18 @@ impl Scene {
     fn nodes(count: usize) -> Self {
         Self::new(World::new(Kind::Node, count))
     }
+}
+
+/// A kubeconfig for the namespace `default`, of a user who may do anything and whom the audit log shows.
+fn tenant_as_admin(cluster: &Cluster) -> Value {
+    let group = "rbac.authorization.k8s.io";
+    let role = json!({"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"});
+    let binding = object("ClusterRoleBinding", "tenant")
+        .with("roleRef", role)
+        .with("subjects", json!([{"kind": "User", "name": "tenant"}]));
+    cluster.apply(&binding);
+    let kubeconfig = cluster.kubeconfig_for(cluster.addr(), TENANT);
+    kubeconfig.with("contexts.0.context.namespace", "default")
 }
 
 fn count(count: usize) -> String {

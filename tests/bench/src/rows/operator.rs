@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use informlet_tests::Cluster;
 use informlet_tests::audit::Audit;
-use informlet_tests::cluster::TENANT;
-use informlet_tests::objects::{With, foo, object};
-use serde_json::{Value, json};
+use informlet_tests::objects::foo;
+use serde_json::Value;
 
-use super::{Bench, count};
+use super::{Bench, count, tenant_as_admin};
 use crate::contender::Contender::{self, Informlet, Kopf, Native};
 use crate::machine::control_plane_cpu;
 use crate::report::{Goal::AtMost, Report};
@@ -44,12 +43,6 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 fn cluster_with_foos(audit: &Audit, foos: usize) -> Cluster {
     let cluster = Cluster::start_with(audit.flags());
     cluster.install_foo();
-    let group = "rbac.authorization.k8s.io";
-    let role = json!({"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"});
-    let binding = object("ClusterRoleBinding", "tenant")
-        .with("roleRef", role)
-        .with("subjects", json!([{"kind": "User", "name": "tenant"}]));
-    cluster.apply(&binding);
     cluster.apply_all((0..foos).map(|index| foo(&format!("foo-{index}"), 2)));
     cluster
 }
@@ -58,8 +51,7 @@ fn operate(bench: &Bench, contender: Contender) -> Result<[f64; 5]> {
     let foos = bench.sizes.foos;
     let audit = Audit::default();
     let cluster = cluster_with_foos(&audit, foos);
-    let kubeconfig = cluster.kubeconfig_for(cluster.addr(), TENANT);
-    let kubeconfig = kubeconfig.with("contexts.0.context.namespace", "default");
+    let kubeconfig = tenant_as_admin(&cluster);
 
     let server_before = control_plane_cpu(&cluster)?;
     let start = Instant::now();

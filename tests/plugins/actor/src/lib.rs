@@ -17,6 +17,8 @@ pub struct Config {
     batch: Option<usize>,
     /// The name of an http grant. Each report is posted there first.
     webhook: Option<String>,
+    /// It sets `data.value` of each watched object to this.
+    claim: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,6 +99,7 @@ struct Narrowing {
 }
 
 pub struct Actor {
+    claim: Option<String>,
     webhook: Option<String>,
 }
 
@@ -144,8 +147,8 @@ impl Handler for Actor {
         if let Some(events) = config.batch {
             watches.batch(events);
         }
-        let webhook = config.webhook;
-        Ok(Self { webhook })
+        let (claim, webhook) = (config.claim, config.webhook);
+        Ok(Self { claim, webhook })
     }
 
     fn added(&mut self, cx: &mut Context, object: Value) -> Result<()> {
@@ -182,6 +185,10 @@ impl Actor {
         });
         if let Some(name) = object["metadata"]["labels"]["condition"].as_str() {
             cx.set_condition(name, true, "Told", "")?;
+        }
+        if let Some(claim) = self.claim.as_ref().filter(|_| change != "deleted") {
+            let (watch, key) = (cx.watch().to_owned(), cx.key().to_owned());
+            cx.patch(&watch, &key, json!({ "data": { "value": claim } }))?;
         }
         let order = object["data"]["order"]
             .as_str()
