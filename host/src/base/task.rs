@@ -26,6 +26,17 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
+/// Runs `exchange` on the thread that has the sockets, for as long as the caller waits. A plugin's
+/// thread is then woken once, and not for each step of a request and each piece of its answer.
+pub async fn on_network_thread<T: Send + 'static>(
+    exchange: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let mut task = AbortOnDrop(tokio::spawn(exchange));
+    (&mut task.0)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
 thread_local! {
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
@@ -44,9 +55,9 @@ pub fn is_catching_panics() -> bool {
 }
 
 /// A task that ends when its owner does.
-pub struct AbortOnDrop(pub JoinHandle<()>);
+pub struct AbortOnDrop<T = ()>(pub JoinHandle<T>);
 
-impl Drop for AbortOnDrop {
+impl<T> Drop for AbortOnDrop<T> {
     fn drop(&mut self) {
         self.0.abort();
     }

@@ -16,6 +16,7 @@ use super::body::Body;
 use super::encoding::JSON;
 use super::{ApiError, Kubeconfig, wire};
 use crate::base::headers::retry_after;
+use crate::base::task;
 use crate::model::Resource;
 use crate::model::projection::protobuf::Release;
 
@@ -154,8 +155,12 @@ impl Cluster {
         request: Request,
         accept: &'static str,
     ) -> Result<T, ApiError> {
-        let body = self.stream(request, accept, self.timeout).await?;
-        serde_json::from_slice(&body.collect().await?).map_err(|_| {
+        let cluster = self.clone();
+        let body = task::on_network_thread(async move {
+            let body = cluster.stream(request, accept, cluster.timeout).await?;
+            body.collect().await
+        });
+        serde_json::from_slice(&body.await?).map_err(|_| {
             ApiError::Transport("the server's answer is not the JSON that was expected".to_owned())
         })
     }

@@ -15,7 +15,7 @@ use super::write::Target;
 use super::{Backends, Call, Gate, Printer, Refusal};
 use crate::base::backoff::TokenBucket;
 use crate::base::clock::Clock;
-use crate::base::{limits, text};
+use crate::base::{limits, task, text};
 use crate::cluster::Cluster;
 use crate::grant::Grants;
 use crate::model::is_dns_name;
@@ -137,7 +137,7 @@ impl Events {
             self.note_dropped(target, "the object has had too many");
             return Ok(());
         };
-        let publish = async { Ok(publish(&recorder, &event, target, id.1.clone()).await) };
+        let publish = async { Ok(publish(recorder, &event, target, id.1.clone()).await) };
         if let Err(why) = self.gate.run(publish).await? {
             // Its series may have expired on the server, so the next one starts anew.
             if let Some(history) = self.recent.lock().objects.get_mut(&id) {
@@ -203,7 +203,7 @@ impl Events {
 
 /// An error is fit for the log.
 async fn publish(
-    recorder: &Recorder,
+    recorder: Recorder,
     event: &PluginEvent,
     target: &Target,
     uid: Option<String>,
@@ -231,7 +231,10 @@ async fn publish(
         action: event.reason.clone(),
         secondary: None,
     };
-    match tokio::time::timeout(limits::REQUEST_TIME, recorder.publish(&event, &reference)).await {
+    let published = task::on_network_thread(async move {
+        tokio::time::timeout(limits::REQUEST_TIME, recorder.publish(&event, &reference)).await
+    });
+    match published.await {
         Ok(Ok(())) => Ok(()),
         Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
             Err(text::message(&status.message))
