@@ -10,3 +10,4 @@ pub mod path;
 pub mod projection;
 pub mod query;
 pub mod selector;
+pub mod subresource;

@@ -116,6 +116,36 @@ pub fn between(old: &Value, new: &Value) -> Value {
     changes.into()
 }
 
+/// The merge patch that makes `status` the status of `object`. Of what that leaves out, it removes only
+/// what lies under the `granted` paths.
+pub fn replacing_status(object: &Value, mut status: Value, granted: &[Vec<String>]) -> Value {
+    let path = &mut vec!["status".to_owned()];
+    add_removals(&mut status, &object["status"], path, granted);
+    let is_empty = status.as_object().is_some_and(Map::is_empty);
+    Map::from_iter((!is_empty).then(|| ("status".to_owned(), status))).into()
+}
+
+fn add_removals(new: &mut Value, old: &Value, path: &mut Vec<String>, granted: &[Vec<String>]) {
+    let (Value::Object(new), Value::Object(old)) = (new, old) else {
+        return;
+    };
+    for (key, before) in old {
+        path.push(key.clone());
+        if let Some(kept) = new.get_mut(key) {
+            add_removals(kept, before, path, granted);
+        } else if granted.iter().any(|prefix| path.starts_with(prefix)) {
+            new.insert(key.clone(), Value::Null);
+        } else {
+            let mut below = Value::Object(Map::new());
+            add_removals(&mut below, before, path, granted);
+            if below.as_object().is_some_and(|it| !it.is_empty()) {
+                new.insert(key.clone(), below);
+            }
+        }
+        path.pop();
+    }
+}
+
 /// Whether a patch of `path` would change the identity or the server's own records.
 pub fn is_reserved(path: &[String]) -> bool {
     let overlaps = |reserved: &&[&str]| reserved.iter().zip(path).all(|(one, other)| one == other);
