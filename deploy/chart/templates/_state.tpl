@@ -32,7 +32,7 @@ that is not bundled to act, and not to reconcile.
 {{- if $hasDropped }}{{ $pipelines = append $pipelines (dict "plugin" "dropped") }}{{ end }}
 {{- $resources := list }}
 {{- range compact $pipelines }}
-{{- $grants := pick (.allow | default dict) "http" "apply" "patch" "delete" "finalize" "events" | values | compact }}
+{{- $grants := pick (.allow | default dict) "http" "apply" "patch" "subresources" "delete" "finalize" "events" | values | compact }}
 {{- $isQuiet := has .plugin (list "endpoints" "files" "hosts" "pods" "replicate" "rollout" "template") }}
 {{- $acts := or $grants (eq (.delivery | default (ternary "latest" "every" $isQuiet)) "every") }}
 {{- $inCluster := eq (toString .state) "cluster" }}

@@ -13,7 +13,7 @@ use crate::base::task::blocking;
 use crate::engine::RunMode;
 use crate::grant::Subject;
 use crate::model::is_dns_name;
-use crate::plan::{Plan, Site, rbac_rules};
+use crate::plan::{Plan, Site, rbac_advice, rbac_rules};
 use crate::plugin::Loader;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -82,6 +82,9 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
 
     for plan in &plans {
         warn_of_finalizers_under_roles(plan);
+        for advice in rbac_advice(plan) {
+            warn!(pipeline = plan.name(), "{advice}");
+        }
     }
 
     let mut roles = Roles::new();

@@ -13,6 +13,8 @@ pub enum ApiError {
         code: u16,
         message: String,
         retry_after: Option<Duration>,
+        /// The message of each cause that it lists.
+        causes: Vec<String>,
     },
     /// No answer, or one that broke off or made no sense.
     Transport(String),
@@ -44,6 +46,18 @@ impl ApiError {
         }
     }
 
+    /// Whether it is an answer with this code, whose message has these `words`.
+    pub fn says(&self, wanted: u16, words: &str) -> bool {
+        matches!(self, Self::Status { code, message, .. } if *code == wanted && message.contains(words))
+    }
+
+    pub fn causes(&self) -> &[String] {
+        match self {
+            Self::Status { causes, .. } => causes,
+            Self::Transport(_) => &[],
+        }
+    }
+
     /// How long the server has asked us to wait, which may be not at all.
     pub fn retry_after(&self) -> Duration {
         match self {
@@ -62,6 +76,12 @@ impl ApiError {
         #[serde(default, rename_all = "camelCase")]
         struct Details {
             retry_after_seconds: Option<u32>,
+            causes: Vec<Cause>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Cause {
+            message: String,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -71,14 +91,16 @@ impl ApiError {
             details: Option<Details>,
         }
         let status: Status = serde_json::from_slice(json).unwrap_or_default();
-        let asked = status
-            .details
-            .and_then(|details| details.retry_after_seconds)
+        let details = status.details.unwrap_or_default();
+        let causes = details.causes.iter().map(|it| text::message(&it.message));
+        let asked = details
+            .retry_after_seconds
             .map(|seconds| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER));
         Self::Status {
             code: status.code.unwrap_or(code),
             message: text::message(&without_quoted_object(&status.message)),
             retry_after: retry_after.or(asked),
+            causes: causes.collect(),
         }
     }
 }
@@ -102,6 +124,7 @@ impl From<kube::core::request::Error> for ApiError {
             code: 400,
             message: error.to_string(),
             retry_after: None,
+            causes: Vec::new(),
         }
     }
 }

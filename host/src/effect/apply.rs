@@ -1,18 +1,18 @@
-//! The `apply` import: server-side apply and delete, of objects that the pipeline itself created.
+//! The `apply` import: creating objects, and applying and deleting those that the pipeline itself created.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::write::{self, APPLIED_ANNOTATION, Applied, Presence, Target, Write, Writer};
-use super::{Call, NoOptions, Refusal, parse_options};
+use super::{Call, NoOptions, Refusal, owners, parse_options};
 use crate::engine::queue::Key;
 use crate::grant::apply::{ApplyGrant, NotCovered};
 use crate::grant::{Grantee, Grants};
 use crate::model::secret::STATE_SECRET_TYPE;
-use crate::model::{PIPELINE_LABEL, managed_fields};
+use crate::model::{PIPELINE_LABEL, builtin, managed_fields};
 
 /// The server sets these, so they are left out of an object that was copied from it.
 const SERVER_METADATA: [&str; 4] = [
@@ -39,6 +39,16 @@ struct ApplyOptions {
 enum Comparison {
     Unchanged,
     MayDiffer(Presence),
+}
+
+/// Where the digest of what was last applied to an object is kept.
+#[derive(Clone, Copy)]
+enum Digest {
+    /// A Secret has none, since the server's record of its `stringData` does not show an edit.
+    None,
+    InAnnotation,
+    /// The object may hold a Secret value, and whoever saw its digest could test guesses.
+    InMemory(u128),
 }
 
 /// The text at a dotted path, unless it is missing or empty.
@@ -79,12 +89,22 @@ impl Apply {
     ) -> Result<(), Refusal> {
         let ApplyOptions { recreate } = parse_options(options)?;
         let (target, mut object) = self.prepare(json)?;
-        let mut presence = Presence::Unknown;
-        if let Some(key) = self.key_if_owned(&target).filter(|_| !recreate) {
-            match self.mark_and_compare(&target, &key, &mut object)? {
-                Comparison::Unchanged => return Ok(()),
-                Comparison::MayDiffer(known) => presence = known,
+        let view = self.writer.view();
+        owners::check(view, call, &target, &object)?;
+        let (mut presence, mut remembered) = (Presence::Unknown, None);
+        if let Some(key) = self.key_if_owned(&target) {
+            if !recreate {
+                let digest = self.digest(&target, &mut object)?;
+                match self.compare(&target, &key, &object, digest)? {
+                    Comparison::Unchanged => return Ok(()),
+                    Comparison::MayDiffer(known) => presence = known,
+                }
+                if let Digest::InMemory(digest) = digest {
+                    remembered = Some((key.clone(), digest));
+                }
             }
+            // A write that fails may still have been made.
+            view.note_applied(&key, None);
         }
         let namespace = target.namespace.as_deref();
         let write = Write::Apply {
@@ -93,6 +113,30 @@ impl Apply {
             may_adopt: self.grant.may_adopt(&target.resource, namespace),
             presence,
         };
+        self.writer
+            .perform(call, &target, write, json.len())
+            .await?;
+        if let Some((key, digest)) = remembered.filter(|_| !call.is_replay) {
+            view.note_applied(&key, Some(digest));
+        }
+        Ok(())
+    }
+
+    pub async fn create(
+        &self,
+        call: &mut Call,
+        json: &str,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        parse_options::<NoOptions>(options)?;
+        let (target, object) = self.prepare(json)?;
+        let view = self.writer.view();
+        owners::check(view, call, &target, &object)?;
+        let mut keys = self.keys_in_watches(&target);
+        if keys.any(|key| view.newest(&key).is_some()) {
+            return Err(target.exists());
+        }
+        let write = Write::Create { object };
         self.writer.perform(call, &target, write, json.len()).await
     }
 
@@ -147,46 +191,75 @@ impl Apply {
         }
     }
 
-    /// The target's key in a watch that has an `owner`, whose cache holds the server's `managedFields`.
-    fn key_if_owned(&self, target: &Target) -> Option<Key> {
-        let mut watches = self.writer.view().watches().iter();
-        let watch = watches.position(|it| it.owner.is_some() && it.resource == target.resource)?;
-        let name = target.key.as_str().into();
-        Some(Key { watch, name })
+    /// The target's key in each watch of its kind.
+    fn keys_in_watches(&self, target: &Target) -> impl Iterator<Item = Key> {
+        let watches = self.writer.view().watches().iter().enumerate();
+        let of_kind = watches.filter(|(_, it)| it.resource == target.resource);
+        of_kind.map(|(watch, _)| Key {
+            watch,
+            name: target.key.as_str().into(),
+        })
     }
 
-    /// Marks the object with its digest, and compares it with the watch's. An apply changes nothing if
-    /// the digests are equal and the pipeline still manages every field: whoever changes one takes it over.
-    fn mark_and_compare(
+    /// The target's key in a watch that has an `owner`, whose cache holds the server's `managedFields`.
+    fn key_if_owned(&self, target: &Target) -> Option<Key> {
+        let watches = self.writer.view().watches();
+        let mut keys = self.keys_in_watches(target);
+        keys.find(|key| watches[key.watch].owner.is_some())
+    }
+
+    /// Marks the object with its digest, if that is where it belongs.
+    fn digest(&self, target: &Target, object: &mut Value) -> Result<Digest, Refusal> {
+        if target.resource.is_secret() || self.writer.is_simulated() {
+            return Ok(Digest::None);
+        }
+        let text = object.to_string();
+        if self.writer.sees_secret_values() {
+            return Ok(Digest::InMemory(xxh3_128(text.as_bytes())));
+        }
+        let digest = format!("{:016x}", xxh3_64(text.as_bytes()));
+        mark(object, "annotations", APPLIED_ANNOTATION, &digest)?;
+        Ok(Digest::InAnnotation)
+    }
+
+    /// Compares the object with the watch's. An apply changes nothing if the digests are equal and the
+    /// pipeline still manages every field: whoever changes one takes it over.
+    fn compare(
         &self,
         target: &Target,
         key: &Key,
-        object: &mut Value,
+        object: &Value,
+        digest: Digest,
     ) -> Result<Comparison, Refusal> {
-        match self.writer.is_as_simulated(object) {
-            Some(true) => return Ok(Comparison::Unchanged),
-            Some(false) => return Ok(Comparison::MayDiffer(Presence::Unknown)),
-            None => {}
+        if self.writer.is_as_simulated(object) {
+            return Ok(Comparison::Unchanged);
         }
-        // The digest of a Secret value would let anyone who sees it test guesses.
-        let has_digest = !self.writer.is_sensitive(target);
-        if has_digest {
-            let digest = format!("{:016x}", xxh3_64(object.to_string().as_bytes()));
-            mark(object, "annotations", APPLIED_ANNOTATION, &digest)?;
-        }
-        let Some(newest) = self.writer.view().newest(key) else {
+        let view = self.writer.view();
+        let Some(newest) = view.newest(key) else {
             return Ok(Comparison::MayDiffer(Presence::Absent));
         };
         let live = Applied::of(newest.json());
-        let Some(managed) = live.fields_of(&self.grantee.pipeline) else {
+        let is_claimed = live.is_claimed_by(target, object)?;
+        let Some(managed) = live
+            .fields_of(&self.grantee.pipeline)
+            .filter(|_| !is_claimed)
+        else {
             return Ok(Comparison::MayDiffer(Presence::Unknown));
         };
-        let digest = &object["metadata"]["annotations"][APPLIED_ANNOTATION];
-        if has_digest
-            && live.annotations[APPLIED_ANNOTATION] == *digest
-            && managed_fields::cover(&managed, object)
-        {
-            return Ok(Comparison::Unchanged);
+        let has_same_digest = match digest {
+            Digest::None => false,
+            Digest::InMemory(digest) => view.last_applied(key) == Some(digest),
+            Digest::InAnnotation => {
+                let annotations = &object["metadata"]["annotations"];
+                live.annotations[APPLIED_ANNOTATION] == annotations[APPLIED_ANNOTATION]
+            }
+        };
+        if has_same_digest {
+            let is_custom = !builtin::has_group(&target.resource.api_version);
+            let whole = is_custom.then(|| serde_json::from_str(newest.json()).unwrap_or_default());
+            if managed_fields::cover(&managed, object, whole.as_ref()) {
+                return Ok(Comparison::Unchanged);
+            }
         }
         Ok(Comparison::MayDiffer(Presence::Ours { uid: live.uid }))
     }

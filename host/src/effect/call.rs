@@ -1,6 +1,7 @@
 //! One call of a handler: what it has staged, and how much of its limits it has used.
 
 use super::Refusal;
+use super::shown::FirstReads;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Answer, GrantName, Staged};
@@ -16,6 +17,7 @@ pub struct Call {
     pub staged: Staged,
     /// Whom its reads are for now. `None` until it reads, or says so.
     pub(super) reader: Option<Reader>,
+    pub(super) first_reads: FirstReads,
     bytes: usize,
     /// What the instance may use, with which some limits grow.
     pub(super) memory: usize,
@@ -37,6 +39,7 @@ impl Call {
                 .is_some_and(|event| event.cause == Cause::Replay),
             staged: Staged::default(),
             reader: None,
+            first_reads: FirstReads::default(),
             bytes: 0,
             memory,
             requests: 0,

@@ -1,4 +1,4 @@
-//! The `objects` import: patches, deletes and Events, for objects in the pipeline's own view.
+//! The `objects` import: patches, subresources, deletes and Events, for objects in the pipeline's own view.
 
 use std::sync::Arc;
 
@@ -7,15 +7,17 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::events::Events;
+use super::shown::{Outdated, States};
 use super::view::watch_index;
-use super::write::{self, Patch, Target, Write, Writer};
+use super::write::{self, Method, Patch, Path, Target, Write, Writer};
 use super::{Call, NoOptions, Refusal, parse_options};
 use crate::base::text;
 use crate::engine::cache::Cause;
 use crate::engine::queue::Key;
 use crate::grant::objects::{ObjectGrants, check_events, missing_patch};
-use crate::grant::{Grantee, Grants, Missing};
+use crate::grant::{Grantee, Grants, Missing, subresources};
 use crate::model::patch::{self, Fault};
+use crate::model::subresource::{self, Request};
 use crate::model::{FieldPath, Lifecycle, Object};
 
 pub struct Objects {
@@ -29,9 +31,10 @@ pub struct Objects {
 #[serde(default, deny_unknown_fields)]
 struct PatchOptions {
     r#type: PatchType,
+    force: bool,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum PatchType {
     #[default]
@@ -45,6 +48,13 @@ struct Found {
     target: Target,
     /// The newest state that is known.
     object: Arc<Object>,
+    in_view: Arc<Object>,
+}
+
+impl Found {
+    fn tree(&self) -> Value {
+        serde_json::from_str(self.object.json()).unwrap_or_default()
+    }
 }
 
 impl Objects {
@@ -61,8 +71,8 @@ impl Objects {
         Refusal::denied(self.grantee.denial(missing))
     }
 
-    /// The view may be ahead of the call's events. If one of those is about this key, only its own
-    /// object will do, and not a later one of that name.
+    /// The view may be ahead of the call's events. If the plugin was shown an object of this key, only
+    /// that will do, and not a later one of that name.
     fn find(&self, call: &Call, watch: &str, name: &str) -> Result<Found, Refusal> {
         let view = self.writer.view();
         let watch = watch_index(view, watch)?;
@@ -82,14 +92,20 @@ impl Objects {
             return Err(Refusal::gone(message));
         };
         let target = Target::of_key(resource, name)?;
-        if event.is_some_and(|event| !event.object.is_same_object(&in_view)) {
+        let shown = [event.map(|it| &it.object), call.first_reads.get(&key)];
+        if shown
+            .iter()
+            .flatten()
+            .any(|it| !it.is_same_object(&in_view))
+        {
             return Err(target.gone());
         }
         let newest = view.newest(&key).filter(|it| it.is_same_object(&in_view));
         Ok(Found {
             key,
             target,
-            object: newest.unwrap_or(in_view),
+            object: newest.unwrap_or_else(|| in_view.clone()),
+            in_view,
         })
     }
 
@@ -101,52 +117,132 @@ impl Objects {
         json: &str,
         options: Option<&str>,
     ) -> Result<(), Refusal> {
-        let is_apply = parse_options::<PatchOptions>(options)?.r#type == PatchType::Apply;
+        let PatchOptions { r#type, force } = parse_options(options)?;
+        let method = match (r#type, force) {
+            (PatchType::Merge, false) => Method::Merge,
+            (PatchType::Merge, true) => {
+                return Err(Refusal::invalid(
+                    "only a patch of the type `apply` takes `force`",
+                ));
+            }
+            (PatchType::Apply, false) => Method::Apply,
+            (PatchType::Apply, true) => Method::ForcedApply,
+        };
         let changes = write::parse(json, "the patch")?;
-        let Found {
-            key,
-            target,
-            object,
-        } = self.find(call, watch, key)?;
-        let live: Value = serde_json::from_str(object.json()).unwrap_or_default();
+        let found = self.find(call, watch, key)?;
+        let patch = self.confine(&found, method, |_, _| changes)?;
+        self.send(call, &found, patch, json).await
+    }
+
+    pub async fn replace_status(
+        &self,
+        call: &mut Call,
+        watch: &str,
+        key: &str,
+        json: &str,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        parse_options::<NoOptions>(options)?;
+        let status = write::parse(json, "the status")?;
+        if !status.is_object() {
+            return Err(Refusal::invalid("a status must be a JSON object"));
+        }
+        let found = self.find(call, watch, key)?;
+        let patch = self.confine(&found, Method::Merge, |seen, granted| {
+            patch::replacing_status(seen, status, granted)
+        })?;
+        self.send(call, &found, patch, json).await
+    }
+
+    /// Checks a patch against the grant. `changes` makes it from the object and the granted paths.
+    fn confine(
+        &self,
+        found: &Found,
+        method: Method,
+        changes: impl FnOnce(&Value, &[Path]) -> Value,
+    ) -> Result<Patch, Refusal> {
+        let (target, seen) = (&found.target, found.tree());
         let namespace = target.namespace.as_deref();
         let granted = self.grants.paths(&target.resource, namespace);
-        let changes = patch::confine(changes, &live, &granted);
-        let changes = changes.map_err(|fault| self.refuse_patch(fault, &target))?;
+        let changes = patch::confine(changes(&seen, &granted), &seen, &granted);
+        let changes = changes.map_err(|fault| self.refuse_patch(fault, target))?;
         if granted.is_empty() {
             // Even an empty apply is a write, since it removes what earlier ones set.
             let any_path = vec!["PATH".to_owned()];
-            return Err(self.refuse_patch(Fault::NotGranted(any_path), &target));
+            return Err(self.refuse_patch(Fault::NotGranted(any_path), target));
         }
+        Ok(Patch::new(changes, method, seen, granted))
+    }
 
+    /// Unless it would change nothing, or undo a change that the plugin has not been shown.
+    async fn send(
+        &self,
+        call: &mut Call,
+        found: &Found,
+        mut patch: Patch,
+        json: &str,
+    ) -> Result<(), Refusal> {
+        let (view, Found { key, target, .. }) = (self.writer.view(), found);
         // An apply also removes what only the one before it set.
-        let view = self.writer.view();
-        let digest = is_apply.then(|| xxh3_128(json.as_bytes()));
-        let removes_nothing = !is_apply || view.last_applied_patch(&key) == digest;
-        if removes_nothing && patch::changes_nothing(&live, &changes) {
+        let digest = patch.is_apply().then(|| xxh3_128(json.as_bytes()));
+        let removes_nothing = digest.is_none() || view.last_applied(key) == digest;
+        if call.is_replay || removes_nothing && patch::changes_nothing(&patch.seen, &patch.changes)
+        {
             return Ok(());
         }
-        let patch = Patch {
-            changes,
-            is_apply,
-            seen: live,
-            granted,
+        let event = call.events.iter().find(|event| event.key == *key);
+        let states = States {
+            fields: &view.watches()[key.watch].fields,
+            of_event: event.map(|event| &*event.object),
+            read: call.first_reads.get(key).map(|read| &**read),
+            in_view: &found.in_view,
+            newest: &found.object,
         };
-        // The plugin may have read a list at any time since its call began.
-        let event = call.events.iter().find(|event| event.key == key);
-        if let Some(at_start) = event.and_then(|event| event.newest.as_ref())
-            && !Arc::ptr_eq(at_start, &object)
-        {
-            let at_start = serde_json::from_str(at_start.json()).unwrap_or_default();
-            patch.check_lists(&target, &at_start)?;
+        patch.hidden_lists = states.hidden_lists(&patch);
+        match states.check(target, &patch) {
+            Ok(()) => {}
+            Err(Outdated::Read(refusal)) => return Err(refusal),
+            Err(Outdated::Event(refusal)) => {
+                call.staged.outdated.push(key.clone());
+                return Err(refusal);
+            }
         }
+        let write = Write::Patch(patch);
+        let result = self.writer.perform(call, target, write, json.len()).await;
+        if digest.is_some() {
+            view.note_applied(key, digest.filter(|_| result.is_ok()));
+        }
+        result
+    }
+
+    pub async fn subresource(
+        &self,
+        call: &mut Call,
+        watch: &str,
+        key: &str,
+        name: &str,
+        json: &str,
+        options: Option<&str>,
+    ) -> Result<(), Refusal> {
+        parse_options::<NoOptions>(options)?;
+        let request = Request::parse(name, write::parse(json, "the body")?);
+        let request = request.map_err(Refusal::invalid)?;
+        let found = self.find(call, watch, key)?;
+        let (resource, namespace) = (&found.target.resource, found.target.namespace.as_deref());
+        if !subresource::fits(name, &resource.api_version, &resource.kind) {
+            let message = format!("a {} has no subresource `{name}`", resource.kind);
+            return Err(Refusal::invalid(message));
+        }
+        let granted = subresources::check(&self.grants.subresources, name, resource, namespace);
+        granted.map_err(|missing| self.denied(&missing))?;
+        if request.is_met_by(&found.tree()) {
+            return Ok(());
+        }
+        let uid = Lifecycle::of(&found.object).uid;
+        let write = Write::Subresource { uid, request };
         self.writer
-            .perform(call, &target, Write::Patch(patch), json.len())
-            .await?;
-        if let Some(digest) = digest.filter(|_| !call.is_replay) {
-            view.note_applied_patch(&key, digest);
-        }
-        Ok(())
+            .perform(call, &found.target, write, json.len())
+            .await
     }
 
     fn refuse_patch(&self, fault: Fault, target: &Target) -> Refusal {

@@ -31,6 +31,10 @@ impl Refusal {
         Self::new("conflict", message)
     }
 
+    pub fn exists(message: impl Into<String>) -> Self {
+        Self::new("exists", message)
+    }
+
     pub fn gone(message: impl Into<String>) -> Self {
         Self::new("gone", message)
     }

@@ -81,6 +81,9 @@ pub fn get(
     let reader = reader(view, call);
     check_listed(view, reader, watch, key.split_once('/').map(|it| it.0))?;
     let object = view.read(reader, &Key { watch, name });
+    if let Some(object) = &object {
+        call.first_reads.note(view.watches(), watch, object);
+    }
     let fields = &view.watches()[watch].fields;
     Ok(object.map(|object| object.shown(fields).into_owned()))
 }
@@ -109,7 +112,7 @@ pub fn list(
 
     let mut page = Page::default();
     let mut bytes = 0;
-    let reader = reader(view, call);
+    let reader = &reader(view, call).clone();
     check_listed(view, reader, watch, query.namespace.as_deref())?;
     view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
@@ -117,6 +120,7 @@ pub fn list(
             return ControlFlow::Break(());
         }
         let json = object.shown(fields).into_owned();
+        call.first_reads.note(view.watches(), watch, object);
         bytes += json.len();
         page.entries.push((object.key().to_string(), json));
         ControlFlow::Continue(())

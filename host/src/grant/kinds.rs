@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Diagnostic, Origin};
-use crate::model::{KindRef, Lookup, Resource, builtin, is_dns_name};
+use crate::model::{Feed, KindRef, Lookup, Resource, builtin, is_dns_name};
 
 /// An entry of `allow.delete`, `allow.finalize` or `allow.watch`: a kind, and the namespaces in which the
 /// grant covers it.
@@ -105,6 +105,29 @@ impl KindScope {
                 Some(namespace) => self.namespaces.contains(namespace),
                 None => matches!(self.namespaces, Namespaces::All),
             }
+    }
+
+    /// The namespaces of `feed` that this covers.
+    pub(super) fn overlap(&self, feed: &Feed) -> Namespaces {
+        match &feed.namespace {
+            _ if !self.resource.is(&feed.resource) => Namespaces::Only([].into()),
+            None => self.namespaces.clone(),
+            Some(namespace) => {
+                let mut only = Namespaces::Only([namespace.clone()].into());
+                only.intersect(&self.namespaces);
+                only
+            }
+        }
+    }
+}
+
+/// The objects of a kind in a namespace, or in all, for a denial.
+pub(super) fn describe(resource: &Resource, namespace: Option<&str>) -> String {
+    let kind = &resource.kind;
+    match namespace {
+        Some(namespace) => format!("a {kind} in namespace {namespace}"),
+        None if resource.namespaced => format!("a {kind} in any namespace"),
+        None => format!("a {kind}"),
     }
 }
 

@@ -13,6 +13,7 @@ pub mod objects;
 mod rbac;
 pub mod route;
 pub mod secrets;
+pub mod subresources;
 mod value;
 pub mod watch;
 mod withdrawn;
@@ -32,6 +33,7 @@ use schemars::JsonSchema;
 use secrets::Secrets;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use subresources::SubresourceEntry;
 pub use value::{STAND_IN, Text};
 use watch::WatchGrant;
 pub use withdrawn::Withdrawn;
@@ -67,6 +69,10 @@ pub struct Allow {
     /// Example: `[{kind: Deployment, fields: [spec.replicas]}]`
     #[serde(default)]
     pub patch: Vec<PatchEntry>,
+    /// Lets the plugin evict, scale, approve or resize objects that it watches.
+    /// Example: `[{kind: Pod, namespaces: ["*"], names: [eviction]}]`
+    #[serde(default)]
+    pub subresources: Vec<SubresourceEntry>,
     /// Lets the plugin delete objects of these kinds that it watches.
     /// Example: `[{kind: Job, namespaces: [ci]}]`
     #[serde(default)]
@@ -108,6 +114,7 @@ impl Allow {
             xds: _,
             apply: _,
             patch: _,
+            subresources: _,
             delete: _,
             finalize: _,
             events: _,
@@ -130,6 +137,7 @@ impl Allow {
             xds: _,
             apply,
             patch,
+            subresources,
             delete,
             finalize,
             events: _,
@@ -139,6 +147,7 @@ impl Allow {
         } = self;
         let applied = apply.iter().map(|entry| &entry.kind);
         let patched = patch.iter().map(|entry| &entry.kind);
+        let patched = patched.chain(subresources.iter().map(|entry| &entry.kind));
         let written = applied.chain(patched).chain(delete).chain(finalize);
         written.chain(watch.iter().flatten())
     }
@@ -157,6 +166,7 @@ impl Allow {
             xds: _,
             apply,
             patch,
+            subresources,
             delete,
             finalize,
             events,
@@ -166,6 +176,7 @@ impl Allow {
         } = self;
         !apply.is_empty()
             || !patch.is_empty()
+            || !subresources.is_empty()
             || !delete.is_empty()
             || !finalize.is_empty()
             || *events
@@ -180,6 +191,7 @@ impl Allow {
             xds,
             apply,
             patch,
+            subresources,
             delete,
             finalize,
             events,
@@ -196,6 +208,7 @@ impl Allow {
             "patch": !patch.is_empty(),
             "delete": !delete.is_empty(),
             "finalize": !finalize.is_empty(),
+            "subresources": !subresources.is_empty(),
             "events": events,
             "secrets": secrets,
             "secretAnnotations": secret_annotations,
@@ -211,6 +224,7 @@ impl Allow {
             xds,
             apply,
             patch,
+            subresources,
             delete,
             finalize,
             events,
@@ -225,6 +239,7 @@ impl Allow {
             ("apply", "") => apply::check_need(apply),
             ("apply", "adopt") => apply::check_adopt_need(apply),
             ("patch", "") => objects::check_patch_need(patch),
+            ("subresources", "") => subresources::check_need(subresources),
             ("delete", "") => objects::check_need("delete", delete),
             ("finalize", "") => objects::check_need("finalize", finalize),
             ("events", "") => objects::check_events(*events),
@@ -274,6 +289,7 @@ impl Grants {
             xds,
             apply,
             patch: _,
+            subresources: _,
             delete: _,
             finalize: _,
             events: _,

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::apply::DEFAULT_NAMESPACE;
-use super::kinds::entry_for;
-use super::{Allow, KindGrant, KindScope, Missing, Namespaces, Resolver, Rules};
+use super::kinds::{describe, entry_for};
+use super::subresources::{self, Subresource, SubresourceScope};
+use super::{Allow, KindGrant, KindScope, Missing, Resolver, Rules};
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::text;
 use crate::model::{
@@ -33,6 +34,7 @@ pub struct PatchScope {
 #[derive(Clone, Debug, Default)]
 pub struct ObjectGrants {
     pub patch: Vec<PatchScope>,
+    pub subresources: Vec<SubresourceScope>,
     pub delete: Vec<KindScope>,
     pub finalize: Vec<KindScope>,
     pub events: bool,
@@ -59,15 +61,6 @@ fn parse_paths(fields: &[String], origin: &Origin) -> Result<Vec<Vec<String>>, D
         paths.push(keys);
     }
     Ok(paths)
-}
-
-fn describe(resource: &Resource, namespace: Option<&str>) -> String {
-    let kind = &resource.kind;
-    match namespace {
-        Some(namespace) => format!("a {kind} in namespace {namespace}"),
-        None if resource.namespaced => format!("a {kind} in any namespace"),
-        None => format!("a {kind}"),
-    }
 }
 
 pub fn missing_patch(resource: &Resource, namespace: Option<&str>, keys: Vec<String>) -> Missing {
@@ -104,19 +97,6 @@ fn check(
     ))
 }
 
-/// The namespaces of `feed` that `scope` covers.
-fn overlap(scope: &KindScope, feed: &Feed) -> Namespaces {
-    match &feed.namespace {
-        _ if !scope.resource.is(&feed.resource) => Namespaces::Only([].into()),
-        None => scope.namespaces.clone(),
-        Some(namespace) => {
-            let mut only = Namespaces::Only([namespace.clone()].into());
-            only.intersect(&scope.namespaces);
-            only
-        }
-    }
-}
-
 impl ObjectGrants {
     /// `origin` is where `allow` was written.
     pub(super) fn resolve(
@@ -133,8 +113,10 @@ impl ObjectGrants {
             patch.push(PatchScope { scope, paths });
         }
         let scopes = |written, key| resolver.scopes(written, DEFAULT_NAMESPACE, &origin.get(key));
+        let of_subresources = origin.get("subresources");
         Ok(Self {
             patch,
+            subresources: subresources::resolve(&allow.subresources, &of_subresources, resolver)?,
             delete: scopes(&allow.delete, "delete")?,
             finalize: scopes(&allow.finalize, "finalize")?,
             events: allow.events,
@@ -147,8 +129,17 @@ impl ObjectGrants {
             scope: scope.clone(),
             paths: vec![Vec::new()],
         };
+        let fitting = |scope: &KindScope| SubresourceScope {
+            scope: scope.clone(),
+            names: Vec::from_iter(
+                Subresource::ALL
+                    .into_iter()
+                    .filter(|it| it.fits(&scope.resource)),
+            ),
+        };
         Self {
             patch: resources.iter().map(whole).collect(),
+            subresources: resources.iter().map(fitting).collect(),
             delete: resources.to_vec(),
             finalize: resources.to_vec(),
             events: true,
@@ -158,15 +149,13 @@ impl ObjectGrants {
     /// Every entry, with its key in `allow` and its index there.
     pub fn scopes(&self) -> impl Iterator<Item = (&'static str, usize, &KindScope)> {
         let patch = self.patch.iter().map(|entry| &entry.scope).enumerate();
-        let (delete, finalize) = (self.delete.iter(), self.finalize.iter());
+        let subresources = self.subresources.iter().map(|entry| &entry.scope);
+        let named = |key| move |(index, scope)| (key, index, scope);
         patch
-            .map(|(index, scope)| ("patch", index, scope))
-            .chain(delete.enumerate().map(|(index, it)| ("delete", index, it)))
-            .chain(
-                finalize
-                    .enumerate()
-                    .map(|(index, it)| ("finalize", index, it)),
-            )
+            .map(named("patch"))
+            .chain(subresources.enumerate().map(named("subresources")))
+            .chain(self.delete.iter().enumerate().map(named("delete")))
+            .chain(self.finalize.iter().enumerate().map(named("finalize")))
     }
 
     /// The paths that may be patched in an object of this kind and namespace.
@@ -192,12 +181,9 @@ impl ObjectGrants {
     /// Adds what it takes to write to the objects of `feed`, as far as that is granted.
     pub(super) fn add_rbac(&self, feed: &Feed, has_finalizer: bool, rules: &mut Rules) {
         let resource = &feed.resource;
-        let status = Resource {
-            plural: format!("{}/status", resource.plural),
-            ..resource.clone()
-        };
+        let status = resource.subresource("status");
         for PatchScope { scope, paths } in &self.patch {
-            for namespace in overlap(scope, feed).scopes() {
+            for namespace in scope.overlap(feed).scopes() {
                 for path in paths {
                     let is_status = path.first().is_some_and(|key| key == "status");
                     let subject = if is_status { &status } else { resource };
@@ -205,8 +191,11 @@ impl ObjectGrants {
                 }
             }
         }
+        for entry in &self.subresources {
+            entry.add_rbac(feed, rules);
+        }
         for scope in &self.delete {
-            for namespace in overlap(scope, feed).scopes() {
+            for namespace in scope.overlap(feed).scopes() {
                 rules.allow(namespace, resource, &["delete"]);
             }
         }

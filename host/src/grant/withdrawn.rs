@@ -6,6 +6,7 @@
 use super::apply::ApplyEntry;
 use super::objects::{PatchEntry, PatchScope};
 use super::secrets::check_annotation_need;
+use super::subresources::{SubresourceEntry, SubresourceScope};
 use super::watch::WatchGrant;
 use super::{Allow, Grants, KindGrant, KindScope, Namespaces, apply, files, http, watch};
 use crate::model::{Feed, FieldPath, KindRef, Resource, builtin};
@@ -30,6 +31,7 @@ impl Allow {
             xds,
             apply,
             patch,
+            subresources,
             delete,
             finalize,
             events,
@@ -49,6 +51,7 @@ impl Allow {
             && (*xds || !earlier.xds)
             && keeps_apply(apply, earlier)
             && keeps_patch(patch, earlier)
+            && keeps_subresources(subresources, earlier)
             && keeps_kinds(delete, &earlier.written.delete, &objects.delete, earlier)
             && keeps_kinds(
                 finalize,
@@ -131,6 +134,19 @@ fn keeps_patch(now: &[PatchEntry], earlier: &Grants) -> bool {
     granted.all(|(then, PatchScope { scope, paths })| {
         paths.iter().all(|path| {
             let entries = now.iter().filter(|entry| has_path(entry, path));
+            let entries = entries.map(|entry| &entry.kind);
+            let entries = entries.filter(|entry| is_of_kind(entry, &then.kind, scope));
+            cover(entries, apply::DEFAULT_NAMESPACE, scope, earlier)
+        })
+    })
+}
+
+fn keeps_subresources(now: &[SubresourceEntry], earlier: &Grants) -> bool {
+    let written = earlier.written.subresources.iter();
+    let mut granted = written.zip(&earlier.objects.subresources);
+    granted.all(|(then, SubresourceScope { scope, names })| {
+        names.iter().all(|name| {
+            let entries = now.iter().filter(|entry| entry.names.contains(name));
             let entries = entries.map(|entry| &entry.kind);
             let entries = entries.filter(|entry| is_of_kind(entry, &then.kind, scope));
             cover(entries, apply::DEFAULT_NAMESPACE, scope, earlier)
@@ -339,6 +355,10 @@ mod tests {
             (
                 "patch: [{kind: Pod, fields: [spec]}]",
                 "patch: [{kind: Pod, namespaces: [here, b], fields: [spec]}]",
+            ),
+            (
+                "subresources: [{kind: Pod, names: [resize]}]",
+                "subresources: [{kind: Pod, names: [eviction, resize]}]",
             ),
             ("secrets: redacted", "secrets: values"),
             (

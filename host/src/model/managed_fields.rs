@@ -5,42 +5,68 @@
 
 use serde_json::{Value, json};
 
-/// Whether `managed` has every field of the `applied` object.
-pub fn cover(managed: &Value, applied: &Value) -> bool {
-    // The server records no identity, and applies no status with the rest of an object.
-    let covers_members = |node: &Value, object: &Value, unrecorded: &[&str]| {
-        let mut members = object.as_object().into_iter().flatten();
-        members.all(|(key, member)| {
-            unrecorded.contains(&key.as_str()) || covers(&node[format!("f:{key}")], member)
-        })
+use super::patch::changes_nothing;
+
+/// The managers that have set something at or below `path` in `object`.
+pub fn managers_of<'a>(object: &'a Value, path: &[String]) -> impl Iterator<Item = &'a str> {
+    let has_path = move |entry: &&Value| {
+        let mut keys = path.iter().map(|key| format!("f:{key}"));
+        let node = keys.try_fold(&entry["fieldsV1"], |node, key| node.get(key));
+        node.is_some()
     };
-    covers_members(
-        managed,
-        applied,
-        &["apiVersion", "kind", "metadata", "status"],
-    ) && covers_members(
-        &managed["f:metadata"],
-        &applied["metadata"],
-        &["name", "namespace"],
-    )
+    let entries = object["metadata"]["managedFields"].as_array().into_iter();
+    let entries = entries.flatten().filter(has_path);
+    entries.filter_map(|entry| entry["manager"].as_str())
 }
 
-fn covers(node: &Value, value: &Value) -> bool {
+/// Whether `managed` has every field of the `applied` object.
+///
+/// A free-form map whose keys have all been taken or removed leaves an empty node too. So for a kind
+/// that may have one, give the `live` object, which must then hold what was applied below such a node.
+pub fn cover(managed: &Value, applied: &Value, live: Option<&Value>) -> bool {
+    // The server records no identity, and applies no status with the rest of an object.
+    let unrecorded = ["apiVersion", "kind", "metadata", "status"];
+    let metadata = &applied["metadata"];
+    covers_members(managed, applied, live, &unrecorded)
+        && covers_members(
+            &managed["f:metadata"],
+            metadata,
+            None,
+            &["name", "namespace"],
+        )
+}
+
+fn covers_members(node: &Value, object: &Value, live: Option<&Value>, skipped: &[&str]) -> bool {
+    let mut members = object.as_object().into_iter().flatten();
+    members.all(|(key, member)| {
+        skipped.contains(&key.as_str())
+            || covers(&node[format!("f:{key}")], member, live.map(|it| &it[key]))
+    })
+}
+
+fn covers(node: &Value, value: &Value, live: Option<&Value>) -> bool {
     let Some(children) = node.as_object() else {
         // An empty list is recorded only if it is atomic.
         return value.is_null() || *value == json!([]);
     };
     match value {
-        _ if children.is_empty() => true,
-        Value::Object(members) => members
-            .iter()
-            .all(|(key, member)| covers(&node[format!("f:{key}")], member)),
-        Value::Array(items) => items.iter().all(|item| {
+        Value::Object(members) if children.is_empty() => {
+            members.is_empty() || live.is_none_or(|live| changes_nothing(live, value))
+        }
+        Value::Object(_) => covers_members(node, value, live, &[]),
+        Value::Array(items) if !children.is_empty() => items.iter().all(|item| {
             let mut entries = children.iter();
-            entries.any(|(key, child)| is_key_of(key, item) && covers(child, item))
+            entries.any(|(key, child)| {
+                is_key_of(key, item) && covers(child, item, live.map(|it| item_of(it, key)))
+            })
         }),
         _ => true,
     }
+}
+
+fn item_of<'a>(list: &'a Value, key: &str) -> &'a Value {
+    let mut items = list.as_array().into_iter().flatten();
+    items.find(|it| is_key_of(key, it)).unwrap_or(&Value::Null)
 }
 
 fn is_key_of(key: &str, item: &Value) -> bool {
@@ -74,7 +100,7 @@ mod tests {
             "f:metadata": { "f:finalizers": { r#"v:"a.b/c""#: {} } },
             "f:spec": { "f:selector": {}, "f:ports": { port: { ".": {}, "f:port": {}, "f:name": {} } } },
         });
-        assert!(cover(&managed, &applied));
+        assert!(cover(&managed, &applied, None));
         for taken in [
             json!({ "f:metadata": null }),
             json!({ "f:spec": { "f:selector": null } }),
@@ -83,7 +109,7 @@ mod tests {
         ] {
             let mut left = managed.clone();
             patch::merge(&mut left, &taken);
-            assert!(!cover(&left, &applied), "{taken}");
+            assert!(!cover(&left, &applied, None), "{taken}");
         }
     }
 }

@@ -171,6 +171,12 @@ impl Object {
         &self.json.as_bytes()[..self.version_at as usize]
     }
 
+    pub fn has_uid(&self, uid: &str) -> bool {
+        // The identity ends with it.
+        let mut pieces = self.json[..self.version_at as usize].rsplit('"').skip(1);
+        pieces.next() == Some(uid) && pieces.nth(1) == Some("uid")
+    }
+
     /// The fields, which is all but the identity and the resourceVersion.
     fn content(&self) -> &[u8] {
         &self.json.as_bytes()[self.fields_at as usize..]

@@ -72,6 +72,14 @@ impl Resource {
         self.group().is_empty() && (self.plural == "secrets" || self.kind == "Secret")
     }
 
+    /// One of its subresources, as the subject of an RBAC rule.
+    pub fn subresource(&self, name: &str) -> Self {
+        Self {
+            plural: format!("{}/{name}", self.plural),
+            ..self.clone()
+        }
+    }
+
     /// As kubectl and RBAC errors write it: `deployments.apps`.
     pub fn qualified(&self) -> String {
         match self.group() {

@@ -28,7 +28,7 @@ use draft::Draft;
 pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
 pub use placement::{Placement, Placer};
 pub use planner::Planner;
-pub use rbac::rbac_rules;
+pub use rbac::{rbac_advice, rbac_rules};
 pub use site::Site;
 
 use crate::base::diagnostic::Diagnostics;

@@ -5,6 +5,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::cluster::CacheRequest;
 use crate::config::Lease;
 use crate::grant::Rules;
+use crate::grant::subresources::{Subresource, signer_of};
 use crate::model::{Resource, builtin};
 use crate::state::Location;
 
@@ -39,6 +40,7 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
             }
         }
         plan.grants.add_rbac(&mut rules);
+        allow_blocking_owners(plan, &mut rules);
         let own = Some(lease.namespace(namespace));
         if plan.placement.needs_lease {
             let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
@@ -49,6 +51,48 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
         }
     }
     Ok(rules)
+}
+
+/// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers.
+fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
+    let is_applied =
+        |resource: &Resource| plan.grants.applied_resources().any(|it| it.is(resource));
+    let owned = plan.watches.iter().filter(|it| is_applied(&it.resource));
+    for owner in owned.filter_map(|watch| watch.owner) {
+        for feed in &plan.caches[owner].feeds {
+            let finalizers = feed.resource.subresource("finalizers");
+            rules.allow(feed.namespace.as_deref(), &finalizers, &["update"]);
+        }
+    }
+}
+
+/// What the operator may have to add to the rules. Each rule names objects that only the plugin knows,
+/// and without their names it would let the host give itself any right.
+pub fn rbac_advice(plan: &Plan) -> Vec<&'static str> {
+    const BIND: &str = "the server lets the host bind a role only if it has that role's rights itself; \
+        for any other, add the rule {apiGroups: [rbac.authorization.k8s.io], \
+        resources: [roles, clusterroles], verbs: [bind], resourceNames: [ROLE]}";
+    const ESCALATE: &str = "the server lets the host put into a role only the rights that it has itself; \
+        give it those too, or add the rule {apiGroups: [rbac.authorization.k8s.io], \
+        resources: [roles, clusterroles], verbs: [escalate], resourceNames: [ROLE]}";
+    const APPROVE: &str = "an approval needs the right to approve for its signer; give the watch \
+        `fieldSelector: spec.signerName=SIGNER`, or add the rule {apiGroups: [certificates.k8s.io], \
+        resources: [signers], verbs: [approve], resourceNames: [SIGNER]}";
+    let applies = |ending: &str| {
+        let mut applied = plan.grants.applied_resources();
+        applied.any(|it| it.group() == "rbac.authorization.k8s.io" && it.kind.ends_with(ending))
+    };
+    let lacks_signer = plan.grants.objects.subresources.iter().any(|entry| {
+        let mut feeds = plan.caches.iter().flat_map(|cache| &cache.feeds);
+        entry.names.contains(&Subresource::Approval)
+            && feeds.any(|it| it.resource.is(&entry.scope.resource) && signer_of(it).is_none())
+    });
+    let advice = [
+        applies("RoleBinding").then_some(BIND),
+        applies("Role").then_some(ESCALATE),
+        lacks_signer.then_some(APPROVE),
+    ];
+    advice.into_iter().flatten().collect()
 }
 
 /// A guessed plural would give a rule that looks right and grants nothing.

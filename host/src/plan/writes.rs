@@ -21,6 +21,10 @@ pub(super) fn host_fields(watch: &PlannedWatch, grants: &Grants) -> Fields {
     let mut named = Vec::new();
     if watch.owner.is_some() {
         named.extend(OF_OWNED);
+        // The server's record does not show every edit inside a free-form map.
+        if !builtin::has_group(&watch.resource.api_version) {
+            named.push("spec");
+        }
     }
     if watch.finalizer.is_some() {
         named.extend(OF_FINALIZED);
@@ -28,6 +32,11 @@ pub(super) fn host_fields(watch: &PlannedWatch, grants: &Grants) -> Fields {
     let mut deleted = grants.objects.delete.iter();
     if deleted.any(|scope| scope.resource.is(&watch.resource)) {
         named.push("metadata.deletionTimestamp");
+    }
+    for entry in &grants.objects.subresources {
+        if entry.scope.resource.is(&watch.resource) {
+            named.extend(entry.names.iter().map(|name| name.field()));
+        }
     }
     // With these it can tell that a patch would change nothing.
     let mut paths = Vec::new();
@@ -73,11 +82,12 @@ fn shared_finalizer(plan: &Plan) -> Option<(&str, &str)> {
     None
 }
 
-/// Whether that entry of `allow.patch` or `allow.delete` names no namespaces, and so misses some of a watch's.
+/// Whether that entry of `allow` names no namespaces, and so misses some of a watch's.
 fn is_narrow_by_default(plan: &Plan, key: &str, index: usize, scope: &KindScope) -> bool {
     let allow = &plan.spec().config.allow;
     let written = match key {
         "patch" => &allow.patch[index].kind,
+        "subresources" => &allow.subresources[index].kind,
         "delete" => &allow.delete[index],
         _ => return false,
     };

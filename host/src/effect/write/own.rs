@@ -1,77 +1,42 @@
-//! Applying and deleting, on the API server, objects that the pipeline created.
+//! Creating, applying and deleting, on the API server, objects that the pipeline created.
 
-use kube::api::{Patch, PostParams};
-use serde::Deserialize;
+use kube::api::PostParams;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tracing::warn;
 
-use super::server::{Failed, Server};
-use super::{Left, Presence, Target, body, tree};
+use super::applied::{Applied, manager};
+use super::server::{Body, Failed, Server};
+use super::{Left, Presence, Target, tree};
 use crate::cluster::ApiError;
 use crate::effect::Refusal;
 use crate::engine::pipeline::Answer;
-use crate::model::is_label_word;
 use crate::model::secret::STATE_SECRET_TYPE;
 
-/// On an object of a watch with an `owner`: a digest of what the pipeline last applied.
-pub const APPLIED_ANNOTATION: &str = "informlet.dev/applied";
-const MANAGER_PREFIX: &str = "informlet-";
+/// How often an object is read and applied while others keep getting in between.
+const TRIES: usize = 3;
+const BLOCK: &str = "blockOwnerDeletion";
 
-fn manager(pipeline: &str) -> String {
-    format!("{MANAGER_PREFIX}{pipeline}")
+/// What must be there for an apply to go through.
+enum Expected {
+    Nothing,
+    Object {
+        uid: Value,
+    },
+    /// For an apply that gives the object a controller, so that only one of two can.
+    State {
+        uid: Value,
+        version: Value,
+    },
 }
 
-/// What an object's metadata says of who has applied it. The rest of the object is not parsed.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Applied<'a> {
-    pub uid: Value,
-    pub annotations: Value,
-    #[serde(borrow)]
-    managed_fields: Vec<Managed<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Managed<'a> {
-    manager: String,
-    operation: String,
-    #[serde(borrow)]
-    fields_v1: Option<&'a RawValue>,
-}
-
-impl<'a> Applied<'a> {
-    /// Metadata of a shape that no server accepts counts as empty.
-    pub fn of(object: &'a str) -> Self {
-        #[derive(Deserialize)]
-        struct Whole<'a> {
-            #[serde(borrow)]
-            metadata: Applied<'a>,
-        }
-        serde_json::from_str(object).map_or_else(|_| Self::default(), |it: Whole<'_>| it.metadata)
-    }
-
-    fn applies(&self) -> impl Iterator<Item = &Managed<'a>> {
-        let entries = self.managed_fields.iter();
-        entries.filter(|entry| entry.operation == "Apply")
-    }
-
-    /// The server's record of the fields that `pipeline` applied. That is the proof that the object is
-    /// the pipeline's: a label would be copied along with it.
-    pub fn fields_of(&self, pipeline: &str) -> Option<Value> {
-        let manager = manager(pipeline);
-        let entry = self.applies().find(|entry| entry.manager == manager)?;
-        Some(entry.fields_v1.map(tree).unwrap_or_default())
-    }
-
-    /// The other pipelines that have applied the object.
-    fn pipelines_besides(&self, pipeline: &str) -> Vec<String> {
-        let managers = self.applies().map(|entry| &entry.manager);
-        let names = managers.filter_map(|manager| manager.strip_prefix(MANAGER_PREFIX));
-        let others = names.filter(|name| is_label_word(name) && *name != pipeline);
-        others.map(str::to_owned).collect()
-    }
+fn references_of(object: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let references = object["metadata"].get_mut("ownerReferences");
+    references
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }
 
 impl Server {
@@ -103,6 +68,17 @@ impl Server {
         Ok(Left::Object(applied))
     }
 
+    /// It is an apply, since that is what makes the object the pipeline's own.
+    pub(super) async fn create(&self, target: &Target, object: &Value) -> Result<Left, Failed> {
+        // A quota can give a 409 too.
+        let itself = format!("{} {:?}", target.resource.qualified(), target.bare_name());
+        match self.apply_to(target, object, Expected::Nothing).await {
+            Ok(created) => Ok(Left::Object(created)),
+            Err(error) if error.says(409, &itself) => Err((target.exists(), Answer::Served)),
+            Err(error) => Err(self.failed("create", target, &error)),
+        }
+    }
+
     async fn apply_if_ours(
         &self,
         target: &Target,
@@ -111,33 +87,66 @@ impl Server {
         presence: &Presence,
     ) -> Result<Box<RawValue>, Failed> {
         let failed = |error| self.failed("apply", target, &error);
-        if !matches!(presence, Presence::Unknown) {
-            let uid = match presence {
-                Presence::Ours { uid } => Some(uid.clone()),
-                _ => None,
-            };
-            match self.apply_to(target, object, uid).await {
+        let by_watch = match presence {
+            Presence::Unknown => None,
+            Presence::Absent => Some(Expected::Nothing),
+            Presence::Ours { uid } => Some(Expected::Object { uid: uid.clone() }),
+        };
+        if let Some(expected) = by_watch {
+            match self.apply_to(target, object, expected).await {
                 // The watch is behind, or its selectors leave the object out.
                 Err(error) if matches!(error.code(), Some(409 | 422)) => {}
                 result => return result.map_err(failed),
             }
         }
-        let uid = self.uid_if_ours(target, may_adopt).await?;
-        self.apply_to(target, object, uid).await.map_err(failed)
+        let mut tries = 0;
+        loop {
+            let expected = self.look_if_ours(target, object, may_adopt).await?;
+            tries += 1;
+            match self.apply_to(target, object, expected).await {
+                Err(error) if error.code() == Some(409) && tries < TRIES => {}
+                result => return result.map_err(failed),
+            }
+        }
     }
 
-    /// Changes the object with this UID, or with none creates one.
+    /// It has a foreground delete of the controller wait for the object, where the cluster allows that.
     async fn apply_to(
         &self,
         target: &Target,
         object: &Value,
-        uid: Option<Value>,
+        expected: Expected,
     ) -> Result<Box<RawValue>, ApiError> {
         let mut object = object.clone();
-        match uid {
-            Some(uid) => object["metadata"]["uid"] = uid,
+        let metadata = &mut object["metadata"];
+        match expected {
             // Ignored by a create, and a conflict if the object exists.
-            None => object["metadata"]["resourceVersion"] = "1".into(),
+            Expected::Nothing => metadata["resourceVersion"] = "1".into(),
+            Expected::Object { uid } => metadata["uid"] = uid,
+            Expected::State { uid, version } => {
+                metadata["uid"] = uid;
+                metadata["resourceVersion"] = version;
+            }
+        }
+        for reference in references_of(&mut object) {
+            if reference["controller"] == true && reference[BLOCK].is_null() {
+                reference[BLOCK] = true.into();
+            }
+        }
+        match self.apply_as(&self.pipeline, target, &object).await {
+            Err(error) if error.says(403, "cannot set blockOwnerDeletion") => {}
+            applied => return applied,
+        }
+        self.blocking_warning.call_once(|| {
+            warn!(
+                pipeline = self.pipeline,
+                object = target.name,
+                "the cluster forbids `blockOwnerDeletion`, so a foreground delete of an owner does not \
+                 wait for its objects; let the host `update` the subresource `finalizers` of the owner's kind"
+            );
+        });
+        for reference in references_of(&mut object).filter_map(Value::as_object_mut) {
+            reference.remove(BLOCK);
         }
         self.apply_as(&self.pipeline, target, &object).await
     }
@@ -148,11 +157,8 @@ impl Server {
         target: &Target,
         object: &Value,
     ) -> Result<Box<RawValue>, ApiError> {
-        let params = self.params(&manager(pipeline)).force();
-        let objects = target.objects();
-        let request = objects.patch(target.bare_name(), &params, &Patch::Apply(()))?;
-        let request = request.map(|_| body::encode(object));
-        self.cluster.request(request).await
+        let (params, body) = (self.params(&manager(pipeline)), Body::ForcedApply(object));
+        self.patch(target, None, params, body).await
     }
 
     pub(super) async fn recreate(
@@ -162,7 +168,7 @@ impl Server {
         may_adopt: bool,
     ) -> Result<Left, Failed> {
         self.check_creation(target, object).await?;
-        let left = self.delete_own(target, may_adopt).await?;
+        let left = self.delete_own(target, object, may_adopt).await?;
         if self.is_dry_run {
             return Ok(left);
         }
@@ -197,24 +203,32 @@ impl Server {
         self.cluster.request(request).await
     }
 
+    /// `successor` is the object that is to take its place, or null.
     pub(super) async fn delete_own(
         &self,
         target: &Target,
+        successor: &Value,
         may_adopt: bool,
     ) -> Result<Left, Failed> {
-        let Some(uid) = self.uid_if_ours(target, may_adopt).await? else {
-            return Ok(Left::Nothing);
+        let uid = match self.look_if_ours(target, successor, may_adopt).await? {
+            Expected::Nothing => return Ok(Left::Nothing),
+            Expected::Object { uid } | Expected::State { uid, .. } => uid,
         };
         let deleted = self.delete(target, uid.as_str()).await;
         deleted.map_err(|error| self.failed("delete", target, &error))
     }
 
-    /// The UID of the object, if it exists.
-    async fn uid_if_ours(&self, target: &Target, may_adopt: bool) -> Result<Option<Value>, Failed> {
+    /// Reads what is there, and fails unless `object` may take its place.
+    async fn look_if_ours(
+        &self,
+        target: &Target,
+        object: &Value,
+        may_adopt: bool,
+    ) -> Result<Expected, Failed> {
         let objects = target.objects();
         let live: Box<RawValue> = match self.cluster.read(&objects, target.bare_name()).await {
             Ok(Some(live)) => live,
-            Ok(None) => return Ok(None),
+            Ok(None) => return Ok(Expected::Nothing),
             Err(error) => return Err(self.failed("get", target, &error)),
         };
         if target.resource.is_secret() && tree(&live)["type"] == STATE_SECRET_TYPE {
@@ -225,6 +239,12 @@ impl Server {
         if !may_adopt && applied.fields_of(&self.pipeline).is_none() {
             return Err((target.not_ours(), Answer::Served));
         }
-        Ok(Some(applied.uid))
+        let is_claimed = applied.is_claimed_by(target, object);
+        let (uid, version) = (applied.uid, applied.resource_version);
+        match is_claimed {
+            Ok(true) => Ok(Expected::State { uid, version }),
+            Ok(false) => Ok(Expected::Object { uid }),
+            Err(refusal) => Err((refusal, Answer::Served)),
+        }
     }
 }

@@ -1,20 +1,21 @@
 //! Sending a write to the API server, and what each of its refusals means.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
-use kube::api::{DeleteParams, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use parking_lot::Mutex;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{Left, Target, Write};
+use super::statuses::Statuses;
+use super::{Left, Target, Write, applied, body, masking};
 use crate::base::limits::REQUEST_TIME;
 use crate::cluster::{ApiError, Cluster, finalizers};
 use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
-use crate::model::Resource;
 
 pub(super) struct Server {
     pub cluster: Cluster,
@@ -25,10 +26,18 @@ pub(super) struct Server {
     /// The Namespaces that a dry run has applied, and that the server may therefore lack.
     pretended_namespaces: Mutex<HashSet<String>>,
     sees_secret_values: bool,
-    /// Whether each kind has a subresource for its status, and when the server said so. It is locked
-    /// while the server is asked, so that calls in flight ask once.
-    pub has_status: tokio::sync::Mutex<HashMap<Resource, (bool, Instant)>>,
-    pub subresource_warning: Once,
+    pub statuses: Statuses,
+    /// That the cluster forbids `blockOwnerDeletion`.
+    pub blocking_warning: Once,
+}
+
+/// What a PATCH request holds.
+pub(super) enum Body<'a> {
+    Merge(&'a Value),
+    /// A JSON patch.
+    Operations(Vec<u8>),
+    Apply(&'a Value),
+    ForcedApply(&'a Value),
 }
 
 /// Why a write failed, and what that says of the server's health.
@@ -36,8 +45,7 @@ pub(super) type Failed = (Refusal, Answer);
 
 /// The server answers 500 to an apply with an unknown field or a wrong type, although no retry helps.
 fn is_outside_schema(error: &ApiError) -> bool {
-    matches!(error, ApiError::Status { code: 500, message, .. }
-        if message.starts_with("failed to create typed patch object"))
+    error.says(500, "failed to create typed patch object")
 }
 
 /// Whether an admission policy or webhook has refused the write. That may pass with no change to it.
@@ -55,8 +63,8 @@ impl Server {
             is_dry_run,
             pretended_namespaces: Mutex::default(),
             sees_secret_values: printer.hides_content,
-            has_status: tokio::sync::Mutex::default(),
-            subresource_warning: Once::new(),
+            statuses: Statuses::default(),
+            blocking_warning: Once::new(),
         }
     }
 
@@ -81,7 +89,7 @@ impl Server {
     pub async fn rehearse(&self, target: &Target, write: &Write) -> Option<(Finding, Refusal)> {
         match self.write_in_time(target, write).await {
             Ok(_) => {
-                if target.resource.is_namespace() && matches!(write, Write::Apply { .. }) {
+                if target.resource.is_namespace() && write.object().is_some() {
                     self.pretended_namespaces.lock().insert(target.key.clone());
                 }
                 None
@@ -103,11 +111,26 @@ impl Server {
 
     async fn write_in_time(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
         let result = tokio::time::timeout(REQUEST_TIME, self.write(target, write)).await;
-        result.unwrap_or_else(|_| {
+        let result = result.unwrap_or_else(|_| {
             let name = &target.name;
             let message = format!("the write of {name} timed out after {REQUEST_TIME:.0?}");
             Err((Refusal::unavailable(message), Answer::Unavailable))
-        })
+        });
+        result.map_err(|(refusal, answer)| (self.fit_to_show(refusal, target, write), answer))
+    }
+
+    /// Hides what a refusal quotes of a write that may hold a Secret value. The server's words follow the
+    /// target's name and a colon. A 404 and a denial by RBAC come before it has looked at the content.
+    fn fit_to_show(&self, mut refusal: Refusal, target: &Target, write: &Write) -> Refusal {
+        let lead = format!("{}: ", target.name);
+        if (self.sees_secret_values || target.resource.is_secret())
+            && let Some((before, words)) = refusal.message.split_once(&lead)
+            && !words.starts_with("404 ")
+            && !(words.starts_with("403 ") && words.contains(" is forbidden: User "))
+        {
+            refusal.message = format!("{before}{lead}{}", masking::mask(words, write));
+        }
+        refusal
     }
 
     async fn write(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
@@ -124,8 +147,13 @@ impl Server {
                 presence,
                 ..
             } => self.apply(target, object, *may_adopt, presence).await,
-            Write::DeleteOwn => self.delete_own(target, false).await,
-            Write::Patch(patch) => self.patch(target, patch).await,
+            Write::Create { object } => self.create(target, object).await,
+            Write::DeleteOwn => self.delete_own(target, &Value::Null, false).await,
+            Write::Patch(patch) => self.patch_watched(target, patch).await,
+            Write::Subresource { uid, request } => {
+                self.write_subresource(target, uid.as_deref(), request)
+                    .await
+            }
             Write::Delete { uid } => match self.delete(target, uid.as_deref()).await {
                 // Another object has taken its name.
                 Err(error) if error.code() == Some(409) => Ok(Left::Unchanged),
@@ -150,6 +178,60 @@ impl Server {
         }
     }
 
+    /// The pipeline's field manager for one job, such as `patch`.
+    pub fn manager_of(&self, job: &str) -> String {
+        format!("{}/{job}", applied::manager(&self.pipeline))
+    }
+
+    pub fn is_own_manager(&self, manager: &str) -> bool {
+        manager.split('/').next() == Some(applied::manager(&self.pipeline).as_str())
+    }
+
+    /// The server refuses a field that the kind lacks. For an apply it does so unasked.
+    pub async fn patch(
+        &self,
+        target: &Target,
+        subresource: Option<&str>,
+        params: PatchParams,
+        body: Body<'_>,
+    ) -> Result<Box<RawValue>, ApiError> {
+        let (params, kind, bytes) = match body {
+            Body::Merge(changes) => {
+                let bytes = changes.to_string().into_bytes();
+                (params.validation_strict(), Patch::Merge(()), bytes)
+            }
+            Body::Operations(bytes) => {
+                let kind = Patch::Json(Default::default());
+                (params.validation_strict(), kind, bytes)
+            }
+            Body::Apply(object) => (params, Patch::Apply(()), body::encode(object)),
+            Body::ForcedApply(object) => (params.force(), Patch::Apply(()), body::encode(object)),
+        };
+        let (objects, name) = (target.objects(), target.bare_name());
+        let request = match subresource {
+            Some(subresource) => objects.patch_subresource(subresource, name, &params, &kind)?,
+            None => objects.patch(name, &params, &kind)?,
+        };
+        self.cluster.request(request.map(|_| bytes)).await
+    }
+
+    /// A watched object as it is now, if it has this UID. It is listed by name, which the role of its
+    /// watch allows.
+    pub async fn read(&self, target: &Target, uid: Option<&str>) -> Result<Value, Failed> {
+        let selector = format!("metadata.name={}", target.bare_name());
+        let listed = async {
+            let params = ListParams::default().fields(&selector);
+            self.cluster.request(target.objects().list(&params)?).await
+        };
+        let mut listed: Value = listed
+            .await
+            .map_err(|error| self.failed("read", target, &error))?;
+        let is_it = |live: &Value| uid.is_none_or(|uid| live["metadata"]["uid"] == uid);
+        let live = listed.pointer_mut("/items/0").map(Value::take);
+        live.filter(is_it)
+            .ok_or_else(|| (target.gone(), Answer::Served))
+    }
+
     /// Deletes the object if it has this UID. A missing object is fine.
     pub async fn delete(&self, target: &Target, uid: Option<&str>) -> Result<Left, ApiError> {
         let mut params = DeleteParams::background().preconditions(Preconditions {
@@ -169,15 +251,18 @@ impl Server {
     }
 
     pub fn failed(&self, verb: &str, target: &Target, error: &ApiError) -> Failed {
-        let is_sensitive = self.sees_secret_values || target.resource.is_secret();
+        let is_secret = target.resource.is_secret();
         let why = match error.code() {
-            _ if is_sensitive && is_outside_schema(error) => {
+            _ if is_secret && is_outside_schema(error) => {
                 "it has a field that its kind lacks, or a value of the wrong type".to_owned()
             }
-            // Any other message of the server may quote the object's values.
-            Some(code) if is_sensitive && !matches!(code, 403 | 404) => {
+            // Any other message of the server may quote the Secret's values, also decoded.
+            Some(code) if is_secret && !matches!(code, 403 | 404) => {
                 format!("the server answered {code}")
             }
+            _ if error.says(403, "RBAC permissions not currently held") => format!(
+                "the host lacks rights that it would give; `informlet rbac` says which rule to add ({error})"
+            ),
             _ => error.to_string(),
         };
         let message = format!("cannot {verb} {}: {why}", target.name);

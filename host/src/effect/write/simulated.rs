@@ -34,9 +34,18 @@ pub(super) fn perform(
                 .apply(object.clone(), *may_adopt)
                 .map_err(not_ours)?;
         }
+        Write::Create { .. } if cluster.get(&id).is_some() => return Err(target.exists()),
+        Write::Create { object } => cluster.apply(object.clone(), false).map_err(not_ours)?,
+        Write::Subresource { uid, request } if exists_with(cluster, uid.as_deref()) => {
+            match cluster.get(&id).and_then(|object| request.as_patch(object)) {
+                Some(changes) => cluster.patch(&id, &changes, false),
+                None => cluster.delete(&id),
+            }
+        }
+        Write::Subresource { .. } => return Err(target.gone()),
         Write::DeleteOwn => cluster.delete_own(&id, false).map_err(not_ours)?,
         Write::Patch(patch) if exists_with(cluster, patch.uid()) => {
-            cluster.patch(&id, &patch.changes, patch.is_apply);
+            cluster.patch(&id, &patch.changes, patch.is_apply());
         }
         Write::Patch(_) => return Err(target.gone()),
         Write::Delete { uid } if exists_with(cluster, uid.as_deref()) => cluster.delete(&id),

@@ -1,9 +1,11 @@
 //! Which object a write is for.
 
+use serde_json::Value;
+
 use crate::base::text;
 use crate::cluster::{Objects, objects_of};
 use crate::effect::Refusal;
-use crate::model::{Resource, is_dns_name};
+use crate::model::{FieldPath, Resource, is_dns_name};
 
 pub struct Target {
     pub resource: Resource,
@@ -59,8 +61,28 @@ impl Target {
         self.key.rsplit('/').next().unwrap_or_default()
     }
 
-    pub fn status_has_changed(&self) -> Refusal {
-        Refusal::unavailable(format!("the status of {} has changed meanwhile", self.name))
+    pub fn list_has_changed(&self, path: &[String]) -> Refusal {
+        let keys = path.to_vec();
+        let path = text::message(&FieldPath { keys }.to_string());
+        Refusal::unavailable(format!("{path} of {} has changed meanwhile", self.name))
+    }
+
+    pub fn keeps_changing(&self) -> Refusal {
+        Refusal::unavailable(format!("{} has changed meanwhile", self.name))
+    }
+
+    pub fn exists(&self) -> Refusal {
+        Refusal::exists(format!("{} exists already", self.name))
+    }
+
+    /// `reference` is the one that the object has.
+    pub fn has_another_controller(&self, reference: &Value) -> Refusal {
+        let [kind, name] = ["kind", "name"].map(|key| reference[key].as_str().unwrap_or_default());
+        Refusal::conflict(format!(
+            "{} has another controller, {}, so it is left alone",
+            self.name,
+            text::message(&format!("{kind} {name}"))
+        ))
     }
 
     pub fn gone(&self) -> Refusal {

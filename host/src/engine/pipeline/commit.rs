@@ -30,6 +30,8 @@ pub(super) struct PendingCommit {
     pub commit: Commit,
     pub outcomes: Vec<(Key, Duty, Outcome)>,
     pub enqueued: Vec<Key>,
+    /// As in [`Staged`](super::Staged).
+    pub outdated: Vec<Key>,
     /// The most hops of its events.
     pub hops: u8,
     pub flushed: Flushed,
@@ -101,6 +103,9 @@ impl Commits {
                 }
                 Outcome::Failed(kind, error) => {
                     let decision = queue.fail(&key, kind, &error, now);
+                    if done.outdated.contains(&key) {
+                        queue.merge_steps(&key, now);
+                    }
                     failed.push((key, decision, error));
                 }
             }

@@ -125,6 +125,7 @@ impl Pipeline {
             let (records, has_flushed) = (reply.staged.records, pending.flushed > Flushed::No);
             pending.commit.records = lines_to_commit(records, &reply.events, has_flushed);
             pending.enqueued = reply.staged.enqueued;
+            pending.outdated = reply.staged.outdated;
         }
         let outcomes = events.into_iter().zip(reply.events);
         pending.outcomes = Vec::from_iter(outcomes.map(|(event, it)| (event.key, event.duty, it)));

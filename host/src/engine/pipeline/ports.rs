@@ -31,6 +31,7 @@ pub enum GrantName {
     Http(String),
     Apply,
     Patch,
+    Subresources,
     Delete,
     Finalize,
 }
@@ -41,6 +42,7 @@ impl std::fmt::Display for GrantName {
             Self::Http(name) => write!(f, "http.{name}"),
             Self::Apply => f.write_str("apply"),
             Self::Patch => f.write_str("patch"),
+            Self::Subresources => f.write_str("subresources"),
             Self::Delete => f.write_str("delete"),
             Self::Finalize => f.write_str("finalize"),
         }
@@ -162,6 +164,8 @@ pub struct Staged {
     pub publication: Publication,
     pub records: Vec<Record>,
     pub enqueued: Vec<Key>,
+    /// The keys whose event was too old to write from. If that fails, it gives way to the newest state.
+    pub outdated: Vec<Key>,
 }
 
 pub struct Reply {

@@ -1,6 +1,6 @@
 //! A pipeline's own objects, for its plugin to read and its effects to write to.
 
-use std::ops::ControlFlow;
+use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
 use super::stats::FirstList;
@@ -50,7 +50,7 @@ impl View {
         watch: usize,
         query: Query,
         after: Option<&str>,
-        visit: impl FnMut(&Object) -> ControlFlow<()>,
+        visit: impl FnMut(&Arc<Object>) -> ControlFlow<()>,
     ) {
         let mut queue = self.0.queue.lock();
         queue.read_matching(reader, watch, query, after, visit);
@@ -106,16 +106,19 @@ impl View {
         Writing::begin(&self.0, events, kind, key)
     }
 
-    /// The digest of the last patch of the type `apply` to this object.
-    pub fn last_applied_patch(&self, key: &Key) -> Option<u128> {
-        self.0.queue.lock().tracked().last_applied_patch(key)
+    /// The digest of the last server-side apply to this object, if it was noted.
+    pub fn last_applied(&self, key: &Key) -> Option<u128> {
+        self.0.queue.lock().tracked().last_applied(key)
     }
 
-    pub fn note_applied_patch(&self, key: &Key, digest: u128) {
-        self.0
-            .queue
-            .lock()
-            .tracked()
-            .note_applied_patch(key, digest);
+    pub fn note_applied(&self, key: &Key, digest: Option<u128>) {
+        self.0.queue.lock().tracked().note_applied(key, digest);
+    }
+
+    /// It goes through all the objects of the watch.
+    pub fn find(&self, watch: usize, is_it: impl Fn(&Object) -> bool) -> Option<Arc<Object>> {
+        let queue = self.0.queue.lock();
+        let mut objects = queue.current_from(watch, Bound::Unbounded);
+        objects.find(|object| is_it(object)).cloned()
     }
 }

@@ -189,7 +189,8 @@ impl Queue {
         }
     }
 
-    pub(super) fn merge_steps(&mut self, key: &Key, now: Instant) {
+    /// Skips every intermediate state of one key.
+    pub fn merge_steps(&mut self, key: &Key, now: Instant) {
         let steps = self.keys.totals().steps;
         let failed_step = self.failures.get(key).and_then(|_| self.serial_of(key));
         self.keys.edit(key, |work, slot| {

@@ -159,14 +159,14 @@ impl Queue {
         watch: usize,
         query: Query,
         after: Option<&str>,
-        visit: impl FnMut(&Object) -> ControlFlow<()>,
+        visit: impl FnMut(&Arc<Object>) -> ControlFlow<()>,
     ) {
         let slots = self.keys.range(watch, Bound::Unbounded);
         let objects = slots.filter_map(|(_, slot)| slot.current.as_ref());
         self.reads.watches[watch].index.prepare(&query, objects);
 
         let index = &self.reads.watches[watch].index;
-        let matches = |object: &&Object| {
+        let matches = |object: &&Arc<Object>| {
             !query.looks_at_fields() || query.matches(object.key(), &index.tree(object))
         };
         let candidates = self.candidates(watch, &query, after);
@@ -204,7 +204,7 @@ impl Queue {
         watch: usize,
         query: &'a Query,
         after: Option<&str>,
-    ) -> Box<dyn Iterator<Item = &'a Object> + 'a> {
+    ) -> Box<dyn Iterator<Item = &'a Arc<Object>> + 'a> {
         let namespace = query.namespace.as_ref();
         let prefix = namespace.map_or(String::new(), |name| format!("{name}/"));
         let start = match after {
@@ -215,14 +215,14 @@ impl Queue {
         let index = &self.reads.watches[watch].index;
         let conditions = index.conditions(query);
         if conditions.is_empty() {
-            let objects = self.current_from(watch, start).map(Arc::as_ref);
+            let objects = self.current_from(watch, start);
             return Box::new(objects.take_while(move |object| is_covered(object.key())));
         }
         let first = index.first_candidate(&conditions, start.map(Arc::from).as_ref(), is_covered);
         let keys = std::iter::successors(first, move |last| {
             index.first_candidate(&conditions, Bound::Excluded(*last), is_covered)
         });
-        Box::new(keys.filter_map(move |key| self.current(watch, key).map(Arc::as_ref)))
+        Box::new(keys.filter_map(move |key| self.current(watch, key)))
     }
 
     /// The view has had `before` under this key until just now.

@@ -21,8 +21,8 @@ pub struct Tracked {
     deadlines: Schedule,
     /// For each key that waits, how many writes it waits for.
     held: HashMap<Key, usize>,
-    /// A digest of the last patch of the type `apply` to each object.
-    applied_patches: HashMap<Key, u128>,
+    /// A digest of the last server-side apply to each object, where the object itself holds none.
+    applied: HashMap<Key, u128>,
 }
 
 struct UnseenWrite {
@@ -54,7 +54,7 @@ impl Tracked {
             unseen: HashMap::new(),
             deadlines: Schedule::default(),
             held: HashMap::new(),
-            applied_patches: HashMap::new(),
+            applied: HashMap::new(),
         }
     }
 
@@ -72,7 +72,7 @@ impl Tracked {
         let key = Key::of(*watch, object);
         let is_delete = change.kind == ChangeKind::Deleted;
         let old = if is_delete {
-            self.applied_patches.remove(&key);
+            self.applied.remove(&key);
             self.seen.remove(&key)
         } else {
             self.seen.insert(key.clone(), object.clone())
@@ -141,14 +141,18 @@ impl Tracked {
         waiters
     }
 
-    pub fn last_applied_patch(&self, key: &Key) -> Option<u128> {
-        self.applied_patches.get(key).copied()
+    pub fn last_applied(&self, key: &Key) -> Option<u128> {
+        self.applied.get(key).copied()
     }
 
-    pub fn note_applied_patch(&mut self, key: &Key, digest: u128) {
-        if self.seen.contains_key(key) {
-            self.applied_patches.insert(key.clone(), digest);
-        }
+    /// `None` if it is not known what was last applied.
+    pub fn note_applied(&mut self, key: &Key, digest: Option<u128>) {
+        let is_on_its_way = |write: &UnseenWrite| write.result.is_some();
+        let exists = self.seen.contains_key(key) || self.unseen.get(key).is_some_and(is_on_its_way);
+        match digest.filter(|_| exists) {
+            Some(digest) => self.applied.insert(key.clone(), digest),
+            None => self.applied.remove(key),
+        };
     }
 }
 

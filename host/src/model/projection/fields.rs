@@ -169,6 +169,18 @@ impl Fields {
         self.digest == other.digest || self.union(other).digest == self.digest
     }
 
+    /// Whether all that is at and below `path` is wanted.
+    pub fn includes(&self, path: &[String]) -> bool {
+        let mut node = &self.root;
+        for key in path {
+            match node.child(key.as_bytes()) {
+                Some(child) => node = child,
+                None => break,
+            }
+        }
+        node.all
+    }
+
     /// A hash of the set of paths, however they were written.
     pub fn digest(&self) -> u64 {
         self.digest

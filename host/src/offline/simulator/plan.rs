@@ -60,7 +60,12 @@ pub fn with_every_grant(
 /// A plugin that acts on what it watches needs UIDs and generations. Any other is shown the objects
 /// just as the input has them.
 fn stamps_for(answer: &InitAnswer) -> Stamps {
-    let is_to_write = |need: &String| matches!(need.as_str(), "patch" | "delete" | "events");
+    let is_to_write = |need: &String| {
+        matches!(
+            need.as_str(),
+            "patch" | "subresources" | "delete" | "events"
+        )
+    };
     let is_managed = |watch: &WantedWatch| watch.finalizer.is_some() || watch.owner.is_some();
     if answer.needs.iter().any(is_to_write) || answer.watches.iter().any(is_managed) {
         Stamps::All
@@ -107,6 +112,7 @@ fn around_handler(
         "http": http,
         "apply": [{ "kind": "ConfigMap", "adopt": adopts }],
         "patch": [patched],
+        "subresources": [{ "kind": "Pod", "names": ["eviction"] }],
         "delete": [watched],
         "finalize": Vec::from_iter(finalized.map(everywhere)),
         "events": true,

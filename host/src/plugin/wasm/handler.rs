@@ -200,7 +200,7 @@ impl Handler for WasmHandler {
     fn has_new_credentials(&self, grant: &GrantName) -> bool {
         match grant {
             GrantName::Http(name) => self.effects.http.has_new_credentials(name),
-            GrantName::Apply | GrantName::Patch | GrantName::Delete | GrantName::Finalize => false,
+            _ => false,
         }
     }
 

@@ -228,8 +228,12 @@ impl apply::Host for StoreData {
         .await
     }
 
-    async fn create(&mut self, _object: String, _options: Option<String>) -> Answer<()> {
-        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
+    async fn create(&mut self, object: String, options: Option<String>) -> Answer<()> {
+        self.request(async move |effects, call| {
+            let (apply, options) = (&effects.apply, options.as_deref());
+            apply.create(call, &object, options).await
+        })
+        .await
     }
 
     async fn delete(&mut self, object: String, options: Option<String>) -> Answer<()> {
@@ -260,23 +264,35 @@ impl objects::Host for StoreData {
 
     async fn replace_status(
         &mut self,
-        _watch: String,
-        _key: String,
-        _status: String,
-        _options: Option<String>,
+        watch: String,
+        key: String,
+        status: String,
+        options: Option<String>,
     ) -> Answer<()> {
-        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
+        self.request(async move |effects, call| {
+            let (objects, options) = (&effects.objects, options.as_deref());
+            objects
+                .replace_status(call, &watch, &key, &status, options)
+                .await
+        })
+        .await
     }
 
     async fn subresource(
         &mut self,
-        _watch: String,
-        _key: String,
-        _name: String,
-        _body: String,
-        _options: Option<String>,
+        watch: String,
+        key: String,
+        name: String,
+        body: String,
+        options: Option<String>,
     ) -> Answer<()> {
-        self.answer(Err(Refusal::invalid("this host cannot do that yet")))
+        self.request(async move |effects, call| {
+            let (objects, options) = (&effects.objects, options.as_deref());
+            objects
+                .subresource(call, &watch, &key, &name, &body, options)
+                .await
+        })
+        .await
     }
 
     async fn delete(&mut self, watch: String, key: String, options: Option<String>) -> Answer<()> {

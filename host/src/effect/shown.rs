@@ -1,0 +1,117 @@
+//! Holding a patch against what its plugin was shown in this call.
+//!
+//! This compares that with the newest state that the pipeline knows. The writer then sees to it that
+//! the server's state is no newer in any list of the patch.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Refusal;
+use super::write::{Method, Patch, Path, Target, at, holds_list};
+use crate::engine::queue::{Key, Watch};
+use crate::model::{Fields, Object};
+
+/// The objects that a call has read and may write to, each as it was first read.
+#[derive(Default)]
+pub struct FirstReads(HashMap<Key, Arc<Object>>);
+
+impl FirstReads {
+    pub(super) fn note(&mut self, watches: &[Watch], watch: usize, object: &Arc<Object>) {
+        if watches[watch].is_tracked {
+            let entry = self.0.entry(Key::of(watch, object));
+            entry.or_insert_with(|| object.clone());
+        }
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.0.get(key)
+    }
+}
+
+/// The states of one object that matter to a patch of it.
+pub(super) struct States<'a> {
+    /// What the plugin is shown of each.
+    pub fields: &'a Arc<Fields>,
+    pub of_event: Option<&'a Object>,
+    pub read: Option<&'a Object>,
+    /// It stands in for both of those if there is neither.
+    pub in_view: &'a Object,
+    pub newest: &'a Object,
+}
+
+/// Why a patch would undo a change.
+pub(super) enum Outdated {
+    /// The event shows an old state, and would again on a retry.
+    Event(Refusal),
+    Read(Refusal),
+}
+
+fn items(list: &Value) -> HashSet<&Value> {
+    list.as_array().into_iter().flatten().collect()
+}
+
+/// Whether the list `new` has each item that came between `earlier` and `later`, and none that went.
+fn keeps_changes(earlier: &Value, later: &Value, new: &Value) -> bool {
+    let are_lists = !earlier.is_object() && !later.is_object();
+    let (earlier, later, new) = (items(earlier), items(later), items(new));
+    are_lists
+        && later.difference(&earlier).all(|item| new.contains(item))
+        && !earlier.difference(&later).any(|item| new.contains(item))
+}
+
+impl States<'_> {
+    fn tree(&self, object: &Object) -> Value {
+        serde_json::from_str(&object.shown(self.fields)).unwrap_or_default()
+    }
+
+    /// Both as the plugin would be shown them, unless they are plainly the same.
+    fn trees(&self, earlier: &Object, later: &Object) -> Option<(Value, Value)> {
+        let is_same = std::ptr::eq(earlier, later) || earlier.is_same_state(later);
+        (!is_same).then(|| (self.tree(earlier), self.tree(later)))
+    }
+
+    pub fn check(&self, target: &Target, patch: &Patch) -> Result<(), Outdated> {
+        if patch.lists.is_empty() {
+            return Ok(());
+        }
+        let last_shown = self.read.or(self.of_event).unwrap_or(self.in_view);
+        if let Some((shown, newest)) = self.trees(last_shown, self.newest) {
+            let checked = patch.check_lists(target, &shown, &newest);
+            checked.map_err(match (self.of_event, self.read) {
+                (Some(_), None) => Outdated::Event,
+                _ => Outdated::Read,
+            })?;
+        }
+        // The plugin was shown two states, and only the patch can tell which it was made from. But the
+        // SDKs always take conditions from their read.
+        let both = self.of_event.zip(self.read);
+        if let Some((of_event, read)) = both.and_then(|(event, read)| self.trees(event, read)) {
+            for path in &patch.lists {
+                let new = at(&patch.changes, path);
+                if *path != ["status", "conditions"]
+                    && patch.would_undo(path, &of_event, &read)
+                    && !keeps_changes(at(&of_event, path), at(&read, path), new)
+                {
+                    return Err(Outdated::Event(target.list_has_changed(path)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The lists that a merge patch would change, and of which the plugin is not shown all. An apply has
+    /// the server to guard what others have set.
+    pub fn hidden_lists(&self, patch: &Patch) -> Vec<Path> {
+        let is_hidden = |path: &&Path| {
+            let whole = at(&patch.seen, path);
+            !self.fields.includes(path)
+                && holds_list(whole)
+                && whole != at(&patch.changes, path)
+                && whole != at(&self.tree(self.newest), path)
+        };
+        let lists = patch.lists.iter().filter(|_| patch.method == Method::Merge);
+        lists.filter(is_hidden).cloned().collect()
+    }
+}
