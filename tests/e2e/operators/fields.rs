@@ -15,7 +15,7 @@ fn on_deployments(fields: &[&str]) -> Value {
     actor(json!({"watches": watches}), allow)
 }
 
-fn at(path: &str, value: impl Into<Value>) -> Value {
+pub fn at(path: &str, value: impl Into<Value>) -> Value {
     json!({}).with(path, value)
 }
 
@@ -183,7 +183,7 @@ fn with_a_stale_view(stage: &Stage, orders: Vec<Value>, meanwhile: impl FnOnce()
     with_a_stale_view_of(stage, pipeline, orders, meanwhile)
 }
 
-fn with_a_stale_view_of(
+pub fn with_a_stale_view_of(
     stage: &Stage,
     pipeline: Value,
     orders: Vec<Value>,

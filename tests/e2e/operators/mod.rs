@@ -1,16 +1,19 @@
 //! Plugins that act on the cluster, against a real API server and its controllers.
 
 mod calm;
+mod children;
 mod concurrency;
 mod configuration;
 mod events;
 mod examples;
 mod fields;
 mod finalizers;
+mod lists;
 mod ownership;
 mod reads;
 mod restarts;
 mod scenarios;
+mod subresources;
 
 use std::cell::Cell;
 use std::ops::Deref;
@@ -161,7 +164,8 @@ impl Stage {
 
     /// The writes that its hosts have sent, like `patch foos/status web`.
     pub fn writes(&self) -> Vec<String> {
-        let writes = self.requests().into_iter().filter(Asked::is_write);
+        let is_write = |it: &Asked| it.is_write() && it.resource != "selfsubjectaccessreviews";
+        let writes = self.requests().into_iter().filter(is_write);
         let line = |it: Asked| format!("{} {} {}", it.verb, it.resource, it.name);
         writes.map(|it| line(it).trim().to_owned()).collect()
     }

@@ -1,0 +1,257 @@
+//! The objects that a pipeline makes: made once, by one owner, and kept as they were applied.
+
+use std::sync::Arc;
+use std::thread;
+
+use informlet_tests::prelude::*;
+
+use super::fields::at;
+use super::{Stage, actor, foo_grant, order, watch};
+use crate::production::tenancy::Tenancy;
+use crate::site::{Site, all_output, assert_refused};
+
+/// A reconciler of Foos that may apply these kinds. It watches those that are `owned`.
+fn operator(applied: Value, owned: &[&str]) -> Value {
+    let mut watches = vec![watch("Foo")];
+    watches.extend(owned.iter().map(|kind| watch(kind).with("owner", "Foo")));
+    let patch = json!([foo_grant().with("fields", json!(["status"]))]);
+    let config = json!({"watches": watches, "reconciles": true, "stateless": true});
+    actor(config, json!({"apply": applied, "patch": patch}))
+}
+
+/// A Foo that carries an order.
+fn ordering(name: &str, order: Value) -> Value {
+    foo(name, 1).with("spec.order", order.to_string())
+}
+
+/// `object`, for its owner's namespace.
+fn child(mut object: Value) -> Value {
+    let metadata = object["metadata"].as_object_mut().unwrap();
+    metadata.remove("namespace");
+    object
+}
+
+fn owning(name: &str, object: Value) -> Value {
+    ordering(name, json!({"applyOwned": child(object)}))
+}
+
+fn result_of(host: &Host, name: &str) -> Value {
+    host.wait_record("actor", json!({"kind": "Foo", "name": name}))["result"].take()
+}
+
+#[test]
+fn of_two_hosts_that_create_an_object_one_does_and_it_is_then_the_pipelines_own() {
+    const OBJECTS: usize = 20;
+    let stage = Stage::new();
+    let pipeline = operator(json!([{"kind": "Service"}]), &[]);
+    let config = json!({"pipelines": {"actor": pipeline}}).to_string();
+    let creates = (0..OBJECTS).map(|index| json!({"create": service(&format!("s{index}"))}));
+    stage.apply(order(9, &json!({"each": Vec::from_iter(creates)})));
+    stage.permit(&config);
+    let dirs = [0, 1].map(|_| stage.dir_of("informlet"));
+    let run = |dir: &Workdir, flags: &str| {
+        dir.write("actor.wasm", plugins::fixture("actor"));
+        dir.write("informlet.yaml", &config);
+        let run = dir.run(&format!("run -c informlet.yaml --once{flags}"));
+        run.exits(0).records()
+    };
+    let count = |records: &[Value], word: &str| json!(records).to_string().matches(word).count();
+
+    let rehearsed = run(&dirs[0], " --dry-run");
+    assert_eq!(count(&rehearsed, r#""effect":"create""#), OBJECTS);
+    let raced = thread::scope(|scope| {
+        let runs = dirs.each_ref().map(|dir| scope.spawn(|| run(dir, "")));
+        runs.map(|run| run.join().unwrap()).concat()
+    });
+    let answers = [r#""ok""#, r#""exists""#].map(|word| count(&raced, word));
+    assert_eq!(answers, [OBJECTS; 2]);
+    let rehearsed = run(&stage.dir, " --dry-run");
+    assert_eq!(count(&rehearsed, r#""exists""#), OBJECTS);
+
+    let theirs = stage.apply(service("theirs"));
+    let host = stage.run(&config);
+    let other = |name| service(name).with("spec.ports.0.port", 81);
+    let refused = stage.tell(&host, json!({"create": other("theirs")}));
+    assert_refused(&refused, "exists", &["theirs"]);
+    assert_eq!(stage.get("Service", "theirs"), Some(theirs));
+    assert_eq!(stage.tell(&host, json!({"apply": other("s0")})), "ok");
+    assert_eq!(stage.tell(&host, json!({"delete": other("s1")})), "ok");
+}
+
+#[test]
+fn of_two_owners_that_name_one_child_the_second_gets_a_conflict() {
+    for owned in [&["Service"][..], &[]] {
+        let stage = Stage::new();
+        let pairs = Vec::from_iter((0..4).map(|index| format!("s{index}")));
+        for pair in &pairs {
+            for name in ["a", "b"] {
+                stage.apply(owning(&format!("{pair}-{name}"), service(pair)));
+            }
+        }
+        let pipeline = operator(json!([{"kind": "Service"}]), owned);
+        let host = stage.run_actor(&pipeline.with("concurrency", 8));
+        for pair in &pairs {
+            let mut owners = ["a", "b"].map(|name| format!("{pair}-{name}"));
+            owners.sort_by_key(|name| result_of(&host, name) != "ok");
+            let [first, second] = owners;
+            assert_refused(
+                &result_of(&host, &second),
+                "conflict",
+                &["controller", &first],
+            );
+            let references = stage.at("Service", pair, "/metadata/ownerReferences");
+            assert_eq!(references[0]["name"], first);
+            assert_eq!(references[0]["blockOwnerDeletion"], true);
+        }
+    }
+}
+
+#[test]
+fn an_owner_that_kubernetes_would_not_honour_is_refused() {
+    let stage = Stage::new();
+    let applied = json!([{"kind": "Namespace"}, {"kind": "Service", "namespaces": ["*"]}]);
+    let host = stage.run_actor(&operator(applied, &[]));
+    let uid = stage.apply(foo("a", 1))["metadata"]["uid"].take();
+    result_of(&host, "a");
+    let owners = json!([{"apiVersion": "example.com/v1", "kind": "Foo", "name": "a", "uid": uid}]);
+    let in_none = object("Namespace", "never").with("metadata.namespace", Value::Null);
+    for (object, words) in [(in_none, "outlive"), (service("kube-public/a"), "deleted")] {
+        for verb in ["apply", "create"] {
+            let object = object
+                .clone()
+                .with("metadata.ownerReferences", owners.clone());
+            assert_refused(
+                &stage.tell(&host, json!({verb: object})),
+                "invalid",
+                &[words],
+            );
+        }
+    }
+}
+
+#[test]
+fn where_blocking_an_owner_needs_a_right_rbac_prints_it_and_the_host_can_do_without() {
+    let flag = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement";
+    let cluster = Cluster::start_with(vec![flag.to_owned()]);
+    let tenancy = Tenancy(Site::on(Arc::new(cluster), json!({})));
+    let home = tenancy.dir_of("informlet");
+    for dir in [&home, &tenancy.dir] {
+        dir.write("actor.wasm", plugins::fixture("actor"));
+    }
+    let allow = json!({"apply": [{"kind": "Service"}], "patch": [{"kind": "ConfigMap", "fields": ["data"]}]});
+    let (owners, children) = (
+        watch("ConfigMap"),
+        watch("Service").with("owner", "ConfigMap"),
+    );
+    // Only a watch with an `owner` tells `rbac` which kind owns.
+    for (watches, prefix, blocks, warnings) in [
+        (json!([owners]), "a", Value::Null, 1),
+        (json!([owners, children]), "b", json!(true), 0),
+    ] {
+        let pipeline = actor(json!({"watches": watches}), allow.clone());
+        let config = json!({"pipelines": {"actor": pipeline}}).to_string();
+        tenancy.grant("informlet", &config);
+        let host = home.start(&config);
+        for name in [1, 2].map(|number| format!("{prefix}{number}")) {
+            let order = json!({"must": {"applyOwned": child(service(&name))}});
+            tenancy.apply(config_map(&name, "").with("data.order", order.to_string()));
+            let made = host.wait_for("the child", || tenancy.get("Service", &name));
+            let reference = &made["metadata"]["ownerReferences"][0];
+            assert_eq!(reference["blockOwnerDeletion"], blocks);
+        }
+        host.stop();
+        assert_eq!(host.logs_with(&["blockOwnerDeletion"]).len(), warnings);
+    }
+}
+
+#[test]
+fn an_edit_inside_a_free_form_map_of_a_child_is_repaired() {
+    let stage = Stage::new();
+    stage.cluster.apply(&widget_crd());
+    let widgets = watch("Widget").with("resource", "widgets");
+    let host = stage.run_actor(&operator(
+        json!([widgets.with("namespaced", true)]),
+        &["Widget"],
+    ));
+    stage.apply(owning(
+        "a",
+        widget("a", 1).with("spec.settings.mode", "ours"),
+    ));
+    let mode = || stage.at("Widget", "a", "/spec/settings/mode");
+    for edit in [json!("theirs"), Value::Null] {
+        host.wait_eq(mode, "ours");
+        stage.edit("Widget", "a", at("spec.settings.mode", edit));
+    }
+    host.wait_eq(mode, "ours");
+    let order = stage.at("Foo", "a", "/spec/order");
+    stage.edit(
+        "Foo",
+        "a",
+        at(
+            "spec.order",
+            format!(r#"{{"each":[{}]}}"#, order.as_str().unwrap()),
+        ),
+    );
+    host.wait_record("actor", json!({"result": ["ok"]}));
+    assert_eq!(stage.writes(), ["patch widgets a"; 3]);
+}
+
+#[test]
+fn a_plugin_that_sees_secret_values_skips_unchanged_applies_and_is_told_why_one_fails() {
+    const VALUE: &str = "hunter2 \"q\"\nsecond-line";
+    let stage = Stage::new();
+    let pipeline = operator(json!([{"kind": "Service"}]), &["Service"]);
+    let host = stage.run_actor(&pipeline.with("allow.secrets", "values"));
+    let holding = |path, value: &str| json!({"applyOwned": child(service("a").with(path, value))});
+    let fits = holding("metadata.annotations.note", VALUE);
+    stage.apply(ordering("a", json!({"each": [fits, fits]})));
+    assert_eq!(result_of(&host, "a"), json!(["ok", "ok"]));
+    assert_eq!(stage.writes(), ["patch services a"]);
+    assert_eq!(
+        stage.at("Service", "a", "/metadata/annotations"),
+        json!({"note": VALUE})
+    );
+
+    for value in [VALUE, &base64(VALUE), "pw!"] {
+        let object = service("b").with("spec.sessionAffinity", value);
+        let result = stage.tell(&host, json!({"apply": object}));
+        let words = ["spec.sessionAffinity", "Unsupported value", "ClientIP"];
+        assert_refused(&result, "rejected", &words);
+    }
+    let output = all_output(&host);
+    for piece in ["hunter", "second-", &base64(VALUE)[..8], "pw!"] {
+        assert!(!output.contains(piece), "{piece} in {output}");
+    }
+}
+
+#[test]
+fn rbac_says_what_a_binding_needs_and_with_that_it_works() {
+    let stage = Stage::new();
+    let host = stage.run_actor(&operator(json!([{"kind": "RoleBinding"}]), &[]));
+    let printed = stage.home.run("rbac -c informlet.yaml").exits(0);
+    assert!(!printed.stdout.contains("- bind"), "{printed}");
+    printed.complains(&["verbs: [bind], resourceNames: [ROLE]"]);
+
+    let group = "rbac.authorization.k8s.io";
+    let binding = |name: &str| {
+        let role = json!({"apiGroup": group, "kind": "Role", "name": name});
+        let account =
+            json!({"kind": "ServiceAccount", "name": "informlet", "namespace": stage.namespace});
+        let binding = object("RoleBinding", name).with("roleRef", role);
+        binding.with("subjects", json!([account]))
+    };
+    let role = |name, rule| stage.apply(object("Role", name).with("rules", json!([rule])));
+    role(
+        "reader",
+        json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}),
+    );
+    let bind = || stage.tell(&host, json!({"apply": binding("reader")}));
+    assert_refused(&bind(), "unavailable", &["informlet rbac"]);
+    let resources = ["roles", "clusterroles"];
+    role(
+        "binder",
+        json!({"apiGroups": [group], "resources": resources, "verbs": ["bind"], "resourceNames": ["reader"]}),
+    );
+    stage.apply(binding("binder"));
+    host.wait_eq(bind, "ok");
+}
