@@ -11,14 +11,14 @@ fn dashboard(number: usize) -> Value {
     object("ConfigMap", &format!("dashboard-{number}")).with("data", data)
 }
 
-/// `template` holds its objects, and writes a small file for each.
+/// `template` holds its `objects`, and writes how many they are.
 fn files(memory: &str) -> String {
     format!(
         "pipelines:
   files:
     plugin: template
     watch: [{{kind: ConfigMap}}]
-    config: {{each: ConfigMap, file: '{{{{ object.data | first }}}}', template: some text}}
+    config: {{file: count, template: '{{{{ objects | length }}}}'}}
     allow: {{dir: ./out}}
     limits: {{memory: {memory}}}
 "
@@ -42,7 +42,7 @@ fn overfull() -> (ScriptedServer, Workdir, Host) {
 fn it_is_named_once_and_ends_when_the_limit_is_raised() {
     let (_server, dir, host) = overfull();
     dir.write("informlet.yaml", files("128Mi"));
-    host.wait_eq(|| dir.list("out").len(), OBJECTS + 1);
+    host.wait_eq(|| dir.read("out/count").unwrap(), OBJECTS.to_string());
     host.wait_eq(|| failing(&host, "files"), NONE);
 }
 
@@ -52,7 +52,7 @@ fn it_ends_when_objects_go() {
     for number in 3..OBJECTS {
         server.delete("ConfigMap", &format!("default/dashboard-{number}"));
     }
-    host.wait_eq(|| dir.list("out").len(), 3 + 1);
+    host.wait_eq(|| dir.read("out/count").unwrap(), "3");
     host.wait_eq(|| failing(&host, "files"), NONE);
 }
 
@@ -63,7 +63,7 @@ fn a_run_that_ends_fails_with_the_limit_and_publishes_nothing() {
     let run = dir.run("run -c informlet.yaml --once").exits(1);
     let run = run.complains(&["cannot hold all its objects", "limits.memory"]);
     assert!(!run.stderr.contains("dead letter"), "{run}");
-    assert_eq!(dir.read("out/0.json"), None);
+    assert_eq!(dir.read("out/count"), None);
 }
 
 #[test]

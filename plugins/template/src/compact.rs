@@ -25,7 +25,7 @@ impl Compact {
 }
 
 /// A part of [`Tables::text`] or of [`Tables::members`].
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Span {
     start: u32,
     end: u32,
@@ -45,7 +45,7 @@ impl Span {
 }
 
 /// A number is kept as its bytes, whose alignment wastes no room.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Node {
     Null,
     Bool(bool),
@@ -58,14 +58,14 @@ enum Node {
     Map(Span),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Member {
     /// Empty in a list.
     key: Span,
     node: Node,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, PartialEq, Eq)]
 struct Tables {
     /// Every key and string.
     text: String,
@@ -168,17 +168,17 @@ impl Object for Collection {
     }
 }
 
-/// The test `sameas`. A list or a map is made anew each time, and is the same if it is of the same place.
+/// The test `sameas`. A list or a map is made anew each time, and is the same if it is of the same place
+/// in the same object, which may have been decoded twice.
 pub fn is_same(one: &Value, other: &Value) -> bool {
     let collections = [one, other].map(Value::downcast_object_ref::<Collection>);
     let [Some(one), Some(other)] = collections else {
         return minijinja::tests::is_sameas(one, other);
     };
-    Arc::ptr_eq(&one.tables, &other.tables) && one.members.range() == other.members.range()
+    one.members == other.members && one.tables == other.tables
 }
 
 /// Reads JSON into tables.
-#[derive(Default)]
 struct Builder {
     tables: Tables,
     /// The members of the lists and maps that have not ended yet.
@@ -186,6 +186,17 @@ struct Builder {
 }
 
 impl Builder {
+    /// It has room for a small object from the start.
+    fn new() -> Self {
+        Self {
+            tables: Tables {
+                text: String::with_capacity(1024),
+                members: Vec::with_capacity(64),
+            },
+            open: Vec::with_capacity(32),
+        }
+    }
+
     /// Moves the members from `first` on into the tables.
     fn close(&mut self, first: usize) -> Span {
         let start = self.tables.members.len();
@@ -196,7 +207,7 @@ impl Builder {
 
 impl<'de> Deserialize<'de> for Compact {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        let mut builder = Builder::default();
+        let mut builder = Builder::new();
         let root = json.deserialize_any(&mut builder)?;
         // A copy has no spare room, and leaves whole buffers for the next object to use.
         let tables = Tables {

@@ -1,30 +1,30 @@
 //! `each`: a file for each object of one watch.
 //!
-//! Files are rendered in the flush, when all that they look up is there. A flush cannot fail for one
-//! object alone, so such an object is enqueued, and its event then fails.
+//! A file is rendered in its object's event, and the host sends another when something that the render
+//! has read changes. What is left to do here is to settle which object has which path.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use informlet_sdk::prelude::*;
 
-use crate::readers::Readers;
 use crate::render::{Part, Renderer};
-use crate::store::Key;
 
 pub struct Each {
-    watch: String,
+    pub watch: String,
     /// Whether `file` is written as an absolute path. An object's text cannot make it one.
     is_absolute: bool,
-    /// The objects whose files the next flush renders.
-    stale: BTreeSet<Key>,
-    readers: Readers,
-    path_of: BTreeMap<Key, String>,
-    /// The objects that want each path. The first by key has it.
-    claimants: BTreeMap<String, BTreeSet<Key>>,
-    /// The paths that the host has taken a file for.
-    written: BTreeSet<String>,
-    /// Why the file of an object is not current.
-    failures: BTreeMap<Key, Error>,
+    path_of: BTreeMap<String, String>,
+    files: BTreeMap<String, File>,
+    /// The call has written a file, and so has less room for the next.
+    has_written_in_call: bool,
+}
+
+#[derive(Default)]
+struct File {
+    /// The keys of the objects that want this path. The first has it.
+    claimants: BTreeSet<String>,
+    /// The key of the object whose text the host has.
+    author: Option<String>,
 }
 
 impl Each {
@@ -32,90 +32,69 @@ impl Each {
         Self {
             watch,
             is_absolute: file.starts_with('/'),
-            stale: BTreeSet::new(),
-            readers: Readers::default(),
             path_of: BTreeMap::new(),
-            claimants: BTreeMap::new(),
-            written: BTreeSet::new(),
-            failures: BTreeMap::new(),
+            files: BTreeMap::new(),
+            has_written_in_call: false,
         }
     }
 
-    /// Takes the state of the event's object, which is `None` if it has gone.
+    /// Brings the file of the event's object up to date. `object` is `None` if it has gone.
     pub fn put(
-        &mut self,
-        cx: &Context,
-        renderer: &Renderer,
-        object: Option<minijinja::Value>,
-    ) -> Result<()> {
-        let (watch, key) = (cx.watch(), Key::from(cx.key()));
-        let mut store = renderer.store.lock();
-        let is_unchanged = store.peek(watch, &key) == object;
-        if !is_unchanged {
-            for terms in store.put(watch, &key, object) {
-                self.stale.extend(self.readers.of(watch, &terms));
-            }
-        }
-        if watch != self.watch {
-            return Ok(());
-        }
-        self.stale.insert(key.clone());
-        match self.failures.get(&key) {
-            Some(failure) if is_unchanged => Err(Error::reject(failure)),
-            _ => {
-                self.failures.remove(&key);
-                Ok(())
-            }
-        }
-    }
-
-    pub fn flush(
         &mut self,
         cx: &mut Context,
         renderer: &Renderer,
         options: &FileOptions,
+        object: Option<minijinja::Value>,
     ) -> Result<()> {
-        while let Some(key) = self.stale.pop_first() {
-            let is_news = match self.refresh(cx, renderer, options, &key) {
-                Ok(()) => self.failures.remove(&key).is_some(),
-                Err(error) => {
-                    let message = error.to_string();
-                    let earlier = self.failures.insert(key.clone(), error);
-                    earlier.is_none_or(|earlier| earlier.to_string() != message)
-                }
-            };
-            if is_news {
-                cx.enqueue(&self.watch, &key)?;
-            }
-        }
+        let done = match object {
+            Some(object) => (self.write(cx, renderer, options, &object))
+                .or_else(|error| self.leave_old_file(cx).and(Err(error))),
+            None => self.give_up_path(cx),
+        };
+        // The host would retry its own refusals for ever, and remove no stale file meanwhile.
+        done.map_err(|error| match error.code() {
+            Some("limit") if self.has_written_in_call => Error::retry(error),
+            _ if error.is_rejection() => Error::reject(error),
+            _ => error,
+        })
+    }
+
+    pub fn end_call(&mut self) {
+        self.has_written_in_call = false;
+    }
+
+    fn write(
+        &mut self,
+        cx: &mut Context,
+        renderer: &Renderer,
+        options: &FileOptions,
+        object: &minijinja::Value,
+    ) -> Result<()> {
+        let path = self.normal_path(&renderer.render(Part::File, Some(object))?)?;
+        self.claim(cx, &path)?;
+        let text = renderer.render(Part::Template, Some(object))?;
+        cx.write_file_with(&path, text, options)?;
+        self.has_written_in_call = true;
+        self.files.entry(path).or_default().author = Some(cx.key().to_owned());
         Ok(())
     }
 
-    /// Brings the file of one object up to date.
-    fn refresh(
-        &mut self,
-        cx: &mut Context,
-        renderer: &Renderer,
-        options: &FileOptions,
-        key: &Key,
-    ) -> Result<()> {
-        let Some(object) = renderer.store.lock().peek(&self.watch, key) else {
-            self.readers.set(key, Vec::new());
-            return self.give_up_path(cx, key);
+    /// The file of an object that fails stays as it is, unless its text is that of one that has left.
+    fn leave_old_file(&mut self, cx: &mut Context) -> Result<()> {
+        let Some(path) = self.path_of.get(cx.key()) else {
+            return Ok(());
         };
-        renderer.store.lock().queries = Some(Vec::new());
-        let name = renderer.render(cx, Part::File, Some(&object));
-        let text = renderer.render(cx, Part::Template, Some(&object));
-        let queries = renderer.store.lock().queries.take();
-        self.readers.set(key, queries.unwrap_or_default());
-
-        let path = self.normal_path(&name?)?;
-        self.claim(cx, key, &path)?;
-        let written = text.and_then(|text| cx.write_file_with(&path, text, options));
-        if written.is_ok() || cx.keep_file(&path).is_ok() {
-            self.written.insert(path);
+        let file = self.files.get_mut(path).expect("it is claimed");
+        match &file.author {
+            _ if file.claimants.first().is_some_and(|it| it != cx.key()) => {}
+            None => file.author = cx.keep_file(path).ok().map(|()| cx.key().to_owned()),
+            Some(author) if file.claimants.contains(author) => {}
+            Some(_) => {
+                remove(cx, path)?;
+                file.author = None;
+            }
         }
-        written
+        Ok(())
     }
 
     /// One spelling for each file, so that two objects cannot have one file unnoticed.
@@ -131,17 +110,19 @@ impl Each {
         Ok(format!("{root}{}", Vec::from_iter(parts).join("/")))
     }
 
-    /// Fails if another object goes first for `path`.
-    fn claim(&mut self, cx: &mut Context, key: &Key, path: &str) -> Result<()> {
+    /// Fails if another object goes first for `path`. One that loses it is enqueued, to fail in its turn.
+    fn claim(&mut self, cx: &mut Context, path: &str) -> Result<()> {
+        let key = cx.key();
         if self.path_of.get(key).is_none_or(|former| former != path) {
-            self.give_up_path(cx, key)?;
-            self.path_of.insert(key.clone(), path.to_owned());
-            let claimants = self.claimants.entry(path.to_owned()).or_default();
-            self.stale
-                .extend(claimants.first().filter(|first| key < first).cloned());
-            claimants.insert(key.clone());
+            self.give_up_path(cx)?;
+            let claimants = &mut self.files.entry(path.to_owned()).or_default().claimants;
+            if let Some(loser) = claimants.first().filter(|first| key < first.as_str()) {
+                cx.enqueue(&self.watch, loser)?;
+            }
+            claimants.insert(key.to_owned());
+            self.path_of.insert(key.to_owned(), path.to_owned());
         }
-        match self.claimants[path].first() {
+        match self.files[path].claimants.first() {
             Some(first) if first != key => Err(Error::reject(format!(
                 "its file {path:?} is that of {first}"
             ))),
@@ -149,21 +130,36 @@ impl Each {
         }
     }
 
-    fn give_up_path(&mut self, cx: &mut Context, key: &Key) -> Result<()> {
-        let Some(path) = self.path_of.remove(key) else {
+    /// If another object wants the path, the file stays for that one to replace, so that no reader misses it.
+    fn give_up_path(&mut self, cx: &mut Context) -> Result<()> {
+        let key = cx.key();
+        let Some(path) = self.path_of.get(key) else {
             return Ok(());
         };
-        let mut claimants = self.claimants.remove(&path).unwrap_or_default();
-        let had_it = claimants.first() == Some(key);
-        claimants.remove(key);
-        if let Some(next) = claimants.first() {
-            self.stale.insert(next.clone());
-            self.claimants.insert(path.clone(), claimants);
+        let file = self.files.get_mut(path).expect("it is claimed");
+        match file.claimants.iter().find(|other| *other != key) {
+            Some(heir) => {
+                if key < heir.as_str() {
+                    cx.enqueue(&self.watch, heir)?;
+                }
+                file.claimants.remove(key);
+            }
+            None => {
+                if file.author.is_some() {
+                    remove(cx, path)?;
+                }
+                self.files.remove(path);
+            }
         }
-        if had_it && self.written.remove(&path) {
-            // It is refused only for a path that was kept, and has someone else's file.
-            let _ = cx.remove_file(&path);
-        }
+        self.path_of.remove(key);
         Ok(())
+    }
+}
+
+fn remove(cx: &mut Context, path: &str) -> Result<()> {
+    match cx.remove_file(path) {
+        Err(error) if error.code() == Some("limit") => Err(error),
+        // Otherwise it is refused only for a path that was kept, and has someone else's file.
+        _ => Ok(()),
     }
 }

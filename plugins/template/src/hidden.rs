@@ -42,6 +42,9 @@ pub struct Place {
     keys: Vec<String>,
 }
 
+/// The place of a whole object, for each watch.
+pub type Roots = BTreeMap<String, Arc<Place>>;
+
 impl Hidden {
     pub fn new(pipeline: &Pipeline, settings: String) -> Arc<Self> {
         let watches = pipeline.resolved_watches().iter().map(|watch| {
@@ -60,8 +63,7 @@ impl Hidden {
         self.render.lock().expect("a panic ends the instance")
     }
 
-    /// The place of a whole object, for each watch.
-    pub fn roots(self: &Arc<Self>) -> BTreeMap<String, Arc<Place>> {
+    pub fn roots(self: &Arc<Self>) -> Roots {
         let root = |watch: &String| Place {
             hidden: self.clone(),
             watch: watch.as_str().into(),

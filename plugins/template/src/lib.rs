@@ -8,16 +8,18 @@ mod hidden;
 mod lookup;
 mod methods;
 mod missing;
+mod misspelt;
 mod patterns;
-mod readers;
 mod render;
-mod store;
+mod view;
 
 use compact::Compact;
 use each::Each;
 use informlet_plugin_shared_settings::file_options;
 use informlet_sdk::prelude::*;
 use render::{Part, Renderer};
+
+const FILES_PER_CALL: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -50,12 +52,9 @@ struct Template {
 }
 
 enum Files {
-    One {
-        path: String,
-        /// Whether the next flush must write it.
-        is_stale: bool,
-    },
-    Each(Box<Each>),
+    /// Its path.
+    One(String),
+    Each(Each),
 }
 
 /// The error of a filter or a function that was given something it cannot use.
@@ -79,13 +78,17 @@ impl Handler for Template {
                 )));
             }
             Some(watch) => {
-                watches.expects(&watch);
-                Files::Each(Box::new(Each::new(watch, &config.file)))
+                let mut resolved = watches.pipeline().resolved_watches().iter();
+                if resolved.any(|it| it.name == watch && it.lookup) {
+                    return Err(Error::reject(format!(
+                        "each: the watch {watch} has `lookup: true`, so it gives no events to write files for; remove that from it"
+                    )));
+                }
+                // Large calls, so that the files which one change alters are published together.
+                watches.expects(&watch).reconciles().batch(FILES_PER_CALL);
+                Files::Each(Each::new(watch, &config.file))
             }
-            None => Files::One {
-                path: config.file,
-                is_stale: true,
-            },
+            None => Files::One(config.file),
         };
         Ok(Self {
             renderer,
@@ -95,7 +98,6 @@ impl Handler for Template {
     }
 
     fn added(&mut self, cx: &mut Context, object: Compact) -> Result<()> {
-        let object = object.into_value(self.renderer.root_of(cx.watch()));
         self.put(cx, Some(object))
     }
 
@@ -103,33 +105,35 @@ impl Handler for Template {
         self.put(cx, None)
     }
 
-    fn flush(&mut self, cx: &mut Context) -> Result<()> {
-        match &mut self.files {
-            Files::Each(each) => each.flush(cx, &self.renderer, &self.options)?,
-            Files::One { path, is_stale } if *is_stale => {
-                let text = self.renderer.render(cx, Part::Template, None)?;
-                cx.write_file_with(path, text, &self.options)?;
-                *is_stale = false;
-            }
-            Files::One { .. } => {}
+    fn end_batch(&mut self, _: &mut Context) -> Result<()> {
+        self.renderer.lookups.lock().reads.end_call();
+        if let Files::Each(each) = &mut self.files {
+            each.end_call();
         }
         Ok(())
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<()> {
+        let written = match &self.files {
+            Files::One(path) => (self.renderer.render(Part::Template, None))
+                .and_then(|text| cx.write_file_with(path, text, &self.options)),
+            Files::Each(_) => Ok(()),
+        };
+        self.renderer.lookups.lock().reads.end_call();
+        self.renderer.warn_of_misspelt_paths(cx);
+        written
     }
 }
 
 impl Template {
     /// Takes the state of the event's object, which is `None` if it has gone.
-    fn put(&mut self, cx: &Context, object: Option<minijinja::Value>) -> Result<()> {
+    fn put(&mut self, cx: &mut Context, object: Option<Compact>) -> Result<()> {
+        let object = self.renderer.lookups.lock().reads.begin_event(cx, object);
         match &mut self.files {
-            Files::Each(each) => each.put(cx, &self.renderer, object),
-            Files::One { is_stale, .. } => {
-                self.renderer
-                    .store
-                    .lock()
-                    .put(cx.watch(), &cx.key().into(), object);
-                *is_stale = true;
-                Ok(())
+            Files::Each(each) if each.watch == cx.watch() => {
+                each.put(cx, &self.renderer, &self.options, object)
             }
+            _ => Ok(()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The Jinja environment, and rendering in it.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -11,9 +10,9 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Kwargs;
 use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior};
 
-use crate::hidden::{Hidden, Place};
-use crate::lookup::{self, SharedStore, Variables};
-use crate::store::Path;
+use crate::hidden::Hidden;
+use crate::lookup::{self, SharedLookups, Unanswered, Variables};
+use crate::view::Reads;
 use crate::{Config, check, compact, encodings, invalid, methods, missing, patterns};
 
 /// A setting that is a template.
@@ -36,14 +35,13 @@ impl Part {
 
 pub struct Renderer {
     environment: Environment<'static>,
-    pub store: SharedStore,
+    pub lookups: SharedLookups,
     hidden: Arc<Hidden>,
-    roots: BTreeMap<String, Arc<Place>>,
     /// MiniJinja's detail of an error may quote an object's value, and so a Secret's.
     shows_details: bool,
 }
 
-fn environment(store: &SharedStore, hidden: &Arc<Hidden>) -> Result<Environment<'static>> {
+fn environment(lookups: &SharedLookups, hidden: &Arc<Hidden>) -> Result<Environment<'static>> {
     let mut environment = Environment::new();
     environment.set_syntax(
         SyntaxConfig::builder()
@@ -61,7 +59,7 @@ fn environment(store: &SharedStore, hidden: &Arc<Hidden>) -> Result<Environment<
     encodings::add_to(&mut environment);
     missing::add_to(&mut environment);
     patterns::add_to(&mut environment);
-    lookup::add_to(&mut environment, store, hidden);
+    lookup::add_to(&mut environment, lookups, hidden);
     Ok(environment)
 }
 
@@ -81,14 +79,15 @@ fn truncate(
 
 impl Renderer {
     pub fn new(config: &Config, pipeline: &Pipeline) -> Result<Self> {
-        let store = SharedStore::default();
         let settings = [
             &config.template,
             &config.file,
             &json!(config.vars).to_string(),
         ];
         let hidden = Hidden::new(pipeline, settings.map(String::as_str).join("\n"));
-        let mut environment = environment(&store, &hidden)?;
+        let lookups =
+            SharedLookups::new(Reads::new(pipeline, hidden.roots(), config.each.is_none()));
+        let mut environment = environment(&lookups, &hidden)?;
         if let Some(vars) = &config.vars {
             environment.add_global("vars", minijinja::Value::deserialize(vars)?);
             check_vars(vars, &[&config.template, &config.file])?;
@@ -106,68 +105,60 @@ impl Renderer {
         }
         Ok(Self {
             environment,
-            store,
-            roots: hidden.roots(),
+            lookups,
             hidden,
             shows_details: !pipeline.allows(Grant::SecretValues),
         })
     }
 
-    /// The place of a whole object of `watch`.
-    pub fn root_of(&self, watch: &str) -> Option<Arc<Place>> {
-        self.roots.get(watch).cloned()
-    }
-
-    pub fn render(
-        &self,
-        cx: &Context,
-        part: Part,
-        object: Option<&minijinja::Value>,
-    ) -> Result<String> {
+    pub fn render(&self, part: Part, object: Option<&minijinja::Value>) -> Result<String> {
         let variables = minijinja::Value::from_object(Variables {
-            store: self.store.clone(),
+            lookups: self.lookups.clone(),
             object: object.cloned(),
         });
         let template = self.environment.get_template(part.name())?;
         let rendered = self
             .hidden
             .watch_over(|| template.render(variables.clone()));
-        let empty_paths = std::mem::take(&mut self.store.lock().empty_paths);
-        self.check_watches(cx, part)?;
+        if let Some(why) = self.lookups.lock().unanswered.take() {
+            return Err(self.describe_unanswered(why, part));
+        }
         let rendered =
             rendered.map_err(|fault| Error::reject(format!("{} {fault}", part.name())))?;
-        self.warn_of_empty_paths(part, empty_paths);
         rendered.map_err(|error| describe(&error, part, self.shows_details))
     }
 
-    /// Fails if the render has named a watch that the pipeline lacks. Its output would only look as if
-    /// there were no such objects.
-    fn check_watches(&self, cx: &Context, part: Part) -> Result<()> {
-        let mut store = self.store.lock();
-        for watch in std::mem::take(&mut store.doubtful_watches) {
-            if cx.get::<Value>(&watch, "").is_err() {
-                let mut message =
-                    format!("{} looks up a watch that the pipeline lacks", part.name());
-                if self.shows_details {
-                    write!(message, ": {watch:?}")?;
-                }
-                return Err(Error::reject(message));
-            }
-            store.note_exists(watch);
+    fn describe_unanswered(&self, why: Unanswered, part: Part) -> Error {
+        let message = |what: &str, detail: String| {
+            let detail = if self.shows_details {
+                format!(": {detail}")
+            } else {
+                String::new()
+            };
+            format!("{} looks up {what}{detail}", part.name())
+        };
+        match why {
+            Unanswered::NoWatch(watch) => Error::reject(message(
+                "a watch that the pipeline lacks",
+                format!("{watch:?}"),
+            )),
+            Unanswered::Refused(error) if error.is_rejection() => Error::reject(message(
+                "something that the host refuses",
+                error.to_string(),
+            )),
+            Unanswered::Refused(error) => Error::retry(message(
+                "something that is not known yet",
+                error.to_string(),
+            )),
         }
-        Ok(())
     }
 
-    fn warn_of_empty_paths(&self, part: Part, paths: Vec<(String, Path)>) {
-        for (watch, path) in paths {
-            // The name of a label may come from an object, and so from a Secret's values.
-            let shown = if self.shows_details { path.len() } else { 1 };
-            log::warn(format!(
-                "{} looks up {watch:?} by {:?}, which none of its objects has; is it misspelt?",
-                part.name(),
-                path[..shown].join(".")
-            ));
-        }
+    pub fn warn_of_misspelt_paths(&self, cx: &Context) {
+        self.lookups
+            .lock()
+            .reads
+            .misspelt
+            .warn(cx, self.shows_details);
     }
 }
 

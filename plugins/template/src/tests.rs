@@ -6,6 +6,16 @@ fn start(template: &str) -> Result<Harness<Template>> {
     start_with(json!({ "file": "out", "template": template }))
 }
 
+/// As [`start_with`], but the Pods give no events.
+fn start_with_lookup(config: Value) -> Result<Harness<Template>> {
+    Harness::builder()
+        .config(config)
+        .allow(Grant::Dir)
+        .watch_lookup("v1", "Pod")
+        .watch("v1", "Service")
+        .start()
+}
+
 fn start_with(config: Value) -> Result<Harness<Template>> {
     Harness::builder()
         .config(config)
@@ -21,15 +31,18 @@ fn object(kind: &str, name: &str, spec: Value) -> Value {
 
 #[test]
 fn the_file_holds_the_objects_of_every_watch_sorted_by_key() {
-    let mut host = start("{% for o in objects %}{{ o.kind }} {{ o.metadata.name }}{{ o.status.absent }};{% endfor %}\n").unwrap();
-    assert_eq!(host.file("out").unwrap(), "\n");
-    for (kind, name) in [("Pod", "b"), ("Service", "b"), ("Service", "a")] {
-        host.put(object(kind, name, json!({})));
+    let template = "{% for o in objects %}{{ o.kind }} {{ o.metadata.name }}{{ o.status.absent }};{% endfor %}\n";
+    for start in [start_with, start_with_lookup] {
+        let mut host = start(json!({ "file": "out", "template": template })).unwrap();
+        assert_eq!(host.file("out").unwrap(), "\n");
+        for (kind, name) in [("Service", "b"), ("Service", "a"), ("Pod", "b")] {
+            host.put(object(kind, name, json!({})));
+        }
+        assert_eq!(host.file("out").unwrap(), "Service a;Pod b;Service b;\n");
+        host.delete("Pod", "shop/b");
+        host.restart();
+        assert_eq!(host.file("out").unwrap(), "Service a;Service b;\n");
     }
-    assert_eq!(host.file("out").unwrap(), "Service a;Pod b;Service b;\n");
-    host.delete("Pod", "shop/b");
-    host.restart();
-    assert_eq!(host.file("out").unwrap(), "Service a;Service b;\n");
 }
 
 #[test]
@@ -216,6 +229,14 @@ fn a_template_has_the_methods_and_filters_that_people_expect() {
             "{{ lookup('Pod', fields={'spec.on': true}) | length }}",
             "1",
         ),
+        (
+            "{{ lookup('Pod', name='a', fields={'metadata.name': 'b'}) | length }}",
+            "0",
+        ),
+        (
+            "{{ s is sameas(get('Pod', 'shop/a').spec) if s else true }}",
+            "True",
+        ),
         ("{{ ('abc' | sha256)[:16] }}", "ba7816bf8f01cfea"),
         (r"{{ s.text | regex_replace('-(\\d)', '\1') }}", "Web1.2"),
         (
@@ -304,16 +325,18 @@ fn a_lookup_follows_each_change_to_the_objects() {
         {{ names(lookup('Pod')) }}{{ names(lookup('Pod', namespace='shop', labels={'k8s.io/app': 'web'})) }}\
         {{ names(lookup('Pod', fields={'spec.ports.n': 80})) }}{{ names(lookup('Pod', labels=none)) }}\
         {{ get('Pod', 'shop', 'a').kind }}{{ get('Pod', 'shop/b').kind }}{{ get('Service', 'shop/a').kind }}";
-    let mut host = start(template).unwrap();
-    host.put_all([
-        pod("b", "web", json!([{ "n": 1 }, { "n": 80 }])),
-        pod("a", "web", json!([])),
-    ]);
-    assert_eq!(host.file("out").unwrap(), "ab;ab;b;;PodPod");
-    host.put(pod("a", "db", json!([{ "n": 80 }])));
-    assert_eq!(host.file("out").unwrap(), "ab;b;ab;;PodPod");
-    host.delete("Pod", "shop/b");
-    assert_eq!(host.file("out").unwrap(), "a;;a;;Pod");
+    for start in [start_with, start_with_lookup] {
+        let mut host = start(json!({ "file": "out", "template": template })).unwrap();
+        host.put_all([
+            pod("b", "web", json!([{ "n": 1 }, { "n": 80 }])),
+            pod("a", "web", json!([])),
+        ]);
+        assert_eq!(host.file("out").unwrap(), "ab;ab;b;;PodPod");
+        host.put(pod("a", "db", json!([{ "n": 80 }])));
+        assert_eq!(host.file("out").unwrap(), "ab;b;ab;;PodPod");
+        host.delete("Pod", "shop/b");
+        assert_eq!(host.file("out").unwrap(), "a;;a;;Pod");
+    }
 }
 
 #[test]
@@ -345,26 +368,72 @@ fn each_service(file: &str, template: &str) -> Harness<Template> {
 #[test]
 fn each_object_has_a_file_and_a_change_renders_only_the_files_that_read_it() {
     let pods = "lookup('Pod', namespace='shop', labels={'k8s.io/app': object.metadata.name})";
-    let mut host = each_service(
-        "{{ object.metadata.name }}",
-        &format!("{{{{ {pods} | length }}}}"),
-    );
-    host.put_all(["db", "mail", "web"].map(|name| object("Service", name, json!({}))));
-    let mut writes_for = |object: Value| {
-        let before = host.file_writes();
-        host.put(object);
-        host.file_writes() - before
-    };
-    assert_eq!(writes_for(object("Service", "db", json!(1))), 1);
-    assert_eq!(writes_for(pod("p", "web", json!([]))), 1);
-    assert_eq!(writes_for(pod("q", "other", json!([]))), 0);
-    assert_eq!(writes_for(pod("p", "db", json!([]))), 2);
+    let template = format!("{{{{ {pods} | length }}}}");
+    let config =
+        json!({ "each": "Service", "file": "{{ object.metadata.name }}", "template": template });
+    for start in [start_with, start_with_lookup] {
+        let mut host = start(config.clone()).unwrap();
+        host.put_all(["db", "mail", "web"].map(|name| object("Service", name, json!({}))));
+        let mut writes_for = |object: Value| {
+            let before = host.file_writes();
+            host.put(object);
+            host.file_writes() - before
+        };
+        assert_eq!(writes_for(object("Service", "db", json!(1))), 1);
+        assert_eq!(writes_for(pod("p", "web", json!([]))), 1);
+        assert_eq!(writes_for(pod("q", "other", json!([]))), 0);
+        assert_eq!(writes_for(pod("p", "db", json!([]))), 2);
+        assert_eq!(
+            [host.file("db").unwrap(), host.file("web").unwrap()],
+            ["1", "0"]
+        );
+        host.delete("Service", "shop/mail");
+        assert_eq!(host.files(), ["db", "web"]);
+    }
+}
+
+#[test]
+fn files_that_ask_the_same_question_all_follow_its_answer_also_after_a_restart() {
+    for question in [
+        "get('Pod', 'shop/p').spec.ports | length",
+        "lookup('Pod', name='p') | map(attribute='spec.ports') | map('length') | sum",
+        "objects | selectattr('spec.ports') | map(attribute='spec.ports') | map('length') | sum",
+    ] {
+        let template = format!("{{{{ {question} }}}}");
+        let config = json!({ "each": "Service", "file": "{{ object.metadata.name }}", "template": template });
+        let mut host = start_with_lookup(config).unwrap();
+        host.put(pod("p", "web", json!([1])));
+        host.put_all(["a", "b"].map(|name| object("Service", name, json!({}))));
+        for ports in [2, 3] {
+            host.put(pod("p", "web", json!(vec![1; ports])));
+            let files = ["a", "b"].map(|name| host.file(name).unwrap());
+            assert_eq!(files, [ports; 2].map(|it| it.to_string()), "{question}");
+            host.restart();
+        }
+    }
+}
+
+#[test]
+fn a_dead_letter_is_rendered_when_what_it_lacked_appears() {
+    let template = "{{ get('Pod', 'shop/p').kind or fail('no Pod') }}";
+    let mut host = each_service("{{ object.metadata.name }}", template);
+    host.put(object("Service", "a", json!({})));
+    assert!(host.failures()[0].dead_letter);
+    host.put(pod("p", "web", json!([])));
     assert_eq!(
-        [host.file("db").unwrap(), host.file("web").unwrap()],
-        ["1", "0"]
+        (host.file("a").unwrap(), host.failures().len()),
+        ("Pod".into(), 0)
     );
-    host.delete("Service", "shop/mail");
-    assert_eq!(host.files(), ["db", "web"]);
+}
+
+#[test]
+fn the_text_of_an_object_that_has_gone_does_not_stay_for_an_heir_that_fails() {
+    let mut host = each_service("{{ object.spec.path }}", "{{ object.spec.n + 1 }}");
+    host.put(object("Service", "a", json!({ "path": "x", "n": 1 })));
+    host.put(object("Service", "b", json!({ "path": "x", "n": "one" })));
+    assert_eq!(host.file("x").unwrap(), "2");
+    host.delete("Service", "shop/a");
+    assert_eq!((host.file("x"), host.failures().len()), (None, 1));
 }
 
 #[test]
@@ -404,7 +473,8 @@ fn an_objects_text_chooses_no_path_outside_and_takes_no_others_file() {
         (host.files(), host.file("x").unwrap()),
         (vec!["x"], "a".into())
     );
-    assert_eq!(host.failures().len(), 4);
+    let dead = host.failures().into_iter().filter(|it| it.dead_letter);
+    assert_eq!(dead.count(), 4);
     for name in ["a", "c", "d", "e"] {
         host.delete("Service", &format!("shop/{name}"));
     }
@@ -415,13 +485,14 @@ fn an_objects_text_chooses_no_path_outside_and_takes_no_others_file() {
 }
 
 #[test]
-fn each_needs_a_watch_of_that_name_and_a_file_that_differs() {
+fn each_needs_a_watch_of_that_name_with_events_and_a_file_that_differs() {
     for (each, file, expected) in [
         ("Node", "{{ object }}", "\"Node\""),
-        ("Pod", "out", "all objects"),
+        ("Pod", "{{ object }}", "`lookup: true`"),
+        ("Service", "out", "all objects"),
     ] {
         let config = json!({ "each": each, "file": file, "template": "" });
-        let error = start_with(config).err().unwrap().to_string();
+        let error = start_with_lookup(config).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }

@@ -83,6 +83,38 @@ fn a_new_template_that_fails_for_an_object_leaves_its_file() {
 }
 
 #[test]
+fn templates_follow_a_lookup_watch_in_a_host_and_from_a_file() {
+    let pipeline = |config: Value| {
+        let watch = json!([{"kind": "Service"}, {"kind": "ConfigMap", "lookup": true}]);
+        json!({"plugin": "template", "watch": watch, "config": config, "allow": {"dir": "out"}})
+    };
+    let value = "{{ get('ConfigMap', 'default/c').data.value }}";
+    let all = "{{ objects | map(attribute='data.value') | join }}";
+    let each = json!({"each": "Service", "file": "{{ object.metadata.name }}", "template": value});
+    let one = json!({"file": "one", "template": all});
+    let config = json!({"pipelines": {"each": pipeline(each), "one": pipeline(one)}}).to_string();
+    let files = |dir: &Workdir| ["a", "b", "one"].map(|it| dir.read(&format!("out/{it}")).unwrap());
+
+    let (server, dir) = scripted([service("a"), service("b")]);
+    let host = dir.start(&config);
+    host.wait_ready();
+    for value in ["first", "second"] {
+        server.apply(config_map("c", value));
+        host.wait_eq(|| files(&dir), [value; 3]);
+    }
+    server.delete("ConfigMap", "default/c");
+    host.wait_eq(|| files(&dir), [""; 3]);
+
+    let dir = Workdir::new();
+    let change = json!({"type": "MODIFIED", "object": config_map("c", "second")});
+    let input = [service("a"), service("b"), config_map("c", "first"), change];
+    dir.write("in.json", json_lines(input));
+    dir.write("informlet.yaml", config);
+    dir.run("run -c informlet.yaml --from in.json").exits(0);
+    assert_eq!(files(&dir), ["second"; 3]);
+}
+
+#[test]
 fn the_nodes_are_a_block_in_a_hosts_file_whose_other_lines_stay() {
     let site = Site::new();
     let name = &site.namespace;
