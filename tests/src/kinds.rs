@@ -38,6 +38,12 @@ pub const BUILT_IN: &[Kind] = &[
     kind("v1", "ServiceAccount", "serviceaccounts", true),
     kind("apps/v1", "Deployment", "deployments", true),
     kind(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+        false,
+    ),
+    kind(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
         "customresourcedefinitions",

@@ -6,13 +6,12 @@ use informlet_sdk::prelude::*;
 
 /// The label that the host puts on whatever a pipeline applies.
 const OWNER_LABEL: &str = "informlet.dev/pipeline";
-/// The annotation that lists the keys of the last apply. A copy may have a key that the source
-/// lacks for two reasons, and this tells them apart: the source has lost the key, and the next
-/// apply removes it; or someone added it to the copy, and no apply removes it.
+/// The annotation that lists the keys of the last apply. The next apply removes those of them that the
+/// source has lost, and no other.
 const KEYS_ANNOTATION: &str = "informlet.dev/replicated-keys";
 
 /// The fields that the watch must ask for to fill a `Content`.
-pub fn fields() -> [String; 8] {
+pub fn fields() -> [String; 9] {
     let label = format!("metadata.labels.\"{OWNER_LABEL}\"");
     let annotation = format!("metadata.annotations.\"{KEYS_ANNOTATION}\"");
     [
@@ -22,6 +21,7 @@ pub fn fields() -> [String; 8] {
         "type",
         "immutable",
         "metadata.managedFields.manager",
+        "metadata.managedFields.fieldsV1",
         &label,
         &annotation,
     ]
@@ -39,8 +39,33 @@ struct Meta {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Managed {
     manager: Option<String>,
+    #[serde(default)]
+    fields_v1: Value,
+}
+
+impl Managed {
+    fn is_of(&self, pipeline: &str) -> bool {
+        self.manager == Some(format!("informlet-{pipeline}"))
+    }
+
+    fn has_key(&self, key: &str) -> bool {
+        let member = format!("f:{key}");
+        let sections = ["f:data", "f:binaryData", "f:stringData"].map(|it| &self.fields_v1[it]);
+        sections.iter().any(|it| it.get(&member).is_some())
+    }
+}
+
+/// What makes an object a copy of the source.
+pub enum Repair {
+    None,
+    Apply,
+    /// The object is immutable, so the server takes only an apply that changes nothing. That is so if it
+    /// differs by what an admission webhook does to each write.
+    ApplyOrRecreate,
+    Recreate,
 }
 
 /// The source, or an object of its name in another namespace.
@@ -61,29 +86,49 @@ impl Content {
     /// remove it, while the server's own record in `managedFields` stays.
     pub fn is_made_by(&self, pipeline: &str) -> bool {
         let has_label = lookup(&self.metadata.labels, OWNER_LABEL) == Some(pipeline);
-        let manager = Some(format!("informlet-{pipeline}"));
-        let mut managed_fields = self.metadata.managed_fields.iter().flatten();
-        has_label || managed_fields.any(|entry| entry.manager == manager)
+        has_label || self.managers().any(|it| it.is_of(pipeline))
     }
 
-    pub fn is_copy_of(&self, source: &Self) -> bool {
-        self.r#type == source.r#type && self.entries().eq(source.entries())
-    }
+    /// A copy can have a key that the source lacks for three reasons:
+    ///
+    /// - The source has lost it. An apply removes it.
+    /// - Someone has added it. No apply removes it, so the copy is made anew.
+    /// - Admission added it to the pipeline's own write, and would do so again. It stays. The server
+    ///   records a manager for each key that a client sets, and none for such a key.
+    pub fn repair(&self, source: &Self, pipeline: &str) -> Repair {
+        let (wanted, entries) = (source.keys(), BTreeSet::from_iter(self.entries()));
+        let last_applied = lookup(&self.metadata.annotations, KEYS_ANNOTATION).unwrap_or_default();
+        let last_applied = BTreeSet::from_iter(last_applied.split(','));
+        // An object that was restored from a backup has no record of who set what.
+        let has_record = (self.managers()).any(|it| it.is_of(pipeline) && it.fields_v1.is_object());
 
-    /// Whether an apply can make this a copy of `source`. If not, it must be deleted first.
-    pub fn can_become(&self, source: &Self) -> bool {
-        let mut known: BTreeSet<&str> = source.keys().collect();
-        if let Some(last_applied) = lookup(&self.metadata.annotations, KEYS_ANNOTATION) {
-            known.extend(last_applied.split(','));
+        let mut is_current =
+            self.is_made_by(pipeline) && source.entries().all(|it| entries.contains(&it));
+        for key in self.keys().difference(&wanted) {
+            if last_applied.contains(key) {
+                is_current = false;
+            } else if !has_record || self.managers().any(|it| it.has_key(key)) {
+                return Repair::Recreate;
+            }
         }
-        self.r#type == source.r#type
-            && self.immutable != Some(true)
-            && self.keys().all(|key| known.contains(key))
+        if self.r#type != source.r#type {
+            Repair::Recreate
+        } else if is_current {
+            Repair::None
+        } else if self.immutable == Some(true) {
+            Repair::ApplyOrRecreate
+        } else {
+            Repair::Apply
+        }
+    }
+
+    fn managers(&self) -> impl Iterator<Item = &Managed> {
+        self.metadata.managed_fields.iter().flatten()
     }
 
     /// Adds this content to `manifest`, which names the copy.
     pub fn fill(&self, manifest: &mut Value) {
-        let keys: Vec<&str> = self.keys().collect();
+        let keys: Vec<&str> = self.entries().map(|(_, key, _)| key).collect();
         manifest["metadata"]["annotations"] = json!({ KEYS_ANNOTATION: keys.join(",") });
         for (section, key, value) in self.entries() {
             manifest[section][key] = value.into();
@@ -108,8 +153,8 @@ impl Content {
         })
     }
 
-    fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries().map(|(_, key, _)| key)
+    fn keys(&self) -> BTreeSet<&str> {
+        self.entries().map(|(_, key, _)| key).collect()
     }
 }
 

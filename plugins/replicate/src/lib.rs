@@ -1,13 +1,14 @@
 //! Keeps a copy of one ConfigMap or Secret in each matching namespace.
 //!
-//! The plugin remembers no object. Each event only names a namespace, and `reconcile` compares what
-//! should be there with what the cache holds.
+//! The plugin remembers no object, and the host sends an event again when something that it has read
+//! changes. A Namespace's event makes its copy. A copy's event deletes it if it is not wanted, since a
+//! namespace that lost its labels while no host ran has no event.
 
 mod content;
 
 use informlet_sdk::prelude::*;
 
-use content::Content;
+use content::{Content, Repair};
 
 /// The name of the watch of Namespaces.
 const NAMESPACES: &str = "Namespace";
@@ -95,21 +96,15 @@ impl Handler for Replicate {
 
     fn added(&mut self, cx: &mut Context, object: Metadata) -> Result<()> {
         match object.namespace() {
-            // The object is a Namespace.
-            None => self.reconcile(cx, object.name()),
-            // The object is the source.
-            Some(namespace) if namespace == self.source_namespace => enqueue_every_namespace(cx),
-            // The object is a copy, or is in the place of one. Its namespace's event sees to it, so that
-            // no two calls in flight apply the same copy.
-            Some(namespace) if is_wanted(cx, namespace)? => cx.enqueue(NAMESPACES, namespace),
-            Some(namespace) => self.reconcile(cx, namespace),
+            None => self.reconcile_namespace(cx, object.name()),
+            Some(namespace) => self.delete_if_unwanted(cx, namespace),
         }
     }
 
     fn deleted(&mut self, cx: &mut Context, object: Metadata) -> Result<()> {
         match object.namespace() {
-            None => self.reconcile(cx, object.name()),
-            Some(namespace) => cx.enqueue(NAMESPACES, namespace),
+            None => self.reconcile_namespace(cx, object.name()),
+            Some(_) => Ok(()),
         }
     }
 
@@ -136,15 +131,6 @@ fn is_wanted(cx: &Context, namespace: &str) -> Result<bool> {
     Ok(found.is_some_and(|it| !it.metadata.is_terminating()))
 }
 
-/// Gives each namespace an event of its own, so that one that fails holds up no other.
-fn enqueue_every_namespace(cx: &mut Context) -> Result<()> {
-    for entry in cx.list::<Metadata>(NAMESPACES) {
-        let (key, _) = entry?;
-        cx.enqueue(NAMESPACES, &key)?;
-    }
-    Ok(())
-}
-
 impl Replicate {
     fn warn_if_source_is_missing(&mut self, cx: &Context) -> Result<()> {
         let key = format!("{}/{}", self.source_namespace, self.name);
@@ -159,27 +145,36 @@ impl Replicate {
         Ok(())
     }
 
-    /// Creates, updates or deletes the copy in `namespace`, whichever it needs.
-    fn reconcile(&self, cx: &mut Context, namespace: &str) -> Result<()> {
+    fn reconcile_namespace(&self, cx: &mut Context, namespace: &str) -> Result<()> {
         if namespace == self.source_namespace {
             return Ok(());
         }
-        let copy = self.content_in(cx, namespace)?;
         let pipeline = cx.pipeline();
-        let is_foreign = copy
-            .as_ref()
-            .is_some_and(|it| !it.is_made_by(pipeline.name()));
-        match (is_wanted(cx, namespace)?, is_foreign) {
-            (true, true) if !pipeline.allows(Grant::Adopt) => {
+        let may_change =
+            |it: &Content| it.is_made_by(pipeline.name()) || pipeline.allows(Grant::Adopt);
+        match (is_wanted(cx, namespace)?, self.content_in(cx, namespace)?) {
+            (true, Some(object)) if !may_change(&object) => {
                 log::warn(format!(
                     "{} {namespace}/{} was not made by this pipeline, so it is left alone",
                     self.kind, self.name
                 ));
                 Ok(())
             }
-            (true, _) => self.apply_copy(cx, namespace, copy),
-            (false, true) => Ok(()),
-            (false, false) => self.delete_copy(cx, namespace, copy),
+            (true, copy) => self.apply_copy(cx, namespace, copy),
+            (false, Some(_)) => Ok(()),
+            (false, None) => self.delete_unseen_copy(cx, namespace),
+        }
+    }
+
+    fn delete_if_unwanted(&self, cx: &mut Context, namespace: &str) -> Result<()> {
+        if namespace == self.source_namespace || is_wanted(cx, namespace)? {
+            return Ok(());
+        }
+        match self.content_in(cx, namespace)? {
+            Some(copy) if copy.is_made_by(cx.pipeline().name()) => {
+                cx.delete(self.empty_manifest(namespace))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -190,25 +185,23 @@ impl Replicate {
         };
         let mut manifest = self.empty_manifest(namespace);
         source.fill(&mut manifest);
-        match cached {
-            Some(copy) if copy.is_copy_of(&source) && copy.is_made_by(cx.pipeline().name()) => {
-                Ok(())
-            }
-            Some(copy) if !copy.can_become(&source) => cx.recreate(manifest),
-            _ => cx.apply(manifest),
+        let repair = cached.map(|copy| copy.repair(&source, cx.pipeline().name()));
+        match repair.unwrap_or(Repair::Apply) {
+            Repair::None => Ok(()),
+            Repair::Apply => cx.apply(manifest),
+            Repair::ApplyOrRecreate => match cx.apply(&manifest) {
+                Err(error) if error.code() == Some("rejected") => cx.recreate(manifest),
+                applied => applied,
+            },
+            Repair::Recreate => cx.recreate(manifest),
         }
     }
 
-    /// Sends the delete even if the cache holds no copy, since a run from files never sees the
-    /// copies that it makes. Such a delete is only a precaution, so the host may refuse it.
-    fn delete_copy(
-        &self,
-        cx: &mut Context,
-        namespace: &str,
-        cached: Option<Content>,
-    ) -> Result<()> {
+    /// A run from files never sees the copies that it makes. In a cluster this is only a precaution, so
+    /// the host may refuse it.
+    fn delete_unseen_copy(&self, cx: &mut Context, namespace: &str) -> Result<()> {
         match cx.delete(self.empty_manifest(namespace)) {
-            Err(error) if cached.is_none() && error.is_rejection() => Ok(()),
+            Err(error) if error.is_rejection() => Ok(()),
             result => result,
         }
     }

@@ -1,6 +1,8 @@
 //! The plugin `replicate`, with the example's configuration.
 
 use informlet_tests::prelude::*;
+use informlet_tests::server::Listener;
+use informlet_tests::tls::{EC_KEY, TlsFront, certificate};
 
 use crate::common::*;
 use crate::site::{Site, all_output, example};
@@ -133,6 +135,87 @@ fn its_own_writes_cause_no_more_writes() {
     }
 }
 
+/// Has a webhook of the real API server apply `patch` to each write of a ConfigMap in `namespace`.
+fn mutate(replica: &Replica, namespace: &str, patch: Value) -> (Listener, TlsFront) {
+    let Replica(Site { dir, cluster, .. }) = replica;
+    let patch = base64(patch.to_string());
+    let webhook = Listener::http(move |request, connection| {
+        let review: Value = serde_json::from_slice(&request.body).unwrap();
+        let uid = review["request"]["uid"].clone();
+        let response =
+            json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch});
+        let answer = review.with("response", response).to_string();
+        connection.respond(200, &[], answer.as_bytes())
+    });
+    let names = "-subj /CN=webhook -addext subjectAltName=IP:127.0.0.1";
+    certificate(dir, "webhook", &format!("{EC_KEY} {names}"));
+    let pem = ["webhook.crt", "webhook.key"].map(|file| dir.read(file).unwrap());
+    let front = TlsFront::start(&pem.concat(), webhook.addr());
+
+    let name = format!("{}-{namespace}", replica.name());
+    let webhooks = json!([{
+        "name": "mutate.example.com",
+        "clientConfig": {"url": format!("https://{}/", front.addr), "caBundle": base64(&pem[0])},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+        "rules": [{
+            "operations": ["CREATE", "UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"],
+        }],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }]);
+    cluster.apply(&object("MutatingWebhookConfiguration", &name).with("webhooks", webhooks));
+    let probe = config_map(&format!("{name}/probe"), "");
+    wait_until("the webhook to be called", || {
+        let stored = cluster.apply(&probe);
+        cluster.delete("ConfigMap", &format!("{name}/probe"));
+        stored["data"] != probe["data"]
+    });
+    (webhook, front)
+}
+
+#[test]
+fn a_copy_that_a_webhook_alters_comes_to_rest_and_is_still_kept_right() {
+    let replica = Replica::new();
+    let (cluster, dir) = (&replica.0.cluster, &replica.0.dir);
+    replica.label("a", true);
+    replica.label("frozen", true);
+    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    let note = || add("/data/note", json!("admitted"));
+    let _webhooks = [
+        mutate(&replica, "a", json!([note()])),
+        mutate(
+            &replica,
+            "frozen",
+            json!([note(), add("/immutable", json!(true))]),
+        ),
+    ];
+    let host = replica.0.start(&replica.config());
+    let follow = |source: Value| {
+        replica.set_source(source.clone());
+        for namespace in ["a", "frozen"] {
+            replica.wait_data(&host, namespace, source.clone().with("note", "admitted"));
+        }
+    };
+    let uid = || replica.copy("a")["metadata"]["uid"].take();
+    follow(json!({"ca": "first", "old": ""}));
+    let first_uid = uid();
+    follow(json!({"ca": "second"}));
+    assert_eq!(uid(), first_uid);
+
+    for edit in [json!({"ca": "edited"}), json!({"extra": "key"})] {
+        cluster.patch("ConfigMap", &replica.key("a"), &json!({"data": edit}));
+        replica.wait_data(&host, "a", json!({"ca": "second", "note": "admitted"}));
+    }
+
+    // Now the webhook replaces one of the source's values.
+    follow(json!({"ca": "third", "note": "the source's"}));
+    host.stop();
+    let copies = || ["a", "frozen"].map(|namespace| replica.copy(namespace));
+    let at_rest = copies();
+    dir.run("run -c informlet.yaml --once").exits(0);
+    assert_eq!(copies(), at_rest);
+}
+
 #[test]
 fn an_object_of_the_same_name_that_it_did_not_make_is_left_alone() {
     let replica = Replica::new();
@@ -193,11 +276,7 @@ fn copies_go_only_where_the_grant_allows() {
         .0
         .start(&config.replace("\"*\"", &format!("{}-allowed", replica.name())));
     replica.wait_data(&host, "allowed", json!({"ca": "first"}));
-    host.wait_log(&[
-        "dead letter",
-        "apply",
-        &format!("{}-denied", replica.name()),
-    ]);
+    host.wait_log(&["retrying", "apply", &format!("{}-denied", replica.name())]);
     assert_eq!(replica.copy("denied"), Value::Null);
 }
 
@@ -305,7 +384,7 @@ fn a_copy_stays_when_its_source_comes_back_as_something_that_cannot_be_copied() 
     site.delete("Secret", replica.name());
     wait_warning(&host, "ca-bundle", &["the source Secret", "does not exist"]);
     site.apply(token);
-    host.wait_log(&["dead letter", "cannot recreate", "422"]);
+    host.wait_log(&["retrying", "cannot recreate", "422"]);
     assert_eq!(copy(), Some(first));
 
     site.delete("Secret", replica.name());
