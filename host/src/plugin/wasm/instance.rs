@@ -151,6 +151,8 @@ impl Instance {
             .allow_ip_name_lookup(false)
             .wall_clock(clock.clone())
             .max_random_size(limits::MIB as u64);
+        // Libraries take it for granted that a program has a name. Go's klog panics without one.
+        wasi.arg("plugin");
         wasi.stdout(Stream::stdout(log.clone()))
             .stderr(Stream::stderr(log.clone()));
         let mut table = ResourceTable::new();
