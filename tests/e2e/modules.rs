@@ -9,6 +9,7 @@ use crate::common::*;
 /// A filter that answers each call with no verdicts. Each field adds to that.
 #[derive(Default)]
 struct Module<'a> {
+    imports: &'a str,
     items: &'a str,
     in_describe: &'a str,
     in_init: &'a str,
@@ -19,7 +20,13 @@ const SPIN: &str = "(loop $again (br $again))";
 
 impl Module<'_> {
     fn build(self) -> Vec<u8> {
+        [self.without_types(), world_sections(&bundled("filter"))].concat()
+    }
+
+    /// As Go builds one, which leaves it to the host to say what world it is of.
+    fn without_types(self) -> Vec<u8> {
         let Module {
+            imports,
             items,
             in_describe,
             in_init,
@@ -29,6 +36,7 @@ impl Module<'_> {
         // At 0 is what `describe` returns, at 16 what `init` does, and at 48 the empty list.
         let text = format!(
             r#"(module
+                {imports}
                 (memory (export "memory") 2)
                 (data (i32.const 64) "{{}}")
                 (data (i32.const 128) {description:?})
@@ -51,11 +59,7 @@ impl Module<'_> {
                 (func (export "keep") (param i32 i32 i32 i32) (result i32) (i32.const 48)))"#,
             length = description.len(),
         );
-        [
-            wat::parse_str(text).unwrap(),
-            world_sections(&bundled("filter")),
-        ]
-        .concat()
+        wat::parse_str(text).unwrap()
     }
 }
 
@@ -181,6 +185,18 @@ fn a_plugin_for_another_version_of_the_contract_gets_a_plain_message() {
     dir.run("plugin inspect future.wasm")
         .exits(2)
         .complains(&["future.wasm", "2.0.0", "1.0"]);
+}
+
+#[test]
+fn a_module_with_no_types_that_was_built_for_an_older_contract_loads() {
+    let module = Module {
+        imports: r#"(import "informlet:plugin/log@1.1.0" "write" (func $log (param i32 i32 i32 i32)))"#,
+        in_init: "(call $log (i32.const 64) (i32.const 2) (i32.const 64) (i32.const 2))",
+        ..Module::default()
+    };
+    let dir = Workdir::new();
+    dir.write("odd.wasm", module.without_types());
+    dir.run("plugin inspect odd.wasm").exits(0).prints(&["odd"]);
 }
 
 #[test]
