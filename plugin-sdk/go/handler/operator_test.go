@@ -60,6 +60,20 @@ func TestALookupWakesOnlyTheKeysWhoseAnswerItChanges(t *testing.T) {
 	}
 }
 
+func TestAnOwnedWatchIsALookupUnlessItMustGiveEvents(t *testing.T) {
+	start := func(_ sdk.NoConfig, setup *handler.Setup) error {
+		owns := []handler.Watch{{Kind: "Plain"}, {Kind: "Held", Finalizer: "a/b"}, {Kind: "Parent"}}
+		handler.Reconcile(setup, handler.Watch{Kind: "Foo"}, handler.Reconciler[Foo]{Owns: owns})
+		setup.Watch(handler.Watch{Kind: "Child", Owner: "Parent"})
+		return nil
+	}
+	instance, err := handler.Plugin[sdk.NoConfig]{Init: start}.Start(nil, "{}", "{}")
+	must(t, err)
+	if answer := instance.Answer(); strings.Count(answer, "lookup") != 1 || !strings.Contains(answer, `"Plain","lookup":true`) {
+		t.Errorf("got %s", answer)
+	}
+}
+
 func TestAListGivesTheObjectsThatMeetEveryDemand(t *testing.T) {
 	var where []handler.Where
 	var listed, owned string

@@ -116,6 +116,7 @@ func (p Plugin[C]) Start(host wire.Host, config, context string) (*Instance, err
 	if len(setup.Mistakes) > 0 {
 		return nil, errors.New(strings.Join(setup.Mistakes, "; "))
 	}
+	setup.spareEventsOfOwned()
 	setup.Needs = append(setup.Needs, p.Needs...)
 	return &Instance{setup: setup, host: host}, nil
 }

@@ -70,6 +70,8 @@ type Setup struct {
 	watches  []Watch
 	handlers map[string]eventFunc
 	others   eventFunc
+	// owned has the index of each watch that a reconciler owns.
+	owned []int
 }
 
 // Watch asks for objects whose events it does not handle: a lookup, or those that only wake their owner.
@@ -127,7 +129,18 @@ func Reconcile[T any](setup *Setup, watch Watch, reconciler Reconciler[T]) {
 	On(setup, watch, Funcs[T]{Added: reconciler.Reconcile, Deleted: reconciler.Finalize})
 	for _, owned := range reconciler.Owns {
 		owned.Owner = watch.name()
+		setup.owned = append(setup.owned, len(setup.watches))
 		setup.Watch(owned)
+	}
+}
+
+// spareEventsOfOwned makes lookups of the owned watches, whose events would each cost a call that does
+// nothing. One that has a finalizer, or that is an owner itself, must give events.
+func (s *Setup) spareEventsOfOwned() {
+	for _, index := range s.owned {
+		watch := &s.watches[index]
+		isOwner := slices.ContainsFunc(s.watches, func(other Watch) bool { return other.Owner == watch.name() })
+		watch.Lookup = watch.Lookup || watch.Finalizer == "" && !isOwner
 	}
 }
 

@@ -105,6 +105,15 @@ def message_of(error: Exception) -> str:
     return message + "".join(places[-1:])
 
 
+def _spare_events_of_owned(watches: list[Object]) -> None:
+    """Makes lookups of owned watches, whose events would each cost a call that does nothing."""
+    owners = {watch.get("owner") for watch in watches}
+    for watch in watches:
+        must_give_events = "finalizer" in watch or watch["name"] in owners
+        if "owner" in watch and not must_give_events:
+            watch["lookup"] = True
+
+
 def _error_of(work: Callable[[], None]) -> Exception | None:
     try:
         work()
@@ -123,6 +132,7 @@ class RunningHandler:
         setup.needs += plugin._needs
         if isinstance(self.plugin, Reconciler):
             setup.stateless = setup.reconciles = True
+            _spare_events_of_owned(setup.watches)
             for watch in setup.watches:
                 if "fields" in watch and "owner" not in watch and "lookup" not in watch:
                     watch["fields"] = [*watch["fields"], *_READ_BY_HELPERS]

@@ -6,6 +6,7 @@ from informlet._driver import RunningHandler, describe
 from informlet._host import Event, encode
 from informlet.testing import Harness, is_rejection
 
+PIPELINE = encode({"pipeline": "test", "namespace": "default", "grants": {}})
 THEIRS = {"type": "Theirs", "status": "False"}
 FOO = {
     "apiVersion": "example.com/v1",
@@ -60,6 +61,17 @@ class OperatorTest(unittest.TestCase):
         host.put("Pod", named("a"))
         self.assertEqual(host.records, [{"b": True}, {"b": False}])
 
+    def test_an_owned_watch_is_a_lookup_unless_it_must_give_events(self):
+        class Plugin(operator(None)):
+            def init(self, setup):
+                setup.watch("v1", "Foo")
+                setup.watch("v1", "Held", owner="Foo", finalizer="a/b")
+                setup.watch("v1", "Parent", owner="Foo")
+                setup.watch("v1", "Child", owner="Parent")
+
+        watches = RunningHandler(Plugin, None, "{}", PIPELINE).setup.watches
+        self.assertEqual([it["kind"] for it in watches if it.get("lookup")], ["Child"])
+
     def test_a_list_gives_the_objects_that_meet_every_demand(self):
         def found(ask):
             host = Harness(operator(lambda cx: cx.emit({"keys": [key for key, _ in ask(cx)]})))
@@ -93,14 +105,13 @@ class OperatorTest(unittest.TestCase):
                 cx.get("Pod", "x")
                 cx.get("Pod", "y")
 
-        pipeline = encode({"pipeline": "test", "namespace": "default", "grants": {}})
         for ids, wanted in [
             ("", "x y"),
             ("1", "x y None x y"),
             ("1 idle 2", "1 x y 2 x y None x y"),
         ]:
             host = Mock(**{"get.return_value": None})
-            running = RunningHandler(operator(read_twice, read_twice), host, "{}", pipeline)
+            running = RunningHandler(operator(read_twice, read_twice), host, "{}", PIPELINE)
             events = [Event("Foo", id, id, "live", 1, "added", "{}") for id in ids.split()]
             running.handle(events, True, "{}")
             self.assertEqual(" ".join(str(call.args[-1]) for call in host.mock_calls), wanted)
