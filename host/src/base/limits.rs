@@ -16,7 +16,9 @@ pub const OBJECT_DEPTH: usize = informlet_model::path::MAX_DEPTH;
 
 pub const DEFAULT_MEMORY: usize = 128 * MIB;
 pub const DEFAULT_CALL_TIME: Duration = Duration::from_secs(5);
-/// What `describe` or `init` may answer.
+/// What `describe` may answer. One real CustomResourceDefinition can have over 1 MiB.
+pub const DESCRIPTION_BYTES: usize = 16 * MIB;
+/// What `init` may answer.
 pub const ANSWER_BYTES: usize = MIB;
 pub const WATCHES_PER_PIPELINE: usize = 1_000;
 pub const HANDLES_PER_INSTANCE: usize = 10_000;

@@ -44,6 +44,20 @@ pub fn block(text: &str) -> Cow<'_, str> {
     escape(text, &['\n', '\t'])
 }
 
+/// A JSON or YAML `document`, with each character that could drive a terminal escaped as both have it
+/// between double quotes.
+pub fn document(document: &str) -> String {
+    let mut out = String::with_capacity(document.len());
+    for c in document.chars() {
+        if is_unprintable(c) && !['\n', '\t'].contains(&c) {
+            out += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
 /// `text` as one escaped line, cut to the length that a log line or a status may have.
 pub fn message(text: &str) -> String {
     let end = text.floor_char_boundary(limits::MESSAGE_BYTES);

@@ -12,7 +12,7 @@ use crate::config::OnePipeline;
 use crate::engine::RunMode;
 use crate::grant::{Allow, DefinedIn, Grantee};
 use crate::model::{DEFAULT_NAMESPACE, Fields, builtin};
-use crate::plan::{Definition, Description, InitAnswer, Inspection, WantedWatch, context};
+use crate::plan::{Definition, Description, InitAnswer, Inspection, WantedWatch, context, propose};
 use crate::plugin::{Loader, Plugin, World, bundled_names};
 
 #[derive(clap::Args)]
@@ -24,6 +24,12 @@ pub struct InspectArgs {
     /// Print text for people, or JSON for scripts
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
+    /// Print only the plugin's CustomResourceDefinitions, for kubectl apply
+    #[arg(long, conflicts_with_all = ["output", "pipeline"])]
+    crds: bool,
+    /// Print only a configuration file that runs the plugin with the grants that it needs
+    #[arg(long, conflicts_with = "output")]
+    pipeline: bool,
 }
 
 /// All that a plugin says of itself.
@@ -33,6 +39,8 @@ struct Findings {
     answer: InitAnswer,
     /// Why `init` gave no answer. A plugin that needs settings can still be described without them.
     init_error: Option<String>,
+    /// A configuration that runs it, or why there is none.
+    proposal: Result<String, String>,
 }
 
 fn definition(plugin: &str, settings: &[String]) -> anyhow::Result<Definition> {
@@ -63,10 +71,12 @@ pub async fn list(loader: Arc<Loader>) -> anyhow::Result<()> {
 }
 
 pub async fn inspect(args: InspectArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
-    let output = args.output;
+    let (output, only_crds, only_pipeline) = (args.output, args.crds, args.pipeline);
     let findings = blocking(move || Findings::of(&args, &loader)).await?;
     match output {
-        OutputFormat::Json => print(format!("{:#}\n", findings.to_json())),
+        _ if only_crds => print(findings.crds_as_yaml()?),
+        _ if only_pipeline => print(findings.proposal.map_err(anyhow::Error::msg)?),
+        OutputFormat::Json => print(text::document(&format!("{:#}\n", findings.to_json()))),
         OutputFormat::Text => print(findings.to_text()),
     }
 }
@@ -80,10 +90,7 @@ impl Findings {
             pipeline: definition.spec.name.clone(),
             defined_in: DefinedIn::ConfigFile,
         };
-        let mut answer = InitAnswer {
-            needs: inspection.description.needs.clone(),
-            ..InitAnswer::default()
-        };
+        let mut answer = InitAnswer::default().with(&inspection.description);
         let mut init_error = None;
         match inspection.init(&context(&grantee, DEFAULT_NAMESPACE, &Allow::default())) {
             Ok((_, answered)) => answer = answered,
@@ -93,12 +100,53 @@ impl Findings {
         if answer.needs.iter().any(|need| need.contains("://")) {
             anyhow::bail!("a setting gives a URL where the name of a grant is expected");
         }
+        let proposal = match (&init_error, inspection.plugin.world) {
+            (Some(why), _) => Err(needs_settings(why)),
+            (None, World::Filter) => Err("a filter goes under a pipeline's `filters`".to_owned()),
+            (None, World::Handler) => {
+                propose(&args.plugin, &definition, &answer).map_err(|errors| errors.line())
+            }
+        };
         Ok(Self {
             plugin: inspection.plugin,
             description: inspection.description,
             answer,
             init_error,
+            proposal,
         })
+    }
+
+    fn crds_as_yaml(&self) -> anyhow::Result<String> {
+        let manifests = &self.description.crds.manifests;
+        anyhow::ensure!(
+            !manifests.is_empty(),
+            "the plugin has no CustomResourceDefinition"
+        );
+        let mut yaml = String::new();
+        for manifest in manifests {
+            yaml += &format!(
+                "---\n{}",
+                text::document(&serde_saphyr::to_string(manifest)?)
+            );
+        }
+        Ok(yaml)
+    }
+
+    /// The sections that only some plugins have.
+    fn how_to_run(&self) -> String {
+        let mut sections = String::new();
+        let manifests = self.description.crds.manifests.iter();
+        let names = manifests.filter_map(|it| it["metadata"]["name"].as_str());
+        let names = Vec::from_iter(names.map(|name| vec![name.to_owned()]));
+        if !names.is_empty() {
+            sections += &section("Custom kinds (--crds prints their definitions)", names, "");
+        }
+        if let Ok(file) = &self.proposal {
+            let lines = file.lines().map(|line| vec![line.to_owned()]);
+            let title = "To run it (--pipeline prints only this; fill in what is in capitals)";
+            sections += &section(title, lines.collect(), "");
+        }
+        sections
     }
 
     /// The grants that the plugin names, and those that its watches imply.
@@ -148,6 +196,8 @@ impl Findings {
             "stateless": self.answer.stateless,
             "reconciles": self.answer.reconciles,
             "batch": self.answer.batch,
+            "crds": self.description.crds.manifests,
+            "pipeline": self.proposal.as_ref().ok(),
             "initError": self.init_error,
         })
     }
@@ -177,13 +227,14 @@ impl Findings {
             section("Watches", watches.collect(), &self.why_no_watches()),
             section("Calls", self.calls(), "one at a time"),
             section("Needs granted, under `allow`", needs.collect(), "nothing"),
+            self.how_to_run(),
         ]
         .concat()
     }
 
     fn why_no_watches(&self) -> String {
         if let Some(why) = &self.init_error {
-            return format!("not known without settings; give them with --set ({why})");
+            return needs_settings(why);
         }
         match (self.plugin.world, &self.answer.fields) {
             (World::Handler, _) => {
@@ -195,6 +246,10 @@ impl Findings {
             (World::Filter, None) => "its pipeline's, cut to: the whole object".to_owned(),
         }
     }
+}
+
+fn needs_settings(why: &str) -> String {
+    format!("not known without settings; give them with --set ({why})")
 }
 
 /// A title over indented rows, or over `if_empty`.

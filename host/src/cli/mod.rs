@@ -100,7 +100,7 @@ enum Command {
 enum PluginCommand {
     /// List the bundled plugins
     List,
-    /// Show a plugin's settings, what it watches, and the grants that it needs
+    /// Show a plugin's settings, what it watches, its custom kinds, and the grants that it needs
     Inspect(inspect::InspectArgs),
     /// Create a project with a working plugin, in Rust, Go or Python
     New(project::NewArgs),

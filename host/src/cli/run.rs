@@ -219,7 +219,7 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
             "the input did not end within {timeout:?} (--timeout); --from reads all of it first"
         )));
     };
-    let input = Arc::new(input?);
+    let mut input = input?;
 
     let mut cluster = None;
     if mode.sends_requests()
@@ -235,9 +235,14 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
 
     let recorded_namespace = input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
     let planner = args.pipelines.planner(loader, mode, recorded_namespace);
-    let kinds = input.clone();
-    let plans =
-        blocking(move || planner.plan_all_offline(setup, |kind| kinds.lookup(kind))).await?;
+    let (plans, input) = blocking(move || {
+        let plans = planner.plan_all_offline(setup, |kind| input.lookup(kind))?;
+        for plan in &plans {
+            input.define_kinds(&plan.custom_kinds);
+        }
+        anyhow::Ok((plans, input))
+    })
+    .await?;
 
     let stop = StopFlag::default();
     let findings = backends.findings.clone();

@@ -28,7 +28,7 @@ pub struct KindGrant {
 }
 
 impl KindGrant {
-    pub(super) fn kind_ref(&self) -> KindRef {
+    pub fn kind_ref(&self) -> KindRef {
         KindRef::new(&self.api_version, &self.kind)
     }
 }

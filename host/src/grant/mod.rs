@@ -5,6 +5,7 @@
 //! file only lists the grants; each module has its grant's rules and the text of its denial.
 
 pub mod apply;
+mod asked;
 mod denial;
 pub mod files;
 pub mod http;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 use self::http::HttpGrant;
 use apply::{ApplyEntry, ApplyGrant};
+pub use asked::Asked;
 pub use denial::{DefinedIn, Grantee, Missing};
 use files::FilesGrant;
 pub use kinds::{KindGrant, KindScope, Namespaces, Resolver};

@@ -173,11 +173,6 @@ impl ObjectGrants {
         check("delete", &self.delete, resource, namespace)
     }
 
-    pub fn check_finalize(&self, feed: &Feed) -> Result<(), Missing> {
-        let namespace = feed.namespace.as_deref();
-        check("finalize", &self.finalize, &feed.resource, namespace)
-    }
-
     /// Adds what it takes to write to the objects of `feed`, as far as that is granted.
     pub(super) fn add_rbac(&self, feed: &Feed, has_finalizer: bool, rules: &mut Rules) {
         let resource = &feed.resource;

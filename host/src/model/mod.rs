@@ -1,6 +1,7 @@
 //! Kubernetes as the host sees it: resources, selectors, fields and objects.
 
 pub mod builtin;
+mod crd;
 mod feed;
 mod lifecycle;
 mod lookup;
@@ -11,6 +12,7 @@ mod resource;
 pub mod secret;
 mod selectable;
 
+pub use crd::{Crds, CustomKind};
 pub use feed::Feed;
 pub use informlet_model::mock_cluster::{self, PIPELINE_LABEL, id_of};
 pub use informlet_model::names::{is_dns_name, is_label_word, is_qualified_name};

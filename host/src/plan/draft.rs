@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use super::inspection::confirm;
-use super::kinds::{self, Kinds};
+use super::kinds::Kinds;
 use super::request::Request;
 use super::{
     Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter, Planner,
-    context, filters, watches, writes,
+    context, filters, needs, watches, writes,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
-use crate::grant::{Grants, Resolver, UnmetNeed, secrets};
-use crate::model::{FieldPath, Fields, KindRef};
+use crate::grant::{Grants, Resolver, secrets};
+use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
 use crate::plugin::{Launch, PluginSource, Pulls, World};
 
@@ -28,29 +28,14 @@ pub struct Draft {
     namespace: String,
     implied_watch_grant: Option<WatchGrant>,
     placement: Placement,
+    /// As in a simulation, whatever `allow` says.
+    gets_every_grant: bool,
 }
 
 /// Keeps what `fromEnv` and `fromFile` gave out of messages that quote settings.
 fn hide_secrets(mut errors: Diagnostics, spec: &Spec) -> Diagnostics {
     errors.edit_messages(|message| text::without_secrets(message, &spec.secrets));
     errors
-}
-
-fn check_needs(definition: &Definition, needs: &[String]) -> Result<(), Diagnostics> {
-    let spec = &definition.spec;
-    let grantee = spec.grantee();
-    let mut errors = Diagnostics::default();
-    for need in needs {
-        match spec.config.allow.check_need(need, &grantee) {
-            Ok(()) => {}
-            Err(UnmetNeed::Missing(missing)) => errors.push(grantee.needs(&missing, &spec.origin)),
-            Err(UnmetNeed::Unknown) => errors.push(spec.origin.error(format!(
-                "the plugin {} needs the grant {need:?}, which this host does not know",
-                definition.handler
-            ))),
-        }
-    }
-    errors.into_result(())
 }
 
 /// Loads one of the pipeline's plugins, which must be of `world`, and checks it against its grants.
@@ -79,13 +64,19 @@ fn ask(
         };
         return Err(usage.origin.error(message).help(help.to_owned()).into());
     }
-    // The needs that it always has are checked first, since `init` may well fail for want of them.
-    check_needs(definition, &inspection.description.needs)?;
+    // The needs that it always has are checked first, since `init` may well fail for want of them. A
+    // handler that asks for exact grants is checked when its watches are known, and with them the lines to add.
+    let is_exact = world == World::Handler && !inspection.description.allow.is_empty();
+    if !is_exact {
+        needs::check_words(definition, &inspection.description.needs)?;
+    }
     let namespace = planner.current_namespace(spec);
     let context = context(&spec.grantee(), namespace, &spec.config.allow);
     let (mut launch, answer) = inspection.init(&context)?;
     launch.secrets.clone_from(&spec.secrets);
-    check_needs(definition, &answer.needs)?;
+    if !is_exact {
+        needs::check_words(definition, &answer.needs)?;
+    }
     Ok((launch, answer))
 }
 
@@ -156,6 +147,7 @@ impl Draft {
                 answer,
                 filters,
                 placement,
+                gets_every_grant: planner.mode.is_simulation(),
             }),
             _ => Err(hide_secrets(errors, spec)),
         }
@@ -165,8 +157,8 @@ impl Draft {
         &self.definition.spec
     }
 
-    pub(super) fn named_kinds(&self) -> Vec<KindRef> {
-        kinds::named(&self.spec().config, &self.answer)
+    pub(super) fn answer(&self) -> &InitAnswer {
+        &self.answer
     }
 
     /// Blocks while it asks the plugins once more.
@@ -199,7 +191,15 @@ impl Draft {
         if let Some(implied) = &self.implied_watch_grant {
             grants.watch = implied.clone();
         }
-        if let Err(refused) = watches::confine(&mut requests, &grants, spec, &mut warnings) {
+        let confined = watches::confine(&mut requests, &grants, spec, &mut warnings);
+        // A grant that has an error would be reported again, as missing.
+        if errors.is_empty() && !self.gets_every_grant {
+            let (definition, answer) = (&self.definition, &self.answer);
+            errors.collect(needs::check(
+                definition, answer, &requests, &grants, resolver,
+            ));
+        }
+        if let Err(refused) = confined {
             errors.extend(refused);
             return Err(errors);
         }
@@ -255,8 +255,17 @@ impl Draft {
             caches,
             filters: planned_filters,
             placement: self.placement.clone(),
+            custom_kinds: Vec::from_iter(
+                self.answer
+                    .custom_kinds
+                    .iter()
+                    .map(|it| it.resource.clone()),
+            ),
         })?;
-        writes::check(&mut plan)?;
+        writes::check_finalizers(&plan)?;
+        if !self.gets_every_grant {
+            writes::warn_of_idle_grants(&mut plan);
+        }
         self.confirm_plugins(&mut plan)?;
         Ok(plan)
     }

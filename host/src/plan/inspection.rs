@@ -12,15 +12,15 @@ use super::{Definition, PlannedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::{Delivery, Limits, PluginUse, conform};
 use crate::engine::pipeline::Trap;
-use crate::grant::{Allow, Grantee};
-use crate::model::Fields;
+use crate::grant::{Allow, Asked, Grantee};
+use crate::model::{Crds, CustomKind, Fields};
 use crate::plugin::{Budget, Launch, Loader, Plugin, PluginSource, Probe, Pulls};
 
 /// How many of a plugin's reasons to refuse its settings are shown.
 const MOST_REFUSALS: usize = 20;
 
 /// The answer of `describe`.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Description {
     pub name: String,
@@ -33,6 +33,10 @@ pub struct Description {
     pub config: Value,
     #[serde(default)]
     pub needs: Vec<String>,
+    #[serde(default)]
+    pub allow: Asked,
+    #[serde(default)]
+    pub crds: Crds,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -83,6 +87,29 @@ pub struct InitAnswer {
     /// Every object is delivered again when a pipeline goes on from an earlier one.
     pub reconciles: bool,
     pub batch: Option<NonZeroUsize>,
+    /// From `describe`.
+    #[serde(skip)]
+    pub asked: Asked,
+    /// From `describe`.
+    #[serde(skip)]
+    pub custom_kinds: Vec<CustomKind>,
+}
+
+impl InitAnswer {
+    pub fn has_need(&self, need: &str) -> bool {
+        self.needs.iter().any(|other| other == need)
+    }
+
+    /// Adds what holds whatever the plugin's settings.
+    pub fn with(mut self, description: &Description) -> Self {
+        self.needs.extend(description.needs.iter().cloned());
+        self.needs.extend(description.allow.needs());
+        self.needs.sort();
+        self.needs.dedup();
+        self.asked = description.allow.clone();
+        self.custom_kinds.clone_from(&description.crds.kinds);
+        self
+    }
 }
 
 /// The `context` of `init` and `handle`.
@@ -205,15 +232,12 @@ impl<'a> Inspection<'a> {
             .init(&config, context)
             .map_err(|trap| self.subject.trapped("`init`", trap))?
             .map_err(|why| self.subject.refuses(why))?;
-        let mut answer: InitAnswer = self.subject.parse("init", &answer)?;
+        let answer: InitAnswer = self.subject.parse("init", &answer)?;
         let mut errors = Diagnostics::default();
         for why in answer.refusals.iter().take(MOST_REFUSALS) {
             errors.push(self.subject.refuses(why));
         }
         errors.into_result(())?;
-        answer.needs.extend(self.description.needs.iter().cloned());
-        answer.needs.sort();
-        answer.needs.dedup();
         let launch = Launch {
             plugin: self.plugin.clone(),
             budget: self.budget,
@@ -222,6 +246,6 @@ impl<'a> Inspection<'a> {
             init_context: context.to_owned(),
             context: context.to_owned(),
         };
-        Ok((launch, answer))
+        Ok((launch, answer.with(&self.description)))
     }
 }

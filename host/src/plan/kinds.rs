@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::InitAnswer;
 use crate::cluster::{Cluster, discover};
 use crate::config::PipelineConfig;
-use crate::model::{KindRef, Lookup, Resource, builtin};
+use crate::model::{CustomKind, KindRef, Lookup, Resource, builtin};
 
 /// What each kind of a draft turned out to be.
 pub type Kinds = HashMap<KindRef, Lookup>;
@@ -36,6 +36,7 @@ pub fn named(config: &PipelineConfig, answer: &InitAnswer) -> Vec<KindRef> {
     let watches = answer.watches.iter();
     watches
         .map(|watch| KindRef::new(&watch.api_version, &watch.kind))
+        .chain(answer.asked.kinds())
         .chain(declared(config).map(|entry| entry.kind))
         .filter(|kind| kind.check().is_ok())
         .collect()
@@ -75,18 +76,40 @@ pub fn reason_to_wait(kinds: &Kinds) -> Option<&str> {
     reasons.into_iter().min()
 }
 
-/// Tries the built-in kinds, those that are `known` from an input file, those that the configuration
-/// declares, and last a guess.
+/// Says how to install each kind that the server lacks, and whose definition `plugin` carries.
+pub fn say_how_to_install(kinds: &mut Kinds, custom_kinds: &[CustomKind], plugin: &str) {
+    let how = format!(
+        "the plugin has its definition: `informlet plugin inspect --crds {plugin} | kubectl apply --server-side -f -`"
+    );
+    for (wanted, lookup) in kinds {
+        if custom_kinds.iter().any(|kind| kind.is_named_by(wanted)) {
+            match lookup {
+                Lookup::Found(_) => {}
+                Lookup::Later(reason) => *reason += &format!("; {how}"),
+                Lookup::Unknown { help, .. } => {
+                    let before = help.take().map_or(String::new(), |it| it + "; ");
+                    *help = Some(before + &how);
+                }
+            }
+        }
+    }
+}
+
+/// Tries the built-in kinds, those that the plugin defines, those that are `known` from an input file,
+/// those that the configuration declares, and last a guess.
 pub fn look_up_offline(
-    named: Vec<KindRef>,
     config: &PipelineConfig,
+    answer: &InitAnswer,
     known: impl Fn(&KindRef) -> Option<Lookup>,
 ) -> Kinds {
     let look_up = |wanted: &KindRef| {
         if let Some(resource) = builtin::find(wanted) {
             return Lookup::Found(resource);
         }
-        if let Some(lookup) = known(wanted) {
+        let defined = answer.custom_kinds.iter();
+        let defined = defined.filter(|kind| kind.is_named_by(wanted));
+        let defined = Vec::from_iter(defined.map(|kind| kind.resource.clone()));
+        if let Some(lookup) = Lookup::among(wanted, defined).or_else(|| known(wanted)) {
             return lookup;
         }
         match find_declared(config, wanted).or_else(|| guess_custom(wanted)) {
@@ -94,7 +117,7 @@ pub fn look_up_offline(
             None => Lookup::unknown(wanted),
         }
     };
-    named
+    named(config, answer)
         .into_iter()
         .map(|kind| (kind.clone(), look_up(&kind)))
         .collect()

@@ -11,12 +11,15 @@ mod engine_watches;
 mod filters;
 mod inspection;
 mod kinds;
+mod needs;
 mod placement;
 mod planner;
 mod planning;
+mod proposal;
 mod rbac;
 mod request;
 mod site;
+mod wanted;
 mod watches;
 mod writes;
 
@@ -28,6 +31,7 @@ use draft::Draft;
 pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
 pub use placement::{Placement, Placer};
 pub use planner::Planner;
+pub use proposal::propose;
 pub use rbac::{rbac_advice, rbac_rules};
 pub use site::Site;
 
@@ -57,6 +61,8 @@ pub struct Plan {
     /// What is odd in its configuration, and may be meant.
     pub warnings: Diagnostics,
     pub named_fields: Vec<NamedField>,
+    /// The kinds whose definitions the handler carries.
+    pub custom_kinds: Vec<Resource>,
 }
 
 pub struct PlannedWatch {

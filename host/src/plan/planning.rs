@@ -49,7 +49,7 @@ impl Planner {
         if self.mode.writes_files() {
             check_not_kept_for_cluster(draft.spec())?;
         }
-        let kinds = kinds::look_up_offline(draft.named_kinds(), &draft.spec().config, known);
+        let kinds = kinds::look_up_offline(&draft.spec().config, draft.answer(), known);
         let mut plan = draft.plan(&kinds)?;
         for feed in plan.caches.iter().flat_map(|cache| &cache.feeds) {
             for verdict in Selectable::of_each(&feed.selectors, &feed.resource) {
@@ -95,7 +95,10 @@ impl Planner {
         let draft = Arc::new(draft);
         let mut last_reason = String::new();
         loop {
-            let kinds = kinds::look_up_online(draft.named_kinds(), cluster, served).await;
+            let (config, answer) = (&draft.spec().config, draft.answer());
+            let named = kinds::named(config, answer);
+            let mut kinds = kinds::look_up_online(named, cluster, served).await;
+            kinds::say_how_to_install(&mut kinds, &answer.custom_kinds, &config.plugin);
             let reason = match kinds::reason_to_wait(&kinds) {
                 Some(reason) => reason.to_owned(),
                 None => {

@@ -99,7 +99,8 @@ pub fn rbac_advice(plan: &Plan) -> Vec<&'static str> {
 fn check_not_guessed(plan: &Plan, resource: &Resource) -> Result<(), Diagnostic> {
     let is_declared = kinds::declared(&plan.spec().config)
         .any(|entry| entry.plural == Some(&resource.plural) && entry.namespaced.is_some());
-    if is_declared || builtin::by_kind(&resource.qualified()).is_some() {
+    let is_defined = plan.custom_kinds.contains(resource);
+    if is_declared || is_defined || builtin::by_kind(&resource.qualified()).is_some() {
         return Ok(());
     }
     let help =

@@ -22,7 +22,7 @@ pub struct Request {
     kind_as_written: KindRef,
     pub optional: bool,
     pub lookup: bool,
-    finalizer: Option<String>,
+    pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
     pub namespaces: Namespaces,
@@ -231,6 +231,11 @@ impl Request {
             self.fields = Some(own.union(more));
         }
         self.narrow_namespaces(&entry.namespaces, &entry.origin.get("namespaces"))
+    }
+
+    /// Whether the plugin is about its objects, and does not only need them for others.
+    pub fn is_main(&self) -> bool {
+        !self.optional && !self.lookup && self.owner.is_none()
     }
 
     fn handler_fields(&self) -> Arc<Fields> {

@@ -1,7 +1,7 @@
 //! What a pipeline's writes to the cluster need of its watches.
 
 use super::{Plan, PlannedWatch};
-use crate::base::diagnostic::Diagnostics;
+use crate::base::diagnostic::Diagnostic;
 use crate::grant::{Grants, KindScope};
 use crate::model::{Feed, Fields, builtin};
 
@@ -99,24 +99,21 @@ fn is_narrow_by_default(plan: &Plan, key: &str, index: usize, scope: &KindScope)
     written.namespaces.is_none() && feeds.any(is_missed)
 }
 
-/// Refuses a finalizer that is not granted or not one watch's alone, and warns of a grant that no watch can use.
-pub(super) fn check(plan: &mut Plan) -> Result<(), Diagnostics> {
+/// Refuses a finalizer that is not one watch's alone.
+pub(super) fn check_finalizers(plan: &Plan) -> Result<(), Diagnostic> {
+    let Some((kind, finalizer)) = shared_finalizer(plan) else {
+        return Ok(());
+    };
+    let message = format!(
+        "two watches of {kind} have the finalizer {finalizer}, and each would take it off the other's objects"
+    );
+    let help = "use one watch, or give each a finalizer of its own".to_owned();
+    Err(plan.spec().origin.error(message).help(help))
+}
+
+/// Warns of a grant that no watch can use, or that misses some of a watch's namespaces by default.
+pub(super) fn warn_of_idle_grants(plan: &mut Plan) {
     let spec = &plan.definition.spec;
-    let mut errors = Diagnostics::default();
-    for (watch, cache) in plan.watches.iter().zip(&plan.caches) {
-        for feed in cache.feeds.iter().filter(|_| watch.finalizer.is_some()) {
-            if let Err(missing) = plan.grants.objects.check_finalize(feed) {
-                errors.push(plan.grants.grantee.needs(&missing, &spec.origin));
-            }
-        }
-    }
-    if let Some((kind, finalizer)) = shared_finalizer(plan) {
-        let message = format!(
-            "two watches of {kind} have the finalizer {finalizer}, and each would take it off the other's objects"
-        );
-        let help = "use one watch, or give each a finalizer of its own".to_owned();
-        errors.push(spec.origin.error(message).help(help));
-    }
     for (key, index, scope) in plan.grants.objects.scopes() {
         let uses = |watch: &PlannedWatch| {
             watch.resource.is(&scope.resource) && (key != "finalize" || watch.finalizer.is_some())
@@ -134,5 +131,4 @@ pub(super) fn check(plan: &mut Plan) -> Result<(), Diagnostics> {
         let origin = spec.origin.get("allow").get(key).get(index);
         plan.warnings.push(origin.error(message));
     }
-    errors.into_result(())
 }

@@ -3,6 +3,7 @@
 //! Whether `1.10` or `no` is text depends on where it stands, so the reader of the tree decides.
 
 mod builder;
+pub mod flow;
 pub mod invisible;
 
 use std::borrow::Cow;

@@ -74,22 +74,40 @@ impl Input {
         resource
     }
 
-    /// It gives `default` to an object of a custom kind that other objects show to be namespaced.
+    /// Goes by the definitions of these kinds, in place of a guess from their objects.
+    pub fn define_kinds(&mut self, defined: &[Resource]) {
+        for resource in &mut self.resources {
+            if let Some(defined) = defined.iter().find(|it| it.is(resource)) {
+                resource.plural.clone_from(&defined.plural);
+                resource.namespaced = defined.namespaced;
+            }
+        }
+    }
+
+    /// It settles the namespace of an object of a custom kind, whose scope was not certain when it was read.
     pub(super) fn unpack(&self, packed: &Packed) -> Arc<Value> {
         let mut object = packed.value();
-        if object["metadata"]["namespace"].is_null() && is_namespaced(&object, &self.resources) {
-            object["metadata"]["namespace"] = DEFAULT_NAMESPACE.into();
+        let is_namespaced = is_namespaced(&object, &self.resources);
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            match is_namespaced {
+                Some(true) => drop(
+                    metadata
+                        .entry("namespace")
+                        .or_insert(DEFAULT_NAMESPACE.into()),
+                ),
+                Some(false) => drop(metadata.remove("namespace")),
+                None => {}
+            }
         }
         Arc::new(object)
     }
 }
 
-fn is_namespaced(object: &Value, resources: &[Resource]) -> bool {
-    resources.iter().any(|resource| {
-        resource.namespaced
-            && object["kind"] == resource.kind
-            && object["apiVersion"] == resource.api_version
-    })
+fn is_namespaced(object: &Value, resources: &[Resource]) -> Option<bool> {
+    let is_of_kind = |resource: &&Resource| {
+        object["kind"] == resource.kind && object["apiVersion"] == resource.api_version
+    };
+    resources.iter().find(is_of_kind).map(|it| it.namespaced)
 }
 
 /// Refuses an invisible character at either end of `text`.

@@ -14,9 +14,9 @@ use crate::engine::pipeline::Trap;
 /// An instance that is only asked what it is and what it wants. It has no effects at all.
 pub struct Probe(Instance);
 
-fn check_size(answer: String) -> Result<String, Trap> {
-    if answer.len() > limits::ANSWER_BYTES {
-        let limit = text::size(limits::ANSWER_BYTES);
+fn check_size(answer: String, most_bytes: usize) -> Result<String, Trap> {
+    if answer.len() > most_bytes {
+        let limit = text::size(most_bytes);
         return Err(Trap(format!("its answer is over the limit of {limit}")));
     }
     Ok(answer)
@@ -38,13 +38,13 @@ impl Probe {
     }
 
     pub fn describe(&mut self) -> Result<String, Trap> {
-        check_size(self.0.describe()?)
+        check_size(self.0.describe()?, limits::DESCRIPTION_BYTES)
     }
 
     /// The inner error is the plugin's own refusal of its settings.
     pub fn init(&mut self, config: &str, context: &str) -> Result<Result<String, String>, Trap> {
         match self.0.init(config, context)? {
-            Ok(answer) => Ok(Ok(check_size(answer)?)),
+            Ok(answer) => Ok(Ok(check_size(answer, limits::ANSWER_BYTES)?)),
             Err(refusal) => Ok(Err(refusal)),
         }
     }

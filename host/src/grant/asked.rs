@@ -1,0 +1,79 @@
+//! The `allow` of a plugin's description: the grants that it asks for. Asking grants nothing.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::KindGrant;
+use super::apply::ApplyEntry;
+use super::objects::PatchEntry;
+use super::secrets::Secrets;
+use super::subresources::SubresourceEntry;
+use crate::model::KindRef;
+
+/// A plugin has no say in where its requests go.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OnlyItsName {}
+
+/// An entry with no `namespaces` stands for wherever the plugin watches.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Asked {
+    /// Whatever it is, the user chooses the folder.
+    dir: Value,
+    http: BTreeMap<String, OnlyItsName>,
+    xds: bool,
+    pub apply: Vec<ApplyEntry>,
+    pub patch: Vec<PatchEntry>,
+    pub delete: Vec<KindGrant>,
+    finalize: Vec<KindGrant>,
+    pub subresources: Vec<SubresourceEntry>,
+    events: bool,
+    secrets: Option<Secrets>,
+    secret_annotations: Vec<String>,
+}
+
+impl Asked {
+    pub fn is_empty(&self) -> bool {
+        self.needs().is_empty()
+    }
+
+    /// The kinds that it means to write.
+    pub fn kinds(&self) -> impl Iterator<Item = KindRef> {
+        let applied = self.apply.iter().map(|entry| &entry.kind);
+        let patched = self.patch.iter().map(|entry| &entry.kind);
+        let with_subresources = self.subresources.iter().map(|entry| &entry.kind);
+        let entries = applied
+            .chain(patched)
+            .chain(&self.delete)
+            .chain(with_subresources);
+        entries.map(KindGrant::kind_ref)
+    }
+
+    /// The same in the words of `needs`, which leave out kinds and fields.
+    pub fn needs(&self) -> Vec<String> {
+        let asked = [
+            ("dir", !self.dir.is_null() && self.dir != false),
+            ("xds", self.xds),
+            ("apply", !self.apply.is_empty()),
+            ("apply:adopt", self.apply.iter().any(|entry| entry.adopt)),
+            ("patch", !self.patch.is_empty()),
+            ("delete", !self.delete.is_empty()),
+            ("finalize", !self.finalize.is_empty()),
+            ("subresources", !self.subresources.is_empty()),
+            ("events", self.events),
+            ("secrets", self.secrets == Some(Secrets::Redacted)),
+            ("secrets:values", self.secrets == Some(Secrets::Values)),
+        ];
+        let mut needs = Vec::new();
+        for (need, _) in asked.iter().filter(|(_, is_asked)| *is_asked) {
+            needs.push((*need).to_owned());
+        }
+        needs.extend(self.http.keys().map(|name| format!("http:{name}")));
+        let annotations = self.secret_annotations.iter();
+        needs.extend(annotations.map(|key| format!("secretAnnotations:{key}")));
+        needs
+    }
+}
