@@ -19,6 +19,7 @@ pub mod memory;
 pub mod pace;
 pub mod paths;
 pub mod proxy;
+pub mod seeds;
 pub mod stderr;
 pub mod task;
 pub mod text;

@@ -15,7 +15,7 @@ use crate::config::OnePipeline;
 use crate::engine::RunMode;
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::input::Input;
-use crate::offline::simulator::{Counterexample, Shaken, Simulator, Times, diff};
+use crate::offline::simulator::{Counterexample, Shaken, Simulator, Times, diff, origin_of};
 use crate::plan::Planner;
 use crate::plugin::Loader;
 use crate::supervisor::RunFailure;
@@ -30,6 +30,10 @@ pub struct TestArgs {
     /// The file with the expected output [default: PATH with the extension .expected]
     #[arg(long, value_name = "FILE")]
     expected: Option<PathBuf>,
+    /// The file with made-up answers to the plugin's requests [default: PATH with the extension .stubs.yaml,
+    /// if there is one]
+    #[arg(long, value_name = "FILE")]
+    stubs: Option<PathBuf>,
     /// Save this run's output as the expected output
     #[arg(long)]
     update: bool,
@@ -52,12 +56,19 @@ pub struct TestArgs {
     settings: SettingArgs,
 }
 
+impl TestArgs {
+    fn beside_input(&self, extension: &str) -> PathBuf {
+        // Taking the components drops the `/` that may end the name of a folder.
+        self.from.components().as_path().with_extension(extension)
+    }
+}
+
 pub async fn run(args: TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     blocking(move || test(&args, loader)).await
 }
 
 fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
-    let input = Input::read(std::slice::from_ref(&args.from))?;
+    let mut input = Input::read(std::slice::from_ref(&args.from))?;
     let namespace = args
         .scope
         .namespace_or(input.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
@@ -72,15 +83,15 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         start: args.now.into(),
         final_wait: args.advance,
     };
-    let simulator = Simulator::new(&pipeline, &input, &planner, times)?;
+    let beside_input = Some(args.beside_input("stubs.yaml")).filter(|path| path.exists());
+    let stubs = args.stubs.clone().or(beside_input);
+    let simulator = Simulator::new(&pipeline, &mut input, stubs.as_deref(), &planner, times)?;
 
     let played = simulator.play_as_given(&input)?;
-    if played.failed {
-        bail!(RunFailure(
-            "the plugin failed on the input; the log says why".to_owned()
-        ));
+    if let Some(why) = &played.failure {
+        bail!(RunFailure(format!("the plugin failed on the input: {why}")));
     }
-    let mut output = played.printed;
+    let mut output = played.printed.clone();
     let left = played.outputs.to_string();
     if !left.is_empty() {
         output += &format!("at the end:\n{}", text::block(&left));
@@ -93,7 +104,7 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let seeds = (0..args.histories).map(|index| args.seed.wrapping_add(index));
     // The log has said what there is to say; each history would say it again.
     let shaken = tracing::subscriber::with_default(NoSubscriber::default(), || {
-        simulator.shake(&input, &played.edited, seeds)
+        simulator.shake(&input, &played, seeds)
     });
     match shaken? {
         Shaken::AllAgree => print(format!(
@@ -104,6 +115,12 @@ fn test(args: &TestArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
             "the plugin leaves no files, address sets, objects or gauges, so the shaken histories had nothing to compare\n",
         ),
         Shaken::Differs(counterexample) => report(counterexample),
+        Shaken::DrawsAgain(difference) => {
+            print(difference)?;
+            let message = "the plugin replaces a random value when it is given the same objects again\n\
+                           help: make the object that holds it with `create`; if it is meant to change, pass --histories 0";
+            bail!(RunFailure(message.to_owned()))
+        }
     }
 }
 
@@ -114,10 +131,7 @@ fn report(
         difference,
     }: Counterexample,
 ) -> anyhow::Result<()> {
-    let origin = match seed {
-        Some(seed) => format!("--seed {seed}"),
-        None => "the input as it is".to_owned(),
-    };
+    let origin = origin_of(seed);
     print(format!(
         "the smallest history that fails (from {origin}):\n\n{history}\n{difference}"
     ))?;
@@ -129,8 +143,7 @@ fn report(
 fn compare_with_saved(args: &TestArgs, output: &str) -> anyhow::Result<()> {
     let path = match &args.expected {
         Some(path) => path.clone(),
-        // Taking the components drops the `/` that may end the name of a folder.
-        None => args.from.components().as_path().with_extension("expected"),
+        None => args.beside_input("expected"),
     };
     let name = path.display().to_string();
     if args.update {

@@ -200,7 +200,7 @@ impl DropIns<'_> {
         let origin = match candidates.iter().find(|path| is_present(path)) {
             Some(path) => {
                 check_inside_plugin_folder(path, self.dir).map_err(Diagnostic::new)?;
-                read_document(path)?
+                read_document(path, "configuration")?
             }
             None => Origin::new(Some(&wasm_path.display().to_string()), None),
         };

@@ -67,17 +67,16 @@ pub fn schema() -> Value {
     schemars::schema_for!(ConfigFile<PipelineConfig, DropIn>).to_value()
 }
 
-/// The one document of a file. Its node is `None` if the file is empty.
-fn read_document(path: &Path) -> Result<Origin, Diagnostic> {
+/// The one document of a file. Its node is `None` if the file is empty. `what` is the kind of file.
+pub fn read_document(path: &Path, what: &str) -> Result<Origin, Diagnostic> {
     let name = path.display().to_string();
     let file = Origin::new(Some(&name), None);
-    let bytes = paths::read_limited(path, limits::CONFIG_BYTES, "configuration")
-        .map_err(Diagnostic::new)?;
+    let bytes = paths::read_limited(path, limits::CONFIG_BYTES, what).map_err(Diagnostic::new)?;
     let mut documents = yaml::decode(bytes)
         .and_then(|text| yaml::parse(&text))
         .map_err(|error| file.error_at(error.at, error.message))?;
     if let Some(second) = documents.get(1) {
-        let message = "a configuration is one document, and this is a second";
+        let message = format!("a {what} is one document, and this is a second");
         return Err(file.error_at(second.at, message));
     }
     Ok(Origin::new(Some(&name), documents.pop()))
@@ -169,7 +168,7 @@ impl Config {
     /// An error in one pipeline is in its entry; an error here is in the file as a whole.
     pub fn load(sources: &Sources, mode: RunMode) -> Result<Self, Diagnostics> {
         let (root, folder) = match &sources.file {
-            Some(file) => (read_document(file)?, folder_of(file)),
+            Some(file) => (read_document(file, "configuration")?, folder_of(file)),
             None => (Origin::default(), PathBuf::new()),
         };
         let file: ConfigFile<Value, Value> = typed(&root)?;

@@ -7,8 +7,10 @@ use parking_lot::Mutex;
 
 use super::files::Claims;
 use super::findings::Findings;
+use super::stubs::HttpStubs;
 use super::xds::Registry;
 use crate::base::console::Console;
+use crate::base::seeds::Seeds;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::engine::RunMode;
@@ -26,6 +28,10 @@ pub struct Backends {
     pub cluster: Option<Cluster>,
     /// What `plugin test` writes to instead.
     pub simulated: Option<Arc<Mutex<MockCluster>>>,
+    /// What answers the requests of `plugin test`.
+    pub http_stubs: Option<Arc<dyn HttpStubs>>,
+    /// What takes the place of chance in `plugin test`.
+    pub seeds: Option<Seeds>,
     /// What is wrong with the writes that were only printed.
     pub findings: Findings,
 }
@@ -40,6 +46,8 @@ impl Backends {
             xds: Arc::default(),
             cluster,
             simulated: None,
+            http_stubs: None,
+            seeds: None,
             findings: Findings::default(),
         }
     }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::excerpt::Sent;
+use super::stubs::HttpStubs;
 use super::{Backends, Call, Gate, Printer, Refusal, parse_options};
 use crate::base::http_client::{self, Client, Response};
 use crate::base::pace::Pace;
@@ -49,7 +50,7 @@ pub struct Http {
 
 enum Backend {
     Network(Arc<Gate>),
-    Preview(Printer),
+    Preview(Printer, Option<Arc<dyn HttpStubs>>),
 }
 
 struct Endpoint {
@@ -181,7 +182,7 @@ impl Http {
         let backend = if backends.mode.sends_requests() {
             Backend::Network(gate.clone())
         } else {
-            Backend::Preview(Printer::new(grants, backends))
+            Backend::Preview(Printer::new(grants, backends), backends.http_stubs.clone())
         };
         Self {
             grantee: grants.grantee.clone(),
@@ -222,7 +223,7 @@ impl Http {
         }
         match &self.backend {
             Backend::Network(gate) => endpoint.send(name, request, call, gate).await,
-            Backend::Preview(printer) => {
+            Backend::Preview(printer, stubs) => {
                 let details = json!({
                     "grant": name,
                     "method": request.method.as_str(),
@@ -230,7 +231,11 @@ impl Http {
                     "body": printer.shown(&request.body),
                 });
                 printer.print("http", &details)?;
-                Ok(no_content())
+                let Some(stubs) = stubs else {
+                    return Ok(no_content());
+                };
+                let answer = stubs.answer(name, &request.method, &request.path);
+                answer.map_err(Refusal::unavailable)
             }
         }
     }

@@ -23,6 +23,7 @@ mod record_line;
 pub mod records;
 mod refusal;
 mod shown;
+pub mod stubs;
 pub mod view;
 mod write;
 pub mod xds;

@@ -94,13 +94,6 @@ impl Replay {
         Ok(())
     }
 
-    /// Gives each pipeline a new instance, as after a trap.
-    pub fn restart(&mut self) {
-        for pipeline in &mut self.pipelines {
-            pipeline.drop_instance();
-        }
-    }
-
     /// Steps each pipeline until it has nothing left to do. `go_on` is asked after each step.
     pub fn settle(&mut self, mut go_on: impl FnMut() -> bool) {
         for pipeline in &mut self.pipelines {
@@ -127,9 +120,9 @@ impl Replay {
         }
     }
 
-    /// One step of the first pipeline, for a simulation, which has no other.
-    pub fn step_first(&mut self) -> Next {
-        self.pipelines[0].step()
+    /// The first pipeline, for a simulation, which has no other.
+    pub fn first(&mut self) -> &mut Pipeline {
+        &mut self.pipelines[0]
     }
 
     /// Saves the pipelines' states, and returns the names of those that left something undone.

@@ -242,6 +242,7 @@ impl<'a> Inspection<'a> {
             plugin: self.plugin.clone(),
             budget: self.budget,
             secrets: Vec::new(),
+            seeds: None,
             config,
             init_context: context.to_owned(),
             context: context.to_owned(),

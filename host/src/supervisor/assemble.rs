@@ -8,14 +8,14 @@ use super::workers::WorkerThreads;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::limits;
+use crate::base::seeds::Seeds;
 use crate::config::Delivery;
 use crate::effect::files::{Consumer, FileCheck, ReloadError, Reloader};
 use crate::effect::metrics::Series;
 use crate::effect::{Backends, Effects, Gate, Output};
-use crate::engine::RunMode;
 use crate::engine::pipeline::{FilterStage, Parts, Settings, Shared, View, Workers};
 use crate::plan::Plan;
-use crate::plugin::{WasmFilter, WasmHandler};
+use crate::plugin::{Launch, WasmFilter, WasmHandler};
 
 const DEFAULT_RETRIES: u32 = 15;
 
@@ -27,8 +27,8 @@ pub struct Assembled {
     pub reload_error: ReloadError,
 }
 
-fn settings(plan: &Plan, mode: RunMode) -> Settings {
-    let config = &plan.spec().config;
+fn settings(plan: &Plan, backends: &Backends) -> Settings {
+    let (config, mode) = (&plan.spec().config, backends.mode);
     // A plugin that sends requests gets one event at a time, so that a failure or a trap repeats the
     // requests of no other event.
     // A simulation grants every plugin `apply`, so there that grant does not show that it sends any.
@@ -58,7 +58,10 @@ fn settings(plan: &Plan, mode: RunMode) -> Settings {
         reconciles: plan.calls.reconciles,
         retries: config.retries.unwrap_or(DEFAULT_RETRIES),
         held_bytes: limits::held_bytes(plan.handler.budget.memory),
-        seed: fastrand::u64(..),
+        seed: backends
+            .seeds
+            .as_ref()
+            .map_or_else(|| fastrand::u64(..), Seeds::take),
     };
     if mode.is_live() {
         settings.resync = config
@@ -85,7 +88,7 @@ pub fn assemble(
     let shared = Shared::new(
         &spec.name,
         plan.engine_watches(),
-        settings(plan, backends.mode),
+        settings(plan, backends),
         clock,
     );
     keep_saving(plan, backends.mode, &shared)
@@ -110,10 +113,14 @@ pub fn assemble(
         .and_then(|folder| Consumer::of(spec, folder))
         .map(|consumer| Reloader::new(consumer, &plan.grants, backends, &reload_error));
 
+    let seeded = |launch: &Launch| Launch {
+        seeds: backends.seeds.clone(),
+        ..launch.clone()
+    };
     let mut filters = Vec::new();
     for (filter, written) in plan.filters.iter().zip(&spec.config.filters) {
         let plugin = WasmFilter::new(
-            filter.launch.clone(),
+            seeded(&filter.launch),
             &shared,
             filter.fields.clone(),
             series.clone(),
@@ -126,7 +133,7 @@ pub fn assemble(
         });
     }
     let handler = WasmHandler::new(
-        plan.handler.clone(),
+        seeded(&plan.handler),
         &shared,
         effects.clone(),
         series.clone(),

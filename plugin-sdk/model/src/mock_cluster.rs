@@ -61,7 +61,8 @@ pub struct MockCluster {
     entries: BTreeMap<Id, Entry>,
     /// The owners that have been deleted. One that was never there may just be left out of a sample.
     deleted: BTreeMap<Id, Vec<Value>>,
-    revision: u64,
+    /// The last resourceVersion that it has given. A UID has the number of its first.
+    pub revision: u64,
 }
 
 pub fn id_of(object: &Value) -> Id {

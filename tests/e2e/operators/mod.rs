@@ -4,6 +4,7 @@ mod calm;
 mod children;
 mod concurrency;
 mod configuration;
+mod descriptions;
 mod events;
 mod examples;
 mod fields;
@@ -13,6 +14,7 @@ mod ownership;
 mod reads;
 mod restarts;
 mod scenarios;
+mod simulation;
 mod subresources;
 
 use std::cell::Cell;

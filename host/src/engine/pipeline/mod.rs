@@ -212,6 +212,11 @@ impl Pipeline {
         self.plugin.stop(Activity::Syncing);
     }
 
+    /// Has every object delivered again.
+    pub fn resync(&self) {
+        self.shared.queue.lock().resync(self.now());
+    }
+
     /// Tries every dead letter and every paused grant again. Returns how many dead letters there were.
     pub fn redrive(&mut self) -> usize {
         let now = self.now();

@@ -72,7 +72,10 @@ impl Shared {
         if settings.reconciles {
             of_handler.make_endless();
         }
-        let queue = Queue::new(name, watches.clone(), backlog, of_handler, clock.now());
+        let mut queue = Queue::new(name, watches.clone(), backlog, of_handler, clock.now());
+        if settings.mode.is_simulation() {
+            queue.seed_event_ids(settings.seed);
+        }
         let fields = watches.iter().map(|watch| watch.cached_fields.clone());
         Arc::new(Self {
             name: name.to_owned(),
@@ -90,6 +93,11 @@ impl Shared {
     /// A number that grows for as long as the handler takes events.
     pub fn progress(&self) -> u64 {
         self.stats.lock().progress
+    }
+
+    /// A key that the handler was given in its last call, unless that has been taken already.
+    pub fn take_last_key(&self) -> Option<Key> {
+        self.stats.lock().last_key.take()
     }
 
     /// How many changes wait, whether for their first try or a later one.

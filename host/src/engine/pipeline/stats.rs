@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::engine::cache::{Cause, ChangeKind};
-use crate::engine::queue::Event;
+use crate::engine::queue::{Event, Key};
 
 /// What a pipeline is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,6 +99,8 @@ pub struct Stats {
     pub synced: bool,
     pub(super) first_list: FirstList,
     pub calls: u64,
+    /// Of the first event of the last call.
+    pub(super) last_key: Option<Key>,
     pub events: BTreeMap<(ChangeKind, Cause), u64>,
     pub commits: u64,
     pub failed_commits: u64,
@@ -133,6 +135,7 @@ impl Stats {
 
     pub(super) fn count_call(&mut self, events: &[Event], started: Instant, ended: Instant) {
         self.calls += 1;
+        self.last_key = events.first().map(|event| event.key.clone());
         self.call_time.observe(ended - started);
         for event in events {
             *self.events.entry((event.kind, event.cause)).or_default() += 1;

@@ -124,4 +124,9 @@ impl Queue {
             epoch: now,
         }
     }
+
+    /// Makes its events' ids the same in each run, which only a simulation may want.
+    pub fn seed_event_ids(&mut self, seed: u64) {
+        self.keys.maker.id_salt = seed.to_le_bytes();
+    }
 }

@@ -42,7 +42,7 @@ pub(super) struct StepMaker {
     pipeline: String,
     watches: Arc<[Watch]>,
     /// Makes the ids of events that could repeat differ from those of other queues.
-    id_salt: [u8; 8],
+    pub id_salt: [u8; 8],
     listed_at: Instant,
     pub next_serial: u64,
     /// For each watch.

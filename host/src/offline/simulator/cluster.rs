@@ -4,37 +4,41 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::chance::Luck;
 use super::history::Step;
+use super::rest::Unrest;
 use super::{Outputs, Played, Simulator};
 use crate::base::clock::{Clock, rfc3339};
 use crate::base::console::Console;
+use crate::base::seeds::Seeds;
+use crate::base::{limits, text};
 use crate::effect::Backends;
+use crate::effect::stubs::HttpStubs;
 use crate::engine::RunMode;
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::Next;
 use crate::model::mock_cluster::{Change, Id, MockCluster, finalizers, id_of};
 use crate::offline::input::InputEvent;
 use crate::offline::replay::Replay;
-use crate::supervisor::RunFailure;
 
 /// Fake time for the three tries of a failing event.
 const RETRY_TIME: Duration = Duration::from_millis(50);
-/// Past this many steps in one history, a plugin is taken never to come to rest.
-const MAX_STEPS: usize = 200_000;
-/// How often a write may lead to another write, with no time passing.
-const MAX_WRITE_ROUNDS: usize = 50;
+/// How long a write takes to come back, so that a plugin which writes the time sees a new one.
+const ROUND_TRIP: Duration = Duration::from_millis(1);
+/// How far writes and their retries may take the clock past where it was to stop.
+const MOST_OVERTIME: Duration = Duration::from_secs(1);
 
-/// What it means when a history has an object that the plugin has made.
+/// What a history is played for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum OnPluginsObject {
-    /// Someone edits it.
-    Edit,
-    /// Someone's own object takes its place.
-    Replace,
+pub enum Purpose {
+    /// An event of an object that the plugin has made is someone's edit of it. Each step takes time.
+    Show,
+    /// Such an event is of someone's own object, which takes its place. The clock moves no more than it
+    /// must, so that a long history ends at nearly the same time as a short one.
+    Compare,
 }
 
 pub struct SimulatedCluster {
@@ -45,13 +49,15 @@ pub struct SimulatedCluster {
     started: Instant,
     /// The names of the pipeline's own finalizers.
     finalizers: Vec<String>,
-    on_plugins_object: OnPluginsObject,
+    reconciles: bool,
+    purpose: Purpose,
     /// The objects that the history has put and not deleted, as it put them.
     given: BTreeMap<Id, Arc<Value>>,
     edited: BTreeSet<Id>,
+    uids: Vec<Value>,
     /// Changes reach the pipeline only with the next list.
     is_watch_down: bool,
-    steps: usize,
+    unrest: Unrest,
 }
 
 fn list(cluster: &mut MockCluster) -> Vec<Arc<Value>> {
@@ -60,21 +66,31 @@ fn list(cluster: &mut MockCluster) -> Vec<Arc<Value>> {
     objects.map(Arc::new).collect()
 }
 
+/// The UID of the object that has the name of `object`. Null if there is none.
+fn uid_in(cluster: &MockCluster, object: &Value) -> Value {
+    let stored = cluster.get(&id_of(object));
+    stored.map_or(Value::Null, |it| it["metadata"]["uid"].clone())
+}
+
 impl SimulatedCluster {
     /// Syncs the pipeline with the `initial` objects.
     pub fn start(
         simulator: &Simulator,
         initial: &[Arc<Value>],
-        on_plugins_object: OnPluginsObject,
+        purpose: Purpose,
+        luck: Luck,
     ) -> anyhow::Result<Self> {
         let plan = &simulator.plan;
-        let clock = Clock::fake_from(simulator.times.start);
+        let clock = Clock::fake_from(simulator.times.start + luck.delay);
         let mut objects = MockCluster::default();
         objects.pipeline = plan.name().to_owned();
         objects.stamps = simulator.stamps;
         objects.now = rfc3339(clock.wall_time(), 0);
+        objects.revision = luck.first_revision;
+        let mut uids = Vec::new();
         for object in initial {
             objects.put(Value::clone(object));
+            uids.push(uid_in(&objects, object));
         }
         let listed = list(&mut objects);
         let objects = Arc::new(Mutex::new(objects));
@@ -82,6 +98,8 @@ impl SimulatedCluster {
         let printed = Arc::<Mutex<Vec<u8>>>::default();
         let backends = Backends {
             simulated: Some(objects.clone()),
+            http_stubs: simulator.stubs.clone().map(|it| it as Arc<dyn HttpStubs>),
+            seeds: Some(Seeds::starting_at(luck.first_seed)),
             ..Backends::new(RunMode::SIMULATION, Console::Memory(printed.clone()), None)
         };
         let plans = std::slice::from_ref(plan);
@@ -93,13 +111,15 @@ impl SimulatedCluster {
             started: clock.now(),
             clock,
             finalizers: watches.filter_map(|it| it.finalizer.clone()).collect(),
-            on_plugins_object,
+            reconciles: plan.calls.reconciles,
+            purpose,
             given: initial.iter().map(|it| (id_of(it), it.clone())).collect(),
             edited: BTreeSet::new(),
             is_watch_down: false,
-            steps: 0,
+            uids,
+            unrest: Unrest::default(),
         };
-        cluster.settle(RETRY_TIME)?;
+        cluster.catch_up()?;
         Ok(cluster)
     }
 
@@ -113,19 +133,23 @@ impl SimulatedCluster {
                 if let Some(at) = event.at
                     && let Some(wait) = (self.started + at).checked_duration_since(self.clock.now())
                 {
-                    self.settle(wait)?;
+                    self.let_pass(wait)?;
                 }
                 self.is_watch_down |= missed;
+                let uid_before = uid_in(&self.objects.lock(), &event.object);
                 self.store(event);
+                let uid = uid_in(&self.objects.lock(), &event.object);
+                self.uids.push(if event.deleted { uid_before } else { uid });
                 self.show_changes(event.cause);
                 if *rushed {
                     return Ok(());
                 }
             }
             Step::Relist => self.relist(),
-            Step::Restart => self.replay.restart(),
+            Step::Restart => self.replay.first().drop_instance(),
+            Step::Resync => self.replay.first().resync(),
         }
-        self.settle(RETRY_TIME)
+        self.catch_up()
     }
 
     /// Lets the pipeline catch up, and `final_wait` pass.
@@ -133,14 +157,39 @@ impl SimulatedCluster {
         if self.is_watch_down {
             self.relist();
         }
-        self.settle(RETRY_TIME + final_wait)?;
+        // A key waits to be shown its own write, which a watch that was down may never do.
+        self.work_for(Duration::ZERO)?;
+        if self.replay.first().shared().report().queued > 0 {
+            self.work_for(limits::OWN_WRITE_WAIT)?;
+        }
+        self.let_pass(RETRY_TIME + final_wait)?;
+        // A live host would still be trying a reconciler's keys.
+        if self.reconciles && self.replay.first().redrive() > 0 {
+            self.catch_up()?;
+        }
+        let failure = self.failure();
         let outputs = Outputs::of(&self.replay, &self.objects.lock(), &self.given);
         Ok(Played {
             printed: String::from_utf8_lossy(&self.printed.lock()).into_owned(),
             outputs,
-            failed: !self.replay.finish().is_empty(),
+            failure,
             edited: self.edited,
+            uids: self.uids,
         })
+    }
+
+    /// For a reconciler, only a key that is still failing counts.
+    fn failure(&mut self) -> Option<String> {
+        let pipeline = self.replay.first();
+        if let Some(problem) = pipeline.problems().first() {
+            return Some(text::message(&problem.message));
+        }
+        if let Some(letter) = pipeline.shared().dead_letters().first() {
+            let (watch, key, error) = (&letter.watch, &letter.key, &letter.error);
+            return Some(text::message(&format!("{watch} {key}: {error}")));
+        }
+        let has_failed = !self.reconciles && pipeline.shared().stats().dead_letters > 0;
+        has_failed.then(|| "an event became a dead letter".to_owned())
     }
 
     fn store(&mut self, event: &InputEvent) {
@@ -149,9 +198,7 @@ impl SimulatedCluster {
         let objects = self.objects.clone();
         let objects = &mut *objects.lock();
         objects.now = rfc3339(self.clock.wall_time(), 0);
-        let is_edit = earlier.is_none()
-            && objects.is_ours(&id)
-            && self.on_plugins_object == OnPluginsObject::Edit;
+        let is_edit = earlier.is_none() && objects.is_ours(&id) && self.purpose == Purpose::Show;
         if is_edit {
             self.edited.insert(id.clone());
         }
@@ -234,30 +281,44 @@ impl SimulatedCluster {
         true
     }
 
-    /// Lets `time` pass, and then as much more as it takes for the plugin to stop writing. Its writes
-    /// come back through its watches whenever it has nothing else to do.
-    fn settle(&mut self, time: Duration) -> anyhow::Result<()> {
+    fn catch_up(&mut self) -> anyhow::Result<()> {
+        match self.purpose {
+            Purpose::Show => self.let_pass(RETRY_TIME),
+            Purpose::Compare => self.work_for(RETRY_TIME).map(drop),
+        }
+    }
+
+    fn let_pass(&mut self, time: Duration) -> anyhow::Result<()> {
+        let end = self.work_for(time)?;
+        self.clock.wait_until(end);
+        Ok(())
+    }
+
+    /// Runs what is due within `time`, and goes on until the plugin stops writing. Its writes come back
+    /// through its watches whenever it has nothing else to do. Returns up to when nothing is due.
+    fn work_for(&mut self, time: Duration) -> anyhow::Result<Instant> {
         let mut until = self.clock.now() + time;
-        let mut write_rounds = 0;
-        while self.steps < MAX_STEPS && write_rounds < MAX_WRITE_ROUNDS {
-            self.steps += 1;
-            match self.replay.step_first() {
-                Next::Now => {}
-                _ if self.show_changes(Cause::Live) => {
-                    write_rounds += 1;
-                    until = until.max(self.clock.now() + RETRY_TIME);
+        let latest = until + MOST_OVERTIME;
+        loop {
+            let pipeline = self.replay.first();
+            let next = pipeline.step();
+            self.unrest.count_step(pipeline.shared())?;
+            if next == Next::Now {
+                continue;
+            }
+            let now = self.clock.now();
+            if self.show_changes(Cause::Live) {
+                if self.unrest.count_round() {
+                    until = (now + RETRY_TIME).clamp(until, latest);
                 }
-                Next::At(at) if at <= until => {
-                    write_rounds = 0;
-                    self.clock.wait_until(at);
-                }
-                Next::At(_) | Next::Idle => {
-                    self.clock.wait_until(until);
-                    return Ok(());
-                }
+                self.clock.wait_until(now + ROUND_TRIP);
+                continue;
+            }
+            self.unrest.note_wait();
+            match next {
+                Next::At(at) if at <= until => self.clock.wait_until(at),
+                _ => return Ok(until),
             }
         }
-        let message = "the plugin never comes to rest: it keeps requeueing, enqueueing or writing";
-        bail!(RunFailure(message.to_owned()))
     }
 }

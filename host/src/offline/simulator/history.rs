@@ -13,6 +13,11 @@ use crate::base::text;
 use crate::model::mock_cluster::{Id, id_of};
 use crate::offline::input::{Input, InputEvent};
 
+/// What ends the name and the UID of a copy that comes and goes beside an object.
+pub const TWIN: &str = "-twin";
+/// What ends the UID of an object that had the same name before.
+pub const EARLIER: &str = "-earlier";
+
 #[derive(Clone)]
 pub enum Step {
     Event {
@@ -25,6 +30,8 @@ pub enum Step {
     Relist,
     /// The plugin's instance is lost.
     Restart,
+    /// Every object is delivered again.
+    Resync,
 }
 
 #[derive(Clone)]
@@ -42,9 +49,15 @@ fn prompt_step(event: InputEvent) -> Step {
     }
 }
 
-fn with_metadata(object: &Value, key: &str, value: String) -> Arc<Value> {
+/// A copy of `object`, with `suffix` after the text under each of these keys of its metadata.
+fn with_suffix(object: &Value, keys: &[&str], suffix: &str) -> Arc<Value> {
     let mut object = object.clone();
-    object["metadata"][key] = value.into();
+    let name = object["metadata"]["name"].clone();
+    for key in keys {
+        let value = &mut object["metadata"][key];
+        let text = value.as_str().or(name.as_str()).unwrap_or_default();
+        *value = format!("{text}{suffix}").into();
+    }
     Arc::new(object)
 }
 
@@ -60,23 +73,31 @@ enum Source {
 }
 
 /// Builds a random variation of a sample.
-struct Shaker {
+struct Shaker<'a> {
     random: Rng,
+    /// A twin of an owned object would count as one more of its owner's.
+    owned_kinds: &'a [&'a str],
+    /// The objects that the sample has put, and not deleted since.
+    present: BTreeSet<Id>,
+    twinned: BTreeSet<Id>,
     initial: Vec<Arc<Value>>,
     /// The events of each object, in their order.
     timelines: BTreeMap<Id, Vec<InputEvent>>,
 }
 
-impl Shaker {
-    /// Adds one event of the sample, at times with others that leave the outcome as it is.
+impl Shaker<'_> {
+    /// Adds one event of the sample, at times with others that leave the outcome as it is. As in a
+    /// cluster, a UID that is gone never comes back.
     fn add(&mut self, event: InputEvent, source: Source) {
-        let timeline = self.timelines.entry(id_of(&event.object)).or_default();
+        let id = id_of(&event.object);
+        let is_new = track_presence(&mut self.present, &event) == ADDED;
+        let may_have_twin = !event.deleted && !self.owned_kinds.contains(&id.0.as_str());
+        let timeline = self.timelines.entry(id.clone()).or_default();
         // One roll of a twelve-sided die chooses the variation.
         match self.random.u8(..12) {
             // An earlier object had this name.
-            0 | 1 if !event.deleted => {
-                let uid = format!("earlier-{:08x}", self.random.u32(..));
-                let earlier = with_metadata(&event.object, "uid", uid);
+            0 | 1 if is_new => {
+                let earlier = with_suffix(&event.object, &["uid"], EARLIER);
                 timeline.extend([
                     InputEvent::put(earlier.clone()),
                     InputEvent::delete(earlier),
@@ -84,11 +105,8 @@ impl Shaker {
                 ]);
             }
             // A twin comes and goes, so that even a sample with no delete has some.
-            2 if !event.deleted => {
-                let name = event.object["metadata"]["name"]
-                    .as_str()
-                    .unwrap_or_default();
-                let twin = with_metadata(&event.object, "name", format!("{name}-twin"));
+            2 if may_have_twin && self.twinned.insert(id) => {
+                let twin = with_suffix(&event.object, &["name", "uid"], TWIN);
                 timeline.push(event);
                 // It goes first, in case the sample has a real object of the twin's name.
                 let twin_timeline = self.timelines.entry(id_of(&twin)).or_default();
@@ -116,6 +134,7 @@ impl Shaker {
             mut random,
             initial,
             timelines,
+            ..
         } = self;
         let mut timelines: Vec<_> = timelines
             .into_values()
@@ -155,17 +174,36 @@ impl Shaker {
 }
 
 impl History {
-    /// The input as it is, less the events of the objects that are `left_out`.
-    pub fn as_given(input: &Input, left_out: &BTreeSet<Id>) -> Self {
-        let is_kept = |event: &InputEvent| !left_out.contains(&id_of(&event.object));
+    pub fn as_given(input: &Input) -> Self {
         Self {
             initial: input.initial().collect(),
-            steps: input.events().filter(is_kept).map(prompt_step).collect(),
+            steps: input.events().map(prompt_step).collect(),
         }
     }
 
-    /// The objects that exist at the end.
-    pub fn outcome(&self) -> Vec<Arc<Value>> {
+    /// Gives `uids` to the initial objects, and then to those of the events. A null changes nothing.
+    pub fn with_uids(mut self, uids: &[Value]) -> Self {
+        let of_events = self.steps.iter_mut().filter_map(|step| match step {
+            Step::Event { event, .. } => Some(&mut event.object),
+            _ => None,
+        });
+        let objects = self.initial.iter_mut().chain(of_events);
+        for (object, uid) in objects.zip(uids).filter(|(_, uid)| !uid.is_null()) {
+            Arc::make_mut(object)["metadata"]["uid"] = uid.clone();
+        }
+        self
+    }
+
+    pub fn without_events_of(mut self, objects: &BTreeSet<Id>) -> Self {
+        self.steps.retain(|step| match step {
+            Step::Event { event, .. } => !objects.contains(&id_of(&event.object)),
+            _ => true,
+        });
+        self
+    }
+
+    /// The history that starts with the objects with which this one ends.
+    pub fn fresh_run(&self) -> Self {
         let mut objects: BTreeMap<_, _> = self
             .initial
             .iter()
@@ -182,13 +220,19 @@ impl History {
                 objects.insert(name, event.object.clone());
             }
         }
-        objects.into_values().collect()
+        Self {
+            initial: objects.into_values().collect(),
+            steps: Vec::new(),
+        }
     }
 
     /// Another history with the same outcome. Each object's own events keep their order.
-    pub fn shaken(&self, seed: u64) -> Self {
+    pub fn shaken(&self, seed: u64, owned_kinds: &[&str]) -> Self {
         let mut shaker = Shaker {
             random: Rng::with_seed(seed),
+            owned_kinds,
+            present: BTreeSet::new(),
+            twinned: BTreeSet::new(),
             initial: Vec::new(),
             timelines: BTreeMap::new(),
         };
@@ -297,6 +341,7 @@ impl fmt::Display for History {
                 }
                 Step::Relist => writeln!(f, "  the watch lists again")?,
                 Step::Restart => writeln!(f, "  the plugin restarts")?,
+                Step::Resync => writeln!(f, "  every object is delivered again")?,
             }
         }
         Ok(())
@@ -308,6 +353,8 @@ fn shown_name(object: &Value) -> String {
     text::message(&format!("{kind} {key}"))
 }
 
+const ADDED: &str = "added";
+
 /// Applies `event` to the names that are `present`, and returns the word for what it did.
 fn track_presence(present: &mut BTreeSet<Id>, event: &InputEvent) -> &'static str {
     let name = id_of(&event.object);
@@ -316,5 +363,5 @@ fn track_presence(present: &mut BTreeSet<Id>, event: &InputEvent) -> &'static st
         return "deleted";
     }
     let is_new = present.insert(name);
-    if is_new { "added" } else { "updated" }
+    if is_new { ADDED } else { "updated" }
 }

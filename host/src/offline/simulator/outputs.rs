@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::chance;
 use crate::base::text;
 use crate::effect::metrics::{MetricKind, SeriesId};
 use crate::engine::pipeline::{AddressSet, File};
@@ -24,6 +25,41 @@ pub struct Outputs {
     /// What it has changed in the history's objects, as a merge patch. Null for one that it deleted.
     changed: BTreeMap<String, Value>,
     metrics: BTreeMap<SeriesId, (MetricKind, f64)>,
+    /// The kinds and keys of the objects that it has made and that still exist, by UID.
+    made: BTreeMap<String, String>,
+}
+
+/// How the cluster's UIDs start. A number follows.
+const UID_PREFIX: &str = "uid-";
+
+/// `text` with the name of each of the `made` objects in place of its UID.
+fn name_uids(text: &str, made: &BTreeMap<String, String>) -> String {
+    let mut pieces = text.split(UID_PREFIX);
+    let mut named = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        let uid = format!("{UID_PREFIX}{}", &piece[..piece.len() - rest.len()]);
+        match made.get(&uid) {
+            Some(name) => named += &format!("(the UID of {name})"),
+            None => named += &uid,
+        }
+        named += rest;
+    }
+    named
+}
+
+fn name_uids_in(value: &mut Value, made: &BTreeMap<String, String>) {
+    match value {
+        Value::String(text) => *text = name_uids(text, made),
+        Value::Array(items) => items.iter_mut().for_each(|item| name_uids_in(item, made)),
+        Value::Object(members) => {
+            for (key, mut member) in std::mem::take(members) {
+                name_uids_in(&mut member, made);
+                members.insert(name_uids(&key, made), member);
+            }
+        }
+        _ => {}
+    }
 }
 
 fn name((kind, key): &Id) -> String {
@@ -65,6 +101,13 @@ impl Outputs {
         for id in cluster.ids() {
             applied.extend(cluster.applied(id).map(|object| (name(id), object.clone())));
         }
+        let mut made = BTreeMap::new();
+        for id in cluster.ids().filter(|id| !given.contains_key(*id)) {
+            let uid = cluster
+                .get(id)
+                .and_then(|it| it["metadata"]["uid"].as_str());
+            made.extend(uid.map(|uid| (uid.to_owned(), name(id))));
+        }
         let mut changed = BTreeMap::new();
         for (id, object) in given.iter().filter(|(id, _)| !cluster.is_ours(id)) {
             let change = cluster
@@ -80,22 +123,57 @@ impl Outputs {
             sets: replay.effects[0].xds.previewed(),
             applied,
             changed,
+            made,
             metrics: samples.map(|(id, it)| (id, (it.kind, it.value))).collect(),
         }
     }
 
-    /// Leaves out what may rightly differ between two histories with the same outcome: counters, and
-    /// the times, generations and UIDs in what was written.
+    /// Leaves out what may rightly differ between two histories with the same outcome: counters, the times
+    /// and generations of conditions, and which UID the cluster gave to an object that the plugin made.
+    /// The UID of an object that is gone stays, and so differs.
     pub(super) fn without_history(mut self) -> Self {
         self.metrics
             .retain(|_, (kind, _)| *kind == MetricKind::Gauge);
+        let made = std::mem::take(&mut self.made);
         for object in self.applied.values_mut().chain(self.changed.values_mut()) {
             remove_keys(object, &KEYS_OF_HISTORY);
-            if let Some(owners) = object.pointer_mut("/metadata/ownerReferences") {
-                remove_keys(owners, &["uid"]);
-            }
+            name_uids_in(object, &made);
         }
         self
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn to_tree(&self) -> Value {
+        let mut tree = json!({ "applied": self.applied, "changed": self.changed });
+        for (path, file) in &self.files {
+            let content = match str::from_utf8(&file.content) {
+                Ok(text) => text.to_owned(),
+                Err(_) => text::hex(&file.content),
+            };
+            tree["files"][path] = json!([file.mode, content]);
+        }
+        for (name, set) in &self.sets {
+            tree["sets"][name] = json!([set.addresses, set.aliases]);
+        }
+        for (SeriesId { name, labels }, (_, value)) in &self.metrics {
+            tree["metrics"][format!("{name} {}", json!(labels))] = value.to_string().into();
+        }
+        tree
+    }
+
+    /// How these differ from the `fresh` ones, unless that is only where the `other` ones do too.
+    pub(super) fn difference(&self, fresh: &Self, other: &Self, title: &str) -> Option<String> {
+        if chance::agrees(&self.to_tree(), &fresh.to_tree(), &other.to_tree()) {
+            return None;
+        }
+        let mut difference = diff(&fresh.to_string(), &self.to_string(), "a fresh run", title);
+        if fresh != other {
+            difference += "(values that are due to chance or the clock may differ here too, and do not count)\n";
+        }
+        Some(difference)
     }
 }
 

@@ -21,7 +21,7 @@ const MODE: RunMode = RunMode::SIMULATION;
 /// Also returns what the cluster must fill in for this plugin.
 pub fn with_every_grant(
     pipeline: &OnePipeline,
-    input: &Input,
+    input: &mut Input,
     planner: &Planner,
 ) -> anyhow::Result<(Plan, Stamps)> {
     // What to grant and to watch depends on what the plugin says, so it is first asked with no grant.
@@ -32,6 +32,8 @@ pub fn with_every_grant(
         &planner.namespace,
         &Allow::default(),
     ))?;
+    let defined = Vec::from_iter(answer.custom_kinds.iter().map(|it| it.resource.clone()));
+    input.define_kinds(&defined);
     let definition = match inspection.plugin.world {
         World::Handler => around_handler(pipeline, &answer, input)?,
         World::Filter => around_filter(pipeline, &bare, input)?,
@@ -39,7 +41,9 @@ pub fn with_every_grant(
     let mut plan = planner.plan_offline(definition, |kind| input.lookup(kind))?;
 
     let mut resources: Vec<_> = builtin::kinds().filter_map(builtin::by_kind).collect();
+    resources.extend(defined);
     resources.extend(input.resources.iter().cloned());
+    resources.extend(plan.grants.applied_resources().cloned());
     resources.extend(plan.watches.iter().map(|watch| watch.resource.clone()));
     let everywhere = |resource| KindScope {
         resource,
@@ -106,11 +110,15 @@ fn around_handler(
     };
     let mut patched = watched.clone();
     patched["fields"] = json!(["status"]);
+    let mut applied = vec![json!({ "kind": "ConfigMap", "adopt": adopts })];
+    for asked in answer.asked.apply.iter().map(|entry| &entry.kind) {
+        applied.push(json!({ "apiVersion": asked.api_version, "kind": asked.kind }));
+    }
     let allow = json!({
         "xds": true,
         "secrets": "values",
         "http": http,
-        "apply": [{ "kind": "ConfigMap", "adopt": adopts }],
+        "apply": applied,
         "patch": [patched],
         "subresources": [{ "kind": "Pod", "names": ["eviction"] }],
         "delete": [watched],

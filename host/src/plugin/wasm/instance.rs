@@ -5,6 +5,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{
@@ -138,11 +140,13 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// With a `seed`, its random numbers are no secret.
     pub fn new(
         plugin: &Arc<Plugin>,
         budget: Budget,
         log: &Arc<PluginLog>,
         clock: &Clock,
+        seed: Option<u64>,
     ) -> Result<Self, Trap> {
         // No folder and no variable is added, which leaves clocks and random.
         let mut wasi = WasiCtx::builder();
@@ -153,6 +157,13 @@ impl Instance {
             .max_random_size(limits::MIB as u64);
         // Libraries take it for granted that a program has a name. Go's klog panics without one.
         wasi.arg("plugin");
+        if let Some(seed) = seed {
+            // A generator that is named gives the same numbers in every release of `rand`.
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+            wasi.insecure_random(Xoshiro256PlusPlus::from_rng(&mut random))
+                .insecure_random_seed(seed.into())
+                .secure_random(random);
+        }
         wasi.stdout(Stream::stdout(log.clone()))
             .stderr(Stream::stderr(log.clone()));
         let mut table = ResourceTable::new();

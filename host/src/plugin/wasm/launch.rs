@@ -6,6 +6,7 @@ use super::instance::Instance;
 use super::log::PluginLog;
 use super::{Budget, Plugin};
 use crate::base::clock::Clock;
+use crate::base::seeds::Seeds;
 use crate::effect::metrics::Series;
 use crate::engine::pipeline::Trap;
 
@@ -16,6 +17,8 @@ pub struct Launch {
     pub budget: Budget,
     /// The settings that came from `fromEnv` and `fromFile`, which its errors must not show.
     pub secrets: Vec<String>,
+    /// Only in a simulation. Without them, random numbers are fit for cryptography.
+    pub seeds: Option<Seeds>,
     /// The JSON arguments of `init`.
     pub config: String,
     pub init_context: String,
@@ -30,7 +33,8 @@ impl Launch {
         series: &Arc<Series>,
         clock: &Clock,
     ) -> Result<Instance, Trap> {
-        let mut instance = Instance::new(&self.plugin, self.budget, log, clock)?;
+        let seed = self.seeds.as_ref().map(Seeds::take);
+        let mut instance = Instance::new(&self.plugin, self.budget, log, clock, seed)?;
         instance
             .init(&self.config, &self.init_context)?
             .map_err(|why| Trap(format!("`init` failed: {why}")))?;

@@ -24,7 +24,7 @@ fn check_size(answer: String, most_bytes: usize) -> Result<String, Trap> {
 
 impl Probe {
     pub fn new(plugin: &Arc<Plugin>, budget: Budget) -> Result<Self, Trap> {
-        let mut instance = Instance::new(plugin, budget, &PluginLog::muted(), &Clock::Real)?;
+        let mut instance = Instance::new(plugin, budget, &PluginLog::muted(), &Clock::Real, None)?;
         // Looking the export up checks its type, so a mismatch is found at load.
         match plugin.world {
             World::Handler => {

@@ -9,6 +9,7 @@
 //! | `filePerObject` | writes each object's UID to a file of its name |
 //! | `tag` | copied to each record, to tell instances apart |
 
+mod operator;
 mod orders;
 mod system;
 
@@ -24,11 +25,18 @@ wit_bindgen::generate!({ world: "handler", path: "../../../wit" });
 static CONFIG: OnceLock<Value> = OnceLock::new();
 static VALUES: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
+/// A test may patch another answer to `describe` over the start of this. `BULK` in it stands for 2 MB.
+static DESCRIPTION: [u8; 4096] = [b'~'; 4096];
+
 struct Probe;
 
 impl Guest for Probe {
     fn describe() -> String {
-        json!({"name": "probe", "config": {"type": "object"}}).to_string()
+        let patched = String::from_utf8_lossy(std::hint::black_box(&DESCRIPTION));
+        match patched.trim_end_matches('~') {
+            "" => json!({"name": "probe", "config": {"type": "object"}}).to_string(),
+            patched => patched.replace("BULK", &"x".repeat(2_000_000)),
+        }
     }
 
     fn init(config: String, _context: String) -> Result<String, Failure> {
@@ -45,11 +53,11 @@ impl Guest for Probe {
         Ok(config.get("answer").unwrap_or(&default).to_string())
     }
 
-    fn handle(events: Vec<Event>, synced: bool, _context: String) -> Outcomes {
+    fn handle(events: Vec<Event>, synced: bool, context: String) -> Outcomes {
         let config = CONFIG.get().unwrap();
         let mut outcomes = Vec::new();
         for event in &events {
-            outcomes.extend(handle(config, event));
+            outcomes.extend(handle(config, event, &context));
         }
         if let (true, Some(file)) = (synced, config["file"].as_str()) {
             let values = VALUES.lock().unwrap();
@@ -65,7 +73,7 @@ impl Guest for Probe {
 }
 
 /// Gives no outcome for the order `miscount`.
-fn handle(config: &Value, event: &Event) -> Option<Outcome> {
+fn handle(config: &Value, event: &Event, context: &str) -> Option<Outcome> {
     let (change, old, object) = match &event.change {
         Change::Added(object) => ("added", None, parse(object)),
         Change::Updated(update) => ("updated", Some(parse(&update.old)), parse(&update.object)),
@@ -77,7 +85,7 @@ fn handle(config: &Value, event: &Event) -> Option<Outcome> {
         "undeletable" if deleted => Err(orders::retry("probe will not let go")),
         _ if deleted => Ok(Value::Null),
         "miscount" => return None,
-        _ => orders::obey(order, event),
+        _ => orders::obey(order, event, context),
     };
 
     // Staged even for a failure, whose records the host must drop.

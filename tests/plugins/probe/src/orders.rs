@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use crate::informlet::plugin::types::{Failure, Outcome, Retry};
 use crate::informlet::plugin::{apply, cache, files, http, log, metrics, records, xds};
-use crate::{Event, system};
+use crate::{Event, operator, parse, system};
 
 const MIB: usize = 1 << 20;
 
 /// Carries out `order`, and gives what to report or how the event fails.
-pub fn obey(order: &str, event: &Event) -> Result<Value, Outcome> {
+pub fn obey(order: &str, event: &Event, context: &str) -> Result<Value, Outcome> {
     let (verb, argument) = order.split_once(' ').unwrap_or((order, ""));
     let number = || argument.parse::<u32>().expect("a number");
     let megabyte = || "x".repeat(MIB);
@@ -45,6 +45,9 @@ pub fn obey(order: &str, event: &Event) -> Result<Value, Outcome> {
         "publish" => return Ok(report(xds::publish("web", &[], None))),
         "send" => return Ok(report(http::send(argument, b"", None).map(drop))),
         "apply" => return Ok(report(apply::apply(argument, None))),
+        "operate" if event.cause != "replay" => {
+            operator::operate(argument, event, &parse(context)).map_err(|it| retry(&it.message))?;
+        }
         "flood-logs" => (0..100_000).for_each(|_| log::write("info", "probe floods")),
         "flood-stdout" => (0..20_000).for_each(|_| system::print("probe floods")),
         "flood-handles" => loop {

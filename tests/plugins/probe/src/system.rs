@@ -10,6 +10,10 @@ pub fn sleep(milliseconds: u64) {
     subscribe_duration(milliseconds * 1_000_000).block();
 }
 
+pub fn random() -> u64 {
+    wasi::random::random::get_random_u64()
+}
+
 pub fn leak_handle() {
     std::mem::forget(subscribe_duration(0));
 }
@@ -33,7 +37,6 @@ pub fn survey(port: u16) -> Value {
         }
     }
     sleep(1);
-    let random = wasi::random::random::get_random_u64;
     json!({
         "variables": wasi::cli::environment::get_environment().len(),
         "folders": wasi::filesystem::preopens::get_directories().len(),
