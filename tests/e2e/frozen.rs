@@ -1,6 +1,7 @@
 //! What a release built and stored, which every later version must load. The files in
 //! `tests/frozen` never change; a release that adds a format adds a folder.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
@@ -208,4 +209,37 @@ fn the_frozen_operator_makes_the_same_writes() {
     let run = dir.run("run -c informlet.yaml --from objects.jsonl --dry-run");
     let run = run.exits(0).complains(&["reconciling a"]);
     assert_as_expected(&dir, &records_among_diffs(&run.stdout));
+}
+
+/// The version of the contract, like `1.2`, and each function that it imports, like `cache.get`.
+fn imports_of_the_contract() -> (String, BTreeSet<String>) {
+    let wit = fs::read_to_string(repository("wit/plugin.wit")).unwrap();
+    let (_, version) = wit.split_once("package informlet:plugin@").unwrap();
+    let version = Vec::from_iter(version.split('.').take(2)).join(".");
+    let mut imports = BTreeSet::new();
+    for interface in wit.split("\ninterface ").skip(1) {
+        let (name, rest) = interface.split_once(' ').unwrap();
+        let (body, _) = rest.split_once("\n}").unwrap();
+        let functions = body.lines().filter_map(|line| line.split_once(": func("));
+        imports.extend(functions.map(|(function, _)| format!("{name}.{}", function.trim())));
+    }
+    (version, imports)
+}
+
+#[test]
+fn the_frozen_plugin_of_contract_1_2_gets_the_same_answers() {
+    let dir = release("1.2");
+    let run = dir.run("run -c informlet.yaml --from objects.jsonl --dry-run");
+    let run = run.exits(0).complains(&["calling every import"]);
+    assert_as_expected(&dir, &records_among_diffs(&run.stdout));
+    dir.run("rbac -c informlet.yaml").exits(0).prints(&["mice"]);
+}
+
+#[test]
+fn a_frozen_plugin_calls_every_import_of_the_contract() {
+    let (version, imports) = imports_of_the_contract();
+    let expected = release(&version).read("expected.jsonl").unwrap();
+    let records = records_among_diffs(&expected);
+    let called = records.iter().filter_map(|it| it["called"].as_str());
+    assert_eq!(BTreeSet::from_iter(called.map(str::to_owned)), imports);
 }
