@@ -173,7 +173,7 @@ impl Query {
     }
 
     /// The fields that it looks at.
-    pub fn paths(&self) -> impl Iterator<Item = Cow<'_, [String]>> {
+    pub fn named_paths(&self) -> impl Iterator<Item = Cow<'_, [String]>> {
         let of_conditions = self.conditions.iter().map(|it| Cow::from(&it.path));
         let others = self.labels.labels().filter(|(_, values)| values.is_none());
         of_conditions.chain(others.map(|(key, _)| label_path(key).into()))
@@ -197,7 +197,7 @@ impl Query {
                 || IDENTITY.iter().any(|field| path == *field)
                 || (has_owner && path == OWNER_PATH)
         };
-        let Some(hidden) = self.paths().find(|path| !is_shown(path)) else {
+        let Some(hidden) = self.named_paths().find(|path| !is_shown(path)) else {
             return Ok(());
         };
         // A reference with only its UID would fit no type of a plugin.

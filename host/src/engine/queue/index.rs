@@ -43,8 +43,8 @@ fn add_terms(tree: &Value, path: &[String], terms: &mut Vec<Term>) {
     });
 }
 
-fn fields_of(paths: &[Vec<String>]) -> Fields {
-    Fields::from_keys(paths).expect("a path is checked when it is parsed")
+fn fields_of(keys: &[Vec<String>]) -> Fields {
+    Fields::from_keys(keys).expect("a path is checked when it is parsed")
 }
 
 /// One state of an object, as far as any query so far has looked.
@@ -58,7 +58,7 @@ pub(super) struct Index {
     /// What the watch can be asked by: the handler's fields, and for a watch with an `owner`, the owners.
     pub askable: Arc<Fields>,
     /// The whole map stands for each of its labels or annotations, since their keys often come from objects.
-    paths: Vec<Vec<String>>,
+    indexed_paths: Vec<Vec<String>>,
     /// It covers all that any query has named. `None` until one names a field.
     asked: Option<Arc<Fields>>,
     entries: BTreeSet<(Term, Arc<str>)>,
@@ -73,14 +73,14 @@ impl Index {
         }
         Self {
             askable,
-            paths: Vec::new(),
+            indexed_paths: Vec::new(),
             asked: None,
             entries: BTreeSet::new(),
         }
     }
 
     fn has(&self, path: &[String]) -> bool {
-        self.paths.iter().any(|known| {
+        self.indexed_paths.iter().any(|known| {
             let is_its_map = is_map_of_texts(known) && path.len() == 3 && path.starts_with(known);
             known == path || is_its_map
         })
@@ -89,23 +89,23 @@ impl Index {
     /// Makes it fit for `query`. `objects` are those of the view. Past the limit, a path gets no entries, so
     /// a query by that path alone looks at every object.
     pub fn prepare<'a>(&mut self, query: &Query, objects: impl Iterator<Item = &'a Arc<Object>>) {
-        let known = self.paths.len();
-        for path in query.paths() {
+        let known = self.indexed_paths.len();
+        for path in query.named_paths() {
             if self.has(&path) {
                 continue;
             }
-            if self.paths.len() == limits::INDEXED_PATHS {
+            if self.indexed_paths.len() == limits::INDEXED_PATHS {
                 self.asked = Some(self.askable.clone());
                 continue;
             }
             let map = path[..path.len() - 1].to_vec();
             let has_whole_map = is_map_of_texts(&map)
                 && self.askable.covers(&fields_of(std::slice::from_ref(&map)));
-            self.paths
+            self.indexed_paths
                 .push(if has_whole_map { map } else { path.into() });
-            self.asked = Some(Arc::new(fields_of(&self.paths)));
+            self.asked = Some(Arc::new(fields_of(&self.indexed_paths)));
         }
-        if self.paths.len() > known {
+        if self.indexed_paths.len() > known {
             let entries_of = |object: &Arc<Object>| {
                 let key = object.key().clone();
                 let terms = self.read(object).terms.into_iter();
@@ -123,7 +123,7 @@ impl Index {
 
     fn read(&self, object: &Object) -> Indexed {
         let (tree, mut terms) = (self.tree(object), Vec::new());
-        for path in &self.paths {
+        for path in &self.indexed_paths {
             add_terms(&tree, path, &mut terms);
         }
         Indexed { tree, terms }
