@@ -16,7 +16,7 @@ pub struct Call {
     pub is_replay: bool,
     pub staged: Staged,
     /// Whom its reads are for now. `None` until it reads, or says so.
-    pub(super) reader: Option<Reader>,
+    pub reader: Option<Reader>,
     pub(super) first_reads: FirstReads,
     bytes: usize,
     /// What the instance may use, with which some limits grow.

@@ -14,7 +14,7 @@ use crate::model::query::Query;
 /// Whom a read is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reader {
-    /// No key: the flush, or a plugin that does not reconcile.
+    /// No key: the flush, or a plugin whose reads are not tracked.
     Flush,
     Key(Key),
     /// The keys of a call whose plugin does not say which it reads for. They share one set of reads.

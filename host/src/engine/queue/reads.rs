@@ -140,11 +140,11 @@ impl Queue {
 
     /// The object of this key, if the view has one.
     pub fn read(&mut self, reader: &Reader, key: &Key) -> Option<&Arc<Object>> {
-        // In a batch too, a read of an event's object is taken for that event's own. Otherwise each change
-        // of one key would wake all that shared its last call.
         if self.reads.readers.stands_for(reader, key) {
             self.owe_newest_state(key);
-        } else if self.reads.note_watch(reader, key.watch) {
+        }
+        let is_own = matches!(reader, Reader::Key(own) if own == key);
+        if !is_own && self.reads.note_watch(reader, key.watch) {
             let drawer = Drawer::of_object(&key.name);
             self.reads.readers.file(reader, key.watch, drawer, &None);
         }

@@ -102,6 +102,15 @@ impl Outline {
         self.exports.iter().any(|export| export == name)
     }
 
+    /// `read-for` came with 1.2.
+    pub(super) fn has_read_for(&self) -> bool {
+        let mut versions = self
+            .imports
+            .iter()
+            .filter_map(|name| name.strip_prefix(PACKAGE)?.strip_prefix("cache@"));
+        versions.any(|version| !version.starts_with("1.0.") && !version.starts_with("1.1."))
+    }
+
     pub fn world(&self) -> Result<World, String> {
         let mut versions = self.imports.iter().filter_map(|name| {
             let (_interface, version) = name.strip_prefix(PACKAGE)?.split_once('@')?;

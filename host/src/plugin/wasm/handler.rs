@@ -16,7 +16,7 @@ use crate::effect::metrics::Series;
 use crate::effect::{Call, Effects};
 use crate::engine::cache::ChangeKind;
 use crate::engine::pipeline::{CallError, GrantName, Handler, Outcome, Reply, Shared, Trap, View};
-use crate::engine::queue::{Event, FailureKind};
+use crate::engine::queue::{Event, FailureKind, Reader};
 
 pub(super) type Handle = TypedFunc<(Vec<types::Event>, bool, String), (types::Outcomes,)>;
 
@@ -164,10 +164,16 @@ impl Handler for WasmHandler {
         let Some((mut instance, handle)) = self.running.take() else {
             return Err(CallError::Trap(Trap("there is no instance".to_owned())));
         };
+        let mut call = Call::new(events, paused, self.launch.budget.memory);
+        // A plugin from before tracked reads enqueues what it needs, and had to list whole watches. Each
+        // change would wake all its keys, and have them repeat their requests.
+        if !self.launch.plugin.has_read_for {
+            call.reader = Some(Reader::Flush);
+        }
         instance.data().call = Some(ActiveCall {
             effects: self.effects.clone(),
             view: self.view.clone(),
-            call: Call::new(events, paused, self.launch.budget.memory),
+            call,
         });
         let batch = events
             .iter()

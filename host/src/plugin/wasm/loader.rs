@@ -24,6 +24,8 @@ pub struct Plugin {
     pub(super) loader: Arc<Loader>,
     pub(super) linked: InstancePre<StoreData>,
     pub world: World,
+    /// It was built for a version that lets it say whom a read is for.
+    pub(super) has_read_for: bool,
     pub digest: Digest,
     pub size: usize,
 }
@@ -111,14 +113,15 @@ impl Loader {
             return Ok(plugin);
         }
         let link = |component: Component| {
-            let world = self.world_of(&component)?;
+            let outline = self.outline_of(&component);
+            let world = outline.world()?;
             let linked = self
                 .linker
                 .instantiate_pre(&component)
                 .map_err(|error| format!("imports what this host does not have: {error}"))?;
-            Ok((world, linked))
+            Ok((world, outline.has_read_for(), linked))
         };
-        let (world, linked) = self
+        let (world, has_read_for, linked) = self
             .compile(source, &content, &digest)
             .and_then(link)
             .map_err(|why| format!("{source} {why}"))?;
@@ -126,6 +129,7 @@ impl Loader {
             loader: self.clone(),
             linked,
             world,
+            has_read_for,
             digest,
             size: content.size(),
         });
@@ -171,15 +175,14 @@ impl Loader {
         Ok(component)
     }
 
-    fn world_of(&self, component: &Component) -> Result<World, String> {
+    fn outline_of(&self, component: &Component) -> Outline {
         let shape = component.component_type();
         let imports = shape.imports(&self.wasmtime);
         let exports = shape.exports(&self.wasmtime);
-        let outline = Outline {
+        Outline {
             imports: imports.map(|(name, _)| name.to_owned()).collect(),
             exports: exports.map(|(name, _)| name.to_owned()).collect(),
             ..Outline::default()
-        };
-        outline.world()
+        }
     }
 }
