@@ -42,6 +42,9 @@ impl Queue {
                 self.remove(key, None, cause, now);
             }
         }
+        if is_lookup {
+            return self.set_looked_up(key, Some(object), now);
+        }
         let step = self.keys.maker.step(key, kind, object, cause, now);
         self.push(key, step, now);
     }
@@ -54,6 +57,9 @@ impl Queue {
             return;
         };
         let watch = &self.watches[key.watch];
+        if watch.is_lookup {
+            return self.set_looked_up(key, None, now);
+        }
         let last = last.filter(|last| last.is_same_object(current));
         let states = [Some(current), last.as_ref(), self.newest(key)];
         let is_held = |state: &Arc<Object>| state.is_same_object(current) && watch.holds(state);
@@ -131,19 +137,16 @@ impl Queue {
         }
     }
 
-    /// Makes the step's result the key's state in the view. In a lookup watch, that is all that comes of it.
-    pub(super) fn push(&mut self, key: &Key, step: Step, now: Instant) {
-        let before = self.current(key.watch, &key.name).cloned();
-        if self.watches[key.watch].is_lookup {
-            self.keys.edit(key, |_, slot| slot.current = step.result());
-        } else {
-            self.add_step(key, step, now);
-        }
+    /// A change to a lookup watch changes the view, and makes no step.
+    fn set_looked_up(&mut self, key: &Key, object: Option<Arc<Object>>, now: Instant) {
+        let before = self
+            .keys
+            .edit(key, |_, slot| std::mem::replace(&mut slot.current, object));
         self.wake_readers(key, before, Touches::Fields, now);
     }
 
     /// Adds a step behind those that the key has, or merges it into the last if the backlog has no room.
-    fn add_step(&mut self, key: &Key, mut step: Step, now: Instant) {
+    pub(super) fn push(&mut self, key: &Key, mut step: Step, now: Instant) {
         let is_listed = step.sync == FirstSync::Untried;
         let is_live = !is_listed && !step.cause.is_redelivery();
         if is_live {
@@ -155,13 +158,13 @@ impl Queue {
         let totals = self.keys.totals();
         let has_room = self.backlog.has_room(totals.backlog);
         let failed_step = self.failures.get(key).and_then(|_| self.serial_of(key));
-        self.keys.edit(key, |work, slot| {
+        let before = self.keys.edit(key, |work, slot| {
             if is_live {
                 work.move_to(Lane::Live);
             } else if work.steps.is_empty() {
                 work.move_to(Lane::Backlog);
             }
-            slot.current = step.result();
+            let before = std::mem::replace(&mut slot.current, step.result());
             let earlier = work.steps.iter_mut().rev();
             for earlier in earlier.take_while(|it| it.hops > step.hops) {
                 earlier.hops = step.hops;
@@ -171,11 +174,13 @@ impl Queue {
             } else {
                 work.merge(step, slot.acknowledged.is_some());
             }
+            before
         });
         let merged = totals.steps + 1 - self.keys.totals().steps;
         self.backlog.note_merged(merged);
         self.follow_new_state(key, failed_step, now);
         self.keys.drop_void_turns();
+        self.wake_readers(key, before, Touches::Fields, now);
     }
 
     /// Skips every intermediate state of every key, to make the queue as small as it can be.

@@ -12,6 +12,7 @@ use super::ready::{Lane, Ready};
 use super::steps::StepMaker;
 use super::unsaved::{Acknowledged, Unsaved};
 use super::work::{FirstSync, Place, Work};
+use crate::engine::cache::Cause;
 use crate::model::Object;
 
 /// Void turns are left alone until there are this many.
@@ -38,6 +39,12 @@ impl Slot {
     /// `None` also for a key that was listed and has not been touched since.
     pub fn work(&self) -> Option<&Work> {
         self.work.as_deref()
+    }
+
+    /// Whether the last thing that the key is owed is the retry of its replay.
+    pub fn ends_in_replay(&self) -> bool {
+        let last = self.work().and_then(|work| work.steps.back());
+        last.is_some_and(|step| step.cause == Cause::Replay)
     }
 
     /// Swaps each state for which `equal_to` has an equal one.

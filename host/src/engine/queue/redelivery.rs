@@ -8,15 +8,23 @@ use super::{Acknowledged, Key, Queue};
 use crate::engine::cache::{Cause, ChangeKind};
 
 impl Queue {
-    /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it.
+    /// Has the key delivered again, unchanged. A delivery that is pending anyway serves for it, unless that is
+    /// the retry of a replay, which sends nothing.
     /// A timer has no `hops`: it neither lengthens a loop nor ends one.
     fn redeliver(&mut self, key: &Key, cause: Cause, hops: Option<u8>, now: Instant) {
+        if self.watches[key.watch].is_lookup {
+            return;
+        }
         let current = self.current(key.watch, &key.name).cloned();
         // The call for a delete may fail, and is then tried again for the same reason.
         if current.is_none() && !self.is_at(key, Place::InCall) {
             return;
         }
-        if let Some(current) = current.filter(|_| !self.keys.has_work(key)) {
+        let has_delivery = self
+            .keys
+            .get(key)
+            .is_some_and(|slot| slot.has_work() && !slot.ends_in_replay());
+        if let Some(current) = current.filter(|_| !has_delivery) {
             let maker = &mut self.keys.maker;
             let mut step = maker.step(key, ChangeKind::Updated, current, cause, now);
             step.hops = hops.or(Some(0));
@@ -53,7 +61,10 @@ impl Queue {
     }
 
     pub fn resync(&mut self, now: Instant) {
-        for key in self.keys.select(|slot| slot.acknowledged.is_some()) {
+        for key in self
+            .keys
+            .select(|slot| slot.acknowledged.is_some() || slot.ends_in_replay())
+        {
             self.redeliver(&key, Cause::Resync, None, now);
         }
     }
