@@ -8,6 +8,7 @@ mod operator;
 mod plain;
 mod plugins;
 mod projection;
+mod reads;
 mod reference;
 mod timers;
 mod traps;

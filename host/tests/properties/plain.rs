@@ -13,7 +13,7 @@ use informlet::engine::queue::{Event, Watch};
 use informlet::model::projection::Projector;
 use informlet::model::{Fields, Object, Resource};
 
-struct Nowhere;
+pub struct Nowhere;
 
 impl Sink for Nowhere {
     fn begin_instance(&mut self) {}
