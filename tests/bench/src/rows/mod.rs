@@ -18,6 +18,7 @@ mod live;
 mod moves;
 mod operator;
 mod outage;
+mod reads;
 mod restart;
 mod spread;
 mod stream;
@@ -112,6 +113,10 @@ pub enum Row {
     Operator,
     /// Two writers that fight over 20 objects
     Fight,
+    /// A reconcile that lists its own Jobs, among 10,000 others against 100
+    Index,
+    /// One Secret changes, among 5,000 objects that each read their own
+    Wakes,
     /// 10,000 Events to a 50 ms sink, 100 at a time
     Batches,
     /// Templates over 5,000 Services against 500
@@ -154,7 +159,9 @@ impl Row {
             | Self::Churn
             | Self::Traps => Part::Faults,
             Self::Spread | Self::Moves => Part::Replicas,
-            Self::Concurrency | Self::Operator | Self::Fight => Part::Operators,
+            Self::Concurrency | Self::Operator | Self::Fight | Self::Index | Self::Wakes => {
+                Part::Operators
+            }
             Self::Batches | Self::Join => Part::Jobs,
             Self::Languages => Part::Languages,
             Self::Big | Self::Xds | Self::From | Self::Tenfold => Part::Scale,
@@ -184,6 +191,8 @@ impl Row {
             Self::Concurrency => concurrency::run,
             Self::Operator => operator::run,
             Self::Fight => fight::run,
+            Self::Index => reads::index,
+            Self::Wakes => reads::wakes,
             Self::Batches => batches::run,
             Self::Join => join::run,
             Self::Languages => languages::run,
