@@ -106,6 +106,7 @@ impl Apply {
             // A write that fails may still have been made.
             view.note_applied(&key, None);
         }
+        owners::check_none_is_leaving(view, &target, &object)?;
         let namespace = target.namespace.as_deref();
         let write = Write::Apply {
             object,
@@ -136,6 +137,7 @@ impl Apply {
         if keys.any(|key| view.newest(&key).is_some()) {
             return Err(target.exists());
         }
+        owners::check_none_is_leaving(view, &target, &object)?;
         let write = Write::Create { object };
         self.writer.perform(call, &target, write, json.len()).await
     }

@@ -1,7 +1,9 @@
-//! Refusing an owner that Kubernetes would not honour.
+//! Refusing an owner that Kubernetes would not honour, or that is giving up its objects.
 //!
 //! A reference has no namespace, so the garbage collector looks for the owner beside the object. It
 //! deletes an object whose owner is in another namespace, and never deletes one that is in none.
+
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -9,7 +11,8 @@ use super::write::Target;
 use super::{Call, Refusal};
 use crate::base::text;
 use crate::engine::pipeline::View;
-use crate::model::{KindRef, Object, Resource, builtin, group_of};
+use crate::engine::queue::Key;
+use crate::model::{KindRef, Lifecycle, Object, Resource, builtin, group_of};
 
 struct Owner<'a> {
     api_version: &'a str,
@@ -48,21 +51,54 @@ impl Owner<'_> {
     }
 }
 
+fn owners_of(object: &Value) -> impl Iterator<Item = Owner<'_>> {
+    let references = object["metadata"]["ownerReferences"].as_array();
+    references.into_iter().flatten().map(|reference| {
+        let text = |key| reference[key].as_str().unwrap_or_default();
+        Owner {
+            api_version: text("apiVersion"),
+            kind: text("kind"),
+            name: text("name"),
+            uid: text("uid"),
+        }
+    })
+}
+
+/// Refuses a write while the garbage collector deletes or orphans the dependents of an owner. The write
+/// would undo that: the owner would wait for a new object, or take an orphan with it.
+pub(super) fn check_none_is_leaving(
+    view: &View,
+    target: &Target,
+    object: &Value,
+) -> Result<(), Refusal> {
+    for owner in owners_of(object) {
+        let watches = view.watches().iter().enumerate();
+        for (watch, of_kind) in watches.filter(|(_, it)| owner.is_of(&it.resource)) {
+            let name = match &target.namespace {
+                Some(namespace) if of_kind.resource.namespaced => {
+                    format!("{namespace}/{}", owner.name).into()
+                }
+                _ => owner.name.into(),
+            };
+            let is_leaving = |it: Arc<Object>| {
+                it.has_uid(owner.uid) && Lifecycle::of(&it).is_giving_up_dependents()
+            };
+            if view.newest(&Key { watch, name }).is_some_and(is_leaving) {
+                let message = format!("the owner of {} is being deleted", target.name);
+                return Err(Refusal::gone(message));
+            }
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn check(
     view: &View,
     call: &Call,
     target: &Target,
     object: &Value,
 ) -> Result<(), Refusal> {
-    let references = object["metadata"]["ownerReferences"].as_array();
-    for reference in references.into_iter().flatten() {
-        let text = |key| reference[key].as_str().unwrap_or_default();
-        let owner = Owner {
-            api_version: text("apiVersion"),
-            kind: text("kind"),
-            name: text("name"),
-            uid: text("uid"),
-        };
+    for owner in owners_of(object) {
         if !owner.is_namespaced(view) {
             continue;
         }

@@ -49,6 +49,12 @@ impl Lifecycle {
         self.finalizers.iter().flatten().any(|other| other == name)
     }
 
+    /// Whether the garbage collector is deleting or orphaning its dependents.
+    pub fn is_giving_up_dependents(&self) -> bool {
+        self.is_terminating()
+            && (self.has_finalizer("foregroundDeletion") || self.has_finalizer("orphan"))
+    }
+
     /// The one owner that manages the object.
     pub fn controller(self) -> Option<OwnerReference> {
         let mut owners = self.owner_references.into_iter().flatten();

@@ -211,8 +211,9 @@ impl Draft {
             .iter()
             .map(|request| request.cache(&grants))
             .collect();
-        for (cache, watch) in caches.iter_mut().zip(&planned_watches) {
-            cache.fields = Arc::new(cache.fields.union(&writes::host_fields(watch, &grants)));
+        for (index, cache) in caches.iter_mut().enumerate() {
+            let host_fields = writes::host_fields(&planned_watches, index, &grants);
+            cache.fields = Arc::new(cache.fields.union(&host_fields));
         }
         let mut planned_filters = Vec::new();
         for (index, (launch, fields)) in self.filters.iter().enumerate() {

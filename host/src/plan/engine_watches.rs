@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Plan;
+use super::writes::is_owner;
 use crate::engine::queue::{Scope, Watch};
 use crate::grant::Namespaces;
 use crate::model::Feed;
@@ -35,7 +36,9 @@ impl Plan {
                 is_lookup: watch.lookup,
                 finalizer: watch.finalizer.clone(),
                 owner: watch.owner,
-                is_tracked: watch.owner.is_some() || self.grants.may_write(&watch.resource),
+                is_tracked: watch.owner.is_some()
+                    || is_owner(&self.watches, index)
+                    || self.grants.may_write(&watch.resource),
             });
         }
         watches.into()

@@ -16,8 +16,14 @@ const OF_OWNED: [&str; 6] = [
 ];
 const OF_FINALIZED: [&str; 2] = ["metadata.finalizers", "metadata.deletionTimestamp"];
 
+/// Whether another watch names this one as its `owner`.
+pub(super) fn is_owner(watches: &[PlannedWatch], index: usize) -> bool {
+    watches.iter().any(|watch| watch.owner == Some(index))
+}
+
 /// The fields that the host itself reads. The handler is not shown them, unless it asks for them.
-pub(super) fn host_fields(watch: &PlannedWatch, grants: &Grants) -> Fields {
+pub(super) fn host_fields(watches: &[PlannedWatch], index: usize, grants: &Grants) -> Fields {
+    let watch = &watches[index];
     let mut named = Vec::new();
     if watch.owner.is_some() {
         named.extend(OF_OWNED);
@@ -26,7 +32,7 @@ pub(super) fn host_fields(watch: &PlannedWatch, grants: &Grants) -> Fields {
             named.push("spec");
         }
     }
-    if watch.finalizer.is_some() {
+    if watch.finalizer.is_some() || is_owner(watches, index) {
         named.extend(OF_FINALIZED);
     }
     let mut deleted = grants.objects.delete.iter();

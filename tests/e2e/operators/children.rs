@@ -107,6 +107,37 @@ fn of_two_owners_that_name_one_child_the_second_gets_a_conflict() {
 }
 
 #[test]
+fn a_foreground_delete_waits_for_a_child_and_neither_it_nor_an_orphaning_is_undone() {
+    let stage = Stage::new();
+    let host = stage.run_actor(&operator(json!([{"kind": "Service"}]), &["Service"]));
+    for name in ["held", "orphan"] {
+        stage.apply(owning(name, service(name)));
+        assert_eq!(result_of(&host, name), "ok");
+    }
+    let hold = |names| stage.edit("Service", "held", at("metadata.finalizers", names));
+    hold(json!(["example.com/hold"]));
+    for args in ["held --cascade=foreground", "orphan --cascade=orphan"] {
+        let delete = format!("delete --wait=false foo {args}");
+        stage.kubectl(&delete, "").exits(0);
+    }
+    host.wait_eq(|| stage.get("Foo", "orphan"), None);
+    let deleted_at = || stage.at("Service", "held", "/metadata/deletionTimestamp");
+    host.wait_until("the child to be deleted", || deleted_at().is_string());
+    assert!(stage.get("Foo", "held").is_some());
+    hold(Value::Null);
+    host.wait_record(
+        "actor",
+        json!({"kind": "Foo", "name": "held", "type": "deleted"}),
+    );
+    let orphan = stage.get("Service", "orphan").unwrap();
+    assert_eq!(orphan["metadata"].get("ownerReferences"), None);
+    assert_eq!(
+        stage.writes(),
+        ["patch services held", "patch services orphan"]
+    );
+}
+
+#[test]
 fn an_owner_that_kubernetes_would_not_honour_is_refused() {
     let stage = Stage::new();
     let applied = json!([{"kind": "Namespace"}, {"kind": "Service", "namespaces": ["*"]}]);
