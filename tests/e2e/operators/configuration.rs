@@ -107,7 +107,7 @@ fn rbac_gives_each_example_no_more_than_it_needs() {
     for (name, expected) in [
         (
             "foo",
-            "deployments create delete get list patch watch, events create patch, foos list watch, foos/status patch",
+            "deployments create delete get list patch watch, events create patch, foos list watch, foos/finalizers update, foos/status patch",
         ),
         ("deregister", "services get list patch watch"),
         ("janitor", "jobs delete list watch"),
