@@ -38,6 +38,7 @@ pub use output::Output;
 use preview::Printer;
 pub use refusal::Refusal;
 use refusal::{NoOptions, parse_options};
+pub use write::Applied;
 
 use crate::engine::pipeline::{Finalizers, View};
 use crate::grant::Grants;

@@ -1,5 +1,5 @@
 //! Doubts about a pipeline that only the cluster can raise: a namespace that is not there, a selector that
-//! matches nothing, a misspelt field.
+//! matches nothing, a misspelt field, objects that the pipeline can no longer prove its own.
 //!
 //! Each is logged once, after the first list, and is in the status for as long as it holds.
 
@@ -14,9 +14,11 @@ use crate::base::backoff::Backoff;
 use crate::base::task::blocking;
 use crate::base::text;
 use crate::cluster::{
-    Cluster, FieldVerdict, Informer, KindSchema, Subscribed, may_list_everywhere, namespace_exists,
+    Cluster, FieldVerdict, Informer, KindSchema, Subscribed, list_labelled, may_list_everywhere,
+    namespace_exists,
 };
-use crate::model::{Object, Resource};
+use crate::effect::Applied;
+use crate::model::{Feed, Object, PIPELINE_LABEL, Resource, id_of};
 use crate::plan::{NamedField, Plan};
 
 /// How often a doubt is looked at again.
@@ -24,6 +26,9 @@ const REVIEWS: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(60),
 };
+
+/// How many of a feed's objects are looked at for lost `managedFields`. A restore loses those of all.
+const SAMPLE: u32 = 100;
 
 /// The doubts that hold now. Its clones are one value.
 pub type Doubts = Arc<Mutex<Vec<String>>>;
@@ -46,6 +51,8 @@ enum Ending {
     NamespaceMatch(usize),
     /// An object has the named field with this index.
     Field(usize),
+    /// The objects there that have the pipeline's label have its field manager too.
+    Claimed(Box<Feed>),
 }
 
 pub struct Examiner {
@@ -75,6 +82,7 @@ impl Examiner {
         let mut doubts = self.of_namespaces().await;
         doubts.extend(self.of_selectors());
         doubts.extend(self.of_fields().await);
+        doubts.extend(self.of_lost_claims().await);
         for Doubt { message, .. } in &mut doubts {
             *message = text::message(message);
             warn!(pipeline = self.plan.name(), "{message}");
@@ -110,6 +118,7 @@ impl Examiner {
             Ending::Match(watch) => self.has_a_match(*watch),
             Ending::NamespaceMatch(index) => !is_empty(&self.of_namespaces[*index]),
             Ending::Field(index) => self.is_seen(&self.plan.named_fields[*index]).await,
+            Ending::Claimed(feed) => self.find_lost_claim(feed).await.is_none(),
         }
     }
 
@@ -189,6 +198,49 @@ impl Examiner {
             if is_empty(informer) && !informer.feed.optional && !is_told {
                 let ends = Ending::NamespaceMatch(index);
                 doubts.push(Doubt { message, ends });
+            }
+        }
+        doubts
+    }
+
+    /// The key of an object that has the pipeline's label and not its field manager, which is the proof.
+    async fn find_lost_claim(&self, feed: &Feed) -> Option<String> {
+        let (pipeline, grant) = (self.plan.name(), &self.plan.grants.apply);
+        let selector = format!("{PIPELINE_LABEL}={pipeline}");
+        let labelled = list_labelled(&self.cluster, feed, &selector, SAMPLE)
+            .await
+            .ok()?;
+        let objects = labelled.iter().map(|object| object.get());
+        let lost = objects.filter(|object| Applied::of(object).fields_of(pipeline).is_none());
+        let mut keys = lost.filter_map(|object| Some(id_of(&object.parse().ok()?).1));
+        keys.find(|key| {
+            let namespace = key.split_once('/').map(|(namespace, _)| namespace);
+            let mut scopes = grant.scopes.iter();
+            scopes.any(|scope| scope.covers(&feed.resource, namespace))
+                && !grant.may_adopt(&feed.resource, namespace)
+        })
+    }
+
+    /// One for each kind that the pipeline applies and watches. Its role lets it list no other.
+    async fn of_lost_claims(&self) -> Vec<Doubt> {
+        let scopes = &self.plan.grants.apply.scopes;
+        let mut kinds = BTreeSet::from_iter(scopes.iter().map(|it| it.resource.qualified()));
+        let mut doubts = Vec::new();
+        for informer in self.informers.iter().flatten() {
+            let (feed, kind) = (&informer.feed, informer.feed.resource.qualified());
+            if kinds.contains(&kind)
+                && !is_empty(informer)
+                && let Some(key) = self.find_lost_claim(feed).await
+            {
+                kinds.remove(&kind);
+                doubts.push(Doubt {
+                    message: format!(
+                        "{} {key} has the pipeline's label but not its `managedFields`, as after a restore from a backup, \
+                         so such objects are not kept current; to take them over, add `adopt: true` to the grant `apply`",
+                        feed.resource.kind
+                    ),
+                    ends: Ending::Claimed(Box::new(feed.clone())),
+                });
             }
         }
         doubts

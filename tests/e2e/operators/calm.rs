@@ -86,6 +86,20 @@ fn a_reconciler_outlasts_a_policy_that_refuses_its_write() {
 }
 
 #[test]
+fn a_reconciler_that_panics_is_retried_after_one_warning_with_the_place() {
+    let stage = Stage::new();
+    stage.apply(config_map("bad", "trap"));
+    let allow = json!({"patch": [{"kind": "ConfigMap", "fields": ["data"]}]});
+    let host = stage.run_actor(&reconciler(json!([watch("ConfigMap")]), allow).with("retries", 0));
+    host.wait_record("actor", json!({"name": "bad"}));
+    host.stop();
+    let lines = host.logs_with(&["told to trap"]);
+    let expected = format!("WARN {}", stage.key("bad"));
+    assert_eq!(summaries(&lines, &["level", "key"]), [expected]);
+    assert!(mentions(&lines[0].to_string(), &["lib.rs:"]), "{lines:?}");
+}
+
+#[test]
 fn a_reconciler_is_woken_by_the_status_that_others_write_and_not_by_its_own() {
     let stage = Stage::new();
     let order = json!({"touch": "lastChecked"});
@@ -149,6 +163,19 @@ fn two_pipelines_that_fight_over_a_field_are_slowed_and_named() {
         .filter(|it| it.ends_with("prize"))
         .count();
     assert!(writes < 50, "{writes} writes");
+}
+
+#[test]
+fn two_reconcilers_that_wake_each_other_with_their_statuses_are_slowed() {
+    let stage = Stage::new();
+    let order = json!({"touch": "lastChecked"});
+    stage.apply(foo("web", 1).with("spec.order", order.to_string()));
+    let allow = json!({"patch": [foo_grant().with("fields", json!(["status"]))]});
+    let pipeline = reconciler(json!([watch("Foo")]), allow);
+    let host = stage.run(&json!({"pipelines": {"a": pipeline, "b": pipeline}}).to_string());
+    let warning = host.wait_log(&["warn", "slowed", "in a loop"]);
+    let slowed = slowed(&host, warning["pipeline"].as_str().unwrap());
+    assert_eq!(slowed, [format!("{} loop", stage.key("web"))]);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use informlet_tests::prelude::*;
 
 use super::{Stage, actor, order, watch};
-use crate::common::{NONE, scripted};
-use crate::site::Site;
+use crate::common::{NONE, has_warning, scripted};
+use crate::site::{Site, assert_refused};
 
 #[test]
 fn a_renamed_pipeline_takes_over_its_copies_only_with_adopt() {
@@ -43,6 +43,33 @@ fn a_renamed_pipeline_takes_over_its_copies_only_with_adopt() {
     let copy = stage.cluster.get("ConfigMap", &format!("{target}/source"));
     let managers = copy.unwrap()["metadata"]["managedFields"].to_string();
     assert!(!managers.contains("informlet-old"), "{managers}");
+}
+
+#[test]
+fn objects_that_were_restored_without_managed_fields_get_a_warning_that_names_adopt() {
+    let stage = Stage::new();
+    let apply = json!({"apply": service("web")});
+    let allow =
+        json!({"apply": [{"kind": "Service"}], "patch": [{"kind": "Service", "fields": ["spec"]}]});
+    let pipeline = actor(json!({"watches": [watch("Service")]}), allow);
+    let first = stage.run_actor(&pipeline);
+    assert_eq!(stage.tell(&first, apply.clone()), "ok");
+    first.stop();
+    stage.edit(
+        "Service",
+        "web",
+        json!({"metadata": {"managedFields": [{}]}}),
+    );
+
+    let host = stage.run_actor(&pipeline);
+    let words = [&*stage.key("web"), "backup", "adopt: true"];
+    host.wait_until("the warning", || has_warning(&host, "actor", &words));
+    assert_eq!(host.wait_log(&words)["level"], "WARN");
+    assert_refused(&stage.tell(&host, apply), "conflict", &words);
+
+    stage.delete("Service", "web");
+    assert_eq!(stage.tell(&host, json!({"apply": service("web")})), "ok");
+    host.wait_until("its end", || !has_warning(&host, "actor", &words));
 }
 
 #[test]

@@ -91,7 +91,7 @@ impl Target {
 
     pub fn not_ours(&self) -> Refusal {
         Refusal::conflict(format!(
-            "{} exists and was not created by this pipeline, so it is left alone",
+            "{} exists and was not created by this pipeline, so it is left alone; to take it over, as after a restore from a backup, add `adopt: true` to the grant `apply`",
             self.name
         ))
     }
