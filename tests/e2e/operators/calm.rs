@@ -130,39 +130,27 @@ fn a_reconciler_is_woken_by_the_status_that_others_write_and_not_by_its_own() {
 fn two_pipelines_that_fight_over_a_field_are_slowed_and_named() {
     let stage = Stage::new();
     let pipeline = |name: &str| {
-        let watches = json!([
-            watch("Foo").with("selector", format!("side={name}")),
-            watch("ConfigMap").with("owner", "Foo")
-        ]);
-        let order = json!({"must": {"patch": ["ConfigMap", "prize", {"data": {"value": name}}]}});
-        let side = foo(name, 1).with("metadata.labels.side", name);
-        stage.apply(side.with(
-            "spec.order",
-            json!({"each": [order, {"requeue": 0.01}]}).to_string(),
-        ));
-        let allow = json!({"patch": [
-            {"kind": "ConfigMap", "fields": ["data"]},
-            foo_grant().with("fields", json!(["status"])),
-        ]});
-        reconciler(watches, allow)
+        let allow = json!({"patch": [{"kind": "ConfigMap", "fields": ["data"]}]});
+        reconciler(json!([watch("ConfigMap")]), allow).with("config.claim", name)
     };
-    stage.apply(config_map("prize", ""));
     let config = json!({"pipelines": {"left": pipeline("left"), "right": pipeline("right")}});
     let host = stage.run(&config.to_string());
+    stage.apply(config_map("prize", ""));
 
-    let warning = host.wait_log(&["warn", "slowed", "undoing", &stage.key("prize")]);
+    let prize = stage.key("prize");
+    let warning = host.wait_log(&["warn", "slowed", "undoing", &prize]);
     let name = warning["pipeline"].as_str().unwrap();
-    assert_eq!(slowed(&host, name), [format!("{} fight", stage.key(name))]);
+    assert_eq!(slowed(&host, name), [format!("{prize} fight")]);
     let series = format!(r#"informlet_slowed_keys{{pipeline="{name}",reason="fight"}} 1"#);
     assert!(host.get("/metrics").body.contains(&series));
-    ask(&stage, &host, "status").prints(&["SLOWED", &stage.key(name), "undoing"]);
-    ask(&stage, &host, &format!("explain {name}")).prints(&["slowed", "undoing"]);
-    let writes = stage
-        .writes()
-        .iter()
-        .filter(|it| it.ends_with("prize"))
-        .count();
-    assert!(writes < 50, "{writes} writes");
+    ask(&stage, &host, "status").prints(&["SLOWED", &prize, "undoing"]);
+    ask(&stage, &host, "explain prize").prints(&["slowed", "undoing"]);
+
+    // Neither gives in.
+    let writes = || stage.writes().len();
+    let so_far = writes();
+    host.wait_until("a slow round", || writes() > so_far);
+    assert!(writes() < 50, "{} writes", writes());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Shared;
 use crate::base::limits;
 use crate::engine::RunMode;
-use crate::engine::queue::{Event, Key, OwnWrite, Watch};
+use crate::engine::queue::{Duty, Event, Key, OwnWrite, Watch, Written};
 use crate::model::patch::{changes_any_of, explains};
 use crate::model::{Object, Resource};
 
@@ -137,26 +137,34 @@ impl<'a> Writing<'a> {
             queue.lock().loops().note_put_back(key, &self.events, now);
         }
         if let (Some(before), Some(result)) = (before, result)
-            && self.is_own_status(key, content, before, &result)
+            && let Some(written) = self.written_to_own_object(key, content, before, result)
         {
-            queue.lock().note_own_status(key, result, now);
+            queue.lock().note_written(key, written, now);
         }
     }
 
-    fn is_own_status(
+    /// `None` unless `key` is one of the call's, and its handler would see a change.
+    fn written_to_own_object(
         &self,
         key: &Key,
         content: &Content<'_>,
         before: &Object,
-        after: &Object,
-    ) -> bool {
-        let event = self.events.iter().find(|event| event.key == *key);
-        let Some(event) = event.filter(|_| self.shared.settings.reconciles) else {
-            return false;
-        };
+        after: Arc<Object>,
+    ) -> Option<Written> {
+        let is_its_event = |event: &&Event| event.key == *key && event.duty == Duty::Handle;
+        let event = self.events.iter().find(is_its_event)?;
         let watch = &self.shared.watches[key.watch];
+        if before.looks_like(&after, &watch.fields) {
+            return None;
+        }
         let earlier = self.shared.queue.lock().own_status(key).cloned();
         let known = earlier.as_ref().unwrap_or(&event.object);
-        known.looks_like(before, &watch.fields) && content.is_only_new_status(known, after, watch)
+        let is_own_status = self.shared.settings.reconciles
+            && known.looks_like(before, &watch.fields)
+            && content.is_only_new_status(known, &after, watch);
+        Some(match is_own_status {
+            true => Written::OwnStatus(after),
+            false => Written::Other(after),
+        })
     }
 }

@@ -99,7 +99,7 @@ impl Queue {
             }
             let Some(event) = self.derive_event(&key, slot, work) else {
                 self.forget_failure(&key);
-                self.own_statuses.forget(&key);
+                self.written.forget(&key);
                 self.keys.edit(&key, acknowledge_step);
                 continue;
             };
@@ -117,7 +117,7 @@ impl Queue {
                 break;
             }
             if event.duty == Duty::Handle {
-                self.own_statuses.forget(&key);
+                self.written.forget(&key);
             }
             self.keys.edit(&key, |work, _| {
                 work.place = Place::InCall;
@@ -146,11 +146,7 @@ impl Queue {
         if step.stage == Stage::Handled && duty == Duty::Handle {
             return None;
         }
-        let is_no_news = |old: &Arc<Object>| {
-            let known = self.own_status(key).unwrap_or(old);
-            known.looks_like(&step.object, &watch.fields)
-                || watch.differs_only_in_finalizer(known, &step.object)
-        };
+        let is_no_news = |old| self.is_no_news(key, old, &step.object);
         let kind = match &slot.acknowledged {
             _ if step.is_delete => ChangeKind::Deleted,
             None => ChangeKind::Added,

@@ -27,7 +27,7 @@ impl Queue {
             let watch = &self.watches[key.watch];
             if current.looks_like(&object, &watch.fields) {
                 self.keep_state(key, object, now);
-                self.wake_if_status_is_undone(key, now);
+                self.wake_if_write_is_undone(key, now);
                 return self.restore_finalizer(key, cause, now);
             }
             if watch.differs_only_in_finalizer(current, &object) {

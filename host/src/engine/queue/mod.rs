@@ -14,7 +14,6 @@ mod inspect;
 mod intake;
 mod keys;
 mod loops;
-mod own_status;
 mod owners;
 mod readers;
 mod reads;
@@ -29,6 +28,7 @@ mod unproven;
 mod unsaved;
 mod watch;
 mod work;
+mod written;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -46,7 +46,6 @@ pub use inspect::KeyStatus;
 use keys::Keys;
 pub use keys::Totals;
 pub use loops::{Circle, Loops, SLOWED_INTERVAL};
-use own_status::OwnStatuses;
 pub use readers::Reader;
 use reads::Reads;
 pub use saving::KeyChange;
@@ -60,6 +59,8 @@ pub use unproven::drop_stale;
 pub use unsaved::Acknowledged;
 pub use watch::{Scope, Watch};
 pub use work::Step;
+pub use written::Written;
+use written::WrittenStates;
 
 use crate::model::Object;
 
@@ -90,7 +91,7 @@ pub struct Queue {
     /// The timers that the plugin sets.
     requeues: Schedule,
     loops: Loops,
-    own_statuses: OwnStatuses,
+    written: WrittenStates,
     tracked: Tracked,
     reads: Reads,
     finalizing: Finalizing,
@@ -118,7 +119,7 @@ impl Queue {
             suspects: Suspects::default(),
             requeues: Schedule::default(),
             loops: Loops::default(),
-            own_statuses: OwnStatuses::default(),
+            written: WrittenStates::default(),
             finalizing: Finalizing::default(),
             unproven: Unproven::default(),
             epoch: now,

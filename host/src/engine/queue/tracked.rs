@@ -174,13 +174,22 @@ impl Queue {
         if !self.watches[change.watch].is_tracked {
             return;
         }
-        self.loops
-            .note_change(&Key::of(change.watch, &change.object));
+        let key = Key::of(change.watch, &change.object);
+        self.loops.note_change(&key);
+        let written = self
+            .tracked
+            .unseen
+            .get(&key)
+            .and_then(|it| it.result.clone());
         let (old, released) = self.tracked.see(change);
         // Their turns were skipped meanwhile.
         for key in &released {
             self.keys.refresh(key);
         }
         self.tell_owners(change, old.as_deref(), now);
+        // A write and someone's undoing of it may arrive as one change that changes nothing.
+        if let Some(written) = written.filter(|it| !is_at_least(it, &change.object)) {
+            self.tell_owners(change, Some(&written), now);
+        }
     }
 }

@@ -185,11 +185,14 @@ fn a_key_is_slowed_if_another_writer_answers_each_write_in_a_field_of_its_own() 
 
 #[test]
 fn a_key_is_slowed_if_another_writer_undoes_each_write() {
-    assert_slowed_until_it_stops("fight", |world, event| {
-        world.write(event, "0", json!({"spec": {"owner": "us"}}));
-        world.edit("0", json!({"spec": {"owner": world.calls.len()}}));
-        Outcome::Done
-    });
+    // The object ends as it was, so there is no change to be seen against the last event.
+    for part in ["spec", "status"] {
+        assert_slowed_until_it_stops("fight", move |world, event| {
+            world.write(event, "0", json!({part: {"owner": "us"}}));
+            world.edit("0", json!({part: {"owner": "them"}}));
+            Outcome::Done
+        });
+    }
 }
 
 #[test]
