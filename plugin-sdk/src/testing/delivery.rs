@@ -14,6 +14,15 @@ use crate::event::Change;
 const FIRST_DELAY: Duration = Duration::from_millis(5);
 const RETRIES: u32 = 15;
 const DEAD_LETTER_DELAY: Duration = Duration::from_secs(300);
+const LONGEST_ENDLESS_DELAY: Duration = Duration::from_secs(60);
+
+/// How long a failure that may pass is retried before it counts as a dead letter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retries {
+    Limited,
+    /// For a plugin that reconciles.
+    Endless,
+}
 
 /// An event, or the flush, whose last attempt failed.
 pub struct Failing {
@@ -21,16 +30,19 @@ pub struct Failing {
     pub attempts: u32,
     /// When to try again. `None` after a rejection, which is not retried.
     pub retry_at: Option<Duration>,
+    has_run_out: bool,
 }
 
 impl Failing {
     /// Counts one more failed attempt, and schedules the next with exponential back-off.
-    pub fn after(previous: Option<Self>, error: Error, now: Duration) -> Self {
+    pub fn after(previous: Option<Self>, error: Error, now: Duration, retries: Retries) -> Self {
         let attempts = previous.map_or(0, |failing| failing.attempts) + 1;
-        let back_off = if attempts > RETRIES {
-            DEAD_LETTER_DELAY
-        } else {
-            FIRST_DELAY * 2_u32.pow(attempts - 1)
+        let doubled = FIRST_DELAY * 2_u32.saturating_pow(attempts - 1);
+        let has_run_out = retries == Retries::Limited && attempts > RETRIES;
+        let back_off = match retries {
+            Retries::Endless => doubled.min(LONGEST_ENDLESS_DELAY),
+            Retries::Limited if has_run_out => DEAD_LETTER_DELAY,
+            Retries::Limited => doubled,
         };
         let retry_at = match error.next {
             Next::Retry(least_delay) => {
@@ -43,11 +55,12 @@ impl Failing {
             error,
             attempts,
             retry_at,
+            has_run_out,
         }
     }
 
     pub fn is_dead_letter(&self) -> bool {
-        self.retry_at.is_none() || self.attempts > RETRIES
+        self.retry_at.is_none() || self.has_run_out
     }
 }
 
@@ -175,7 +188,7 @@ impl KeyState {
     }
 
     /// Records the outcome of the change that [`next_change`](Self::next_change) last gave.
-    pub fn record_outcome(&mut self, outcome: Outcome, now: Duration) {
+    pub fn record_outcome(&mut self, outcome: Outcome, now: Duration, retries: Retries) {
         let was_delete = self.attempted_a_delete();
         self.is_unsynced &= outcome.as_ref().is_err_and(|error| !error.is_rejection());
         match outcome {
@@ -190,7 +203,7 @@ impl KeyState {
                 self.pending = None;
             }
             Err(error) => {
-                let failing = Failing::after(self.failing.take(), error, now);
+                let failing = Failing::after(self.failing.take(), error, now, retries);
                 let was_recreated = was_delete && self.attempted.is_some();
                 if was_recreated && failing.is_dead_letter() {
                     // Give up on the delete, or the new object of that name would wait for ever.
@@ -199,6 +212,22 @@ impl KeyState {
                     self.failing = Some(failing);
                 }
             }
+        }
+    }
+
+    /// The attempt that has just ended wrote this status to its own object, which is no reason for
+    /// another event.
+    pub fn overlook_status(&mut self, status: &Value) {
+        let set = |object: &mut Value| match object.as_object_mut() {
+            Some(members) if status.is_null() => drop(members.remove("status")),
+            _ => object["status"] = status.clone(),
+        };
+        self.attempted.iter_mut().for_each(set);
+        if self.failing.is_none() {
+            self.acknowledged.iter_mut().for_each(set);
+        } else if self.acknowledged.is_some() {
+            // The write may have undone the very change whose event is to be retried.
+            self.redeliver.get_or_insert("requeue");
         }
     }
 

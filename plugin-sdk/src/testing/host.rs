@@ -208,6 +208,8 @@ pub struct Host {
     pub requests: Vec<SentRequest>,
     pub replies: BTreeMap<String, VecDeque<Reply>>,
     pub cluster_writes: usize,
+    /// The status that each event of the running call has written to its own object, as its watch shows it.
+    pub own_statuses: BTreeMap<WatchKey, Value>,
     pub events: Vec<RecordedEvent>,
 }
 

@@ -6,7 +6,9 @@
 //! staged until sync. Time passes only in [`Harness::advance`]. A panic fails the test.
 //!
 //! The cluster takes patches, keeps a status apart, honours finalizers, and collects what the plugin
-//! made once its owner goes. It has no schemas, so it sets no defaults and refuses no value.
+//! made once its owner goes. It refuses a write that would undo someone else's, and an eviction for which a
+//! PodDisruptionBudget has no `status.disruptionsAllowed` left. It has no schemas, so it sets no defaults
+//! and refuses no value.
 //!
 //! ```
 //! use informlet_sdk::{prelude::*, testing::Harness};

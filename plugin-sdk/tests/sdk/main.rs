@@ -4,4 +4,5 @@ mod decoding;
 mod delivery;
 mod effects;
 mod reads;
+mod reconciling;
 mod script;

@@ -2,10 +2,12 @@
 
 use std::time::SystemTime;
 
-use super::{Left, Target, Write};
+use super::{Left, Method, Target, Write};
 use crate::base::clock::rfc3339;
+use crate::base::text;
 use crate::effect::Refusal;
-use crate::model::mock_cluster::{MockCluster, NotOurs};
+use crate::model::mock_cluster::{MockCluster, Refused};
+use crate::model::subresource::Request;
 
 pub(super) fn perform(
     cluster: &mut MockCluster,
@@ -19,7 +21,7 @@ pub(super) fn perform(
         let object = cluster.get(&id);
         object.is_some_and(|object| object["metadata"]["uid"].as_str() == uid)
     };
-    let not_ours = |NotOurs| target.not_ours();
+    let refused = |why| refusal(target, &why);
     match write {
         Write::Apply {
             object,
@@ -28,34 +30,52 @@ pub(super) fn perform(
             ..
         } => {
             if *recreate {
-                cluster.delete_own(&id, *may_adopt).map_err(not_ours)?;
+                cluster.delete_own(&id, *may_adopt).map_err(refused)?;
             }
-            cluster
-                .apply(object.clone(), *may_adopt)
-                .map_err(not_ours)?;
+            cluster.apply(object.clone(), *may_adopt).map_err(refused)?;
         }
-        Write::Create { .. } if cluster.get(&id).is_some() => return Err(target.exists()),
-        Write::Create { object } => cluster.apply(object.clone(), false).map_err(not_ours)?,
-        Write::Subresource { uid, request } if exists_with(cluster, uid.as_deref()) => {
-            match cluster.get(&id).and_then(|object| request.as_patch(object)) {
-                Some(changes) => cluster.patch(&id, &changes, false),
-                None => cluster.delete(&id),
-            }
-        }
-        Write::Subresource { .. } => return Err(target.gone()),
-        Write::DeleteOwn => cluster.delete_own(&id, false).map_err(not_ours)?,
+        Write::Create { object } => cluster.create(object.clone()).map_err(refused)?,
+        Write::DeleteOwn => cluster.delete_own(&id, false).map_err(refused)?,
         Write::Patch(patch) if exists_with(cluster, patch.uid()) => {
-            cluster.patch(&id, &patch.changes, patch.is_apply());
+            if let Some(live) = cluster.get(&id) {
+                patch.check_lists(target, &patch.seen, live)?;
+            }
+            let written = match patch.method {
+                Method::Merge => cluster.merge_fields(&id, &patch.changes, &patch.hidden_lists),
+                Method::Apply => cluster.apply_fields(&id, &patch.changes, false),
+                Method::ForcedApply => cluster.apply_fields(&id, &patch.changes, true),
+            };
+            written.map_err(refused)?;
         }
-        Write::Patch(_) => return Err(target.gone()),
+        Write::Subresource { uid, request } if exists_with(cluster, uid.as_deref()) => {
+            cluster.write_subresource(&id, request).map_err(refused)?;
+        }
         Write::Delete { uid } if exists_with(cluster, uid.as_deref()) => cluster.delete(&id),
         Write::Finalizer(edit) if exists_with(cluster, edit.uid.as_deref()) => {
             cluster.set_finalizer(&id, &edit.name, edit.is_wanted);
         }
-        Write::Delete { .. } | Write::Finalizer(_) => return Ok(Left::Unchanged),
+        Write::Delete { .. }
+        | Write::Finalizer(_)
+        | Write::Subresource {
+            request: Request::Eviction { .. },
+            ..
+        } => return Ok(Left::Unchanged),
+        Write::Patch(_) | Write::Subresource { .. } => return Err(target.gone()),
     }
     Ok(cluster
         .watched(&id)
         .as_ref()
         .map_or(Left::Nothing, Left::of))
+}
+
+fn refusal(target: &Target, why: &Refused) -> Refusal {
+    match why {
+        Refused::NotOurs => target.not_ours(),
+        Refused::Exists => target.exists(),
+        Refused::AnotherController(reference) => target.has_another_controller(reference),
+        _ => Refusal {
+            code: why.code(),
+            message: text::message(&why.message(&target.name)),
+        },
+    }
 }

@@ -214,7 +214,7 @@ impl SimulatedCluster {
                 objects.put(Value::clone(&event.object));
                 self.drop_finalizers(objects, &id, &finalizers(&event.object));
                 if earlier.get("status").is_some() && event.object.get("status").is_none() {
-                    objects.patch(&id, &json!({ "status": null }), false);
+                    objects.patch(&id, &json!({ "status": null }));
                 }
             }
             None => {

@@ -45,7 +45,7 @@ impl World {
 
     /// A merge patch by someone else.
     pub fn edit(&mut self, name: &str, patch: Value) {
-        self.cluster.patch(&id(name), &patch, false);
+        self.cluster.patch(&id(name), &patch);
     }
 
     /// A merge patch by the call for `event`.
@@ -54,7 +54,7 @@ impl World {
         let events = std::slice::from_ref(event);
         let writing = view.begin_write(events, &view.watches()[0].resource, name);
         view.clock().wait_until(self.now() + WRITE_TIME);
-        self.cluster.patch(&id(name), &patch, false);
+        self.cluster.patch(&id(name), &patch);
         let (mut projector, answer) = (projector(), self.get(name).to_string());
         let projected = projector.project(answer.as_bytes()).unwrap();
         let result = Object::new(name.into(), projected).unwrap();

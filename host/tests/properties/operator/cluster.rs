@@ -93,8 +93,8 @@ impl World {
                 new["metadata"]["name"] = name.into();
                 self.cluster.put(new);
             }
-            (_, 0) => self.cluster.patch(&thing, &json!({"value": value}), false),
-            (_, 1) => self.cluster.patch(&thing, &labels, false),
+            (_, 0) => self.cluster.patch(&thing, &json!({"value": value})),
+            (_, 1) => self.cluster.patch(&thing, &labels),
             (_, 2) => self.cluster.delete(&thing),
             (_, 3) => self.cluster.delete(&id("Part", name)),
             _ => {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use informlet_model::mock_cluster::Stamps;
 use serde_json::Value;
 
-use super::delivery::{Failing, KeyState, PendingEvent};
+use super::delivery::{Failing, KeyState, PendingEvent, Retries};
 use super::host::{Host, Reply};
 use super::imports::serve;
 use super::settings::Settings;
@@ -79,7 +79,7 @@ impl<H: Handler> Harness<H> {
     pub fn patch(&mut self, kind: &str, key: &str, patch: Value) {
         let (cluster, id) = (&mut self.host.cluster, (kind.to_owned(), key.to_owned()));
         assert!(cluster.get(&id).is_some(), "there is no {kind} {key}");
-        cluster.patch(&id, &patch, false);
+        cluster.patch(&id, &patch);
         self.deliver("live");
     }
 
@@ -190,7 +190,11 @@ impl<H: Handler> Harness<H> {
                 for (event, outcome) in events.iter().zip(self.call(events)) {
                     let watch_key = (event.watch.clone(), event.key.clone());
                     let state = self.keys.entry(watch_key.clone()).or_default();
-                    state.record_outcome(outcome, self.now);
+                    state.record_outcome(outcome, self.now, self.delivery.retries());
+                    let own_status = self.host.own_statuses.remove(&watch_key);
+                    if let Some(status) = own_status.filter(|_| self.delivery.reconciles) {
+                        state.overlook_status(&status);
+                    }
                     self.release(&watch_key);
                 }
             }
@@ -343,7 +347,8 @@ impl<H: Handler> Harness<H> {
                 self.host.address_sets.commit(prune);
             }
             Err(error) => {
-                let failing = Failing::after(self.flush_failing.take(), error, self.now);
+                let failing =
+                    Failing::after(self.flush_failing.take(), error, self.now, Retries::Limited);
                 // Unlike an event, a rejected flush is retried.
                 let after_rejection = self.now + Duration::from_secs(1);
                 self.flush_at = Some(failing.retry_at.unwrap_or(after_rejection));

@@ -105,7 +105,7 @@ impl<H: Handler> Harness<H> {
         self.host.cluster.get(&(kind.to_owned(), key.to_owned()))
     }
 
-    /// How many applies, patches and deletes the plugin has sent.
+    /// How many writes the plugin has sent to the cluster.
     pub fn cluster_writes(&self) -> usize {
         self.host.cluster_writes
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{EventIds, Harness};
 use crate::driver::Instance;
+use crate::testing::delivery::Retries;
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
 use crate::testing::projection::shown_paths;
@@ -21,6 +22,16 @@ pub(super) struct Delivery {
     pub reconciles: bool,
     /// The most events before each `end_batch`.
     pub batch: usize,
+}
+
+impl Delivery {
+    pub fn retries(&self) -> Retries {
+        if self.reconciles {
+            Retries::Endless
+        } else {
+            Retries::Limited
+        }
+    }
 }
 
 /// A plugin that acts on what it watches needs generations and dates. Any other is shown no more

@@ -1,16 +1,17 @@
 //! The host's imports in a native build. `abi::imports` has the same functions.
 
+mod apply;
 mod cache;
-mod cluster;
+mod objects;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
+pub use apply::{apply, create, delete, recreate};
 pub use cache::{enqueue, get, list_page};
-pub use cluster::{
-    apply, create, delete, delete_watched, event, patch, recreate, replace_status, subresource,
-};
+use informlet_model::mock_cluster::{Id, Refused};
+pub use objects::{delete_watched, event, patch, replace_status, subresource};
 use serde_json::Value;
 
 use super::host::{AddressSet, File, Host, LogLine, Reply, SentRequest, SeriesId};
@@ -51,6 +52,11 @@ fn with_grant<T>(grant: Grant<'_>, call: impl FnOnce(&mut Host) -> Result<T>) ->
 
 fn refuse<T>(code: &str, message: impl Into<String>) -> Result<T> {
     Err(Error::from_host(code, message))
+}
+
+/// The cluster's answer to a write to the object `id`.
+fn answer(id: &Id, written: Result<(), Refused>) -> Result<()> {
+    written.or_else(|why| refuse(why.code(), why.message(&format!("{} {}", id.0, id.1))))
 }
 
 fn parse(json: &str) -> Value {

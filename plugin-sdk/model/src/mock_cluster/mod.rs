@@ -1,45 +1,35 @@
 //! A cluster in memory, for testing plugins: what an API server and its garbage collector make of
 //! each write. It has no schemas, so it sets no defaults, validates nothing, and replaces lists whole.
 
+mod budgets;
+mod managed;
+mod object;
+mod owners;
+mod refused;
+mod stamps;
+
 use std::collections::BTreeMap;
 
+use managed::{ManagedFields, apply_over};
+pub use object::{Id, finalizers, id_of, is_terminating};
+use object::{fill_in, items};
+use owners::{Deleted, controller_of};
+pub use refused::Refused;
 use serde_json::{Value, json};
+pub use stamps::Stamps;
 
 use super::patch;
+use super::subresource::Request;
 
 /// The label that the host puts on whatever a pipeline applies.
 pub const PIPELINE_LABEL: &str = "informlet.dev/pipeline";
-/// What the server keeps of an object's metadata when a client replaces the object.
-const KEPT_METADATA: [&str; 4] = [
-    "uid",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "generation",
-];
-
-/// A kind and a key.
-pub type Id = (String, String);
-
-/// The metadata that the cluster gives to objects that lack it.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Stamps {
-    #[default]
-    None,
-    /// `uid` and `resourceVersion`.
-    Identity,
-    /// Also `generation` and `creationTimestamp`.
-    All,
-}
-
-/// The object exists, and the pipeline did not create it.
-pub struct NotOurs;
 
 struct Entry {
     object: Value,
     is_ours: bool,
-    /// What the pipeline last applied: as a whole object, and as a patch of the type `apply`.
+    /// What the pipeline last applied or created as the whole object.
     applied: Value,
-    applied_patch: Value,
+    managed: ManagedFields,
 }
 
 /// One change, as a watch would show it.
@@ -59,56 +49,9 @@ pub struct MockCluster {
     /// The changes that no one has taken yet.
     pub changes: Vec<Change>,
     entries: BTreeMap<Id, Entry>,
-    /// The owners that have been deleted. One that was never there may just be left out of a sample.
-    deleted: BTreeMap<Id, Vec<Value>>,
+    deleted: Deleted,
     /// The last resourceVersion that it has given. A UID has the number of its first.
     pub revision: u64,
-}
-
-pub fn id_of(object: &Value) -> Id {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let name = text(&object["metadata"]["name"]);
-    let key = match object["metadata"]["namespace"].as_str() {
-        Some(namespace) => format!("{namespace}/{name}"),
-        None => name,
-    };
-    (text(&object["kind"]), key)
-}
-
-pub fn finalizers(object: &Value) -> Vec<Value> {
-    items(&object["metadata"]["finalizers"]).to_vec()
-}
-
-pub fn is_terminating(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// All of an object that counts towards its generation.
-fn spec_of(object: &Value) -> Value {
-    let mut spec = object.clone();
-    patch::merge(&mut spec, &json!({ "metadata": null, "status": null }));
-    spec
-}
-
-/// Server-side apply: sets the fields of `new`, and removes those that only `last` had.
-fn apply_over(object: &mut Value, last: &Value, new: &Value) {
-    if let (Some(last), Some(members)) = (last.as_object(), object.as_object_mut()) {
-        for (key, before) in last {
-            let Some(member) = members.get_mut(key).filter(|_| before.is_object()) else {
-                members.remove(key);
-                continue;
-            };
-            apply_over(member, before, &json!({}));
-            if *member == json!({}) {
-                members.remove(key);
-            }
-        }
-    }
-    patch::merge(object, new);
 }
 
 /// What a person does.
@@ -121,16 +64,8 @@ impl MockCluster {
         if self.get(&id).is_some_and(is_another) {
             self.remove(&id);
         }
-        if let Some(old) = self.get(&id).filter(|_| self.stamps > Stamps::None) {
-            let mut kept = json!({ "metadata": {} });
-            for key in KEPT_METADATA {
-                kept["metadata"][key] = old["metadata"][key].clone();
-            }
-            if self.stamps == Stamps::All {
-                kept["status"] = old["status"].clone();
-                kept["metadata"]["finalizers"] = old["metadata"]["finalizers"].clone();
-            }
-            fill_in(&mut object, &kept);
+        if let Some(old) = self.get(&id) {
+            self.stamps.carry_over(old, &mut object);
         }
         let is_ours = self.says_it_is_ours(&object);
         if let Some(entry) = self.store(object) {
@@ -155,6 +90,14 @@ impl MockCluster {
         format!("informlet-{}", self.pipeline)
     }
 
+    /// A merge patch.
+    pub fn patch(&mut self, id: &Id, changes: &Value) {
+        if let Some(mut object) = self.get(id).cloned() {
+            patch::merge(&mut object, changes);
+            self.store(object);
+        }
+    }
+
     /// Deletes an object, or marks it as terminating if it has finalizers.
     pub fn delete(&mut self, id: &Id) {
         let Some(mut object) = self.get(id).cloned() else {
@@ -174,8 +117,7 @@ impl MockCluster {
         let Some(Entry { object, .. }) = self.entries.remove(id) else {
             return;
         };
-        let uid = object["metadata"]["uid"].clone();
-        self.deleted.entry(id.clone()).or_default().push(uid);
+        self.deleted.add(&object);
         self.changes.push(Change {
             before: None,
             object,
@@ -195,74 +137,113 @@ impl MockCluster {
     }
 
     fn has_lost_its_owners(&self, object: &Value) -> bool {
-        let is_deleted = |owner: &Value| {
-            [&object["metadata"]["namespace"], &Value::Null]
-                .iter()
-                .any(|namespace| {
-                    let metadata = json!({ "namespace": namespace, "name": owner["name"] });
-                    let id = id_of(&json!({ "kind": owner["kind"], "metadata": metadata }));
-                    let is_it = |uid: &Value| *uid == owner["uid"];
-                    let exists = self
-                        .get(&id)
-                        .is_some_and(|it| is_it(&it["metadata"]["uid"]));
-                    !exists && self.deleted.get(&id).is_some_and(|it| it.iter().any(is_it))
-                })
-        };
-        let owners = items(&object["metadata"]["ownerReferences"]);
-        !owners.is_empty() && owners.iter().all(is_deleted)
-    }
-}
-
-/// Gives `object` each member of `defaults` that it lacks, also within `metadata`.
-fn fill_in(object: &mut Value, defaults: &Value) {
-    for (key, default) in defaults.as_object().into_iter().flatten() {
-        if key == "metadata" {
-            fill_in(&mut object[key], default);
-        } else if object.get(key).is_none() && !default.is_null() {
-            object[key] = default.clone();
-        }
+        self.deleted.are_all_owners_of(object, |id| self.get(id))
     }
 }
 
 /// What the pipeline does.
 impl MockCluster {
     /// Server-side apply of a whole object, which must be the pipeline's own unless it `may_adopt` it.
-    pub fn apply(&mut self, applied: Value, may_adopt: bool) -> Result<(), NotOurs> {
+    pub fn apply(&mut self, applied: Value, may_adopt: bool) -> Result<(), Refused> {
         let (mut object, last) = match self.entries.get(&id_of(&applied)) {
             None => (json!({}), Value::Null),
             Some(entry) if entry.is_ours || may_adopt => {
                 (entry.object.clone(), entry.applied.clone())
             }
-            Some(_) => return Err(NotOurs),
+            Some(_) => return Err(Refused::NotOurs),
         };
+        if let (Some(present), Some(wanted)) = (controller_of(&object), controller_of(&applied))
+            && present["uid"] != wanted["uid"]
+        {
+            return Err(Refused::AnotherController(present.clone()));
+        }
         apply_over(&mut object, &last, &applied);
         if let Some(entry) = self.store_as(object, true) {
+            entry.managed.note_write(&applied);
             entry.applied = applied;
         }
         Ok(())
     }
 
-    pub fn delete_own(&mut self, id: &Id, may_adopt: bool) -> Result<(), NotOurs> {
+    pub fn create(&mut self, object: Value) -> Result<(), Refused> {
+        if self.get(&id_of(&object)).is_some() {
+            return Err(Refused::Exists);
+        }
+        self.apply(object, false)
+    }
+
+    pub fn delete_own(&mut self, id: &Id, may_adopt: bool) -> Result<(), Refused> {
         if !may_adopt && self.get(id).is_some() && !self.is_ours(id) {
-            return Err(NotOurs);
+            return Err(Refused::NotOurs);
         }
         self.delete(id);
         Ok(())
     }
 
-    /// A merge patch, or a server-side apply of these fields.
-    pub fn patch(&mut self, id: &Id, changes: &Value, is_apply: bool) {
+    /// A merge patch of anyone's object. It may replace one of the `hidden_lists`, of which the plugin is
+    /// not shown all, only if the pipeline has set that.
+    pub fn merge_fields(
+        &mut self,
+        id: &Id,
+        changes: &Value,
+        hidden_lists: &[Vec<String>],
+    ) -> Result<(), Refused> {
+        let Some(Entry {
+            object, managed, ..
+        }) = self.entries.get_mut(id)
+        else {
+            return Ok(());
+        };
+        if let Some(path) = hidden_lists
+            .iter()
+            .find(|it| managed.is_foreign(object, it))
+        {
+            return Err(Refused::HiddenList(path.join(".")));
+        }
+        managed.note_write(changes);
+        self.patch(id, changes);
+        Ok(())
+    }
+
+    /// Server-side apply of some fields of anyone's object.
+    pub fn apply_fields(&mut self, id: &Id, fields: &Value, force: bool) -> Result<(), Refused> {
         let Some(entry) = self.entries.get_mut(id) else {
-            return;
+            return Ok(());
         };
         let mut object = entry.object.clone();
-        if is_apply {
-            apply_over(&mut object, &entry.applied_patch, changes);
-            entry.applied_patch = changes.clone();
-        } else {
-            patch::merge(&mut object, changes);
-        }
+        let applied = entry.managed.apply(&mut object, fields, force);
+        applied.map_err(Refused::ManagedField)?;
         self.store(object);
+        Ok(())
+    }
+
+    pub fn write_subresource(&mut self, id: &Id, request: &Request) -> Result<(), Refused> {
+        match self.get(id).and_then(|object| request.as_patch(object)) {
+            Some(changes) => self.merge_fields(id, &changes, &[]),
+            None => self.evict(id),
+        }
+    }
+
+    /// Deletes a Pod, if each budget that covers it allows a disruption, and takes that one from them.
+    /// No controller gives it back.
+    fn evict(&mut self, id: &Id) -> Result<(), Refused> {
+        let Some(pod) = self.get(id) else {
+            return Ok(());
+        };
+        let mut changes = Vec::new();
+        for (other, Entry { object, .. }) in &self.entries {
+            if budgets::covers(object, pod) {
+                changes.push((
+                    other.clone(),
+                    budgets::spend(object).map_err(Refused::Budget)?,
+                ));
+            }
+        }
+        for (budget, change) in changes {
+            self.patch(&budget, &change);
+        }
+        self.delete(id);
+        Ok(())
     }
 
     /// Adds or removes a finalizer. A terminating object takes no new one.
@@ -277,7 +258,7 @@ impl MockCluster {
             names.push(name.into());
         }
         let names = (!names.is_empty()).then_some(names);
-        self.patch(id, &json!({ "metadata": { "finalizers": names } }), false);
+        self.patch(id, &json!({ "metadata": { "finalizers": names } }));
     }
 
     fn store(&mut self, object: Value) -> Option<&mut Entry> {
@@ -302,7 +283,7 @@ impl MockCluster {
             object: Value::Null,
             is_ours,
             applied: Value::Null,
-            applied_patch: Value::Null,
+            managed: ManagedFields::default(),
         });
         let before = Some(std::mem::replace(&mut entry.object, object)).filter(|it| !it.is_null());
         entry.is_ours |= is_ours;
@@ -321,23 +302,11 @@ impl MockCluster {
     }
 
     fn stamp(&mut self, object: &mut Value) {
-        if self.stamps == Stamps::None {
-            return;
+        if self.stamps > Stamps::None {
+            self.revision += 1;
+            let old = self.get(&id_of(object));
+            self.stamps.stamp(object, old, self.revision, &self.now);
         }
-        self.revision += 1;
-        let mut metadata = json!({ "uid": format!("uid-{}", self.revision) });
-        object["metadata"]["resourceVersion"] = self.revision.to_string().into();
-        if self.stamps == Stamps::All {
-            metadata["creationTimestamp"] = self.now.as_str().into();
-            metadata["generation"] = 1.into();
-            if let Some(old) = self.get(&id_of(object))
-                && let Some(generation) = old["metadata"]["generation"].as_u64()
-                && spec_of(old) != spec_of(object)
-            {
-                object["metadata"]["generation"] = generation.saturating_add(1).into();
-            }
-        }
-        fill_in(object, &json!({ "metadata": metadata }));
     }
 }
 
