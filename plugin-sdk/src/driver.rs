@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::event::{Change, Event};
 use crate::{
-    Context, Error, Filter, FilterContext, FilterSetup, Grant, Handler, Pipeline, Result, Watches,
-    decode,
+    Context, Description, Error, Filter, FilterContext, FilterSetup, Grant, Handler, Pipeline,
+    Result, Watches, decode,
 };
 
 /// The result of an event or a flush. `Ok` holds the delay given to `requeue_after`, if any.
@@ -29,18 +29,28 @@ pub struct Package(pub &'static str, pub &'static str, pub &'static str);
 
 /// The answer to `describe` in the world `handler`.
 pub fn describe_handler<H: Handler>(package: Package) -> String {
-    describe::<H::Config>(package, H::NEEDS)
+    let mut answer = describe::<H::Config>(package, H::NEEDS);
+    let mut description = Description::default();
+    H::describe(&mut description);
+    if !description.allow.is_null() {
+        answer["allow"] = description.allow.take();
+    }
+    if !description.crds.is_empty() {
+        // `describe` cannot fail in any other way. The host shows the message.
+        let crds = description
+            .definitions()
+            .unwrap_or_else(|error| panic!("{error}"));
+        answer["crds"] = Value::Array(crds);
+    }
+    answer.to_string()
 }
 
 /// The answer to `describe` in the world `filter`.
 pub fn describe_filter<F: Filter>(package: Package) -> String {
-    describe::<F::Config>(package, &[])
+    describe::<F::Config>(package, &[]).to_string()
 }
 
-fn describe<C: JsonSchema>(
-    Package(name, version, summary): Package,
-    needs: &[Grant<'_>],
-) -> String {
+fn describe<C: JsonSchema>(Package(name, version, summary): Package, needs: &[Grant<'_>]) -> Value {
     let needs: Vec<String> = needs
         .iter()
         .filter(|grant| grant.is_listed_by_describe())
@@ -59,7 +69,7 @@ fn describe<C: JsonSchema>(
         .into_generator()
         .into_root_schema_for::<C>()
         .to_value();
-    answer.to_string()
+    answer
 }
 
 /// A plugin and the pipeline that it runs in.

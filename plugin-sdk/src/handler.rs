@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Grant, Result, Watches};
+use crate::{Context, Description, Grant, Result, Watches};
 
 /// A plugin that acts on events. Export it with [`export_handler!`](crate::export_handler).
 ///
@@ -84,12 +84,18 @@ pub trait Handler: Sized + 'static {
     /// ```
     type Object: DeserializeOwned;
 
-    /// The grants that the plugin needs whatever its settings.
+    /// The sorts of grant that the plugin needs whatever its settings. One that can name the exact
+    /// kinds and fields does that in [`describe`](Self::describe) instead.
     const NEEDS: &'static [Grant<'static>] = &[];
 
     /// For the SDK only: it is set for each [`Reconciler`](crate::Reconciler).
     #[doc(hidden)]
     const IS_RECONCILER: bool = false;
+
+    /// States the plugin's exact grants, and the custom kinds that it defines.
+    fn describe(plugin: &mut Description) {
+        let _ = plugin;
+    }
 
     /// Checks the settings and asks for watches. The same settings must give the same watches.
     fn init(config: Self::Config, watches: &mut Watches) -> Result<Self>;

@@ -48,7 +48,9 @@
 mod abi;
 mod answer;
 mod context;
+mod crd;
 mod decode;
+mod description;
 mod driver;
 mod effect;
 mod error;
@@ -77,6 +79,8 @@ use testing::imports;
 
 pub use answer::Response;
 pub use context::{Cause, Context};
+pub use crd::Crd;
+pub use description::Description;
 pub use effect::cache::{Entries, View};
 pub use effect::files::FileOptions;
 pub use effect::http::Request;
@@ -99,9 +103,10 @@ pub use {schemars, serde_json};
 /// All that most plugins need: `use informlet_sdk::prelude::*;`
 pub mod prelude {
     pub use crate::{
-        Cause, Condition, Context, Error, EventType, FileOptions, Filter, FilterContext,
-        FilterSetup, Grant, Handler, Metadata, NoConfig, ObjectMeta, PublishOptions, Reconciler,
-        Request, Result, Series, Time, Watches, export_filter, export_handler, log, parse_duration,
+        Cause, Condition, Context, Description, Error, EventType, FileOptions, Filter,
+        FilterContext, FilterSetup, Grant, Handler, Metadata, NoConfig, ObjectMeta, PublishOptions,
+        Reconciler, Request, Result, Series, Time, Watches, export_filter, export_handler, log,
+        parse_duration,
     };
     // The code that `JsonSchema` derives names `schemars`, and finds it here.
     pub use schemars::{self, JsonSchema};

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Grant, Handler, Result, Watches};
+use crate::{Context, Description, Grant, Handler, Result, Watches};
 
 /// What a reconciler's helpers read, whatever other fields it asks for.
 const FIELDS_OF_HELPERS: [&str; 3] = [
@@ -24,7 +24,10 @@ const FIELDS_OF_HELPERS: [&str; 3] = [
 /// impl Reconciler for Quotas {
 ///     type Config = NoConfig;
 ///     type Object = Metadata;
-///     const NEEDS: &[Grant<'_>] = &[Grant::Apply];
+///
+///     fn describe(plugin: &mut Description) {
+///         plugin.allow(json!({ "apply": [{ "apiVersion": "v1", "kind": "ResourceQuota" }] }));
+///     }
 ///
 ///     fn init(_: NoConfig, watches: &mut Watches) -> Result<Self> {
 ///         watches.add("v1", "Namespace").owns("v1", "ResourceQuota");
@@ -41,7 +44,7 @@ const FIELDS_OF_HELPERS: [&str; 3] = [
 ///     }
 /// }
 ///
-/// let mut host = Harness::<Quotas>::builder().allow(Grant::Apply).start()?;
+/// let mut host = Harness::<Quotas>::builder().allow_described().start()?;
 /// host.put(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "shop" } }));
 /// host.delete("ResourceQuota", "shop/pods");
 /// assert!(host.object("ResourceQuota", "shop/pods").is_some());
@@ -55,8 +58,13 @@ pub trait Reconciler: Sized + 'static {
     /// or is a [lookup](crate::Watch::lookup), are never reconciled, so they need not fit it.
     type Object: DeserializeOwned;
 
-    /// The grants that the plugin needs whatever its settings.
+    /// As in [`Handler::NEEDS`].
     const NEEDS: &'static [Grant<'static>] = &[];
+
+    /// States the plugin's exact grants, and the custom kinds that it defines.
+    fn describe(plugin: &mut Description) {
+        let _ = plugin;
+    }
 
     /// Checks the settings and asks for watches.
     fn init(config: Self::Config, watches: &mut Watches) -> Result<Self>;
@@ -80,9 +88,14 @@ impl<R: Reconciler> Handler for R {
     const NEEDS: &'static [Grant<'static>] = <R as Reconciler>::NEEDS;
     const IS_RECONCILER: bool = true;
 
+    fn describe(plugin: &mut Description) {
+        <R as Reconciler>::describe(plugin);
+    }
+
     fn init(config: Self::Config, watches: &mut Watches) -> Result<Self> {
         let reconciler = <R as Reconciler>::init(config, watches)?;
         watches.stateless().reconciles();
+        spare_events_of_owned(watches);
         let all = watches.watches.iter_mut();
         let reconciled = all.filter(|it| it.owner.is_none() && !it.lookup);
         let lists = reconciled.map(|watch| &mut watch.fields);
@@ -98,5 +111,16 @@ impl<R: Reconciler> Handler for R {
 
     fn deleted(&mut self, cx: &mut Context, object: Self::Object) -> Result<()> {
         self.finalize(cx, object)
+    }
+}
+
+/// An owned object is never reconciled, so the host need make no call for it. Only a watch that has a
+/// finalizer, or is itself an owner, must have events.
+fn spare_events_of_owned(watches: &mut Watches) {
+    watches.add_owned_kinds();
+    let owners = Vec::from_iter(watches.watches.iter().filter_map(|it| it.owner.clone()));
+    for watch in &mut watches.watches {
+        let is_owner = owners.iter().any(|name| name == watch.given_name());
+        watch.lookup |= watch.owner.is_some() && watch.finalizer.is_none() && !is_owner;
     }
 }

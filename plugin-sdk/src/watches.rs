@@ -42,17 +42,22 @@ impl Watches {
         }
     }
 
-    /// After `init`: adds the watches of owned kinds, and returns the pipeline as its calls will see it.
-    pub(crate) fn finish(&mut self) -> Pipeline {
+    /// Adds a watch for each kind that was given to [`Watch::owns`].
+    pub(crate) fn add_owned_kinds(&mut self) {
         let mut owned = Vec::new();
-        for watch in &self.watches {
-            for (api_version, kind) in watch.owned_kinds.iter().cloned() {
+        for watch in &mut self.watches {
+            for (api_version, kind) in std::mem::take(&mut watch.owned_kinds) {
                 owned
                     .push_mut(Watch::new(api_version, kind))
                     .owner(watch.given_name());
             }
         }
         self.watches.append(&mut owned);
+    }
+
+    /// After `init`: completes the watches, and returns the pipeline as its calls will see it.
+    pub(crate) fn finish(&mut self) -> Pipeline {
+        self.add_owned_kinds();
         let mut pipeline = std::mem::take(&mut self.pipeline);
         pipeline.watches.clone_from(&self.watches);
         pipeline.is_batched = self.batch.is_some();

@@ -1,5 +1,7 @@
+use std::borrow::Cow;
 use std::fmt::Display;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -31,6 +33,27 @@ impl Condition {
     /// Whether its status is `True`.
     pub fn is_true(&self) -> bool {
         self.status == "True"
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "object",
+            "required": ["type", "status"],
+            "properties": {
+                "type": { "type": "string" },
+                "status": { "type": "string", "enum": ["True", "False", "Unknown"] },
+                "reason": { "type": "string" },
+                "message": { "type": "string" },
+                "lastTransitionTime": generator.subschema_for::<Option<Time>>(),
+                "observedGeneration": generator.subschema_for::<Option<i64>>(),
+            },
+        })
     }
 }
 

@@ -2,9 +2,9 @@ use std::marker::PhantomData;
 
 use serde_json::Value;
 
-use super::Harness;
 use super::projection::split_path;
 use super::settings::Settings;
+use super::{Harness, described};
 use crate::{Grant, Handler, Result, Time, Watch};
 
 /// Starting.
@@ -81,6 +81,19 @@ impl<H: Handler> Builder<H> {
         self.allow(Grant::Patch)
     }
 
+    /// Gives what the plugin asks for in [`describe`](Handler::describe), and [`Grant::Finalize`] with it,
+    /// as an operator would who pastes the output of `informlet plugin inspect`.
+    pub fn allow_described(mut self) -> Self {
+        let allow = described::description_of::<H>().allow;
+        for grant in described::grants(&allow) {
+            self = self.allow(grant);
+        }
+        for (kind, fields) in described::patches(&allow) {
+            self = self.allow_patch(kind, fields);
+        }
+        self.allow(Grant::Finalize)
+    }
+
     /// Sets when the fake clock starts. The default is 2026-01-01T00:00:00Z.
     pub fn now(mut self, start: Time) -> Self {
         self.settings.start = start;
@@ -120,8 +133,8 @@ impl<H: Handler> Builder<H> {
         self
     }
 
-    /// Starts the plugin and syncs. Fails as the host would: on bad settings, a missing grant or
-    /// no watch.
+    /// Starts the plugin and syncs. Fails as the host would: on bad settings, a missing grant,
+    /// no watch, or a type that cannot be a [CRD](crate::Crd).
     pub fn start(self) -> Result<Harness<H>> {
         Harness::start(self.settings, self.objects)
     }

@@ -47,6 +47,7 @@
 
 mod builder;
 mod delivery;
+mod described;
 mod filter;
 mod harness;
 mod host;

@@ -2,6 +2,7 @@
 
 mod decoding;
 mod delivery;
+mod describing;
 mod effects;
 mod reads;
 mod reconciling;

@@ -44,9 +44,9 @@ fn ready(stage: &Stage, name: &str) -> Value {
 }
 
 #[test]
-fn the_foo_operator_is_about_40_lines_besides_its_types() {
+fn the_foo_operator_is_about_40_lines_besides_its_types_and_description() {
     let source = example("plugins/foo/src/lib.rs", &[]);
-    let (_types, operator) = source.split_once("struct Foos;").unwrap();
+    let operator = &source[source.find("    fn init(").unwrap()..];
     assert!(operator.lines().filter(|line| !line.is_empty()).count() <= 40);
 }
 

@@ -4,6 +4,7 @@ mod calm;
 mod children;
 mod concurrency;
 mod configuration;
+mod derived_crds;
 mod descriptions;
 mod events;
 mod examples;
@@ -25,10 +26,11 @@ use informlet_tests::audit::{Asked, Audit};
 use informlet_tests::prelude::*;
 use informlet_tests::shared::Shared;
 
-use crate::production::tenancy::Tenancy;
+use crate::production::tenancy::{Tenancy, text};
 use crate::site::Site;
 
-/// A control plane that has the kind Foo, collects garbage, and runs Deployments as far as their Pods.
+/// A control plane that has the kind Foo, collects garbage, keeps disruption budgets, and runs
+/// Deployments as far as their Pods.
 struct ControlPlane {
     cluster: Arc<Cluster>,
     audit: Audit,
@@ -115,6 +117,25 @@ impl Stage {
     pub fn permit(&self, config: &str) {
         self.grant("informlet", config);
         self.home.write("informlet.yaml", config);
+    }
+
+    /// Installs CustomResourceDefinitions, and waits until they are served.
+    #[track_caller]
+    pub fn define(&self, manifests: &str) {
+        for crd in self.install(manifests) {
+            let spec = &crd["spec"];
+            let parts = [
+                &spec["group"],
+                &spec["versions"][0]["name"],
+                &spec["names"]["plural"],
+            ];
+            let [group, version, plural] = parts.map(text);
+            let root = format!("/apis/{group}/{version}");
+            let get = |path: &str| self.cluster.client().get(path).unwrap();
+            wait_until("a custom kind to be served", || {
+                get(&root).body.contains(plural) && get(&format!("{root}/{plural}")).status == 200
+            });
+        }
     }
 
     /// Starts a host under those rules, and waits until it is ready.

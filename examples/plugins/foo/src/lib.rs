@@ -6,10 +6,17 @@ struct Foo {
     spec: Spec,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Spec {
+    /// The container image to run.
     image: String,
+    /// How many Pods run it.
+    #[serde(default = "one")]
     replicas: u32,
+}
+
+fn one() -> u32 {
+    1
 }
 
 #[derive(Deserialize)]
@@ -18,7 +25,8 @@ struct Deployment {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+// A Foo copies this from its Deployment.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     available_replicas: u32,
@@ -29,7 +37,18 @@ struct Foos;
 impl Reconciler for Foos {
     type Config = NoConfig;
     type Object = Foo;
-    const NEEDS: &[Grant<'_>] = &[Grant::Apply, Grant::Patch, Grant::Events];
+
+    fn describe(plugin: &mut Description) {
+        plugin
+            .crd::<Spec>("example.com/v1", "Foo", "foos")
+            .status::<Status>()
+            .condition_column("Ready");
+        plugin.allow(json!({
+            "apply": [{ "apiVersion": "apps/v1", "kind": "Deployment" }],
+            "patch": [{ "apiVersion": "example.com/v1", "kind": "Foo", "fields": ["status"] }],
+            "events": true,
+        }));
+    }
 
     fn init(_: NoConfig, watches: &mut Watches) -> Result<Self> {
         watches

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{EventIds, Harness};
 use crate::driver::Instance;
 use crate::testing::delivery::Retries;
+use crate::testing::described::{self, description_of};
 use crate::testing::host::Host;
 use crate::testing::imports::serve;
 use crate::testing::projection::shown_paths;
@@ -54,6 +55,7 @@ fn stamps_for(host: &Host) -> Stamps {
 
 impl<H: Handler> Harness<H> {
     pub(in crate::testing) fn start(settings: Settings, objects: Vec<Value>) -> Result<Self> {
+        description_of::<H>().definitions()?;
         let mut host = Host {
             pipeline: serde_json::from_str(&settings.context(Duration::ZERO))?,
             patch_paths: settings.patch_paths.clone(),
@@ -140,6 +142,8 @@ impl<H: Handler> Harness<H> {
 
     fn needs(asked: &Watches) -> BTreeSet<String> {
         let mut needs = BTreeSet::from_iter(H::NEEDS.iter().map(|grant| grant.need()));
+        let allow = description_of::<H>().allow;
+        needs.extend(described::grants(&allow).into_iter().map(Grant::need));
         if asked.watches.iter().any(|watch| watch.kind == "Secret") {
             needs.insert(Grant::Secrets.need());
         }
