@@ -58,6 +58,12 @@ pub const BUILT_IN: &[Kind] = &[
         true,
     ),
     kind("networking.k8s.io/v1", "Ingress", "ingresses", true),
+    kind(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "poddisruptionbudgets",
+        true,
+    ),
     kind(RBAC, "ClusterRole", "clusterroles", false),
     kind(RBAC, "ClusterRoleBinding", "clusterrolebindings", false),
     kind(RBAC, "Role", "roles", true),
@@ -68,13 +74,15 @@ pub const BUILT_IN: &[Kind] = &[
 pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
 /// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
+/// That of `examples/plugins/drain`.
+const NODE_DRAIN: Kind = kind("example.com/v1", "NodeDrain", "nodedrains", false);
 
 impl Kind {
     #[track_caller]
     pub fn named(name: &str) -> Self {
         let known = BUILT_IN
             .iter()
-            .chain([&WIDGET, &FOO])
+            .chain([&WIDGET, &FOO, &NODE_DRAIN])
             .find(|kind| kind.kind == name);
         *known.unwrap_or_else(|| panic!("add {name:?} to tests/src/kinds.rs"))
     }

@@ -6,6 +6,7 @@ mod concurrency;
 mod configuration;
 mod derived_crds;
 mod descriptions;
+mod drain;
 mod events;
 mod examples;
 mod fields;
@@ -44,6 +45,7 @@ static CONTROL_PLANE: Shared<ControlPlane> = Shared::new(|| {
     cluster.start_controllers(&[
         "garbage-collector-controller",
         "deployment-controller",
+        "disruption-controller",
         "replicaset-controller",
     ]);
     let cluster = Arc::new(cluster);
@@ -87,6 +89,12 @@ pub fn foo_grant() -> Value {
     watch("Foo")
         .with("resource", "foos")
         .with("namespaced", true)
+}
+
+/// A PodDisruptionBudget that keeps one Pod with this label `app`.
+pub fn budget(app: &str) -> Value {
+    let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": app}}});
+    object("PodDisruptionBudget", app).with("spec", spec)
 }
 
 pub fn finalizers(object: Option<Value>) -> Value {

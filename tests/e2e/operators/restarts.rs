@@ -2,7 +2,7 @@
 
 use informlet_tests::prelude::*;
 
-use super::Stage;
+use super::{Stage, drain};
 use crate::outputs::endpoint::Endpoint;
 use crate::site::example;
 
@@ -48,7 +48,7 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 10] = [
+const EXAMPLES: [Example; 11] = [
     Example {
         folder: "catalog",
         pipeline: "catalog",
@@ -109,6 +109,23 @@ const EXAMPLES: [Example; 10] = [
         },
         // Each start reconciles every Service, and this plugin then registers it again.
         effects: |it, mark| it.requests(mark).min(1),
+    },
+    Example {
+        folder: "plugins/drain",
+        pipeline: "drain",
+        edits: &[(
+            "    allow:",
+            "    watch: [{kind: NodeDrain, labelSelector: stage=NAMESPACE}]\n    allow:",
+        )],
+        prepare: |it| drain::install(&it.stage),
+        change: |it, mark| {
+            let node = drain::add_node(&it.stage, mark);
+            it.stage
+                .cluster
+                .apply(&drain::drain_of(&node, &it.stage.namespace));
+        },
+        // One write taints the node, and one cordons it.
+        effects: |it, mark| it.writes(&format!("patch nodes {}-{mark}", it.stage.namespace)) / 2,
     },
     Example {
         folder: "plugins/foo",

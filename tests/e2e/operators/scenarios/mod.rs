@@ -1,8 +1,10 @@
 //! One set of scenarios, played to the same plugin in the SDK's harness, in `plugin test` and in a
 //! host on a real cluster. All three must report the same, and leave the same files.
 
-#[path = "../../plugins/actor/src/lib.rs"]
+mod other_writers;
+#[path = "../../../plugins/actor/src/lib.rs"]
 mod plugin;
+mod reconcilers;
 
 use informlet_sdk::Grant;
 use informlet_sdk::testing::Harness;
@@ -13,6 +15,8 @@ use super::{Stage, actor, foo_grant, order, watch};
 
 #[derive(Clone)]
 enum Step {
+    /// Objects that are there before the plugin starts.
+    Given(Vec<Value>),
     /// Creates or replaces objects, with no wait between them.
     Put(Vec<Value>),
     Delete(Value),
@@ -21,7 +25,7 @@ enum Step {
     Restart,
 }
 
-use Step::{Delete, Order, Put, Restart};
+use Step::{Delete, Given, Order, Put, Restart};
 
 struct Scenario {
     config: Value,
@@ -45,11 +49,14 @@ fn line(record: &Value) -> String {
         other => other.to_string(),
     };
     match &record["result"] {
-        _ if record.get("order").is_none() => summaries(
-            std::slice::from_ref(record),
-            &["name", "type", "cause", "value"],
-        )
-        .remove(0),
+        result if record.get("order").is_none() => {
+            let keys = ["name", "type", "cause", "value"];
+            let event = summaries(std::slice::from_ref(record), &keys).remove(0);
+            match record.get("result") {
+                Some(_) => format!("{event} = {}", shown(result)),
+                None => event,
+            }
+        }
         Value::Array(results) => {
             format!("= {}", Vec::from_iter(results.iter().map(shown)).join(" "))
         }
@@ -70,6 +77,13 @@ impl Scenario {
         by_object(lines.map(|line| (*line).to_owned()).collect())
     }
 
+    fn given(&self) -> Vec<Value> {
+        match &self.steps[0].0 {
+            Given(objects) => objects.clone(),
+            _ => Vec::new(),
+        }
+    }
+
     #[track_caller]
     fn check(&self, player: &str, records: &[Value], files: Vec<String>) {
         let lines = by_object(records.iter().map(line).collect());
@@ -85,12 +99,14 @@ impl Scenario {
             Grant::Patch,
             Grant::Delete,
             Grant::Finalize,
+            Grant::Subresources,
         ] {
             builder = builder.allow(grant);
         }
-        let mut host = builder.start().unwrap();
+        let mut host = builder.objects(self.given()).start().unwrap();
         for (number, (step, _)) in (1..).zip(&self.steps) {
             match step.clone() {
+                Given(_) => {}
                 Put(objects) => host.put_all(objects),
                 Delete(object) => {
                     let (kind, key) = identify(&object);
@@ -116,9 +132,10 @@ impl Scenario {
 
     fn play_in_plugin_test(&self) {
         let uid = json!("given");
-        let mut events = vec![list([])];
+        let mut events = vec![list(self.given())];
         for (number, (step, _)) in (1..).zip(&self.steps) {
             match step.clone() {
+                Given(_) => {}
                 Put(objects) => events.extend(objects.into_iter().map(|mut object| {
                     if object["kind"] == "Foo" {
                         object["metadata"]["uid"] = uid.clone();
@@ -157,10 +174,21 @@ impl Scenario {
         let patch = kinds
             .clone()
             .map(|kind| kind.with("fields", fields.clone()));
-        let allow = json!({"dir": "out", "apply": [kinds[0]], "patch": patch, "delete": kinds, "finalize": kinds});
+        let allow = json!({
+            "dir": "out",
+            "apply": [kinds[0], {"kind": "Namespace"}],
+            "patch": patch,
+            "delete": kinds,
+            "finalize": kinds,
+            "subresources": [{"kind": "Pod", "names": ["eviction"]}, {"kind": "Deployment", "names": ["scale"]}],
+        });
+        for object in self.given() {
+            stage.apply(object);
+        }
         let host = stage.run_actor(&actor(self.config.clone(), allow));
         for (index, (step, _)) in self.steps.iter().enumerate() {
             match step.clone() {
+                Given(_) => {}
                 Put(objects) => objects
                     .into_iter()
                     .for_each(|object| drop(stage.apply(object))),
