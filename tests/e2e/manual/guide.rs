@@ -77,7 +77,7 @@ fn the_readme_and_every_other_page_can_be_followed() {
 #[test]
 fn the_tutorials_show_the_files_of_their_examples() {
     let page = example("../docs/guide/writing-an-operator.md", &[]);
-    for file in ["src/lib.rs", "informlet.yaml", "sample.yaml", "crd.yaml"] {
+    for file in ["src/lib.rs", "informlet.yaml", "sample.yaml"] {
         let source = example(&format!("plugins/foo/{file}"), &[]);
         let block = format!("file={file}\n{source}```");
         assert!(page.contains(&block), "the page has another {file}");

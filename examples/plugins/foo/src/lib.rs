@@ -41,6 +41,7 @@ impl Reconciler for Foos {
     fn describe(plugin: &mut Description) {
         plugin
             .crd::<Spec>("example.com/v1", "Foo", "foos")
+            .rule("!self.image.endsWith(':latest')", "name a version")
             .status::<Status>()
             .condition_column("Ready");
         plugin.allow(json!({
