@@ -47,6 +47,46 @@ fn every_import_and_outcome_gives_the_saved_output_in_both_languages() {
 }
 
 #[test]
+fn an_operators_reads_and_writes_give_the_saved_output_in_both_languages() {
+    for language in ["go", "python"] {
+        let dir = Workdir::new();
+        dir.write("everything.wasm", written_in(language, "everything"));
+        for file in ["operator.yaml", "operator.expected"] {
+            dir.copy(&repository("tests/languages").join(file), file);
+        }
+        dir.run(
+            "plugin test everything.wasm --set operates=true --from operator.yaml --histories 0",
+        )
+        .exits(0)
+        .prints(&["the output equals"]);
+    }
+}
+
+#[test]
+fn each_instance_draws_fresh_random_values_except_in_plugin_test() {
+    for language in ["go", "python"] {
+        let dir = Workdir::new();
+        dir.write("everything.wasm", written_in(language, "everything"));
+        dir.write("informlet.yaml", config("http://127.0.0.1:1", ""));
+        dir.write("draw.json", order("draw", "draw").to_string());
+        let draw = || {
+            let run = dir.run("run -c informlet.yaml --from draw.json").exits(0);
+            run.records()[0]["drawn"].as_array().unwrap().clone()
+        };
+        let (first, second) = (draw(), draw());
+        assert!(
+            first.iter().zip(&second).all(|(one, other)| one != other),
+            "{language} drew {first:?} and {second:?}"
+        );
+
+        let test = "plugin test everything.wasm --from draw.json --histories 0";
+        dir.run(&format!("{test} --update")).exits(0);
+        assert!(dir.read("draw.expected").unwrap().contains("drawn"));
+        dir.run(test).exits(0).prints(&["the output equals"]);
+    }
+}
+
+#[test]
 fn settings_are_described_and_checked_in_both_languages() {
     for language in ["go", "python"] {
         let dir = Workdir::new();

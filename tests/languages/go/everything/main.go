@@ -3,7 +3,9 @@
 package main
 
 import (
+	cryptorand "crypto/rand"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ type Config struct {
 	Greeting string   `json:"greeting" description:"What it says."`
 	Times    int      `json:"times"`
 	Names    []string `json:"names"`
+	Operates bool     `json:"operates"`
 }
 
 type Order struct {
@@ -37,6 +40,9 @@ func start(given Config, setup *handler.Setup) error {
 	}
 	orders := handler.Watch{APIVersion: "v1", Kind: watch, LabelSelector: "order", Fields: []string{"data"}}
 	handler.On(setup, orders, handler.Funcs[Order]{Added: added, Updated: updated, Deleted: deleted})
+	if config.Operates {
+		operate(setup)
+	}
 	return nil
 }
 
@@ -76,6 +82,8 @@ func added(cx *handler.Context, order Order) error {
 		return send(cx)
 	case "panic":
 		_ = strings.Repeat("x", -len(cx.Key))
+	case "draw":
+		return cx.Emit(Map{"drawn": []any{cryptorand.Text(), rand.Float64()}})
 	case "timer":
 		cx.RequeueAfter(90 * time.Second)
 	case "retry":

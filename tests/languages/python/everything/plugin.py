@@ -4,6 +4,9 @@ The Go plugin of this name does the same.
 """
 
 import logging
+import os
+import random
+import secrets
 import time
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -11,6 +14,7 @@ from datetime import timedelta
 from informlet import Context, Handler, HostError, Object, Reject, Retry, Setup
 
 WATCH = "ConfigMap"
+REQUEST = "CertificateSigningRequest"
 NEEDS = ["dir", "xds", "http:sink", "patch"]
 logger = logging.getLogger(__name__)
 
@@ -20,6 +24,7 @@ class Config:
     greeting: str = field(default="hello", metadata={"description": "What it says."})
     times: int | None = None
     names: list[str] = field(default_factory=list)
+    operates: bool = False
 
 
 def copy_named(name: str) -> Object:
@@ -33,6 +38,48 @@ def time_of(cx: Context) -> str:
     return time.strftime("%H:%M:%S", parsed)
 
 
+def operate(setup: Setup) -> None:
+    """Makes the plugin a reconciler of Services, each of which does what its name says."""
+    setup.batch = 10
+    setup.needs.append("subresources")
+    setup.stateless = setup.reconciles = True
+    setup.watch("v1", "Pod", lookup=True)
+    setup.watch("apps/v1", "Deployment", lookup=True)
+    setup.watch("certificates.k8s.io/v1", REQUEST, lookup=True)
+    setup.watch("v1", "Service")
+
+
+def reconcile(cx: Context, service: Object) -> None:
+    match service["metadata"]["name"]:
+        case "list":
+            lists = {
+                "field": cx.list("Pod", fields={"spec.nodeName": "far"}),
+                "labelled": cx.list("Pod", "default", label_selector="app in (web)"),
+                "owned": cx.list_owned("Pod"),
+            }
+            cx.emit(
+                {name: [key for key, _ in entries] for name, entries in lists.items()}
+            )
+        case "wait":
+            cx.emit({"found": cx.get("Deployment", "default/late") is not None})
+        # Its own label wakes it once more.
+        case _ if "forced" not in service["metadata"].get("labels", {}):
+            cx.create_owned(copy_named("once"))
+            try:
+                cx.create(copy_named("once"))
+            except HostError as error:
+                cx.emit({"exists": error.code == "exists"})
+            cx.force_fields(
+                cx.watch, cx.key, {"metadata": {"labels": {"forced": "yes"}}}
+            )
+            cx.scale("Deployment", "default/web", 3)
+            cx.approve(REQUEST, "good", "Known", "It is ours")
+            cx.deny(REQUEST, "bad", "Unknown", "It is not ours")
+            cx.resize("Pod", "default/idle", "main", {"requests": {"cpu": "2"}})
+            cx.evict("Pod", "default/idle")
+            cx.replace_status({"new": 1})
+
+
 class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEEDS):
     """Calls every import"""
 
@@ -40,8 +87,13 @@ class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEED
         if (self.config.times or 0) < 0:
             raise Reject("times is negative")
         setup.watch("v1", WATCH, label_selector="order", fields=["data"])
+        if self.config.operates:
+            operate(setup)
 
     def added(self, cx: Context, order: Object) -> None:
+        if cx.watch == "Service":
+            reconcile(cx, order)
+            return
         match order["data"]["do"]:
             case "write":
                 self.write(cx)
@@ -59,6 +111,9 @@ class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEED
                 cx.emit({"count": count, "hasOther": has_other, "own": own})
             case "send":
                 self.send(cx)
+            case "draw":
+                drawn = [secrets.token_hex(), os.urandom(16).hex(), random.random()]
+                cx.emit({"drawn": drawn})
             case "timer":
                 cx.requeue_after(timedelta(seconds=90))
             case "retry":
@@ -101,6 +156,9 @@ class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEED
         cx.emit({"bytes": size, "headers": headers, "status": response.status})
 
     def updated(self, cx: Context, old: Object, order: Object) -> None:
+        if cx.watch == "Service":
+            reconcile(cx, order)
+            return
         notes = [each["data"].get("note", "") for each in (old, order)]
         cx.emit({"cause": cx.cause, "key": cx.key, "notes": notes, "now": time_of(cx)})
 
