@@ -74,15 +74,20 @@ pub const BUILT_IN: &[Kind] = &[
 pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
 /// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
-/// That of `examples/plugins/drain`.
-const NODE_DRAIN: Kind = kind("example.com/v1", "NodeDrain", "nodedrains", false);
+/// Those that the example operators describe.
+const OF_EXAMPLES: [Kind; 3] = [
+    kind("example.com/v1", "Database", "databases", true),
+    kind("example.com/v1", "NodeDrain", "nodedrains", false),
+    kind("example.com/v1", "Schedule", "schedules", true),
+];
 
 impl Kind {
     #[track_caller]
     pub fn named(name: &str) -> Self {
         let known = BUILT_IN
             .iter()
-            .chain([&WIDGET, &FOO, &NODE_DRAIN])
+            .chain([&WIDGET, &FOO])
+            .chain(&OF_EXAMPLES)
             .find(|kind| kind.kind == name);
         *known.unwrap_or_else(|| panic!("add {name:?} to tests/src/kinds.rs"))
     }

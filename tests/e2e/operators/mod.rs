@@ -4,6 +4,7 @@ mod calm;
 mod children;
 mod concurrency;
 mod configuration;
+mod database;
 mod derived_crds;
 mod descriptions;
 mod drain;
@@ -13,9 +14,11 @@ mod fields;
 mod finalizers;
 mod lists;
 mod ownership;
+mod pasted;
 mod reads;
 mod restarts;
 mod scenarios;
+mod schedule;
 mod simulation;
 mod subresources;
 
@@ -31,7 +34,7 @@ use crate::production::tenancy::{Tenancy, text};
 use crate::site::Site;
 
 /// A control plane that has the kind Foo, collects garbage, keeps disruption budgets, and runs
-/// Deployments as far as their Pods.
+/// Deployments and Jobs as far as their Pods.
 struct ControlPlane {
     cluster: Arc<Cluster>,
     audit: Audit,
@@ -46,6 +49,7 @@ static CONTROL_PLANE: Shared<ControlPlane> = Shared::new(|| {
         "garbage-collector-controller",
         "deployment-controller",
         "disruption-controller",
+        "job-controller",
         "replicaset-controller",
     ]);
     let cluster = Arc::new(cluster);

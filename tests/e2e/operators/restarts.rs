@@ -1,8 +1,10 @@
 //! Each example that sends or writes, with no word on `state` or `runOn`, as hosts come and go.
 
+use std::collections::BTreeSet;
+
 use informlet_tests::prelude::*;
 
-use super::{Stage, drain};
+use super::{Stage, database, drain, pasted, schedule};
 use crate::outputs::endpoint::Endpoint;
 use crate::site::example;
 
@@ -48,7 +50,7 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 11] = [
+const EXAMPLES: [Example; 13] = [
     Example {
         folder: "catalog",
         pipeline: "catalog",
@@ -77,6 +79,17 @@ const EXAMPLES: [Example; 11] = [
         prepare: |_| {},
         change: Scene::warn,
         effects: Scene::requests,
+    },
+    Example {
+        folder: "go/schedule",
+        pipeline: "schedule",
+        edits: &[],
+        prepare: |it| pasted::install(&it.stage, "go", "schedule"),
+        change: |it, mark| drop(it.stage.apply(schedule::schedule(mark))),
+        effects: |it, mark| {
+            let jobs = schedule::jobs(&it.stage);
+            jobs.iter().filter(|job| job.starts_with(mark)).count()
+        },
     },
     Example {
         folder: "loki",
@@ -149,6 +162,22 @@ const EXAMPLES: [Example; 11] = [
                 .apply(config_map(mark, "").with("metadata.annotations", expired));
         },
         effects: |it, mark| it.writes(&format!("delete configmaps {mark}")),
+    },
+    Example {
+        folder: "python/database",
+        pipeline: "database",
+        edits: &[("http://127.0.0.1:8600", "SINK")],
+        prepare: |it| {
+            pasted::install(&it.stage, "python", "database");
+            it.stage.apply(database::account("acme"));
+        },
+        change: |it, mark| drop(it.stage.apply(database::database(mark))),
+        // Each start registers every Database again, which must be with the same password.
+        effects: |it, mark| {
+            let requests = it.sink.requests().into_iter();
+            let own = requests.filter(|request| request.path.ends_with(mark));
+            BTreeSet::from_iter(own.map(|request| request.body)).len()
+        },
     },
     Example {
         folder: "replicate",
