@@ -39,8 +39,7 @@ impl StagedStatus {
         if !self.conditions.is_empty() {
             let mut all = match self.fields.remove("conditions") {
                 Some(Value::Array(given)) => given,
-                Some(_) => Vec::new(),
-                None => self.present,
+                _ => self.present,
             };
             for condition in self.conditions {
                 match all.iter_mut().find(|it| it["type"] == condition["type"]) {

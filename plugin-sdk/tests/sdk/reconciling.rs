@@ -27,7 +27,7 @@ impl Reconciler for Operator {
             "touch" => cx.set_status(json!({ "lastChecked": cx.id() })),
             "replace" => {
                 cx.set_condition("First", true, "Set", "")?;
-                cx.replace_status(json!({ "new": 1 }))?;
+                cx.replace_status(json!({ "new": 1, "conditions": null }))?;
                 cx.set_condition("Second", true, "Set", "")
             }
             other => panic!("no task {other}"),
