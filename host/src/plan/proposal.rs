@@ -1,6 +1,6 @@
 //! The configuration that `plugin inspect` proposes: one pipeline, with what its plugin needs and no more.
 
-use super::wanted::{Wanted, Wants};
+use super::wanted::{Wanted, Wants, Write};
 use super::{Definition, InitAnswer, kinds, needs, watches};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
@@ -28,7 +28,15 @@ pub fn propose(
         resolver: &resolver,
         origin: &spec.handler.origin,
     };
-    let wanted = wants.of(answer)?;
+    let mut wanted = wants.of(answer)?;
+    // The plugin has not said which kind it adopts.
+    if answer.has_need("apply:adopt") && !answer.asked.apply.iter().any(|it| it.adopt) {
+        for entry in &mut wanted {
+            if let Write::Apply { adopt } = &mut entry.write {
+                *adopt = true;
+            }
+        }
+    }
     let mut other_needs = needs::besides(&wanted, &answer.needs);
     if requests.iter().any(|it| it.resource.is_secret()) {
         other_needs.push("secrets".to_owned());

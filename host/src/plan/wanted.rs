@@ -57,9 +57,8 @@ impl Wants<'_> {
             all.push(self.to_apply(resource, named, entry.adopt));
         }
         if asked.apply.is_empty() && answer.has_need("apply") {
-            let adopt = answer.has_need("apply:adopt");
             for owned in self.requests.iter().filter(|it| it.owner.is_some()) {
-                all.push(self.to_apply(owned.resource.clone(), None, adopt));
+                all.push(self.to_apply(owned.resource.clone(), None, false));
             }
         }
         for entry in &asked.patch {

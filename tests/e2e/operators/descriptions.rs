@@ -207,3 +207,25 @@ fn a_plugin_that_owns_a_kind_is_refused_an_apply_that_cannot_serve_it() {
         }
     }
 }
+
+#[test]
+fn a_need_to_adopt_is_met_by_one_entry_and_is_proposed_under_one_apply() {
+    let dir = Workdir::new();
+    dir.write("probe.wasm", plugins::fixture("probe"));
+    let watches = "[{kind: Node}, {kind: Job, owner: Node}, {kind: Service, owner: Node}]";
+    let config = format!("{{answer: {{needs: [apply, 'apply:adopt'], watches: {watches}}}}}");
+    for (adopt, code) in [(true, 0), (false, 2)] {
+        let allow = format!("{{apply: [{{kind: Job, adopt: {adopt}}}, {{kind: Service}}]}}");
+        let keys = format!("plugin: ./probe.wasm, config: {config}, allow: {allow}");
+        dir.write("informlet.yaml", format!("pipelines: {{p: {{{keys}}}}}"));
+        dir.run("validate -c informlet.yaml").exits(code);
+    }
+
+    let description =
+        json!({"name": "taker", "needs": ["apply:adopt"], "allow": {"apply": [{"kind": "Job"}]}});
+    dir.write("taker.wasm", probe_that_says(&description));
+    let run = dir.run("plugin inspect --pipeline taker.wasm").exits(0);
+    let starts_apply = |line: &&str| line.trim_start().starts_with("apply:");
+    assert_eq!(run.stdout.lines().filter(starts_apply).count(), 1, "{run}");
+    run.prints(&["kind: Job", "adopt: true"]);
+}
