@@ -32,6 +32,7 @@ class StagedStatus:
         if not self._conditions:
             return self._fields
         new = dict(self._conditions)
-        so_far = self._fields.get("conditions", self._present) or []
+        given = self._fields.get("conditions")
+        so_far = self._present if given is None else given
         updated = [new.pop(old.get("type"), old) for old in so_far]
         return {**self._fields, "conditions": [*updated, *new.values()]}

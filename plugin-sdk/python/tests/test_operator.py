@@ -142,6 +142,19 @@ class OperatorTest(unittest.TestCase):
             self.assertEqual([it["type"] for it in call.body.pop("conditions", [])], types)
             self.assertEqual((call.verb, call.body), ("replace-status", {"new": 1}))
 
+    def test_conditions_that_are_none_do_not_take_the_place_of_the_objects(self):
+        for verb in ["set_status", "replace_status"]:
+
+            def reconcile(cx, verb=verb):
+                getattr(cx, verb)({"conditions": None})
+                cx.set_condition("Ready", True, "R", "")
+
+            host = Harness(operator(reconcile))
+            host.put("Foo", FOO)
+            [call] = host.calls
+            conditions = call.body.get("status", call.body)["conditions"]
+            self.assertEqual([it["type"] for it in conditions], ["Theirs", "Ready"])
+
     def test_a_plugin_describes_its_grants_and_its_crds(self):
         class Plugin(Reconciler, name="mine", allow={"events": True}, crds=["kind: X"]): ...
 
