@@ -13,11 +13,19 @@ pub enum ApiError {
         code: u16,
         message: String,
         retry_after: Option<Duration>,
-        /// The message of each cause that it lists.
-        causes: Vec<String>,
+        causes: Vec<Cause>,
     },
     /// No answer, or one that broke off or made no sense.
     Transport(String),
+}
+
+/// One of the faults that a `Status` lists.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    pub reason: String,
+    pub field: String,
+    pub message: String,
 }
 
 /// The server quotes the whole patched object when that does not fit its schema.
@@ -51,7 +59,13 @@ impl ApiError {
         matches!(self, Self::Status { code, message, .. } if *code == wanted && message.contains(words))
     }
 
-    pub fn causes(&self) -> &[String] {
+    /// Whether its message or a cause's has these `words`.
+    pub fn mentions(&self, words: &str) -> bool {
+        matches!(self, Self::Status { message, .. } if message.contains(words))
+            || self.causes().iter().any(|it| it.message.contains(words))
+    }
+
+    pub fn causes(&self) -> &[Cause] {
         match self {
             Self::Status { causes, .. } => causes,
             Self::Transport(_) => &[],
@@ -80,11 +94,6 @@ impl ApiError {
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Cause {
-            message: String,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
         struct Status {
             code: Option<u16>,
             message: String,
@@ -92,7 +101,11 @@ impl ApiError {
         }
         let status: Status = serde_json::from_slice(json).unwrap_or_default();
         let details = status.details.unwrap_or_default();
-        let causes = details.causes.iter().map(|it| text::message(&it.message));
+        let causes = details.causes.into_iter().map(|it| Cause {
+            field: text::message(&it.field),
+            message: text::message(&it.message),
+            reason: it.reason,
+        });
         let asked = details
             .retry_after_seconds
             .map(|seconds| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER));

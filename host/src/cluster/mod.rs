@@ -26,7 +26,7 @@ pub use client::{Cluster, Objects, Request, objects_of};
 pub use collection::Collection;
 pub use discovery::{discover, has_status_subresource};
 pub use encoding::Encoding;
-pub use error::ApiError;
+pub use error::{ApiError, Cause};
 pub use gather::let_lists_gather;
 pub use informer::Informer;
 pub use informers::{Informers, ListStatus};

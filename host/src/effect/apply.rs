@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::fingerprint;
 use super::write::{self, APPLIED_ANNOTATION, Applied, Presence, Target, Write, Writer};
 use super::{Call, NoOptions, Refusal, owners, parse_options};
 use crate::engine::queue::Key;
@@ -48,7 +49,7 @@ enum Digest {
     None,
     InAnnotation,
     /// The object may hold a Secret value, and whoever saw its digest could test guesses.
-    InMemory(u128),
+    InMemory,
 }
 
 /// The text at a dotted path, unless it is missing or empty.
@@ -94,13 +95,13 @@ impl Apply {
         let (mut presence, mut remembered) = (Presence::Unknown, None);
         if let Some(key) = self.key_if_owned(&target) {
             if !recreate {
-                let digest = self.digest(&target, &mut object)?;
+                let digest = self.digest(&target, &key, &mut object)?;
                 match self.compare(&target, &key, &object, digest)? {
                     Comparison::Unchanged => return Ok(()),
                     Comparison::MayDiffer(known) => presence = known,
                 }
-                if let Digest::InMemory(digest) = digest {
-                    remembered = Some((key.clone(), digest));
+                if let Digest::InMemory = digest {
+                    remembered = Some((key.clone(), object.clone()));
                 }
             }
             // A write that fails may still have been made.
@@ -114,10 +115,12 @@ impl Apply {
             may_adopt: self.grant.may_adopt(&target.resource, namespace),
             presence,
         };
-        self.writer
-            .perform(call, &target, write, json.len())
+        let answer = self
+            .writer
+            .perform_for_answer(call, &target, write, json.len())
             .await?;
-        if let Some((key, digest)) = remembered.filter(|_| !call.is_replay) {
+        if let Some(((key, object), answer)) = remembered.zip(answer) {
+            let digest = fingerprint::of(&object, answer.get(), &self.grantee.pipeline);
             view.note_applied(&key, Some(digest));
         }
         Ok(())
@@ -211,15 +214,20 @@ impl Apply {
     }
 
     /// Marks the object with its digest, if that is where it belongs.
-    fn digest(&self, target: &Target, object: &mut Value) -> Result<Digest, Refusal> {
+    fn digest(&self, target: &Target, key: &Key, object: &mut Value) -> Result<Digest, Refusal> {
         if target.resource.is_secret() || self.writer.is_simulated() {
             return Ok(Digest::None);
         }
-        let text = object.to_string();
         if self.writer.sees_secret_values() {
-            return Ok(Digest::InMemory(xxh3_128(text.as_bytes())));
+            let cached = &self.writer.view().watches()[key.watch].cached_fields;
+            let is_cached = fingerprint::can_be_taken(object, cached);
+            return Ok(if is_cached {
+                Digest::InMemory
+            } else {
+                Digest::None
+            });
         }
-        let digest = format!("{:016x}", xxh3_64(text.as_bytes()));
+        let digest = format!("{:016x}", xxh3_64(object.to_string().as_bytes()));
         mark(object, "annotations", APPLIED_ANNOTATION, &digest)?;
         Ok(Digest::InAnnotation)
     }
@@ -250,7 +258,10 @@ impl Apply {
         };
         let has_same_digest = match digest {
             Digest::None => false,
-            Digest::InMemory(digest) => view.last_applied(key) == Some(digest),
+            Digest::InMemory => {
+                let digest = fingerprint::of(object, newest.json(), &self.grantee.pipeline);
+                view.last_applied(key) == Some(digest)
+            }
             Digest::InAnnotation => {
                 let annotations = &object["metadata"]["annotations"];
                 live.annotations[APPLIED_ANNOTATION] == annotations[APPLIED_ANNOTATION]

@@ -12,6 +12,7 @@ mod excerpt;
 pub mod files;
 mod finalizers;
 mod findings;
+mod fingerprint;
 mod gate;
 pub mod http;
 pub mod metrics;

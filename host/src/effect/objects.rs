@@ -164,7 +164,11 @@ impl Objects {
         let (target, seen) = (&found.target, found.tree());
         let namespace = target.namespace.as_deref();
         let granted = self.grants.paths(&target.resource, namespace);
-        let changes = patch::confine(changes(&seen, &granted), &seen, &granted);
+        let mut changes = changes(&seen, &granted);
+        if method == Method::Merge {
+            write::ignore_idle_removals(&mut changes, &seen, &granted);
+        }
+        let changes = patch::confine(changes, &seen, &granted);
         let changes = changes.map_err(|fault| self.refuse_patch(fault, target))?;
         if granted.is_empty() {
             // Even an empty apply is a write, since it removes what earlier ones set.

@@ -61,6 +61,27 @@ fn keeps_changes(earlier: &Value, later: &Value, new: &Value) -> bool {
         && !earlier.difference(&later).any(|item| new.contains(item))
 }
 
+/// Whether `condition` says nothing that `original` does not. A struct may have dropped or added empty fields.
+fn is_copy(condition: &Value, original: &Value) -> bool {
+    let mut members = condition.as_object().into_iter().flatten();
+    members.all(|(key, value)| value.is_null() || value == "" || *value == original[key])
+}
+
+/// Like [`keeps_changes`], but a condition that has changed may also be set anew. The change is then most
+/// likely the plugin's own earlier write.
+fn keeps_or_sets_conditions(earlier: &Value, later: &Value, new: &Value) -> bool {
+    let is_kept_or_set = |changed: &&Value| {
+        let [earlier, later, new] = [earlier, later, new].map(|list| {
+            let mut conditions = list.as_array().into_iter().flatten();
+            conditions.find(|it| it["type"] == changed["type"])
+        });
+        let is_set = new.is_some_and(|new| earlier.is_none_or(|old| !is_copy(new, old)));
+        changed["type"].is_string() && (new == later || is_set)
+    };
+    let (before, after) = (items(earlier), items(later));
+    later.is_array() && before.symmetric_difference(&after).all(is_kept_or_set)
+}
+
 impl States<'_> {
     fn tree(&self, object: &Object) -> Value {
         serde_json::from_str(&object.shown(self.fields)).unwrap_or_default()
@@ -84,16 +105,17 @@ impl States<'_> {
                 _ => Outdated::Read,
             })?;
         }
-        // The plugin was shown two states, and only the patch can tell which it was made from. But the
-        // SDKs always take conditions from their read.
+        // The plugin was shown two states, and only the patch can tell which it was made from.
         let both = self.of_event.zip(self.read);
         if let Some((of_event, read)) = both.and_then(|(event, read)| self.trees(event, read)) {
             for path in &patch.lists {
-                let new = at(&patch.changes, path);
-                if *path != ["status", "conditions"]
-                    && patch.would_undo(path, &of_event, &read)
-                    && !keeps_changes(at(&of_event, path), at(&read, path), new)
-                {
+                let [earlier, later, new] =
+                    [&of_event, &read, &patch.changes].map(|it| at(it, path));
+                let is_safe = !patch.would_undo(path, &of_event, &read)
+                    || keeps_changes(earlier, later, new)
+                    || *path == ["status", "conditions"]
+                        && keeps_or_sets_conditions(earlier, later, new);
+                if !is_safe {
                     return Err(Outdated::Event(target.list_has_changed(path)));
                 }
             }

@@ -14,6 +14,14 @@ const OF_OWNED: [&str; 6] = [
     "metadata.managedFields.subresource",
     "metadata.managedFields.fieldsV1",
 ];
+/// Where no annotation has a digest of what was applied, the values themselves are compared.
+const OF_OWNED_WITHOUT_DIGEST: [&str; 5] = [
+    "metadata.labels",
+    "metadata.annotations",
+    "spec",
+    "data",
+    "binaryData",
+];
 const OF_FINALIZED: [&str; 2] = ["metadata.finalizers", "metadata.deletionTimestamp"];
 
 /// Whether another watch names this one as its `owner`.
@@ -27,6 +35,9 @@ pub(super) fn host_fields(watches: &[PlannedWatch], index: usize, grants: &Grant
     let mut named = Vec::new();
     if watch.owner.is_some() {
         named.extend(OF_OWNED);
+        if grants.sees_secret_values() && !watch.resource.is_secret() {
+            named.extend(OF_OWNED_WITHOUT_DIGEST);
+        }
         // The server's record does not show every edit inside a free-form map.
         if !builtin::has_group(&watch.resource.api_version) {
             named.push("spec");

@@ -246,13 +246,115 @@ fn a_plugin_that_sees_secret_values_skips_unchanged_applies_and_is_told_why_one_
     for value in [VALUE, &base64(VALUE), "pw!"] {
         let object = service("b").with("spec.sessionAffinity", value);
         let result = stage.tell(&host, json!({"apply": object}));
-        let words = ["spec.sessionAffinity", "Unsupported value", "ClientIP"];
+        let words = ["spec.sessionAffinity", "Unsupported value"];
         assert_refused(&result, "rejected", &words);
     }
     let output = all_output(&host);
     for piece in ["hunter", "second-", &base64(VALUE)[..8], "pw!"] {
         assert!(!output.contains(piece), "{piece} in {output}");
     }
+}
+
+#[test]
+fn a_refusal_quotes_no_value_of_an_earlier_write_no_key_and_no_policy() {
+    let stage = Stage::new();
+    let name = &stage.namespace;
+    stage.install(&format!(
+        r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ name: {name} }}
+spec:
+  matchConstraints:
+    namespaceSelector: {{ matchLabels: {{ kubernetes.io/metadata.name: {name} }} }}
+    resourceRules:
+      - {{ apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps, secrets], resourceNames: [told] }}
+  validations: [{{ expression: "false", reason: Forbidden, message: "it holds hunter" }}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ name: {name} }}
+spec: {{ policyName: {name}, validationActions: [Deny] }}
+"#
+    ));
+    let allow = json!({
+        "apply": [{"kind": "ConfigMap"}, {"kind": "Secret"}],
+        "patch": [{"kind": "Job", "fields": ["spec"]}, {"kind": "Deployment", "fields": ["status"]}],
+        "secrets": "values",
+    });
+    let container = json!({"name": "a", "image": "a", "args": ["hunter"]});
+    let pod = json!({"restartPolicy": "Never", "containers": [container]});
+    stage.apply(object("Job", "a").with("spec.template.spec", pod));
+    stage.apply(deployment("a"));
+    let host = stage.run_actor(&actor(
+        json!({"watches": [watch("Job"), watch("Deployment")]}),
+        allow,
+    ));
+    wait_until("the policy to hold", || {
+        let args = format!("create configmap told -n {name} --dry-run=server");
+        stage.kubectl(&args, "").stderr.contains("hunter")
+    });
+
+    let refused =
+        |order, code, words: &[&str]| assert_refused(&stage.tell(&host, order), code, words);
+    let change = at("spec.template.spec.hostname", "b");
+    refused(
+        json!({"patch": ["Job", "a", change]}),
+        "rejected",
+        &["spec.template: Invalid value", "field is immutable"],
+    );
+    for kind in ["ConfigMap", "Secret"] {
+        let keyed = object(kind, "a").with("data", json!({"hunter!": ""}));
+        refused(
+            json!({"apply": keyed}),
+            "rejected",
+            &["data[]: Invalid value"],
+        );
+        refused(
+            json!({"apply": object(kind, "told")}),
+            "unavailable",
+            &["403", &format!("Policy {name} denied")],
+        );
+    }
+    assert!(!all_output(&host).contains("hunter"));
+
+    // The host itself still learns that this kind's conditions have no such field.
+    let condition = json!([{"type": "Ours", "status": "True", "observedGeneration": 1}]);
+    let order = json!({"patch": ["Deployment", "a", at("status.conditions", condition)]});
+    host.wait_eq(|| stage.tell(&host, order.clone()), "ok");
+}
+
+#[test]
+fn an_apply_whose_digest_is_in_memory_puts_back_what_another_host_has_applied() {
+    let stage = Stage::new();
+    let pipeline = operator(json!([{"kind": "Service"}]), &["Service"]);
+    let pipeline = pipeline.with("allow.secrets", "values");
+    let host = stage.run_actor(&pipeline);
+    let ours = service("a")
+        .with("metadata.annotations.note", "ours")
+        .with("spec.selector.app", "ours");
+    let apply = || assert_eq!(stage.tell(&host, json!({"apply": ours})), "ok");
+    apply();
+    for path in [
+        "metadata.annotations.note",
+        "spec.selector.app",
+        "metadata.annotations.more",
+    ] {
+        let pointer = format!("/{}", path.replace('.', "/"));
+        let mut theirs = ours
+            .clone()
+            .with(path, "theirs")
+            .with("metadata.namespace", &*stage.namespace);
+        theirs["metadata"]["labels"]["informlet.dev/pipeline"] = "actor".into();
+        let args = "apply --server-side --field-manager informlet-actor -f -";
+        stage.kubectl(args, &theirs.to_string()).exits(0);
+        let after_an_apply = || {
+            apply();
+            stage.at("Service", "a", &pointer)
+        };
+        host.wait_eq(after_an_apply, json!(ours.pointer(&pointer)));
+    }
+    assert_eq!(stage.writes(), ["patch services a"; 4]);
 }
 
 #[test]

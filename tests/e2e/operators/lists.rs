@@ -119,6 +119,63 @@ fn an_event_that_shows_an_old_list_writes_nothing_and_gives_way_to_the_newest_st
 }
 
 #[test]
+fn conditions_from_an_old_event_may_be_set_anew_and_undo_no_others() {
+    let stage = Stage::new();
+    let allow = json!({"patch": [foo_grant().with("fields", json!(["status"]))]});
+    let config = json!({"watches": [watch("Foo")], "every": true, "reconciles": true});
+    let host = stage.run_actor(&actor(config, allow));
+    let status = |conditions: &[(&str, &str)]| {
+        let condition = |(name, reason): &(&str, &str)| json!({"type": name, "reason": reason});
+        at(
+            "status.conditions",
+            Value::from_iter(conditions.iter().map(condition)),
+        )
+    };
+    let read = [("Ours", "1"), ("Theirs", "1")];
+    let cases = [
+        ("dropped", status(&[("Ours", "2")]), false),
+        ("anew", status(&[("Ours", "2"), ("Theirs", "1")]), true),
+    ];
+    let holds_up = json!({"must": {"patch": ["Foo", "gate", {"status": {"passed": true}}]}});
+    for (name, patch, _) in &cases {
+        let look = json!({"look": ["Foo", name, "/status"]});
+        let order = json!({"each": [holds_up, look, {"must": {"patch": ["Foo", name, patch]}}]});
+        stage.apply(foo(name, 1).with("spec.order", order.to_string()));
+        stage.edit("Foo", &format!("{name}/status"), status(&read));
+        stage.edit("Foo", name, at("spec.order", Value::Null));
+    }
+    let last_order = || stage.tell(&host, json!({"look": ["Foo", "anew", "/spec/order"]}));
+    let last_status = || stage.tell(&host, json!({"look": ["Foo", "anew", "/status"]}));
+    host.wait_eq(last_status, status(&read)["status"].take());
+    host.wait_eq(last_order, Value::Null);
+    stage.apply(foo("gate", 1));
+    for (name, patch, is_written) in cases {
+        host.wait_record("actor", json!({"name": name, "type": "added"}));
+        let left = if is_written { patch } else { status(&read) };
+        assert_eq!(stage.at("Foo", name, "/status"), left["status"], "{name}");
+    }
+}
+
+#[test]
+fn a_null_outside_the_granted_status_is_denied_only_if_it_would_remove_something() {
+    let stage = Stage::new();
+    stage.apply(foo("a", 1).with("status.theirs", 1));
+    let allow = json!({"patch": [foo_grant().with("fields", json!(["status.phase"]))]});
+    let host = stage.run_actor(&actor(json!({"watches": [watch("Foo")]}), allow));
+    let set = |status| stage.tell(&host, json!({"patch": ["Foo", "a", at("status", status)]}));
+    assert_eq!(
+        set(json!({"phase": "Up", "unset": null, "deep": {"unset": null}})),
+        "ok"
+    );
+    assert_eq!(set(json!({"unset": null})), "ok");
+    assert_refused(&set(json!({"theirs": null})), "denied", &["status.theirs"]);
+    assert_eq!(
+        stage.at("Foo", "a", "/status"),
+        json!({"phase": "Up", "theirs": 1})
+    );
+}
+
+#[test]
 fn a_list_that_the_plugin_is_not_shown_whole_is_replaced_only_if_it_is_its_own() {
     let stage = Stage::new();
     let blind = watch("Deployment").with("withoutSpec", true);

@@ -31,7 +31,7 @@ pub(super) struct Delivery<'a> {
 /// The managers whose fields an apply would have changed, if that is why it failed.
 fn conflicting_managers(error: &ApiError) -> Vec<&str> {
     let causes = error.causes().iter();
-    let quoted = causes.filter_map(|cause| cause.strip_prefix("conflict with \""));
+    let quoted = causes.filter_map(|cause| cause.message.strip_prefix("conflict with \""));
     quoted.filter_map(|rest| rest.split('"').next()).collect()
 }
 
@@ -224,10 +224,16 @@ impl Delivery<'_> {
     }
 
     pub fn failed(&self, error: &ApiError) -> Failed {
-        if !conflicting_managers(error).is_empty() {
+        let mut managers = conflicting_managers(error);
+        if !managers.is_empty() {
+            let why = if self.server.withholds_words_on(self.target) {
+                managers.dedup();
+                format!("it would change fields of {}", managers.join(", "))
+            } else {
+                error.to_string()
+            };
             let name = &self.target.name;
-            let message =
-                format!("cannot patch {name}: {error}; to take a field over, use `force`");
+            let message = format!("cannot patch {name}: {why}; to take a field over, use `force`");
             return served(Refusal::conflict(message));
         }
         if is_gone(error) {

@@ -5,7 +5,6 @@ mod applied;
 mod body;
 mod conditional;
 mod kinds;
-mod masking;
 mod operations;
 mod own;
 mod patch;
@@ -17,6 +16,7 @@ mod statuses;
 mod subresources;
 mod target;
 mod watched;
+mod withheld;
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub use applied::{APPLIED_ANNOTATION, Applied};
 use kinds::Left;
 pub use kinds::{Presence, Write};
 use parking_lot::Mutex;
-pub use patch::{Method, Patch, Path, at, holds_list};
+pub use patch::{Method, Patch, Path, at, holds_list, ignore_idle_removals};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use server::Server;
@@ -138,6 +138,19 @@ impl Writer {
         write: Write,
         bytes: usize,
     ) -> Result<(), Refusal> {
+        self.perform_for_answer(call, target, write, bytes)
+            .await
+            .map(drop)
+    }
+
+    /// Returns the object that the write has left, if that is known.
+    pub async fn perform_for_answer(
+        &self,
+        call: &mut Call,
+        target: &Target,
+        write: Write,
+        bytes: usize,
+    ) -> Result<Option<Box<RawValue>>, Refusal> {
         call.count_request(bytes)?;
         if call.is_replay {
             // A plugin must not believe that what it has made up this time is what the object holds.
@@ -145,10 +158,11 @@ impl Writer {
             return if is_create {
                 Err(target.exists())
             } else {
-                Ok(())
+                Ok(None)
             };
         }
-        let print = |finding| printed::print(&self.printer, target, &write, bytes, finding);
+        let print =
+            |finding| printed::print(&self.printer, target, &write, bytes, finding).map(|()| None);
         if let Err(refusal) = write.check_holds_no_digest(target) {
             return match self.backend {
                 Backend::Preview(_) => print(Some((Finding::Refused, refusal))),
@@ -178,7 +192,10 @@ impl Writer {
             }
         };
         self.tell_watches(&writing, target, &write, &left);
-        Ok(())
+        Ok(match left {
+            Left::Object(object) => Some(object),
+            Left::Unchanged | Left::Nothing => None,
+        })
     }
 
     /// Has the keys of the call wait until each watch of the object has shown the write.

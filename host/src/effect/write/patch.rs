@@ -64,6 +64,38 @@ fn find_lists<'a>(changes: &'a Value, seen: &Value, path: &mut Vec<&'a str>, out
     }
 }
 
+/// Takes out of a merge patch each null in the status that is outside the `granted` paths and has nothing to
+/// remove. A struct has such a null for each field that is not set.
+pub fn ignore_idle_removals(changes: &mut Value, seen: &Value, granted: &[Path]) {
+    drop_idle_removals(changes, seen, &mut Vec::new(), granted);
+}
+
+/// Returns whether nothing else was in `changes`.
+fn drop_idle_removals(
+    changes: &mut Value,
+    seen: &Value,
+    path: &mut Path,
+    granted: &[Path],
+) -> bool {
+    if path.first().is_some_and(|top| top != "status")
+        || granted.iter().any(|it| path.starts_with(it))
+    {
+        return false;
+    }
+    match changes {
+        Value::Object(members) if !members.is_empty() => {
+            members.retain(|key, change| {
+                path.push(key.clone());
+                let is_idle = drop_idle_removals(change, &seen[key], path, granted);
+                path.pop();
+                !is_idle
+            });
+            members.is_empty()
+        }
+        _ => changes.is_null() && seen.is_null(),
+    }
+}
+
 impl Patch {
     pub fn new(changes: Value, method: Method, seen: Value, granted: Vec<Path>) -> Self {
         let mut lists = Vec::new();

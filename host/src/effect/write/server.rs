@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::statuses::Statuses;
-use super::{Left, Target, Write, applied, body, masking};
+use super::{Left, Target, Write, applied, body, withheld};
 use crate::base::limits::REQUEST_TIME;
 use crate::cluster::{ApiError, Cluster, finalizers};
 use crate::effect::findings::Finding;
@@ -42,17 +42,6 @@ pub(super) enum Body<'a> {
 
 /// Why a write failed, and what that says of the server's health.
 pub(super) type Failed = (Refusal, Answer);
-
-/// The server answers 500 to an apply with an unknown field or a wrong type, although no retry helps.
-fn is_outside_schema(error: &ApiError) -> bool {
-    error.says(500, "failed to create typed patch object")
-}
-
-/// Whether an admission policy or webhook has refused the write. That may pass with no change to it.
-fn is_refused_by_policy(error: &ApiError) -> bool {
-    matches!(error, ApiError::Status { message, .. }
-        if message.contains("ValidatingAdmissionPolicy '") || message.starts_with("admission webhook "))
-}
 
 impl Server {
     pub fn new(cluster: Cluster, printer: &Printer, gate: Arc<Gate>, is_dry_run: bool) -> Self {
@@ -111,26 +100,11 @@ impl Server {
 
     async fn write_in_time(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
         let result = tokio::time::timeout(REQUEST_TIME, self.write(target, write)).await;
-        let result = result.unwrap_or_else(|_| {
+        result.unwrap_or_else(|_| {
             let name = &target.name;
             let message = format!("the write of {name} timed out after {REQUEST_TIME:.0?}");
             Err((Refusal::unavailable(message), Answer::Unavailable))
-        });
-        result.map_err(|(refusal, answer)| (self.fit_to_show(refusal, target, write), answer))
-    }
-
-    /// Hides what a refusal quotes of a write that may hold a Secret value. The server's words follow the
-    /// target's name and a colon. A 404 and a denial by RBAC come before it has looked at the content.
-    fn fit_to_show(&self, mut refusal: Refusal, target: &Target, write: &Write) -> Refusal {
-        let lead = format!("{}: ", target.name);
-        if (self.sees_secret_values || target.resource.is_secret())
-            && let Some((before, words)) = refusal.message.split_once(&lead)
-            && !words.starts_with("404 ")
-            && !(words.starts_with("403 ") && words.contains(" is forbidden: User "))
-        {
-            refusal.message = format!("{before}{lead}{}", masking::mask(words, write));
-        }
-        refusal
+        })
     }
 
     async fn write(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
@@ -250,27 +224,34 @@ impl Server {
         }
     }
 
+    /// Whether the object may hold a Secret value, which the server's own words could quote.
+    pub fn withholds_words_on(&self, target: &Target) -> bool {
+        self.sees_secret_values || target.resource.is_secret()
+    }
+
+    /// All that may be shown of `error`.
+    pub fn describe(&self, target: &Target, error: &ApiError) -> String {
+        if self.withholds_words_on(target) {
+            withheld::describe(error, target)
+        } else {
+            error.to_string()
+        }
+    }
+
     pub fn failed(&self, verb: &str, target: &Target, error: &ApiError) -> Failed {
-        let is_secret = target.resource.is_secret();
-        let why = match error.code() {
-            _ if is_secret && is_outside_schema(error) => {
-                "it has a field that its kind lacks, or a value of the wrong type".to_owned()
-            }
-            // Any other message of the server may quote the Secret's values, also decoded.
-            Some(code) if is_secret && !matches!(code, 403 | 404) => {
-                format!("the server answered {code}")
-            }
-            _ if error.says(403, "RBAC permissions not currently held") => format!(
-                "the host lacks rights that it would give; `informlet rbac` says which rule to add ({error})"
-            ),
-            _ => error.to_string(),
-        };
+        let mut why = self.describe(target, error);
+        if error.says(403, "RBAC permissions not currently held") {
+            why = format!(
+                "the host lacks rights that it would give; `informlet rbac` says which rule to add ({why})"
+            );
+        }
         let message = format!("cannot {verb} {}: {why}", target.name);
-        if is_outside_schema(error) {
+        if withheld::is_outside_schema(error) {
             return (Refusal::rejected(message), Answer::Served);
         }
         let refusal = match error.code() {
-            Some(400 | 405 | 413 | 415 | 422) if !is_refused_by_policy(error) => {
+            // What a policy refuses may pass with no change to it.
+            Some(400 | 405 | 413 | 415 | 422) if withheld::refusing_policy(error).is_none() => {
                 Refusal::rejected(message)
             }
             // Even a 403 or 404 passes once RBAC or the namespace catches up.

@@ -10,13 +10,15 @@ use tracing::warn;
 
 use super::Patch;
 use crate::cluster::{ApiError, Cluster, has_status_subresource};
-use crate::effect::Refusal;
 use crate::model::Resource;
 use crate::model::patch::changes_nothing;
 
 /// For how long the server's word is taken. A custom kind may change.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 const GENERATION: &str = "observedGeneration";
+/// Stands for a message that [`is_for_generation_of_condition`], and is one.
+pub const GENERATION_OF_CONDITION: &str =
+    r#"unknown field "status.conditions[].observedGeneration""#;
 
 #[derive(Default)]
 pub(super) struct Statuses {
@@ -72,12 +74,12 @@ impl Statuses {
 
 /// Whether the server has refused a patch for an `observedGeneration` in a condition. It has one wording
 /// for a merge patch, and one for an apply.
-pub fn is_for_generation_of_condition(refusal: &Refusal) -> bool {
+pub fn is_for_generation_of_condition(message: &str) -> bool {
     let endings = [
         r#"].observedGeneration""#,
         "].observedGeneration: field not declared",
     ];
-    let says = |words: &&str| refusal.message.contains(words);
+    let says = |words: &&str| message.contains(words);
     says(&"status.conditions[") && endings.iter().any(says)
 }
 

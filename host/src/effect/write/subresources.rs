@@ -74,7 +74,10 @@ impl Server {
             Err(error) if error.code() == Some(404) || is_replaced(&error) => Ok(()),
             // That is about this Pod's budget, and says nothing of the server or of other Pods.
             Err(error) if error.code() == Some(429) || error.says(500, "PodDisruptionBudget") => {
-                let why = [vec![error.to_string()], error.causes().to_vec()].concat();
+                let mut why = vec![self.describe(target, &error)];
+                if !self.withholds_words_on(target) {
+                    why.extend(error.causes().iter().map(|it| it.message.clone()));
+                }
                 let message = format!("cannot evict {}: {}", target.name, why.join(" "));
                 Err((Refusal::unavailable(message), Answer::Served))
             }

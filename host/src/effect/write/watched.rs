@@ -25,7 +25,7 @@ impl Server {
         }
         if !self.statuses.has_plain_conditions(&target.resource) {
             match self.patch_in_parts(target, patch).await {
-                Err((refusal, _)) if statuses::is_for_generation_of_condition(&refusal) => {
+                Err((refusal, _)) if statuses::is_for_generation_of_condition(&refusal.message) => {
                     self.statuses.note_plain_conditions(&target.resource);
                 }
                 patched => return patched,
