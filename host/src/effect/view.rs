@@ -46,29 +46,44 @@ pub fn read_for(view: &View, call: &mut Call, event_id: Option<&str>) -> Result<
     Ok(())
 }
 
-fn reader<'a>(view: &View, call: &'a mut Call) -> &'a Reader {
+fn reader(view: &View, call: &mut Call) -> Reader {
     call.reader
         .get_or_insert_with(|| view.reader_of(&call.events))
+        .clone()
+}
+
+fn namespace_of(key: &str) -> Option<&str> {
+    Some(key.split_once('/')?.0)
 }
 
 /// A pipeline starts only when its watches are listed, but a namespace that is selected later may have to be
-/// listed by itself. Until then, a key waits rather than take its objects for absent. A flush cannot wait,
-/// since that would hold up all other namespaces.
+/// listed by itself. Until then, a key waits rather than take its objects for absent. A read of all namespaces
+/// waits only for the key's own, and a flush never does, so that one namespace cannot hold up the others.
 fn check_listed(
     view: &View,
+    call: &Call,
     reader: &Reader,
     watch: usize,
     namespace: Option<&str>,
 ) -> Result<(), Refusal> {
-    match namespace {
-        Some(namespace) if *reader != Reader::Flush && view.awaits_namespace(watch, namespace) => {
-            let watch = &view.watches()[watch].name;
-            let message =
-                format!("the watch {watch:?} has not listed the namespace {namespace} yet");
-            Err(Refusal::unavailable(message))
+    let is_awaited = |namespace: &&str| view.awaits_namespace(watch, namespace);
+    let awaited = match (reader, namespace) {
+        (Reader::Flush, _) => None,
+        (_, Some(_)) => namespace.filter(is_awaited),
+        (Reader::Key(key), None) => namespace_of(&key.name).filter(is_awaited),
+        (Reader::Batch(_), None) => {
+            let events = call.events.iter();
+            events
+                .filter_map(|it| namespace_of(&it.key.name))
+                .find(is_awaited)
         }
-        _ => Ok(()),
-    }
+    };
+    let Some(namespace) = awaited else {
+        return Ok(());
+    };
+    let watch = &view.watches()[watch].name;
+    let message = format!("the watch {watch:?} has not listed the namespace {namespace} yet");
+    Err(Refusal::unavailable(message))
 }
 
 pub fn get(
@@ -78,8 +93,8 @@ pub fn get(
     key: &str,
 ) -> Result<Option<String>, Refusal> {
     let (watch, name) = (watch_index(view, watch)?, key.into());
-    let reader = reader(view, call);
-    check_listed(view, reader, watch, key.split_once('/').map(|it| it.0))?;
+    let reader = &reader(view, call);
+    check_listed(view, call, reader, watch, namespace_of(key))?;
     let object = view.read(reader, &Key { watch, name });
     if let Some(object) = &object {
         call.first_reads.note(view.watches(), watch, object);
@@ -112,8 +127,8 @@ pub fn list(
 
     let mut page = Page::default();
     let mut bytes = 0;
-    let reader = &reader(view, call).clone();
-    check_listed(view, reader, watch, query.namespace.as_deref())?;
+    let reader = &reader(view, call);
+    check_listed(view, call, reader, watch, query.namespace.as_deref())?;
     view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
             page.next = page.entries.last().map(|(key, _)| key.clone());

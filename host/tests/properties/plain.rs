@@ -12,6 +12,7 @@ use informlet::engine::pipeline::{
 use informlet::engine::queue::{Event, Watch};
 use informlet::model::projection::Projector;
 use informlet::model::{Fields, Object, Resource};
+use serde_json::Value;
 
 pub struct Nowhere;
 
@@ -64,6 +65,12 @@ pub fn parts(
     let watch = Watch::new("Thing", Resource::guessed("v1", "Thing", false), fields);
     let shared = Shared::new("plain", [watch].into(), settings(replays), clock.clone());
     (parts_of(shared, handle), vec![listed.collect()])
+}
+
+pub fn object(json: &Value) -> Arc<Object> {
+    let mut projector = Projector::new("v1", "Thing", Arc::new(Fields::whole()));
+    let projected = projector.project(json.to_string().as_bytes()).unwrap();
+    Arc::new(Object::new(projected.key.as_str().into(), projected).unwrap())
 }
 
 pub fn settings(replays: bool) -> Settings {

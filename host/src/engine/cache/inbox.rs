@@ -17,7 +17,8 @@ const CAPACITY: usize = 1024;
 /// states instead, so its size is bounded by the number of objects.
 pub struct Inbox {
     unread: Mutex<Unread>,
-    /// By the index of each watch that has a namespace selector.
+    /// By the index of each watch that has a namespace selector. It is locked first, and for as long as changes
+    /// are added or taken.
     selections: Mutex<BTreeMap<usize, Selection>>,
     /// With `delivery: every`, how many states may wait behind others of their key.
     backlog: Option<usize>,
@@ -84,12 +85,12 @@ impl Inbox {
         names.cloned().collect()
     }
 
-    /// For a watch that is split by namespace: whether this one is selected, and its objects have yet to come.
-    pub fn awaits_namespace(&self, watch: usize, namespace: &str) -> bool {
+    /// Whether the watch has selected this namespace, and its objects have yet to reach the queue.
+    pub fn awaits_namespace(&self, watch: usize, namespace: &str, is_split: bool) -> bool {
         let selections = self.selections.lock();
-        selections.get(&watch).is_some_and(|it| {
-            it.namespaces.contains_key(namespace) && !it.listed.contains(namespace)
-        })
+        selections
+            .get(&watch)
+            .is_some_and(|it| it.awaits(namespace, is_split))
     }
 
     /// The watch has gained the cache of one more selected namespace, which holds `objects`.
@@ -97,11 +98,9 @@ impl Inbox {
         objects.retain(|object| !object.is_unreadable());
         objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         if let Some(selection) = self.selections.lock().get_mut(&watch) {
-            let mut changes = Vec::from_iter(objects.into_iter().map(|it| selection.entering(it)));
-            changes.retain(|change| selection.admit(change));
-            self.append(changes);
-            selection.listed.insert(namespace.into());
+            self.append(selection.add_listed(namespace, objects));
         }
+        self.wake_reader();
     }
 
     /// The watch has lost the cache of a namespace that is no longer selected.
@@ -111,27 +110,45 @@ impl Inbox {
         }
     }
 
-    /// `change` is one to the Namespaces that its watch selects.
-    pub(super) fn follow_namespace(&self, change: &Change) {
-        if let Some(selection) = self.selections.lock().get_mut(&change.watch) {
-            self.append(selection.follow(change.kind, &change.object));
+    /// Takes what one cache has for each of the pipeline's watches, with whether those are changes to the
+    /// Namespaces that the watch selects. It is one step, so a namespace enters all the watches together.
+    pub(super) fn receive(
+        &self,
+        batches: impl Iterator<Item = (impl Iterator<Item = Change>, bool)>,
+    ) {
+        let mut selections = self.selections.lock();
+        let mut has_news = false;
+        for (changes, are_namespaces) in batches {
+            if !are_namespaces {
+                has_news |= self.append(changes.filter(|change| {
+                    let selection = selections.get_mut(&change.watch);
+                    selection.is_none_or(|it| it.admit(change))
+                }));
+                continue;
+            }
+            for change in changes {
+                if let Some(selection) = selections.get_mut(&change.watch) {
+                    has_news |= self.append(selection.follow(change.kind, &change.object));
+                }
+            }
+        }
+        drop(selections);
+        if has_news {
+            self.wake_reader();
         }
     }
 
     pub fn extend(&self, changes: impl IntoIterator<Item = Change>) {
-        let mut selections = self.selections.lock();
-        self.append(changes.into_iter().filter(|change| {
-            let selection = selections.get_mut(&change.watch);
-            selection.is_none_or(|it| it.admit(change))
-        }));
+        self.receive(std::iter::once((changes.into_iter(), false)));
     }
 
-    fn append(&self, changes: impl IntoIterator<Item = Change>) {
+    /// Returns whether there were any.
+    fn append(&self, changes: impl IntoIterator<Item = Change>) -> bool {
         let mut unread = self.unread.lock();
         let len_before = unread.changes.len();
         unread.changes.extend(changes);
         if unread.changes.len() == len_before {
-            return;
+            return false;
         }
         let capacity = self.backlog.unwrap_or(CAPACITY);
         if unread.changes.len() > capacity.max(2 * unread.len_after_compaction) {
@@ -141,8 +158,7 @@ impl Inbox {
             }
             unread.len_after_compaction = unread.changes.len();
         }
-        drop(unread);
-        self.wake_reader();
+        true
     }
 
     /// The cache has narrowed. The pipeline should swap its states for `objects`, to free them.
@@ -166,12 +182,22 @@ impl Inbox {
     }
 
     pub fn take(&self) -> Arrivals {
+        let mut selections = self.selections.lock();
+        selections.values_mut().for_each(Selection::note_taken);
         let unread = std::mem::take(&mut *self.unread.lock());
         Arrivals {
             changes: unread.changes,
             skipped: unread.skipped,
             smaller: unread.smaller,
         }
+    }
+
+    /// All that was taken has been through the filters.
+    pub fn note_queued(&self) {
+        self.selections
+            .lock()
+            .values_mut()
+            .for_each(Selection::note_queued);
     }
 
     pub fn len(&self) -> usize {

@@ -53,6 +53,7 @@ pub struct Cache {
     list: u64,
     listing: bool,
     bytes: usize,
+    /// Those of one inbox stand together.
     subscribers: Vec<Subscriber>,
     unpublished: Vec<(ChangeKind, Arc<Object>, Cause)>,
 }
@@ -109,11 +110,17 @@ impl Cache {
         selects_namespaces: bool,
     ) -> Vec<Arc<Object>> {
         self.publish();
-        self.subscribers.push(Subscriber {
+        let subscriber = Subscriber {
             inbox: inbox.clone(),
             watch,
             selects_namespaces,
-        });
+        };
+        let last = self
+            .subscribers
+            .iter()
+            .rposition(|it| Arc::ptr_eq(&it.inbox, inbox));
+        let at = last.map_or(self.subscribers.len(), |last| last + 1);
+        self.subscribers.insert(at, subscriber);
         let mut objects = self.objects();
         for key in self.unreadable.keys() {
             objects.push(Arc::new(Object::unreadable(key.clone())));
@@ -310,18 +317,19 @@ impl Cache {
         if self.unpublished.is_empty() {
             return;
         }
-        for subscriber in &self.subscribers {
-            let changes = self.unpublished.iter().map(|(kind, object, cause)| Change {
-                watch: subscriber.watch,
-                kind: *kind,
-                object: object.clone(),
-                cause: *cause,
-            });
-            if subscriber.selects_namespaces {
-                changes.for_each(|change| subscriber.inbox.follow_namespace(&change));
-            } else {
-                subscriber.inbox.extend(changes);
-            }
+        for of_inbox in self
+            .subscribers
+            .chunk_by(|a, b| Arc::ptr_eq(&a.inbox, &b.inbox))
+        {
+            of_inbox[0].inbox.receive(of_inbox.iter().map(|subscriber| {
+                let changes = self.unpublished.iter().map(|(kind, object, cause)| Change {
+                    watch: subscriber.watch,
+                    kind: *kind,
+                    object: object.clone(),
+                    cause: *cause,
+                });
+                (changes, subscriber.selects_namespaces)
+            }));
         }
         self.unpublished.clear();
     }

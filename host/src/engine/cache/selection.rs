@@ -22,7 +22,11 @@ pub(super) struct Selection {
     /// The namespaces that match, each with the second since which it does.
     pub namespaces: BTreeMap<Arc<str>, i64>,
     /// If each namespace has a cache of its own, those whose cache has been listed.
-    pub listed: BTreeSet<Arc<str>>,
+    listed: BTreeSet<Arc<str>>,
+    /// The namespaces whose entering objects are in the inbox.
+    in_inbox: BTreeSet<Arc<str>>,
+    /// Those whose entering objects have left the inbox, and are not all in the queue yet.
+    in_filters: BTreeSet<Arc<str>>,
     /// Every object of the watch's caches, selected or not, by key.
     objects: BTreeMap<Arc<str>, Arc<Object>>,
 }
@@ -62,6 +66,8 @@ impl Selection {
                 .map(|it| (it.key().clone(), labelled_at(it)))
                 .collect(),
             listed: namespaces.iter().map(|it| it.key().clone()).collect(),
+            in_inbox: BTreeSet::new(),
+            in_filters: BTreeSet::new(),
             objects: readable.map(|it| (it.key().clone(), it.clone())).collect(),
         }
     }
@@ -69,6 +75,37 @@ impl Selection {
     pub fn selects(&self, key: &str) -> bool {
         let (namespace, _) = key.split_once('/').unwrap_or_default();
         self.namespaces.contains_key(namespace)
+    }
+
+    /// Whether the view may lack objects of this namespace while it has those of another watch. If the watch
+    /// is not split by namespace, they all leave the inbox together.
+    pub fn awaits(&self, namespace: &str, is_split: bool) -> bool {
+        let is_to_come = !self.listed.contains(namespace) || self.in_inbox.contains(namespace);
+        self.namespaces.contains_key(namespace)
+            && (is_split && is_to_come || self.in_filters.contains(namespace))
+    }
+
+    pub fn note_taken(&mut self) {
+        self.in_filters.append(&mut self.in_inbox);
+    }
+
+    pub fn note_queued(&mut self) {
+        self.in_filters.clear();
+    }
+
+    /// The namespace has got a cache of its own, which holds `objects`. Returns the changes by which they enter.
+    pub fn add_listed(&mut self, namespace: &str, objects: Vec<Arc<Object>>) -> Vec<Change> {
+        let mut changes = Vec::from_iter(objects.into_iter().map(|it| self.entering(it)));
+        changes.retain(|change| self.admit(change));
+        self.listed.insert(namespace.into());
+        self.note_entry(namespace, &changes);
+        changes
+    }
+
+    fn note_entry(&mut self, namespace: &str, changes: &[Change]) {
+        if !changes.is_empty() {
+            self.in_inbox.insert(namespace.into());
+        }
     }
 
     /// Whether the pipeline is to have `object`. The stand-in for all namespaces covers the selected ones.
@@ -89,7 +126,7 @@ impl Selection {
 
     /// The change by which an object enters with its namespace. That is like a first list, except for
     /// an object that was created after the label, or in the same second.
-    pub fn entering(&self, object: Arc<Object>) -> Change {
+    fn entering(&self, object: Arc<Object>) -> Change {
         let (namespace, _) = object.key().split_once('/').unwrap_or_default();
         let created_at = second(&metadata(&object)["creationTimestamp"]);
         let is_new = created_at
@@ -117,7 +154,9 @@ impl Selection {
         let objects = self.objects.range(keys_in(name)).map(|(_, it)| it.clone());
         if matches {
             self.namespaces.insert(name.clone(), labelled_at(namespace));
-            return objects.map(|object| self.entering(object)).collect();
+            let changes = Vec::from_iter(objects.map(|object| self.entering(object)));
+            self.note_entry(name, &changes);
+            return changes;
         }
         self.namespaces.remove(name);
         let leaving = |object| Change {

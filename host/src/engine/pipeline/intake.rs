@@ -74,8 +74,9 @@ impl Intake {
             skipped = self.take_inbox();
         }
         let mut queued = self.filters.queue_pending(&self.shared);
-        // Only one is retried in each step, since it may take a whole time-out while other keys wait.
         if self.in_filters() == 0 {
+            self.shared.inbox.note_queued();
+            // Only one is retried in each step, since it may take a whole time-out while other keys wait.
             let due = self.shared.verdicts.lock().pop_due(now);
             self.filters.pending.extend(due);
             queued += self.filters.queue_pending(&self.shared);

@@ -66,10 +66,11 @@ impl View {
         self.0.inbox.selects(watch, key)
     }
 
-    /// Whether the watch has selected this namespace, and has not been able to list it yet.
+    /// Whether the watch has selected this namespace, and the view does not have its objects yet.
     pub fn awaits_namespace(&self, watch: usize, namespace: &str) -> bool {
-        self.0.watches[watch].is_split_by_namespace
-            && self.0.inbox.awaits_namespace(watch, namespace)
+        let of_watch = &self.0.watches[watch];
+        let is_split = of_watch.is_split_by_namespace;
+        of_watch.has_namespace_selector && self.0.inbox.awaits_namespace(watch, namespace, is_split)
     }
 
     /// The feeds that the watch reads now.

@@ -2,6 +2,7 @@
 //! flight, failures and replacements. After each, no key's last call has read what has changed since.
 
 mod counts;
+mod namespaces;
 mod reconciler;
 
 use std::collections::BTreeMap;
