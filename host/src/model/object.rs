@@ -167,7 +167,7 @@ impl Object {
     }
 
     /// Kind, name, namespace and UID.
-    fn identity(&self) -> &[u8] {
+    pub fn identity(&self) -> &[u8] {
         &self.json.as_bytes()[..self.version_at as usize]
     }
 

@@ -183,7 +183,8 @@ impl Plugin {
         paused: Vec<GrantName>,
     ) -> Result<Reply, Lost> {
         if flushes {
-            self.shared.queue.lock().note_flush();
+            let hops = self.flushes().map_or(0, |it| it.owed_hops());
+            self.shared.queue.lock().note_flush(hops);
         }
         let started = self.shared.clock.now();
         let result = self.handler.handle(events, flushes, paused);

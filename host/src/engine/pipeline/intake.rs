@@ -83,7 +83,7 @@ impl Intake {
         }
 
         let debounces = queued > 0 && is_synced && !self.debounce.is_zero();
-        let has_news = |queue: &Queue| queue.has_ready(false) || queue.is_flush_stale();
+        let has_news = |queue: &Queue| queue.has_ready(false) || queue.stale_flush().is_some();
         if debounces && has_news(&self.shared.queue.lock()) {
             self.debounce_ends.get_or_insert(now + self.debounce);
         }

@@ -336,6 +336,7 @@ impl Pipeline {
         let is_held = has_tried_all && self.outages.holds_queue();
         let may_trap = has_tried_all && rests_until <= now;
         let (has_ready, has_trapped) = (queue.has_ready(may_trap), queue.has_ready(true));
+        let stale_flush = queue.stale_flush().filter(|_| self.plugin.is_synced());
         drop(queue);
         if debounce_ends.is_none() && self.calls.has_room() {
             if has_ready && !is_held {
@@ -348,8 +349,8 @@ impl Pipeline {
             if save_due.is_none() {
                 self.intake.debounce_ends = None;
                 // No event is left that would bring a flush along.
-                if self.plugin.is_synced() && self.shared.queue.lock().is_flush_stale() {
-                    self.owe_flush(0);
+                if let Some(stale) = stale_flush.filter(|it| it.due <= now) {
+                    self.owe_flush(stale.hops);
                     return Next::Now;
                 }
             }
@@ -370,6 +371,7 @@ impl Pipeline {
             Some(rests_until).filter(|until| has_trapped && *until > now),
             save_due,
             flush_due,
+            stale_flush.map(|it| it.due).filter(|due| *due > now),
             debounce_ends,
             filter_retry,
             self.next_resync,

@@ -29,6 +29,10 @@ impl SlowedKey {
                 "loop",
                 "it is in a loop: only the pipeline's own writes and enqueues wake it".to_owned(),
             ),
+            Circle::Flush => (
+                "loop",
+                "the flush keeps changing this object, and is woken by that".to_owned(),
+            ),
             Circle::Fight(object) => {
                 let (kind, name) = (&watches[object.watch].resource.kind, &object.name);
                 let detail = format!("another writer keeps undoing its write to {kind} {name}");
@@ -62,10 +66,14 @@ impl SlowedWarnings {
         {
             self.last_at = Some(now);
             let SlowedKey { key, detail, .. } = SlowedKey::new(&key, &circle, watches);
+            let slowed = match circle {
+                Circle::Flush => "a flush",
+                Circle::Loop | Circle::Fight(_) => "a key",
+            };
             warn!(
                 pipeline,
                 key = text::message(&key),
-                "a key is slowed to one call in {SLOWED_INTERVAL:?}, since {detail}; `informlet status` lists all such keys"
+                "{slowed} is slowed to one call in {SLOWED_INTERVAL:?}, since {detail}; `informlet status` lists all such keys"
             );
         }
     }

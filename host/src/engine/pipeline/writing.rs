@@ -93,8 +93,8 @@ impl<'a> Writing<'a> {
         resource: &Resource,
         name: &str,
     ) -> Self {
-        let hops = events.iter().map(|event| event.hops).max().unwrap_or(0);
         let (now, mut queue) = (shared.clock.now(), shared.queue.lock());
+        let hops = queue.hops_of_call(events);
         let watches = shared.watches.iter().enumerate();
         let mut before = Vec::new();
         for (watch, _) in watches.filter(|(_, it)| it.resource == *resource) {
@@ -103,7 +103,9 @@ impl<'a> Writing<'a> {
             let newest = queue.newest(&key).cloned();
             // A run that ends slows no key.
             if shared.settings.mode.is_live() {
-                queue.loops().begin_write(&key, newest.is_some(), hops, now);
+                queue
+                    .loops()
+                    .begin_write(&key, newest.is_some(), hops, events.is_empty(), now);
             }
             before.push((key, newest));
         }
@@ -130,7 +132,9 @@ impl<'a> Writing<'a> {
             deadline: waits.then(|| now + limits::OWN_WRITE_WAIT),
         });
 
-        let digest = foldhash::fast::FixedState::default().hash_one(content);
+        // The same write to a new object of that name puts nothing back.
+        let identity = before.as_deref().map(Object::identity);
+        let digest = foldhash::fast::FixedState::default().hash_one((content, identity));
         let is_repeat = queue.lock().loops().end_write(key, digest, now);
         let after = result.as_deref();
         if is_repeat && content.has_changed(before.as_deref(), after, &self.shared.watches[watch]) {

@@ -175,7 +175,7 @@ impl Queue {
     pub fn acknowledge(&mut self, key: &Key, duty: Duty, now: Instant) {
         self.failures.succeed(key);
         self.suspects.clear(key);
-        self.forget_reads_at_delete(key);
+        self.forget_calls_at_delete(key);
         let has_finalizer = self.watches[key.watch].finalizer.is_some();
         let keeps_every_state = self.backlog.keeps_every_state();
         let seconds = now.saturating_duration_since(self.epoch).as_secs();
@@ -196,6 +196,15 @@ impl Queue {
             work.again.take()
         });
         self.redeliver_after_call(key, again, now);
+    }
+
+    /// The key's first step is about to leave the queue. If that is its delete, what the key has read and
+    /// written is of no more use.
+    pub(super) fn forget_calls_at_delete(&mut self, key: &Key) {
+        if self.keys.work(key).is_some_and(|it| it.steps[0].is_delete) {
+            self.reads.forget(key);
+            self.written.forget(key);
+        }
     }
 
     /// Puts events that were taken back where they were, with no attempt counted.

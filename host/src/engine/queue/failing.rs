@@ -65,7 +65,7 @@ impl Queue {
 
     fn give_up_first_step(&mut self, key: &Key) {
         self.forget_failure(key);
-        self.forget_reads_at_delete(key);
+        self.forget_calls_at_delete(key);
         self.backlog.losses.states += 1;
         self.keys.edit(key, |work, slot| {
             if work.pop().is_delete {

@@ -34,6 +34,8 @@ pub enum Circle {
     Loop,
     /// Over this object.
     Fight(Key),
+    /// The flush keeps changing the key's object, which it also reads. It is the flush that waits.
+    Flush,
 }
 
 /// The pipeline's last write to one object.
@@ -43,6 +45,8 @@ struct LastWrite {
     hops: u8,
     /// How many changes the object has had since.
     changes: u8,
+    /// It was made by a call with no events.
+    is_by_flush: bool,
     /// Of the last write that has worked.
     digest: Option<u64>,
     put_backs: TokenBucket,
@@ -77,17 +81,25 @@ impl Loops {
     ///
     /// The first write to an object that `exists` adds no hop. A key that works its way through objects,
     /// as in a drain, comes to an end.
-    pub fn begin_write(&mut self, object: &Key, exists: bool, hops: u8, now: Instant) {
+    pub fn begin_write(
+        &mut self,
+        object: &Key,
+        exists: bool,
+        hops: u8,
+        is_by_flush: bool,
+        now: Instant,
+    ) {
         let last = self.writes.entry(object.clone()).or_insert(LastWrite {
             at: now,
             hops,
             changes: 0,
+            is_by_flush,
             digest: None,
             put_backs: TokenBucket::with_interval(SLOWED_INTERVAL, FREE_PUT_BACKS),
         });
         let is_first = exists && last.digest.is_none();
         last.hops = hops.saturating_add(u8::from(!is_first));
-        (last.at, last.changes) = (now, 0);
+        (last.at, last.changes, last.is_by_flush) = (now, 0, is_by_flush);
     }
 
     /// That write has worked. Returns whether it is the same as the one before.
@@ -127,20 +139,41 @@ impl Loops {
     /// Whether `event` must wait. If so, [`Loops::pop_due`] will give its key.
     pub(super) fn delays(&mut self, event: &Event, now: Instant) -> bool {
         let key = &event.key;
-        let until = match (self.circle_of(key, now), event.hops.checked_sub(LOOP_HOPS)) {
-            (Some(Circle::Fight(_)), _) => self.slowed[key].until,
-            (_, None) => return false,
-            (_, Some(..TRIAL_HOPS)) => event.since + TRIAL_WAIT,
-            (_, Some(_)) => {
-                let until = event.since + SLOWED_INTERVAL;
-                self.slow(key, Circle::Loop, until, now);
-                until
-            }
+        let until = match self.circle_of(key, now) {
+            Some(Circle::Fight(_)) => Some(self.slowed[key].until),
+            _ => self.wait_in_loop(key, Circle::Loop, event.hops, event.since, now),
         };
-        if until > now {
+        let until = until.filter(|until| *until > now);
+        if let Some(until) = until {
             self.waits.set(key, until);
         }
-        until > now
+        until.is_some()
+    }
+
+    /// When the flush may follow a change to `object`. A loop that takes in a key is slowed at that key.
+    pub(super) fn flush_due_after(&mut self, object: &Key, hops: u8, now: Instant) -> Instant {
+        if !self.writes.get(object).is_some_and(|last| last.is_by_flush) {
+            return now;
+        }
+        self.wait_in_loop(object, Circle::Flush, hops, now, now)
+            .unwrap_or(now)
+    }
+
+    /// Until when a call must wait that has been owed `since` then, if its `hops` are those of a loop.
+    fn wait_in_loop(
+        &mut self,
+        key: &Key,
+        circle: Circle,
+        hops: u8,
+        since: Instant,
+        now: Instant,
+    ) -> Option<Instant> {
+        if hops.checked_sub(LOOP_HOPS)? < TRIAL_HOPS {
+            return Some(since + TRIAL_WAIT);
+        }
+        let until = since + SLOWED_INTERVAL;
+        self.slow(key, circle, until, now);
+        Some(until)
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {

@@ -9,6 +9,7 @@ mod delivery;
 mod failing;
 mod failures;
 mod finalizers;
+mod flush;
 mod index;
 mod inspect;
 mod intake;
@@ -42,6 +43,8 @@ pub use failures::{
     UNAUTHORIZED_DELAY,
 };
 use finalizers::Finalizing;
+use flush::Flush;
+pub use flush::StaleFlush;
 pub use inspect::KeyStatus;
 use keys::Keys;
 pub use keys::Totals;
@@ -94,6 +97,7 @@ pub struct Queue {
     written: WrittenStates,
     tracked: Tracked,
     reads: Reads,
+    flush: Flush,
     finalizing: Finalizing,
     unproven: Unproven,
     /// What the slots' `acknowledged_at` counts from. A replacement takes it over with the slots.
@@ -119,6 +123,7 @@ impl Queue {
             suspects: Suspects::default(),
             requeues: Schedule::default(),
             loops: Loops::default(),
+            flush: Flush::default(),
             written: WrittenStates::default(),
             finalizing: Finalizing::default(),
             unproven: Unproven::default(),

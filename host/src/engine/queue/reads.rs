@@ -10,7 +10,8 @@ use std::time::Instant;
 
 use super::index::{Index, Indexed, terms_of};
 use super::readers::{Drawer, Reader, Readers};
-use super::work::Place;
+use super::ready::Lane;
+use super::work::{Place, Work};
 use super::{Event, Key, Queue, Watch};
 use crate::engine::cache::Cause;
 use crate::model::query::{Condition, Query};
@@ -26,8 +27,6 @@ struct OfWatch {
 pub(super) struct Reads {
     watches: Vec<OfWatch>,
     readers: Readers,
-    /// A watch that the flush reads has changed since the last flush.
-    is_flush_stale: bool,
 }
 
 /// What a change to the view touches.
@@ -49,7 +48,6 @@ impl Reads {
         Self {
             watches: watches.iter().map(of_watch).collect(),
             readers: Readers::default(),
-            is_flush_stale: false,
         }
     }
 
@@ -89,7 +87,6 @@ impl Reads {
     /// Follows a change from the first of `states` to the second. Returns the keys whose answers it alters.
     fn follow(&mut self, key: &Key, states: [Option<&Object>; 2], touches: Touches) -> Vec<Key> {
         let of_watch = &mut self.watches[key.watch];
-        self.is_flush_stale |= of_watch.is_read_by_flush;
         let states = of_watch.index.update(&key.name, states);
         let is_altered = |query: &Query| {
             let matches = |it: &Indexed| query.matches(&key.name, &it.tree);
@@ -242,31 +239,22 @@ impl Queue {
         }
         let states = [before.as_deref(), current.as_deref()];
         let hops = self.hops_of(key, now);
+        if self.reads.watches[key.watch].is_read_by_flush {
+            self.make_flush_stale(key, hops, now);
+        }
         for reader in self.reads.follow(key, states, touches) {
             self.enqueue(&reader, hops, now);
+            // A batch comes from one lane, and all that one change alters should be published together.
+            let can_join = |work: &Work| work.place == Place::Ready && work.lane != Lane::Trapped;
+            if self.keys.work(&reader).is_some_and(can_join) {
+                self.keys.edit(&reader, |work, _| work.move_to(Lane::Live));
+            }
             // It is about to read anew, so the changes that come before its turn need not find it. But one
             // from outside must still end the wait of a key that seems to be in a loop.
             if hops == 0 && self.is_at(&reader, Place::Ready) {
                 self.reads.forget(&reader);
             }
         }
-    }
-
-    /// The key's first step is about to leave the queue. If that is its delete, it has read for the last time.
-    pub(super) fn forget_reads_at_delete(&mut self, key: &Key) {
-        if self.keys.work(key).is_some_and(|it| it.steps[0].is_delete) {
-            self.reads.forget(key);
-        }
-    }
-
-    /// Whether a flush would read something else than the last one did.
-    pub fn is_flush_stale(&self) -> bool {
-        self.reads.is_flush_stale
-    }
-
-    /// A flush is about to read the view as it is now.
-    pub fn note_flush(&mut self) {
-        self.reads.is_flush_stale = false;
     }
 
     /// How many reads are tracked.

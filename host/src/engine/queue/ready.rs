@@ -17,9 +17,10 @@ const IDLE_CAPACITY: usize = 4 * limits::BATCH_EVENTS;
 /// In order of priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Lane {
+    /// Changes, and the keys that have read what changed.
     #[default]
     Live,
-    /// What was listed, redeliveries of unchanged objects, and the suspects of a trap.
+    /// What was listed, other redeliveries of unchanged objects, and the suspects of a trap.
     Backlog,
     Retry,
     /// The retries of keys that trapped. Each may cost a replay, so the pipeline says when.

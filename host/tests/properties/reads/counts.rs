@@ -1,6 +1,7 @@
 //! How many calls one change costs, and how many reads are kept.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use informlet::base::clock::Clock;
 use informlet::effect::{Call, view};
@@ -172,6 +173,48 @@ fn a_change_to_what_the_flush_reads_costs_one_flush_and_no_event() {
     });
     assert_eq!(rig.change(0, 7, 1), [1]);
     assert_eq!(rig.change(1, 7, 1), [0]);
+}
+
+#[test]
+fn a_change_and_the_keys_that_it_wakes_share_one_call() {
+    let mut rig = Rig::new(|view, call, event| {
+        if let Some(event) = event.filter(|it| ["8", "9"].contains(&&*it.key.name)) {
+            view::read_for(view, call, Some(&format!("{:032x}", event.id))).unwrap();
+            view::get(view, call, "Thing", "7").unwrap();
+        }
+    });
+    assert_eq!(rig.change(0, 7, 1), [3]);
+}
+
+#[test]
+fn a_flush_that_keeps_changing_what_it_reads_is_slowed_until_a_change_from_outside() {
+    let mut rig = Rig::new(|view, call, event| {
+        if event.is_none() {
+            view::get(view, call, "Part", "0").unwrap();
+            view.begin_write(&[], &view.watches()[1].resource, "0");
+        }
+    });
+    let clock = View::of(rig.pipeline.shared()).clock().clone();
+    let mut waits = Vec::new();
+    for value in 0..110 {
+        let since = clock.now();
+        if rig.change(1, 0, value).is_empty() {
+            let Next::At(due) = rig.pipeline.step() else {
+                panic!("the flush is never due");
+            };
+            clock.wait_until(due);
+            assert_eq!(rig.settle(), [0]);
+        }
+        waits.push(clock.now() - since);
+    }
+    assert_eq!(waits[..99], [Duration::ZERO; 99]);
+    assert_eq!(waits[102..], [Duration::from_secs(10); 8]);
+
+    assert_eq!(rig.change(1, 0, 110), [0; 0]);
+    let slowed = rig.pipeline.shared().slowed_keys();
+    let slowed = Vec::from_iter(slowed.iter().map(|it| [&it.watch, &it.key, &it.reason]));
+    assert_eq!(slowed, [["Part", "0", "loop"]]);
+    assert_eq!(rig.change(1, 1, 0), [0]);
 }
 
 #[test]
