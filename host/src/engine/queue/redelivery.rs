@@ -32,11 +32,14 @@ impl Queue {
         }
         self.keys.edit(key, |work, slot| {
             let last = work.steps.len() - 1;
-            if last == 0 && work.place == Place::InCall {
-                // A call that has begun may not have seen what the redelivery is for.
+            if work.place == Place::InCall {
+                // A call that has begun may not have seen what the redelivery is for. A step behind it
+                // does not do instead, since a key that fails is not tried again for its own status.
                 let earlier = work.again.and_then(|(_, hops)| hops);
                 work.again = Some((cause, fewest(earlier, hops)));
-                return;
+                if last == 0 {
+                    return;
+                }
             }
             work.steps[last].note_hops(hops, now);
             if !work.steps[last].is_owed && (last > 0 || slot.acknowledged.is_some()) {

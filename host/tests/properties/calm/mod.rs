@@ -1,5 +1,6 @@
 //! A reconciler's retries, its own status, and the keys that are slowed.
 
+mod in_call;
 mod rig;
 
 use std::collections::HashMap;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use informlet::engine::cache::ChangeKind;
 use informlet::engine::pipeline::Outcome;
 use informlet::engine::queue::{Event, FailureKind};
 use parking_lot::Mutex;
@@ -192,6 +194,23 @@ fn a_key_is_slowed_if_another_writer_undoes_each_write() {
             world.edit("0", json!({part: {"owner": "them"}}));
             Outcome::Done
         });
+    }
+}
+
+#[test]
+fn the_same_write_to_each_new_object_of_one_name_is_no_fight() {
+    let mut rig = Rig::new(1, |world, event| {
+        if event.kind == ChangeKind::Added {
+            world.write(event, "0", json!({"spec": {"seen": true}}));
+        }
+        Outcome::Done
+    });
+    for _ in 0..30 {
+        rig.run_for(2 * SECOND);
+        assert_eq!(rig.slowed(), NONE);
+        let mut world = rig.world.lock();
+        assert_eq!(world.get("0")["spec"]["seen"], true);
+        world.make_again("0");
     }
 }
 

@@ -30,6 +30,10 @@ fn id(name: &str) -> Id {
     ("Thing".to_owned(), name.to_owned())
 }
 
+fn thing(name: &str) -> Value {
+    json!({"kind": "Thing", "metadata": {"name": name}, "spec": {}})
+}
+
 fn projector() -> Projector {
     Projector::new("v1", "Thing", Arc::new(Fields::whole()))
 }
@@ -46,6 +50,13 @@ impl World {
     /// A merge patch by someone else.
     pub fn edit(&mut self, name: &str, patch: Value) {
         self.cluster.patch(&id(name), &patch);
+    }
+
+    /// Someone deletes the Thing and creates another of its name. The watch shows only the new one.
+    pub fn make_again(&mut self, name: &str) {
+        self.cluster.delete(&id(name));
+        self.cluster.changes.clear();
+        self.cluster.put(thing(name));
     }
 
     /// A merge patch by the call for `event`.
@@ -104,9 +115,7 @@ impl Rig {
         };
         world.cluster.stamps = Stamps::All;
         for name in 0..things {
-            let metadata = json!({"name": name.to_string()});
-            let thing = json!({"kind": "Thing", "metadata": metadata, "spec": {}});
-            world.cluster.put(thing);
+            world.cluster.put(thing(&name.to_string()));
         }
         world.watch(usize::MAX);
         let listed = vec![world.cache.subscribe(&shared.inbox, 0)];
