@@ -105,7 +105,7 @@ fn make_up_list(snapshot: &Snapshot) -> Vec<Vec<Arc<Object>>> {
 }
 
 fn deliver_batch(queue: &mut Queue, now: Instant) {
-    for event in queue.take(2, usize::MAX, true) {
+    for event in queue.take(2, usize::MAX, true, now) {
         queue.acknowledge(&event.key, event.duty, now);
     }
 }
