@@ -181,10 +181,10 @@ fn the_wrong_number_of_verdicts_is_a_trap() {
 #[test]
 fn a_plugin_for_another_version_of_the_contract_gets_a_plain_message() {
     let dir = Workdir::new();
-    dir.write("future.wasm", patched(bundled("hosts"), "@1.1.0", "@2.0.0"));
+    dir.write("future.wasm", patched(bundled("hosts"), "@1.2.0", "@2.0.0"));
     dir.run("plugin inspect future.wasm")
         .exits(2)
-        .complains(&["future.wasm", "2.0.0", "1.0"]);
+        .complains(&["future.wasm", "2.0.0", "1.2.0"]);
 }
 
 #[test]

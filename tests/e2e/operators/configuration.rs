@@ -147,7 +147,7 @@ fn inspect_shows_owners_finalizers_and_how_a_plugin_is_called() {
             .exits(0)
     };
     inspect("foo").prints(&[
-        "Deployment (owned by Foo)",
+        "Deployment (lookup) (owned by Foo)",
         "stateless",
         "reconciles",
         "patch",
