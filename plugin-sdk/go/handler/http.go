@@ -44,6 +44,10 @@ func (cx *Context) Send(grant string, request Request) (Response, error) {
 	if excerpt := strings.Join(response.Header["informlet-excerpt"], ""); excerpt != "" {
 		failure.Message += ": " + excerpt
 	}
+	// Marked, it stays a rejection in a reconciler too. The host retries it, and in the end counts it as done.
+	if strings.EqualFold(request.Method, "DELETE") && (status == 404 || status == 410) {
+		return response, sdk.Reject(failure)
+	}
 	return response, failure
 }
 

@@ -45,6 +45,19 @@ func TestAReconcilerRetriesEveryErrorOfTheHostAndRejectsOnlyByItsOwnWord(t *test
 	}
 }
 
+func TestADeleteThatFindsNothingIsLeftForTheHostToJudge(t *testing.T) {
+	for method, isRejection := range map[string]bool{"DELETE": true, "PUT": false} {
+		host := sdktest.Start(t, operator(func(cx *handler.Context) error {
+			_, err := cx.Send("sink", handler.Request{Method: method})
+			return err
+		}), nil)
+		host.Respond = func(sdktest.Call) handler.Response { return handler.Response{Status: 410} }
+		if err := host.Put("Foo", foo); err == nil || sdktest.IsRejection(err) != isRejection {
+			t.Errorf("%s gave %#v", method, err)
+		}
+	}
+}
+
 func TestALookupWakesOnlyTheKeysWhoseAnswerItChanges(t *testing.T) {
 	host := sdktest.Start(t, operator(func(cx *handler.Context) error {
 		found, err := cx.Get("Pod", cx.Key, &sdk.Object{})

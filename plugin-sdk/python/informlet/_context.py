@@ -75,7 +75,9 @@ class Context(ClusterContext):
         if excerpt := response.headers.get("informlet-excerpt"):
             message += f": {excerpt}"
         may_pass = status in (408, 429) or status >= 500
-        raise HostError("unavailable" if may_pass else "rejected", message, status)
+        error = HostError("unavailable" if may_pass else "rejected", message, status)
+        error._is_absent = method.upper() == "DELETE" and status in (404, 410)
+        raise error
 
     def post_json(self, grant: str, body: Any) -> Response:
         return self.send(grant, encode(body), headers={"content-type": "application/json"})

@@ -99,6 +99,8 @@ impl Context<'_> {
         }
         let mut error = Error::from_host(code, message);
         error.status = Some(status);
+        error.is_absent =
+            request.method.eq_ignore_ascii_case("DELETE") && matches!(status, 404 | 410);
         Err(error)
     }
 
