@@ -33,6 +33,6 @@ class StagedStatus:
             return self._fields
         new = dict(self._conditions)
         given = self._fields.get("conditions")
-        so_far = self._present if given is None else given
-        updated = [new.pop(old.get("type"), old) for old in so_far]
+        so_far: list[Object] = self._present if given is None else given
+        updated = [new.pop(old.get("type", ""), old) for old in so_far]
         return {**self._fields, "conditions": [*updated, *new.values()]}
