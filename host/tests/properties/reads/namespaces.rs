@@ -86,7 +86,8 @@ fn a_read_is_refused_until_the_namespace_is_in_the_view_and_other_namespaces_go_
 fn a_namespace_enters_all_watches_in_one_step_and_is_awaited_while_in_the_filters() {
     const NAMESPACES: usize = 300;
     let names = Vec::from_iter((0..NAMESPACES).map(|number| number.to_string()));
-    let inbox = Inbox::new(None, vec![Arc::new(Fields::whole()); 2]);
+    let whole = Arc::new(Fields::whole());
+    let inbox = Inbox::new(None, vec![whole; 2]);
     let mut namespaces = Cache::default();
     for watch in 0..2 {
         let mut listed = Vec::from_iter(names.iter().flat_map(|name| one_in(name)));
