@@ -18,15 +18,25 @@ pub struct Lifecycle {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
-    api_version: String,
-    kind: String,
+    pub api_version: String,
+    pub kind: String,
     pub name: String,
+    pub uid: String,
     controller: Option<bool>,
 }
 
 impl OwnerReference {
     pub fn is_of(&self, resource: &Resource) -> bool {
         self.kind == resource.kind && group_of(&self.api_version) == resource.group()
+    }
+
+    /// Its key among the objects of `resource`. A reference has no namespace, so it takes that of the
+    /// object which holds it.
+    pub fn key(&self, resource: &Resource, dependent_key: &str) -> String {
+        match dependent_key.split_once('/') {
+            Some((namespace, _)) if resource.namespaced => format!("{namespace}/{}", self.name),
+            _ => self.name.clone(),
+        }
     }
 }
 

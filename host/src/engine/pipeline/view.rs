@@ -1,13 +1,13 @@
 //! A pipeline's own objects, for its plugin to read and its effects to write to.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::stats::FirstList;
 use super::{Shared, Writing};
 use crate::base::clock::Clock;
 use crate::engine::queue::{Event, Key, Reader, Watch};
-use crate::model::query::Query;
+use crate::model::query::{Condition, Query};
 use crate::model::{Feed, Object, Resource};
 
 /// The newest state of each object that passes the filters. It cannot queue or settle an event.
@@ -116,10 +116,14 @@ impl View {
         self.0.queue.lock().tracked().note_applied(key, digest);
     }
 
-    /// It goes through all the objects of the watch.
-    pub fn find(&self, watch: usize, is_it: impl Fn(&Object) -> bool) -> Option<Arc<Object>> {
-        let queue = self.0.queue.lock();
-        let mut objects = queue.current_from(watch, Bound::Unbounded);
-        objects.find(|object| is_it(object)).cloned()
+    /// For the host itself: the objects that have this name, in any namespace.
+    pub fn named(&self, watch: usize, name: &str) -> Vec<Arc<Object>> {
+        let mut query = Query::default();
+        query.conditions.push(Condition {
+            path: vec!["metadata".to_owned(), "name".to_owned()],
+            values: [name.to_owned()].into(),
+        });
+        let mut queue = self.0.queue.lock();
+        queue.matching(watch, &query, None).cloned().collect()
     }
 }

@@ -33,12 +33,7 @@ impl Queue {
         let watch = self.watches[watch].owner?;
         let resource = &self.watches[watch].resource;
         let reference = Lifecycle::of(object).controller()?;
-        let name = match object.key().split_once('/') {
-            Some((namespace, _)) if resource.namespaced => {
-                format!("{namespace}/{}", reference.name)
-            }
-            _ => reference.name.clone(),
-        };
+        let name = reference.key(resource, object.key());
         // The UID is not compared. A new owner of that name waits for the old one's object to go.
         let owner = self.current(watch, &name)?;
         reference.is_of(resource).then(|| Key::of(watch, owner))

@@ -19,6 +19,7 @@ use crate::model::{Fields, Object};
 
 struct OfWatch {
     index: Index,
+    /// Until it is, its changes concern neither the index nor a reader.
     is_read: bool,
     /// A flush may make thousands of reads, so only their watches are noted.
     is_read_by_flush: bool,
@@ -148,8 +149,26 @@ impl Queue {
         self.current(key.watch, &key.name)
     }
 
-    /// Shows `visit` the objects of the view that match `query`, in order of key, from behind `after` until
-    /// it breaks off. The whole query counts as read.
+    /// The objects of the view behind `after` that match `query`, in order of key.
+    pub fn matching<'a>(
+        &'a mut self,
+        watch: usize,
+        query: &'a Query,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        let slots = self.keys.range(watch, Bound::Unbounded);
+        let objects = slots.filter_map(|(_, slot)| slot.current.as_ref());
+        let of_watch = &mut self.reads.watches[watch];
+        of_watch.is_read = true;
+        of_watch.index.prepare(query, objects);
+
+        let index = &self.reads.watches[watch].index;
+        self.candidates(watch, query, after).filter(|object| {
+            !query.looks_at_fields() || query.matches(object.key(), &index.tree(object))
+        })
+    }
+
+    /// Shows `visit` what is [matching](Self::matching), until it breaks off. The whole query counts as read.
     pub fn read_matching(
         &mut self,
         reader: &Reader,
@@ -158,17 +177,7 @@ impl Queue {
         after: Option<&str>,
         visit: impl FnMut(&Arc<Object>) -> ControlFlow<()>,
     ) {
-        let slots = self.keys.range(watch, Bound::Unbounded);
-        let objects = slots.filter_map(|(_, slot)| slot.current.as_ref());
-        self.reads.watches[watch].index.prepare(&query, objects);
-
-        let index = &self.reads.watches[watch].index;
-        let matches = |object: &&Arc<Object>| {
-            !query.looks_at_fields() || query.matches(object.key(), &index.tree(object))
-        };
-        let candidates = self.candidates(watch, &query, after);
-        let _ = candidates.filter(matches).try_for_each(visit);
-
+        let _ = self.matching(watch, &query, after).try_for_each(visit);
         if self.reads.note_watch(reader, watch) {
             let drawers = self.reads.drawers_for(watch, &query);
             let asked = Some(Arc::new(query));
