@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::effect::to_json;
-use crate::event::Event;
+use crate::event::{Change, Event};
 use crate::staged_status::StagedStatus;
 use crate::{Error, Metadata, Pipeline, Result, Time, decode, imports};
 
@@ -79,6 +79,11 @@ impl<'a> Context<'a> {
     /// The type and metadata of the event's object. `what` is as for `current_event`.
     pub(crate) fn event_metadata(&self, what: &str) -> Result<Metadata> {
         decode::plain(self.current_event(what)?.change.object())
+    }
+
+    pub(crate) fn is_for_deletion(&self) -> bool {
+        self.event
+            .is_some_and(|event| matches!(event.change, Change::Deleted { .. }))
     }
 
     /// The name of the event's watch. Empty in the flush.

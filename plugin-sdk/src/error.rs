@@ -27,8 +27,6 @@ pub struct Error {
     pub(crate) next: Next,
     code: Option<String>,
     pub(crate) status: Option<u16>,
-    /// A DELETE found nothing. That stays a rejection, which the host retries and in the end counts as done.
-    pub(crate) is_absent: bool,
 }
 
 /// What the host does next with an event that failed.
@@ -92,7 +90,7 @@ impl Error {
 
     /// The error as a plugin that reconciles passes it on.
     pub(crate) fn retried_if_from_host(mut self) -> Self {
-        if self.code.is_some() && self.is_rejection() && !self.is_absent {
+        if self.code.is_some() && self.is_rejection() {
             self.next = Next::Retry(None);
         }
         self
@@ -104,7 +102,6 @@ impl Error {
             next,
             code: None,
             status: None,
-            is_absent: false,
         }
     }
 }

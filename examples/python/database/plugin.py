@@ -52,7 +52,7 @@ class Databases(Reconciler[NoConfig], name="database", allow=ALLOW, crds=[CRD]):
         cx.set_condition("Ready", True, "Registered", f"the password is in {login}")
 
     def finalize(self, cx: Context, database: Object) -> None:
-        cx.send("provider", method="DELETE", path=cx.key, accept=[404])
+        cx.send("provider", method="DELETE", path=cx.key)
 
 
 def value_in(secret: Object | None, key: str) -> str | None:

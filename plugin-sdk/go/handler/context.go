@@ -62,10 +62,11 @@ type Context struct {
 	host  wire.Host
 	setup *Setup
 	// object is the event's, as JSON.
-	object   string
-	requeue  *time.Duration
-	status   stagedStatus
-	requests int
+	object     string
+	isDeletion bool
+	requeue    *time.Duration
+	status     stagedStatus
+	requests   int
 	// mustNameReader holds until the host has been told that reads are now for this context.
 	mustNameReader bool
 	// failed is set in EndBatch. It has the errors of FailEvent, by id.

@@ -29,11 +29,15 @@ type Response = wire.Response
 // Send sends a request under the grant [HTTP] of that name, with the event's id as Idempotency-Key.
 // A 5xx, 408, 429 or no answer is an error that has the event retried. Any other status that is not
 // accepted makes it a dead letter, unless the plugin reconciles.
+//
+// When the event's object is deleted or finalized, a DELETE also succeeds with 404 or 410. The host
+// repeats the event until it can believe that answer.
 func (cx *Context) Send(grant string, request Request) (Response, error) {
 	request.Header = cx.headersFor(request)
 	response, err := cx.host.Send(grant, request.Body, codec.MustEncode(request))
 	status := response.Status
-	if err != nil || status/100 == 2 || slices.Contains(request.Accept, status) {
+	isGone := cx.isDeletion && strings.EqualFold(request.Method, "DELETE") && (status == 404 || status == 410)
+	if err != nil || status/100 == 2 || isGone || slices.Contains(request.Accept, status) {
 		return response, err
 	}
 	failure := &sdk.HostError{Code: "rejected", Status: status}
@@ -43,10 +47,6 @@ func (cx *Context) Send(grant string, request Request) (Response, error) {
 	failure.Message = fmt.Sprintf("%q answered with status %d", grant, status)
 	if excerpt := strings.Join(response.Header["informlet-excerpt"], ""); excerpt != "" {
 		failure.Message += ": " + excerpt
-	}
-	// Marked, it stays a rejection in a reconciler too. The host retries it, and in the end counts it as done.
-	if strings.EqualFold(request.Method, "DELETE") && (status == 404 || status == 410) {
-		return response, sdk.Reject(failure)
 	}
 	return response, failure
 }

@@ -83,7 +83,7 @@ func (i *Instance) handleEvent(cx *Context, event wire.Event) wire.Outcome {
 		return wire.Outcome{Err: sdk.Reject(fmt.Errorf("the plugin does not handle the watch %q", event.Watch))}
 	}
 	cx.Event = Event{Watch: event.Watch, Key: event.Key, ID: event.ID, Cause: Cause(event.Cause), Attempt: event.Attempt}
-	cx.object = event.Object
+	cx.object, cx.isDeletion = event.Object, event.Change == wire.Deleted
 	handled := handle(cx, event)
 	// A status that tells of a failure is written too.
 	return wire.Outcome{Err: cmp.Or(handled, cx.sendStatus()), Requeue: cx.requeue}

@@ -45,17 +45,21 @@ func TestAReconcilerRetriesEveryErrorOfTheHostAndRejectsOnlyByItsOwnWord(t *test
 	}
 }
 
-func TestADeleteThatFindsNothingIsLeftForTheHostToJudge(t *testing.T) {
-	for method, isRejection := range map[string]bool{"DELETE": true, "PUT": false} {
-		host := sdktest.Start(t, operator(func(cx *handler.Context) error {
-			_, err := cx.Send("sink", handler.Request{Method: method})
-			return err
-		}), nil)
-		host.Respond = func(sdktest.Call) handler.Response { return handler.Response{Status: 410} }
-		if err := host.Put("Foo", foo); err == nil || sdktest.IsRejection(err) != isRejection {
-			t.Errorf("%s gave %#v", method, err)
-		}
+func TestADeleteThatFindsNothingFailsAReconcileAndNotACleanUp(t *testing.T) {
+	remove := func(cx *handler.Context, _ Foo) error {
+		_, err := cx.Send("sink", handler.Request{Method: "DELETE"})
+		return err
 	}
+	host := sdktest.Start(t, handler.Plugin[sdk.NoConfig]{Init: func(_ sdk.NoConfig, setup *handler.Setup) error {
+		handler.Reconcile(setup, handler.Watch{Kind: "Foo"}, handler.Reconciler[Foo]{Reconcile: remove, Finalize: remove})
+		return nil
+	}}, nil)
+	must(t, host.Put("Foo", `{"metadata": {"name": "a"}}`))
+	host.Respond = func(sdktest.Call) handler.Response { return handler.Response{Status: 410} }
+	if err := host.Requeue("Foo", "a"); err == nil || sdktest.IsRejection(err) {
+		t.Errorf("got %#v", err)
+	}
+	must(t, host.Delete("Foo", "a"))
 }
 
 func TestALookupWakesOnlyTheKeysWhoseAnswerItChanges(t *testing.T) {

@@ -59,6 +59,9 @@ class Context(ClusterContext):
 
         A 2xx succeeds, as does a status in `accept`. A 5xx, 408, 429 or no answer raises a
         `HostError` that has the event retried. Any other status has the code `rejected`.
+
+        When the event's object is deleted or finalized, a DELETE also succeeds with 404 or 410. The
+        host repeats the event until it can believe that answer.
         """
         self._requests += 1
         headers = {name.lower(): value for name, value in (headers or {}).items()}
@@ -69,15 +72,15 @@ class Context(ClusterContext):
         options = encode(given(method=method, path=path, headers=headers))
         response = self._host.send(grant, _as_bytes(body), options)
         status = response.status
-        if 200 <= status < 300 or status in accept:
+        is_deletion = self._event is not None and self._event.change == "deleted"
+        is_gone = is_deletion and method.upper() == "DELETE" and status in (404, 410)
+        if 200 <= status < 300 or is_gone or status in accept:
             return response
         message = f'"{grant}" answered with status {status}'
         if excerpt := response.headers.get("informlet-excerpt"):
             message += f": {excerpt}"
         may_pass = status in (408, 429) or status >= 500
-        error = HostError("unavailable" if may_pass else "rejected", message, status)
-        error._is_absent = method.upper() == "DELETE" and status in (404, 410)
-        raise error
+        raise HostError("unavailable" if may_pass else "rejected", message, status)
 
     def post_json(self, grant: str, body: Any) -> Response:
         return self.send(grant, encode(body), headers={"content-type": "application/json"})

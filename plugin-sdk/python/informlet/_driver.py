@@ -158,7 +158,7 @@ class RunningHandler:
         for outcome in outcomes:
             # What refuses a write today, such as a policy, can pass with no change to the object.
             if self.setup.reconciles and isinstance(outcome.error, HostError):
-                outcome.error._rejects = outcome.error._is_absent
+                outcome.error._rejects = False
         if not synced:
             return outcomes, Outcome()
         cx = Context(self._host, self.setup, call, None, len(events))

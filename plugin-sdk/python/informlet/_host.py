@@ -41,9 +41,6 @@ class HostError(Exception):
         self.code = code
         self.status = status
         self._rejects = code in ("denied", "invalid", "conflict", "rejected", "limit")
-        # A DELETE found nothing. That stays a rejection in a reconciler too. The host retries it,
-        # and in the end counts it as done.
-        self._is_absent = False
 
 
 @dataclass

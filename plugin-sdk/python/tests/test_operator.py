@@ -49,13 +49,18 @@ class OperatorTest(unittest.TestCase):
                 host.put("Foo", FOO)
             self.assertEqual(is_rejection(raised.exception), rejects)
 
-    def test_a_delete_that_finds_nothing_is_left_for_the_host_to_judge(self):
-        for method, rejects in [("DELETE", True), ("PUT", False)]:
-            host = Harness(operator(lambda cx, method=method: cx.send("sink", method=method)))
-            host.respond = lambda call: Response(410)
-            with self.assertRaises(HostError) as raised:
-                host.put("Foo", FOO)
-            self.assertEqual(is_rejection(raised.exception), rejects)
+    def test_a_delete_that_finds_nothing_fails_a_reconcile_and_not_a_clean_up(self):
+        class Plugin(operator(lambda cx: cx.send("sink", method="DELETE"))):
+            def finalize(self, cx, foo):
+                cx.send("sink", method="DELETE")
+
+        host = Harness(Plugin)
+        host.put("Foo", named("a"))
+        host.respond = lambda call: Response(410)
+        with self.assertRaises(HostError) as raised:
+            host.requeue("Foo", "a")
+        self.assertFalse(is_rejection(raised.exception))
+        host.delete("Foo", "a")
 
     def test_a_lookup_wakes_only_the_keys_whose_answer_it_changes(self):
         host = Harness(operator(lambda cx: cx.emit({cx.key: bool(cx.get("Pod", cx.key))})))

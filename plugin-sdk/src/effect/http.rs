@@ -79,10 +79,16 @@ impl Context<'_> {
     /// Sends a request. A 2xx succeeds. A 5xx, 408, 429 or no answer means retry, and any other
     /// status reject. The error has the start of the response, unless the pipeline is shown
     /// Secret values.
+    ///
+    /// When the event's object is deleted or finalized, a `DELETE` also succeeds with 404 or 410. The
+    /// host repeats the event until it can believe that answer.
     pub fn send(&mut self, grant: &str, request: &Request) -> Result<Response> {
         let response = imports::send(grant, &request.body, &self.options_of(request)?)?;
         let status = response.status;
-        if (200..300).contains(&status) || request.accepted.contains(&status) {
+        let is_gone = self.is_for_deletion()
+            && request.method.eq_ignore_ascii_case("DELETE")
+            && matches!(status, 404 | 410);
+        if (200..300).contains(&status) || is_gone || request.accepted.contains(&status) {
             return Ok(response);
         }
         let code = if matches!(status, 408 | 429 | 500..) {
@@ -99,8 +105,6 @@ impl Context<'_> {
         }
         let mut error = Error::from_host(code, message);
         error.status = Some(status);
-        error.is_absent =
-            request.method.eq_ignore_ascii_case("DELETE") && matches!(status, 404 | 410);
         Err(error)
     }
 

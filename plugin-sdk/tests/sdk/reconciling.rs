@@ -19,6 +19,7 @@ impl Reconciler for Operator {
         cx.add_to_counter("runs", 1.0)?;
         match object["spec"]["task"].as_str().unwrap() {
             "post" => cx.post_json("api", json!({}))?.json::<u8>().map(drop),
+            "delete" => cx.send("api", &Request::new("DELETE")).map(drop),
             "denied" => {
                 cx.set_status(json!({ "attempt": cx.attempt() }))?;
                 cx.delete_watched(cx.watch(), cx.key())
@@ -32,6 +33,12 @@ impl Reconciler for Operator {
             }
             other => panic!("no task {other}"),
         }
+    }
+
+    fn finalize(&self, cx: &mut Context, _: Value) -> Result<()> {
+        cx.send("api", &Request::new("DELETE").path("first"))?;
+        cx.send("api", &Request::new("DELETE").path("second"))?;
+        Ok(())
     }
 }
 
@@ -72,6 +79,25 @@ fn a_refused_request_and_a_garbled_answer_are_retried() {
     host.put(task("post"));
     host.advance(Duration::from_secs(1));
     assert_eq!((runs(&host), host.failures()), (3.0, Vec::new()));
+}
+
+#[test]
+fn a_delete_that_finds_nothing_fails_a_reconcile_and_lets_a_clean_up_go_on() {
+    for absent in [404, 410] {
+        let mut host = start();
+        host.reply("api", Reply::status(absent));
+        host.put(task("delete"));
+        assert!(!host.failures()[0].dead_letter);
+        host.advance(Duration::from_secs(1));
+        host.take_requests();
+
+        host.reply("api", Reply::status(absent));
+        host.delete("Foo", "a");
+        assert_eq!(
+            (host.take_requests().len(), host.failures()),
+            (2, Vec::new())
+        );
+    }
 }
 
 #[test]

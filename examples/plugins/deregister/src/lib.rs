@@ -27,8 +27,7 @@ impl Reconciler for Deregister {
 
     /// The Service stays until this succeeds. It also runs for one that loses its label.
     fn finalize(&self, cx: &mut Context, _: Value) -> Result<()> {
-        let request = Request::new("DELETE").path(cx.key()).accept_status(404);
-        cx.send(CATALOG, &request)?;
+        cx.send(CATALOG, &Request::new("DELETE").path(cx.key()))?;
         Ok(())
     }
 }
