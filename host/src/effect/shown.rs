@@ -61,10 +61,12 @@ fn keeps_changes(earlier: &Value, later: &Value, new: &Value) -> bool {
         && !earlier.difference(&later).any(|item| new.contains(item))
 }
 
-/// Whether `condition` says nothing that `original` does not. A struct may have dropped or added empty fields.
+/// Whether `condition` says nothing that `original` does not. A struct may have dropped or added empty fields,
+/// and may spell a time in its own way.
 fn is_copy(condition: &Value, original: &Value) -> bool {
+    let is_empty = |value: &Value| value.is_null() || value == "" || value == 0;
     let mut members = condition.as_object().into_iter().flatten();
-    members.all(|(key, value)| value.is_null() || value == "" || *value == original[key])
+    members.all(|(key, value)| is_empty(value) || key.ends_with("Time") || *value == original[key])
 }
 
 /// Like [`keeps_changes`], but a condition that has changed may also be set anew. The change is then most
@@ -135,5 +137,29 @@ impl States<'_> {
         };
         let lists = patch.lists.iter().filter(|_| patch.method == Method::Merge);
         lists.filter(is_hidden).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_old_condition_that_has_passed_through_a_struct_is_not_set_anew() {
+        let time = "2026-01-01T02:00:00.5+02:00";
+        let earlier = json!([{"type": "Theirs", "status": "False", "lastTransitionTime": time}]);
+        let later = json!([{"type": "Theirs", "status": "True"}]);
+        let mut new = json!([{
+            "type": "Theirs",
+            "status": "False",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+            "observedGeneration": 0,
+            "reason": "",
+        }]);
+        assert!(!keeps_or_sets_conditions(&earlier, &later, &new));
+        new[0]["reason"] = "Anew".into();
+        assert!(keeps_or_sets_conditions(&earlier, &later, &new));
     }
 }

@@ -251,6 +251,12 @@ func TestConditionsGoWithAStatusWhicheverIsSetFirst(t *testing.T) {
 			}
 		}
 	}
+	withNil := statusSentBy(t, foo, func(cx *handler.Context) error {
+		return errors.Join(cx.SetStatus(Map{"conditions": nil}), condition(cx))
+	})
+	if !strings.Contains(withNil.Body, `"Theirs"`) {
+		t.Errorf("got %v", withNil)
+	}
 	if emptied := statusSentBy(t, foo, func(cx *handler.Context) error { return cx.ReplaceStatus(Status{}) }); emptied.Body != "{}" {
 		t.Errorf("got %v", emptied)
 	}

@@ -43,8 +43,8 @@ func (s *stagedStatus) withConditions() Map {
 		return s.fields
 	}
 	all := s.present
-	if given, isGiven := s.fields["conditions"]; isGiven {
-		all, _ = given.([]any)
+	if given, isList := s.fields["conditions"].([]any); isList {
+		all = given
 	}
 	for _, condition := range s.conditions {
 		// A condition has only strings and a number, so it always has a JSON form.
