@@ -9,14 +9,14 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::events::Events;
 use super::shown::{Outdated, States};
 use super::view::watch_index;
-use super::write::{self, Method, Patch, Path, Target, Write, Writer};
+use super::write::{self, Method, Patch, Target, Write, Writer};
 use super::{Call, NoOptions, Refusal, parse_options};
 use crate::base::text;
 use crate::engine::cache::Cause;
 use crate::engine::queue::Key;
 use crate::grant::objects::{ObjectGrants, check_events, missing_patch};
 use crate::grant::{Grantee, Grants, Missing, subresources};
-use crate::model::patch::{self, Fault};
+use crate::model::patch::{self, Fault, Path};
 use crate::model::subresource::{self, Request};
 use crate::model::{FieldPath, Lifecycle, Object};
 
@@ -166,7 +166,7 @@ impl Objects {
         let granted = self.grants.paths(&target.resource, namespace);
         let mut changes = changes(&seen, &granted);
         if method == Method::Merge {
-            write::ignore_idle_removals(&mut changes, &seen, &granted);
+            patch::ignore_idle_removals(&mut changes, &seen, &granted);
         }
         let changes = patch::confine(changes, &seen, &granted);
         let changes = changes.map_err(|fault| self.refuse_patch(fault, target))?;

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Refusal;
-use super::write::{Method, Patch, Path, Target, at, holds_list};
+use super::write::{Method, Patch, Target};
 use crate::engine::queue::{Key, Watch};
+use crate::model::patch::{Path, at, holds_list};
 use crate::model::{Fields, Object};
 
 /// The objects that a call has read and may write to, each as it was first read.

@@ -24,6 +24,7 @@ impl Reconciler for Operator {
                 cx.set_status(json!({ "attempt": cx.attempt() }))?;
                 cx.delete_watched(cx.watch(), cx.key())
             }
+            "unset" => cx.set_status(json!({ "phase": "Up", "unset": null })),
             "reject" => Err(Error::reject("no")),
             "touch" => cx.set_status(json!({ "lastChecked": cx.id() })),
             "replace" => {
@@ -107,6 +108,18 @@ fn its_own_status_write_does_not_wake_it_and_someone_elses_does() {
     assert_eq!(runs(&host), 1.0);
     host.patch("Foo", "a", json!({ "status": { "lastChecked": null } }));
     assert_eq!(runs(&host), 2.0);
+}
+
+#[test]
+fn a_null_outside_the_granted_status_is_denied_only_if_it_would_remove_something() {
+    for (status, failures) in [(json!({}), 0), (json!({ "unset": 1 }), 1)] {
+        let builder = Harness::<Operator>::builder().allow_patch("Foo", ["status.phase"]);
+        let mut host = builder.start().unwrap();
+        let mut object = task("unset");
+        object["status"] = status;
+        host.put(object);
+        assert_eq!(host.failures().len(), failures);
+    }
 }
 
 #[test]

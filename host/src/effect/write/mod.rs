@@ -24,7 +24,7 @@ pub use applied::{APPLIED_ANNOTATION, Applied};
 use kinds::Left;
 pub use kinds::{Presence, Write};
 use parking_lot::Mutex;
-pub use patch::{Method, Patch, Path, at, holds_list, ignore_idle_removals};
+pub use patch::{Method, Patch};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use server::Server;

@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::patch::holds_list;
 use crate::cluster::ApiError;
+use crate::model::patch::holds_list;
 use crate::model::patch::merge;
 
 /// What `changes` would do to `live`. It fails on an object with another UID.

@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::Target;
 use crate::effect::Refusal;
-
-/// The keys that lead to a field.
-pub type Path = Vec<String>;
+use crate::model::patch::{Path, at, holds_list, replaced_lists};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
@@ -33,73 +31,9 @@ pub struct Patch {
     pub hidden_lists: Vec<Path>,
 }
 
-pub fn at<'a>(object: &'a Value, path: &[String]) -> &'a Value {
-    path.iter().fold(object, |value, key| &value[key])
-}
-
-/// Whether `value` is or has a list with an item.
-pub fn holds_list(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(members) => members.values().any(holds_list),
-        _ => false,
-    }
-}
-
-fn find_lists<'a>(changes: &'a Value, seen: &Value, path: &mut Vec<&'a str>, out: &mut Vec<Path>) {
-    match changes {
-        _ if matches!(path[..], ["metadata", "labels" | "annotations"]) => {}
-        Value::Object(members) if !seen.is_array() => {
-            for (key, change) in members {
-                path.push(key);
-                find_lists(change, &seen[key], path, out);
-                path.pop();
-            }
-        }
-        // A null would also remove a list that is new.
-        _ if changes.is_array() || changes.is_null() || holds_list(seen) => {
-            out.push(path.iter().map(|key| (*key).to_owned()).collect());
-        }
-        _ => {}
-    }
-}
-
-/// Takes out of a merge patch each null in the status that is outside the `granted` paths and has nothing to
-/// remove. A struct has such a null for each field that is not set.
-pub fn ignore_idle_removals(changes: &mut Value, seen: &Value, granted: &[Path]) {
-    drop_idle_removals(changes, seen, &mut Vec::new(), granted);
-}
-
-/// Returns whether nothing else was in `changes`.
-fn drop_idle_removals(
-    changes: &mut Value,
-    seen: &Value,
-    path: &mut Path,
-    granted: &[Path],
-) -> bool {
-    if path.first().is_some_and(|top| top != "status")
-        || granted.iter().any(|it| path.starts_with(it))
-    {
-        return false;
-    }
-    match changes {
-        Value::Object(members) if !members.is_empty() => {
-            members.retain(|key, change| {
-                path.push(key.clone());
-                let is_idle = drop_idle_removals(change, &seen[key], path, granted);
-                path.pop();
-                !is_idle
-            });
-            members.is_empty()
-        }
-        _ => changes.is_null() && seen.is_null(),
-    }
-}
-
 impl Patch {
     pub fn new(changes: Value, method: Method, seen: Value, granted: Vec<Path>) -> Self {
-        let mut lists = Vec::new();
-        find_lists(&changes, &seen, &mut Vec::new(), &mut lists);
+        let lists = replaced_lists(&changes, &seen);
         Self {
             changes,
             method,

@@ -1,7 +1,7 @@
 //! The import `objects`: writes to the objects in the pipeline's view.
 
 use informlet_model::mock_cluster::{Id, is_terminating};
-use informlet_model::patch::{self, Fault};
+use informlet_model::patch::{self, Fault, at, holds_list, replaced_lists};
 use informlet_model::subresource::{self, Request};
 use serde_json::Value;
 
@@ -57,18 +57,6 @@ fn granted_paths(host: &Host, kind: &str) -> Vec<Vec<String>> {
     of_kind.map(|(_, path)| path.clone()).collect()
 }
 
-/// The paths at which `changes` replace a list, or remove one that `object` has.
-fn replaced_lists(changes: &Value, object: &Value) -> Vec<Vec<String>> {
-    let members = changes.as_object().into_iter();
-    let touched = members.flat_map(|changes| patch::touched_paths(changes, object));
-    let is_list = |path: &Vec<String>| at(changes, path).is_array() || at(object, path).is_array();
-    touched.filter(is_list).collect()
-}
-
-fn at<'a>(object: &'a Value, path: &[String]) -> &'a Value {
-    path.iter().fold(object, |parent, key| &parent[key])
-}
-
 fn confine(changes: Value, object: &Value, granted: &[Vec<String>]) -> Result<Value> {
     patch::confine(changes, object, granted).or_else(|fault| match fault {
         Fault::NotAnObject => refuse("invalid", "a patch must be a JSON object"),
@@ -87,21 +75,22 @@ pub fn patch(watch: &str, key: &str, changes: &str, options: Option<&str>) -> Re
             .cluster
             .get(&id)
             .filter(|it| is_same_object(it, &in_view));
-        let changes = confine(
-            parse(changes),
-            live.unwrap_or(&in_view),
-            &granted_paths(host, &id.0),
-        )?;
+        let (seen, granted) = (live.unwrap_or(&in_view), granted_paths(host, &id.0));
+        let (mut changes, is_apply) = (parse(changes), options["type"] == "apply");
+        if !is_apply {
+            patch::ignore_idle_removals(&mut changes, seen, &granted);
+        }
+        let changes = confine(changes, seen, &granted)?;
         let Some(live) = live else {
             return refuse("gone", format!("{key} has been deleted or replaced"));
         };
-        let is_apply = options["type"] == "apply";
         if host.replaying || (!is_apply && patch::changes_nothing(live, &changes)) {
             return Ok(());
         }
 
         let before = shown_now(host, watch, &id).unwrap_or_default();
         let mut lists = replaced_lists(&changes, live);
+        lists.retain(|path| holds_list(at(live, path)) || holds_list(at(&in_view, path)));
         lists.retain(|path| at(live, path) != at(&changes, path));
         if let Some(path) = lists.iter().find(|it| at(&in_view, it) != at(&before, it)) {
             return refuse(
