@@ -73,6 +73,9 @@ impl Shared {
             of_handler.make_endless();
         }
         let mut queue = Queue::new(name, watches.clone(), backlog, of_handler, clock.now());
+        if settings.batch > 1 {
+            queue.batch_readers_with_their_change();
+        }
         if settings.mode.is_simulation() {
             queue.seed_event_ids(settings.seed);
         }

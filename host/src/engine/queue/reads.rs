@@ -28,6 +28,8 @@ struct OfWatch {
 pub(super) struct Reads {
     watches: Vec<OfWatch>,
     readers: Readers,
+    /// The keys that a change wakes can share its call.
+    is_batched: bool,
 }
 
 /// What a change to the view touches.
@@ -49,6 +51,7 @@ impl Reads {
         Self {
             watches: watches.iter().map(of_watch).collect(),
             readers: Readers::default(),
+            is_batched: false,
         }
     }
 
@@ -123,6 +126,11 @@ impl Reads {
 }
 
 impl Queue {
+    /// For a pipeline whose calls take more than one event.
+    pub fn batch_readers_with_their_change(&mut self) {
+        self.reads.is_batched = true;
+    }
+
     /// Whom the reads of a call are for, unless its plugin says otherwise.
     pub fn reader_of(&mut self, events: &[Event]) -> Reader {
         match events {
@@ -254,8 +262,9 @@ impl Queue {
         for reader in self.reads.follow(key, states, touches) {
             self.enqueue(&reader, hops, now);
             // A batch comes from one lane, and all that one change alters should be published together.
+            // With a call for each key, they would only hold up the changes that follow.
             let can_join = |work: &Work| work.place == Place::Ready && work.lane != Lane::Trapped;
-            if self.keys.work(&reader).is_some_and(can_join) {
+            if self.reads.is_batched && self.keys.work(&reader).is_some_and(can_join) {
                 self.keys.edit(&reader, |work, _| work.move_to(Lane::Live));
             }
             // It is about to read anew, so the changes that come before its turn need not find it. But one

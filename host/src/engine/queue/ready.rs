@@ -17,7 +17,7 @@ const IDLE_CAPACITY: usize = 4 * limits::BATCH_EVENTS;
 /// In order of priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Lane {
-    /// Changes, and the keys that have read what changed.
+    /// Changes, and with batches the keys that have read what changed.
     #[default]
     Live,
     /// What was listed, other redeliveries of unchanged objects, and the suspects of a trap.

@@ -85,6 +85,10 @@ fn put(cache: &mut Cache, name: usize, value: u32) {
 
 impl Rig {
     fn new(script: Script) -> Self {
+        Self::with_batches_of(BATCH, script)
+    }
+
+    fn with_batches_of(batch: usize, script: Script) -> Self {
         let watches = WATCHES.map(|kind| Watch {
             is_lookup: kind == "Part",
             ..Watch::new(
@@ -94,7 +98,7 @@ impl Rig {
             )
         });
         let settings = Settings {
-            batch: BATCH,
+            batch,
             reconciles: true,
             ..settings(false)
         };
@@ -184,6 +188,26 @@ fn a_change_and_the_keys_that_it_wakes_share_one_call() {
         }
     });
     assert_eq!(rig.change(0, 7, 1), [3]);
+}
+
+#[test]
+fn with_a_call_for_each_key_a_change_overtakes_the_keys_that_an_earlier_one_has_woken() {
+    let mut rig = Rig::with_batches_of(1, |view, call, event| {
+        if event.is_some_and(|it| *it.key.name != OBJECTS.to_string()) {
+            view::get(view, call, "Part", "0").unwrap();
+        }
+    });
+    put(&mut rig.caches[1], 0, 1);
+    put(&mut rig.caches[0], OBJECTS, 1);
+    while rig.calls.lock().is_empty() {
+        rig.pipeline.step();
+    }
+    assert_eq!(
+        rig.pipeline.shared().tracked_reads(),
+        0,
+        "a woken key went first"
+    );
+    assert_eq!(rig.settle(), [1; OBJECTS + 1]);
 }
 
 #[test]
