@@ -2,6 +2,7 @@
 
 use informlet_tests::prelude::*;
 
+use super::policy::refuse_creating;
 use super::{Stage, actor, foo_grant, watch};
 use crate::common::{NONE, dead_letters, metric};
 
@@ -25,23 +26,8 @@ fn ask(stage: &Stage, host: &Host, command: &str) -> Finished {
 /// Refuses the ConfigMap `child` in the stage's namespace, with a 422.
 fn freeze(stage: &Stage) {
     let name = &stage.namespace;
-    stage.install(&format!(
-        r#"
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {{ name: {name} }}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {{ apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], resourceNames: [child] }}
-  validations: [{{ expression: "object.metadata.namespace != '{name}'", message: frozen }}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {{ name: {name} }}
-spec: {{ policyName: {name}, validationActions: [Deny] }}
-"#
-    ));
+    let objects = "resources: [configmaps], resourceNames: [child]";
+    refuse_creating(stage, objects, "message: frozen");
     wait_until("the policy to hold", || {
         let args = format!("create configmap child -n {name} --dry-run=server");
         stage.kubectl(&args, "").stderr.contains("frozen")

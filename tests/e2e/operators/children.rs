@@ -6,6 +6,7 @@ use std::thread;
 use informlet_tests::prelude::*;
 
 use super::fields::at;
+use super::policy::refuse_creating;
 use super::{Stage, actor, foo_grant, order, watch};
 use crate::production::tenancy::Tenancy;
 use crate::site::{Site, all_output, assert_refused};
@@ -259,24 +260,12 @@ fn a_plugin_that_sees_secret_values_skips_unchanged_applies_and_is_told_why_one_
 fn a_refusal_quotes_no_value_of_an_earlier_write_no_key_and_no_policy() {
     let stage = Stage::new();
     let name = &stage.namespace;
-    stage.install(&format!(
-        r#"
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {{ name: {name} }}
-spec:
-  matchConstraints:
-    namespaceSelector: {{ matchLabels: {{ kubernetes.io/metadata.name: {name} }} }}
-    resourceRules:
-      - {{ apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps, secrets], resourceNames: [told] }}
-  validations: [{{ expression: "false", reason: Forbidden, message: "it holds hunter" }}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {{ name: {name} }}
-spec: {{ policyName: {name}, validationActions: [Deny] }}
-"#
-    ));
+    let objects = "resources: [configmaps, secrets], resourceNames: [told]";
+    refuse_creating(
+        &stage,
+        objects,
+        "reason: Forbidden, message: it holds hunter",
+    );
     let allow = json!({
         "apply": [{"kind": "ConfigMap"}, {"kind": "Secret"}],
         "patch": [{"kind": "Job", "fields": ["spec"]}, {"kind": "Deployment", "fields": ["status"]}],

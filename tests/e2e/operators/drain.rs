@@ -5,17 +5,10 @@ use std::thread;
 use informlet_tests::kinds::Kind;
 use informlet_tests::prelude::*;
 
-use super::{Stage, budget};
+use super::{Stage, budget, pasted};
 use crate::production::tenancy::{items, text};
 
 const TAINT: &str = "example.com/drain";
-
-/// Gives the stage the plugin, and the cluster the CRD that it describes.
-pub fn install(stage: &Stage) {
-    stage.add_file("drain.wasm", &plugins::example("drain"));
-    let crds = stage.dir.run("plugin inspect drain.wasm --crds").exits(0);
-    stage.define(&crds.stdout);
-}
 
 /// Nodes are in no namespace, so the names of a stage's own start with its namespace.
 pub fn add_node(stage: &Stage, name: &str) -> String {
@@ -35,14 +28,11 @@ pub fn drain_of(node: &str, namespace: &str) -> Value {
 
 /// Runs the pipeline that `plugin inspect` prints, for the stage's own NodeDrains.
 fn run(stage: &Stage) -> Host {
-    install(stage);
-    let pasted = stage
-        .dir
-        .run("plugin inspect drain.wasm --pipeline")
-        .exits(0);
+    pasted::install(stage, "rust", "drain");
+    let pipeline = pasted::inspect(stage, "drain", "--pipeline");
     let watch =
         json!([{"kind": "NodeDrain", "labelSelector": format!("stage={}", stage.namespace)}]);
-    stage.run(&format!("{}    watch: {watch}\n", pasted.stdout))
+    stage.run(&format!("{pipeline}    watch: {watch}\n"))
 }
 
 fn at(stage: &Stage, kind: &str, name: &str, pointer: &str) -> Value {

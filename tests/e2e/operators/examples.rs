@@ -231,7 +231,7 @@ fn rollout_restarts_a_deployment_for_each_change_of_data_and_never_for_a_start()
 #[test]
 fn each_operator_gives_its_saved_output_and_survives_shaking() {
     let dir = Workdir::new();
-    for name in ["foo", "janitor", "deregister", "drain"] {
+    for name in ["foo", "janitor", "deregister"] {
         dir.copy(&repository("examples/plugins").join(name), name);
         dir.write(&format!("{name}/{name}.wasm"), plugins::example(name));
         dir.run(&format!("validate -c {name}/informlet.yaml"))

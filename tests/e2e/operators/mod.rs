@@ -15,6 +15,7 @@ mod finalizers;
 mod lists;
 mod ownership;
 mod pasted;
+mod policy;
 mod reads;
 mod restarts;
 mod scenarios;

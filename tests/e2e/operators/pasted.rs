@@ -22,19 +22,20 @@ pub fn pipeline(stage: &Stage, name: &str, kinds: &[&str]) -> String {
 }
 
 #[track_caller]
-fn inspect(stage: &Stage, name: &str, flag: &str) -> String {
+pub fn inspect(stage: &Stage, name: &str, flag: &str) -> String {
     let args = format!("plugin inspect {name}.wasm {flag}");
     stage.dir.run(&args).exits(0).stdout
 }
 
 #[test]
-fn the_schedule_and_the_database_give_their_saved_output_twice_and_survive_shaking() {
-    for (language, name, flags) in [
-        ("go", "schedule", "--advance 2h"),
-        ("python", "database", ""),
+fn each_gives_its_saved_output_twice_and_survives_shaking() {
+    for (language, folder, name, flags) in [
+        ("go", "go", "schedule", "--advance 2h"),
+        ("python", "python", "database", ""),
+        ("rust", "plugins", "drain", ""),
     ] {
         let dir = Workdir::new();
-        dir.copy(&repository("examples").join(language).join(name), ".");
+        dir.copy(&repository("examples").join(folder).join(name), ".");
         dir.write(&format!("{name}.wasm"), written_in(language, name));
         dir.run("validate -c informlet.yaml").exits(0);
         let args = format!("plugin test {name}.wasm --from sample.yaml --histories 10 {flags}");

@@ -130,7 +130,7 @@ const EXAMPLES: [Example; 13] = [
             "    allow:",
             "    watch: [{kind: NodeDrain, labelSelector: stage=NAMESPACE}]\n    allow:",
         )],
-        prepare: |it| drain::install(&it.stage),
+        prepare: |it| pasted::install(&it.stage, "rust", "drain"),
         change: |it, mark| {
             let node = drain::add_node(&it.stage, mark);
             it.stage

@@ -2,6 +2,7 @@
 
 use informlet_tests::prelude::*;
 
+use super::policy::refuse_creating;
 use super::{Stage, actor, foo_grant, pasted, watch};
 use crate::common::{NONE, dead_letters};
 use crate::production::tenancy::{items, text};
@@ -28,27 +29,6 @@ pub fn jobs(stage: &Stage) -> Vec<String> {
     let list = stage.get("Job", "").unwrap();
     let name = |job: &Value| text(&job["metadata"]["name"]).to_owned();
     items(&list["items"]).iter().map(name).collect()
-}
-
-/// Has a policy refuse new Jobs in the stage's namespace.
-fn freeze(stage: &Stage) {
-    let name = &stage.namespace;
-    stage.install(&format!(
-        r#"
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {{ name: {name} }}
-spec:
-  matchConstraints:
-    resourceRules: [{{ apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs] }}]
-  validations: [{{ expression: "object.metadata.namespace != '{name}'", message: frozen }}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {{ name: {name} }}
-spec: {{ policyName: {name}, validationActions: [Deny] }}
-"#
-    ));
 }
 
 #[test]
@@ -86,7 +66,7 @@ fn a_schedule_starts_jobs_keeps_the_last_of_its_own_and_rides_out_a_policy() {
     stage.edit("Schedule", "backup", often);
     host.wait_eq(|| stage.get("Job", &first), None);
 
-    freeze(&stage);
+    refuse_creating(&stage, "resources: [jobs]", "message: frozen");
     host.wait_until("the refusal in the status", || {
         status("/conditions/0/message")
             .to_string()
