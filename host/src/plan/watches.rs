@@ -121,6 +121,7 @@ pub fn requests(
             entry.name = free_name(&entry.resource.kind, &names);
             entry.fields = entry.fields.or_else(|| default_fields.clone());
             names.insert(entry.name.clone());
+            errors.check(check_is_its_kind(&entry, answer));
             added.push(entry);
             continue;
         }
@@ -148,6 +149,20 @@ pub fn requests(
     errors.into_result(())?;
     narrow_to_owners(&mut of_plugin)?;
     Ok(of_plugin)
+}
+
+/// A reconciler that names its kinds would take an object of another for one of those. Its delete would
+/// then clean up after the object of the same name.
+fn check_is_its_kind(added: &Request, answer: &InitAnswer) -> Result<(), Diagnostic> {
+    let own = answer.watches.iter().find(|watch| !watch.lookup);
+    let is_foreign = answer.reconciles && !added.lookup && !answer.expects.contains(&added.name);
+    let Some(own) = own.filter(|_| is_foreign) else {
+        return Ok(());
+    };
+    let (own, kind) = (text::message(&own.kind), &added.resource.kind);
+    let message = format!("the plugin reconciles {own}, and would take each {kind} for one");
+    let help = "leave this watch out, or give it `lookup: true` if the plugin reads it".to_owned();
+    Err(added.origin.error(message).help(help))
 }
 
 /// An object is in the namespace of its owner, so it need not be watched in any other.

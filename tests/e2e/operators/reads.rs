@@ -207,6 +207,24 @@ fn a_run_on_files_wakes_readers_too() {
 }
 
 #[test]
+fn a_reconciler_is_refused_the_events_of_a_kind_that_it_has_not_named() {
+    let dir = Workdir::new();
+    dir.write("actor.wasm", plugins::fixture("actor"));
+    let validate = |added: Value| {
+        let pipeline = reconciler(&[]).with("watch", json!([added]));
+        dir.write(
+            "informlet.yaml",
+            json!({"pipelines": {"actor": pipeline}}).to_string(),
+        );
+        dir.run("validate -c informlet.yaml")
+    };
+    validate(watch("Pod"))
+        .exits(2)
+        .complains(&["would take each Pod for one", "`lookup: true`"]);
+    validate(lookup("Pod")).exits(0);
+}
+
+#[test]
 fn a_lookup_watch_that_could_not_work_is_refused_with_the_reason() {
     let dir = Workdir::new();
     dir.write("actor.wasm", plugins::fixture("actor"));
