@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use super::{Call, Refusal};
 use crate::base::{limits, text};
 use crate::engine::pipeline::View;
-use crate::engine::queue::{Key, Reader, Watch};
-use crate::model::query::ListOptions;
+use crate::engine::queue::{Event, Key, Reader, Watch};
+use crate::model::Feed;
+use crate::model::query::{ListOptions, OWNER_PATH, Query};
 
 const PAGE_ENTRIES: usize = 500;
 
@@ -86,6 +87,34 @@ fn check_listed(
     Err(Refusal::unavailable(message))
 }
 
+/// A lookup watch cannot tell what a namespace has that it does not cover, and a key must not take that
+/// for absent. An optional one is meant to count as empty.
+fn check_covered(watch: &Watch, reader: &Reader, namespace: Option<&str>) -> Result<(), Refusal> {
+    let is_checked = watch.is_lookup && *reader != Reader::Flush && !watch.feeds.is_empty();
+    let Some(namespace) = namespace.filter(|_| is_checked) else {
+        return Ok(());
+    };
+    let covers =
+        |feed: &Feed| feed.optional || feed.namespace.as_ref().is_none_or(|it| it == namespace);
+    if watch.feeds.iter().any(covers) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!(
+        "the watch {:?} does not cover the namespace {:?}; widen `watch` or `allow.watch`",
+        watch.name,
+        text::message(namespace)
+    )))
+}
+
+/// The namespace that `query` names, or else that of an event's object, if it asks what that owns.
+fn namespace_asked<'a>(query: &'a Query, call: &'a Call) -> Option<&'a str> {
+    query.namespace.as_deref().or_else(|| {
+        let owners = query.conditions.iter().find(|it| it.path == OWNER_PATH)?;
+        let is_owner = |event: &&Event| owners.values.iter().any(|uid| event.object.has_uid(uid));
+        namespace_of(&call.events.iter().find(is_owner)?.key.name)
+    })
+}
+
 pub fn get(
     view: &View,
     call: &mut Call,
@@ -94,6 +123,7 @@ pub fn get(
 ) -> Result<Option<String>, Refusal> {
     let (watch, name) = (watch_index(view, watch)?, key.into());
     let reader = &reader(view, call);
+    check_covered(&view.watches()[watch], reader, namespace_of(key))?;
     check_listed(view, call, reader, watch, namespace_of(key))?;
     let object = view.read(reader, &Key { watch, name });
     if let Some(object) = &object {
@@ -128,7 +158,9 @@ pub fn list(
     let mut page = Page::default();
     let mut bytes = 0;
     let reader = &reader(view, call);
-    check_listed(view, call, reader, watch, query.namespace.as_deref())?;
+    let namespace = namespace_asked(&query, call);
+    check_covered(&view.watches()[watch], reader, namespace)?;
+    check_listed(view, call, reader, watch, namespace)?;
     view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
             page.next = page.entries.last().map(|(key, _)| key.clone());

@@ -207,6 +207,44 @@ fn a_run_on_files_wakes_readers_too() {
 }
 
 #[test]
+fn a_read_in_a_namespace_that_a_lookup_watch_does_not_cover_is_an_error_and_not_an_absence() {
+    let dir = Workdir::new();
+    dir.write("actor.wasm", plugins::fixture("actor"));
+    let readers = [
+        carrying("a", json!({"look": ["Secret", "s", "/data/value"]})),
+        carrying("b", json!({"listOwned": "Secret"})),
+    ];
+    dir.write(
+        "input.jsonl",
+        json_lines(readers.map(|it| {
+            it.clone()
+                .with("metadata.uid", it["metadata"]["name"].clone())
+        })),
+    );
+    for (namespace, is_optional, errors) in [
+        ("other", false, 2),
+        ("other", true, 0),
+        ("default", false, 0),
+    ] {
+        let secrets = lookup("Secret")
+            .with("namespaces", json!([namespace]))
+            .with("optional", is_optional)
+            .with("fields", json!(["data", "metadata.ownerReferences"]));
+        let pipelines = json!({"pipelines": {"actor": reconciler(&[secrets])}});
+        dir.write("informlet.yaml", pipelines.to_string());
+        let printed = dir
+            .run("run -c informlet.yaml --from input.jsonl")
+            .exits(0)
+            .stdout;
+        assert_eq!(
+            printed.matches("does not cover the namespace").count(),
+            errors,
+            "{printed}"
+        );
+    }
+}
+
+#[test]
 fn a_reconciler_is_refused_the_events_of_a_kind_that_it_has_not_named() {
     let dir = Workdir::new();
     dir.write("actor.wasm", plugins::fixture("actor"));

@@ -36,6 +36,8 @@ struct Watch {
     without_spec: bool,
     #[serde(default)]
     lookup: bool,
+    #[serde(default)]
+    optional: bool,
     /// The default is the current namespace, and an empty list is all.
     namespaces: Option<Vec<String>>,
     /// Beside the usual ones.
@@ -121,6 +123,9 @@ impl Handler for Actor {
             watch.fields(wanted.fields);
             if wanted.lookup {
                 watch.lookup();
+            }
+            if wanted.optional {
+                watch.optional();
             }
             if !wanted.without_spec {
                 watch.fields(["spec"]);
@@ -259,7 +264,7 @@ fn carry_out(cx: &mut Context, order: Order) -> Result<Value> {
             cx.event_about(&watch, &key(&name), EventType::Warning, &reason, message)?;
         }
         Order::Look(watch, name, pointer) => {
-            let object = cx.get::<Value>(&watch, &key(&name)).ok().flatten();
+            let object = cx.get::<Value>(&watch, &key(&name))?;
             return Ok(json!(object.as_ref().and_then(|it| it.pointer(&pointer))));
         }
         Order::List(watch, narrowing) => return keys_of(narrowing.of(cx.list(&watch))),
