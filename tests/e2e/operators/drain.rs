@@ -164,3 +164,22 @@ fn beside_another_writer_of_taints_none_is_lost_in_200_races() {
     );
     assert!(sent > 4 * NODES, "the writers never met");
 }
+
+#[test]
+fn objects_that_a_cluster_has_already_drained_pass_the_shaken_histories() {
+    let dir = Workdir::new();
+    dir.write("drain.wasm", plugins::example("drain"));
+    let drained = json!({
+        "type": "Drained", "status": "True", "reason": "Evictions", "message": "Pods left: 0",
+        "observedGeneration": 1, "lastTransitionTime": "2025-01-01T00:00:00Z",
+    });
+    let drain = drain_of("a", "any")
+        .with("metadata.generation", 1)
+        .with("status", json!({"pods": [], "conditions": [drained]}));
+    let node = object("Node", "a").with("spec", json!({}));
+    let pod = pod("web", "web", "10.0.0.1", true).with("spec.nodeName", "a");
+    dir.write("sample.json", json_lines([node, pod, drain]));
+    dir.run("plugin test drain.wasm --from sample.json --histories 30")
+        .exits(0)
+        .prints(&["30 shaken histories"]);
+}

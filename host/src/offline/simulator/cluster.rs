@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::chance::Luck;
 use super::history::Step;
+use super::outputs::Purpose;
 use super::rest::Unrest;
 use super::{Outputs, Played, Simulator};
 use crate::base::clock::{Clock, rfc3339};
@@ -30,16 +31,6 @@ const RETRY_TIME: Duration = Duration::from_millis(50);
 const ROUND_TRIP: Duration = Duration::from_millis(1);
 /// How far writes and their retries may take the clock past where it was to stop.
 const MOST_OVERTIME: Duration = Duration::from_secs(1);
-
-/// What a history is played for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// An event of an object that the plugin has made is someone's edit of it. Each step takes time.
-    Show,
-    /// Such an event is of someone's own object, which takes its place. The clock moves no more than it
-    /// must, so that a long history ends at nearly the same time as a short one.
-    Compare,
-}
 
 pub struct SimulatedCluster {
     replay: Replay,
@@ -168,7 +159,12 @@ impl SimulatedCluster {
             self.catch_up()?;
         }
         let failure = self.failure();
-        let outputs = Outputs::of(&self.replay, &self.objects.lock(), &self.given);
+        let outputs = Outputs::of(
+            &self.replay,
+            &self.objects.lock(),
+            &self.given,
+            self.purpose,
+        );
         Ok(Played {
             printed: String::from_utf8_lossy(&self.printed.lock()).into_owned(),
             outputs,

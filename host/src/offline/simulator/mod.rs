@@ -16,11 +16,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use chance::Luck;
-use cluster::{Purpose, SimulatedCluster};
+use cluster::SimulatedCluster;
 pub use history::History;
 use history::Step;
-use outputs::Outputs;
 pub use outputs::diff;
+use outputs::{Outputs, Purpose};
 use serde_json::Value;
 use stubs::Stubs;
 
@@ -96,11 +96,8 @@ impl Simulator {
         self.play_for(Purpose::Show, &History::as_given(input), Luck::SHOWN)
     }
 
-    /// Its outputs are fit to compare with those of another history.
     fn play(&self, history: &History, luck: Luck) -> anyhow::Result<Played> {
-        let mut played = self.play_for(Purpose::Compare, history, luck)?;
-        played.outputs = played.outputs.without_history();
-        Ok(played)
+        self.play_for(Purpose::Compare, history, luck)
     }
 
     fn play_for(&self, purpose: Purpose, history: &History, luck: Luck) -> anyhow::Result<Played> {

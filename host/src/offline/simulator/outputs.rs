@@ -13,6 +13,17 @@ use crate::model::mock_cluster::{Id, MockCluster, is_terminating};
 use crate::model::patch;
 use crate::offline::replay::Replay;
 
+/// What a history is played for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// An event of an object that the plugin has made is someone's edit of it. Each step takes time.
+    Show,
+    /// Such an event is of someone's own object, which takes its place. The clock moves no more than it
+    /// must, so that a long history ends at nearly the same time as a short one. Its outputs are fit to
+    /// compare with those of another history.
+    Compare,
+}
+
 /// The keys whose values tell when, and in what order, things happened.
 const KEYS_OF_HISTORY: [&str; 2] = ["lastTransitionTime", "observedGeneration"];
 
@@ -67,7 +78,7 @@ fn name((kind, key): &Id) -> String {
 }
 
 /// How `live` differs from what was `given`, apart from the metadata that the cluster has filled in.
-fn changes(given: &Value, live: &Value) -> Value {
+fn changes(given: &Value, live: &Value, purpose: Purpose) -> Value {
     let [mut given, mut live] = [given.clone(), live.clone()];
     for object in [&mut given, &mut live] {
         let stamps = json!({ "metadata": {
@@ -75,16 +86,22 @@ fn changes(given: &Value, live: &Value) -> Value {
             "deletionTimestamp": is_terminating(object).then_some("set"),
         } });
         patch::merge(object, &stamps);
+        if purpose == Purpose::Compare {
+            remove_history(object);
+        }
     }
     patch::between(&given, &live)
 }
 
-fn remove_keys(value: &mut Value, keys: &[&str]) {
+/// An empty list goes too, since it may be all that is left of an item that came and went.
+fn remove_history(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| remove_keys(item, keys)),
+        Value::Array(items) => items.iter_mut().for_each(remove_history),
         Value::Object(members) => {
-            members.retain(|key, _| !keys.contains(&key.as_str()));
-            members.values_mut().for_each(|it| remove_keys(it, keys));
+            members.retain(|key, member| {
+                !KEYS_OF_HISTORY.contains(&key.as_str()) && *member != json!([])
+            });
+            members.values_mut().for_each(remove_history);
         }
         _ => {}
     }
@@ -96,6 +113,7 @@ impl Outputs {
         replay: &Replay,
         cluster: &MockCluster,
         given: &BTreeMap<Id, Arc<Value>>,
+        purpose: Purpose,
     ) -> Self {
         let mut applied = BTreeMap::new();
         for id in cluster.ids() {
@@ -112,31 +130,35 @@ impl Outputs {
         for (id, object) in given.iter().filter(|(id, _)| !cluster.is_ours(id)) {
             let change = cluster
                 .get(id)
-                .map_or(Value::Null, |it| changes(object, it));
+                .map_or(Value::Null, |it| changes(object, it, purpose));
             if change != json!({}) {
                 changed.insert(name(id), change);
             }
         }
         let samples = replay.series[0].samples().into_iter();
-        Self {
+        let outputs = Self {
             files: replay.effects[0].files.previewed(),
             sets: replay.effects[0].xds.previewed(),
             applied,
             changed,
             made,
             metrics: samples.map(|(id, it)| (id, (it.kind, it.value))).collect(),
+        };
+        match purpose {
+            Purpose::Show => outputs,
+            Purpose::Compare => outputs.without_history(),
         }
     }
 
     /// Leaves out what may rightly differ between two histories with the same outcome: counters, the times
     /// and generations of conditions, and which UID the cluster gave to an object that the plugin made.
     /// The UID of an object that is gone stays, and so differs.
-    pub(super) fn without_history(mut self) -> Self {
+    fn without_history(mut self) -> Self {
         self.metrics
             .retain(|_, (kind, _)| *kind == MetricKind::Gauge);
         let made = std::mem::take(&mut self.made);
+        self.applied.values_mut().for_each(remove_history);
         for object in self.applied.values_mut().chain(self.changed.values_mut()) {
-            remove_keys(object, &KEYS_OF_HISTORY);
             name_uids_in(object, &made);
         }
         self
