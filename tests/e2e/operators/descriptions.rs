@@ -135,6 +135,30 @@ fn a_host_says_how_to_install_the_plugins_kind_and_then_runs() {
 }
 
 #[test]
+fn in_its_test_a_plugin_may_write_only_what_it_describes() {
+    let dir = Workdir::new();
+    let order = format!(
+        "apply {}",
+        object("Service", "b").with("metadata.namespace", "shop")
+    );
+    dir.write("sample.json", config_map("a", &order).to_string());
+    for (allow, is_denied) in [
+        (json!({}), false),
+        (json!({ "apply": [{ "kind": "Service" }] }), false),
+        (json!({ "apply": [{ "kind": "ConfigMap" }] }), true),
+        (json!({ "events": true }), true),
+    ] {
+        dir.write(
+            "probe.wasm",
+            probe_that_says(&json!({ "name": "probe", "allow": allow })),
+        );
+        let test = dir.run("plugin test probe.wasm --from sample.json --histories 0");
+        let printed = test.exits(0).stdout;
+        assert_eq!(printed.contains("denied"), is_denied, "{allow}: {printed}");
+    }
+}
+
+#[test]
 fn saved_objects_get_the_scope_that_the_plugins_definition_gives() {
     let dir = Workdir::new();
     dir.write("informlet.yaml", proposed(&dir));

@@ -82,7 +82,7 @@ impl Simulator {
         planner: &Planner,
         times: Times,
     ) -> anyhow::Result<Self> {
-        let (plan, stamps) = plan::with_every_grant(pipeline, input, planner)?;
+        let (plan, stamps) = plan::for_test(pipeline, input, planner)?;
         let stubs = stubs.map(|path| Stubs::read(path, &plan.grants));
         Ok(Self {
             stubs: stubs.transpose()?.map(Arc::new),

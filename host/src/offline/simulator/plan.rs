@@ -1,4 +1,5 @@
-//! The pipeline that a plugin is tested in. It has every grant, since nothing is performed.
+//! The pipeline that a plugin is tested in. Nothing is performed, so it has every grant. But a plugin that
+//! describes its writes to the cluster gets just those, as it would from `plugin inspect`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,8 @@ use serde_json::{Value, json};
 use crate::config::{OnePipeline, PipelineEntry};
 use crate::engine::RunMode;
 use crate::grant::objects::ObjectGrants;
-use crate::grant::{Allow, KindScope, Namespaces};
+use crate::grant::subresources::SubresourceEntry;
+use crate::grant::{Allow, Grants, KindGrant, KindScope, Namespaces};
 use crate::model::mock_cluster::Stamps;
 use crate::model::{Fields, builtin};
 use crate::offline::input::Input;
@@ -19,7 +21,7 @@ use crate::plugin::World;
 const MODE: RunMode = RunMode::SIMULATION;
 
 /// Also returns what the cluster must fill in for this plugin.
-pub fn with_every_grant(
+pub fn for_test(
     pipeline: &OnePipeline,
     input: &mut Input,
     planner: &Planner,
@@ -50,15 +52,63 @@ pub fn with_every_grant(
         namespaces: Namespaces::All,
     };
     let scopes = Vec::from_iter(resources.into_iter().map(everywhere));
-    plan.grants.objects = ObjectGrants::everything(&scopes);
-    if !plan.grants.apply.adopting.is_empty() {
-        plan.grants.apply.adopting.clone_from(&scopes);
-    }
-    plan.grants.apply.scopes = scopes;
+    widen_undescribed(&mut plan.grants, &answer, scopes);
     for cache in &mut plan.caches {
         cache.fields = Arc::new(cache.fields.union(&Fields::whole()));
     }
     Ok((plan, stamps_for(&answer)))
+}
+
+/// The entries that the plugin asks for under this `key` of `allow`, in all namespaces. `None` if it does
+/// not say which kinds it writes in that way.
+fn described(answer: &InitAnswer, key: &str) -> Option<Vec<Value>> {
+    let entry = |kind: &KindGrant, mut entry: Value| {
+        entry["apiVersion"] = json!(kind.api_version);
+        entry["kind"] = json!(kind.kind);
+        entry["namespaces"] = json!(["*"]);
+        entry
+    };
+    let asked = &answer.asked;
+    let names = |entry: &SubresourceEntry| Vec::from_iter(entry.names.iter().map(|it| it.name()));
+    let adopts = answer.has_need("apply:adopt");
+    let entries: Vec<Value> = match key {
+        "apply" => (asked.apply.iter())
+            .map(|it| entry(&it.kind, json!({ "adopt": adopts })))
+            .collect(),
+        "patch" => (asked.patch.iter())
+            .map(|it| entry(&it.kind, json!({ "fields": it.fields })))
+            .collect(),
+        "delete" => asked.delete.iter().map(|it| entry(it, json!({}))).collect(),
+        _ => (asked.subresources.iter())
+            .map(|it| entry(&it.kind, json!({ "names": names(it) })))
+            .collect(),
+    };
+    let is_unsaid = asked.is_empty() || (entries.is_empty() && answer.has_need(key));
+    (!is_unsaid).then_some(entries)
+}
+
+/// Grants all `scopes` for each way of writing that is not [`described`].
+fn widen_undescribed(grants: &mut Grants, answer: &InitAnswer, scopes: Vec<KindScope>) {
+    let is_open = |key| described(answer, key).is_none();
+    let all = ObjectGrants::everything(&scopes);
+    let objects = &mut grants.objects;
+    objects.finalize = all.finalize;
+    objects.events = answer.asked.is_empty() || answer.has_need("events");
+    if is_open("patch") {
+        objects.patch = all.patch;
+    }
+    if is_open("delete") {
+        objects.delete = all.delete;
+    }
+    if is_open("subresources") {
+        objects.subresources = all.subresources;
+    }
+    if is_open("apply") {
+        if !grants.apply.adopting.is_empty() {
+            grants.apply.adopting.clone_from(&scopes);
+        }
+        grants.apply.scopes = scopes;
+    }
 }
 
 /// A plugin that acts on what it watches needs UIDs and generations. Any other is shown the objects
@@ -103,25 +153,22 @@ fn around_handler(
     let everywhere = |watch: &WantedWatch| json!({ "apiVersion": watch.api_version, "kind": watch.kind, "namespaces": ["*"] });
     let finalized = answer.watches.iter().filter(|it| it.finalizer.is_some());
     let adopts = answer.needs.iter().any(|need| need == "apply:adopt");
-    // One kind under each key meets the plugin's need. The plan is then given all kinds.
+    // Under a key that is not described, one kind meets the plugin's need. The plan is then given all.
     let watched = match answer.watches.first() {
         Some(watch) => everywhere(watch),
         None => json!({ "kind": pipeline.scope.kinds.first().map_or("Pod", String::as_str) }),
     };
     let mut patched = watched.clone();
     patched["fields"] = json!(["status"]);
-    let mut applied = vec![json!({ "kind": "ConfigMap", "adopt": adopts })];
-    for asked in answer.asked.apply.iter().map(|entry| &entry.kind) {
-        applied.push(json!({ "apiVersion": asked.api_version, "kind": asked.kind }));
-    }
+    let or = |key, stand_in: Value| described(answer, key).unwrap_or_else(|| vec![stand_in]);
     let allow = json!({
         "xds": true,
         "secrets": "values",
         "http": http,
-        "apply": applied,
-        "patch": [patched],
-        "subresources": [{ "kind": "Pod", "names": ["eviction"] }],
-        "delete": [watched],
+        "apply": or("apply", json!({ "kind": "ConfigMap", "adopt": adopts })),
+        "patch": or("patch", patched),
+        "subresources": or("subresources", json!({ "kind": "Pod", "names": ["eviction"] })),
+        "delete": or("delete", watched),
         "finalize": Vec::from_iter(finalized.map(everywhere)),
         "events": true,
     });
