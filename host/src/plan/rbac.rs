@@ -1,6 +1,6 @@
 //! The RBAC rules that planned pipelines need.
 
-use super::{Plan, kinds};
+use super::{Plan, PlannedWatch, kinds};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::cluster::CacheRequest;
 use crate::config::Lease;
@@ -53,13 +53,25 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
     Ok(rules)
 }
 
-/// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers.
+/// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers. The operator
+/// of a custom kind may own objects that it does not watch as such.
 fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
-    let is_applied =
-        |resource: &Resource| plan.grants.applied_resources().any(|it| it.is(resource));
-    let owned = plan.watches.iter().filter(|it| is_applied(&it.resource));
-    for owner in owned.filter_map(|watch| watch.owner) {
-        for feed in &plan.caches[owner].feeds {
+    let applied = Vec::from_iter(plan.grants.applied_resources());
+    let is_applied = |watch: &&PlannedWatch| applied.iter().any(|it| it.is(&watch.resource));
+    let named = Vec::from_iter(
+        plan.watches
+            .iter()
+            .filter(is_applied)
+            .filter_map(|it| it.owner),
+    );
+    for (index, (watch, cache)) in plan.watches.iter().zip(&plan.caches).enumerate() {
+        let is_operated = plan.calls.reconciles
+            && !watch.lookup
+            && !builtin::has_group(&watch.resource.api_version);
+        if !(named.contains(&index) || is_operated && !applied.is_empty()) {
+            continue;
+        }
+        for feed in &cache.feeds {
             let finalizers = feed.resource.subresource("finalizers");
             rules.allow(feed.namespace.as_deref(), &finalizers, &["update"]);
         }

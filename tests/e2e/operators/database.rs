@@ -56,6 +56,8 @@ fn only_password(stage: &Stage, provider: &Endpoint, name: &str) -> String {
 fn a_database_follows_the_secret_that_it_names_is_deregistered_and_never_shows_its_password() {
     let (stage, provider) = (Stage::new(), provider());
     let host = stage.run(&config(&stage, &provider));
+    let roles = stage.home.run("rbac -c informlet.yaml").exits(0);
+    roles.prints(&["databases/finalizers"]);
     stage.apply(database("orders"));
     host.wait_eq(|| reason(&stage, "orders"), "NoAccount");
 
