@@ -208,8 +208,8 @@ impl Findings {
             description,
             ..
         } = self;
-        let name = text::message(&description.name);
-        let version = text::message(&description.version);
+        let title =
+            text::message(format!("{} {}", description.name, description.version).trim_end());
         let summary = text::message(&description.summary);
         let watches = self
             .answer
@@ -218,7 +218,7 @@ impl Findings {
             .map(|watch| vec![describe_watch(watch)]);
         let needs = self.needs().into_iter().map(|need| vec![need]);
         [
-            format!("{name} {version}: {summary}\n"),
+            format!("{title}: {summary}\n"),
             format!(
                 "a {}, {} bytes, sha256 {}\n",
                 plugin.world, plugin.size, plugin.digest
