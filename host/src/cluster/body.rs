@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Response;
 use http_body_util::BodyExt;
-use kube::client::Body as Frames;
+use hyper::body::Incoming;
 
 use super::ApiError;
 use super::gather::{Arriving, LONG_LIST_BYTES};
@@ -18,7 +18,7 @@ const PROTOBUF: &[u8] = b"application/vnd.kubernetes.protobuf";
 const JOINED_BYTES: usize = 120 * 1024;
 
 pub struct Body {
-    frames: Frames,
+    frames: Incoming,
     longest_silence: Duration,
     ended: bool,
     /// Its content type says so. Anything else is read as JSON.
@@ -29,7 +29,7 @@ pub struct Body {
 }
 
 impl Body {
-    pub(super) fn new(response: Response<Frames>, longest_silence: Duration) -> Self {
+    pub(super) fn new(response: Response<Incoming>, longest_silence: Duration) -> Self {
         let content_type = response.headers().get("content-type");
         Self {
             is_protobuf: content_type.is_some_and(|it| it.as_bytes().starts_with(PROTOBUF)),
@@ -45,7 +45,8 @@ impl Body {
         while !self.ended
             && let Some(frame) = self.frames.frame().await
         {
-            if let Ok(data) = frame?.into_data() {
+            let frame = frame.map_err(|error| ApiError::Transport(text::chain(&error)))?;
+            if let Ok(data) = frame.into_data() {
                 self.received += data.len();
                 return Ok(Some(data));
             }

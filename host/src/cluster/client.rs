@@ -33,8 +33,8 @@ pub fn objects_of(resource: &Resource, namespace: Option<&str>) -> Objects {
 #[derive(Clone)]
 pub struct Cluster {
     session: Arc<Session>,
-    /// Its typed calls have no limit on the size of an answer, and their errors quote it. So only
-    /// what can hold no Secret may use those.
+    /// For kube's recorder of Events. It has no limit on the size of an answer, and its errors quote
+    /// that. So only what can hold no Secret may use it.
     pub client: kube::Client,
     /// How long the server may be silent in a request.
     pub timeout: Duration,
@@ -100,7 +100,7 @@ impl Cluster {
     ) -> Result<Body, ApiError> {
         let accept = HeaderValue::from_static(accept);
         request.headers_mut().insert(ACCEPT, accept);
-        let response = self.client.send(request.map(Into::into)).await?;
+        let response = self.session.send(request.map(Into::into)).await?;
         if response.status().is_success() {
             return Ok(Body::new(response, longest_silence));
         }

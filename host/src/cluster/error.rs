@@ -120,13 +120,7 @@ impl ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Service(error) => match error.downcast() {
-                Ok(ours) => *ours,
-                Err(other) => Self::Transport(text::chain(&*other)),
-            },
-            other => Self::Transport(other.to_string()),
-        }
+        Self::Transport(error.to_string())
     }
 }
 

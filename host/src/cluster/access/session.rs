@@ -150,19 +150,23 @@ impl Session {
     /// A client whose requests all go through this session. Call it inside the async runtime.
     pub fn client(self: Arc<Self>) -> kube::Client {
         let namespace = self.namespace.clone();
-        let send = move |request| self.clone().send(request);
+        let send = move |request: Request<kube::client::Body>| {
+            let session = self.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let body = body.collect_bytes().await?;
+                session.send(Request::from_parts(head, body.into())).await
+            }
+        };
         kube::Client::new(tower::service_fn(send), namespace)
     }
 
     /// A 401 is how we learn that a token or a certificate was replaced. The server has done
     /// nothing then, so the request is sent once more, with a new login.
-    async fn send(
-        self: Arc<Self>,
-        request: Request<kube::client::Body>,
+    pub async fn send(
+        &self,
+        mut request: Request<Full<Bytes>>,
     ) -> Result<Response<Incoming>, ApiError> {
-        let (head, body) = request.into_parts();
-        let body = body.collect_bytes().await?;
-        let mut request = Request::from_parts(head, Full::from(body));
         let agent = HeaderValue::from_static(headers::USER_AGENT);
         request.headers_mut().insert(USER_AGENT, agent);
         let response = self.send_once(request.clone()).await?;

@@ -99,7 +99,9 @@ impl Server {
     }
 
     async fn write_in_time(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
-        let result = tokio::time::timeout(REQUEST_TIME, self.write(target, write)).await;
+        // This future has the room for every sort of write. Unboxed, each caller would copy all that.
+        let written = Box::pin(self.write(target, write));
+        let result = tokio::time::timeout(REQUEST_TIME, written).await;
         result.unwrap_or_else(|_| {
             let name = &target.name;
             let message = format!("the write of {name} timed out after {REQUEST_TIME:.0?}");
