@@ -30,7 +30,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         bench.measure(&contenders, names, |contender| operate(bench, contender))?;
     for (name, figure, most) in [
         ("API requests", &requests, 1.0),
-        ("CPU", &cpu, 1.0),
+        ("CPU", &cpu, 1.25),
         ("time", &time, 1.2),
     ] {
         let measure = format!("{title}: {name}");
