@@ -1,5 +1,6 @@
 //! Seeded property tests of the host's core, with no server and no Wasm.
 
+mod absences;
 mod calm;
 mod fleet;
 mod leases;

@@ -72,7 +72,8 @@ impl Line {
 struct Streak {
     how: Discriminant<Answer>,
     length: u32,
-    /// How many requests the grant had served at the last of them.
+    /// How many requests the grant had served at the last of them. For DELETEs that found nothing it is
+    /// the first, so that they stay believed while the key waits for another grant.
     served: u64,
 }
 
@@ -177,7 +178,10 @@ impl Breaker {
         let how = discriminant(&answer);
         let earlier = self.failed.remove(key).filter(|it| it.how == how);
         let length = earlier.as_ref().map_or(1, |it| it.length.saturating_add(1));
-        let served = self.served;
+        let served = match &earlier {
+            Some(earlier) if answer == Answer::Absent => earlier.served,
+            _ => self.served,
+        };
         self.failed.insert(
             key.clone(),
             Streak {
@@ -187,7 +191,7 @@ impl Breaker {
             },
         );
         if let Some(earlier) = earlier {
-            return earlier.served < served;
+            return earlier.served < self.served;
         }
         if counts && let State::Closed { failed_keys } = &mut self.state {
             *failed_keys += 1;

@@ -26,6 +26,11 @@ pub(super) struct Outages {
     next_credential_check: Option<Instant>,
 }
 
+/// Whether the receiver may have forgotten the object that the event is to delete.
+fn may_be_forgotten(answer: Answer, event: &Event) -> bool {
+    answer == Answer::Absent && event.kind == ChangeKind::Deleted
+}
+
 /// Whether an event may have ended as it did only because the grant is down.
 fn explains(answer: Answer, event: &Event, outcome: &Outcome) -> bool {
     match (answer, outcome) {
@@ -35,9 +40,7 @@ fn explains(answer: Answer, event: &Event, outcome: &Outcome) -> bool {
             false
         }
         (_, Outcome::Failed(..)) => true,
-        (_, Outcome::Done | Outcome::Requeue(_)) => {
-            answer == Answer::Absent && event.kind == ChangeKind::Deleted
-        }
+        (_, Outcome::Done | Outcome::Requeue(_)) => may_be_forgotten(answer, event),
     }
 }
 
@@ -118,13 +121,7 @@ impl Outages {
         }
 
         for (event, outcome) in events.iter().zip(&mut reply.events) {
-            let mut answers = reply.answers.iter();
-            match answers.find(|(_, answer)| explains(*answer, event, outcome)) {
-                Some((grant, answer)) => {
-                    self.judge_event(event, outcome, (grant, *answer), queue, now);
-                }
-                None => self.forget(event),
-            }
+            self.judge_event(event, outcome, &reply.answers, queue, now);
         }
         let unserved = reply.answers.iter().find(|it| it.1 != Answer::Served);
         if let (Some((_, answer)), Outcome::Failed(kind, _)) = (unserved, &mut reply.flush) {
@@ -138,29 +135,61 @@ impl Outages {
         }
     }
 
+    /// A clean-up may use several grants. It is done only when each one that found nothing is believed.
     fn judge_event(
         &mut self,
         event: &Event,
         outcome: &mut Outcome,
-        (grant, answer): (&GrantName, Answer),
+        answers: &[(GrantName, Answer)],
         queue: &Queue,
+        now: Instant,
+    ) {
+        let explaining = answers.iter().filter(|it| explains(it.1, event, outcome));
+        let (mut absences, failures): (Vec<_>, Vec<_>) =
+            explaining.partition(|it| may_be_forgotten(it.1, event));
+        absences.retain(|(grant, _)| !self.believes_absence(grant, event, queue, now));
+        if let Some((grant, answer)) = failures.first().or(absences.first()) {
+            return self.hold_against(event, outcome, (grant, *answer), now);
+        }
+        // A plugin may reject the event over that very answer.
+        let ends_absent = answers
+            .last()
+            .is_some_and(|it| may_be_forgotten(it.1, event));
+        if ends_absent && matches!(outcome, Outcome::Failed(FailureKind::Reject, _)) {
+            *outcome = Outcome::Done;
+        }
+        self.forget(event);
+    }
+
+    /// A catalog may really lack thousands of objects, and their deletes must not hold up all else. So
+    /// these do not count towards opening the breaker.
+    fn believes_absence(
+        &mut self,
+        grant: &GrantName,
+        event: &Event,
+        queue: &Queue,
+        now: Instant,
+    ) -> bool {
+        let breaker = self.breakers.entry(grant.clone()).or_default();
+        breaker.note_failure(&event.key, Answer::Absent, false, now)
+            || queue
+                .failures()
+                .is_last_attempt(breaker.streak_of(&event.key))
+    }
+
+    /// Has the event retried, or wait for the grant, because of this answer.
+    fn hold_against(
+        &mut self,
+        event: &Event,
+        outcome: &mut Outcome,
+        (grant, answer): (&GrantName, Answer),
         now: Instant,
     ) {
         let breaker = self.breakers.entry(grant.clone()).or_default();
         let (was_sent, was_closed) = (answer != Answer::NotSent, breaker.is_closed());
-        // A catalog may really lack thousands of objects, and their deletes must not hold up all else.
-        let is_absent = answer == Answer::Absent && event.kind == ChangeKind::Deleted;
-        let counts = self.is_live && !is_absent;
-        let is_own_fault = was_sent && breaker.note_failure(&event.key, answer, counts, now);
-        let is_out_of_tries = queue
-            .failures()
-            .is_last_attempt(breaker.streak_of(&event.key));
-        if is_absent && (is_own_fault || is_out_of_tries) {
-            if let Outcome::Failed(FailureKind::Reject, _) = outcome {
-                *outcome = Outcome::Done;
-            }
-            return self.forget(event);
-        }
+        let is_absent = may_be_forgotten(answer, event);
+        let is_own_fault =
+            was_sent && !is_absent && breaker.note_failure(&event.key, answer, self.is_live, now);
 
         let (failure, error) = match std::mem::replace(outcome, Outcome::Done) {
             Outcome::Failed(failure, error) => (failure, error),
