@@ -204,8 +204,8 @@ fn with_a_call_for_each_key_a_change_overtakes_the_keys_that_an_earlier_one_has_
     }
     assert_eq!(
         rig.pipeline.shared().tracked_reads(),
-        1,
-        "only the new key has read"
+        0,
+        "a woken key went first"
     );
     assert_eq!(rig.settle(), [1; OBJECTS + 1]);
 }
