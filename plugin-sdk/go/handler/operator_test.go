@@ -46,20 +46,25 @@ func TestAReconcilerRetriesEveryErrorOfTheHostAndRejectsOnlyByItsOwnWord(t *test
 }
 
 func TestADeleteThatFindsNothingFailsAReconcileAndNotACleanUp(t *testing.T) {
+	method := "DELETE"
 	remove := func(cx *handler.Context, _ Foo) error {
-		_, err := cx.Send("sink", handler.Request{Method: "DELETE"})
+		_, err := cx.Send("sink", handler.Request{Method: method})
 		return err
 	}
 	host := sdktest.Start(t, handler.Plugin[sdk.NoConfig]{Init: func(_ sdk.NoConfig, setup *handler.Setup) error {
 		handler.Reconcile(setup, handler.Watch{Kind: "Foo"}, handler.Reconciler[Foo]{Reconcile: remove, Finalize: remove})
 		return nil
 	}}, nil)
-	must(t, host.Put("Foo", `{"metadata": {"name": "a"}}`))
+	must(t, host.Put("Foo", `{"metadata": {"name": "a"}}`), host.Put("Foo", `{"metadata": {"name": "b"}}`))
 	host.Respond = func(sdktest.Call) handler.Response { return handler.Response{Status: 410} }
 	if err := host.Requeue("Foo", "a"); err == nil || sdktest.IsRejection(err) {
 		t.Errorf("got %#v", err)
 	}
 	must(t, host.Delete("Foo", "a"))
+	method = "PUT"
+	if err := host.Delete("Foo", "b"); err == nil || sdktest.IsRejection(err) {
+		t.Errorf("a PUT gave %#v", err)
+	}
 }
 
 func TestALookupWakesOnlyTheKeysWhoseAnswerItChanges(t *testing.T) {

@@ -52,15 +52,19 @@ class OperatorTest(unittest.TestCase):
     def test_a_delete_that_finds_nothing_fails_a_reconcile_and_not_a_clean_up(self):
         class Plugin(operator(lambda cx: cx.send("sink", method="DELETE"))):
             def finalize(self, cx, foo):
-                cx.send("sink", method="DELETE")
+                cx.send("sink", method="PUT" if cx.key == "b" else "DELETE")
 
         host = Harness(Plugin)
         host.put("Foo", named("a"))
+        host.put("Foo", named("b"))
         host.respond = lambda call: Response(410)
         with self.assertRaises(HostError) as raised:
             host.requeue("Foo", "a")
         self.assertFalse(is_rejection(raised.exception))
         host.delete("Foo", "a")
+        with self.assertRaises(HostError) as raised:
+            host.delete("Foo", "b")
+        self.assertFalse(is_rejection(raised.exception))
 
     def test_a_lookup_wakes_only_the_keys_whose_answer_it_changes(self):
         host = Harness(operator(lambda cx: cx.emit({cx.key: bool(cx.get("Pod", cx.key))})))

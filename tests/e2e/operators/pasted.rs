@@ -30,15 +30,15 @@ pub fn inspect(stage: &Stage, name: &str, flag: &str) -> String {
 #[test]
 fn each_gives_its_saved_output_twice_and_survives_shaking() {
     for (language, folder, name, flags) in [
-        ("go", "go", "schedule", "--advance 2h"),
-        ("python", "python", "database", ""),
-        ("rust", "plugins", "drain", ""),
+        ("go", "go", "schedule", "--histories 10 --advance 2h"),
+        ("python", "python", "database", "--histories 10"),
+        ("rust", "plugins", "drain", "--histories 30"),
     ] {
         let dir = Workdir::new();
         dir.copy(&repository("examples").join(folder).join(name), ".");
         dir.write(&format!("{name}.wasm"), written_in(language, name));
         dir.run("validate -c informlet.yaml").exits(0);
-        let args = format!("plugin test {name}.wasm --from sample.yaml --histories 10 {flags}");
+        let args = format!("plugin test {name}.wasm --from sample.yaml {flags}");
         for _ in 0..2 {
             dir.run(&args)
                 .exits(0)
