@@ -118,12 +118,6 @@ impl ApiError {
     }
 }
 
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        Self::Transport(error.to_string())
-    }
-}
-
 /// kube refuses a request that the server would refuse, such as one for an object with no name.
 impl From<kube::core::request::Error> for ApiError {
     fn from(error: kube::core::request::Error) -> Self {

@@ -94,8 +94,7 @@ fn check_covered(watch: &Watch, reader: &Reader, namespace: Option<&str>) -> Res
     let Some(namespace) = namespace.filter(|_| is_checked) else {
         return Ok(());
     };
-    let covers =
-        |feed: &Feed| feed.optional || feed.namespace.as_ref().is_none_or(|it| it == namespace);
+    let covers = |feed: &Feed| feed.optional || feed.covers(Some(namespace));
     if watch.feeds.iter().any(covers) {
         return Ok(());
     }

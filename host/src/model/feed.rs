@@ -32,13 +32,15 @@ impl Feed {
             && object["apiVersion"].as_str().map(resource::group_of) == Some(self.resource.group())
     }
 
+    /// Whether it reaches an object in this namespace, or in none.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        self.namespace.is_none() || self.namespace.as_deref() == namespace
+    }
+
     /// Whether a server would send `object` on this feed.
     pub fn matches(&self, object: &serde_json::Value) -> bool {
         self.is_of_kind(object)
-            && self
-                .namespace
-                .as_ref()
-                .is_none_or(|namespace| object["metadata"]["namespace"] == *namespace)
+            && self.covers(object["metadata"]["namespace"].as_str())
             && self.selectors.matches(object)
             && !(self.resource.is_secret() && object["type"] == STATE_SECRET_TYPE)
     }

@@ -58,17 +58,13 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
 fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
     let applied = Vec::from_iter(plan.grants.applied_resources());
     let is_applied = |watch: &&PlannedWatch| applied.iter().any(|it| it.is(&watch.resource));
-    let named = Vec::from_iter(
-        plan.watches
-            .iter()
-            .filter(is_applied)
-            .filter_map(|it| it.owner),
-    );
+    let owned = plan.watches.iter().filter(is_applied);
+    let named_owners = Vec::from_iter(owned.filter_map(|watch| watch.owner));
+    let is_operator = plan.calls.reconciles && !applied.is_empty();
     for (index, (watch, cache)) in plan.watches.iter().zip(&plan.caches).enumerate() {
-        let is_operated = plan.calls.reconciles
-            && !watch.lookup
-            && !builtin::has_group(&watch.resource.api_version);
-        if !(named.contains(&index) || is_operated && !applied.is_empty()) {
+        let is_custom = !builtin::has_group(&watch.resource.api_version);
+        let may_own = named_owners.contains(&index) || (is_operator && is_custom && !watch.lookup);
+        if !may_own {
             continue;
         }
         for feed in &cache.feeds {

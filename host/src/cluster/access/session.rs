@@ -154,7 +154,8 @@ impl Session {
             let session = self.clone();
             async move {
                 let (head, body) = request.into_parts();
-                let body = body.collect_bytes().await?;
+                let body = body.collect_bytes().await;
+                let body = body.map_err(|error| ApiError::Transport(error.to_string()))?;
                 session.send(Request::from_parts(head, body.into())).await
             }
         };

@@ -76,7 +76,7 @@ fn tree(answer: &RawValue) -> Value {
 fn is_shown(watch: &Watch, target: &Target, object: &RawValue) -> bool {
     watch.feeds.iter().any(|feed| {
         if feed.selectors.is_empty() {
-            feed.namespace.is_none() || feed.namespace == target.namespace
+            feed.covers(target.namespace.as_deref())
         } else {
             feed.matches(&tree(object))
         }

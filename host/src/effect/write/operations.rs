@@ -6,8 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::cluster::ApiError;
-use crate::model::patch::holds_list;
-use crate::model::patch::merge;
+use crate::model::patch::{holds_list, merge};
 
 /// What `changes` would do to `live`. It fails on an object with another UID.
 pub fn encode(changes: &Value, live: &Value) -> Vec<u8> {

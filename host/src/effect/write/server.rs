@@ -99,7 +99,7 @@ impl Server {
     }
 
     async fn write_in_time(&self, target: &Target, write: &Write) -> Result<Left, Failed> {
-        // This future has the room for every sort of write. Unboxed, each caller would copy all that.
+        // This future is as large as the largest sort of write. Unboxed, each layer above would copy it.
         let written = Box::pin(self.write(target, write));
         let result = tokio::time::timeout(REQUEST_TIME, written).await;
         result.unwrap_or_else(|_| {

@@ -19,7 +19,7 @@ use crate::model::{Fields, Object};
 
 struct OfWatch {
     index: Index,
-    /// Until it is, its changes concern neither the index nor a reader.
+    /// The changes of a watch that nothing has read concern neither the index nor a reader.
     is_read: bool,
     /// A flush may make thousands of reads, so only their watches are noted.
     is_read_by_flush: bool,

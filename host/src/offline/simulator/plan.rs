@@ -79,9 +79,10 @@ fn described(answer: &InitAnswer, key: &str) -> Option<Vec<Value>> {
             .map(|it| entry(&it.kind, json!({ "fields": it.fields })))
             .collect(),
         "delete" => asked.delete.iter().map(|it| entry(it, json!({}))).collect(),
-        _ => (asked.subresources.iter())
+        "subresources" => (asked.subresources.iter())
             .map(|it| entry(&it.kind, json!({ "names": names(it) })))
             .collect(),
+        _ => unreachable!("{key} has no entries by kind"),
     };
     let is_unsaid = asked.is_empty() || (entries.is_empty() && answer.has_need(key));
     (!is_unsaid).then_some(entries)
@@ -152,7 +153,7 @@ fn around_handler(
     }
     let everywhere = |watch: &WantedWatch| json!({ "apiVersion": watch.api_version, "kind": watch.kind, "namespaces": ["*"] });
     let finalized = answer.watches.iter().filter(|it| it.finalizer.is_some());
-    let adopts = answer.needs.iter().any(|need| need == "apply:adopt");
+    let adopts = answer.has_need("apply:adopt");
     // Under a key that is not described, one kind meets the plugin's need. The plan is then given all.
     let watched = match answer.watches.first() {
         Some(watch) => everywhere(watch),
