@@ -11,6 +11,7 @@ pub struct Expression {
     /// The name of its setting.
     name: &'static str,
     compiled: jq::Expression,
+    vars: Option<Val>,
     /// Its input is an array of records, and not one record.
     takes_batch: bool,
 }
@@ -23,15 +24,20 @@ impl Expression {
         takes_batch: bool,
         pipeline: &Pipeline,
     ) -> Result<Self> {
-        let compiled = jq::Expression::compile_with_vars(code, vars.clone())
+        let given = jq::Given {
+            variables: if vars.is_some() { &["$vars"] } else { &[] },
+            has_surroundings: false,
+        };
+        let compiled = jq::Expression::compile_with(code, &given)
             .map_err(|error| Error::reject(error).context(name))?;
         compiled
             .check_regexes()
-            .and_then(|()| reads::check(code, vars, takes_batch, pipeline))
+            .and_then(|()| reads::check(code, vars.clone(), takes_batch, pipeline))
             .map_err(|fault| Error::reject(format!("`{name}` {fault}")))?;
         Ok(Self {
             name,
             compiled,
+            vars,
             takes_batch,
         })
     }
@@ -43,7 +49,7 @@ impl Expression {
     /// Its outputs for `records`, which are just one unless it takes a batch.
     pub fn outputs(&self, records: &[Outgoing]) -> Result<impl Iterator<Item = Result<Val>>> {
         let input = jq::parse(&as_json(records, self.takes_batch))?;
-        let outputs = self.compiled.run(input);
+        let outputs = (self.compiled).run_with(input, Vec::from_iter(self.vars.clone()), None);
         Ok(outputs.map(move |output| {
             output.map_err(|error| {
                 let kinds = records.iter().map(|record| record.kind.as_str());

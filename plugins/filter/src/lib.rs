@@ -4,7 +4,7 @@ mod namespaces;
 mod rule;
 
 use informlet_plugin_shared_jq as jq;
-use informlet_plugin_shared_settings::{Coverage, Fields, field_text};
+use informlet_plugin_shared_settings::{Coverage, Fields, check_vars, field_text};
 use informlet_sdk::prelude::*;
 use serde_json::value::RawValue;
 
@@ -34,6 +34,9 @@ struct Config {
     /// Default: the whole object except `metadata.managedFields`.
     /// Example: `[spec.replicas]`
     fields: Option<Vec<String>>,
+    /// Values of your own, which the expressions read as `$vars`.
+    /// Example: `{teams: [shop, search]}`
+    vars: Option<serde_json::Map<String, Value>>,
 }
 
 struct JqFilter {
@@ -47,12 +50,18 @@ impl Filter for JqFilter {
     type Object = Box<RawValue>;
 
     fn init(config: Config, setup: &mut FilterSetup) -> Result<Self> {
+        let mut vars = None;
+        if let Some(given) = &config.vars {
+            let codes = config.includes.iter().chain(&config.excludes);
+            check_vars(given, &Vec::from_iter(codes.map(String::as_str)))?;
+            vars = Some(jq::parse(&serde_json::to_string(given)?)?);
+        }
         let mut rules = Vec::new();
         for (index, code) in config.includes.iter().enumerate() {
-            rules.push(Rule::compile("includes", index, code, true)?);
+            rules.push(Rule::compile("includes", index, code, &vars, true)?);
         }
         for (index, code) in config.excludes.iter().enumerate() {
-            rules.push(Rule::compile("excludes", index, code, false)?);
+            rules.push(Rule::compile("excludes", index, code, &vars, false)?);
         }
         for rule in &rules {
             rule.check_redaction(setup.pipeline())?;

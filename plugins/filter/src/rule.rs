@@ -1,6 +1,6 @@
 //! One expression of `includes` or `excludes`.
 
-use informlet_plugin_shared_jq::{self as jq, Expression, Facts, Reads, Step, Val};
+use informlet_plugin_shared_jq::{self as jq, Expression, Facts, Given, Reads, Step, Val};
 use informlet_plugin_shared_settings::{Coverage, Fields, check_not_redacted, field_text};
 use informlet_sdk::Pipeline;
 use informlet_sdk::prelude::*;
@@ -11,20 +11,32 @@ pub struct Rule {
     name: String,
     code: String,
     expression: Expression,
+    vars: Option<Val>,
     /// True for a rule from `includes`, false for one from `excludes`.
     must_hold: bool,
 }
 
 impl Rule {
     /// Compiles `code`, which is at `index` in the list `setting`.
-    pub fn compile(setting: &str, index: usize, code: &str, must_hold: bool) -> Result<Self> {
+    pub fn compile(
+        setting: &str,
+        index: usize,
+        code: &str,
+        vars: &Option<Val>,
+        must_hold: bool,
+    ) -> Result<Self> {
         let name = format!("{setting}[{index}]");
-        let expression =
-            Expression::compile(code).map_err(|error| Error::reject(error).context(&name))?;
+        let given = Given {
+            variables: if vars.is_some() { &["$vars"] } else { &[] },
+            has_surroundings: false,
+        };
+        let expression = Expression::compile_with(code, &given)
+            .map_err(|error| Error::reject(error).context(&name))?;
         let rule = Self {
             name,
             code: code.to_owned(),
             expression,
+            vars: vars.clone(),
             must_hold,
         };
         (rule.expression.check_regexes()).map_err(|fault| rule.error(&fault))?;
@@ -38,7 +50,11 @@ impl Rule {
     /// What it must be shown beside `fields` to judge as it would by the whole object. Each is a list
     /// of keys. It fails if the expression names a path of which `fields` have nothing.
     pub fn needs_beside(&self, fields: &Fields) -> Result<Vec<Vec<String>>> {
-        let reads = Reads::of(&self.code, &Facts::default());
+        let facts = Facts {
+            vars: self.vars.clone(),
+            texts: &[],
+        };
+        let reads = Reads::of(&self.code, &facts);
         for path in reads.named() {
             let plain = path.0.iter().take_while(|step| **step != Step::Computed);
             let keys = Vec::from_iter(plain.filter_map(Step::as_key));
@@ -59,7 +75,7 @@ impl Rule {
     pub fn check_redaction(&self, pipeline: &Pipeline) -> Result<()> {
         for watch in pipeline.resolved_watches() {
             let facts = Facts {
-                vars: None,
+                vars: self.vars.clone(),
                 texts: &[(&["kind"], &watch.kind)],
             };
             for path in Reads::of(&self.code, &facts).used {
@@ -81,7 +97,8 @@ impl Rule {
     /// Whether any output of the expression is true.
     fn holds(&self, object: &Val) -> Result<bool> {
         let mut is_undecided = false;
-        for output in self.expression.run(object.clone()) {
+        let variables = Vec::from_iter(self.vars.clone());
+        for output in self.expression.run_with(object.clone(), variables, None) {
             match output {
                 Ok(Val::Bool(true)) => return Ok(true),
                 Ok(Val::String(text)) if text.eq_ignore_ascii_case("true") => return Ok(true),
@@ -119,8 +136,5 @@ fn check_no_digests(keys: &[&str]) -> Result<(), &'static str> {
 }
 
 fn kind_of(object: &Val) -> &str {
-    let Val::Object(members) = object else {
-        return "";
-    };
-    members.get("kind").and_then(Val::as_str).unwrap_or("")
+    object.member("kind").and_then(Val::as_str).unwrap_or("")
 }

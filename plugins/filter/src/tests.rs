@@ -123,7 +123,8 @@ fn what_cannot_run_is_refused_at_load() {
         ("split", "`split` does not take this number of arguments: 0"),
         (&(" ".repeat(500) + "nosuch"), "]: it is not valid jq: the"),
         ("nosuch", "`nosuch` is not defined"),
-        ("now > 0", "not available in the sandbox"),
+        ("now > 0", "`now` is not available in a filter"),
+        (r#"get("Node"; "a")"#, "`get` is not available in a filter"),
         ("input", "`input` is not available"),
         (r#"import "a" as a; 1"#, "modules"),
     ] {
@@ -135,6 +136,20 @@ fn what_cannot_run_is_refused_at_load() {
             error.starts_with("excludes[0]: ") && error.contains(expected),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn an_expression_reads_vars_and_quantities() {
+    let config = json!({
+        "includes": [".spec.size | quantity > ($vars.least | quantity)"],
+        "vars": { "least": "1Gi" },
+    });
+    let mut filter = FilterHarness::<JqFilter>::start(config).unwrap();
+    for (size, is_kept) in [("1000Mi", false), ("2G", true)] {
+        let metadata = json!({ "name": "a" });
+        let object = json!({ "apiVersion": "v1", "kind": "Disk", "metadata": metadata, "spec": { "size": size } });
+        assert_eq!(filter.keep(object).unwrap(), is_kept, "{size}");
     }
 }
 

@@ -9,15 +9,17 @@ mod builtins;
 mod compile;
 mod reads;
 mod regex;
+mod surroundings;
 mod value;
 
 use jaq_core::{Ctx, Vars};
 
+pub use builtins::seconds_of_timestamp;
+pub use compile::is_balanced;
 pub use reads::{Facts, InputPath, Reads, Step};
+pub use surroundings::Surroundings;
+use surroundings::{Carried, Data};
 pub use value::{JsonError, Val, parse};
-
-/// What jaq-core is generic over: it computes with our values, and carries no other data.
-type Data = jaq_core::data::JustLut<Val>;
 
 /// Errors are cut to this length, since they quote values, which may be whole objects.
 const MAX_ERROR_CHARS: usize = 200;
@@ -27,23 +29,30 @@ const MAX_QUOTED_BYTES: usize = 200;
 /// Ends the refusal of what jq refuses too.
 const REWRITE: &str = "rewrite it so that jq 1.8 accepts it";
 
+/// What an expression can read beside its input.
+#[derive(Default)]
+pub struct Given<'a> {
+    /// Names such as `$vars`.
+    pub variables: &'a [&'a str],
+    /// It is run with [`Surroundings`], so it may call `now`, `get` and `lookup`.
+    pub has_surroundings: bool,
+}
+
 /// A compiled expression.
 pub struct Expression {
     filter: jaq_core::Filter<Data>,
     broken_regex: Option<String>,
-    /// The value of `$vars`.
-    vars: Option<Val>,
 }
 
 impl Expression {
-    /// Compiles `code`. The error says what is wrong, and where.
+    /// Compiles `code`, which reads only its input. The error says what is wrong, and where.
     pub fn compile(code: &str) -> Result<Self, String> {
-        Self::compile_with_vars(code, None)
+        Self::compile_with(code, &Given::default())
     }
 
-    /// As [`Expression::compile`]. With `vars`, the code can read that as `$vars`.
-    pub fn compile_with_vars(code: &str, vars: Option<Val>) -> Result<Self, String> {
-        compile::compile(code, vars).map_err(|refusal| {
+    /// As [`Expression::compile`], for code that is run with [`Expression::run_with`].
+    pub fn compile_with(code: &str, given: &Given) -> Result<Self, String> {
+        compile::compile(code, given).map_err(|refusal| {
             let subject = match code.len() {
                 ..=MAX_QUOTED_BYTES => format!("{code:?}"),
                 _ => "it".to_owned(),
@@ -65,7 +74,18 @@ impl Expression {
     /// The expression's outputs for `input`, computed lazily. The caller should stop at the first
     /// error. An error may quote the input: see [`safe_error`].
     pub fn run(&self, input: Val) -> impl Iterator<Item = Result<Val, String>> {
-        let context = Ctx::<Data>::new(&self.filter.lut, Vars::new(self.vars.clone()));
+        self.run_with(input, Vec::new(), None)
+    }
+
+    /// As [`Expression::run`], with what was [`Given`]: a value for each variable, in order.
+    pub fn run_with<'a>(
+        &'a self,
+        input: Val,
+        variables: Vec<Val>,
+        surroundings: Option<&'a dyn Surroundings>,
+    ) -> impl Iterator<Item = Result<Val, String>> {
+        let lut = &self.filter.lut;
+        let context = Ctx::<Data>::new(Carried { lut, surroundings }, Vars::new(variables));
         self.filter.id.run((context, input)).map(|output| {
             output.map_err(|exception| match exception.get_err() {
                 Ok(error) => {

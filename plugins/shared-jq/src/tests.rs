@@ -3,7 +3,11 @@
 use super::*;
 
 fn outputs(code: &str) -> Vec<Result<String, String>> {
-    let expression = Expression::compile(code).unwrap();
+    let given = Given {
+        variables: &[],
+        has_surroundings: true,
+    };
+    let expression = Expression::compile_with(code, &given).unwrap();
     expression
         .run(Val::Null)
         .map(|output| output.map(|value| value.to_string()))
@@ -66,5 +70,49 @@ fn what_is_nested_too_deeply_is_an_error() {
         "setpath([range(100000) | 0]; 1)",
     ] {
         assert!(outputs(code)[0].is_err(), "{code}");
+    }
+}
+
+#[test]
+fn kubernetes_spellings_become_numbers() {
+    for (code, expected) in [
+        (r#""2026-03-01T12:00:00Z" | timestamp"#, "1772366400"),
+        (r#""2026-03-01T14:00:00+02:00" | timestamp"#, "1772366400"),
+        (
+            r#""2026-03-01T12:00:00.250000Z" | timestamp"#,
+            "1772366400.25",
+        ),
+        (r#""1h30m0s" | duration"#, "5400"),
+        (r#""1.5h" | duration"#, "5400"),
+        (r#""250ms" | duration"#, "0.25"),
+        (r#""14d" | duration"#, "1209600"),
+        (r#""0" | duration"#, "0"),
+        (r#""700m" | quantity"#, "0.7"),
+        (r#""1.5Gi" | quantity"#, "1610612736"),
+        (r#""-2k" | quantity"#, "-2000"),
+        (r#""12e3" | quantity"#, "12000"),
+        (r#""1E" | quantity == 1e18"#, "true"),
+        (r#""3" | quantity"#, "3"),
+        ("3 | quantity", "3"),
+    ] {
+        assert_eq!(outputs(code), [Ok(expected.to_owned())], "{code}");
+    }
+}
+
+#[test]
+fn what_is_no_such_spelling_is_an_error() {
+    for (inputs, builtin) in [
+        (r#""2026-03-01", "2026-02-30T00:00:00Z""#, "timestamp"),
+        (r#""90", "-1h", "soon""#, "duration"),
+        (
+            r#""1K", "1 Gi", "Gi", "nan", "inf", "1e", "1e2Mi""#,
+            "quantity",
+        ),
+    ] {
+        let code = format!(r#"({inputs}, "", null, true, []) | try {builtin} catch ."#);
+        for error in outputs(&code) {
+            let error = error.unwrap();
+            assert!(error.contains(&format!("is not a {builtin}")), "{error}");
+        }
     }
 }

@@ -118,12 +118,15 @@ fn each_builtin_of_jq_is_defined_or_else_named_in_the_docs() {
 }
 
 #[test]
-fn each_builtin_here_is_one_of_jq() {
+fn each_builtin_here_is_one_of_jq_or_has_a_row_in_the_docs() {
     let in_jq = jq("builtins[]", "null").unwrap();
     for builtin in ours("builtins[]").unwrap() {
         // In jq these are constants of the grammar.
         let is_constant = ["null/0", "true/0", "false/0"].contains(&builtin.trim_matches('"'));
-        assert!(is_constant || in_jq.contains(&builtin), "{builtin}");
+        let (name, _) = builtin.trim_matches('"').split_once('/').unwrap();
+        let has_row = ["`", "("].map(|end| DOCS.contains(&format!("\n| `{name}{end}")));
+        let is_known = is_constant || in_jq.contains(&builtin) || has_row.contains(&true);
+        assert!(is_known, "{builtin}");
     }
 }
 

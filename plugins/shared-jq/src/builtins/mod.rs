@@ -7,15 +7,19 @@ mod dates;
 mod formats;
 mod matching;
 mod math;
+mod outside;
 mod strings;
+mod units;
 
 use jaq_core::box_iter::box_once;
 use jaq_core::native::Fun;
 use jaq_core::{Bind, Cv, PathsPtr, RunPtr, ValXs};
 
-use crate::Data;
+use crate::surroundings::Data;
 use crate::value::{Result, Val};
 pub use matching::broken_regex;
+pub use outside::needs_surroundings;
+pub use units::seconds_of_timestamp;
 
 /// The builtins that are written in jq. Each `def` starts a line.
 const STANDARD: &str = include_str!("standard.jq");
@@ -114,7 +118,7 @@ fn one<'a>(result: Result) -> Outputs<'a> {
 }
 
 fn natives() -> impl Iterator<Item = &'static Native> {
-    const TABLES: [&[Native]; 8] = [
+    const TABLES: [&[Native]; 10] = [
         control::NATIVES,
         assignment::NATIVES,
         collections::NATIVES,
@@ -123,6 +127,8 @@ fn natives() -> impl Iterator<Item = &'static Native> {
         formats::NATIVES,
         dates::NATIVES,
         math::NATIVES,
+        units::NATIVES,
+        outside::NATIVES,
     ];
     TABLES.into_iter().flatten()
 }

@@ -14,7 +14,8 @@ use super::Refusal;
 use super::parse::parse_definition;
 use super::rewrites::{add_left_first, balanced, foreach_arguments, is_constant, right_first};
 use super::tree::{self, Def, Operator, Opt, Part, Pattern, Piece, Term, binary, bind, pipe, step};
-use crate::{Data, builtins};
+use crate::builtins;
+use crate::surroundings::Data;
 
 type Result<T> = std::result::Result<T, Refusal>;
 

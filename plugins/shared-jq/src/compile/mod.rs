@@ -14,13 +14,12 @@ use jaq_core::Compiler;
 use jaq_core::compile::Undefined;
 use jaq_core::load::{Arena, File, Loader};
 
-use crate::{Expression, Val, builtins};
+use crate::{Expression, Given, builtins};
 pub use parse::{parse, parse_definition};
 use tree::Def;
 
-/// What jq has and the sandbox cannot offer: a clock, a time zone, an environment or files.
-const UNAVAILABLE: [&str; 14] = [
-    "now",
+/// What jq has and the sandbox cannot offer: a time zone, an environment or files.
+const UNAVAILABLE: [&str; 13] = [
     "localtime",
     "strflocaltime",
     "env",
@@ -48,6 +47,8 @@ pub enum Refusal {
         position: Option<(usize, usize)>,
     },
     Module,
+    /// It calls this builtin, and is not given surroundings.
+    Outside(String),
     /// Each name that is not defined, and what it should name, such as a variable.
     Undefined(Vec<(String, Undefined)>),
 }
@@ -57,7 +58,7 @@ impl Refusal {
     pub fn is_for_the_sandbox(&self) -> bool {
         match self {
             Self::Syntax { .. } => false,
-            Self::Module => true,
+            Self::Module | Self::Outside(_) => true,
             Self::Undefined(names) => names.iter().all(|it| UNAVAILABLE.contains(&&*it.0)),
         }
     }
@@ -77,6 +78,10 @@ impl fmt::Display for Refusal {
                 None => write!(f, "expected {expected} at the end"),
             },
             Self::Module => f.write_str("modules cannot be loaded"),
+            Self::Outside(name) => write!(
+                f,
+                "`{name}` is not available in a filter, which judges an object only when that changes"
+            ),
             Self::Undefined(names) => {
                 let reasons = names.iter().map(|(name, what)| why_undefined(name, what));
                 f.write_str(&Vec::from_iter(reasons).join("; "))
@@ -98,9 +103,20 @@ fn why_undefined(name: &str, what: &Undefined) -> String {
     }
 }
 
-pub fn compile(code: &str, vars: Option<Val>) -> Result<Expression, Refusal> {
+/// Whether each bracket and each string that `code` opens is closed in it.
+pub fn is_balanced(code: &str) -> bool {
+    tokens::lex(code).is_ok()
+}
+
+pub fn compile(code: &str, given: &Given) -> Result<Expression, Refusal> {
     let arena = Arena::default();
     let program = lower::lower(parse(code, &arena)?, &arena)?;
+    let mut called = program.natives.iter().map(|(name, _, _)| *name);
+    if !given.has_surroundings
+        && let Some(name) = called.find(|name| builtins::needs_surroundings(name))
+    {
+        return Err(Refusal::Outside(name.to_owned()));
+    }
 
     // jaq-core takes a syntax tree only as a definition, so the expression becomes one, and the
     // text that jaq-core loads is a call to it.
@@ -121,7 +137,7 @@ pub fn compile(code: &str, vars: Option<Val>) -> Result<Expression, Refusal> {
 
     let compiler = Compiler::default()
         .with_funs(program.natives)
-        .with_global_vars(vars.as_ref().map(|_| "$vars"));
+        .with_global_vars(given.variables.iter().copied());
     let filter = compiler.compile(modules).map_err(|errors| {
         let undefined = errors.into_iter().flat_map(|(_, undefined)| undefined);
         let names = undefined.map(|(name, what)| (name.to_owned(), what));
@@ -130,6 +146,5 @@ pub fn compile(code: &str, vars: Option<Val>) -> Result<Expression, Refusal> {
     Ok(Expression {
         filter,
         broken_regex: program.broken_regex,
-        vars,
     })
 }

@@ -103,6 +103,18 @@ impl Reader<'_> {
                     self.bounded(outputs)
                 })
             }
+            ("now", []) => Flow::computed(),
+            ("get" | "lookup", [kind, others @ ..]) => {
+                for other in others {
+                    self.consume(other, input, scope);
+                }
+                let kinds = self.consume(kind, input, scope);
+                let found = self.notes.find(&kinds);
+                match name {
+                    "lookup" => found.wrapped(&Step::Element),
+                    _ => found,
+                }
+            }
             ("pick", [wanted]) => {
                 self.consume(wanted, input, scope);
                 self.notes.consume(input)

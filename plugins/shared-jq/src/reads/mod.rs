@@ -32,6 +32,9 @@ pub struct Facts<'a> {
 
 impl Facts<'_> {
     fn text_at(&self, path: &InputPath) -> Option<&str> {
+        if path.found_in().is_some() {
+            return None;
+        }
         let keys = path.keys();
         let known = self.texts.iter().find(|(field, _)| *field == keys);
         known.map(|(_, text)| *text)
@@ -45,6 +48,8 @@ pub struct Reads {
     pub used: BTreeSet<InputPath>,
     /// The outputs are the same for any two inputs that are equal at and below these paths.
     pub needed: BTreeSet<InputPath>,
+    /// Each KIND that it spells out to `get` or `lookup`.
+    pub kinds: BTreeSet<String>,
 }
 
 impl Reads {

@@ -44,6 +44,18 @@ impl<'f> Notes<'f> {
         }
     }
 
+    /// An object that is looked up by one of `kinds`.
+    pub fn find(&mut self, kinds: &Flow) -> Flow {
+        let found = kinds.sources().iter().map(|kind| match kind {
+            Source::Constant(Val::String(kind)) => {
+                self.reads.kinds.insert(kind.to_string());
+                Source::at(InputPath(vec![Step::Found(kind.to_string())]))
+            }
+            _ => Source::Computed,
+        });
+        found.collect()
+    }
+
     /// `from[keys]`
     pub fn index(&mut self, from: &Flow, keys: &Flow) -> Flow {
         self.consume(keys);
@@ -100,6 +112,6 @@ fn leads_to(step: &Step, built: &Step, container: &Flow) -> bool {
     match step {
         Step::Each => true,
         Step::Key(_) => step == built,
-        Step::Element | Step::Computed => container.paths().count() == 1,
+        Step::Element | Step::Computed | Step::Found(_) => container.paths().count() == 1,
     }
 }

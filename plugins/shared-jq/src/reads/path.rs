@@ -13,6 +13,8 @@ pub enum Step {
     Each,
     /// By a key or an index that is known only when the expression runs.
     Computed,
+    /// Only as the first step: away from the input, to an object of this KIND from `get` or `lookup`.
+    Found(String),
 }
 
 /// A path from the root of the input. `Display` writes it as jq.
@@ -23,12 +25,20 @@ impl Step {
     pub fn as_key(&self) -> Option<&str> {
         match self {
             Self::Key(key) => Some(key),
-            Self::Element | Self::Each | Self::Computed => None,
+            Self::Element | Self::Each | Self::Computed | Self::Found(_) => None,
         }
     }
 }
 
 impl InputPath {
+    /// If it leads into an object from `get` or `lookup`: the KIND, and the path in that object.
+    pub fn found_in(&self) -> Option<(&str, InputPath)> {
+        match self.0.split_first()? {
+            (Step::Found(kind), rest) => Some((kind, InputPath(rest.to_vec()))),
+            _ => None,
+        }
+    }
+
     /// The path as a field, which passes through arrays.
     pub fn keys(&self) -> Vec<&str> {
         self.0.iter().filter_map(Step::as_key).collect()
@@ -62,6 +72,7 @@ impl fmt::Display for InputPath {
                 Step::Key(key) => write!(f, ".{}", Val::from(key.as_str()))?,
                 Step::Element | Step::Each => write!(f, "{dot}[]")?,
                 Step::Computed => write!(f, "{dot}[…]")?,
+                Step::Found(kind) => write!(f, "get({}; …)", Val::from(kind.as_str()))?,
             }
         }
         Ok(())

@@ -44,7 +44,7 @@ impl Val {
         Self::from(Members::from_iter(members))
     }
 
-    pub(crate) fn type_name(&self) -> &'static str {
+    pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null",
             Self::Bool(_) => "boolean",
@@ -68,11 +68,11 @@ impl Val {
         }
     }
 
-    pub(crate) fn is_truthy(&self) -> bool {
+    pub fn is_truthy(&self) -> bool {
         !matches!(self, Self::Null | Self::Bool(false))
     }
 
-    pub(crate) fn as_f64(&self) -> Option<f64> {
+    pub fn as_f64(&self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(number.to_f64()),
             _ => None,
@@ -86,6 +86,14 @@ impl Val {
         }
     }
 
+    /// The value at `key`, if this is an object that has one.
+    pub fn member(&self, key: &str) -> Option<&Val> {
+        match self {
+            Self::Object(members) => members.get(key),
+            _ => None,
+        }
+    }
+
     pub(crate) fn as_array(&self) -> Option<&[Val]> {
         match self {
             Self::Array(items) => Some(items),
@@ -94,7 +102,7 @@ impl Val {
     }
 
     /// A string as it is, and anything else as JSON.
-    pub(crate) fn to_text(&self) -> Rc<str> {
+    pub fn to_text(&self) -> Rc<str> {
         match self {
             Self::String(text) => text.clone(),
             other => other.to_string().into(),
