@@ -11,6 +11,8 @@ pub struct ResolvedWatch {
     pub api_version: String,
     /// Such as `Deployment`, however the operator has spelt it.
     pub kind: String,
+    /// Whether its objects are in namespaces. The test harness does not know.
+    pub namespaced: Option<bool>,
     /// What the plugin is shown beside [`ALWAYS_KEPT`](crate::ALWAYS_KEPT). Each field is a list of
     /// keys, and an empty list is the whole object.
     pub fields: Vec<Vec<String>>,

@@ -27,6 +27,9 @@ const LATEST: Duration = Duration::from_secs(253_402_300_799);
 pub struct Time(Duration);
 
 impl Time {
+    /// The start of 1970.
+    pub const UNIX_EPOCH: Self = Self(Duration::ZERO);
+
     /// How long after `earlier` this is. Zero if it is not later.
     pub fn since(self, earlier: Time) -> Duration {
         self.0.saturating_sub(earlier.0)
