@@ -179,6 +179,26 @@ impl Origin {
         Some((item.at, item))
     }
 
+    /// The origin of the deepest value that `text` starts by naming, with a path such as `a[0]."b.c"`.
+    pub fn named_by(&self, text: &str) -> Self {
+        let Some(node) = &self.node else {
+            return self.clone();
+        };
+        let keys = node.entries().iter().flat_map(|entry| {
+            let quoted = serde_json::Value::from(entry.key.as_str()).to_string();
+            [entry.key.clone(), quoted].map(|spelling| (spelling, entry.key.clone()))
+        });
+        let indices = (0..node.items().len()).map(|at| (format!("[{at}]"), at.to_string()));
+        for (spelling, key) in keys.chain(indices) {
+            if let Some(rest) = text.strip_prefix(&spelling)
+                && rest.starts_with(['.', '[', '`', ':'])
+            {
+                return self.get(key).named_by(rest.trim_start_matches('.'));
+            }
+        }
+        self.clone()
+    }
+
     /// This position alone, so that every error below it points here.
     pub fn without_node(&self) -> Self {
         Self {

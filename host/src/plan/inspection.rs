@@ -131,6 +131,7 @@ pub fn confirm<'a>(
             "name": watch.name,
             "apiVersion": watch.resource.api_version,
             "kind": watch.resource.kind,
+            "namespaced": watch.resource.namespaced,
             "lookup": watch.lookup,
             "fields": fields.to_keys(),
         })
@@ -171,8 +172,12 @@ impl Subject<'_> {
     }
 
     fn refuses(&self, why: impl Display) -> Diagnostic {
-        let message = format!("the plugin {} refuses its config: {why}", self.source);
-        self.usage.settings.error(message)
+        let why = why.to_string();
+        let setting = self.usage.settings.named_by(why.trim_start_matches('`'));
+        setting.error(format!(
+            "the plugin {} refuses its config: {why}",
+            self.source
+        ))
     }
 
     fn parse<T: DeserializeOwned>(&self, export: &str, json: &str) -> Result<T, Diagnostic> {
