@@ -86,6 +86,9 @@ pub struct Pipeline {
     /// The plugin has said that it [reconciles](crate::Watches::reconciles).
     #[serde(skip)]
     pub(crate) reconciles: bool,
+    /// The host notes its reads for each key.
+    #[serde(skip)]
+    pub(crate) tracks_reads: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

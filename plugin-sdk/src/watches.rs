@@ -18,6 +18,8 @@ pub struct Watches {
     pub(crate) stateless: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) reconciles: bool,
+    #[serde(rename = "tracksReads", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) tracks_reads: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) batch: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -36,6 +38,7 @@ impl Watches {
             refusals: Vec::new(),
             stateless: false,
             reconciles: false,
+            tracks_reads: false,
             batch: None,
             expects: Vec::new(),
             pipeline,
@@ -62,6 +65,7 @@ impl Watches {
         pipeline.watches.clone_from(&self.watches);
         pipeline.is_batched = self.batch.is_some();
         pipeline.reconciles = self.reconciles;
+        pipeline.tracks_reads = self.tracks_reads || self.reconciles;
         pipeline
     }
 
@@ -101,6 +105,16 @@ impl Watches {
     /// any error from the host.
     pub fn reconciles(&mut self) -> &mut Self {
         self.reconciles = true;
+        self
+    }
+
+    /// Has a key delivered again, with [`Cause::Requeue`](crate::Cause::Requeue), when what was read for it
+    /// changes. It is for a plugin that does not [reconcile](Self::reconciles), and so has a state by default.
+    ///
+    /// The plugin gets a replay even if it is stateless. Read there what an event would read, and ask for
+    /// a timer of zero if that has changed in the meantime.
+    pub fn tracks_reads(&mut self) -> &mut Self {
+        self.tracks_reads = true;
         self
     }
 

@@ -235,11 +235,21 @@ fn the_frozen_plugin_of_contract_1_2_gets_the_same_answers() {
     dir.run("rbac -c informlet.yaml").exits(0).prints(&["mice"]);
 }
 
+/// Its state has a memo for each of three Pods. One of them has been made anew, the Node of another has
+/// appeared in the meantime, and that of the third appears during the run.
+#[test]
+fn the_frozen_plugin_of_contract_1_2_finds_its_memos_and_is_woken_by_its_reads() {
+    let dir = release("1.2/memo");
+    let run = dir.run("run -c informlet.yaml --from objects.jsonl");
+    assert_as_expected(&dir, &records_among_diffs(&run.exits(0).stdout));
+}
+
 #[test]
 fn a_frozen_plugin_calls_every_import_of_the_contract() {
     let (version, imports) = imports_of_the_contract();
-    let expected = release(&version).read("expected.jsonl").unwrap();
-    let records = records_among_diffs(&expected);
+    let dir = release(&version);
+    let expected = ["expected.jsonl", "memo/expected.jsonl"].map(|it| dir.read(it).unwrap());
+    let records = records_among_diffs(&expected.concat());
     let called = records.iter().filter_map(|it| it["called"].as_str());
     assert_eq!(BTreeSet::from_iter(called.map(str::to_owned)), imports);
 }

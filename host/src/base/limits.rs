@@ -62,6 +62,8 @@ pub const DEFAULT_BACKLOG: usize = 10_000;
 pub const BATCH_EVENTS: usize = 256;
 /// The most events in a call, whatever `batch` a plugin asks for.
 pub const LARGEST_BATCH: usize = 1_000;
+/// What a plugin may keep with one key.
+pub const MEMO_BYTES: usize = 1024;
 pub const CONCURRENCY: usize = 256;
 /// How long a key waits for its watch to show the pipeline's own write.
 pub const OWN_WRITE_WAIT: Duration = Duration::from_secs(5);

@@ -174,6 +174,11 @@ impl Findings {
         }
         if self.answer.reconciles {
             rows.push("reconciles: it is given every object again after a replacement".to_owned());
+        } else if self.answer.tracks_reads {
+            rows.push(
+                "tracks reads: it is given an object again when what it read for it changes"
+                    .to_owned(),
+            );
         }
         if let Some(size) = self.answer.batch {
             rows.push(format!("up to {size} events in a call"));
@@ -195,6 +200,7 @@ impl Findings {
             "fields": self.answer.fields,
             "stateless": self.answer.stateless,
             "reconciles": self.answer.reconciles,
+            "tracksReads": self.answer.tracks_reads || self.answer.reconciles,
             "batch": self.answer.batch,
             "crds": self.description.crds.manifests,
             "pipeline": self.proposal.as_ref().ok(),

@@ -15,6 +15,7 @@ mod findings;
 mod fingerprint;
 mod gate;
 pub mod http;
+pub mod memo;
 pub mod metrics;
 pub mod objects;
 mod output;

@@ -13,6 +13,7 @@ pub struct Calls {
     pub concurrency: usize,
     pub replays: bool,
     pub reconciles: bool,
+    pub tracks_reads: bool,
 }
 
 impl Calls {
@@ -39,13 +40,16 @@ impl Calls {
             .needs
             .iter()
             .any(|need| need == "dir" || need == "xds");
+        // Reads are not saved. A reconciler makes them anew in its resync, and any other plugin in a replay.
+        let reads_in_replay = answer.tracks_reads && !answer.reconciles;
         Ok(Self {
             batch: answer
                 .batch
                 .map(|size| size.get().min(limits::LARGEST_BATCH)),
             concurrency,
-            replays: !answer.stateless || publishes,
+            replays: !answer.stateless || publishes || reads_in_replay,
             reconciles: answer.reconciles,
+            tracks_reads: answer.tracks_reads || answer.reconciles,
         })
     }
 }

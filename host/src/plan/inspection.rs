@@ -86,6 +86,9 @@ pub struct InitAnswer {
     pub stateless: bool,
     /// Every object is delivered again when a pipeline goes on from an earlier one.
     pub reconciles: bool,
+    /// Its reads are tracked, though it may not reconcile.
+    #[serde(rename = "tracksReads")]
+    pub tracks_reads: bool,
     pub batch: Option<NonZeroUsize>,
     /// From `describe`.
     #[serde(skip)]

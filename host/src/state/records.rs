@@ -63,6 +63,8 @@ enum Record<'a> {
         /// In milliseconds since 1970.
         timer: Option<u64>,
     },
+    /// Sets the memo of the key before it, which otherwise stays. An empty one removes it.
+    Memo(&'a str),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,6 +136,9 @@ impl<'a> Writer<'a> {
             kept: change.kept.clone(),
             timer: timer.map(|at| at.as_millis() as u64),
         })?;
+        if change.has_new_memo {
+            self.write(&Record::Memo(state.memo.as_deref().unwrap_or_default()))?;
+        }
         for step in &state.steps {
             let object = match &state.acknowledged {
                 Some(acknowledged) if Arc::ptr_eq(acknowledged, &step.object) => Cow::default(),
@@ -186,7 +191,7 @@ pub struct Reader {
     header: Option<(Header, u64)>,
     watches: Vec<(Watch, Projector)>,
     keys: HashMap<Key, KeyState, foldhash::fast::RandomState>,
-    /// The key that steps are added to.
+    /// The key that a memo and steps are added to.
     last_key: Option<Key>,
     now: Instant,
 }
@@ -261,6 +266,11 @@ impl Reader {
                 let name = name.into();
                 self.set_key(Key { watch, name }, acknowledged, kept, timer)
             }
+            Record::Memo(memo) => {
+                let state = self.keys.get_mut(self.last_key.as_ref()?)?;
+                state.memo = (!memo.is_empty()).then(|| memo.into());
+                Some(())
+            }
             Record::Step {
                 object,
                 is_delete,
@@ -323,6 +333,7 @@ impl Reader {
             steps: Vec::new(),
             acknowledged_at: 0,
             timer: None,
+            memo: None,
         });
         (state.acknowledged, state.timer) = (acknowledged, timer);
         if kept.start > kept.end || kept.end > state.steps.len() {

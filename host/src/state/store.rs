@@ -189,6 +189,7 @@ impl StateStore {
             for state in keys {
                 let change = KeyChange {
                     acknowledged: Acknowledged::New,
+                    has_new_memo: state.memo.is_some(),
                     kept: 0..0,
                     state,
                 };

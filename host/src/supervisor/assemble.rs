@@ -56,6 +56,7 @@ fn settings(plan: &Plan, backends: &Backends) -> Settings {
         },
         replays: plan.calls.replays,
         reconciles: plan.calls.reconciles,
+        tracks_reads: plan.calls.tracks_reads,
         retries: config.retries.unwrap_or(DEFAULT_RETRIES),
         held_bytes: limits::held_bytes(plan.handler.budget.memory),
         seed: backends

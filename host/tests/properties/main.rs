@@ -4,6 +4,7 @@ mod absences;
 mod calm;
 mod fleet;
 mod leases;
+mod memos;
 mod model;
 mod operator;
 mod plain;

@@ -262,6 +262,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
         resync: None,
         replays: true,
         reconciles: false,
+        tracks_reads: false,
         retries: RETRIES,
         batch_bytes: usize::MAX,
         held_bytes: usize::MAX,

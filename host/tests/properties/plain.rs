@@ -1,17 +1,20 @@
 //! A pipeline with nothing but a handler.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use informlet::base::clock::Clock;
 use informlet::engine::RunMode;
 use informlet::engine::pipeline::{
-    CallError, Commit, GrantName, Handler, Listed, Outcome, Parts, Reply, Settings, Shared, Sink,
-    Staged, Trap,
+    CallError, Commit, GrantName, Handler, Listed, Next, Outcome, Parts, Pipeline, Reply, Settings,
+    Shared, Sink, Staged, Trap,
 };
 use informlet::engine::queue::{Event, Watch};
 use informlet::model::projection::Projector;
+use informlet::model::secret::Redaction;
 use informlet::model::{Fields, Object, Resource};
+use informlet::state::{FolderStorage, Owner, Source, StateStore};
 use serde_json::Value;
 
 pub struct Nowhere;
@@ -83,6 +86,7 @@ pub fn settings(replays: bool) -> Settings {
         batch_bytes: usize::MAX,
         replays,
         reconciles: false,
+        tracks_reads: false,
         retries: 15,
         held_bytes: usize::MAX,
         seed: 1,
@@ -102,4 +106,36 @@ pub fn parts_of(
         sink: Box::new(Nowhere),
         store: None,
     }
+}
+
+pub fn new_folder() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(fastrand::u64(..).to_string())
+}
+
+/// Starts a pipeline whose state is in `folder`.
+pub fn start_with_state(
+    mut parts: Parts,
+    listed: Listed,
+    folder: &Path,
+    clock: &Clock,
+) -> Pipeline {
+    let owner = Owner {
+        pipeline: "plain".to_owned(),
+        watches: parts.shared.watches.clone(),
+        redaction: Redaction::default(),
+        find_source: Box::new(|| Ok(Source::Files)),
+        only_reads: false,
+    };
+    let storage = Box::new(FolderStorage::new(folder, "plain"));
+    let mut store = StateStore::new(owner, storage, clock.clone());
+    store.open().unwrap();
+    let saved = store.take_saved();
+    parts.store = Some(Box::new(store));
+    Pipeline::new(parts, listed, saved)
+}
+
+/// Steps until nothing is due.
+pub fn settle(pipeline: &mut Pipeline) -> Next {
+    let mut steps = std::iter::repeat_with(|| pipeline.step());
+    steps.find(|next| *next != Next::Now).unwrap()
 }

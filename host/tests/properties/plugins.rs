@@ -44,6 +44,8 @@ struct Known {
     unfinished: Option<(ChangeKind, String, u128)>,
     /// Its delete became a dead letter, so a new object may follow.
     gave_way: bool,
+    /// What the last event or replay that worked has set.
+    memo: String,
 }
 
 pub struct World {
@@ -119,7 +121,12 @@ impl World {
             || known.gave_way && event.kind == ChangeKind::Added && event.cause != Cause::Replay
         {
             (known.acknowledged, known.open) = (None, Some(identity));
+            known.memo.clear();
         }
+        self.require(
+            event.memo.as_deref().unwrap_or_default() == known.memo,
+            "a memo is the last that was acknowledged for this very object",
+        );
         let old = event
             .old
             .as_deref()
@@ -197,7 +204,7 @@ impl World {
     }
 }
 
-/// Keeps a file per object and one of all, and emits a record per event.
+/// Keeps a file per object and one of all, emits a record per event, and sets memos at random.
 pub struct Mirror {
     pub world: Shared,
     pub state: BTreeMap<String, (u32, u32)>,
@@ -304,6 +311,13 @@ impl Handler for Mirror {
                 event: Some(index),
                 line,
             });
+            if world.random.bool() {
+                let memo = "m".repeat(world.random.usize(..4));
+                if outcome == Outcome::Done {
+                    world.known.get_mut(&key).unwrap().memo.clone_from(&memo);
+                }
+                staged.memos.insert(event.key.clone(), memo);
+            }
             world.note(event, &outcome);
             outcomes.push(outcome);
         }

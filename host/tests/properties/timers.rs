@@ -7,10 +7,8 @@ use informlet::base::clock::Clock;
 use informlet::engine::cache::{Cause, ChangeKind};
 use informlet::engine::pipeline::{Next, Outcome, Pipeline};
 use informlet::engine::queue::Event;
-use informlet::model::secret::Redaction;
-use informlet::state::{FolderStorage, Owner, Source, StateStore};
 
-use crate::plain;
+use crate::plain::{self, settle};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -19,30 +17,13 @@ fn start(folder: &Path, clock: &Clock) -> Pipeline {
         ChangeKind::Added => Ok(Outcome::Requeue(HOUR)),
         _ => Ok(Outcome::Done),
     };
-    let (mut parts, listed) = plain::parts(remind, 1, false, clock);
-    let owner = Owner {
-        pipeline: "plain".to_owned(),
-        watches: parts.shared.watches.clone(),
-        redaction: Redaction::default(),
-        find_source: Box::new(|| Ok(Source::Files)),
-        only_reads: false,
-    };
-    let storage = Box::new(FolderStorage::new(folder, "plain"));
-    let mut store = StateStore::new(owner, storage, clock.clone());
-    store.open().unwrap();
-    let saved = store.take_saved();
-    parts.store = Some(Box::new(store));
-    Pipeline::new(parts, listed, saved)
-}
-
-fn settle(pipeline: &mut Pipeline) -> Next {
-    let mut steps = std::iter::repeat_with(|| pipeline.step());
-    steps.find(|next| *next != Next::Now).unwrap()
+    let (parts, listed) = plain::parts(remind, 1, false, clock);
+    plain::start_with_state(parts, listed, folder, clock)
 }
 
 #[test]
 fn a_timer_is_saved_and_fires_once_after_a_restart() {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(fastrand::u64(..).to_string());
+    let folder = plain::new_folder();
     let clock = Clock::fake();
     let mut first = start(&folder, &clock);
     assert_eq!(settle(&mut first), Next::At(clock.now() + HOUR));

@@ -43,7 +43,7 @@ impl<E: Exported<Plugin: Handler>> super::handler::Guest for World<E> {
 
     fn handle(events: Vec<wit::Event>, synced: bool, context: String) -> wit::Outcomes {
         with_instance(|instance: &mut Instance<E::Plugin>| {
-            let (is_tracked, count) = (instance.pipeline.reconciles, events.len());
+            let (is_tracked, count) = (instance.pipeline.tracks_reads, events.len());
             let mut outcomes = Vec::with_capacity(count);
             reads::begin_call();
             for event in events.into_iter().map(Event::from) {

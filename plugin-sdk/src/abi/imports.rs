@@ -51,6 +51,14 @@ pub fn enqueue(watch: &str, key: &str) -> Result<()> {
     host::cache::enqueue(watch, key).map_err(to_error)
 }
 
+pub fn memo(event: &str) -> Option<String> {
+    host::memo::get(event).expect("the event is in this batch")
+}
+
+pub fn set_memo(event: &str, text: &str) -> Result<()> {
+    host::memo::set(event, text).map_err(to_error)
+}
+
 pub fn write_file(path: &str, content: &[u8], options: Option<&str>) -> Result<()> {
     host::files::write(path, content, options).map_err(to_error)
 }

@@ -4,6 +4,7 @@ mod apply;
 pub(crate) mod cache;
 pub(crate) mod files;
 pub(crate) mod http;
+mod memo;
 pub(crate) mod metrics;
 pub(crate) mod objects;
 pub(crate) mod status;

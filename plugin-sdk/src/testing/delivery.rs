@@ -84,6 +84,7 @@ pub struct KeyState {
     pub failing: Option<Failing>,
     /// When the timer that `requeue_after` set fires.
     pub requeue_at: Option<Duration>,
+    pub memo: Option<String>,
     /// Set, to its cause, when the key is to be delivered even if its object has not changed.
     pub redeliver: Option<&'static str>,
     /// The event that has been delivered and has not yet succeeded.

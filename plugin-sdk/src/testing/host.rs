@@ -188,13 +188,15 @@ pub struct Host {
     /// What the plugin's cache reads see. It is rebuilt before each batch, never during one.
     pub view: View,
     pub reads: Reads,
-    /// The plugin reconciles, so the reads of an event count for its key.
+    /// The reads of an event count for its key.
     pub tracks_reads: bool,
     pub replaying: bool,
     /// The event that is being handled. `None` during the flush.
     pub event: Option<Event>,
     /// How many requests have been sent for it.
     pub requests_of_event: u32,
+    /// The memo of its key, which is kept if it succeeds.
+    pub memo: Option<String>,
     pub enqueued: Vec<WatchKey>,
     /// The records of the running event or flush. They move to `records` if it succeeds.
     pub staged_records: Vec<Value>,

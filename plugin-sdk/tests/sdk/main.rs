@@ -4,6 +4,7 @@ mod decoding;
 mod delivery;
 mod describing;
 mod effects;
+mod memos;
 mod reads;
 mod reconciling;
 mod script;

@@ -1,5 +1,6 @@
 //! Committing what a call staged. Its events are acknowledged only once that has worked.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub(super) struct PendingCommit {
     pub enqueued: Vec<Key>,
     /// As in [`Staged`](super::Staged).
     pub outdated: Vec<Key>,
+    /// As in [`Staged`](super::Staged).
+    pub memos: BTreeMap<Key, String>,
     /// The most hops of its events.
     pub hops: u8,
     pub flushed: Flushed,
@@ -90,6 +93,11 @@ impl Commits {
         let mut failed = Vec::new();
         let mut queue = self.shared.queue.lock();
         for (key, duty, outcome) in std::mem::take(&mut done.outcomes) {
+            if let Some(memo) = done.memos.get(&key)
+                && !matches!(outcome, Outcome::Failed(..))
+            {
+                queue.set_memo(&key, memo);
+            }
             match outcome {
                 Outcome::Done => queue.acknowledge(&key, duty, now),
                 Outcome::Requeue(after) if after < SHORTEST_TIMER => {

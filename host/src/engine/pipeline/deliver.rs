@@ -106,6 +106,7 @@ impl Pipeline {
 
         let mut pending = PendingCommit {
             hops: most_hops(&events),
+            memos: reply.staged.memos,
             ..PendingCommit::default()
         };
         if let Some(flushes) = self.plugin.flushes().filter(|_| has_flush) {

@@ -1,6 +1,6 @@
 //! The handler and its instances: starting one, replaying to it what others acknowledged, and losing it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use super::{
     Trap,
 };
 use crate::base::text;
+use crate::engine::cache::Cause;
 use crate::engine::queue::{Batch, Event, FailureKind, Key, RETRY_BACKOFF, Suspects};
 
 const LONGEST_START_DELAY: Duration = Duration::from_secs(30);
@@ -21,6 +22,8 @@ const LONGEST_FULL_DELAY: Duration = Duration::from_secs(10);
 const FULL_SHARE: f64 = 0.5;
 /// Before a key that trapped is retried, a new instance works this many times as long as it took to set up.
 const REST_PER_SET_UP: u32 = 15;
+/// A replay that asks for a timer this close to the one that runs means that one, and no save is spent on it.
+const SAME_TIMER: Duration = Duration::from_secs(1);
 
 /// What is known of the running instance.
 pub(super) struct Instance {
@@ -202,11 +205,14 @@ impl Plugin {
     /// Takes the files and address sets out of a reply. They wait for a flush.
     pub fn hold_publication(&mut self, events: &[Event], mut reply: Reply) -> Result<Reply, Lost> {
         let (mode, limit) = (self.shared.settings.mode, self.shared.settings.held_bytes);
-        // In a run with no timers, a `requeue` is a plain success.
+        // In a run with no timers, a `requeue` is a plain success. But a replay can do nothing itself about
+        // what has become due since the last run, so it gets the event that it wants at once.
         if !mode.is_live() && !mode.is_simulation() {
-            let outcomes = reply.events.iter_mut().chain([&mut reply.flush]);
-            for outcome in outcomes.filter(|it| matches!(it, Outcome::Requeue(_))) {
-                *outcome = Outcome::Done;
+            let is_replay = events.first().is_some_and(|it| it.cause == Cause::Replay);
+            for outcome in reply.events.iter_mut().chain([&mut reply.flush]) {
+                if matches!(outcome, Outcome::Requeue(after) if !(is_replay && after.is_zero())) {
+                    *outcome = Outcome::Done;
+                }
             }
         }
         let staged = std::mem::take(&mut reply.staged.publication);
@@ -259,8 +265,12 @@ impl Plugin {
         let started = self.shared.clock.now();
         let events = self.take_replay_events(started);
         let keys = events.iter().map(|event| &event.key);
+        let mut memos = BTreeMap::new();
         let outcomes = match self.call(&events, false, Vec::new()) {
-            Ok(reply) => reply.events,
+            Ok(reply) => {
+                memos = reply.staged.memos;
+                reply.events
+            }
             Err(Lost::Trap(error)) => match self.replay_suspects.blame(keys.clone()) {
                 Some(_guilty) => vec![Outcome::Failed(FailureKind::TRAP, error)],
                 None => return,
@@ -270,6 +280,11 @@ impl Plugin {
         self.shared.stats.lock().progress += 1;
         for (key, outcome) in keys.zip(outcomes) {
             self.replay_suspects.clear(key);
+            if let Some(memo) = memos.get(key)
+                && !matches!(outcome, Outcome::Failed(..))
+            {
+                self.shared.queue.lock().set_memo(key, memo);
+            }
             self.settle_replay(key, outcome);
         }
         self.note_set_up_since(started);
@@ -300,10 +315,12 @@ impl Plugin {
         match outcome {
             Outcome::Done => {}
             Outcome::Requeue(after) => {
+                let at = self.shared.clock.now() + after;
                 let mut queue = self.shared.queue.lock();
-                // A timer that is running already is not put off by a restart.
-                if queue.requeue_timer(key).is_none() {
-                    queue.requeue_at(key, self.shared.clock.now() + after);
+                // A restart does not put off a timer that is running, but new settings may bring it forward.
+                let running = queue.requeue_timer(key);
+                if running.is_none_or(|running| at + SAME_TIMER < running) {
+                    queue.requeue_at(key, at);
                 }
             }
             Outcome::Failed(kind, error) => {

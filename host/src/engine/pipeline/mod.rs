@@ -66,6 +66,8 @@ pub struct Settings {
     pub replays: bool,
     /// Whether every object is delivered again when the pipeline starts, and a key is retried for ever.
     pub reconciles: bool,
+    /// Whether a key is delivered again when something that it has read changes.
+    pub tracks_reads: bool,
     /// How often a failed key is retried before it is a dead letter.
     pub retries: u32,
     /// How much may wait in files that are not published yet.

@@ -164,6 +164,8 @@ pub struct Staged {
     pub publication: Publication,
     pub records: Vec<Record>,
     pub enqueued: Vec<Key>,
+    /// Each counts only if its key's event works. An empty one removes the key's.
+    pub memos: BTreeMap<Key, String>,
     /// The keys whose event was too old to write from. If that fails, it gives way to the newest state.
     pub outdated: Vec<Key>,
 }

@@ -28,9 +28,9 @@ impl View {
         self.0.queue.lock().current(watch, key).cloned()
     }
 
-    /// The reader that stands for these events of a call. Only a reconciler's keys have reads of their own.
+    /// The reader that stands for these events of a call. Keys have reads of their own only if those are tracked.
     pub fn reader_of(&self, events: &[Event]) -> Reader {
-        if self.0.settings.reconciles {
+        if self.0.settings.tracks_reads {
             self.0.queue.lock().reader_of(events)
         } else {
             Reader::Flush

@@ -29,6 +29,8 @@ pub struct Event {
     pub old: Option<Arc<Object>>,
     /// For a watch that is tracked, the newest state of the object when the event was taken.
     pub newest: Option<Arc<Object>>,
+    /// What the plugin keeps with the key.
+    pub memo: Option<Arc<str>>,
     pub cause: Cause,
     pub id: u128,
     pub attempt: u32,
@@ -163,6 +165,7 @@ impl Queue {
             object: object.unwrap_or(&step.object).clone(),
             old: slot.acknowledged.clone(),
             newest: newest.cloned(),
+            memo: self.memos.get(key),
             cause: step.cause,
             id: step.id,
             attempt: failed_attempts.saturating_add(1),
@@ -198,12 +201,13 @@ impl Queue {
         self.redeliver_after_call(key, again, now);
     }
 
-    /// The key's first step is about to leave the queue. If that is its delete, what the key has read and
-    /// written is of no more use.
+    /// The key's first step is about to leave the queue. If that is its delete, what the key has read,
+    /// written and kept is of no more use.
     pub(super) fn forget_calls_at_delete(&mut self, key: &Key) {
         if self.keys.work(key).is_some_and(|it| it.steps[0].is_delete) {
             self.reads.forget(key);
             self.written.forget(key);
+            self.set_memo(key, "");
         }
     }
 
@@ -279,6 +283,7 @@ impl Queue {
             object,
             old: None,
             newest: None,
+            memo: self.memos.get(key),
             cause: Cause::Replay,
             attempt: 1,
             since: now,

@@ -15,6 +15,7 @@ mod inspect;
 mod intake;
 mod keys;
 mod loops;
+mod memos;
 mod owners;
 mod readers;
 mod reads;
@@ -49,6 +50,7 @@ pub use inspect::KeyStatus;
 use keys::Keys;
 pub use keys::Totals;
 pub use loops::{Circle, Loops, SLOWED_INTERVAL};
+use memos::Memos;
 pub use readers::Reader;
 use reads::Reads;
 pub use saving::KeyChange;
@@ -93,6 +95,7 @@ pub struct Queue {
     suspects: Suspects,
     /// The timers that the plugin sets.
     requeues: Schedule,
+    memos: Memos,
     loops: Loops,
     written: WrittenStates,
     tracked: Tracked,
@@ -122,6 +125,7 @@ impl Queue {
             failures,
             suspects: Suspects::default(),
             requeues: Schedule::default(),
+            memos: Memos::default(),
             loops: Loops::default(),
             flush: Flush::default(),
             written: WrittenStates::default(),

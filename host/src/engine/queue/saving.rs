@@ -13,6 +13,7 @@ use super::{KeyState, Queue, Snapshot};
 /// How to bring the saved copy of one key up to date.
 pub struct KeyChange {
     pub acknowledged: Acknowledged,
+    pub has_new_memo: bool,
     /// Which of its saved steps are still pending.
     pub kept: Range<usize>,
     /// With only the steps that follow those.
@@ -47,10 +48,11 @@ impl Queue {
         let mut keys = Vec::from_iter(std::mem::take(keys));
         keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let mut changes = Vec::with_capacity(keys.len());
-        for (key, acknowledged) in keys {
+        for (key, difference) in keys {
             let kept = self.keys.mark_saved(&key);
             changes.push(KeyChange {
-                acknowledged,
+                acknowledged: difference.acknowledged,
+                has_new_memo: difference.has_new_memo,
                 state: self.key_state(key, kept.len()),
                 kept,
             });

@@ -39,6 +39,7 @@ pub struct KeyState {
     pub acknowledged_at: u32,
     /// When its `requeue` timer fires.
     pub timer: Option<Instant>,
+    pub memo: Option<Arc<str>>,
 }
 
 impl KeyState {
@@ -133,6 +134,7 @@ impl Queue {
             acknowledged_at: slot.map_or(0, |slot| slot.acknowledged_at),
             steps: steps.cloned().collect(),
             timer: self.requeue_timer(&key),
+            memo: self.memos.get(&key),
             key,
         }
     }
@@ -244,6 +246,9 @@ impl Queue {
             });
             if let Some(at) = state.timer {
                 self.requeue_at(&state.key, at);
+            }
+            if let Some(memo) = &state.memo {
+                self.set_memo(&state.key, memo);
             }
         }
         turns.sort_unstable();

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::store::{ActiveCall, StoreData};
 use crate::base::{limits, text};
 use crate::effect::metrics::{MetricKind, Series};
-use crate::effect::{Call, Effects, Refusal, view};
+use crate::effect::{self, Call, Effects, Refusal, view};
 use crate::engine::pipeline::View;
 
 wasmtime::component::bindgen!({
@@ -20,7 +20,7 @@ wasmtime::component::bindgen!({
 });
 
 pub use informlet::plugin::types;
-use informlet::plugin::{apply, cache, files, http, log, metrics, objects, records, xds};
+use informlet::plugin::{apply, cache, files, http, log, memo, metrics, objects, records, xds};
 
 type Answer<T> = Result<T, types::Failure>;
 
@@ -157,6 +157,16 @@ impl cache::Host for StoreData {
 
     fn enqueue(&mut self, watch: String, key: String) -> Answer<()> {
         self.read_view(|view, call| view::enqueue(view, call, &watch, &key))
+    }
+}
+
+impl memo::Host for StoreData {
+    fn get(&mut self, event: String) -> Answer<Option<String>> {
+        self.effect(|_, call| effect::memo::get(call, &event))
+    }
+
+    fn set(&mut self, event: String, text: String) -> Answer<()> {
+        self.effect(|_, call| effect::memo::set(call, &event, text))
     }
 }
 

@@ -104,6 +104,7 @@ impl Rig {
         let settings = Settings {
             batch: 1,
             reconciles: true,
+            tracks_reads: true,
             ..plain::settings(false)
         };
         let shared = Shared::new("calm", [watch].into(), settings, clock.clone());

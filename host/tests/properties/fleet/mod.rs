@@ -116,6 +116,7 @@ impl Fleet {
             batch: 1,
             replays: self.random.bool(),
             reconciles: false,
+            tracks_reads: false,
             retries: 15,
             batch_bytes: usize::MAX,
             held_bytes: usize::MAX,

@@ -68,6 +68,7 @@ impl Run {
             batch: [1, 1, 3][self.random.usize(..3)],
             replays: false,
             reconciles: true,
+            tracks_reads: true,
             retries: 15,
             batch_bytes: usize::MAX,
             held_bytes: usize::MAX,

@@ -100,6 +100,7 @@ impl Rig {
         let settings = Settings {
             batch,
             reconciles: true,
+            tracks_reads: true,
             ..settings(false)
         };
         let shared = Shared::new("counts", watches.into(), settings, Clock::fake());

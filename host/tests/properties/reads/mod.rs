@@ -66,6 +66,7 @@ impl Run {
             backlog: [Some(1_000), Some(2), None, None][self.random.usize(..4)],
             batch: [1, 3, 256][self.random.usize(..3)],
             reconciles: true,
+            tracks_reads: true,
             retries: 2,
             seed: self.random.u64(..),
             ..settings(!is_stateless)

@@ -43,6 +43,7 @@ fn a_read_is_refused_until_the_namespace_is_in_the_view_and_other_namespaces_go_
     parts.is_lookup = true;
     let settings = Settings {
         reconciles: true,
+        tracks_reads: true,
         ..settings(false)
     };
     let shared = Shared::new(

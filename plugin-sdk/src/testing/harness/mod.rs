@@ -268,11 +268,10 @@ impl<H: Handler> Harness<H> {
         let state = self.keys.entry(watch_key).or_default();
         match outcome {
             Ok(None) => {}
-            // A timer that is already running is kept, so that a restart does not put it off.
+            // A restart does not put off a timer that is already running.
             Ok(Some(delay)) => {
-                state
-                    .requeue_at
-                    .get_or_insert(self.now.saturating_add(delay));
+                let asked = self.now.saturating_add(delay);
+                state.requeue_at = Some(state.requeue_at.map_or(asked, |it| it.min(asked)));
             }
             // The new instance has not taken the object, so it is offered again.
             Err(_) => {
@@ -285,24 +284,29 @@ impl<H: Handler> Harness<H> {
     /// Runs the events and `end_batch`, and returns an outcome for each event.
     fn call(&mut self, events: &[Event]) -> Vec<Outcome> {
         let context = self.settings.context(self.now);
-        let (mut outcomes, mut records) = (Vec::new(), Vec::new());
+        let (mut outcomes, mut staged) = (Vec::new(), Vec::new());
         for event in events {
+            let watch_key = (event.watch.clone(), event.key.clone());
             if !self.host.replaying {
-                let watch_key = (event.watch.clone(), event.key.clone());
                 self.host.reads.of_keys.remove(&watch_key);
             }
+            self.host.memo = self.keys[&watch_key].memo.clone();
             self.host.event = Some(event.clone());
             self.host.requests_of_event = 0;
             let outcome = serve(&mut self.host, || self.instance.handle(event, &context));
             outcomes.push((event.id.clone(), outcome));
-            records.push(std::mem::take(&mut self.host.staged_records));
+            let records = std::mem::take(&mut self.host.staged_records);
+            staged.push((watch_key, records, self.host.memo.take()));
         }
         self.host.event = None;
         serve(&mut self.host, || {
             self.instance.end_batch(&mut outcomes, &context)
         });
-        for ((event, (_, outcome)), records) in events.iter().zip(&outcomes).zip(records) {
-            self.settle_records(&event.key, outcome, records);
+        for ((_, outcome), (watch_key, records, memo)) in outcomes.iter().zip(staged) {
+            self.settle_records(&watch_key.1, outcome, records);
+            if outcome.is_ok() {
+                self.keys.entry(watch_key).or_default().memo = memo;
+            }
         }
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

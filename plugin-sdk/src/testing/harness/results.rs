@@ -35,6 +35,12 @@ impl Failure {
 
 /// Looking at the results.
 impl<H: Handler> Harness<H> {
+    /// The [memo](crate::Context::set_memo) of a key in the watch of this name.
+    pub fn memo(&self, watch: &str, key: &str) -> Option<&str> {
+        let state = self.keys.get(&(watch.to_owned(), key.to_owned()))?;
+        state.memo.as_deref()
+    }
+
     /// The records since they were last taken, without the key `pipeline`.
     pub fn take_records(&mut self) -> Vec<Value> {
         std::mem::take(&mut self.host.records)

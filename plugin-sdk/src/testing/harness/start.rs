@@ -130,10 +130,11 @@ impl<H: Handler> Harness<H> {
         ];
         let may_send = sending.iter().any(|it| host.pipeline.allows(*it));
         host.watches = asked.watches;
-        host.tracks_reads = asked.reconciles;
+        host.tracks_reads = asked.tracks_reads || asked.reconciles;
+        let publishes = needs.contains("dir") || needs.contains("xds");
         let delivery = Delivery {
             is_every: asked.delivery.is_some(),
-            replays: !asked.stateless || needs.contains("dir") || needs.contains("xds"),
+            replays: !asked.stateless || publishes || (asked.tracks_reads && !asked.reconciles),
             reconciles: asked.reconciles,
             batch: asked.batch.unwrap_or(if may_send { 1 } else { 256 }),
         };

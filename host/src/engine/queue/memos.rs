@@ -1,0 +1,39 @@
+//! The short text that a plugin keeps with a key.
+//!
+//! A memo goes with what the key has acknowledged: it changes only when an event or a replay has worked, and
+//! it ends when the object's delete leaves the queue.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Key, Queue};
+
+#[derive(Default)]
+pub(super) struct Memos(HashMap<Key, Arc<str>, foldhash::fast::RandomState>);
+
+impl Memos {
+    pub fn get(&self, key: &Key) -> Option<Arc<str>> {
+        self.0.get(key).cloned()
+    }
+
+    /// Returns whether that is a change.
+    fn set(&mut self, key: &Key, memo: &str) -> bool {
+        if self.0.get(key).map_or("", |old| old) == memo {
+            return false;
+        }
+        match memo {
+            "" => self.0.remove(key),
+            _ => self.0.insert(key.clone(), memo.into()),
+        };
+        true
+    }
+}
+
+impl Queue {
+    /// An empty `memo` removes the key's.
+    pub fn set_memo(&mut self, key: &Key, memo: &str) {
+        if self.memos.set(key, memo) {
+            self.keys.unsaved.note_memo(key);
+        }
+    }
+}

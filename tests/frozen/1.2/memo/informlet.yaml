@@ -1,0 +1,4 @@
+pipelines:
+  frozen:
+    plugin: ./memo.wasm
+    state: { dir: ./state }
