@@ -1,13 +1,12 @@
 //! The settings, and the parts that are made of them.
 
-use informlet_plugin_shared_jq::{self as jq, Val};
-use informlet_sdk::Pipeline;
+use informlet_plugin_shared_expressions::{Compiler, Input, Vars};
 use informlet_sdk::prelude::*;
 
 use crate::dedupe::Dedupe;
-use crate::expression::Expression;
+use crate::outbox::Outbox;
 use crate::record::Type;
-use crate::webhook::{Format, Webhook};
+use crate::webhook::{Body, Format, Route, Webhook};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -23,11 +22,20 @@ pub struct Config {
     /// What goes to stdout: the `full` record, or a `summary` without `object` and `old`.
     /// Default: `summary` with a webhook, and `full` without one.
     print: Option<Print>,
-    /// The name of a grant under `allow.http`. Each change is sent there in a POST request.
+    /// The name of a grant under `allow.http`. Each change is sent there. With `${…}`, which reads the record,
+    /// each change can have another, and `null` sends it nowhere.
     /// Example: `chat`
     webhook: Option<String>,
+    /// The request's method: `POST`, `PUT`, `PATCH` or `DELETE`. It may have `${…}`.
+    /// Default: `POST`.
+    /// Example: `'${if .type == "deleted" then "DELETE" else "PUT" end}'`
+    method: Option<String>,
+    /// What is added to the grant's URL. The value of each `${…}` is escaped, and stays one segment of the
+    /// path, or one value of the query.
+    /// Example: `"services/${.namespace}/${.name}"`
+    path: Option<String>,
     /// A jq expression that makes the request's body from the record. If it has no output, nothing is sent.
-    /// Default: the record itself.
+    /// Default: the record itself, and no body for a `DELETE`.
     /// Example: `'{text: "\(.name) was \(.type)"}'`
     body: Option<String>,
     /// How the body is written: as `json`, as `ndjson` with a line for each output of `body`, or as `text`,
@@ -41,9 +49,9 @@ pub struct Config {
     /// Sends only the first of the changes that have the same key within some time.
     /// Example: `{key: .object.reason, for: 10m}`
     dedupe: Option<DedupeConfig>,
-    /// Values of your own, which `body` and `dedupe.key` read as `$vars`.
+    /// Values of your own, which each expression can read as `$vars`.
     /// Example: `{cluster: prod}`
-    vars: Option<serde_json::Map<String, Value>>,
+    pub vars: Option<Vars>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -69,6 +77,8 @@ impl Default for Config {
             skip_initial: false,
             print: None,
             webhook: None,
+            method: None,
+            path: None,
             body: None,
             format: Format::Json,
             batch: None,
@@ -88,24 +98,10 @@ impl Config {
         }
     }
 
-    fn vars(&self) -> Result<Option<Val>> {
-        let Some(vars) = &self.vars else {
-            return Ok(None);
-        };
-        Ok(Some(jq::parse(&serde_json::to_string(vars)?)?))
-    }
-
-    pub fn check_vars(&self) -> Result<()> {
-        let key = self.dedupe.as_ref().map(|dedupe| dedupe.key.as_str());
-        let codes = Vec::from_iter(self.body.as_deref().into_iter().chain(key));
-        if let Some(vars) = &self.vars {
-            informlet_plugin_shared_settings::check_vars(vars, &codes)?;
-        }
-        Ok(())
-    }
-
     fn check_nothing_needs_a_webhook(&self) -> Result<()> {
         for (name, is_set) in [
+            ("method", self.method.is_some()),
+            ("path", self.path.is_some()),
             ("body", self.body.is_some()),
             ("format", self.format != Format::Json),
             ("batch", self.batch.is_some()),
@@ -121,44 +117,29 @@ impl Config {
         Ok(())
     }
 
-    pub fn webhook(&self, watches: &mut Watches) -> Result<Option<Webhook>> {
-        let Some(grant) = &self.webhook else {
+    /// `None` if the records are only printed.
+    pub fn outbox(&self, compiler: &mut Compiler) -> Result<Option<Outbox>> {
+        let Some(webhook) = &self.webhook else {
             self.check_nothing_needs_a_webhook()?;
             return Ok(None);
         };
-        watches.needs(Grant::Http(grant));
-        if let Some(size) = self.batch {
-            watches.batch(size);
-        }
+        let (method, path) = (self.method.as_deref(), self.path.as_deref());
+        let route = Route::compile(compiler, webhook, method, path)?;
         let takes_batches = self.batch.is_some();
-        let body = match &self.body {
-            Some(code) => Some(Expression::compile(
-                "body",
-                code,
-                self.vars()?,
-                takes_batches,
-                watches.pipeline(),
-            )?),
-            None if self.format == Format::Text => {
-                return Err(Error::reject(
-                    "`format: text` needs a `body` that makes the text",
-                ));
-            }
-            None => None,
-        };
-        Ok(Some(Webhook {
-            grant: grant.clone(),
-            body,
-            format: self.format,
-            takes_batches,
-        }))
+        let body = Body::compile(compiler, self.body.as_deref(), self.format, takes_batches)?;
+        let dedupe = self.dedupe(compiler)?;
+        Ok(Some(Outbox::new(
+            Webhook::new(route, body),
+            dedupe,
+            self.batch,
+        )))
     }
 
-    pub fn dedupe(&self, pipeline: &Pipeline) -> Result<Option<Dedupe>> {
+    fn dedupe(&self, compiler: &mut Compiler) -> Result<Option<Dedupe>> {
         let Some(DedupeConfig { key, r#for: span }) = &self.dedupe else {
             return Ok(None);
         };
-        let key = Expression::compile("dedupe.key", key, self.vars()?, false, pipeline)?;
+        let key = compiler.expression("dedupe.key", key, Input::Record)?;
         let window =
             parse_duration(span).map_err(|it| it.context(format!("dedupe.for: {span:?}")))?;
         Ok(Some(Dedupe::new(key, window)))

@@ -1,11 +1,11 @@
-//! `dedupe`: one request per key in a span of time.
+//! `dedupe`: one request for each key and destination in a span of time.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use informlet_plugin_shared_expressions::{Expression, Input, Scope};
 use informlet_sdk::prelude::*;
 
-use crate::expression::Expression;
 use crate::record::{Key, Outgoing};
 
 pub struct Dedupe {
@@ -28,12 +28,19 @@ impl Dedupe {
 
     /// A record has no key if the expression gives nothing or `null`. So a misspelt path does not
     /// make all records one.
-    pub fn key_of(&self, record: &Outgoing) -> Result<Option<Key>> {
-        let output = self.key.output(std::slice::from_ref(record))?;
+    pub fn key_of(
+        &self,
+        cx: &Context,
+        record: &Outgoing,
+        destination: &impl Hash,
+    ) -> Result<Option<Key>> {
+        let output = self
+            .key
+            .output(&Scope::new(cx, &record.json, Input::Record)?)?;
         let text = output.map(|it| it.to_string()).filter(|it| it != "null");
         Ok(text.map(|text| {
             let mut hasher = DefaultHasher::new();
-            text.hash(&mut hasher);
+            (destination, text).hash(&mut hasher);
             hasher.finish()
         }))
     }

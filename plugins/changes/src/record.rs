@@ -32,26 +32,13 @@ pub struct Summary<'a> {
     r#type: Type,
     cause: &'a str,
     api_version: Option<String>,
-    pub kind: String,
+    kind: String,
     namespace: Option<String>,
     name: String,
     uid: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changed: Option<BTreeSet<String>>,
 }
-
-pub const RECORD_KEYS: [&str; 10] = [
-    "type",
-    "cause",
-    "apiVersion",
-    "kind",
-    "namespace",
-    "name",
-    "uid",
-    "changed",
-    "object",
-    "old",
-];
 
 /// The fields that name an object. The rest stays raw JSON, so that an object of an unexpected
 /// shape still reaches the feed.
@@ -98,17 +85,29 @@ impl<'a> Record<'a> {
     }
 }
 
-/// A digest of what the expression of `dedupe` gave, which may be long.
+/// A digest of a record's destination, and of what the expression of `dedupe` gave.
 pub type Key = u64;
 
-/// A record on its way to the webhook.
-#[derive(Default)]
+/// A record on its way to the sink.
 pub struct Outgoing {
-    /// That of its event.
+    /// That of its event. It is empty for `synced`.
     pub id: String,
     pub json: String,
-    pub kind: String,
     pub is_retry: bool,
     /// For `dedupe`.
     pub key: Option<Key>,
 }
+
+impl Outgoing {
+    pub fn new(cx: &Context, json: String) -> Self {
+        Self {
+            id: cx.id().to_owned(),
+            json,
+            is_retry: cx.attempt() > 1,
+            key: None,
+        }
+    }
+}
+
+/// What became of a record: whether anything was sent for it, or why it failed.
+pub type Sent = Result<bool>;

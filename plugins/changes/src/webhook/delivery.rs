@@ -1,18 +1,28 @@
-//! Getting records to the webhook, so that one that it refuses costs no other.
+//! Getting records to one destination, so that one that it refuses costs no other.
 //!
 //! A refusal does not say which record it is for. So the batch is halved, and each half is sent again.
 
+use std::collections::BTreeMap;
+
+use informlet_sdk::Response;
 use informlet_sdk::prelude::*;
 
-use crate::bulk;
-use crate::record::Outgoing;
-use crate::webhook::{Format, Webhook};
+use super::body::{Body, Format};
+use super::bulk;
+use super::route::Destination;
+use crate::record::{Outgoing, Sent};
 
-/// The host allows a call 1,000 requests.
+/// The host allows a call 1,000 requests, and rejects the events of any more.
 const MOST_REQUESTS: usize = 900;
 
-/// What became of a record: whether a request was made for it, or why it failed.
-pub type Sent = Result<bool>;
+/// What the deliveries of one call share.
+#[derive(Default)]
+pub struct Call {
+    attempts: usize,
+    /// The grants that gave no answer or a 401, with that error. To try each of their other paths would
+    /// take a timeout each, or lock the account.
+    unreachable: BTreeMap<String, Error>,
+}
 
 /// What one request showed.
 enum Attempt {
@@ -25,20 +35,28 @@ enum Attempt {
 }
 
 struct Delivery<'a, 'b> {
-    webhook: &'a Webhook,
     cx: &'a mut Context<'b>,
-    attempts: usize,
-    /// Why nothing more is sent in this call.
+    call: &'a mut Call,
+    body: &'a Body,
+    destination: &'a Destination,
+    /// Why nothing more is sent to the destination in this call.
     halt: Option<Error>,
 }
 
 /// Returns one result for each of `records`.
-pub fn deliver(webhook: &Webhook, cx: &mut Context, records: &[Outgoing]) -> Vec<Sent> {
+pub fn deliver(
+    cx: &mut Context,
+    call: &mut Call,
+    body: &Body,
+    destination: &Destination,
+    records: &[Outgoing],
+) -> Vec<Sent> {
     let mut delivery = Delivery {
-        webhook,
+        halt: call.unreachable.get(&destination.grant).cloned(),
         cx,
-        attempts: 0,
-        halt: None,
+        call,
+        body,
+        destination,
     };
     let first = delivery.attempt(records);
     delivery.settle(records, first)
@@ -63,19 +81,36 @@ fn judge_bulk(results: Vec<Result<()>>, count: usize) -> Attempt {
 }
 
 impl Delivery<'_, '_> {
+    /// Returns the response, unless `body` made no request of the records.
+    fn send(&mut self, records: &[Outgoing]) -> Result<Option<Response>> {
+        let Some(request) = self.body.request(self.cx, self.destination, records)? else {
+            return Ok(None);
+        };
+        let grant = &self.destination.grant;
+        let result = self.cx.send(grant, &request);
+        if let Err(error) = &result
+            && error
+                .status()
+                .map_or(!error.is_rejection(), |status| status == 401)
+        {
+            self.call.unreachable.insert(grant.clone(), error.clone());
+        }
+        result.map(Some)
+    }
+
     fn attempt(&mut self, records: &[Outgoing]) -> Attempt {
         let all = |result: Sent| Attempt::Settled(vec![result; records.len()]);
-        self.attempts += 1;
-        if self.attempts > MOST_REQUESTS {
-            return all(Err(Error::retry(
-                "too many records of its batch were refused",
-            )));
-        }
         if let Some(error) = &self.halt {
             return all(Err(error.clone()));
         }
-        let error = match self.webhook.post(self.cx, records) {
-            Ok(Some(response)) if self.webhook.format == Format::Ndjson => {
+        self.call.attempts += 1;
+        if self.call.attempts > MOST_REQUESTS {
+            return all(Err(Error::retry(
+                "its batch needs more requests than one call may make",
+            )));
+        }
+        let error = match self.send(records) {
+            Ok(Some(response)) if self.body.format == Format::Ndjson => {
                 let shows_reason = !self.cx.pipeline().allows(Grant::SecretValues);
                 return match bulk::results(response.body(), shows_reason) {
                     Some(results) => judge_bulk(results, records.len()),

@@ -1,3 +1,5 @@
+mod routes;
+
 use informlet_sdk::testing::{Builder, Harness, Reply};
 
 use super::*;
