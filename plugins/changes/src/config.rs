@@ -128,11 +128,8 @@ impl Config {
         let takes_batches = self.batch.is_some();
         let body = Body::compile(compiler, self.body.as_deref(), self.format, takes_batches)?;
         let dedupe = self.dedupe(compiler)?;
-        Ok(Some(Outbox::new(
-            Webhook::new(route, body),
-            dedupe,
-            self.batch,
-        )))
+        let sink = Webhook::new(route, body, self.types.contains(&Type::Deleted));
+        Ok(Some(Outbox::new(sink, dedupe, self.batch)))
     }
 
     fn dedupe(&self, compiler: &mut Compiler) -> Result<Option<Dedupe>> {

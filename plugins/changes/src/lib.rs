@@ -3,6 +3,7 @@
 mod config;
 mod dedupe;
 mod diff;
+mod memo;
 mod outbox;
 mod record;
 mod webhook;
@@ -101,7 +102,7 @@ impl Changes {
             Print::Full => cx.emit_json(&json)?,
         }
         match &mut self.outbox {
-            Some(outbox) => outbox.add(cx, json),
+            Some(outbox) => outbox.add(cx, &record, json),
             None => Ok(()),
         }
     }

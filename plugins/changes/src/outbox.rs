@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use informlet_sdk::prelude::*;
 
 use crate::dedupe::Dedupe;
-use crate::record::{Key, Outgoing, Sent};
+use crate::record::{Key, Outgoing, Record, Sent};
 use crate::webhook::{Destination, Webhook};
 
 pub struct Outbox {
@@ -50,8 +50,9 @@ impl Outbox {
     }
 
     /// Sends the record of the present event, or with `batch` keeps it for [`Self::end_batch`].
-    pub fn add(&mut self, cx: &mut Context, json: String) -> Result<()> {
-        let Some(destination) = self.sink.destination_of(cx, &json)? else {
+    /// `json` is its text.
+    pub fn add(&mut self, cx: &mut Context, record: &Record, json: String) -> Result<()> {
+        let Some(destination) = self.sink.prepare(cx, record, &json)? else {
             return Ok(());
         };
         let mut record = Outgoing::new(cx, json);

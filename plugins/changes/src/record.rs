@@ -26,7 +26,7 @@ pub struct Record<'a> {
 }
 
 /// What happened to which object. It holds none of the object's values.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary<'a> {
     r#type: Type,
@@ -82,6 +82,24 @@ impl<'a> Record<'a> {
             object,
             old,
         })
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.summary.r#type == Type::Deleted
+    }
+
+    /// The record that the object would give if it were deleted now.
+    pub fn as_deletion(&self) -> Self {
+        let summary = Summary {
+            r#type: Type::Deleted,
+            changed: None,
+            ..self.summary.clone()
+        };
+        Self {
+            summary,
+            object: self.object,
+            old: None,
+        }
     }
 }
 

@@ -1,3 +1,4 @@
+mod entries;
 mod routes;
 
 use informlet_sdk::testing::{Builder, Harness, Reply};

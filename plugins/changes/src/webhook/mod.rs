@@ -3,6 +3,7 @@
 mod body;
 mod bulk;
 mod delivery;
+mod entry;
 mod path;
 mod route;
 
@@ -10,17 +11,20 @@ pub use body::{Body, Format};
 use informlet_sdk::prelude::*;
 pub use route::{Destination, Route};
 
-use crate::record::{Outgoing, Sent};
+use crate::record::{Outgoing, Record, Sent};
 
 pub struct Webhook {
     route: Route,
     body: Body,
+    /// It may be a catalog, in which each object has an entry until a DELETE.
+    has_entries: bool,
     call: delivery::Call,
 }
 
 impl Webhook {
-    pub fn new(route: Route, body: Body) -> Self {
+    pub fn new(route: Route, body: Body, hears_of_deletes: bool) -> Self {
         Self {
+            has_entries: hears_of_deletes && route.has_computed_method(),
             route,
             body,
             call: delivery::Call::default(),
@@ -35,6 +39,33 @@ impl Webhook {
     /// `None` if the record is to be sent nowhere.
     pub fn destination_of(&self, cx: &Context, record: &str) -> Result<Option<Destination>> {
         self.route.destination_of(cx, record)
+    }
+
+    /// As [`Self::destination_of`], for the record of the present event, whose text is `json`.
+    ///
+    /// If the object's entry is about to move, the old one is deleted here and now. So a failure can
+    /// leave the object with no entry, but not with two.
+    pub fn prepare(
+        &mut self,
+        cx: &mut Context,
+        record: &Record,
+        json: &str,
+    ) -> Result<Option<Destination>> {
+        if !self.has_entries {
+            return self.destination_of(cx, json);
+        }
+        if record.is_deletion() {
+            return match entry::deletion(cx) {
+                Some(destination) => Ok(Some(destination)),
+                None => self.destination_of(cx, json),
+            };
+        }
+        let destination = self.destination_of(cx, json)?;
+        if let Some((old, deletion)) = entry::follow(cx, &self.route, record)? {
+            let sent = self.deliver(cx, &old, &[deletion]).remove(0);
+            sent.map_err(|error| error.context("its old entry was not deleted"))?;
+        }
+        Ok(destination)
     }
 
     /// Returns one result for each of `records`.

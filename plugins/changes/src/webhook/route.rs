@@ -4,6 +4,7 @@ use informlet_plugin_shared_expressions::{Compiler, Input, Scope, Text};
 use informlet_sdk::prelude::*;
 
 use super::path;
+use crate::memo::Entry;
 
 const METHODS: [&str; 4] = ["POST", "PUT", "PATCH", "DELETE"];
 const USE_A_METHOD: &str = "use POST, PUT, PATCH or DELETE";
@@ -18,6 +19,22 @@ pub struct Destination {
 }
 
 impl Destination {
+    pub fn deleting(Entry { grant, path }: Entry) -> Self {
+        Self {
+            grant,
+            method: "DELETE",
+            path,
+        }
+    }
+
+    /// What a request to here removes, if it is a DELETE.
+    pub fn deleted_entry(self) -> Option<Entry> {
+        self.is_delete().then_some(Entry {
+            grant: self.grant,
+            path: self.path,
+        })
+    }
+
     pub fn is_delete(&self) -> bool {
         self.method == "DELETE"
     }
@@ -76,6 +93,10 @@ impl Route {
 
     pub fn grant(&self) -> Grant<'_> {
         self.webhook.literal().map_or(Grant::AnyHttp, Grant::Http)
+    }
+
+    pub fn has_computed_method(&self) -> bool {
+        self.method.literal().is_none()
     }
 
     /// The destination of all records, if no setting has `${…}`. No record is then parsed for it.
