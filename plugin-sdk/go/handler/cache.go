@@ -11,8 +11,8 @@ import (
 // Get decodes the newest state of an object of a watch into a pointer, and reports whether there is
 // one. The cache may be ahead of the events.
 //
-// A plugin that reconciles is given this event's key again when the answer to a Get or a [List]
-// changes, also if it found nothing.
+// A plugin that reconciles or tracks reads is given this event's key again when the answer to a Get or
+// a [List] changes, also if it found nothing.
 func (cx *Context) Get(watch, key string, into any) (found bool, err error) {
 	if err := cx.nameReader(); err != nil {
 		return false, err

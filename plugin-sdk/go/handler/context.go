@@ -91,6 +91,22 @@ func (cx *Context) RequeueAfter(delay time.Duration) {
 	cx.requeue = &delay
 }
 
+// Memo gives what was last given to SetMemo for this key. It is empty for a new object, and in Flush.
+func (cx *Context) Memo() string {
+	// The host refuses only where there is no event.
+	memo, _ := cx.host.Memo(cx.ID)
+	return memo
+}
+
+// SetMemo keeps a text of at most 1,024 bytes with this key if the event succeeds, also in a replay. A
+// state holds it as it is, so keep the values of Secrets out of it.
+func (cx *Context) SetMemo(text string) error {
+	if err := cx.needObject("a memo"); err != nil {
+		return err
+	}
+	return cx.host.SetMemo(cx.ID, text)
+}
+
 // FailEvent, in EndBatch, fails the event with this id as if it had returned err.
 func (cx *Context) FailEvent(id string, err error) {
 	if cx.failed == nil {

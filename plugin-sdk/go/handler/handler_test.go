@@ -174,3 +174,23 @@ func TestTheDeprecatedListOfFaultsFailsInit(t *testing.T) {
 		t.Errorf("got %v, want both faults", err)
 	}
 }
+
+func TestAMemoIsKeptIfItsEventWorksAndEndsWithItsObject(t *testing.T) {
+	var failure error
+	host := running(t, func(cx *handler.Context) error {
+		return errors.Join(cx.SetMemo(cx.Memo()+"m"), failure)
+	})
+	for _, failure = range []error{nil, errors.New("no"), nil} {
+		if err := host.Put("Foo", foo); !errors.Is(err, failure) {
+			t.Fatal(err)
+		}
+	}
+	if memo := host.Memos["shop/web"]; memo != "mm" {
+		t.Errorf("the memo is %q", memo)
+	}
+	host.Memos["shop/web"] = strings.Repeat("m", 1024)
+	mustReject(t, host.Put("Foo", foo), "over the limit")
+	if err := host.Delete("Foo", "shop/web"); err != nil || len(host.Memos) > 0 {
+		t.Errorf("got %v, and the memos %v", err, host.Memos)
+	}
+}

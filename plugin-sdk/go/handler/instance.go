@@ -70,7 +70,7 @@ func (i *Instance) newContext(call callContext, otherEvents int) *Context {
 		ListDelivered:  call.ListDelivered,
 		host:           i.host,
 		setup:          i.setup,
-		mustNameReader: i.setup.Reconciles && otherEvents > 0,
+		mustNameReader: (i.setup.Reconciles || i.setup.TracksReads) && otherEvents > 0,
 	}
 }
 

@@ -66,6 +66,9 @@ type Setup struct {
 	// Reconciles asks for every object again after a replacement, a takeover or a resumed start. A key
 	// is then also delivered again when what was read for it changes, and after any error from the host.
 	Reconciles bool `json:"reconciles,omitzero"`
+	// TracksReads has a key delivered again when what was read for it changes, in a plugin that does not
+	// reconcile. It then gets a replay even if it is stateless.
+	TracksReads bool `json:"tracksReads,omitzero"`
 
 	watches  []Watch
 	handlers map[string]eventFunc

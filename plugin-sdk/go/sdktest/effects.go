@@ -2,6 +2,7 @@ package sdktest
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,6 +32,8 @@ type Effects struct {
 	cache *cache
 	// staged has the records of the call, by the id of their event.
 	staged map[string][]string
+	// memos has what each event will leave as the memo of its key, by its id.
+	memos map[string]string
 }
 
 // Call is a request, a write to the cluster, or an enqueued key.
@@ -53,6 +56,7 @@ func newEffects() *Effects {
 		Metrics:     map[string]float64{},
 		cache:       newCache(),
 		staged:      map[string][]string{},
+		memos:       map[string]string{},
 	}
 }
 
@@ -144,6 +148,18 @@ func (h fakeHost) ListPage(watch, options string) (entries []wire.Entry, next st
 // A batch has one event here, so only a flush is told apart from it.
 func (h fakeHost) ReadFor(string) error {
 	h.cache.reader = nil
+	return nil
+}
+
+func (h fakeHost) Memo(event string) (string, error) {
+	return h.memos[event], nil
+}
+
+func (h fakeHost) SetMemo(event, text string) error {
+	if len(text) > 1024 {
+		return &wire.Failure{Code: "limit", Message: fmt.Sprintf("a memo of %d bytes is over the limit of 1024", len(text))}
+	}
+	h.memos[event] = text
 	return nil
 }
 

@@ -33,11 +33,13 @@ type Harness struct {
 	Now time.Time
 	// Timers has the delay that each key last asked to be requeued after.
 	Timers map[string]time.Duration
+	// Memos has the memo of each key that has one. A test may set it.
+	Memos map[string]string
 
-	t          testing.TB
-	instance   *handler.Instance
-	events     int
-	reconciles bool
+	t           testing.TB
+	instance    *handler.Instance
+	events      int
+	tracksReads bool
 }
 
 // Start starts a handler and flushes once, or fails the test. config may be nil.
@@ -52,17 +54,18 @@ func Start[C any](t testing.TB, plugin handler.Plugin[C], config any) *Harness {
 		Effects:  effects,
 		Now:      time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
 		Timers:   map[string]time.Duration{},
+		Memos:    map[string]string{},
 		t:        t,
 		instance: instance,
 	}
 	var answer struct {
-		Watches    []handler.Watch
-		Reconciles bool
+		Watches                 []handler.Watch
+		Reconciles, TracksReads bool
 	}
 	if err := codec.Decode(instance.Answer(), &answer); err != nil {
 		t.Fatal(err)
 	}
-	h.reconciles = answer.Reconciles
+	h.tracksReads = answer.Reconciles || answer.TracksReads
 	for _, watch := range answer.Watches {
 		h.cache.add(watch)
 	}
@@ -136,7 +139,8 @@ func (h *Harness) deliver(events ...wire.Event) error {
 	for i := range events {
 		h.events++
 		events[i].ID, events[i].Attempt = fmt.Sprintf("event-%d", h.events), 1
-		if h.reconciles {
+		h.memos[events[i].ID] = h.Memos[events[i].Key]
+		if h.tracksReads {
 			h.cache.trackReadsOf(events[i])
 		}
 	}
@@ -145,6 +149,9 @@ func (h *Harness) deliver(events ...wire.Event) error {
 	var err error
 	for i, outcome := range outcomes {
 		h.settleRecords(events[i].ID, outcome.Err)
+		if outcome.Err == nil {
+			h.keepMemo(events[i])
+		}
 		if outcome.Err == nil && outcome.Requeue != nil {
 			h.Timers[events[i].Key] = *outcome.Requeue
 		}
@@ -152,6 +159,14 @@ func (h *Harness) deliver(events ...wire.Event) error {
 	}
 	h.settleRecords("", flush.Err)
 	return cmp.Or(err, flush.Err)
+}
+
+func (h *Harness) keepMemo(event wire.Event) {
+	if memo := h.memos[event.ID]; memo != "" && event.Change != wire.Deleted {
+		h.Memos[event.Key] = memo
+	} else {
+		delete(h.Memos, event.Key)
+	}
 }
 
 // IsRejection reports whether err would make its event a dead letter at once.

@@ -142,6 +142,7 @@ class RunningHandler:
     def answer(self) -> str:
         answer = {**vars(self.setup), "fields": self.setup.default_fields}
         del answer["pipeline"], answer["default_fields"], answer["mistakes"]
+        answer["tracksReads"] = answer.pop("tracks_reads") or None
         return encode(given(**answer))
 
     def handle(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from ._host import Event, Host, MetricsHost, Object, Reject, as_delay, encode, given
+from ._host import Event, Host, MetricsHost, Object, Reject, as_delay, encode, given, valid
 from ._setup import Setup
 from ._status import StagedStatus
 
@@ -58,7 +58,7 @@ class EventContext(FilterContext):
         self._status = StagedStatus()
         # Unless it is told, the host takes a read to be for every event of the batch.
         other_events = batch_size - 1 if event else batch_size
-        self._must_name_reader = setup.reconciles and other_events > 0
+        self._must_name_reader = (setup.reconciles or setup.tracks_reads) and other_events > 0
         # Set in `end_batch`: the errors of `fail_event`, by id.
         self._failed: dict[str, Exception] | None = None
 
@@ -76,6 +76,19 @@ class EventContext(FilterContext):
         """Sets this key's one timer, if the event succeeds. In `flush` it asks for another."""
         self._requeue = as_delay(delay)
 
+    @property
+    def memo(self) -> str | None:
+        """What was last given to `set_memo` for this key. A new object has none."""
+        return self._host.memo(self.id) if self._event else None
+
+    def set_memo(self, text: str) -> None:
+        """Keeps at most 1,024 bytes with this key if the event succeeds, also in a replay.
+
+        An empty text removes the memo. A state holds it as it is, so keep the values of Secrets
+        out of it.
+        """
+        self._host.set_memo(self._need_event("a memo").id, valid(text))
+
     def fail_event(self, id: str, error: Exception) -> None:
         """In `end_batch`: fails the event with this id as if it had raised `error`."""
         if self._failed is None:
@@ -85,8 +98,8 @@ class EventContext(FilterContext):
     def get(self, watch: str, key: str) -> Object | None:
         """The newest state of an object. The cache may be ahead of the events.
 
-        A plugin that reconciles is given this event's key again when the answer to a `get` or a
-        `list` changes, also if it found nothing.
+        A plugin that reconciles or tracks reads is given this event's key again when the answer
+        to a `get` or a `list` changes, also if it found nothing.
         """
         self._name_reader()
         found = self._host.get(watch, key)

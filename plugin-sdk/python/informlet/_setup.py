@@ -53,6 +53,9 @@ class Setup:
     reconciles: bool = False
     """Asks for every object again after a replacement, a takeover or a resumed start. A key is
     then also delivered again when what was read for it changes, and after any `HostError`."""
+    tracks_reads: bool = False
+    """Has a key delivered again when what was read for it changes, in a plugin that does not
+    reconcile. It then gets a replay even if it is stateless."""
 
     def watch(
         self,

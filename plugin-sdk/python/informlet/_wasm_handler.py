@@ -1,7 +1,7 @@
 """The world `handler` in the built plugin."""
 
 import wit_world
-from wit_world.imports import apply, cache, files, http, objects, records, types, xds
+from wit_world.imports import apply, cache, files, http, memo, objects, records, types, xds
 
 from ._driver import RunningHandler, describe, is_rejection
 from ._host import Event, Outcome, Response, Retry, encode
@@ -24,6 +24,12 @@ class Imports(Metrics):
 
     def enqueue(self, watch: str, key: str) -> None:
         call(cache.enqueue, watch, key)
+
+    def memo(self, event: str) -> str | None:
+        return call(memo.get, event)
+
+    def set_memo(self, event: str, text: str) -> None:
+        call(memo.set, event, text)
 
     def write_file(self, path: str, content: bytes, options: str) -> None:
         call(files.write, path, content, options)

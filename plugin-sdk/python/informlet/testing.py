@@ -66,6 +66,8 @@ class Harness(Effects):
         """The time that the plugin is told."""
         self.timers: dict[str, timedelta] = {}
         """The delay that each key last asked to be requeued after."""
+        self.memos: dict[str, str] = {}
+        """The memo of each key that has one. A test may set it."""
         self._events = 0
         self._host = _Host(self)
         self._running = RunningHandler(plugin, self._host, encode(config), _PIPELINE)
@@ -113,7 +115,8 @@ class Harness(Effects):
 
     def _deliver(self, events: list[Event]) -> None:
         context = encode({"now": self.now.astimezone(UTC).isoformat()})
-        if events and self._running.setup.reconciles:
+        self._host.memos = {it.id: self.memos.get(it.key, "") for it in events}
+        if events and (self._running.setup.reconciles or self._running.setup.tracks_reads):
             self._cache.track_reads_of(events[0])
         outcomes, flush = self._running.handle(events, True, context)
         self._cache.stop_tracking()
@@ -121,11 +124,18 @@ class Harness(Effects):
             staged = self._host.staged.pop(event.id if event else None, [])
             if outcome.error is None:
                 self.records += staged
+                if event:
+                    self._keep_memo(event)
                 if event and outcome.requeue is not None:
                     self.timers[event.key] = outcome.requeue
         for outcome in [*outcomes, flush]:
             if outcome.error is not None:
                 raise outcome.error
+
+    def _keep_memo(self, event: Event) -> None:
+        self.memos.pop(event.key, None)
+        if (memo := self._host.memos[event.id]) and event.change != "deleted":
+            self.memos[event.key] = memo
 
 
 class FilterHarness(Effects):
@@ -150,6 +160,8 @@ class _Host:
         self.effects = effects
         self.cache = Cache([])
         self.staged: dict[str | None, list[Object]] = defaultdict(list)
+        self.memos: dict[str, str] = {}
+        """By the id of the event."""
 
     def note(self, call: Call) -> Response | None:
         self.effects.calls.append(call)
@@ -183,6 +195,14 @@ class _Host:
     def read_for(self, event: str | None) -> None:
         # A batch has one event here, so only a flush is told apart from it.
         self.cache.stop_tracking()
+
+    def memo(self, event: str) -> str | None:
+        return self.memos[event] or None
+
+    def set_memo(self, event: str, text: str) -> None:
+        if (size := len(text.encode())) > 1024:
+            raise HostError("limit", f"a memo of {size} bytes is over the limit of 1024")
+        self.memos[event] = text
 
     def write_file(self, path: str, content: bytes, options: str) -> None:
         if not json.loads(options).get("keep"):

@@ -173,3 +173,21 @@ class HandlerTest(unittest.TestCase):
 
         with self.assertRaisesRegex(Reject, "too hot; too cold"):
             Harness(Plugin)
+
+    def test_a_memo_is_kept_if_its_event_works_and_ends_with_its_object(self):
+        def added(cx):
+            cx.set_memo(f"{cx.memo or ''}m")
+            if cx.cause == "requeue":
+                raise Reject("no")
+
+        host = running(added)
+        host.put("Foo", FOO)
+        with self.assertRaises(Reject):
+            host.requeue("Foo", "shop/web")
+        host.put("Foo", FOO)
+        self.assertEqual(host.memos, {"shop/web": "mm"})
+        host.memos["shop/web"] = "m" * 1024
+        with self.assertRaisesRegex(HostError, "over the limit"):
+            host.put("Foo", FOO)
+        host.delete("Foo", "shop/web")
+        self.assertEqual(host.memos, {})

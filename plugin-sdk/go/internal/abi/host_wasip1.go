@@ -102,6 +102,16 @@ func (Host) Enqueue(watch, key string) error {
 	return call(func(result unsafe.Pointer) { cacheEnqueue(watch, key, result) })
 }
 
+func (Host) Memo(event string) (memo string, err error) {
+	invoke := func(result unsafe.Pointer) { memoGet(event, result) }
+	err = callFor(invoke, func(found *optional) { memo = found.text() })
+	return memo, err
+}
+
+func (Host) SetMemo(event, text string) error {
+	return call(func(result unsafe.Pointer) { memoSet(event, valid(text), result) })
+}
+
 func (Host) WriteFile(path string, content []byte, options string) error {
 	return call(func(result unsafe.Pointer) { filesWrite(path, asString(content), options != "", options, result) })
 }

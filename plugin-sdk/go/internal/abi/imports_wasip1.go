@@ -32,6 +32,12 @@ func cacheReadFor(hasEvent bool, event string, result unsafe.Pointer)
 //go:wasmimport informlet:plugin/cache@1.2.0 enqueue
 func cacheEnqueue(watch, key string, result unsafe.Pointer)
 
+//go:wasmimport informlet:plugin/memo@1.2.0 get
+func memoGet(event string, result unsafe.Pointer)
+
+//go:wasmimport informlet:plugin/memo@1.2.0 set
+func memoSet(event, text string, result unsafe.Pointer)
+
 //go:wasmimport informlet:plugin/files@1.2.0 write
 func filesWrite(path, content string, hasOptions bool, options string, result unsafe.Pointer)
 

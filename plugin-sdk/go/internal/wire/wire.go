@@ -128,6 +128,8 @@ type Host interface {
 	ListPage(watch, options string) (entries []Entry, next string, err error)
 	ReadFor(event string) error
 	Enqueue(watch, key string) error
+	Memo(event string) (string, error)
+	SetMemo(event, text string) error
 	WriteFile(path string, content []byte, options string) error
 	RemoveFile(path string) error
 	Publish(name string, addresses []string, options string) error

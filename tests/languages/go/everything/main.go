@@ -86,6 +86,7 @@ func added(cx *handler.Context, order Order) error {
 		return cx.Emit(Map{"drawn": []any{cryptorand.Text(), rand.Float64()}})
 	case "timer":
 		cx.RequeueAfter(90 * time.Second)
+		return cx.SetMemo("set ☃")
 	case "retry":
 		if cx.Attempt == 1 {
 			return sdk.RetryAfter(30*time.Second, errors.New("not yet"))
@@ -141,6 +142,7 @@ func updated(cx *handler.Context, old, order Order) error {
 	return cx.Emit(Map{
 		"cause": cx.Cause,
 		"key":   cx.Key,
+		"memo":  cx.Memo(),
 		"notes": []string{old.Data.Note, order.Data.Note},
 		"now":   cx.Now.Format(time.TimeOnly),
 	})

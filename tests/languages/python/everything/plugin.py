@@ -116,6 +116,7 @@ class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEED
                 cx.emit({"drawn": drawn})
             case "timer":
                 cx.requeue_after(timedelta(seconds=90))
+                cx.set_memo("set ☃")
             case "retry":
                 if cx.attempt == 1:
                     raise Retry("not yet", after=timedelta(seconds=30))
@@ -160,7 +161,8 @@ class Everything(Handler[Config], name="everything", version="1.2.3", needs=NEED
             reconcile(cx, order)
             return
         notes = [each["data"].get("note", "") for each in (old, order)]
-        cx.emit({"cause": cx.cause, "key": cx.key, "notes": notes, "now": time_of(cx)})
+        about = {"cause": cx.cause, "key": cx.key, "memo": cx.memo or ""}
+        cx.emit({**about, "notes": notes, "now": time_of(cx)})
 
     def deleted(self, cx: Context, order: Object) -> None:
         cx.emit({"deleted": order["metadata"]["name"]})
