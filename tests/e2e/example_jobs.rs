@@ -3,7 +3,7 @@
 use informlet_tests::prelude::*;
 
 /// Each job, and what its records, printed effects and files must hold.
-const JOBS: [(&str, &[&str]); 17] = [
+const JOBS: [(&str, &[&str]); 19] = [
     ("catalog", &[r#""id":"shop/web""#, r#""images":["web:1"]"#]),
     (
         "dns",
@@ -31,11 +31,13 @@ const JOBS: [(&str, &[&str]); 17] = [
     ("nginx", &["server 192.0.2.1:8080;", r#""effect":"check""#]),
     ("prometheus", &["./targets.json", "\"127.0.1.2:9100\""]),
     ("replicate", &["shop", "the second certificate"]),
+    ("rest-catalog", &["PUT", "services/red/shop/web"]),
     (
         "rollout",
         &["Deployment default/web", "ConfigMap/settings@2"],
     ),
     ("services", &["./shop/web.yaml", "  - \"192.0.2.1\"\n"]),
+    ("team-warnings", &[r#""grant":"shop""#, "ReplicaSet/web"]),
     ("terminal", &[r#""changed":["spec.replicas"]"#]),
     ("warnings", &["*BackOff* Pod shop/web-1"]),
     ("webhook", &["*shop/web* now runs web:2"]),

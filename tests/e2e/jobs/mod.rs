@@ -5,8 +5,10 @@ mod files;
 mod log_stores;
 mod namespaces;
 mod nginx;
+mod rest_catalog;
 mod routes;
 mod sinks;
+mod team_warnings;
 mod terminal;
 
 use crate::site::{Site, example};

@@ -50,7 +50,7 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 13] = [
+const EXAMPLES: [Example; 15] = [
     Example {
         folder: "catalog",
         pipeline: "catalog",
@@ -197,6 +197,21 @@ const EXAMPLES: [Example; 13] = [
         },
     },
     Example {
+        folder: "rest-catalog",
+        pipeline: "rest-catalog",
+        edits: &[
+            OWN_NAMESPACE,
+            ("http://127.0.0.1:8099", "SINK"),
+            ("{ fromEnv: CATALOG_AUTH }", "secret"),
+        ],
+        prepare: |_| {},
+        change: |it, mark| {
+            it.stage
+                .apply(service(mark).with("metadata.labels.team", "red"));
+        },
+        effects: Scene::requests,
+    },
+    Example {
         folder: "rollout",
         pipeline: "rollout",
         edits: &[(
@@ -217,6 +232,14 @@ const EXAMPLES: [Example; 13] = [
         },
         change: |it, mark| drop(it.stage.apply(config_map(mark, "2"))),
         effects: |it, mark| it.writes(&format!("patch deployments {mark}")),
+    },
+    Example {
+        folder: "team-warnings",
+        pipeline: "team-warnings",
+        edits: &[OWN_NAMESPACE, ("http://127.0.0.1:8099", "SINK")],
+        prepare: |_| {},
+        change: Scene::warn,
+        effects: Scene::requests,
     },
     Example {
         folder: "warnings",
