@@ -97,7 +97,7 @@ pub use reconciler::Reconciler;
 pub use resolved::ResolvedWatch;
 pub use time::{Time, parse_duration};
 pub use watch::{ALWAYS_KEPT, Watch};
-pub use watches::Watches;
+pub use watches::{AppliedWatches, Watches};
 pub use {schemars, serde_json};
 
 /// All that most plugins need: `use informlet_sdk::prelude::*;`

@@ -19,6 +19,9 @@ pub struct ResolvedWatch {
     /// It gives no events, and is only read.
     #[serde(default)]
     pub lookup: bool,
+    /// It is one of those that [`Watches::applied`](crate::Watches::applied) asks for.
+    #[serde(default)]
+    pub applied: bool,
 }
 
 impl ResolvedWatch {

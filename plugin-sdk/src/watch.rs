@@ -50,6 +50,10 @@ pub struct Watch {
     /// Each apiVersion and kind that was given to `owns`.
     #[serde(skip)]
     pub(crate) owned_kinds: Vec<(String, String)>,
+    /// The harness has added it, for [`Watches::applied`](crate::Watches::applied).
+    #[serde(skip)]
+    #[cfg_attr(target_arch = "wasm32", allow(dead_code))]
+    pub(crate) applied: bool,
 }
 
 impl Watch {
@@ -68,6 +72,7 @@ impl Watch {
             finalizer: None,
             owner: None,
             owned_kinds: Vec::new(),
+            applied: false,
         }
     }
 

@@ -1,4 +1,5 @@
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::watch::add_fields;
 use crate::{Grant, Pipeline, Watch};
@@ -12,6 +13,10 @@ pub struct Watches {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) delivery: Option<&'static str>,
     pub(crate) needs: Vec<String>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub(crate) allow: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) applied: Option<AppliedWatches>,
     #[serde(skip)]
     pub(crate) refusals: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -28,6 +33,29 @@ pub struct Watches {
     pub(crate) pipeline: Pipeline,
 }
 
+/// The watches that [`Watches::applied`] asks for. By default they give events, with whole objects and
+/// their `metadata.managedFields`.
+#[derive(Debug, Default, Serialize)]
+pub struct AppliedWatches {
+    pub(crate) lookup: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<Vec<String>>,
+}
+
+impl AppliedWatches {
+    /// As [`Watch::lookup`].
+    pub fn lookup(&mut self) -> &mut Self {
+        self.lookup = true;
+        self
+    }
+
+    /// As [`Watch::fields`].
+    pub fn fields(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        add_fields(&mut self.fields, paths);
+        self
+    }
+}
+
 impl Watches {
     pub(crate) fn new(pipeline: Pipeline) -> Self {
         Self {
@@ -35,6 +63,8 @@ impl Watches {
             fields: None,
             delivery: None,
             needs: Vec::new(),
+            allow: Value::Null,
+            applied: None,
             refusals: Vec::new(),
             stateless: false,
             reconciles: false,
@@ -136,6 +166,27 @@ impl Watches {
     pub fn needs(&mut self, grant: Grant<'_>) -> &mut Self {
         self.needs.push(grant.need());
         self
+    }
+
+    /// Asks for exact grants that depend on the settings or on the
+    /// [resolved watches](Pipeline::resolved_watches), written as for
+    /// [`Description::allow`](crate::Description::allow). A second call adds to the lists of the first.
+    pub fn allow(&mut self, grants: Value) -> &mut Self {
+        for (key, more) in grants.as_object().into_iter().flatten() {
+            match (&mut self.allow[key], more) {
+                (Value::Array(entries), Value::Array(more)) => entries.extend(more.clone()),
+                (Value::Object(entries), Value::Object(more)) => entries.extend(more.clone()),
+                (value, _) => *value = more.clone(),
+            }
+        }
+        self
+    }
+
+    /// Has the host watch what the pipeline has applied: each kind in its `allow.apply`, in the namespaces
+    /// that are granted. [`Pipeline::resolved_watches`] then has those watches last, each marked as
+    /// [`applied`](crate::ResolvedWatch::applied). An apply that would change nothing in one is not sent.
+    pub fn applied(&mut self) -> &mut AppliedWatches {
+        self.applied.get_or_insert_default()
     }
 
     /// Fails `init` with `message`, once that has returned.

@@ -180,6 +180,9 @@ impl Findings {
                     .to_owned(),
             );
         }
+        if self.answer.applied.is_some() {
+            rows.push("it is also shown the objects that it has applied".to_owned());
+        }
         if let Some(size) = self.answer.batch {
             rows.push(format!("up to {size} events in a call"));
         }

@@ -11,7 +11,7 @@ use super::write::{self, APPLIED_ANNOTATION, Applied, Presence, Target, Write, W
 use super::{Call, NoOptions, Refusal, owners, parse_options};
 use crate::engine::queue::Key;
 use crate::grant::apply::{ApplyGrant, NotCovered};
-use crate::grant::{Grantee, Grants};
+use crate::grant::{Grantee, Grants, roles};
 use crate::model::secret::STATE_SECRET_TYPE;
 use crate::model::{PIPELINE_LABEL, builtin, managed_fields};
 
@@ -90,6 +90,7 @@ impl Apply {
     ) -> Result<(), Refusal> {
         let ApplyOptions { recreate } = parse_options(options)?;
         let (target, mut object) = self.prepare(json)?;
+        self.check_role(&target, &object)?;
         let view = self.writer.view();
         owners::check(view, call, &target, &object)?;
         let (mut presence, mut remembered) = (Presence::Unknown, None);
@@ -134,6 +135,7 @@ impl Apply {
     ) -> Result<(), Refusal> {
         parse_options::<NoOptions>(options)?;
         let (target, object) = self.prepare(json)?;
+        self.check_role(&target, &object)?;
         let view = self.writer.view();
         owners::check(view, call, &target, &object)?;
         let mut keys = self.keys_in_watches(&target);
@@ -196,6 +198,17 @@ impl Apply {
         }
     }
 
+    fn check_role(&self, target: &Target, object: &Value) -> Result<(), Refusal> {
+        if !roles::is_binding(&target.resource) {
+            return Ok(());
+        }
+        let part = |path| text_at(object, path).unwrap_or_default();
+        let role = format!("{}/{}", part("roleRef.kind"), part("roleRef.name"));
+        let namespace = target.namespace.as_deref();
+        roles::check(&self.grant.binding, &target.resource, namespace, &role)
+            .map_err(|missing| Refusal::denied(self.grantee.denial(&missing)))
+    }
+
     /// The target's key in each watch of its kind.
     fn keys_in_watches(&self, target: &Target) -> impl Iterator<Item = Key> {
         let watches = self.writer.view().watches().iter().enumerate();
@@ -206,11 +219,11 @@ impl Apply {
         })
     }
 
-    /// The target's key in a watch that has an `owner`, whose cache holds the server's `managedFields`.
+    /// The target's key in a watch of owned or applied objects, whose cache holds the server's `managedFields`.
     fn key_if_owned(&self, target: &Target) -> Option<Key> {
         let watches = self.writer.view().watches();
         let mut keys = self.keys_in_watches(target);
-        keys.find(|key| watches[key.watch].owner.is_some())
+        keys.find(|key| watches[key.watch].owner.is_some() || watches[key.watch].is_applied)
     }
 
     /// Marks the object with its digest, if that is where it belongs.
@@ -270,7 +283,10 @@ impl Apply {
         if has_same_digest {
             let is_custom = !builtin::has_group(&target.resource.api_version);
             let whole = is_custom.then(|| serde_json::from_str(newest.json()).unwrap_or_default());
-            if managed_fields::cover(&managed, object, whole.as_ref()) {
+            let is_taken = |theirs| managed_fields::takes_an_empty_list(&theirs, object);
+            if managed_fields::cover(&managed, object, whole.as_ref())
+                && !live.fields_besides(&self.grantee.pipeline).any(is_taken)
+            {
                 return Ok(Comparison::Unchanged);
             }
         }

@@ -124,7 +124,16 @@ pub fn get(
     let reader = &reader(view, call);
     check_covered(&view.watches()[watch], reader, namespace_of(key))?;
     check_listed(view, call, reader, watch, namespace_of(key))?;
-    let object = view.read(reader, &Key { watch, name });
+    let key = Key { watch, name };
+    // This is asked first, since a verdict that comes in between puts the object into the view.
+    let is_undecided = *reader != Reader::Flush && view.lacks_verdict(&key);
+    let object = view.read(reader, &key);
+    if object.is_none() && is_undecided {
+        let (kind, name) = (&view.watches()[watch].resource.kind, &key.name);
+        let message =
+            format!("a filter has failed on the {kind} {name}, so it is not known to be absent");
+        return Err(Refusal::unavailable(message));
+    }
     if let Some(object) = &object {
         call.first_reads.note(view.watches(), watch, object);
     }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::roles::{self, RoleScope};
 use super::{KindGrant, KindScope, Missing, Resolver, Rules};
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::text;
@@ -20,6 +21,10 @@ pub struct ApplyEntry {
     /// Also lets the plugin take over an existing object that it did not create.
     #[serde(default)]
     pub adopt: bool,
+    /// For a RoleBinding or a ClusterRoleBinding: the only roles that it may bind. `informlet rbac` prints
+    /// the right to bind them.
+    /// Example: `[ClusterRole/view, Role/deployer]`
+    pub roles: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +32,8 @@ pub struct ApplyGrant {
     pub scopes: Vec<KindScope>,
     /// Those of the scopes that have `adopt`.
     pub adopting: Vec<KindScope>,
+    /// Those of the scopes that have `roles`.
+    pub binding: Vec<RoleScope>,
 }
 
 /// Why an object may not be written.
@@ -46,7 +53,19 @@ impl ApplyGrant {
         let scopes = resolver.scopes(kinds, DEFAULT_NAMESPACE, origin)?;
         let adopting = written.iter().zip(&scopes).filter(|(entry, _)| entry.adopt);
         let adopting = adopting.map(|(_, scope)| scope.clone()).collect();
-        Ok(Self { scopes, adopting })
+        let mut binding = Vec::new();
+        for (index, (entry, scope)) in written.iter().zip(&scopes).enumerate() {
+            if let Some(roles) = entry.roles.clone() {
+                roles::check_names(&roles, &scope.resource, &origin.get(index).get("roles"))?;
+                let scope = scope.clone();
+                binding.push(RoleScope { scope, roles });
+            }
+        }
+        Ok(Self {
+            scopes,
+            adopting,
+            binding,
+        })
     }
 
     pub fn may_adopt(&self, resource: &Resource, namespace: Option<&str>) -> bool {
@@ -92,6 +111,9 @@ impl ApplyGrant {
                     &["get", "create", "patch", "delete"],
                 );
             }
+        }
+        for scope in &self.binding {
+            scope.add_rbac(rules);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The `allow` of a plugin's description: the grants that it asks for. Asking grants nothing.
+//! The `allow` of a plugin's `describe` or `init`: the grants that it asks for. Asking grants nothing.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,38 @@ pub struct Asked {
     secret_annotations: Vec<String>,
 }
 
+fn add_new<T: Clone + PartialEq>(entries: &mut Vec<T>, more: &[T]) {
+    for entry in more {
+        if !entries.contains(entry) {
+            entries.push(entry.clone());
+        }
+    }
+}
+
 impl Asked {
+    /// Asks for `more` too.
+    pub fn add(&mut self, more: &Self) {
+        if more.has_dir() {
+            self.dir = true.into();
+        }
+        self.http.extend(more.http.clone());
+        self.xds |= more.xds;
+        add_new(&mut self.apply, &more.apply);
+        add_new(&mut self.patch, &more.patch);
+        add_new(&mut self.delete, &more.delete);
+        add_new(&mut self.finalize, &more.finalize);
+        add_new(&mut self.subresources, &more.subresources);
+        self.events |= more.events;
+        if self.secrets != Some(Secrets::Values) {
+            self.secrets = more.secrets.or(self.secrets);
+        }
+        add_new(&mut self.secret_annotations, &more.secret_annotations);
+    }
+
+    fn has_dir(&self) -> bool {
+        !self.dir.is_null() && self.dir != false
+    }
+
     pub fn is_empty(&self) -> bool {
         self.needs().is_empty()
     }
@@ -55,7 +86,7 @@ impl Asked {
     /// The same in the words of `needs`, which leave out kinds and fields.
     pub fn needs(&self) -> Vec<String> {
         let asked = [
-            ("dir", !self.dir.is_null() && self.dir != false),
+            ("dir", self.has_dir()),
             ("xds", self.xds),
             ("apply", !self.apply.is_empty()),
             ("apply:adopt", self.apply.iter().any(|entry| entry.adopt)),

@@ -12,6 +12,7 @@ pub mod http;
 mod kinds;
 pub mod objects;
 mod rbac;
+pub mod roles;
 pub mod route;
 pub mod secrets;
 pub mod subresources;

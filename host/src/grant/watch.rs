@@ -93,25 +93,27 @@ impl WatchGrant {
 
     /// Narrows a watch of all namespaces to the granted ones, and refuses any other excess.
     pub fn confine(&self, resource: &Resource, wanted: &mut Namespaces) -> Result<(), Missing> {
+        let granted = self.namespaces_of(resource);
+        if matches!(wanted, Namespaces::All) && !granted.covers(wanted) {
+            match self {
+                Self::Only(_) if !granted.is_empty() => *wanted = granted,
+                Self::AnyKindIn {
+                    chosen: Some(name), ..
+                } => *wanted = Namespaces::Only([name.clone()].into()),
+                _ => {}
+            }
+        }
+        self.check(resource, wanted)
+    }
+
+    /// Refuses any excess.
+    pub fn check(&self, resource: &Resource, wanted: &Namespaces) -> Result<(), Missing> {
         let kind = &resource.kind;
         let granted = self.namespaces_of(resource);
         if granted.covers(wanted) {
             return Ok(());
         }
         let is_of_all = matches!(wanted, Namespaces::All);
-        match self {
-            Self::Only(_) if is_of_all && !granted.is_empty() => {
-                *wanted = granted;
-                return Ok(());
-            }
-            Self::AnyKindIn {
-                chosen: Some(name), ..
-            } if is_of_all => {
-                *wanted = Namespaces::Only([name.clone()].into());
-                return Ok(());
-            }
-            _ => {}
-        }
         let mut outside = wanted.names();
         outside.retain(|namespace| !granted.contains(namespace));
         let action = match self {

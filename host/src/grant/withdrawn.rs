@@ -5,6 +5,7 @@
 
 use super::apply::ApplyEntry;
 use super::objects::{PatchEntry, PatchScope};
+use super::roles::is_binding;
 use super::secrets::check_annotation_need;
 use super::subresources::{SubresourceEntry, SubresourceScope};
 use super::watch::WatchGrant;
@@ -157,13 +158,22 @@ fn keeps_subresources(now: &[SubresourceEntry], earlier: &Grants) -> bool {
 /// A kind may be applied only at the version that its grant names.
 fn keeps_apply(now: &[ApplyEntry], earlier: &Grants) -> bool {
     let written = earlier.written.apply.iter();
+    let limits_roles = now.iter().any(|entry| entry.roles.is_some());
     written.zip(&earlier.apply.scopes).all(|(then, scope)| {
-        let entries = now.iter().filter(|entry| entry.adopt || !then.adopt);
-        let entries = entries.map(|entry| &entry.kind).filter(|entry| {
-            let kind = entry.kind_ref();
-            kind == then.kind.kind_ref() || names(&kind, &scope.resource)
-        });
-        cover(entries, apply::DEFAULT_NAMESPACE, scope, earlier)
+        let is_covered_by = |fits: &dyn Fn(&ApplyEntry) -> bool| {
+            let entries = now.iter().filter(|entry| fits(entry));
+            let entries = entries.map(|entry| &entry.kind).filter(|entry| {
+                let kind = entry.kind_ref();
+                kind == then.kind.kind_ref() || names(&kind, &scope.resource)
+            });
+            cover(entries, apply::DEFAULT_NAMESPACE, scope, earlier)
+        };
+        let keeps_role = |role: &String| {
+            is_covered_by(&|entry| entry.roles.iter().flatten().any(|it| it == role))
+        };
+        let had_any_role = earlier.apply.binding.is_empty() && is_binding(&scope.resource);
+        let keeps_roles = !had_any_role && then.roles.iter().flatten().all(keeps_role);
+        is_covered_by(&|entry| entry.adopt || !then.adopt) && (keeps_roles || !limits_roles)
     })
 }
 
@@ -348,6 +358,14 @@ mod tests {
             ("xds: false", "xds: true"),
             ("events: false", "events: true"),
             ("apply: [{kind: Pod}]", "apply: [{kind: Pod, adopt: true}]"),
+            (
+                "apply: [{kind: RoleBinding, roles: [Role/a]}]",
+                "apply: [{kind: RoleBinding, roles: [Role/a, Role/b]}]",
+            ),
+            (
+                "apply: [{kind: RoleBinding, roles: [Role/a]}]",
+                "apply: [{kind: RoleBinding}]",
+            ),
             (
                 "patch: [{kind: Pod, fields: [spec.a, spec.b]}]",
                 "patch: [{kind: po, fields: [spec]}]",

@@ -64,6 +64,24 @@ fn covers(node: &Value, value: &Value, live: Option<&Value>) -> bool {
     }
 }
 
+/// Whether another manager, whose record is `theirs`, has taken a list that `applied` has empty.
+///
+/// [`cover`] cannot tell, since the server has no record of an empty list whose items are merged by key.
+pub fn takes_an_empty_list(theirs: &Value, applied: &Value) -> bool {
+    let Some(children) = theirs.as_object() else {
+        return false;
+    };
+    match applied {
+        Value::Array(items) if items.is_empty() => children.is_empty(),
+        Value::Array(_) => {
+            (children.iter()).any(|(key, child)| takes_an_empty_list(child, item_of(applied, key)))
+        }
+        Value::Object(members) => (members.iter())
+            .any(|(key, member)| takes_an_empty_list(&theirs[format!("f:{key}")], member)),
+        _ => false,
+    }
+}
+
 fn item_of<'a>(list: &'a Value, key: &str) -> &'a Value {
     let mut items = list.as_array().into_iter().flatten();
     items.find(|it| is_key_of(key, it)).unwrap_or(&Value::Null)

@@ -6,8 +6,8 @@ use super::inspection::confirm;
 use super::kinds::Kinds;
 use super::request::Request;
 use super::{
-    Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter, Planner,
-    context, filters, needs, watches, writes,
+    Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter,
+    PlannedWatch, Planner, applied, context, filters, needs, watches, writes,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
@@ -64,17 +64,16 @@ fn ask(
         };
         return Err(usage.origin.error(message).help(help.to_owned()).into());
     }
-    // The needs that it always has are checked first, since `init` may well fail for want of them. A
-    // handler that asks for exact grants is checked when its watches are known, and with them the lines to add.
-    let is_exact = world == World::Handler && !inspection.description.allow.is_empty();
-    if !is_exact {
-        needs::check_words(definition, &inspection.description.needs)?;
-    }
     let namespace = planner.current_namespace(spec);
     let context = context(&spec.grantee(), namespace, &spec.config.allow);
-    let (mut launch, answer) = inspection.init(&context)?;
+    let answered = inspection.init(&context);
+    // `init` may well have failed for want of a grant that the plugin always needs.
+    if answered.is_err() && inspection.description.allow.is_empty() {
+        needs::check_words(definition, &inspection.description.needs)?;
+    }
+    let (mut launch, answer) = answered?;
     launch.secrets.clone_from(&spec.secrets);
-    if !is_exact {
+    if world == World::Filter || !needs::depend_on_watches(&answer) {
         needs::check_words(definition, &answer.needs)?;
     }
     Ok((launch, answer))
@@ -191,22 +190,38 @@ impl Draft {
         if let Some(implied) = &self.implied_watch_grant {
             grants.watch = implied.clone();
         }
-        let confined = watches::confine(&mut requests, &grants, spec, &mut warnings);
-        // A grant that has an error would be reported again, as missing.
-        if errors.is_empty() && !self.gets_every_grant {
-            let (definition, answer) = (&self.definition, &self.answer);
-            errors.collect(needs::check(
-                definition, answer, &requests, &grants, resolver,
+        if let Some(wanted) = &self.answer.applied {
+            errors.collect(applied::add_watches(
+                &mut requests,
+                wanted,
+                spec,
+                &grants,
+                resolver,
             ));
         }
-        if let Err(refused) = confined {
-            errors.extend(refused);
-            return Err(errors);
-        }
-
-        watches::check_expected(spec, &self.answer, &requests)?;
-
+        let confined = watches::confine(&mut requests, &grants, spec, &mut warnings);
         let planned_watches: Vec<_> = requests.iter().map(Request::watch).collect();
+        let confirmed = confined.and_then(|()| {
+            watches::check_expected(spec, &self.answer, &requests)?;
+            Ok(self.confirm_handler(&planned_watches)?)
+        });
+        // A grant that has an error would be reported again, as missing.
+        if errors.is_empty() && !self.gets_every_grant {
+            let answer = confirmed
+                .as_ref()
+                .map_or(&self.answer, |(_, answer)| answer);
+            errors.collect(needs::check(
+                &self.definition,
+                answer,
+                &requests,
+                &grants,
+                resolver,
+            ));
+        }
+        let Some((handler, _)) = errors.collect(confirmed) else {
+            return Err(errors);
+        };
+
         let mut caches: Vec<_> = requests
             .iter()
             .map(|request| request.cache(&grants))
@@ -243,7 +258,7 @@ impl Draft {
             definition: self.definition.clone(),
             pulled: self.pulled.clone(),
             grants,
-            handler: self.handler.clone(),
+            handler,
             delivery: spec
                 .config
                 .delivery
@@ -267,20 +282,29 @@ impl Draft {
         if !self.gets_every_grant {
             writes::warn_of_idle_grants(&mut plan);
         }
-        self.confirm_plugins(&mut plan)?;
+        self.confirm_filters(&mut plan)?;
         Ok(plan)
     }
 
-    fn confirm_plugins(&self, plan: &mut Plan) -> Result<(), Diagnostic> {
+    /// Also returns its answer, with the grants that it asks for now that it knows its watches.
+    fn confirm_handler(
+        &self,
+        watches: &[PlannedWatch],
+    ) -> Result<(Launch, InitAnswer), Diagnostic> {
         let Definition { spec, handler, .. } = &self.definition;
-        let shown = plan.watches.iter().map(|watch| (watch, &*watch.fields));
-        plan.handler = confirm(&plan.handler, &spec.handler, handler, shown)?;
+        let shown = watches.iter().map(|watch| (watch, &*watch.fields));
+        let (launch, asked) = confirm(&self.handler, &spec.handler, handler, shown)?;
+        Ok((launch, self.answer.clone().asking(&asked)))
+    }
+
+    fn confirm_filters(&self, plan: &mut Plan) -> Result<(), Diagnostic> {
+        let spec = self.spec();
         let written = spec.filters.iter().zip(&self.definition.filters);
         for (filter, (usage, source)) in plan.filters.iter_mut().zip(written) {
             let watches = plan.watches.iter().zip(&filter.applies);
             let shown =
                 watches.filter_map(|(it, applies)| applies.then_some((it, &*filter.fields)));
-            filter.launch = confirm(&filter.launch, usage, source, shown)?;
+            (filter.launch, _) = confirm(&filter.launch, usage, source, shown)?;
         }
         Ok(())
     }

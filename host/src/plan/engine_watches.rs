@@ -36,6 +36,7 @@ impl Plan {
                 is_lookup: watch.lookup,
                 finalizer: watch.finalizer.clone(),
                 owner: watch.owner,
+                is_applied: watch.applied,
                 is_tracked: watch.owner.is_some()
                     || is_owner(&self.watches, index)
                     || self.grants.may_write(&watch.resource),

@@ -67,11 +67,20 @@ impl WantedWatch {
     }
 }
 
+/// How a plugin wants to be shown what its pipeline has applied. The keys are those of a watch.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AppliedWatches {
+    pub lookup: bool,
+    pub fields: Option<Vec<String>>,
+}
+
 /// The answer of `init`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct InitAnswer {
     pub watches: Vec<WantedWatch>,
+    pub applied: Option<AppliedWatches>,
     /// A filter's fields, or a handler's for the watches that the operator adds.
     pub fields: Option<Vec<String>>,
     pub delivery: Option<Delivery>,
@@ -90,8 +99,8 @@ pub struct InitAnswer {
     #[serde(rename = "tracksReads")]
     pub tracks_reads: bool,
     pub batch: Option<NonZeroUsize>,
-    /// From `describe`.
-    #[serde(skip)]
+    /// The exact grants that it asks for, including those from `describe`.
+    #[serde(rename = "allow")]
     pub asked: Asked,
     /// From `describe`.
     #[serde(skip)]
@@ -106,11 +115,16 @@ impl InitAnswer {
     /// Adds what holds whatever the plugin's settings.
     pub fn with(mut self, description: &Description) -> Self {
         self.needs.extend(description.needs.iter().cloned());
-        self.needs.extend(description.allow.needs());
+        self.custom_kinds.clone_from(&description.crds.kinds);
+        self.asking(&description.allow)
+    }
+
+    /// Adds to the grants that it asks for.
+    pub fn asking(mut self, more: &Asked) -> Self {
+        self.asked.add(more);
+        self.needs.extend(self.asked.needs());
         self.needs.sort();
         self.needs.dedup();
-        self.asked = description.allow.clone();
-        self.custom_kinds.clone_from(&description.crds.kinds);
         self
     }
 }
@@ -122,13 +136,19 @@ pub fn context(grantee: &Grantee, namespace: &str, allow: &Allow) -> String {
 }
 
 /// Asks `init` again, with the watches that the plugin is shown and their fields for it, so that it can
-/// refuse settings that do not fit them. Returns the launch that tells each instance the same.
+/// refuse settings that do not fit them. Returns the launch that tells each instance the same, and the
+/// grants that it now asks for.
 pub fn confirm<'a>(
     launch: &Launch,
     usage: &PluginUse,
     source: &PluginSource,
     watches: impl Iterator<Item = (&'a PlannedWatch, &'a Fields)>,
-) -> Result<Launch, Diagnostic> {
+) -> Result<(Launch, Asked), Diagnostic> {
+    #[derive(Deserialize)]
+    struct Answer {
+        #[serde(default)]
+        allow: Asked,
+    }
     let entry = |(watch, fields): (&PlannedWatch, &Fields)| {
         json!({
             "name": watch.name,
@@ -136,6 +156,7 @@ pub fn confirm<'a>(
             "kind": watch.resource.kind,
             "namespaced": watch.resource.namespaced,
             "lookup": watch.lookup,
+            "applied": watch.applied,
             "fields": fields.to_keys(),
         })
     };
@@ -146,11 +167,12 @@ pub fn confirm<'a>(
         ..launch.clone()
     };
     let subject = Subject { usage, source };
-    Probe::new(&launch.plugin, launch.budget)
+    let answer = Probe::new(&launch.plugin, launch.budget)
         .and_then(|mut probe| probe.init(&launch.config, &launch.init_context))
         .map_err(|trap| subject.trapped("`init`", trap))?
         .map_err(|why| subject.refuses(why))?;
-    Ok(launch)
+    let Answer { allow } = subject.parse("init", &answer)?;
+    Ok((launch, allow))
 }
 
 /// A plugin that has been loaded and described, and that may be asked `init` next.

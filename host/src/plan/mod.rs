@@ -4,6 +4,7 @@
 //! A [`Definition`] has found its plugins, other than those to pull. A [`Draft`] has asked the plugins what they want.
 //! A [`Plan`] has also had its kinds looked up, and its grants resolved.
 
+mod applied;
 mod calls;
 mod definition;
 mod draft;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 pub use calls::Calls;
 pub use definition::{Definition, PullFailure, Setup};
 use draft::Draft;
-pub use inspection::{Description, InitAnswer, Inspection, WantedWatch, context};
+pub use inspection::{AppliedWatches, Description, InitAnswer, Inspection, WantedWatch, context};
 pub use placement::{Placement, Placer};
 pub use planner::Planner;
 pub use proposal::propose;
@@ -74,6 +75,8 @@ pub struct PlannedWatch {
     pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
+    /// The host has added it, to show what the pipeline has applied.
+    pub applied: bool,
     /// The fields that the handler is shown.
     pub fields: Arc<Fields>,
 }
@@ -81,7 +84,7 @@ pub struct PlannedWatch {
 impl PlannedWatch {
     /// Whether it only supports the watches that the plugin is about.
     pub fn is_secondary(&self) -> bool {
-        self.optional || self.lookup || self.owner.is_some()
+        self.optional || self.lookup || self.owner.is_some() || self.applied
     }
 
     /// Whether a user may mean this watch's kind by `kind`.

@@ -5,7 +5,7 @@ use super::wanted::{Wanted, Wants, Write};
 use super::{Definition, InitAnswer};
 use crate::base::diagnostic::Diagnostics;
 use crate::grant::{Grants, Resolver, UnmetNeed};
-use crate::model::builtin;
+use crate::model::{KindRef, Lookup, builtin};
 
 /// Checks `needs`, which name no kinds.
 pub fn check_words(definition: &Definition, needs: &[String]) -> Result<(), Diagnostics> {
@@ -25,11 +25,17 @@ pub fn check_words(definition: &Definition, needs: &[String]) -> Result<(), Diag
     errors.into_result(())
 }
 
+/// Whether the lines that a handler lacks can be spelt out only when its watches are known.
+pub fn depend_on_watches(answer: &InitAnswer) -> bool {
+    let by_kind = ["apply", "patch", "delete", "subresources"];
+    !answer.asked.is_empty() || by_kind.iter().any(|need| answer.has_need(need))
+}
+
 /// Those of `needs` for which none of the `wanted` entries says it more exactly.
 pub fn besides(wanted: &[Wanted], needs: &[String]) -> Vec<String> {
     let has_entry = |need: &str| {
         wanted.iter().any(|it| match need {
-            "apply:adopt" => matches!(it.write, Write::Apply { adopt: true }),
+            "apply:adopt" => matches!(it.write, Write::Apply { adopt: true, .. }),
             key => it.key() == key,
         })
     };
@@ -45,17 +51,26 @@ pub fn check(
     resolver: &Resolver<'_>,
 ) -> Result<(), Diagnostics> {
     let spec = &definition.spec;
+    // The plugin may have learnt a kind from its resolved watches, and spell it as they do.
+    let mut kinds = resolver.kinds.clone();
+    for Request { resource, .. } in requests {
+        let kind = KindRef::new(&Some(resource.api_version.clone()), &resource.kind);
+        kinds.insert(kind, Lookup::Found(resource.clone()));
+    }
     let wants = Wants {
         requests,
-        resolver,
+        resolver: &Resolver {
+            kinds: &kinds,
+            ..*resolver
+        },
         origin: &spec.handler.origin,
     };
     let mut wanted = wants.of(answer)?;
-    let mut errors = Diagnostics::default();
-    errors.collect(check_words(definition, &besides(&wanted, &answer.needs)));
     if answer.asked.apply.is_empty() {
         drop_doubtful_applies(&mut wanted, requests, grants);
     }
+    let mut errors = Diagnostics::default();
+    errors.collect(check_words(definition, &besides(&wanted, &answer.needs)));
     for unserved in wanted.iter().filter(|it| !it.is_served_by(grants)) {
         let missing = unserved.missing();
         let mut help = grants.grantee.help(&missing);

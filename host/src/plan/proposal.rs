@@ -32,13 +32,20 @@ pub fn propose(
     // The plugin has not said which kind it adopts.
     if answer.has_need("apply:adopt") && !answer.asked.apply.iter().any(|it| it.adopt) {
         for entry in &mut wanted {
-            if let Write::Apply { adopt } = &mut entry.write {
+            if let Write::Apply { adopt, .. } = &mut entry.write {
                 *adopt = true;
             }
         }
     }
     let mut other_needs = needs::besides(&wanted, &answer.needs);
-    if requests.iter().any(|it| it.resource.is_secret()) {
+    let applied = wanted
+        .iter()
+        .filter(|it| answer.applied.is_some() && it.key() == "apply");
+    let watched = requests.iter().map(|it| &it.resource);
+    if watched
+        .chain(applied.map(|it| &it.resource))
+        .any(|it| it.is_secret())
+    {
         other_needs.push("secrets".to_owned());
     }
     let allow = [lines_of_entries(&wanted), lines_of_needs(&other_needs)].concat();

@@ -54,16 +54,20 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
 }
 
 /// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers. The operator
-/// of a custom kind may own objects that it does not watch as such.
+/// of a custom kind may own objects that it does not watch as such, and so may one that watches all that it
+/// has applied.
 fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
     let applied = Vec::from_iter(plan.grants.applied_resources());
     let is_applied = |watch: &&PlannedWatch| applied.iter().any(|it| it.is(&watch.resource));
     let owned = plan.watches.iter().filter(is_applied);
     let named_owners = Vec::from_iter(owned.filter_map(|watch| watch.owner));
     let is_operator = plan.calls.reconciles && !applied.is_empty();
+    let follows_applied = plan.watches.iter().any(|watch| watch.applied);
     for (index, (watch, cache)) in plan.watches.iter().zip(&plan.caches).enumerate() {
         let is_custom = !builtin::has_group(&watch.resource.api_version);
-        let may_own = named_owners.contains(&index) || (is_operator && is_custom && !watch.lookup);
+        let is_subject = !watch.lookup && !watch.applied;
+        let may_own = named_owners.contains(&index)
+            || (is_operator && is_subject && (is_custom || follows_applied));
         if !may_own {
             continue;
         }
@@ -78,8 +82,7 @@ fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
 /// and without their names it would let the host give itself any right.
 pub fn rbac_advice(plan: &Plan) -> Vec<&'static str> {
     const BIND: &str = "the server lets the host bind a role only if it has that role's rights itself; \
-        for any other, add the rule {apiGroups: [rbac.authorization.k8s.io], \
-        resources: [roles, clusterroles], verbs: [bind], resourceNames: [ROLE]}";
+        to have the rule for any other printed, name it in the grant, as in `roles: [ClusterRole/view]`";
     const ESCALATE: &str = "the server lets the host put into a role only the rights that it has itself; \
         give it those too, or add the rule {apiGroups: [rbac.authorization.k8s.io], \
         resources: [roles, clusterroles], verbs: [escalate], resourceNames: [ROLE]}";
@@ -96,7 +99,7 @@ pub fn rbac_advice(plan: &Plan) -> Vec<&'static str> {
             && feeds.any(|it| it.resource.is(&entry.scope.resource) && signer_of(it).is_none())
     });
     let advice = [
-        applies("RoleBinding").then_some(BIND),
+        (applies("RoleBinding") && plan.grants.apply.binding.is_empty()).then_some(BIND),
         applies("Role").then_some(ESCALATE),
         lacks_signer.then_some(APPROVE),
     ];

@@ -25,6 +25,8 @@ pub struct Request {
     pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
+    /// The host has added it, to show what the pipeline has applied.
+    pub applied: bool,
     pub namespaces: Namespaces,
     /// Those of `namespaces` that it watches at any moment have these labels.
     pub namespace_labels: Selectors,
@@ -126,6 +128,7 @@ impl Request {
             lookup: watch.lookup,
             finalizer: watch.finalizer.clone(),
             owner: None,
+            applied: false,
             named_fields: Vec::new(),
             namespace_labels,
             selectors,
@@ -235,7 +238,7 @@ impl Request {
 
     /// Whether the plugin is about its objects, and does not only need them for others.
     pub fn is_main(&self) -> bool {
-        !self.optional && !self.lookup && self.owner.is_none()
+        !self.optional && !self.lookup && self.owner.is_none() && !self.applied
     }
 
     fn handler_fields(&self) -> Arc<Fields> {
@@ -251,6 +254,7 @@ impl Request {
             lookup: self.lookup,
             finalizer: self.finalizer.clone(),
             owner: self.owner,
+            applied: self.applied,
             fields: self.handler_fields(),
         }
     }

@@ -3,14 +3,19 @@
 use super::InitAnswer;
 use super::request::Request;
 use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::base::text;
 use crate::base::yaml::flow;
 use crate::grant::subresources::Subresource;
-use crate::grant::{Grants, KindGrant, KindScope, Missing, Namespaces, Resolver};
+use crate::grant::{Grants, KindGrant, KindScope, Missing, Namespaces, Resolver, roles};
 use crate::model::{FieldPath, Resource, builtin};
 
 #[derive(Clone)]
 pub enum Write {
-    Apply { adopt: bool },
+    Apply {
+        adopt: bool,
+        /// What its bindings hand out. Empty if only the objects tell, and any named roles will do.
+        roles: Option<Vec<String>>,
+    },
     Patch(Vec<FieldPath>),
     Delete,
     Finalize,
@@ -54,11 +59,20 @@ impl Wants<'_> {
         let mut all = Vec::new();
         for entry in &asked.apply {
             let (resource, named) = self.look_up(&entry.kind)?;
-            all.push(self.to_apply(resource, named, entry.adopt));
+            let (adopt, roles) = (entry.adopt, entry.roles.clone());
+            if let Some(roles) = &roles {
+                roles::check_names(roles, &resource, &self.origin.without_node())?;
+            }
+            all.push(self.to_apply(resource, named, Write::Apply { adopt, roles }));
         }
         if asked.apply.is_empty() && answer.has_need("apply") {
             for owned in self.requests.iter().filter(|it| it.owner.is_some()) {
-                all.push(self.to_apply(owned.resource.clone(), None, false));
+                let (adopt, roles) = (false, None);
+                all.push(self.to_apply(
+                    owned.resource.clone(),
+                    None,
+                    Write::Apply { adopt, roles },
+                ));
             }
         }
         for entry in &asked.patch {
@@ -114,7 +128,7 @@ impl Wants<'_> {
     }
 
     /// An owned kind is applied where it is watched, and any other beside the objects that give events.
-    fn to_apply(&self, resource: Resource, named: Option<Namespaces>, adopt: bool) -> Wanted {
+    fn to_apply(&self, resource: Resource, named: Option<Namespaces>, write: Write) -> Wanted {
         let is_owned = |it: &&Request| it.owner.is_some() && it.resource.is(&resource);
         let mut watches = Vec::from_iter(self.requests.iter().filter(is_owned));
         if watches.is_empty() {
@@ -122,16 +136,19 @@ impl Wants<'_> {
             watches.extend(self.requests.iter().filter(is_main));
         }
         let (watched, certain) = self.places(&watches);
+        let follows_grant = self.requests.iter().any(|it| it.applied);
         let (namespaces, certain) = match named {
             Some(Namespaces::Only(names)) => {
                 (Namespaces::Only(names.clone()), Namespaces::Only(names))
             }
             _ if watches.is_empty() || !resource.namespaced => (Namespaces::All, nowhere()),
+            // Its objects are watched wherever they are granted, which need not be beside those others.
+            Some(Namespaces::All) if follows_grant => (Namespaces::All, nowhere()),
             Some(Namespaces::All) => (Namespaces::All, certain),
             None => (watched, certain),
         };
         Wanted {
-            write: Write::Apply { adopt },
+            write,
             resource,
             namespaces,
             certain,
@@ -141,7 +158,10 @@ impl Wants<'_> {
     /// For a write that reaches only watched objects.
     fn to_change(&self, entry: &KindGrant, write: Write) -> Result<Wanted, Diagnostic> {
         let (resource, named) = self.look_up(entry)?;
-        let watches = self.requests.iter().filter(|it| it.resource.is(&resource));
+        let watches = self
+            .requests
+            .iter()
+            .filter(|it| it.resource.is(&resource) && !it.applied);
         let (mut namespaces, mut certain) = self.places(&Vec::from_iter(watches));
         if let Some(named) = named {
             namespaces.intersect(&named);
@@ -179,7 +199,7 @@ impl Wanted {
         let mut granted = self.namespaces.clone();
         let objects = &grants.objects;
         match &self.write {
-            Write::Apply { adopt } => {
+            Write::Apply { adopt, roles } => {
                 let apply = &grants.apply;
                 let scopes = if *adopt {
                     &apply.adopting
@@ -190,6 +210,14 @@ impl Wanted {
                 let is_at_version =
                     |it: &&KindScope| it.resource.api_version == self.resource.api_version;
                 granted.intersect(&self.covered_by(scopes.iter().filter(is_at_version)));
+                if roles.is_some() {
+                    let entries = apply.binding.iter().filter(|it| !it.roles.is_empty());
+                    granted.intersect(&self.covered_by(entries.map(|it| &it.scope)));
+                }
+                for role in roles.iter().flatten() {
+                    let entries = apply.binding.iter().filter(|it| it.roles.contains(role));
+                    granted.intersect(&self.covered_by(entries.map(|it| &it.scope)));
+                }
             }
             Write::Patch(paths) => {
                 for FieldPath { keys } in paths {
@@ -234,7 +262,13 @@ impl Wanted {
             keys.push(format!("namespaces: {}", flow::list(names)));
         }
         match &self.write {
-            Write::Apply { adopt: true } => keys.push("adopt: true".to_owned()),
+            Write::Apply { adopt, roles } => {
+                keys.extend(adopt.then(|| "adopt: true".to_owned()));
+                keys.extend(roles.as_deref().map(|roles| match roles {
+                    [] => "roles: [ClusterRole/NAME]".to_owned(),
+                    named => format!("roles: {}", flow::list(named)),
+                }));
+            }
             Write::Patch(paths) => {
                 let fields = flow::list(paths.iter().map(FieldPath::to_string));
                 keys.push(format!("fields: {fields}"));
@@ -245,14 +279,20 @@ impl Wanted {
                     flow::list(names.iter().map(|it| it.name()))
                 ));
             }
-            Write::Apply { .. } | Write::Delete | Write::Finalize => {}
+            Write::Delete | Write::Finalize => {}
         }
         format!("{{ {} }}", keys.join(", "))
     }
 
     pub fn missing(&self) -> Missing {
         let verb = match &self.write {
-            Write::Apply { adopt: true } => "apply and adopt".to_owned(),
+            Write::Apply {
+                roles: Some(roles), ..
+            } => match roles.as_slice() {
+                [] => "bind the roles that you name, with".to_owned(),
+                named => format!("bind {} with", text::message(&named.join(", "))),
+            },
+            Write::Apply { adopt: true, .. } => "apply and adopt".to_owned(),
             Write::Patch(paths) => {
                 let fields = Vec::from_iter(paths.iter().map(FieldPath::to_string));
                 format!("patch {} of", fields.join(", "))

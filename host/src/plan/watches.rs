@@ -31,7 +31,7 @@ impl From<&config::Watch> for WantedWatch {
 }
 
 /// The kind itself, or else the first of `KIND-2`, `KIND-3` and so on that is not `taken`.
-fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
+pub fn free_name(kind: &str, taken: &BTreeSet<String>) -> String {
     let mut name = kind.to_owned();
     let mut number = 1;
     while taken.contains(&name) {
@@ -209,7 +209,7 @@ pub fn confine(
     warnings: &mut Diagnostics,
 ) -> Result<(), Diagnostics> {
     let name = &spec.name;
-    if requests.is_empty() {
+    if requests.iter().all(|it| it.applied) {
         let error = spec
             .origin
             .error(format!("pipeline {name:?} has no kind to watch"));
@@ -239,6 +239,7 @@ pub fn confine(
         resource,
         namespaces,
         optional,
+        applied,
         fields,
         origin,
         ..
@@ -251,6 +252,11 @@ pub fn confine(
             && let Err(error) = secrets::check_fields(grants, fields, origin)
         {
             errors.push(error);
+        } else if *applied {
+            // If it were narrowed, objects elsewhere would be made and never cleaned up.
+            if let Err(missing) = grants.watch.check(resource, namespaces) {
+                errors.push(deny(missing, origin));
+            }
         } else if let Err(missing) = grants.watch.confine(resource, namespaces) {
             let mut denial = deny(missing, origin);
             if *optional {

@@ -33,7 +33,7 @@ pub(super) fn is_owner(watches: &[PlannedWatch], index: usize) -> bool {
 pub(super) fn host_fields(watches: &[PlannedWatch], index: usize, grants: &Grants) -> Fields {
     let watch = &watches[index];
     let mut named = Vec::new();
-    if watch.owner.is_some() {
+    if watch.owner.is_some() || watch.applied {
         named.extend(OF_OWNED);
         if grants.sees_secret_values() && !watch.resource.is_secret() {
             named.extend(OF_OWNED_WITHOUT_DIGEST);

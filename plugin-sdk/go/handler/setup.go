@@ -38,6 +38,12 @@ func (w Watch) name() string {
 	return cmp.Or(w.Name, w.Kind)
 }
 
+// Applied says how the plugin is shown what its pipeline has applied. The fields are those of [Watch].
+type Applied struct {
+	Lookup bool     `json:"lookup,omitzero"`
+	Fields []string `json:"fields,omitzero"`
+}
+
 // Setup is what a plugin asks of the host. Its Init fills it in, with [On], [Reconcile] and these fields.
 type Setup struct {
 	// Pipeline is there to be read.
@@ -51,6 +57,11 @@ type Setup struct {
 
 	// Needs has the grants that these settings need.
 	Needs []Grant `json:"needs,omitzero"`
+	// Allow has the exact grants that these settings need, written as for [Plugin].
+	Allow Map `json:"allow,omitzero"`
+	// Applied, if set, has the host watch what the pipeline has applied: each kind in its `allow.apply`,
+	// under the name KIND-applied. [OnOthers] handles their events.
+	Applied *Applied `json:"applied,omitzero"`
 	// Deprecated: Return an error from Init. Any entry here fails Init in the same way.
 	Mistakes []string `json:"-"`
 	// Expects has the names of watches that the operator must add.

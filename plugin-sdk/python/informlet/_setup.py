@@ -38,6 +38,11 @@ class Setup:
     """As plugin.wit has them. `watch` adds one."""
     needs: list[str] = field(default_factory=list)
     """The grants that these settings need, like `http:catalog`."""
+    allow: Object | None = None
+    """The exact grants that these settings need, written as in the configuration."""
+    applied: Object | None = None
+    """With `{}`, the host watches what the pipeline has applied: each kind in its `allow.apply`,
+    under the name `KIND-applied`. It may have `lookup` and `fields`, as a watch does."""
     mistakes: list[str] = field(default_factory=list)
     """Deprecated: raise `Reject` in `init`. Any entry here fails `init` in the same way."""
     expects: list[str] = field(default_factory=list)

@@ -81,6 +81,14 @@ impl<H: Handler> Builder<H> {
         self.allow(Grant::Patch)
     }
 
+    /// Gives [`Grant::Apply`], and lists this kind in it. A plugin that watches what it has
+    /// [applied](crate::Watches::applied) gets a watch of it, as of each kind that it asks for itself.
+    pub fn allow_apply(mut self, api_version: impl Into<String>, kind: impl Into<String>) -> Self {
+        let kind = (api_version.into(), kind.into());
+        self.settings.applied_kinds.push(kind);
+        self.allow(Grant::Apply)
+    }
+
     /// Gives what the plugin asks for in [`describe`](Handler::describe), and [`Grant::Finalize`] with it,
     /// as an operator would who pastes the output of `informlet plugin inspect`.
     pub fn allow_described(mut self) -> Self {

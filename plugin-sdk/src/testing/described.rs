@@ -1,4 +1,4 @@
-//! The grants that a plugin asks for in `describe`, as far as the harness tells grants apart.
+//! The grants that a plugin asks for in `describe` or `init`, as far as the harness tells grants apart.
 
 use serde_json::Value;
 
@@ -41,6 +41,14 @@ pub fn grants(allow: &Value) -> Vec<Grant<'_>> {
 pub fn patches(allow: &Value) -> impl Iterator<Item = (&str, impl Iterator<Item = &str>)> {
     items(&allow["patch"])
         .filter_map(|entry| Some((entry["kind"].as_str()?, texts(&entry["fields"]))))
+}
+
+/// The apiVersion and the kind of each entry of `apply`.
+pub fn applies(allow: &Value) -> impl Iterator<Item = (String, String)> {
+    items(&allow["apply"]).filter_map(|entry| {
+        let api_version = entry["apiVersion"].as_str().unwrap_or("v1");
+        Some((api_version.to_owned(), entry["kind"].as_str()?.to_owned()))
+    })
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -15,6 +15,8 @@ pub(super) struct Settings {
     pub watches: Vec<Watch>,
     /// The paths that may be patched, by kind. With none, `Grant::Patch` covers all.
     pub patch_paths: Vec<(String, Vec<String>)>,
+    /// Each apiVersion and kind that was given to `allow_apply`.
+    pub applied_kinds: Vec<(String, String)>,
     /// When the fake clock starts.
     pub start: Time,
 }
@@ -27,6 +29,7 @@ impl Default for Settings {
             grants: BTreeSet::new(),
             watches: Vec::new(),
             patch_paths: Vec::new(),
+            applied_kinds: Vec::new(),
             start: "2026-01-01T00:00:00Z".parse().expect("it is a time"),
         }
     }

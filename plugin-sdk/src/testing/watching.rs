@@ -24,7 +24,10 @@ pub fn in_view(watch: &Watch, object: &Value, pipeline: &Pipeline) -> Option<Val
 
 /// The object cut to the watch's fields. A Secret is redacted, unless its values are granted.
 pub fn shown(watch: &Watch, object: &Value, pipeline: &Pipeline) -> Value {
-    let mut object = projection::project(object, watch.fields.as_deref());
+    let mut object = match &watch.fields {
+        None if watch.applied => object.clone(),
+        fields => projection::project(object, fields.as_deref()),
+    };
     if watch.kind == "Secret" && !pipeline.allows(Grant::SecretValues) {
         redact(&mut object, pipeline);
     }

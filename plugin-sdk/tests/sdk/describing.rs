@@ -102,3 +102,45 @@ fn a_plugin_whose_crd_cannot_be_made_does_not_start() {
     let refusal = builder.start().err().unwrap().to_string();
     assert!(refusal.contains("like example.com/v1"), "{refusal}");
 }
+
+/// Copies each object of the operator's watch to a ConfigMap, and asks to delete the kind that it finds there.
+struct Copier;
+
+impl Handler for Copier {
+    type Config = NoConfig;
+    type Object = Value;
+
+    fn init(_: NoConfig, watches: &mut Watches) -> Result<Self> {
+        watches.applied();
+        watches.allow(json!({ "apply": [{ "apiVersion": "v1", "kind": "ConfigMap" }] }));
+        if let Some(source) = watches.pipeline().resolved_watches().first().cloned() {
+            watches.allow(json!({ "delete": [{ "kind": source.kind }] }));
+        }
+        Ok(Self)
+    }
+
+    fn added(&mut self, cx: &mut Context, object: Value) -> Result<()> {
+        let name = &object["metadata"]["name"];
+        if cx.watch() == "ConfigMap-applied" {
+            let manager = &object["metadata"]["managedFields"][0]["manager"];
+            return cx.emit(json!({ "name": name, "manager": manager }));
+        }
+        cx.apply(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name } }))
+    }
+}
+
+#[test]
+fn the_harness_demands_the_grants_of_both_inits_and_shows_only_what_was_applied() {
+    let builder = || Harness::<Copier>::builder().watch("v1", "Node");
+    let refusal = builder().start().err().unwrap().to_string();
+    assert!(refusal.contains("`apply`"), "{refusal}");
+    let refusal = builder().allow(Grant::Apply).start().err().unwrap();
+    assert!(refusal.to_string().contains("`delete`"), "{refusal}");
+
+    let granted = builder().allow(Grant::Apply).allow(Grant::Delete);
+    let mut host = granted.start().unwrap();
+    host.put(json!({ "kind": "ConfigMap", "metadata": { "name": "theirs" } }));
+    host.put(json!({ "kind": "Node", "metadata": { "name": "a" } }));
+    let record = json!({ "name": "a", "manager": "informlet-test" });
+    assert_eq!(host.records(), [record]);
+}

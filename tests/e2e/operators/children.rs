@@ -347,33 +347,50 @@ fn an_apply_whose_digest_is_in_memory_puts_back_what_another_host_has_applied() 
 }
 
 #[test]
-fn rbac_says_what_a_binding_needs_and_with_that_it_works() {
+fn a_binding_may_hand_out_the_roles_that_its_grant_names_and_no_others() {
     let stage = Stage::new();
-    let host = stage.run_actor(&operator(json!([{"kind": "RoleBinding"}]), &[]));
-    let printed = stage.home.run("rbac -c informlet.yaml").exits(0);
+    let unnamed = json!({"pipelines": {"actor": operator(json!([{"kind": "RoleBinding"}]), &[])}});
+    stage.home.write("unnamed.yaml", unnamed.to_string());
+    let printed = stage.home.run("rbac -c unnamed.yaml").exits(0);
     assert!(!printed.stdout.contains("- bind"), "{printed}");
-    printed.complains(&["verbs: [bind], resourceNames: [ROLE]"]);
+    printed.complains(&["roles: [ClusterRole/view]"]);
 
-    let group = "rbac.authorization.k8s.io";
-    let binding = |name: &str| {
-        let role = json!({"apiGroup": group, "kind": "Role", "name": name});
-        let account =
-            json!({"kind": "ServiceAccount", "name": "informlet", "namespace": stage.namespace});
+    // The host has none of the rights of either role, and the second does not exist yet.
+    let roles = ["ClusterRole/system:node", "Role/reader"];
+    let grant = json!([{"kind": "RoleBinding", "roles": roles}]);
+    let host = stage.run_actor(&operator(grant, &[]));
+    let binding = |name: &str, role: &str| {
+        let (kind, role) = role.split_once('/').unwrap();
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role});
         let binding = object("RoleBinding", name).with("roleRef", role);
-        binding.with("subjects", json!([account]))
+        binding.with("subjects", json!([{"kind": "Group", "name": "team"}]))
     };
-    let role = |name, rule| stage.apply(object("Role", name).with("rules", json!([rule])));
-    role(
-        "reader",
-        json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}),
+    for (name, role) in ["a", "b"].into_iter().zip(roles) {
+        assert_eq!(
+            stage.tell(&host, json!({"apply": binding(name, role)})),
+            "ok"
+        );
+    }
+    for verb in ["apply", "create"] {
+        let result = stage.tell(&host, json!({verb: binding("c", "ClusterRole/reader")}));
+        assert_refused(&result, "denied", &["roles: [ClusterRole/reader]"]);
+    }
+
+    // Nor does the server let the account bind another, or one of these elsewhere.
+    let account = format!("system:serviceaccount:{}:informlet", stage.namespace);
+    let may_bind = |role: &str, namespace: &str| {
+        let ask = [
+            "auth", "can-i", "bind", role, "--as", &account, "-n", namespace,
+        ];
+        stage.dir.program("kubectl").args(ask).finish().stdout
+    };
+    assert_eq!(
+        may_bind("clusterroles/system:node", &stage.namespace),
+        "yes\n"
     );
-    let bind = || stage.tell(&host, json!({"apply": binding("reader")}));
-    assert_refused(&bind(), "unavailable", &["informlet rbac"]);
-    let resources = ["roles", "clusterroles"];
-    role(
-        "binder",
-        json!({"apiGroups": [group], "resources": resources, "verbs": ["bind"], "resourceNames": ["reader"]}),
+    assert_eq!(
+        may_bind("clusterroles/cluster-admin", &stage.namespace),
+        "no\n"
     );
-    stage.apply(binding("binder"));
-    host.wait_eq(bind, "ok");
+    assert_eq!(may_bind("clusterroles/system:node", "default"), "no\n");
 }

@@ -8,7 +8,7 @@ use super::{Target, tree};
 use crate::effect::Refusal;
 use crate::model::is_label_word;
 
-/// On an object of a watch with an `owner`: a digest of what the pipeline last applied.
+/// On an object of a watch of owned or applied objects: a digest of what the pipeline last applied.
 pub const APPLIED_ANNOTATION: &str = "informlet.dev/applied";
 const MANAGER_PREFIX: &str = "informlet-";
 
@@ -77,6 +77,14 @@ impl<'a> Applied<'a> {
         let manager = manager(pipeline);
         let entry = self.applies().find(|entry| entry.manager == manager)?;
         Some(entry.fields_v1.map(tree).unwrap_or_default())
+    }
+
+    /// The server's records of what all other managers have set.
+    pub fn fields_besides(&self, pipeline: &str) -> impl Iterator<Item = Value> {
+        let manager = manager(pipeline);
+        let entries = self.managed_fields.iter();
+        let others = entries.filter(move |it| it.manager != manager || it.operation != "Apply");
+        others.filter_map(|entry| entry.fields_v1.map(tree))
     }
 
     /// The other pipelines that have applied the object.

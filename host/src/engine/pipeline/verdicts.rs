@@ -58,6 +58,10 @@ impl Verdicts {
         self.last.get(key)?.dropped_by
     }
 
+    pub fn has_failed_on(&self, key: &Key) -> bool {
+        self.failed_changes.contains_key(key)
+    }
+
     pub fn failures(&self) -> &Failures {
         &self.failures
     }

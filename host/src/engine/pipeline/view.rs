@@ -56,6 +56,11 @@ impl View {
         queue.read_matching(reader, watch, query, after, visit);
     }
 
+    /// Whether a filter has failed on the newest state of this object.
+    pub fn lacks_verdict(&self, key: &Key) -> bool {
+        self.0.verdicts.lock().has_failed_on(key)
+    }
+
     /// Whether a flush must now be told that the first list has been delivered.
     pub fn announces_first_list(&self) -> bool {
         self.0.stats.lock().first_list == FirstList::Delivered

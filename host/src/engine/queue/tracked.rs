@@ -89,6 +89,24 @@ impl Tracked {
         (old, Vec::new())
     }
 
+    /// The keys that have applied the object, if the watch skips from before that write to a state after it.
+    /// To their reads that may look like no change, and the object need have no owner to tell.
+    fn writers_overtaken_by(&self, key: &Key, change: &Change) -> Vec<Key> {
+        let is_overtaken = |write: &&UnseenWrite| {
+            write
+                .result
+                .as_ref()
+                .is_some_and(|result| match change.kind {
+                    ChangeKind::Deleted => change.object.is_same_object(result),
+                    _ => !is_at_least(result, &change.object),
+                })
+        };
+        let write = self.unseen.get(key);
+        let write = write.filter(|it| self.watches[key.watch].is_applied && is_overtaken(it));
+        let waiters = write.into_iter().flat_map(|write| &write.waiters);
+        waiters.filter(|waiter| *waiter != key).cloned().collect()
+    }
+
     pub fn note_own_write(&mut self, write: OwnWrite<'_>) {
         let OwnWrite { key, result, .. } = &write;
         let fields = &self.watches[key.watch].cached_fields;
@@ -181,6 +199,7 @@ impl Queue {
             .unseen
             .get(&key)
             .and_then(|it| it.result.clone());
+        let overtaken = self.tracked.writers_overtaken_by(&key, change);
         let (old, released) = self.tracked.see(change);
         // Their turns were skipped meanwhile.
         for key in &released {
@@ -190,6 +209,9 @@ impl Queue {
         // A write and someone's undoing of it may arrive as one change that changes nothing.
         if let Some(written) = written.filter(|it| !is_at_least(it, &change.object)) {
             self.tell_owners(change, Some(&written), now);
+        }
+        for writer in overtaken {
+            self.enqueue(&writer, self.hops_of(&key, now), now);
         }
     }
 }

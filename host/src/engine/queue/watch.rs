@@ -27,6 +27,8 @@ pub struct Watch {
     pub finalizer: Option<String>,
     /// The index of the watch in which a change enqueues the object's controller.
     pub owner: Option<usize>,
+    /// It shows just what the pipeline has applied.
+    pub is_applied: bool,
     /// The pipeline may write to its objects, or follows their owners. So the queue keeps the newest
     /// state of each, with all the `cached_fields`.
     pub is_tracked: bool,
@@ -58,6 +60,7 @@ impl Watch {
             is_lookup: false,
             finalizer: None,
             owner: None,
+            is_applied: false,
             is_tracked: false,
         }
     }

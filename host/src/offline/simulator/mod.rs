@@ -129,7 +129,11 @@ impl Simulator {
         if let Some(difference) = self.change_at_restart(&as_given.fresh_run())? {
             return Ok(Shaken::DrawsAgain(difference));
         }
-        let watches = self.plan.watches.iter().filter(|it| it.owner.is_some());
+        let watches = self
+            .plan
+            .watches
+            .iter()
+            .filter(|it| it.owner.is_some() || it.applied);
         let owned_kinds = Vec::from_iter(watches.map(|it| it.resource.kind.as_str()));
         let shaken = seeds.map(|seed| (Some(seed), as_given.shaken(seed, &owned_kinds)));
         let mut verdict = Shaken::NothingToCompare;

@@ -122,7 +122,8 @@ fn stamps_for(answer: &InitAnswer) -> Stamps {
         )
     };
     let is_managed = |watch: &WantedWatch| watch.finalizer.is_some() || watch.owner.is_some();
-    if answer.needs.iter().any(is_to_write) || answer.watches.iter().any(is_managed) {
+    let manages = answer.applied.is_some() || answer.watches.iter().any(is_managed);
+    if answer.needs.iter().any(is_to_write) || manages {
         Stamps::All
     } else {
         Stamps::None

@@ -97,3 +97,17 @@ pub fn apply_over(object: &mut Value, last: &Value, new: &Value) {
     }
     patch::merge(object, new);
 }
+
+/// The `fieldsV1` of the labels and annotations of `live` that are as they were `applied`. Of an object that
+/// was given as the pipeline's own, and that it has not applied since, they are all.
+pub(super) fn marks_still_applied(applied: &Value, live: &Value) -> Value {
+    let mut fields = json!({});
+    for map in ["labels", "annotations"] {
+        for (key, value) in live["metadata"][map].as_object().into_iter().flatten() {
+            if applied.is_null() || applied["metadata"][map][key] == *value {
+                fields["f:metadata"][format!("f:{map}")][format!("f:{key}")] = json!({});
+            }
+        }
+    }
+    fields
+}

@@ -10,7 +10,7 @@ mod stamps;
 
 use std::collections::BTreeMap;
 
-use managed::{ManagedFields, apply_over};
+use managed::{ManagedFields, apply_over, marks_still_applied};
 pub use object::{Id, finalizers, id_of, is_terminating};
 use object::{fill_in, items};
 use owners::{Deleted, controller_of};
@@ -324,12 +324,15 @@ impl MockCluster {
         self.entries.get(id).is_some_and(|entry| entry.is_ours)
     }
 
-    /// The object as a watch gets it, with the server's record of who applied it.
+    /// The object as a watch gets it, with the server's record of who applied it. Of its fields, that names
+    /// only labels and annotations.
     pub fn watched(&self, id: &Id) -> Option<Value> {
         let entry = self.entries.get(id)?;
         let mut object = entry.object.clone();
         if entry.is_ours {
-            let record = json!([{ "manager": self.manager(), "operation": "Apply" }]);
+            let fields = marks_still_applied(&entry.applied, &object);
+            let record =
+                json!([{ "manager": self.manager(), "operation": "Apply", "fieldsV1": fields }]);
             fill_in(
                 &mut object,
                 &json!({ "metadata": { "managedFields": record } }),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use informlet_model::mock_cluster::Stamps;
+use informlet_model::mock_cluster::{PIPELINE_LABEL, Stamps};
 use serde_json::{Value, json};
 
 use super::{EventIds, Harness};
@@ -45,8 +45,8 @@ fn stamps_for(host: &Host) -> Stamps {
         Grant::Events,
         Grant::Subresources,
     ];
-    let has_owner = host.watches.iter().any(|watch| watch.owner.is_some());
-    if has_owner || may_write.iter().any(|it| host.pipeline.allows(*it)) {
+    let has_children = (host.watches.iter()).any(|it| it.owner.is_some() || it.applied);
+    if has_children || may_write.iter().any(|it| host.pipeline.allows(*it)) {
         Stamps::All
     } else {
         Stamps::Identity
@@ -105,19 +105,16 @@ impl<H: Handler> Harness<H> {
             watch.fields = watch.fields.or_else(|| asked.fields.clone());
             asked.watches.push(watch);
         }
+        Self::add_applied_watches(&mut asked, settings, host.pipeline.name());
         let needs = Self::needs(&asked);
-        let has_values = settings.grants.contains(&Grant::SecretValues.need());
-        let is_implied = |need: &str| has_values && need.starts_with("secretAnnotations:");
-        let mut missing = needs.difference(&settings.grants);
-        if let Some(missing) = missing.find(|need| !is_implied(need)) {
-            let message = format!("the plugin needs the grant `{missing}`");
-            return Err(Error::from_host("denied", message));
-        }
+        check_granted(&needs, settings)?;
         check_names(&asked.watches, &asked.expects)?;
         check_lookups(&asked)?;
         let mut context: Value = serde_json::from_str(&context)?;
         context["watches"] = asked.watches.iter().map(resolved).collect();
-        let (instance, _) = serve(host, || init(&context.to_string()))?;
+        let (instance, later) = serve(host, || init(&context.to_string()))?;
+        let later = described::grants(&later.allow).into_iter().map(Grant::need);
+        check_granted(&later.collect(), settings)?;
 
         let sending = [
             Grant::AnyHttp,
@@ -141,10 +138,37 @@ impl<H: Handler> Harness<H> {
         Ok((instance, delivery))
     }
 
+    fn add_applied_watches(asked: &mut Watches, settings: &Settings, pipeline: &str) {
+        let Some(wanted) = &asked.applied else {
+            return;
+        };
+        let is_main = |it: &&mut Watch| !it.optional && !it.lookup && it.owner.is_none();
+        let main_watches = asked.watches.iter_mut().filter(is_main);
+        for fields in main_watches.filter_map(|it| it.fields.as_mut()) {
+            fields.push("metadata.deletionTimestamp".to_owned());
+            fields.push(format!("metadata.labels.{PIPELINE_LABEL:?}"));
+        }
+        let mut kinds = BTreeSet::from_iter(settings.applied_kinds.iter().cloned());
+        kinds.extend(described::applies(&description_of::<H>().allow));
+        kinds.extend(described::applies(&asked.allow));
+        for (api_version, kind) in kinds {
+            asked.watches.push(Watch {
+                name: Some(format!("{kind}-applied")),
+                label_selector: format!("{PIPELINE_LABEL}={pipeline}"),
+                fields: wanted.fields.clone(),
+                lookup: wanted.lookup,
+                applied: true,
+                ..Watch::new(api_version, kind)
+            });
+        }
+    }
+
     fn needs(asked: &Watches) -> BTreeSet<String> {
         let mut needs = BTreeSet::from_iter(H::NEEDS.iter().map(|grant| grant.need()));
         let allow = description_of::<H>().allow;
-        needs.extend(described::grants(&allow).into_iter().map(Grant::need));
+        for allow in [&allow, &asked.allow] {
+            needs.extend(described::grants(allow).into_iter().map(Grant::need));
+        }
         if asked.watches.iter().any(|watch| watch.kind == "Secret") {
             needs.insert(Grant::Secrets.need());
         }
@@ -156,6 +180,17 @@ impl<H: Handler> Harness<H> {
     }
 }
 
+fn check_granted(needs: &BTreeSet<String>, settings: &Settings) -> Result<()> {
+    let has_values = settings.grants.contains(&Grant::SecretValues.need());
+    let is_implied = |need: &str| has_values && need.starts_with("secretAnnotations:");
+    let mut missing = needs.difference(&settings.grants);
+    let Some(missing) = missing.find(|need| !is_implied(need)) else {
+        return Ok(());
+    };
+    let message = format!("the plugin needs the grant `{missing}`");
+    Err(Error::from_host("denied", message))
+}
+
 /// An entry of `watches` in the context of `init`.
 fn resolved(watch: &Watch) -> Value {
     json!({
@@ -164,6 +199,7 @@ fn resolved(watch: &Watch) -> Value {
         "kind": watch.kind,
         "fields": shown_paths(watch.fields.as_deref()),
         "lookup": watch.lookup,
+        "applied": watch.applied,
     })
 }
 
@@ -190,7 +226,7 @@ fn check_lookups(asked: &Watches) -> Result<()> {
 fn check_names(watches: &[Watch], expected: &[String]) -> Result<()> {
     let names = BTreeSet::from_iter(watches.iter().map(Watch::given_name));
     let mut owners = watches.iter().filter_map(|watch| watch.owner.as_deref());
-    if watches.is_empty() {
+    if watches.iter().all(|watch| watch.applied) {
         Err(Error::reject("the pipeline has no watch"))
     } else if names.len() < watches.len() {
         Err(Error::reject("two watches have one name"))

@@ -80,7 +80,8 @@ fn check_owners(host: &Host, object: &Value) -> Result<()> {
 pub fn apply(object: &str) -> Result<()> {
     write_own(object, |host, object| {
         let mut watches = host.watches.iter();
-        let is_owned = watches.any(|it| it.owner.is_some() && object["kind"] == it.kind);
+        let is_owned =
+            watches.any(|it| (it.owner.is_some() || it.applied) && object["kind"] == it.kind);
         if !(is_owned && host.cluster.is_as_applied(&object)) {
             host.cluster
                 .apply(object, host.pipeline.allows(Grant::Adopt))?;

@@ -15,6 +15,12 @@ pub struct Config {
     stateless: bool,
     reconciles: bool,
     batch: Option<usize>,
+    /// It is shown what it has applied.
+    applied: bool,
+    /// The exact grants that it asks for.
+    allow: Value,
+    /// It asks to delete the kinds that the operator watches.
+    deletes_added: bool,
     /// The name of an http grant. Each report is posted there first.
     webhook: Option<String>,
     /// It sets `data.value` of each watched object to this.
@@ -139,6 +145,16 @@ impl Handler for Actor {
             if let Some(name) = wanted.owner {
                 watch.owner(name);
             }
+        }
+        if config.applied {
+            watches.applied();
+        }
+        watches.allow(config.allow);
+        if config.deletes_added {
+            let resolved = watches.pipeline().resolved_watches().iter().skip(1);
+            let entries = resolved.map(|it| json!({"apiVersion": it.api_version, "kind": it.kind}));
+            let entries = Vec::from_iter(entries);
+            watches.allow(json!({ "delete": entries }));
         }
         if config.every {
             watches.deliver_every();
