@@ -169,6 +169,13 @@ impl<'a> Context<'a> {
         context["listDelivered"] == true
     }
 
+    /// Whether requests and writes to the cluster are only printed, as with `--dry-run`. The host cannot
+    /// print what a timer would lead to, so a plugin may say that in a record.
+    pub fn is_dry_run(&self) -> bool {
+        let context: Value = serde_json::from_str(self.call_context).unwrap_or_default();
+        context["dryRun"] == true
+    }
+
     /// Sets this key's one timer, if the event succeeds. The key then comes back as `updated` with
     /// [`Cause::Requeue`]. In the flush, it asks for another flush.
     pub fn requeue_after(&mut self, delay: Duration) {

@@ -37,12 +37,14 @@ impl Link {
     }
 
     fn wait_out_lag(&self, state: &Mutex<State>) {
-        let Some((resource, end)) = state.lock().unwrap().lag else {
-            return;
+        let is_held = |(resource, end): (&str, Instant)| {
+            let request = self.last_request.lock().unwrap();
+            let is_watch = request.contains("watch=true");
+            is_watch && request.contains(&format!("/{resource}?")) && Instant::now() < end
         };
-        let request = self.last_request.lock().unwrap().clone();
-        if request.contains(&format!("/{resource}?")) && request.contains("watch=true") {
-            thread::sleep(end.saturating_duration_since(Instant::now()));
+        let lag = || state.lock().unwrap().lag;
+        while lag().is_some_and(is_held) {
+            thread::sleep(Duration::from_millis(10));
         }
     }
 
@@ -128,7 +130,7 @@ impl Proxy {
     }
 
     /// Holds back the watches of `resource` for this long, as a server's watch cache may. The proxy
-    /// must be able to read the requests, so they must be plain HTTP.
+    /// must be able to read the requests, so they must be plain HTTP. A later call replaces this one.
     pub fn lag_for(&self, resource: &'static str, time: Duration) {
         self.state.lock().unwrap().lag = Some((resource, Instant::now() + time));
     }
@@ -146,6 +148,7 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
+        self.state.lock().unwrap().lag = None;
         self.refuse();
     }
 }

@@ -1,11 +1,13 @@
 //! One call of a handler: what it has staged, and how much of its limits it has used.
 
+use serde_json::Value;
+
 use super::Refusal;
 use super::shown::FirstReads;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Answer, GrantName, Staged};
-use crate::engine::queue::{Event, Reader};
+use crate::engine::queue::{Event, Key, Reader};
 
 /// What an effect counts for beyond its content, so that a flood of empty ones meets the limit too.
 const OVERHEAD_BYTES: usize = 128;
@@ -18,6 +20,8 @@ pub struct Call {
     /// Whom its reads are for now. `None` until it reads, or says so.
     pub reader: Option<Reader>,
     pub(super) first_reads: FirstReads,
+    /// The changes that it has made to watched objects, in order.
+    pub(super) patches: Vec<(Key, Value)>,
     bytes: usize,
     /// What the instance may use, with which some limits grow.
     pub(super) memory: usize,
@@ -40,6 +44,7 @@ impl Call {
             staged: Staged::default(),
             reader: None,
             first_reads: FirstReads::default(),
+            patches: Vec::new(),
             bytes: 0,
             memory,
             requests: 0,

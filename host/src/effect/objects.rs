@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::events::Events;
 use super::shown::{Outdated, States};
 use super::view::watch_index;
-use super::write::{self, Method, Patch, Target, Write, Writer};
+use super::write::{self, Deletion, Method, Patch, Target, Write, Writer};
 use super::{Call, NoOptions, Refusal, parse_options};
 use crate::base::text;
-use crate::engine::cache::Cause;
+use crate::engine::cache::{Cause, ChangeKind};
 use crate::engine::queue::Key;
 use crate::grant::objects::{ObjectGrants, check_events, missing_patch};
 use crate::grant::{Grantee, Grants, Missing, subresources};
@@ -42,6 +42,12 @@ enum PatchType {
     Apply,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct DeleteOptions {
+    must_exist: bool,
+}
+
 /// An object of the view that a plugin has named.
 struct Found {
     key: Key,
@@ -54,6 +60,16 @@ struct Found {
 impl Found {
     fn tree(&self) -> Value {
         serde_json::from_str(self.object.json()).unwrap_or_default()
+    }
+}
+
+fn refuse_outdated(call: &mut Call, key: &Key, outdated: Outdated) -> Refusal {
+    match outdated {
+        Outdated::Read(refusal) => refusal,
+        Outdated::Event(refusal) => {
+            call.staged.outdated.push(key.clone());
+            refusal
+        }
     }
 }
 
@@ -203,16 +219,14 @@ impl Objects {
             newest: &found.object,
         };
         patch.hidden_lists = states.hidden_lists(&patch);
-        match states.check(target, &patch) {
-            Ok(()) => {}
-            Err(Outdated::Read(refusal)) => return Err(refusal),
-            Err(Outdated::Event(refusal)) => {
-                call.staged.outdated.push(key.clone());
-                return Err(refusal);
-            }
-        }
+        let checked = states.check(target, &patch);
+        checked.map_err(|outdated| refuse_outdated(call, key, outdated))?;
+        let changes = patch.changes.clone();
         let write = Write::Patch(patch);
         let result = self.writer.perform(call, target, write, json.len()).await;
+        if result.is_ok() {
+            call.patches.push((key.clone(), changes));
+        }
         if digest.is_some() {
             view.note_applied(key, digest.filter(|_| result.is_ok()));
         }
@@ -274,17 +288,49 @@ impl Objects {
         key: &str,
         options: Option<&str>,
     ) -> Result<(), Refusal> {
-        parse_options::<NoOptions>(options)?;
-        let Found { target, object, .. } = self.find(call, watch, key)?;
-        let namespace = target.namespace.as_deref();
-        let granted = self.grants.check_delete(&target.resource, namespace);
+        let DeleteOptions { must_exist } = parse_options(options)?;
+        let found = self.find(call, watch, key)?;
+        let (resource, namespace) = (&found.target.resource, found.target.namespace.as_deref());
+        let granted = self.grants.check_delete(resource, namespace);
         granted.map_err(|missing| self.denied(&missing))?;
-        let lifecycle = Lifecycle::of(&object);
-        if lifecycle.is_terminating() {
+        match self.delete_as_shown(call, &found).await {
+            Err(refusal) if !must_exist && refusal == found.target.gone() => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Unless it has changed since the plugin was shown it. One that is deleted already is `gone`.
+    async fn delete_as_shown(&self, call: &mut Call, found: &Found) -> Result<(), Refusal> {
+        let (view, Found { key, target, .. }) = (self.writer.view(), found);
+        if Lifecycle::of(&found.object).is_terminating() {
+            return Err(target.gone());
+        }
+        if call.is_replay {
             return Ok(());
         }
-        let write = Write::Delete { uid: lifecycle.uid };
-        self.writer.perform(call, &target, write, 0).await
+        if !view.has_passed_filters(key) {
+            return Err(target.keeps_changing());
+        }
+        let watch = &view.watches()[key.watch];
+        // A `deleted` never gives way to a newer state, and the object has come back since.
+        let mut events = call.events.iter();
+        let event = events.find(|it| it.key == *key && it.kind != ChangeKind::Deleted);
+        let states = States {
+            fields: &watch.fields,
+            of_event: event.map(|event| &*event.object),
+            read: call.first_reads.get(key).map(|read| &**read),
+            in_view: &found.in_view,
+            newest: &found.object,
+        };
+        let patches = call.patches.iter().filter(|(patched, _)| patched == key);
+        let checked = states.check_unchanged(target, &Vec::from_iter(patches.map(|it| &it.1)));
+        checked.map_err(|outdated| refuse_outdated(call, key, outdated))?;
+        let deletion = Deletion {
+            watch: watch.clone(),
+            seen: found.object.clone(),
+        };
+        let write = Write::Delete(Box::new(deletion));
+        self.writer.perform(call, target, write, 0).await
     }
 
     pub async fn event(

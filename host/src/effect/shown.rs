@@ -1,17 +1,17 @@
-//! Holding a patch against what its plugin was shown in this call.
+//! Holding a patch or a delete against what its plugin was shown in this call.
 //!
 //! This compares that with the newest state that the pipeline knows. The writer then sees to it that
-//! the server's state is no newer in any list of the patch.
+//! the server's state is no newer in any list of the patch, or for a delete in any watched field.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Refusal;
 use super::write::{Method, Patch, Target};
 use crate::engine::queue::{Key, Watch};
-use crate::model::patch::{Path, at, holds_list};
+use crate::model::patch::{Path, at, holds_list, merge};
 use crate::model::{Fields, Object};
 
 /// The objects that a call has read and may write to, each as it was first read.
@@ -31,7 +31,7 @@ impl FirstReads {
     }
 }
 
-/// The states of one object that matter to a patch of it.
+/// The states of one object that matter to a write to it.
 pub(super) struct States<'a> {
     /// What the plugin is shown of each.
     pub fields: &'a Arc<Fields>,
@@ -42,7 +42,7 @@ pub(super) struct States<'a> {
     pub newest: &'a Object,
 }
 
-/// Why a patch would undo a change.
+/// Why a write would undo a change.
 pub(super) enum Outdated {
     /// The event shows an old state, and would again on a retry.
     Event(Refusal),
@@ -83,6 +83,17 @@ fn keeps_or_sets_conditions(earlier: &Value, later: &Value, new: &Value) -> bool
     };
     let (before, after) = (items(earlier), items(later));
     later.is_array() && before.symmetric_difference(&after).all(is_kept_or_set)
+}
+
+/// `object` with the `patches` made, and without the server's records of writes.
+fn patched(mut object: Value, patches: &[&Value]) -> Value {
+    let records = json!({ "resourceVersion": null, "managedFields": null });
+    merge(&mut object["metadata"], &records);
+    for patch in patches {
+        merge(&mut object, patch);
+        object["metadata"]["generation"] = Value::Null;
+    }
+    object
 }
 
 impl States<'_> {
@@ -126,6 +137,22 @@ impl States<'_> {
         Ok(())
     }
 
+    /// For a delete: each state that the plugin was shown must look like the newest, apart from what the
+    /// call's own `patches` have set since.
+    pub fn check_unchanged(&self, target: &Target, patches: &[&Value]) -> Result<(), Outdated> {
+        let has_changed = |shown: &Object| {
+            let trees = self.trees(shown, self.newest);
+            trees.is_some_and(|(shown, newest)| patched(shown, patches) != patched(newest, patches))
+        };
+        if self.of_event.is_some_and(has_changed) {
+            return Err(Outdated::Event(target.keeps_changing()));
+        }
+        if has_changed(self.read.or(self.of_event).unwrap_or(self.in_view)) {
+            return Err(Outdated::Read(target.keeps_changing()));
+        }
+        Ok(())
+    }
+
     /// The lists that a merge patch would change, and of which the plugin is not shown all. An apply has
     /// the server to guard what others have set.
     pub fn hidden_lists(&self, patch: &Patch) -> Vec<Path> {
@@ -143,8 +170,6 @@ impl States<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

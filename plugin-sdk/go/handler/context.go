@@ -58,6 +58,8 @@ type Context struct {
 	Now time.Time
 	// ListDelivered is set, until a flush has worked, once each event of the first list has ended.
 	ListDelivered bool
+	// DryRun is set if requests and writes to the cluster are only printed.
+	DryRun bool
 
 	host  wire.Host
 	setup *Setup

@@ -20,6 +20,7 @@ type Instance struct {
 type callContext struct {
 	Now           time.Time `json:"now"`
 	ListDelivered bool      `json:"listDelivered"`
+	DryRun        bool      `json:"dryRun"`
 }
 
 // Answer gives the answer of `init`.
@@ -68,6 +69,7 @@ func (i *Instance) newContext(call callContext, otherEvents int) *Context {
 		Pipeline:       i.setup.Pipeline,
 		Now:            call.Now,
 		ListDelivered:  call.ListDelivered,
+		DryRun:         call.DryRun,
 		host:           i.host,
 		setup:          i.setup,
 		mustNameReader: (i.setup.Reconciles || i.setup.TracksReads) && otherEvents > 0,

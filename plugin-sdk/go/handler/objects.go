@@ -24,9 +24,17 @@ func (cx *Context) ForceFields(watch, key string, fields any) error {
 	return sendJSON(fields, func(text string) error { return cx.host.Patch(watch, key, text, options) })
 }
 
-// DeleteWatched deletes a watched object, whoever made it. It needs the grant [Delete].
+// DeleteWatched deletes a watched object, whoever made it. It needs the grant [Delete]. If the
+// object has changed since the plugin was shown it, the error's code is "unavailable".
 func (cx *Context) DeleteWatched(watch, key string) error {
-	return cx.host.DeleteWatched(watch, key)
+	return cx.host.DeleteWatched(watch, key, "{}")
+}
+
+// TryDeleteWatched is as DeleteWatched, and tells whether this call has deleted the object. It has not
+// if that was gone or terminating already.
+func (cx *Context) TryDeleteWatched(watch, key string) (deleted bool, err error) {
+	err = cx.host.DeleteWatched(watch, key, `{"mustExist":true}`)
+	return err == nil, unlessGone(err)
 }
 
 // EventType is the type of a Kubernetes Event.

@@ -227,7 +227,7 @@ func (h fakeHost) Subresource(watch, key, name, body string) error {
 	return h.noteFor(watch, key, Call{Verb: name, Body: body})
 }
 
-func (h fakeHost) DeleteWatched(watch, key string) error {
+func (h fakeHost) DeleteWatched(watch, key, _ string) error {
 	return h.noteFor(watch, key, Call{Verb: "delete-watched"})
 }
 

@@ -97,8 +97,21 @@ class ClusterContext(EventContext):
         self._host.subresource(watch, key, name, encode(body))
 
     def delete_watched(self, watch: str, key: str) -> None:
-        """Deletes a watched object, whoever made it, under the grant `delete`."""
-        self._host.delete_watched(watch, key)
+        """Deletes a watched object, whoever made it, under the grant `delete`.
+
+        If it has changed since the plugin was shown it, the error's code is `unavailable`.
+        """
+        self._host.delete_watched(watch, key, None)
+
+    def try_delete_watched(self, watch: str, key: str) -> bool:
+        """As `delete_watched`. It gives False if the object was gone or terminating already."""
+        try:
+            self._host.delete_watched(watch, key, encode({"mustExist": True}))
+        except HostError as error:
+            if error.code == "gone":
+                return False
+            raise
+        return True
 
     def event(self, type: EventType, reason: str, message: str) -> None:
         """A Kubernetes Event about this event's object, under the grant `events`."""

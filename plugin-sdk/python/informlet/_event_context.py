@@ -72,6 +72,11 @@ class EventContext(FilterContext):
         """Holds, until a flush has worked, once each event of the first list has ended."""
         return bool(self._call.get("listDelivered"))
 
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether requests and writes to the cluster are only printed."""
+        return bool(self._call.get("dryRun"))
+
     def requeue_after(self, delay: timedelta) -> None:
         """Sets this key's one timer, if the event succeeds. In `flush` it asks for another."""
         self._requeue = as_delay(delay)

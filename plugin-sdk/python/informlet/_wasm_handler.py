@@ -66,8 +66,8 @@ class Imports(Metrics):
     def subresource(self, watch: str, key: str, name: str, body: str) -> None:
         call(objects.subresource, watch, key, name, body, None)
 
-    def delete_watched(self, watch: str, key: str) -> None:
-        call(objects.delete, watch, key, None)
+    def delete_watched(self, watch: str, key: str, options: str | None) -> None:
+        call(objects.delete, watch, key, options)
 
     def event(self, watch: str, key: str, event: str) -> None:
         call(objects.event, watch, key, event)

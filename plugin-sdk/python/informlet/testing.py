@@ -244,7 +244,7 @@ class _Host:
     def subresource(self, watch: str, key: str, name: str, body: str) -> None:
         self.note(Call(name, self.target(watch, key), json.loads(body)))
 
-    def delete_watched(self, watch: str, key: str) -> None:
+    def delete_watched(self, watch: str, key: str, options: str | None) -> None:
         self.note(Call("delete-watched", self.target(watch, key)))
 
     def event(self, watch: str, key: str, event: str) -> None:

@@ -113,8 +113,8 @@ pub fn subresource(watch: &str, key: &str, name: &str, body: &str) -> Result<()>
     host::objects::subresource(watch, key, name, body, None).map_err(to_error)
 }
 
-pub fn delete_watched(watch: &str, key: &str) -> Result<()> {
-    host::objects::delete(watch, key, None).map_err(to_error)
+pub fn delete_watched(watch: &str, key: &str, options: Option<&str>) -> Result<()> {
+    host::objects::delete(watch, key, options).map_err(to_error)
 }
 
 pub fn event(watch: &str, key: &str, event: &str) -> Result<()> {

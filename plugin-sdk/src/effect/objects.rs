@@ -50,8 +50,20 @@ impl Context<'_> {
     }
 
     /// Deletes the object, whoever made it. It needs [`Grant::Delete`](crate::Grant::Delete).
+    ///
+    /// If the object has changed since the plugin was shown it, this fails with the code `unavailable`,
+    /// and the retry shows the change.
     pub fn delete_watched(&mut self, watch: &str, key: &str) -> Result<()> {
-        imports::delete_watched(watch, key)
+        imports::delete_watched(watch, key, None)
+    }
+
+    /// As [`delete_watched`](Self::delete_watched), and tells whether this call has deleted the object.
+    /// It has not if that was gone or terminating already.
+    pub fn try_delete_watched(&mut self, watch: &str, key: &str) -> Result<bool> {
+        match imports::delete_watched(watch, key, Some(r#"{"mustExist":true}"#)) {
+            Err(error) if error.code() == Some("gone") => Ok(false),
+            deleted => deleted.map(|()| true),
+        }
     }
 
     /// Records a Kubernetes Event about this event's object, unless that is gone. `reason` is one

@@ -112,6 +112,13 @@ impl KeyState {
         self.change_towards(current, now)
     }
 
+    /// It stops before a delete, which is never skipped.
+    pub fn skip_to_newest_state(&mut self) {
+        while self.backlog.get(1).is_some_and(Option::is_some) {
+            self.backlog.pop_front();
+        }
+    }
+
     /// An `enqueue`, which gives a dead letter a fresh start.
     pub fn enqueue(&mut self) {
         self.redeliver.get_or_insert("requeue");

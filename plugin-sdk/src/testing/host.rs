@@ -195,6 +195,8 @@ pub struct Host {
     pub event: Option<Event>,
     /// How many requests have been sent for it.
     pub requests_of_event: u32,
+    /// It was too old to delete from, so if it fails, it gives way to the newest state.
+    pub is_event_outdated: bool,
     /// The memo of its key, which is kept if it succeeds.
     pub memo: Option<String>,
     pub enqueued: Vec<WatchKey>,

@@ -1,6 +1,7 @@
 //! The SDK and its harness, through the public API.
 
 mod decoding;
+mod deleting;
 mod delivery;
 mod describing;
 mod effects;

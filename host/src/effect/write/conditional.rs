@@ -35,8 +35,8 @@ fn conflicting_managers(error: &ApiError) -> Vec<&str> {
     quoted.filter_map(|rest| rest.split('"').next()).collect()
 }
 
-/// Whether the server says that the object with the patch's UID no longer exists.
-fn is_gone(error: &ApiError) -> bool {
+/// Whether the server says that the object with the write's UID no longer exists.
+pub(super) fn is_gone(error: &ApiError) -> bool {
     error.code() == Some(404)
         || error.says(409, "uid mismatch")
         || error.says(409, "UID in ")

@@ -3,7 +3,7 @@
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{Patch, Target};
+use super::{Deletion, Patch, Target};
 use crate::base::text;
 use crate::cluster::finalizers;
 use crate::effect::Refusal;
@@ -30,9 +30,7 @@ pub enum Write {
         uid: Option<String>,
         request: subresource::Request,
     },
-    Delete {
-        uid: Option<String>,
-    },
+    Delete(Box<Deletion>),
     Finalizer(finalizers::Edit),
 }
 
@@ -66,7 +64,7 @@ impl Write {
             Self::Apply { .. } | Self::Create { .. } | Self::DeleteOwn => GrantName::Apply,
             Self::Patch(_) => GrantName::Patch,
             Self::Subresource { .. } => GrantName::Subresources,
-            Self::Delete { .. } => GrantName::Delete,
+            Self::Delete(_) => GrantName::Delete,
             Self::Finalizer(_) => GrantName::Finalize,
         }
     }
@@ -79,7 +77,7 @@ impl Write {
             Self::Subresource { request, .. } => {
                 Content::Other(json!([request.name(), request.body()]))
             }
-            Self::DeleteOwn | Self::Delete { .. } => Content::Other(json!("delete")),
+            Self::DeleteOwn | Self::Delete(_) => Content::Other(json!("delete")),
             Self::Finalizer(edit) => Content::Other(json!([edit.name, edit.is_wanted])),
         }
     }

@@ -4,6 +4,7 @@
 mod applied;
 mod body;
 mod conditional;
+mod deletion;
 mod kinds;
 mod operations;
 mod own;
@@ -21,6 +22,7 @@ mod withheld;
 use std::sync::Arc;
 
 pub use applied::{APPLIED_ANNOTATION, Applied};
+pub use deletion::Deletion;
 use kinds::Left;
 pub use kinds::{Presence, Write};
 use parking_lot::Mutex;
@@ -179,8 +181,10 @@ impl Writer {
                     Some(server) => server.rehearse(target, &write).await,
                     None => None,
                 };
+                let is_delete = matches!(write, Write::Delete(_));
                 return match finding {
                     Some((_, refusal)) if refusal == target.exists() => Err(refusal),
+                    Some((_, refusal)) if is_delete && refusal == target.gone() => Err(refusal),
                     finding => print(finding),
                 };
             }

@@ -41,7 +41,7 @@ pub(super) fn print(
             details["object"] = shown(object);
             "create"
         }
-        Write::DeleteOwn | Write::Delete { .. } => "delete",
+        Write::DeleteOwn | Write::Delete(_) => "delete",
         Write::Patch(patch) => {
             details["patch"] = shown(&patch.changes);
             details["type"] = if patch.is_apply() { "apply" } else { "merge" }.into();

@@ -130,11 +130,7 @@ impl Server {
                 self.write_subresource(target, uid.as_deref(), request)
                     .await
             }
-            Write::Delete { uid } => match self.delete(target, uid.as_deref()).await {
-                // Another object has taken its name.
-                Err(error) if error.code() == Some(409) => Ok(Left::Unchanged),
-                result => result.map_err(|error| self.failed("delete", target, &error)),
-            },
+            Write::Delete(deletion) => self.delete_watched(target, deletion).await,
             Write::Finalizer(edit) => {
                 let params = self.params(&finalizers::manager(&self.pipeline));
                 let (objects, name) = (target.objects(), target.bare_name());
@@ -210,20 +206,30 @@ impl Server {
 
     /// Deletes the object if it has this UID. A missing object is fine.
     pub async fn delete(&self, target: &Target, uid: Option<&str>) -> Result<Left, ApiError> {
-        let mut params = DeleteParams::background().preconditions(Preconditions {
+        let preconditions = Preconditions {
             uid: uid.map(str::to_owned),
             resource_version: None,
-        });
+        };
+        match self.delete_if(target, preconditions).await {
+            Err(error) if error.code() == Some(404) => Ok(Left::Nothing),
+            deleted => deleted,
+        }
+    }
+
+    /// Its dependents are collected after it, also those of a kind that orphans them by default, as a Job does.
+    pub async fn delete_if(
+        &self,
+        target: &Target,
+        preconditions: Preconditions,
+    ) -> Result<Left, ApiError> {
+        let mut params = DeleteParams::background().preconditions(preconditions);
         params.dry_run = self.is_dry_run;
         let request = target.objects().delete(target.bare_name(), &params)?;
-        match self.cluster.request(request).await {
-            Ok::<Value, _>(answer) if answer["metadata"]["deletionTimestamp"].is_null() => {
-                Ok(Left::Nothing)
-            }
-            Ok(terminating) => Ok(Left::of(&terminating)),
-            Err(error) if error.code() == Some(404) => Ok(Left::Nothing),
-            Err(error) => Err(error),
-        }
+        let answer: Value = self.cluster.request(request).await?;
+        Ok(match answer["metadata"]["deletionTimestamp"] {
+            Value::Null => Left::Nothing,
+            _ => Left::of(&answer),
+        })
     }
 
     /// Whether the object may hold a Secret value, which the server's own words could quote.

@@ -50,12 +50,18 @@ pub(super) fn perform(
         Write::Subresource { uid, request } if exists_with(cluster, uid.as_deref()) => {
             cluster.write_subresource(&id, request).map_err(refused)?;
         }
-        Write::Delete { uid } if exists_with(cluster, uid.as_deref()) => cluster.delete(&id),
+        Write::Delete(deletion) => {
+            let live = cluster.watched(&id).ok_or_else(|| target.gone())?;
+            deletion.check(target, &live.to_string())?;
+            if (deletion.feed(target)).is_some_and(|feed| !feed.selectors.matches(&live)) {
+                return Err(target.keeps_changing());
+            }
+            cluster.delete(&id);
+        }
         Write::Finalizer(edit) if exists_with(cluster, edit.uid.as_deref()) => {
             cluster.set_finalizer(&id, &edit.name, edit.is_wanted);
         }
-        Write::Delete { .. }
-        | Write::Finalizer(_)
+        Write::Finalizer(_)
         | Write::Subresource {
             request: Request::Eviction { .. },
             ..

@@ -58,7 +58,8 @@ impl Verdicts {
         self.last.get(key)?.dropped_by
     }
 
-    pub fn has_failed_on(&self, key: &Key) -> bool {
+    /// Whether a filter has failed on the key's newest state.
+    pub fn is_undecided(&self, key: &Key) -> bool {
         self.failed_changes.contains_key(key)
     }
 

@@ -58,7 +58,7 @@ impl View {
 
     /// Whether a filter has failed on the newest state of this object.
     pub fn lacks_verdict(&self, key: &Key) -> bool {
-        self.0.verdicts.lock().has_failed_on(key)
+        self.0.verdicts.lock().is_undecided(key)
     }
 
     /// Whether a flush must now be told that the first list has been delivered.
@@ -105,6 +105,18 @@ impl View {
     /// it is terminating or a filter drops it.
     pub fn newest(&self, key: &Key) -> Option<Arc<Object>> {
         self.0.queue.lock().newest(key).cloned()
+    }
+
+    /// Whether the filters have kept the newest state that the watch has shown of this key.
+    pub fn has_passed_filters(&self, key: &Key) -> bool {
+        let verdicts = self.0.verdicts.lock();
+        !verdicts.is_undecided(key) && self.get(key.watch, &key.name).is_some()
+    }
+
+    /// Whether requests and writes to the cluster are only printed, and not even simulated.
+    pub fn is_dry_run(&self) -> bool {
+        let mode = self.0.settings.mode;
+        !mode.sends_requests() && !mode.is_simulation()
     }
 
     /// The call with `events` is about to write to the object of this kind and key.

@@ -177,8 +177,8 @@ func (Host) Subresource(watch, key, name, body string) error {
 	return call(func(result unsafe.Pointer) { objectsSubresource(watch, key, name, body, false, "", result) })
 }
 
-func (Host) DeleteWatched(watch, key string) error {
-	return call(func(result unsafe.Pointer) { objectsDelete(watch, key, false, "", result) })
+func (Host) DeleteWatched(watch, key, options string) error {
+	return call(func(result unsafe.Pointer) { objectsDelete(watch, key, true, options, result) })
 }
 
 func (Host) Event(watch, key, event string) error {

@@ -141,6 +141,6 @@ type Host interface {
 	Patch(watch, key, patch, options string) error
 	ReplaceStatus(watch, key, status string) error
 	Subresource(watch, key, name, body string) error
-	DeleteWatched(watch, key string) error
+	DeleteWatched(watch, key, options string) error
 	Event(watch, key, event string) error
 }

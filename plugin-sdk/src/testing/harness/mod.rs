@@ -294,6 +294,10 @@ impl<H: Handler> Harness<H> {
             self.host.event = Some(event.clone());
             self.host.requests_of_event = 0;
             let outcome = serve(&mut self.host, || self.instance.handle(event, &context));
+            if std::mem::take(&mut self.host.is_event_outdated) && outcome.is_err() {
+                let state = self.keys.entry(watch_key.clone()).or_default();
+                state.skip_to_newest_state();
+            }
             outcomes.push((event.id.clone(), outcome));
             let records = std::mem::take(&mut self.host.staged_records);
             staged.push((watch_key, records, self.host.memo.take()));

@@ -6,8 +6,10 @@ use informlet_model::subresource::{self, Request};
 use serde_json::Value;
 
 use super::{answer, parse, refuse, with_grant};
+use crate::event::Change;
 use crate::testing::RecordedEvent;
 use crate::testing::host::Host;
+use crate::testing::projection::differs;
 use crate::testing::watching::shown;
 use crate::{Grant, Result};
 
@@ -165,16 +167,32 @@ pub fn subresource(watch: &str, key: &str, name: &str, body: &str) -> Result<()>
     })
 }
 
-pub fn delete_watched(watch: &str, key: &str) -> Result<()> {
+pub fn delete_watched(watch: &str, key: &str, options: Option<&str>) -> Result<()> {
+    let must_exist = parse(options.unwrap_or("{}"))["mustExist"] == true;
     with_grant(Grant::Delete, |host| {
         let (id, in_view) = find(host, watch, key)?;
         let live = host.cluster.get(&id);
-        if !host.replaying
-            && live.is_some_and(|it| is_same_object(it, &in_view) && !is_terminating(it))
-        {
-            host.cluster.delete(&id);
-            host.cluster_writes += 1;
+        if !live.is_some_and(|it| is_same_object(it, &in_view) && !is_terminating(it)) {
+            return match must_exist {
+                true => refuse("gone", format!("{key} has been deleted or replaced")),
+                false => Ok(()),
+            };
         }
+        if host.replaying {
+            return Ok(());
+        }
+        // During a call only the plugin itself changes the cluster, so just its event can be out of date.
+        let event = host.event.as_ref();
+        if event.is_some_and(|it| {
+            (it.watch == watch && it.key == key)
+                && !matches!(it.change, Change::Deleted { .. })
+                && differs(&parse(it.change.object()), &in_view)
+        }) {
+            host.is_event_outdated = true;
+            return refuse("unavailable", format!("{key} has changed meanwhile"));
+        }
+        host.cluster.delete(&id);
+        host.cluster_writes += 1;
         Ok(())
     })
 }
