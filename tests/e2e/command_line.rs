@@ -24,6 +24,7 @@ fn plugin_list_names_each_bundled_plugin() {
     let names = [
         "changes",
         "endpoints",
+        "expire",
         "files",
         "filter",
         "hosts",

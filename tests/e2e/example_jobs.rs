@@ -3,13 +3,14 @@
 use informlet_tests::prelude::*;
 
 /// Each job, and what its records, printed effects and files must hold.
-const JOBS: [(&str, &[&str]); 19] = [
+const JOBS: [(&str, &[&str]); 20] = [
     ("catalog", &[r#""id":"shop/web""#, r#""images":["web:1"]"#]),
     (
         "dns",
         &["192.0.2.3\t\tnode-b.nodes.internal", "2001:db8::1"],
     ),
     ("elasticsearch", &["6f1c-7", "@timestamp"]),
+    ("finished-jobs", &["Job ci/lint", "2125-02-05T12:00:00Z"]),
     (
         "grafana",
         &[

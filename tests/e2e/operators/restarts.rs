@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use informlet_tests::prelude::*;
 
-use super::{Stage, database, drain, pasted, schedule};
+use super::{Stage, database, drain, expire, pasted, schedule};
 use crate::outputs::endpoint::Endpoint;
 use crate::site::example;
 
@@ -50,7 +50,7 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 15] = [
+const EXAMPLES: [Example; 16] = [
     Example {
         folder: "catalog",
         pipeline: "catalog",
@@ -79,6 +79,14 @@ const EXAMPLES: [Example; 15] = [
         prepare: |_| {},
         change: Scene::warn,
         effects: Scene::requests,
+    },
+    Example {
+        folder: "finished-jobs",
+        pipeline: "old-jobs",
+        edits: &[OWN_NAMESPACE],
+        prepare: |_| {},
+        change: |it, mark| drop(it.stage.apply(expire::completed_long_ago(mark))),
+        effects: |it, mark| it.writes(&format!("delete jobs {mark}")),
     },
     Example {
         folder: "go/schedule",
