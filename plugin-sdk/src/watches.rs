@@ -27,6 +27,8 @@ pub struct Watches {
     pub(crate) tracks_reads: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) batch: Option<usize>,
+    #[serde(rename = "printsGauges", skip_serializing_if = "std::ops::Not::not")]
+    prints_gauges: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) expects: Vec<String>,
     #[serde(skip)]
@@ -70,6 +72,7 @@ impl Watches {
             reconciles: false,
             tracks_reads: false,
             batch: None,
+            prints_gauges: false,
             expects: Vec::new(),
             pipeline,
         }
@@ -152,6 +155,13 @@ impl Watches {
     /// gets one, so that a panic repeats the requests of no other event.
     pub fn batch(&mut self, events: usize) -> &mut Self {
         self.batch = Some(events.max(1));
+        self
+    }
+
+    /// Says that the plugin's gauges are its output. A run that serves no `/metrics`, and a dry run,
+    /// then print each change of one.
+    pub fn prints_gauges(&mut self) -> &mut Self {
+        self.prints_gauges = true;
         self
     }
 

@@ -1,13 +1,13 @@
-//! `/metrics`. The values are read at each scrape, and the `prometheus` crate writes the text.
+//! `/metrics`. The values are read at each scrape, and the `prometheus` crate writes the host's own.
 
 use std::collections::BTreeMap;
 
 use prometheus::proto::{self, Metric, MetricFamily, MetricType};
 
+use super::plugin_metrics;
 use super::status::{WatchStatus, problems};
 use crate::base::{stderr, text};
 use crate::cluster::Informer;
-use crate::effect::metrics::{MetricKind, Series};
 use crate::engine::pipeline::{BUCKETS, Histogram, Reason, Report, SlowedKey, Stats};
 use crate::supervisor::{Need, PipelineSnapshot, Snapshot};
 
@@ -46,10 +46,6 @@ impl Labelled<'_> {
             family.set_field_type(kind);
             family
         });
-        // Two plugins may use one name for a counter and for a gauge. Only a gauge can be both.
-        if family.get_field_type() != kind {
-            family.set_field_type(MetricType::GAUGE);
-        }
         metric.set_label(self.labels.clone());
         family.mut_metric().push(metric);
     }
@@ -115,9 +111,11 @@ pub fn render(snapshot: &Snapshot) -> String {
     for informer in &snapshot.informers {
         add_watch(&mut families, informer);
     }
-    prometheus::TextEncoder::new()
+    let mut page = prometheus::TextEncoder::new()
         .encode_to_string(&Vec::from_iter(families.0.into_values()))
-        .expect("each family has a name and a series")
+        .expect("each family has a name and a series");
+    plugin_metrics::append(&mut page, snapshot);
+    page
 }
 
 fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot) {
@@ -172,7 +170,6 @@ fn add_pipeline(families: &mut Families, name: &str, pipeline: &PipelineSnapshot
     if let Some(running) = &pipeline.running {
         add_stats(families, name, &stats);
         add_slowed(families, name, &running.shared.slowed_keys());
-        add_plugin_series(families, name, &running.series);
     }
 }
 
@@ -247,30 +244,6 @@ fn add_stats(families: &mut Families, pipeline: &str, stats: &Stats) {
         "The time from queueing a change to its first try.",
         &stats.queue_wait,
     );
-}
-
-fn add_plugin_series(families: &mut Families, pipeline: &str, series: &Series) {
-    for (id, sample) in series.samples() {
-        let mut labels = vec![("pipeline", pipeline)];
-        labels.extend(
-            id.labels
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.as_str())),
-        );
-        let help = if sample.help.is_empty() {
-            "From a plugin."
-        } else {
-            &sample.help
-        };
-        let kind = match sample.kind {
-            MetricKind::Counter => MetricType::COUNTER,
-            MetricKind::Gauge => MetricType::GAUGE,
-        };
-        let name = format!("plugin_{}", id.name);
-        families
-            .with_labels(&labels)
-            .number(&name, help, kind, sample.value);
-    }
 }
 
 fn add_watch(families: &mut Families, informer: &Informer) {

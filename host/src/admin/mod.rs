@@ -4,6 +4,7 @@
 
 pub mod explain;
 mod metrics;
+mod plugin_metrics;
 mod routes;
 pub mod status;
 

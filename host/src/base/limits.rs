@@ -33,10 +33,19 @@ pub fn held_bytes(memory: usize) -> usize {
     memory.max(DEFAULT_MEMORY).saturating_mul(2)
 }
 
+/// The metric series of a pipeline that has this many objects, and no `limits.series`.
+pub fn default_series(objects: usize) -> usize {
+    objects.saturating_mul(100).max(1_000)
+}
+
+/// What those series may take in the host, for an instance that may use `memory`.
+pub fn default_series_bytes(memory: usize) -> usize {
+    memory.max(DEFAULT_MEMORY)
+}
+
 pub const FILES_PER_PIPELINE: usize = 50_000;
 pub const ADDRESS_SET_NAMES_PER_PIPELINE: usize = 250_000;
 pub const ADDRESS_SET_BYTES_PER_PIPELINE: usize = 64 * MIB;
-pub const DEFAULT_SERIES: usize = 1_000;
 pub const REQUESTS_PER_CALL: usize = 1_000;
 pub const REQUEST_TIME: Duration = Duration::from_secs(30);
 pub const COMMAND_TIME: Duration = Duration::from_secs(30);

@@ -108,6 +108,7 @@ impl RunArgs {
     fn backends(&self, cluster: Option<Cluster>) -> Backends {
         Backends {
             reword: (self.output == OutputFormat::Text).then_some(readable),
+            serves_metrics: self.listen.is_some(),
             ..Backends::new(self.mode(), Console::Stdout, cluster)
         }
     }

@@ -287,7 +287,7 @@ pub struct Limits {
     /// Default: `5s`.
     pub timeout: Option<Span>,
     /// How many metric series the pipeline's plugins may have.
-    /// Default: `1000`.
+    /// Default: 100 for each of the pipeline's objects, and at least 1,000.
     pub series: Option<usize>,
 }
 

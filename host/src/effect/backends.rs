@@ -24,6 +24,8 @@ pub struct Backends {
     pub reword: Option<fn(&str) -> String>,
     pub file_claims: Arc<Claims>,
     pub xds: Arc<Registry>,
+    /// The host has `--listen`.
+    pub serves_metrics: bool,
     /// For writes to the cluster. Without one, they are printed.
     pub cluster: Option<Cluster>,
     /// What `plugin test` writes to instead.
@@ -44,6 +46,7 @@ impl Backends {
             reword: None,
             file_claims: Arc::default(),
             xds: Arc::default(),
+            serves_metrics: false,
             cluster,
             simulated: None,
             http_stubs: None,

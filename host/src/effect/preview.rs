@@ -37,13 +37,17 @@ impl Printer {
         })
     }
 
-    /// Prints a record that names the `effect`. `details` is an object with at least one key.
-    pub fn print(&self, effect: &str, details: &Value) -> Result<(), Refusal> {
+    /// The line of a record that names the `effect`. `details` is an object with at least one key.
+    pub fn effect_line(&self, effect: &str, details: &Value) -> Result<String, Refusal> {
         // Spliced as text, since a JSON map would not keep `effect` in front.
         let details = details.to_string();
-        let json = format!(r#"{{"effect":"{effect}",{}"#, &details[1..]);
+        self.line(&format!(r#"{{"effect":"{effect}",{}"#, &details[1..]))
+    }
+
+    /// Prints that line at once.
+    pub fn print(&self, effect: &str, details: &Value) -> Result<(), Refusal> {
         self.console
-            .print(self.line(&json)?)
+            .print(self.effect_line(effect, details)?)
             .map_err(Refusal::unavailable)
     }
 

@@ -11,6 +11,7 @@ pub struct Calls {
     /// The most events in a call, if the plugin has asked for a number.
     pub batch: Option<usize>,
     pub concurrency: usize,
+    pub prints_gauges: bool,
     pub replays: bool,
     pub reconciles: bool,
     pub tracks_reads: bool,
@@ -47,6 +48,7 @@ impl Calls {
                 .batch
                 .map(|size| size.get().min(limits::LARGEST_BATCH)),
             concurrency,
+            prints_gauges: answer.prints_gauges,
             replays: !answer.stateless || publishes || reads_in_replay,
             reconciles: answer.reconciles,
             tracks_reads: answer.tracks_reads || answer.reconciles,

@@ -99,6 +99,9 @@ pub struct InitAnswer {
     #[serde(rename = "tracksReads")]
     pub tracks_reads: bool,
     pub batch: Option<NonZeroUsize>,
+    /// Its gauges are its output, so a run that does not serve them prints them.
+    #[serde(rename = "printsGauges")]
+    pub prints_gauges: bool,
     /// The exact grants that it asks for, including those from `describe`.
     #[serde(rename = "allow")]
     pub asked: Asked,

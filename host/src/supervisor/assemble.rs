@@ -11,7 +11,7 @@ use crate::base::limits;
 use crate::base::seeds::Seeds;
 use crate::config::Delivery;
 use crate::effect::files::{Consumer, FileCheck, ReloadError, Reloader};
-use crate::effect::metrics::Series;
+use crate::effect::metrics::{GaugePreview, Metrics, Series, SeriesLimit};
 use crate::effect::{Backends, Effects, Gate, Output};
 use crate::engine::pipeline::{FilterStage, Parts, Settings, Shared, View, Workers};
 use crate::plan::Plan;
@@ -74,6 +74,18 @@ fn settings(plan: &Plan, backends: &Backends) -> Settings {
     settings
 }
 
+fn metrics(plan: &Plan, backends: &Backends, view: &View, series: Arc<Series>) -> Metrics {
+    let limit = match plan.spec().config.limits.series {
+        Some(count) => SeriesLimit::Count(count),
+        None => SeriesLimit::Growing {
+            view: view.clone(),
+            memory: plan.handler.budget.memory,
+        },
+    };
+    let preview = GaugePreview::new(&plan.grants, backends).filter(|_| plan.calls.prints_gauges);
+    Metrics::new(series, limit, preview)
+}
+
 /// Claims the files that the pipeline owns, and starts nothing. `series` are those of the pipeline
 /// that this one replaces, or new ones.
 pub fn assemble(
@@ -84,7 +96,6 @@ pub fn assemble(
 ) -> Result<Assembled, Diagnostics> {
     let spec = plan.spec();
     plan.warnings.log_as_warnings(Some(&spec.name));
-    series.set_limit(spec.config.limits.series);
     let gate = Arc::new(Gate::new(clock.clone()));
     let shared = Shared::new(
         &spec.name,
@@ -96,6 +107,7 @@ pub fn assemble(
         .map_err(|error| spec.origin.error(format!("cannot start a thread: {error}")))?;
 
     let view = View::of(&shared);
+    let metrics = Arc::new(metrics(plan, backends, &view, series.clone()));
     let effects = Effects::new(&plan.grants, &spec.secrets, backends, &gate, view);
     let effects = Arc::new(effects);
     let reload_error = ReloadError::default();
@@ -124,7 +136,7 @@ pub fn assemble(
             seeded(&filter.launch),
             &shared,
             filter.fields.clone(),
-            series.clone(),
+            metrics.clone(),
         );
         filters.push(FilterStage {
             name: written.plugin.clone(),
@@ -137,7 +149,7 @@ pub fn assemble(
         seeded(&plan.handler),
         &shared,
         effects.clone(),
-        series.clone(),
+        metrics,
         plan.calls.replays,
     );
     let mut workers: Option<Box<dyn Workers>> = None;

@@ -23,6 +23,11 @@ impl View {
         &self.0.watches
     }
 
+    /// How many objects the pipeline has, in all its watches.
+    pub fn objects(&self) -> usize {
+        self.0.queue.lock().objects()
+    }
+
     /// For the host itself. What a plugin asks for goes through [`View::read`].
     pub fn get(&self, watch: usize, key: &str) -> Option<Arc<Object>> {
         self.0.queue.lock().current(watch, key).cloned()

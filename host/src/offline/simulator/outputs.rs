@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::chance;
 use crate::base::text;
-use crate::effect::metrics::{MetricKind, SeriesId};
+use crate::effect::metrics::{Families, MetricKind};
 use crate::engine::pipeline::{AddressSet, File};
 use crate::model::mock_cluster::{Id, MockCluster, is_terminating};
 use crate::model::patch;
@@ -27,6 +27,9 @@ pub enum Purpose {
 /// The keys whose values tell when, and in what order, things happened.
 const KEYS_OF_HISTORY: [&str; 2] = ["lastTransitionTime", "observedGeneration"];
 
+/// The kind and value of each series, by its name and labels.
+type Samples = BTreeMap<(String, BTreeMap<String, String>), (MetricKind, f64)>;
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Outputs {
     files: BTreeMap<String, File>,
@@ -35,7 +38,7 @@ pub struct Outputs {
     applied: BTreeMap<String, Value>,
     /// What it has changed in the history's objects, as a merge patch. Null for one that it deleted.
     changed: BTreeMap<String, Value>,
-    metrics: BTreeMap<SeriesId, (MetricKind, f64)>,
+    metrics: Samples,
     /// The kinds and keys of the objects that it has made and that still exist, by UID.
     made: BTreeMap<String, String>,
 }
@@ -75,6 +78,17 @@ fn name_uids_in(value: &mut Value, made: &BTreeMap<String, String>) {
 
 fn name((kind, key): &Id) -> String {
     format!("{kind} {key}")
+}
+
+fn samples(families: Families) -> Samples {
+    let mut samples = Samples::new();
+    for (name, family) in families {
+        for (labels, value) in &family.values {
+            let labels = labels.iter().map(|(name, text)| (name.into(), text.into()));
+            samples.insert((name.clone(), labels.collect()), (family.kind, *value));
+        }
+    }
+    samples
 }
 
 /// How `live` differs from what was `given`, apart from the metadata that the cluster has filled in.
@@ -135,14 +149,13 @@ impl Outputs {
                 changed.insert(name(id), change);
             }
         }
-        let samples = replay.series[0].samples().into_iter();
         let outputs = Self {
             files: replay.effects[0].files.previewed(),
             sets: replay.effects[0].xds.previewed(),
             applied,
             changed,
             made,
-            metrics: samples.map(|(id, it)| (id, (it.kind, it.value))).collect(),
+            metrics: samples(replay.series[0].current()),
         };
         match purpose {
             Purpose::Show => outputs,
@@ -180,7 +193,7 @@ impl Outputs {
         for (name, set) in &self.sets {
             tree["sets"][name] = json!([set.addresses, set.aliases]);
         }
-        for (SeriesId { name, labels }, (_, value)) in &self.metrics {
+        for ((name, labels), (_, value)) in &self.metrics {
             tree["metrics"][format!("{name} {}", json!(labels))] = value.to_string().into();
         }
         tree
@@ -218,7 +231,7 @@ impl std::fmt::Display for Outputs {
                 _ => writeln!(f, "patched {name}: {change}")?,
             }
         }
-        for (SeriesId { name, labels }, (_, value)) in &self.metrics {
+        for ((name, labels), (_, value)) in &self.metrics {
             writeln!(f, "metric {name} {}: {value}", json!(labels))?;
         }
         Ok(())

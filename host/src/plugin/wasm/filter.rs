@@ -8,7 +8,7 @@ use super::instance::Instance;
 use super::launch::{Launch, check_count};
 use super::log::PluginLog;
 use crate::base::text;
-use crate::effect::metrics::Series;
+use crate::effect::metrics::Metrics;
 use crate::engine::pipeline::{Filter, Shared, Trap, Verdict, View};
 use crate::model::{Fields, Object};
 
@@ -38,7 +38,7 @@ pub struct WasmFilter {
     launch: Launch,
     fields: Arc<Fields>,
     view: View,
-    series: Arc<Series>,
+    metrics: Arc<Metrics>,
     log: Arc<PluginLog>,
     running: Option<(Instance, Keep)>,
 }
@@ -48,13 +48,13 @@ impl WasmFilter {
         launch: Launch,
         pipeline: &Arc<Shared>,
         fields: Arc<Fields>,
-        series: Arc<Series>,
+        metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             launch,
             fields,
             view: View::of(pipeline),
-            series,
+            metrics,
             log: PluginLog::new(pipeline),
             running: None,
         }
@@ -63,7 +63,7 @@ impl WasmFilter {
     fn start(&self) -> Result<(Instance, Keep), Trap> {
         let mut instance = self
             .launch
-            .start(&self.log, &self.series, self.view.clock())?;
+            .start(&self.log, &self.metrics, self.view.clock())?;
         let keep = instance.export("keep")?;
         Ok((instance, keep))
     }

@@ -12,7 +12,7 @@ use super::log::PluginLog;
 use super::store::ActiveCall;
 use crate::base::clock::rfc3339;
 use crate::base::{limits, text};
-use crate::effect::metrics::Series;
+use crate::effect::metrics::Metrics;
 use crate::effect::{Call, Effects};
 use crate::engine::cache::ChangeKind;
 use crate::engine::pipeline::{CallError, GrantName, Handler, Outcome, Reply, Shared, Trap, View};
@@ -24,13 +24,13 @@ pub struct WasmHandler {
     launch: Launch,
     effects: Arc<Effects>,
     view: View,
-    series: Arc<Series>,
+    metrics: Arc<Metrics>,
     log: Arc<PluginLog>,
     running: Option<(Instance, Handle)>,
     gauges: Gauges,
 }
 
-/// What becomes of the pipeline's gauges when an instance starts.
+/// What becomes of the pipeline's gauges from one instance to the next.
 #[derive(Clone, Copy, PartialEq)]
 enum Gauges {
     /// A replay sets again those that still apply.
@@ -46,14 +46,14 @@ impl WasmHandler {
         launch: Launch,
         pipeline: &Arc<Shared>,
         effects: Arc<Effects>,
-        series: Arc<Series>,
+        metrics: Arc<Metrics>,
         replays: bool,
     ) -> Self {
         Self {
             launch,
             effects,
             view: View::of(pipeline),
-            series,
+            metrics,
             log: PluginLog::new(pipeline),
             running: None,
             gauges: if replays {
@@ -70,7 +70,7 @@ impl WasmHandler {
             launch: self.launch.clone(),
             effects: self.effects.clone(),
             view: self.view.clone(),
-            series: self.series.clone(),
+            metrics: self.metrics.clone(),
             log: self.log.sibling(),
             running: None,
             gauges: Gauges::Keep,
@@ -145,15 +145,12 @@ fn outcome_from_wit(outcome: types::Outcome, secrets: &[String]) -> Outcome {
 impl Handler for WasmHandler {
     fn start(&mut self) -> Result<(), Trap> {
         self.stop();
-        if self.gauges != Gauges::Keep {
-            self.series.forget_gauges();
-        }
         if self.gauges == Gauges::ForgetOnce {
             self.gauges = Gauges::Keep;
         }
         let mut instance = self
             .launch
-            .start(&self.log, &self.series, self.view.clock())?;
+            .start(&self.log, &self.metrics, self.view.clock())?;
         let handle = instance.export("handle")?;
         self.running = Some((instance, handle));
         Ok(())
@@ -196,8 +193,11 @@ impl Handler for WasmHandler {
             Err(trap) => return Err(CallError::Trap(trap)),
         };
         check_count(outcomes.events.len(), events.len(), "outcomes").map_err(CallError::Trap)?;
-        let ActiveCall { call, .. } = instance.data().call.take().expect("it was set above");
+        let ActiveCall { mut call, .. } = instance.data().call.take().expect("it was set above");
         self.running = Some((instance, handle));
+        if synced {
+            self.metrics.after_flush(&mut call);
+        }
 
         let from_wit = |outcome| outcome_from_wit(outcome, &self.launch.secrets);
         Ok(Reply {
@@ -217,5 +217,8 @@ impl Handler for WasmHandler {
 
     fn stop(&mut self) {
         self.running = None;
+        if self.gauges != Gauges::Keep {
+            self.metrics.retire_gauges();
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::store::{ActiveCall, StoreData};
 use crate::base::{limits, text};
-use crate::effect::metrics::{MetricKind, Series};
+use crate::effect::metrics::{MetricKind, Metrics};
 use crate::effect::{self, Call, Effects, Refusal, view};
 use crate::engine::pipeline::View;
 
@@ -82,9 +82,9 @@ impl StoreData {
         self.answer(result)
     }
 
-    fn metric(&mut self, change: impl FnOnce(&Series) -> Result<(), Refusal>) -> Answer<()> {
-        let result = match &self.series {
-            Some(series) => change(series),
+    fn metric(&mut self, change: impl FnOnce(&Metrics) -> Result<(), Refusal>) -> Answer<()> {
+        let result = match &self.metrics {
+            Some(metrics) => change(metrics),
             None => Err(Refusal::denied("only `log` works in `describe` and `init`")),
         };
         self.answer(result)
@@ -122,15 +122,15 @@ impl metrics::Host for StoreData {
             .as_ref()
             .is_some_and(|active| active.call.is_replay);
         let amount = if is_replay { 0.0 } else { amount };
-        self.metric(|series| series.update(name, MetricKind::Counter, amount, options.as_deref()))
+        self.metric(|it| it.update(name, MetricKind::Counter, amount, options.as_deref()))
     }
 
     fn set(&mut self, name: String, value: f64, options: Option<String>) -> Answer<()> {
-        self.metric(|series| series.update(name, MetricKind::Gauge, value, options.as_deref()))
+        self.metric(|it| it.update(name, MetricKind::Gauge, value, options.as_deref()))
     }
 
     fn remove(&mut self, name: String, options: Option<String>) -> Answer<()> {
-        self.metric(|series| series.remove(name, options.as_deref()))
+        self.metric(|it| it.remove(name, options.as_deref()))
     }
 }
 

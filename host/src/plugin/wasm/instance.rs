@@ -185,7 +185,7 @@ impl Instance {
             log: log.clone(),
             warned: Vec::new(),
             call: None,
-            series: None,
+            metrics: None,
         };
         let mut store = Store::new(&plugin.loader.wasmtime, data);
         store.limiter(|data| &mut data.memory);

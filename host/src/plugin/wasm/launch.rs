@@ -7,7 +7,7 @@ use super::log::PluginLog;
 use super::{Budget, Plugin};
 use crate::base::clock::Clock;
 use crate::base::seeds::Seeds;
-use crate::effect::metrics::Series;
+use crate::effect::metrics::Metrics;
 use crate::engine::pipeline::Trap;
 
 /// All that it takes to start an instance.
@@ -30,7 +30,7 @@ impl Launch {
     pub(super) fn start(
         &self,
         log: &Arc<PluginLog>,
-        series: &Arc<Series>,
+        metrics: &Arc<Metrics>,
         clock: &Clock,
     ) -> Result<Instance, Trap> {
         let seed = self.seeds.as_ref().map(Seeds::take);
@@ -38,7 +38,7 @@ impl Launch {
         instance
             .init(&self.config, &self.init_context)?
             .map_err(|why| Trap(format!("`init` failed: {why}")))?;
-        instance.data().series = Some(series.clone());
+        instance.data().metrics = Some(metrics.clone());
         Ok(instance)
     }
 }

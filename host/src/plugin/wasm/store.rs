@@ -9,7 +9,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::log::PluginLog;
 use crate::base::text;
-use crate::effect::metrics::Series;
+use crate::effect::metrics::Metrics;
 use crate::effect::{Call, Effects};
 use crate::engine::pipeline::View;
 
@@ -33,7 +33,7 @@ pub struct StoreData {
     /// Set during `handle`.
     pub call: Option<ActiveCall>,
     /// Set once `init` has returned.
-    pub series: Option<Arc<Series>>,
+    pub metrics: Option<Arc<Metrics>>,
 }
 
 impl WasiView for StoreData {
