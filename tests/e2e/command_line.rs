@@ -28,6 +28,7 @@ fn plugin_list_names_each_bundled_plugin() {
         "files",
         "filter",
         "hosts",
+        "metrics",
         "pods",
         "replicate",
         "rollout",

@@ -28,6 +28,10 @@ const JOBS: [(&str, &[&str]); 20] = [
         &["192.0.2.1\t\tnode-a\n# END informlet hosts"],
     ),
     ("loki", &["1772366400000000000", "production"]),
+    (
+        "metrics",
+        &["certificate_expiry_seconds", r#""type":"Ready"},"value":1"#],
+    ),
     ("namespaces", &[r#""type":"added","cause":"initial""#]),
     ("nginx", &["server 192.0.2.1:8080;", r#""effect":"check""#]),
     ("prometheus", &["./targets.json", "\"127.0.1.2:9100\""]),

@@ -74,8 +74,9 @@ pub const BUILT_IN: &[Kind] = &[
 pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
 /// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
-/// Those that the example operators describe.
-const OF_EXAMPLES: [Kind; 3] = [
+/// Those that the examples describe or watch.
+const OF_EXAMPLES: [Kind; 4] = [
+    kind("cert-manager.io/v1", "Certificate", "certificates", true),
     kind("example.com/v1", "Database", "databases", true),
     kind("example.com/v1", "NodeDrain", "nodedrains", false),
     kind("example.com/v1", "Schedule", "schedules", true),

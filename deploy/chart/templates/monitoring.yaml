@@ -10,6 +10,8 @@ spec:
   endpoints:
     - port: http
       path: /metrics
+      {{- /* A plugin's `namespace` is its object's, and must not give way to the Pod's. */}}
+      honorLabels: true
       {{- range $key, $value := omit .Values.serviceMonitor "enabled" "labels" }}
       {{- with $value }}{{ dict $key . | toYaml | nindent 6 }}{{ end }}
       {{- end }}

@@ -14,7 +14,7 @@ mod value;
 
 use jaq_core::{Ctx, Vars};
 
-pub use builtins::seconds_of_timestamp;
+pub use builtins::{amount_of_quantity, seconds_of_timestamp};
 pub use compile::is_balanced;
 pub use reads::{Facts, InputPath, Reads, Step};
 pub use surroundings::Surroundings;

@@ -3,6 +3,7 @@
 mod chat;
 mod files;
 mod log_stores;
+mod metrics;
 mod namespaces;
 mod nginx;
 mod rest_catalog;

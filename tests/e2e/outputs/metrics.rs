@@ -67,7 +67,7 @@ fn two_pipelines_keep_their_own_series_of_one_name() {
 }
 
 #[test]
-fn a_pipeline_has_at_most_a_thousand_series() {
+fn a_pipeline_of_few_objects_has_at_most_a_thousand_series() {
     let (site, host) = started();
     assert_refused(
         &site.ask(&host, json!({"setMany": 1001})),

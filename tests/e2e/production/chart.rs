@@ -412,8 +412,7 @@ fn the_monitor_finds_the_service_and_the_alerts_are_for_this_release_alone() {
         of_kind(&objects, "Service"),
     );
     assert_eq!(monitor["metadata"]["labels"]["release"], "kps");
-    let endpoint =
-        json!({"port": service["spec"]["ports"][0]["name"], "path": "/metrics", "interval": "15s"});
+    let endpoint = json!({"port": service["spec"]["ports"][0]["name"], "path": "/metrics", "honorLabels": true, "interval": "15s"});
     assert_eq!(monitor["spec"]["endpoints"], json!([endpoint]));
     for (label, value) in monitor["spec"]["selector"]["matchLabels"]
         .as_object()

@@ -132,6 +132,10 @@ impl Scene {
         let each = |template| json!({"each": "Secret", "file": "{{ object.metadata.name }}", "template": template});
         add("template", each("{{ object.data | length }}"), &[]);
         add("template-failing", each("{{ object | tojson | int }}"), &[]);
+        let gauge = json!({"value": "1", "labels": {"type": "${.type}"}});
+        add("metrics", json!({"gauges": {"secret": gauge}}), &[]);
+        let gauges = json!({"text": {"value": "tojson"}, "error": {"value": "error(tojson)"}});
+        add("metrics-failing", json!({"gauges": gauges}), &[]);
         add("hosts", json!({}), &[]);
         add("endpoints", json!({"targets": ["web:80"]}), &[]);
         add("pods", json!({"targets": ["web"]}), &[]);

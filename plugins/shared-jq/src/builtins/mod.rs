@@ -19,7 +19,7 @@ use crate::surroundings::Data;
 use crate::value::{Result, Val};
 pub use matching::broken_regex;
 pub use outside::needs_surroundings;
-pub use units::seconds_of_timestamp;
+pub use units::{amount_of_quantity, seconds_of_timestamp};
 
 /// The builtins that are written in jq. Each `def` starts a line.
 const STANDARD: &str = include_str!("standard.jq");

@@ -58,7 +58,7 @@ fn seconds_of_duration(text: &str) -> Option<f64> {
     Some(humantime::parse_duration(text).ok()?.as_secs_f64())
 }
 
-fn amount_of_quantity(text: &str) -> Option<f64> {
+pub fn amount_of_quantity(text: &str) -> Option<f64> {
     let suffix_start = text.find(|it: char| it.is_ascii_alphabetic());
     let (digits, suffix) = text.split_at(suffix_start.unwrap_or(text.len()));
     if let Some(index) = BINARY_SUFFIXES.iter().position(|it| *it == suffix) {
