@@ -27,6 +27,7 @@ fn plugin_list_names_each_bundled_plugin() {
         "expire",
         "files",
         "filter",
+        "generate",
         "hosts",
         "metrics",
         "pods",

@@ -3,7 +3,7 @@
 use informlet_tests::prelude::*;
 
 /// Each job, and what its records, printed effects and files must hold.
-const JOBS: [(&str, &[&str]); 20] = [
+const JOBS: [(&str, &[&str]); 23] = [
     ("catalog", &[r#""id":"shop/web""#, r#""images":["web:1"]"#]),
     (
         "dns",
@@ -32,6 +32,10 @@ const JOBS: [(&str, &[&str]); 20] = [
         "metrics",
         &["certificate_expiry_seconds", r#""type":"Ready"},"value":1"#],
     ),
+    (
+        "namespace-defaults",
+        &["RoleBinding shop/team", "team-sales", r#""pods":"200""#],
+    ),
     ("namespaces", &[r#""type":"added","cause":"initial""#]),
     ("nginx", &["server 192.0.2.1:8080;", r#""effect":"check""#]),
     ("prometheus", &["./targets.json", "\"127.0.1.2:9100\""]),
@@ -45,6 +49,7 @@ const JOBS: [(&str, &[&str]); 20] = [
     ("team-warnings", &[r#""grant":"shop""#, "ReplicaSet/web"]),
     ("terminal", &[r#""changed":["spec.replicas"]"#]),
     ("warnings", &["*BackOff* Pod shop/web-1"]),
+    ("webapp", &["Ingress default/shop", r#""readyReplicas":0"#]),
     ("webhook", &["*shop/web* now runs web:2"]),
 ];
 

@@ -32,7 +32,14 @@ pub const BUILT_IN: &[Kind] = &[
     kind("v1", "Event", "events", true),
     kind("v1", "Namespace", "namespaces", false),
     kind("v1", "Node", "nodes", false),
+    kind(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        true,
+    ),
     kind("v1", "Pod", "pods", true),
+    kind("v1", "ResourceQuota", "resourcequotas", true),
     kind("v1", "Secret", "secrets", true),
     kind("v1", "Service", "services", true),
     kind("v1", "ServiceAccount", "serviceaccounts", true),
@@ -59,6 +66,12 @@ pub const BUILT_IN: &[Kind] = &[
     ),
     kind("networking.k8s.io/v1", "Ingress", "ingresses", true),
     kind(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        "networkpolicies",
+        true,
+    ),
+    kind(
         "policy/v1",
         "PodDisruptionBudget",
         "poddisruptionbudgets",
@@ -75,11 +88,12 @@ pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
 /// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
 /// Those that the examples describe or watch.
-const OF_EXAMPLES: [Kind; 4] = [
+const OF_EXAMPLES: [Kind; 5] = [
     kind("cert-manager.io/v1", "Certificate", "certificates", true),
     kind("example.com/v1", "Database", "databases", true),
     kind("example.com/v1", "NodeDrain", "nodedrains", false),
     kind("example.com/v1", "Schedule", "schedules", true),
+    kind("example.com/v1", "WebApp", "webapps", true),
 ];
 
 impl Kind {

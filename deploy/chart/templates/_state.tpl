@@ -33,13 +33,13 @@ that is not bundled to act, and not to reconcile.
 {{- $resources := list }}
 {{- range compact $pipelines }}
 {{- $grants := pick (.allow | default dict) "http" "apply" "patch" "subresources" "delete" "finalize" "events" | values | compact }}
-{{- $isQuiet := has .plugin (list "endpoints" "files" "hosts" "pods" "replicate" "rollout" "template") }}
+{{- $isQuiet := has .plugin (list "endpoints" "files" "generate" "hosts" "pods" "replicate" "rollout" "template") }}
 {{- $acts := or $grants (eq (.delivery | default (ternary "latest" "every" $isQuiet)) "every") }}
 {{- $inCluster := eq (toString .state) "cluster" }}
 {{- $byDefault := and $acts (not .runOn) (not (kindIs "map" .state)) }}
 {{- if or $inCluster $byDefault (eq (toString .runOn) "leader") }}
 {{- $resources = append $resources "leases" }}
-{{- if or $inCluster (and (not .state) (ne (toString .plugin) "replicate")) }}
+{{- if or $inCluster (and (not .state) (not (has .plugin (list "generate" "replicate")))) }}
 {{- $resources = append $resources "secrets" }}
 {{- end }}
 {{- end }}

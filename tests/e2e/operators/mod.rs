@@ -15,6 +15,7 @@ mod examples;
 mod expire;
 mod fields;
 mod finalizers;
+mod generate;
 mod lists;
 mod ownership;
 mod pasted;

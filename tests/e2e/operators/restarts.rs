@@ -50,7 +50,7 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 16] = [
+const EXAMPLES: [Example; 18] = [
     Example {
         folder: "catalog",
         pipeline: "catalog",
@@ -114,6 +114,32 @@ const EXAMPLES: [Example; 16] = [
         },
         change: Scene::warn,
         effects: Scene::requests,
+    },
+    Example {
+        folder: "namespace-defaults",
+        pipeline: "namespace-defaults",
+        edits: &[
+            (
+                r#""*""#,
+                "NAMESPACE-running, NAMESPACE-stopped, NAMESPACE-killed, NAMESPACE-overlap, NAMESPACE-takeover",
+            ),
+            ("labelSelector: team", "labelSelector: team=NAMESPACE"),
+        ],
+        prepare: |it| {
+            let namespace = |mark| object("Namespace", &format!("{}-{mark}", it.stage.namespace));
+            it.stage.cluster.apply_all(MARKS.map(namespace));
+        },
+        change: |it, mark| {
+            let own = &it.stage.namespace;
+            let labelled = json!({"metadata": {"labels": {"team": own}}});
+            it.stage
+                .cluster
+                .patch("Namespace", &format!("{own}-{mark}"), &labelled);
+        },
+        effects: |it, mark| {
+            let quota = format!("{}-{mark}/default", it.stage.namespace);
+            it.stage.cluster.get("ResourceQuota", &quota).iter().count()
+        },
     },
     Example {
         folder: "plugins/deregister",
@@ -259,6 +285,23 @@ const EXAMPLES: [Example; 16] = [
         prepare: |_| {},
         change: Scene::warn,
         effects: Scene::requests,
+    },
+    Example {
+        folder: "webapp",
+        pipeline: "webapp",
+        edits: &[
+            (r#""*""#, "."),
+            (
+                "kind: WebApp, apiVersion: example.com/v1, resource",
+                "namespaces: [.], kind: WebApp, apiVersion: example.com/v1, resource",
+            ),
+        ],
+        prepare: |it| it.stage.define(&example("webapp/crd.yaml", &[])),
+        change: |it, mark| {
+            let spec = json!({"image": "web:1", "replicas": 0});
+            it.stage.apply(object("WebApp", mark).with("spec", spec));
+        },
+        effects: |it, mark| it.writes(&format!("patch deployments {mark}")),
     },
     Example {
         folder: "webhook",

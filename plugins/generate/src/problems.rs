@@ -1,0 +1,35 @@
+//! The errors of one source, gathered so that none of them holds up its other children.
+
+use informlet_sdk::prelude::*;
+
+const MOST_NAMED: usize = 3;
+
+#[derive(Default)]
+pub struct Problems(Vec<Error>);
+
+impl Problems {
+    pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.0.push(error)).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One error for them all. It is a rejection unless one of them may pass with no change to what was read.
+    pub fn into_result(self) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let mut messages = Vec::from_iter(self.0.iter().take(MOST_NAMED).map(Error::to_string));
+        if self.0.len() > MOST_NAMED {
+            messages.push(format!("and {} more", self.0.len() - MOST_NAMED));
+        }
+        let may_pass = |it: &Error| it.code().is_some() || !it.is_rejection();
+        if self.0.iter().any(may_pass) {
+            Err(Error::retry(messages.join("; ")))
+        } else {
+            Err(Error::reject(messages.join("; ")))
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What `validate` and `plugin test` make of it, with no cluster.
+
+use informlet_tests::prelude::*;
+
+use crate::site::example;
+
+#[test]
+fn validate_names_the_setting_or_the_grant_that_is_wrong() {
+    let dir = Workdir::new();
+    let patch = "      patch: [{ kind: WebApp,";
+    for (job, from, to, words) in [
+        (
+            "webapp",
+            "- { kind: Ingress,",
+            "# ",
+            &["apply a Ingress"][..],
+        ),
+        (
+            "webapp",
+            patch,
+            "#",
+            &["patch", "kind: WebApp", "status.url"],
+        ),
+        (
+            "webapp",
+            r#"get("Ingress""#,
+            r#"get("Route""#,
+            &["status.url", "Route"],
+        ),
+        (
+            "webapp",
+            ".spec.host}",
+            "hostname}",
+            &["objects[2].spec.rules[0].host", "hostname"],
+        ),
+        (
+            "webapp",
+            "kind: Service\n",
+            "kind: ${.spec.kind}\n",
+            &["objects[1].kind", "written out"],
+        ),
+        (
+            "namespace-defaults",
+            "name: edit",
+            "name: admin",
+            &["ClusterRole/admin"],
+        ),
+        (
+            "namespace-defaults",
+            "kind: Namespace",
+            "kind: Node",
+            &["objects[0].metadata", "`namespace`"],
+        ),
+    ] {
+        let config = example(&format!("{job}/informlet.yaml"), &[(from, to)]);
+        dir.write("informlet.yaml", config);
+        dir.run("validate -c informlet.yaml")
+            .exits(1)
+            .complains(words);
+    }
+}
+
+#[test]
+fn plugin_test_shakes_both_examples() {
+    for (job, watch, made) in [
+        ("namespace-defaults", "Namespace -l team", "ResourceQuota"),
+        ("webapp", "WebApp", "http://shop.example.com"),
+    ] {
+        let dir = Workdir::new();
+        dir.copy(&repository("examples").join(job), ".");
+        let file = dir.read("informlet.yaml").unwrap();
+        let config = &file[file.find("objects:").unwrap()..file.find("    allow:").unwrap()];
+        let settings = config.split("\n      status:").zip(["", "status="]);
+        let settings =
+            settings.map(|(text, key)| key.to_owned() + &text.replace("objects:", "objects="));
+        let args = format!(
+            "plugin test generate --kind {watch} --from sample.yaml --update --histories 20"
+        );
+        dir.informlet(&args)
+            .args(settings.map(|it| format!("--set={it}")))
+            .finish()
+            .exits(0)
+            .prints(&["shaken histories"]);
+        assert!(dir.read("sample.expected").unwrap().contains(made));
+    }
+}
