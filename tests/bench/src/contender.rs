@@ -116,7 +116,7 @@ impl Programs {
     }
 
     /// The same for a whole configuration.
-    pub fn start_host(&self, configuration: &Value, kubeconfig: &Value) -> Result<Run> {
+    pub fn start_host(&self, configuration: &impl ToString, kubeconfig: &Value) -> Result<Run> {
         let dir = working_folder(kubeconfig)?;
         let mut command = self.informlet_command(&dir, configuration)?;
         let status = listen(&mut command);

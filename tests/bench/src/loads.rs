@@ -10,6 +10,8 @@ use crate::run::Run;
 
 pub const PORTS: usize = 5;
 pub const ADDRESSES: usize = 10;
+/// An `at` that gives 1970 for an object with an even number, and the year 2100 for the others.
+pub const HALF_ARE_DUE: &str = r#"if .metadata.name | test("[02468]$") then 1 else 4102444800 end"#;
 
 #[derive(Clone, Copy)]
 pub enum Load {
@@ -20,6 +22,10 @@ pub enum Load {
     Changes,
     /// `changes` behind a filter that keeps every other object.
     Filter,
+    /// `changes` with an `at` that has passed for every other object, and sets a timer for the rest.
+    Due,
+    /// Two gauges for each Pod, one of them with a series for each condition.
+    Metrics,
     /// ConfigMaps with one dashboard of this many bytes.
     Files(usize),
     /// A line for each Pod, from whole objects.
@@ -69,6 +75,15 @@ impl Load {
                 let filter = json!({"plugin": "filter", "config": {"includes": includes}});
                 feed().with("filters", json!([filter]))
             }
+            Self::Due => feed().with("config.at", HALF_ARE_DUE),
+            Self::Metrics => {
+                let labels = json!({"type": "${$item.type}"});
+                let gauges = json!({
+                    "containers": {"value": ".spec.containers | length", "labels": {"ip": "${.status.podIP}"}},
+                    "condition": {"each": ".status.conditions", "value": "$item.status", "labels": labels},
+                });
+                json!({"plugin": "metrics", "watch": [{"kind": "Pod"}], "config": {"gauges": gauges}})
+            }
             Self::Files(_) => json!({"plugin": "files", "allow": files}),
             Self::Template => {
                 let template = "{% for pod in objects %}{{ pod.status.podIP }} {{ pod.spec.containers[0].image }}\n{% endfor %}";
@@ -86,9 +101,9 @@ impl Load {
         };
         let world = World::new(kind, count);
         (0..count).map(move |index| match self {
-            Self::Hosts | Self::Pods | Self::Template => world.object(index),
+            Self::Hosts | Self::Pods | Self::Template | Self::Metrics => world.object(index),
             Self::Endpoints => slice_of(index),
-            Self::Changes | Self::Filter => with_random_value(index, 200),
+            Self::Changes | Self::Filter | Self::Due => with_random_value(index, 200),
             Self::Files(bytes) => {
                 let data = json!({name(index): dashboard(bytes)});
                 object("ConfigMap", &name(index)).with("data", data)
@@ -104,7 +119,15 @@ impl Load {
             // Each set has a `reset`, and an `add` for each address.
             Self::Endpoints => drop(run.take_records(count * PORTS * (1 + ADDRESSES))?),
             Self::Changes => drop(run.take_records(count)?),
-            Self::Filter => drop(run.take_records(count.div_ceil(2))?),
+            Self::Filter | Self::Due => drop(run.take_records(count.div_ceil(2))?),
+            Self::Metrics => {
+                let pods = run.series("plugin_containers")?.len();
+                let conditions = run.series("plugin_condition")?.len();
+                ensure!(
+                    pods == count && conditions >= count,
+                    "wrong output: series are missing"
+                );
+            }
             Self::Files(bytes) => {
                 for file in (0..count).map(name) {
                     let size = run.output(&file).map(|text| text.len());

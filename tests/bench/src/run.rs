@@ -248,6 +248,12 @@ impl Run {
         Ok(status.get("/status")?.json())
     }
 
+    /// What became of the object with this key, in each watch.
+    pub fn explain(&self, key: &str) -> Result<Value> {
+        let status = self.status.as_ref().context("nothing serves /explain")?;
+        Ok(status.get(&format!("/explain?key={key}"))?.json())
+    }
+
     /// How often informlet has called the plugin of its first pipeline.
     pub fn plugin_calls(&self) -> Result<f64> {
         let calls = self.status()?["pipelines"][0]["calls"].as_f64();
@@ -258,11 +264,17 @@ impl Run {
 
     /// The value of a metric that has one series, named without `informlet_`.
     pub fn metric(&self, name: &str) -> Result<f64> {
+        let value = self.series(name)?.first().copied();
+        value.with_context(|| format!("no metric {name}"))
+    }
+
+    /// The value of each series of a metric, named in the same way.
+    pub fn series(&self, name: &str) -> Result<Vec<f64>> {
         let status = self.status.as_ref().context("nothing serves /metrics")?;
         let name = format!("informlet_{name}");
-        let mut samples = samples(&status.get("/metrics")?.body).into_iter();
-        let sample = samples.find(|sample| sample.name == name);
-        Ok(sample.with_context(|| format!("no metric {name}"))?.value)
+        let samples = samples(&status.get("/metrics")?.body).into_iter();
+        let named = samples.filter(|sample| sample.name == name);
+        Ok(named.map(|sample| sample.value).collect())
     }
 
     /// Waits until informlet's pipeline has synced. It is asked only when at rest, so that the

@@ -39,6 +39,10 @@ pub struct Sizes {
     pub readers: usize,
     pub events: usize,
     pub services: usize,
+    /// The namespaces that get generated objects.
+    pub teams: usize,
+    /// How long those are then left alone.
+    pub generated_rest: Duration,
     pub crashing_pods: usize,
     pub xds_clients: usize,
     /// How many pipelines the replicas share, in the two cases that are measured.
@@ -86,6 +90,8 @@ impl Sizes {
         readers: 5_000,
         events: 10_000,
         services: 5_000,
+        teams: 1_000,
+        generated_rest: Duration::from_secs(60),
         crashing_pods: 50_000,
         xds_clients: 1_000,
         shared_pipelines: [30, 300],
@@ -128,6 +134,8 @@ impl Sizes {
         readers: 30,
         events: 200,
         services: 30,
+        teams: 5,
+        generated_rest: Duration::from_secs(4),
         crashing_pods: 1_000,
         xds_clients: 5,
         shared_pipelines: [4, 6],

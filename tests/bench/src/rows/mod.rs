@@ -10,6 +10,7 @@ mod etcd;
 mod fight;
 mod footprint;
 mod from;
+mod generate;
 mod hosts;
 mod join;
 mod languages;
@@ -61,7 +62,7 @@ pub enum Part {
     Replicas,
     /// Plugins that send requests and write to the cluster
     Operators,
-    /// Batches to a log store, and templates that join kinds
+    /// Batches to a log store, templates that join kinds, and generated objects
     Jobs,
     /// One plugin in Rust, Go and Python
     Languages,
@@ -121,6 +122,8 @@ pub enum Row {
     Batches,
     /// Templates over 5,000 Services against 500
     Join,
+    /// Three objects for each of 1,000 namespaces
+    Generate,
     /// The crashloop reporter in each language
     Languages,
     /// `files`, `template` and `endpoints` on much data, with the default limits
@@ -162,7 +165,7 @@ impl Row {
             Self::Concurrency | Self::Operator | Self::Fight | Self::Index | Self::Wakes => {
                 Part::Operators
             }
-            Self::Batches | Self::Join => Part::Jobs,
+            Self::Batches | Self::Join | Self::Generate => Part::Jobs,
             Self::Languages => Part::Languages,
             Self::Big | Self::Xds | Self::From | Self::Tenfold => Part::Scale,
         }
@@ -195,6 +198,7 @@ impl Row {
             Self::Wakes => reads::wakes,
             Self::Batches => batches::run,
             Self::Join => join::run,
+            Self::Generate => generate::run,
             Self::Languages => languages::run,
             Self::Big => big::run,
             Self::Xds => xds::run,

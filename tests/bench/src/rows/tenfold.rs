@@ -9,12 +9,14 @@ use crate::loads::Load;
 use crate::report::{Goal::AtMost, Report};
 
 /// Each plugin, its job, and the usual number of objects.
-const USUAL: [(&str, Load, usize, &str); 7] = [
+const USUAL: [(&str, Load, usize, &str); 9] = [
     ("hosts", Load::Hosts, 2_000, "Nodes"),
     ("endpoints", Load::Endpoints, 500, "Services"),
     ("pods", Load::Pods, 3_000, "Pods"),
     ("changes", Load::Changes, 5_000, "ConfigMaps"),
     ("filter", Load::Filter, 5_000, "ConfigMaps"),
+    ("changes --set at", Load::Due, 5_000, "ConfigMaps"),
+    ("metrics", Load::Metrics, 1_000, "whole Pods"),
     ("files", Load::Files(20_000), 500, "ConfigMaps of 20 KB"),
     ("template", Load::Template, 1_000, "whole Pods"),
 ];
