@@ -40,7 +40,7 @@ impl Reconciler for Expire {
         let resolved = watches.pipeline().resolved_watches().to_vec();
         for watch in resolved.iter().filter(|watch| !watch.lookup) {
             let kind = json!({ "apiVersion": watch.api_version, "kind": watch.kind });
-            let _ = kind; // TMP
+            watches.allow(json!({ "delete": [kind] }));
         }
         Ok(Self { at })
     }
