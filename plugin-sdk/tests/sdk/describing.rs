@@ -142,5 +142,5 @@ fn the_harness_demands_the_grants_of_both_inits_and_shows_only_what_was_applied(
     host.put(json!({ "kind": "ConfigMap", "metadata": { "name": "theirs" } }));
     host.put(json!({ "kind": "Node", "metadata": { "name": "a" } }));
     let record = json!({ "name": "a", "manager": "informlet-test" });
-    assert_eq!(host.records(), [record]);
+    assert_eq!(host.take_records(), [record]);
 }
