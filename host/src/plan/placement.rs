@@ -74,6 +74,8 @@ pub(super) struct Conduct {
     /// It has `delivery: every`. In a Pod, its log is then a sink.
     reports: bool,
     reconciles: bool,
+    /// It has `tracksReads` in place of `reconciles`, since it must know after a restart what it has done.
+    remembers: bool,
     /// It has files or address sets, which each Pod may need for itself.
     publishes: bool,
 }
@@ -84,6 +86,7 @@ impl Conduct {
             sends: config.allow.may_send(),
             reports: config.delivery.or(answer.delivery) == Some(Delivery::Every),
             reconciles: answer.reconciles,
+            remembers: answer.tracks_reads && !answer.reconciles,
             // `--dir` grants a folder to every dropped plugin, so that grant alone says nothing.
             publishes: config.allow.xds || answer.needs.iter().any(|need| need == "dir"),
         }
@@ -122,7 +125,9 @@ fn choose(
     lease: &Lease,
 ) -> Result<(RunOn, Keeps), Doubt> {
     let is_in_pod = !matches!(site, Site::Machine(_));
-    let acts = conduct.sends || (is_in_pod && conduct.reports);
+    let acts = conduct.sends
+        || (is_in_pod && conduct.reports)
+        || (conduct.remembers && !conduct.publishes);
     let named = named_state(config);
 
     let run_on = match (config.run_on, &named) {
@@ -242,6 +247,7 @@ impl Placer<'_> {
             sends: spec.config.allow.may_send(),
             reports: spec.config.delivery != Some(Delivery::Latest),
             reconciles: false,
+            remembers: true,
             publishes: false,
         };
         Ok(self.place(spec, likeliest_to_have_one)?.state)
@@ -264,7 +270,7 @@ impl Placer<'_> {
         }
         folder.map(Some).map_err(|why| {
             let message = format!(
-                "pipeline {:?} sends or writes, so it needs a folder for its state or its lock, and {why}",
+                "pipeline {:?} sends, writes or remembers, so it needs a folder for its state or its lock, and {why}",
                 spec.name
             );
             let help = "set XDG_STATE_HOME, or name a folder with `state: { dir: PATH }`; \
