@@ -14,6 +14,7 @@ const CHART: (&str, &str) = ("INFORMLET_RELEASE", "web");
 
 const QUIET: &str = "plugin: hosts, allow: {dir: ./out}";
 const REPORTS: &str = "plugin: changes, watch: [{kind: Pod}]";
+const ALERTS: &str = "plugin: changes, watch: [{kind: Pod}], config: {at: now}";
 const SENDS: &str = "plugin: changes, watch: [{kind: Pod}], config: {webhook: a}, \
                      allow: {http: {a: {url: 'http://127.0.0.1:1'}}}";
 const WRITES: &str =
@@ -66,6 +67,12 @@ fn each_kind_of_pipeline_gets_what_suits_its_place() {
             REPORTS,
             "delivery: latest",
             [EVERY_HOST, EVERY_HOST, EVERY_HOST],
+        ),
+        (ALERTS, "", [LEADER_WITH_STATE, ASKS, DEFAULT_FOLDER]),
+        (
+            ALERTS,
+            "delivery: latest",
+            [LEADER_WITH_STATE, ASKS, DEFAULT_FOLDER],
         ),
         (SENDS, "", [LEADER_WITH_STATE, ASKS, DEFAULT_FOLDER]),
         (WRITES, "", [LEADER_WITH_STATE, ASKS, DEFAULT_FOLDER]),

@@ -3,7 +3,11 @@
 use informlet_tests::prelude::*;
 
 /// Each job, and what its records, printed effects and files must hold.
-const JOBS: [(&str, &[&str]); 23] = [
+const JOBS: [(&str, &[&str]); 24] = [
+    (
+        "alerts",
+        &["shop/web-1 has been Pending", "shop/forgotten expires"],
+    ),
     ("catalog", &[r#""id":"shop/web""#, r#""images":["web:1"]"#]),
     (
         "dns",

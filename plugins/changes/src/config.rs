@@ -3,21 +3,27 @@
 use informlet_plugin_shared_expressions::{Compiler, Input, Vars};
 use informlet_sdk::prelude::*;
 
+use crate::alarm::Alarm;
 use crate::dedupe::Dedupe;
 use crate::outbox::Outbox;
 use crate::record::Type;
 use crate::webhook::{Body, Format, Route, Webhook};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// The changes to report. `synced` adds one record each time the host starts, once the objects that
-    /// already existed have been delivered.
+    /// already existed have been delivered. `due` is reported whenever `at` is set.
+    /// Default: `[added, updated, deleted]`, or `[due]` with `at`.
     /// Example: `[deleted]`
     #[schemars(length(min = 1))]
-    pub types: Vec<Type>,
+    types: Option<Vec<Type>>,
+    /// A jq expression that reads the object, and gives a time in seconds since 1970. When that time comes,
+    /// the object is reported once, in a record of the type `due`. No output, or `null`, means never.
+    /// Example: `'select(.status.phase == "Pending") | .metadata.creationTimestamp | timestamp + 600'`
+    at: Option<String>,
     /// Leaves out the objects that already exist when the pipeline starts. With a state, that applies only
-    /// to its very first start.
+    /// to its very first start. With `at`, it leaves out the times that have already come by then.
     pub skip_initial: bool,
     /// What goes to stdout: the `full` record, or a `summary` without `object` and `old`.
     /// Default: `summary` with a webhook, and `full` without one.
@@ -70,25 +76,32 @@ struct DedupeConfig {
     r#for: String,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            types: vec![Type::Added, Type::Updated, Type::Deleted],
-            skip_initial: false,
-            print: None,
-            webhook: None,
-            method: None,
-            path: None,
-            body: None,
-            format: Format::Json,
-            batch: None,
-            dedupe: None,
-            vars: None,
+impl Config {
+    /// Whether changes of this type get a record.
+    pub fn reports(&self, r#type: Type) -> bool {
+        match &self.types {
+            Some(types) => types.contains(&r#type),
+            None => {
+                self.at.is_none() && matches!(r#type, Type::Added | Type::Updated | Type::Deleted)
+            }
         }
     }
-}
 
-impl Config {
+    /// `None` if there is no `at`.
+    pub fn alarm(&self, compiler: &mut Compiler) -> Result<Option<Alarm>> {
+        match &self.at {
+            Some(code) => Ok(Some(Alarm::new(compiler.expression(
+                "at",
+                code,
+                Input::Object,
+            )?))),
+            None if self.reports(Type::Due) => Err(Error::reject(
+                "`types` has `due`, and nothing says when an object is due; set `at` too",
+            )),
+            None => Ok(None),
+        }
+    }
+
     /// With a sink, stdout is only a log, which more people read than the objects are meant for.
     pub fn print(&self) -> Print {
         match (self.print, &self.webhook) {
@@ -106,7 +119,7 @@ impl Config {
             ("format", self.format != Format::Json),
             ("batch", self.batch.is_some()),
             ("dedupe", self.dedupe.is_some()),
-            ("vars", self.vars.is_some()),
+            ("vars", self.vars.is_some() && self.at.is_none()),
         ] {
             if is_set {
                 return Err(Error::reject(format!(
@@ -128,7 +141,7 @@ impl Config {
         let takes_batches = self.batch.is_some();
         let body = Body::compile(compiler, self.body.as_deref(), self.format, takes_batches)?;
         let dedupe = self.dedupe(compiler)?;
-        let sink = Webhook::new(route, body, self.types.contains(&Type::Deleted));
+        let sink = Webhook::new(route, body, self.reports(Type::Deleted));
         Ok(Some(Outbox::new(sink, dedupe, self.batch)))
     }
 

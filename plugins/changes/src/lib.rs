@@ -1,5 +1,6 @@
 //! A feed of changes to any kind, as records and to a webhook.
 
+mod alarm;
 mod config;
 mod dedupe;
 mod diff;
@@ -8,15 +9,18 @@ mod outbox;
 mod record;
 mod webhook;
 
+use alarm::{Alarm, Turn};
 use config::{Config, Print};
 use informlet_plugin_shared_expressions::Compiler;
 use informlet_sdk::prelude::*;
 use outbox::Outbox;
-use record::{Record, Type};
+use record::{Outgoing, Record, Type};
 use serde_json::value::RawValue;
 
 struct Changes {
     config: Config,
+    /// `None` if there is no `at`.
+    alarm: Option<Alarm>,
     /// `None` if the records are only printed.
     outbox: Option<Outbox>,
 }
@@ -27,42 +31,51 @@ impl Handler for Changes {
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
         let mut compiler = Compiler::new(watches.pipeline(), config.vars.as_ref())?;
+        let alarm = config.alarm(&mut compiler)?;
         let outbox = config.outbox(&mut compiler)?;
         compiler.finish()?;
         watches.deliver_every();
+        if alarm.is_some() {
+            watches.tracks_reads();
+        }
         if let Some(outbox) = &outbox {
             outbox.ask(watches);
         }
         if !outbox.as_ref().is_some_and(Outbox::remembers) {
             watches.stateless();
         }
-        Ok(Self { config, outbox })
+        Ok(Self {
+            config,
+            alarm,
+            outbox,
+        })
     }
 
     fn added(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
-        if cx.is_replay() || (self.config.skip_initial && cx.cause() == Cause::Initial) {
-            return Ok(());
-        }
-        self.report(cx, Type::Added, None, &object)
+        self.observe(cx, None, &object)
     }
 
     fn updated(&mut self, cx: &mut Context, old: Box<RawValue>, new: Box<RawValue>) -> Result<()> {
-        self.report(cx, Type::Updated, Some(&old), &new)
+        self.observe(cx, Some(&old), &new)
     }
 
     fn deleted(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
+        if !self.config.reports(Type::Deleted) {
+            return Ok(());
+        }
         self.report(cx, Type::Deleted, None, &object)
     }
 
     fn end_batch(&mut self, cx: &mut Context) -> Result<()> {
-        if let Some(outbox) = &mut self.outbox {
-            outbox.end_batch(cx);
+        let failed = self.outbox.as_mut().map(|outbox| outbox.end_batch(cx));
+        match &mut self.alarm {
+            Some(alarm) => alarm.end_batch(cx, &failed.unwrap_or_default()),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
-        if !self.config.types.contains(&Type::Synced) || !cx.is_list_delivered() {
+        if !self.config.reports(Type::Synced) || !cx.is_list_delivered() {
             return Ok(());
         }
         let json = json!({ "type": Type::Synced }).to_string();
@@ -84,7 +97,6 @@ impl Handler for Changes {
 }
 
 impl Changes {
-    /// The host drops the record if its event fails, be that in `end_batch`.
     fn report(
         &mut self,
         cx: &mut Context,
@@ -92,17 +104,42 @@ impl Changes {
         old: Option<&RawValue>,
         object: &RawValue,
     ) -> Result<()> {
-        if !self.config.types.contains(&r#type) {
-            return Ok(());
-        }
         let record = Record::new(r#type, cx.cause_name(), old, object)?;
-        let json = serde_json::to_string(&record)?;
+        self.publish(cx, &record, cx.id().to_owned())
+    }
+
+    /// Handles a state of an object that exists. `old` is the one before it.
+    fn observe(&mut self, cx: &mut Context, old: Option<&RawValue>, new: &RawValue) -> Result<()> {
+        let r#type = old.map_or(Type::Added, |_| Type::Updated);
+        let turn = match cx.cause() {
+            Cause::Replay => Turn::Defer,
+            Cause::Initial if self.config.skip_initial && old.is_none() => Turn::Skip,
+            // A timer has fired, or something that was looked up has changed. The object has not.
+            Cause::Requeue if old.is_some() => Turn::Report,
+            _ if self.config.reports(r#type) => {
+                self.report(cx, r#type, old, new)?;
+                Turn::Defer
+            }
+            _ => Turn::Report,
+        };
+        if let Some(alarm) = &mut self.alarm
+            && let Some(due) = alarm.check(cx, new, turn)?
+        {
+            let record = Record::due(due.at, cx.cause_name(), &due.object)?;
+            self.publish(cx, &record, due.id)?;
+        }
+        Ok(())
+    }
+
+    /// The host drops the record if its event fails, be that in `end_batch`.
+    fn publish(&mut self, cx: &mut Context, record: &Record, id: String) -> Result<()> {
+        let json = serde_json::to_string(record)?;
         match self.config.print() {
             Print::Summary => cx.emit(&record.summary)?,
             Print::Full => cx.emit_json(&json)?,
         }
         match &mut self.outbox {
-            Some(outbox) => outbox.add(cx, &record, json),
+            Some(outbox) => outbox.add(cx, record, Outgoing::new(cx, id, json)),
             None => Ok(()),
         }
     }

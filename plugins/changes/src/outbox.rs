@@ -50,12 +50,10 @@ impl Outbox {
     }
 
     /// Sends the record of the present event, or with `batch` keeps it for [`Self::end_batch`].
-    /// `json` is its text.
-    pub fn add(&mut self, cx: &mut Context, record: &Record, json: String) -> Result<()> {
-        let Some(destination) = self.sink.prepare(cx, record, &json)? else {
+    pub fn add(&mut self, cx: &mut Context, parts: &Record, mut record: Outgoing) -> Result<()> {
+        let Some(destination) = self.sink.prepare(cx, parts, &record.json)? else {
             return Ok(());
         };
-        let mut record = Outgoing::new(cx, json);
         if let Some(dedupe) = &mut self.dedupe
             && let Some(key) = dedupe.key_of(cx, &record, &destination)?
         {
@@ -65,7 +63,7 @@ impl Outbox {
             }
             let mut unsent = self.unsent.iter().flat_map(|(_, records)| records);
             if unsent.any(|other| other.key == Some(key)) {
-                self.repeats.push((record.id, key));
+                self.repeats.push((record.event, key));
                 return Ok(());
             }
             record.key = Some(key);
@@ -80,14 +78,16 @@ impl Outbox {
         Ok(())
     }
 
-    /// Sends what was kept, and fails the event of each record that does not arrive.
-    pub fn end_batch(&mut self, cx: &mut Context) {
-        let mut failed_keys = HashSet::new();
+    /// Sends what was kept, and fails the event of each record that does not arrive. Returns the ids of
+    /// those events.
+    pub fn end_batch(&mut self, cx: &mut Context) -> HashSet<String> {
+        let (mut failed, mut failed_keys) = (HashSet::new(), HashSet::new());
         for (destination, records) in std::mem::take(&mut self.unsent) {
             for (record, result) in records.iter().zip(self.send(cx, &destination, &records)) {
                 if let Err(error) = result {
                     failed_keys.extend(record.key);
-                    cx.fail_event(&record.id, error);
+                    cx.fail_event(&record.event, error);
+                    failed.insert(record.event.clone());
                 }
             }
         }
@@ -97,11 +97,13 @@ impl Outbox {
                     &id,
                     Error::retry("the change that it repeats was not delivered"),
                 );
+                failed.insert(id);
             } else {
                 count_repeat(cx);
             }
         }
         self.sink.end_call();
+        failed
     }
 
     /// Sends a record of the flush, which belongs to no batch.
@@ -109,7 +111,7 @@ impl Outbox {
         let Some(destination) = self.sink.destination_of(cx, &json)? else {
             return Ok(());
         };
-        let record = Outgoing::new(cx, json);
+        let record = Outgoing::new(cx, String::new(), json);
         let result = self.send_one(cx, &destination, record);
         self.sink.end_call();
         result

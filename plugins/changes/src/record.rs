@@ -14,6 +14,7 @@ pub enum Type {
     Updated,
     Deleted,
     Synced,
+    Due,
 }
 
 #[derive(Serialize)]
@@ -38,6 +39,8 @@ pub struct Summary<'a> {
     uid: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changed: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<Time>,
 }
 
 /// The fields that name an object. The rest stays raw JSON, so that an object of an unexpected
@@ -57,6 +60,15 @@ struct Names {
     uid: Option<String>,
 }
 
+fn identity_of(object: &RawValue) -> Result<Identity> {
+    serde_json::from_str(object.get())
+        .map_err(|_| Error::reject("the object's kind, name, namespace or UID is not a string"))
+}
+
+pub fn uid_of(object: &RawValue) -> Result<Option<String>> {
+    Ok(identity_of(object)?.metadata.uid)
+}
+
 impl<'a> Record<'a> {
     pub fn new(
         r#type: Type,
@@ -64,9 +76,7 @@ impl<'a> Record<'a> {
         old: Option<&'a RawValue>,
         object: &'a RawValue,
     ) -> Result<Self> {
-        let identity: Identity = serde_json::from_str(object.get()).map_err(|_| {
-            Error::reject("the object's kind, name, namespace or UID is not a string")
-        })?;
+        let identity = identity_of(object)?;
         let summary = Summary {
             r#type,
             cause,
@@ -76,12 +86,20 @@ impl<'a> Record<'a> {
             name: identity.metadata.name,
             uid: identity.metadata.uid,
             changed: old.map(|old| diff::changed_paths(old, object)),
+            at: None,
         };
         Ok(Self {
             summary,
             object,
             old,
         })
+    }
+
+    /// For the time `at` of `object`.
+    pub fn due(at: Time, cause: &'a str, object: &'a RawValue) -> Result<Self> {
+        let mut record = Self::new(Type::Due, cause, None, object)?;
+        record.summary.at = Some(at);
+        Ok(record)
     }
 
     pub fn is_deletion(&self) -> bool {
@@ -93,6 +111,7 @@ impl<'a> Record<'a> {
         let summary = Summary {
             r#type: Type::Deleted,
             changed: None,
+            at: None,
             ..self.summary.clone()
         };
         Self {
@@ -108,7 +127,9 @@ pub type Key = u64;
 
 /// A record on its way to the sink.
 pub struct Outgoing {
-    /// That of its event. It is empty for `synced`.
+    /// The id of its event.
+    pub event: String,
+    /// Its idempotency key. It is empty for `synced`.
     pub id: String,
     pub json: String,
     pub is_retry: bool,
@@ -117,9 +138,10 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    pub fn new(cx: &Context, json: String) -> Self {
+    pub fn new(cx: &Context, id: String, json: String) -> Self {
         Self {
-            id: cx.id().to_owned(),
+            event: cx.id().to_owned(),
+            id,
             json,
             is_retry: cx.attempt() > 1,
             key: None,

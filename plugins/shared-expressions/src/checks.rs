@@ -20,6 +20,7 @@ const RECORD_KEYS: &[&str] = &[
     "name",
     "uid",
     "changed",
+    "at",
     "object",
     "old",
 ];

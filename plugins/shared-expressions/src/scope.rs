@@ -62,6 +62,14 @@ impl Scope {
         }
     }
 
+    /// The same, with the clock stopped at `now`.
+    pub fn with_now(&self, now: Time) -> Self {
+        Self {
+            now,
+            ..self.clone()
+        }
+    }
+
     /// If an expression has read `now`: when to evaluate again, since no event tells that time has passed.
     pub fn stale_after(&self) -> Option<Duration> {
         self.seen.clock.get().then_some(CLOCK_TICK)

@@ -135,3 +135,22 @@ fn a_team_whose_webhook_fails_holds_up_no_other_and_gets_its_warnings_later() {
         assert_eq!((delivered.len(), teams.platform.count()), (EACH, EACH));
     }
 }
+
+#[test]
+fn a_grant_whose_name_looks_like_an_expression_is_named_with_two_dollars() {
+    let dir = Workdir::new();
+    dir.write("objects.jsonl", json_lines([object("Pod", "shop/web")]));
+    let run = |webhook: &str| {
+        let pipeline = json!({
+            "plugin": "changes", "watch": [{"kind": "Pod"}], "config": {"webhook": webhook},
+            "allow": {"http": {"${CHAT}": {"url": "http://127.0.0.1:9"}}},
+        });
+        dir.write(
+            "informlet.yaml",
+            json!({"pipelines": {"feed": pipeline}}).to_string(),
+        );
+        dir.run("run -c informlet.yaml --from objects.jsonl")
+    };
+    run("${CHAT}").exits(2).complains(&["`webhook`", "$${"]);
+    run("$${CHAT}").exits(0).prints(&[r#""grant":"${CHAT}""#]);
+}

@@ -1,5 +1,6 @@
 //! Plugins that act on the cluster, against a real API server and its controllers.
 
+mod alerts;
 mod applied;
 mod calm;
 mod children;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use informlet_tests::prelude::*;
 
-use super::{Stage, database, drain, expire, pasted, schedule};
+use super::{Stage, alerts, database, drain, expire, pasted, schedule};
 use crate::outputs::endpoint::Endpoint;
 use crate::site::example;
 
@@ -50,7 +50,19 @@ impl Scene {
     }
 }
 
-const EXAMPLES: [Example; 18] = [
+const EXAMPLES: [Example; 19] = [
+    Example {
+        folder: "alerts",
+        pipeline: "pending-pods",
+        edits: &[
+            OWN_NAMESPACE,
+            ("+ 600", "+ 0"),
+            ("{ fromFile: ./url }, perSecond: 1", "'SINK'"),
+        ],
+        prepare: |it| it.stage.define(alerts::CERTIFICATES),
+        change: |it, mark| drop(it.stage.apply(alerts::pending(mark))),
+        effects: Scene::requests,
+    },
     Example {
         folder: "catalog",
         pipeline: "catalog",

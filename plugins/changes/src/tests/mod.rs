@@ -1,3 +1,4 @@
+mod alarm;
 mod entries;
 mod routes;
 

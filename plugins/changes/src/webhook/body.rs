@@ -34,7 +34,7 @@ pub struct Body {
     takes_batches: bool,
 }
 
-/// The same for the same events. For one event it is that event's id.
+/// The same for the same records. For one record it is that record's id.
 fn idempotency_key(records: &[Outgoing]) -> String {
     if let [record] = records {
         return record.id.clone();

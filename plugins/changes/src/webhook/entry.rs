@@ -40,8 +40,7 @@ pub fn follow(
     memo.entry = new;
     memo.keep(cx)
         .map_err(|error| error.context("`path` is too long to remember"))?;
-    let mut deletion = Outgoing::new(cx, json);
     // The event's own id is the idempotency key of the request for its new entry.
-    deletion.id += "-moved";
+    let deletion = Outgoing::new(cx, format!("{}-moved", cx.id()), json);
     Ok(old.map(|old| (Destination::deleting(old), deletion)))
 }
