@@ -176,6 +176,13 @@ impl<'a> Context<'a> {
         context["dryRun"] == true
     }
 
+    /// Whether a timer will fire. With `--once` or `--from` none does, so do at once what you would
+    /// only have put off.
+    pub fn has_timers(&self) -> bool {
+        let context: Value = serde_json::from_str(self.call_context).unwrap_or_default();
+        context["noTimers"] != true
+    }
+
     /// Sets this key's one timer, if the event succeeds. The key then comes back as `updated` with
     /// [`Cause::Requeue`]. In the flush, it asks for another flush.
     pub fn requeue_after(&mut self, delay: Duration) {

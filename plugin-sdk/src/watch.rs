@@ -43,6 +43,8 @@ pub struct Watch {
     pub(crate) optional: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) lookup: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) stable_digests: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) finalizer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,6 +71,7 @@ impl Watch {
             fields: None,
             optional: false,
             lookup: false,
+            stable_digests: false,
             finalizer: None,
             owner: None,
             owned_kinds: Vec::new(),
@@ -128,6 +131,14 @@ impl Watch {
     /// woken when something that it has read there changes.
     pub fn lookup(&mut self) -> &mut Self {
         self.lookup = true;
+        self
+    }
+
+    /// For a [lookup](Self::lookup) watch of Secrets: shows their data as digests that stay the same for
+    /// as long as the pipeline's [memos](crate::Context::memo) last, under either grant. Other digests
+    /// change when the host restarts.
+    pub fn stable_digests(&mut self) -> &mut Self {
+        self.stable_digests = true;
         self
     }
 

@@ -6,8 +6,8 @@ use super::{Call, Refusal};
 use crate::base::{limits, text};
 use crate::engine::pipeline::View;
 use crate::engine::queue::{Event, Key, Reader, Watch};
-use crate::model::Feed;
 use crate::model::query::{ListOptions, OWNER_PATH, Query};
+use crate::model::{Feed, Object, secret};
 
 const PAGE_ENTRIES: usize = 500;
 
@@ -114,6 +114,16 @@ fn namespace_asked<'a>(query: &'a Query, call: &'a Call) -> Option<&'a str> {
     })
 }
 
+/// Gives the JSON that the plugin is shown of an object of this watch. It takes no lock once it is made.
+fn presenter(view: &View, watch: usize) -> impl Fn(&Object) -> String {
+    let watch = &view.watches()[watch];
+    let key = watch.has_stable_digests.then(|| view.digest_key());
+    move |object| match &key {
+        Some(key) => secret::with_stable_digests(object, &watch.fields, key),
+        None => object.shown(&watch.fields).into_owned(),
+    }
+}
+
 pub fn get(
     view: &View,
     call: &mut Call,
@@ -137,8 +147,7 @@ pub fn get(
     if let Some(object) = &object {
         call.first_reads.note(view.watches(), watch, object);
     }
-    let fields = &view.watches()[watch].fields;
-    Ok(object.map(|object| object.shown(fields).into_owned()))
+    Ok(object.as_deref().map(presenter(view, watch)))
 }
 
 pub fn list(
@@ -169,12 +178,13 @@ pub fn list(
     let namespace = namespace_asked(&query, call);
     check_covered(&view.watches()[watch], reader, namespace)?;
     check_listed(view, call, reader, watch, namespace)?;
+    let present = presenter(view, watch);
     view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {
             page.next = page.entries.last().map(|(key, _)| key.clone());
             return ControlFlow::Break(());
         }
-        let json = object.shown(fields).into_owned();
+        let json = present(object);
         call.first_reads.note(view.watches(), watch, object);
         bytes += json.len();
         page.entries.push((object.key().to_string(), json));

@@ -74,6 +74,11 @@ impl RunMode {
         self.extent == Extent::Live
     }
 
+    /// Whether a plugin's timers fire. In a simulation they do, on its fake clock.
+    pub fn fires_timers(self) -> bool {
+        self.is_live() || self.is_simulation()
+    }
+
     /// How often anything is tried before the run gives up on it. `None` for no end.
     pub fn tries(self) -> Option<u32> {
         (!self.is_live()).then_some(FINITE_TRIES)

@@ -34,6 +34,7 @@ impl Plan {
                 has_namespace_selector: cache.namespaces.is_some(),
                 is_split_by_namespace: cache.is_split,
                 is_lookup: watch.lookup,
+                has_stable_digests: watch.stable_digests,
                 finalizer: watch.finalizer.clone(),
                 owner: watch.owner,
                 is_applied: watch.applied,

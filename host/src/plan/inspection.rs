@@ -56,6 +56,9 @@ pub struct WantedWatch {
     /// It gives no events, and is only read.
     #[serde(default)]
     pub lookup: bool,
+    /// It shows the values of Secrets as digests that last as long as the pipeline's memos.
+    #[serde(default)]
+    pub stable_digests: bool,
     pub finalizer: Option<String>,
     /// The name of the watch in which a change enqueues the object's controller.
     pub owner: Option<String>,

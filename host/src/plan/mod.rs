@@ -72,6 +72,7 @@ pub struct PlannedWatch {
     pub kind_as_written: KindRef,
     pub optional: bool,
     pub lookup: bool,
+    pub stable_digests: bool,
     pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,

@@ -22,6 +22,7 @@ pub struct Request {
     kind_as_written: KindRef,
     pub optional: bool,
     pub lookup: bool,
+    stable_digests: bool,
     pub finalizer: Option<String>,
     /// The index of the watch of its objects' owners.
     pub owner: Option<usize>,
@@ -113,6 +114,11 @@ impl Request {
         if watch.lookup && watch.finalizer.is_some() {
             errors.push(finalizer_on_lookup(&watch.kind, &origin));
         }
+        let is_of_secrets = resource.as_ref().is_none_or(Resource::is_secret);
+        if watch.stable_digests && !(watch.lookup && is_of_secrets) {
+            let message = "the plugin asks for `stableDigests`, which only a lookup watch of Secrets can have";
+            errors.push(origin.error(message.to_owned()));
+        }
         let fields = errors.collect(parse_fields(&watch.fields, &origin.get("fields")));
         let (Some(resource), Some(fields)) = (resource, fields) else {
             return Err(errors);
@@ -126,6 +132,7 @@ impl Request {
             kind_as_written: kind,
             optional: watch.optional,
             lookup: watch.lookup,
+            stable_digests: watch.stable_digests,
             finalizer: watch.finalizer.clone(),
             owner: None,
             applied: false,
@@ -252,6 +259,7 @@ impl Request {
             kind_as_written: self.kind_as_written.clone(),
             optional: self.optional,
             lookup: self.lookup,
+            stable_digests: self.stable_digests,
             finalizer: self.finalizer.clone(),
             owner: self.owner,
             applied: self.applied,

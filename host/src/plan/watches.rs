@@ -24,6 +24,7 @@ impl From<&config::Watch> for WantedWatch {
             fields: watch.fields.clone(),
             optional: false,
             lookup: watch.lookup,
+            stable_digests: false,
             finalizer: watch.finalizer.clone(),
             owner: None,
         }

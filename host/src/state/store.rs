@@ -301,7 +301,10 @@ impl Store for StateStore {
         }
         let (extent, cost) = match appended {
             Some(appended) => appended,
-            None => self.rewrite(queue.snapshot())?,
+            None => {
+                self.sealing.key = queue.digest_key();
+                self.rewrite(queue.snapshot())?
+            }
         };
         self.extent = Some(extent);
         let likely_bytes = extent.likely_snapshot_bytes(queue.key_count());

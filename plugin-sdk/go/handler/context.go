@@ -60,6 +60,8 @@ type Context struct {
 	ListDelivered bool
 	// DryRun is set if requests and writes to the cluster are only printed.
 	DryRun bool
+	// HasTimers is set if a timer will fire. With --once or --from none does.
+	HasTimers bool
 
 	host  wire.Host
 	setup *Setup

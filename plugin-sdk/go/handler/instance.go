@@ -21,6 +21,7 @@ type callContext struct {
 	Now           time.Time `json:"now"`
 	ListDelivered bool      `json:"listDelivered"`
 	DryRun        bool      `json:"dryRun"`
+	NoTimers      bool      `json:"noTimers"`
 }
 
 // Answer gives the answer of `init`.
@@ -70,6 +71,7 @@ func (i *Instance) newContext(call callContext, otherEvents int) *Context {
 		Now:            call.Now,
 		ListDelivered:  call.ListDelivered,
 		DryRun:         call.DryRun,
+		HasTimers:      !call.NoTimers,
 		host:           i.host,
 		setup:          i.setup,
 		mustNameReader: (i.setup.Reconciles || i.setup.TracksReads) && otherEvents > 0,

@@ -28,6 +28,8 @@ type Watch struct {
 	// Lookup makes it give no events, and only be read. A reconciler is woken when something that it
 	// has read there changes.
 	Lookup bool `json:"lookup,omitzero"`
+	// StableDigests makes a lookup of Secrets show their data as digests that last as long as the memos.
+	StableDigests bool `json:"stableDigests,omitzero"`
 	// Finalizer, like example.com/cleanup, holds each object until its deletion is handled.
 	Finalizer string `json:"finalizer,omitzero"`
 	// Owner is the name of a watch. A change here has the object's controller delivered again there.

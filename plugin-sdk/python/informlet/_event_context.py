@@ -77,6 +77,11 @@ class EventContext(FilterContext):
         """Whether requests and writes to the cluster are only printed."""
         return bool(self._call.get("dryRun"))
 
+    @property
+    def has_timers(self) -> bool:
+        """Whether a timer will fire. With `--once` or `--from` none does."""
+        return not self._call.get("noTimers")
+
     def requeue_after(self, delay: timedelta) -> None:
         """Sets this key's one timer, if the event succeeds. In `flush` it asks for another."""
         self._requeue = as_delay(delay)

@@ -75,6 +75,7 @@ class Setup:
         field_selector: str | None = None,
         optional: bool = False,
         lookup: bool = False,
+        stable_digests: bool = False,
         finalizer: str | None = None,
         owner: str | None = None,
     ) -> None:
@@ -86,7 +87,8 @@ class Setup:
         `namespaces`, "." is the current one. An `optional` watch counts as empty where it is
         forbidden. A `lookup` gives no events, and is only read. A `finalizer` holds each object
         until its deletion is handled. `owner` names the watch in which a change here has the
-        object's controller delivered again.
+        object's controller delivered again. With `stable_digests`, a lookup of Secrets shows
+        their data as digests that last as long as the memos.
         """
         if isinstance(fields, str) or isinstance(namespaces, str):
             raise TypeError("`fields` and `namespaces` take a list, and not a string")
@@ -101,6 +103,7 @@ class Setup:
             fieldSelector=field_selector,
             optional=optional,
             lookup=lookup or None,
+            stableDigests=stable_digests or None,
             finalizer=finalizer,
             owner=owner,
         )

@@ -28,7 +28,7 @@ pub fn shown(watch: &Watch, object: &Value, pipeline: &Pipeline) -> Value {
         None if watch.applied => object.clone(),
         fields => projection::project(object, fields.as_deref()),
     };
-    if watch.kind == "Secret" && !pipeline.allows(Grant::SecretValues) {
+    if watch.kind == "Secret" && (watch.stable_digests || !pipeline.allows(Grant::SecretValues)) {
         redact(&mut object, pipeline);
     }
     object

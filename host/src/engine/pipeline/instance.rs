@@ -207,7 +207,7 @@ impl Plugin {
         let (mode, limit) = (self.shared.settings.mode, self.shared.settings.held_bytes);
         // In a run with no timers, a `requeue` is a plain success. But a replay can do nothing itself about
         // what has become due since the last run, so it gets the event that it wants at once.
-        if !mode.is_live() && !mode.is_simulation() {
+        if !mode.fires_timers() {
             let is_replay = events.first().is_some_and(|it| it.cause == Cause::Replay);
             for outcome in reply.events.iter_mut().chain([&mut reply.flush]) {
                 if matches!(outcome, Outcome::Requeue(after) if !(is_replay && after.is_zero())) {

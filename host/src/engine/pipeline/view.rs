@@ -8,6 +8,7 @@ use super::{Shared, Writing};
 use crate::base::clock::Clock;
 use crate::engine::queue::{Event, Key, Reader, Watch};
 use crate::model::query::{Condition, Query};
+use crate::model::secret::DigestKey;
 use crate::model::{Feed, Object, Resource};
 
 /// The newest state of each object that passes the filters. It cannot queue or settle an event.
@@ -122,6 +123,15 @@ impl View {
     pub fn is_dry_run(&self) -> bool {
         let mode = self.0.settings.mode;
         !mode.sends_requests() && !mode.is_simulation()
+    }
+
+    pub fn fires_timers(&self) -> bool {
+        self.0.settings.mode.fires_timers()
+    }
+
+    /// The key of the pipeline's [stable digests](Watch::has_stable_digests).
+    pub fn digest_key(&self) -> DigestKey {
+        self.0.queue.lock().digest_key()
     }
 
     /// The call with `events` is about to write to the object of this kind and key.

@@ -68,6 +68,7 @@ pub use written::Written;
 use written::WrittenStates;
 
 use crate::model::Object;
+use crate::model::secret::DigestKey;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -96,6 +97,8 @@ pub struct Queue {
     /// The timers that the plugin sets.
     requeues: Schedule,
     memos: Memos,
+    /// What its state seals Secrets with. It goes wherever the memos go, since they may hold digests.
+    digest_key: DigestKey,
     loops: Loops,
     written: WrittenStates,
     tracked: Tracked,
@@ -126,6 +129,7 @@ impl Queue {
             suspects: Suspects::default(),
             requeues: Schedule::default(),
             memos: Memos::default(),
+            digest_key: DigestKey::random(),
             loops: Loops::default(),
             flush: Flush::default(),
             written: WrittenStates::default(),
@@ -133,6 +137,10 @@ impl Queue {
             unproven: Unproven::default(),
             epoch: now,
         }
+    }
+
+    pub fn digest_key(&self) -> DigestKey {
+        self.digest_key
     }
 
     /// Makes its events' ids the same in each run, which only a simulation may want.

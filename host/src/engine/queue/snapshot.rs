@@ -78,6 +78,7 @@ pub enum Origin {
         /// For each of its watches, the causes that its successor's list has.
         list_causes: Vec<ListCauses>,
         epoch: Instant,
+        digest_key: DigestKey,
     },
     /// A store. Anything may have changed since, and its Secrets are sealed with this key.
     Saved(DigestKey),
@@ -149,6 +150,7 @@ impl Queue {
         Origin::Replaced {
             list_causes,
             epoch: self.epoch,
+            digest_key: self.digest_key,
         }
     }
 
@@ -164,6 +166,8 @@ impl Queue {
         now: Instant,
     ) -> Vec<DroppedWatch> {
         self.keys.maker.is_restored = true;
+        let (Origin::Replaced { digest_key, .. } | Origin::Saved(digest_key)) = origin;
+        self.digest_key = *digest_key;
         let pairs = watch::pair(&snapshot.watches, &self.watches);
         let mut objects_dropped = vec![0; pairs.len()];
         let mut keys = Vec::with_capacity(snapshot.keys.len());
@@ -213,9 +217,7 @@ impl Queue {
                 Origin::Replaced { list_causes, .. } => list_causes[from],
                 Origin::Saved(_) => causes_after_restart(theirs, &self.watches[to]),
             };
-            if let Origin::Saved(digest_key) = origin
-                && theirs.resource.is_secret()
-            {
+            if matches!(origin, Origin::Saved(_)) && theirs.resource.is_secret() {
                 self.unseal(to, theirs, &listed[to], digest_key);
             }
             self.adopt_unchanged(to, theirs, &listed[to]);

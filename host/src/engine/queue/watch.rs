@@ -24,6 +24,8 @@ pub struct Watch {
     pub is_split_by_namespace: bool,
     /// Its objects are in the view, and have no steps: no events, no replay and no place in a snapshot.
     pub is_lookup: bool,
+    /// The values of its Secrets are shown as the digests that the pipeline's state would hold.
+    pub has_stable_digests: bool,
     pub finalizer: Option<String>,
     /// The index of the watch in which a change enqueues the object's controller.
     pub owner: Option<usize>,
@@ -58,6 +60,7 @@ impl Watch {
             has_namespace_selector: false,
             is_split_by_namespace: false,
             is_lookup: false,
+            has_stable_digests: false,
             finalizer: None,
             owner: None,
             is_applied: false,

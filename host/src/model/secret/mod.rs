@@ -3,7 +3,8 @@
 //!
 //! A Secret is *redacted* for a plugin that may not see its values, with a key that is new for each
 //! run. It is *sealed* for a saved state, with the key of that state. Both digests are made from one
-//! hash of the value, so a redacted Secret can be sealed although its values are gone.
+//! hash of the value, so a redacted Secret can be sealed although its values are gone. A plugin that keeps
+//! digests in its memos asks to be shown the sealed ones, as *stable digests*.
 
 mod digest;
 mod place;
@@ -15,7 +16,7 @@ use std::sync::{Arc, LazyLock};
 pub use digest::DigestKey;
 use digest::{Hash, hash_of, is_digest};
 use place::{Place, Section, for_each_value};
-pub use sealing::{Sealing, unsealed};
+pub use sealing::{Sealing, unsealed, with_stable_digests};
 use serde_json::Value;
 
 /// The type of the Secrets in which hosts keep their own state. No pipeline is shown them.

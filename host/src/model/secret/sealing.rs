@@ -33,6 +33,29 @@ fn sealed_digest(key: &DigestKey, secret: &Object, place: &Place, value: &Value)
     }
 }
 
+/// The JSON of `secret` in `fields`, with its data as a state with this `key` would hold it.
+pub fn with_stable_digests(secret: &Object, fields: &Arc<Fields>, key: &DigestKey) -> String {
+    seal(secret, fields, key, |it| it.section != Section::Annotations)
+}
+
+fn seal(
+    secret: &Object,
+    fields: &Arc<Fields>,
+    key: &DigestKey,
+    covers: impl Fn(&Place) -> bool,
+) -> String {
+    let Ok(mut json) = serde_json::from_str::<Value>(&secret.shown(fields)) else {
+        // Its values cannot be found, so none of it is kept.
+        return secret.shown(&Arc::new(Fields::identity())).into_owned();
+    };
+    for_each_value(&mut json, |place, value| {
+        if covers(&place) {
+            *value = sealed_digest(key, secret, &place, value).into();
+        }
+    });
+    json.to_string()
+}
+
 /// Marks each value of `stored` as a digest for which `sealed_as` gives one.
 fn mark(stored: Object, sealed_as: impl Fn(&Place, &str) -> Option<String>) -> Option<Object> {
     let mut digests = Digests::default();
@@ -50,16 +73,7 @@ fn mark(stored: Object, sealed_as: impl Fn(&Place, &str) -> Option<String>) -> O
 impl Sealing {
     /// The JSON that the state holds for `secret`, in `fields`.
     pub fn write(&self, secret: &Object, fields: &Arc<Fields>) -> String {
-        let Ok(mut json) = serde_json::from_str::<Value>(&secret.shown(fields)) else {
-            // Its values cannot be found, so none of it is kept.
-            return secret.shown(&Arc::new(Fields::identity())).into_owned();
-        };
-        for_each_value(&mut json, |place, value| {
-            if self.redaction.covers(&place) {
-                *value = sealed_digest(&self.key, secret, &place, value).into();
-            }
-        });
-        json.to_string()
+        seal(secret, fields, &self.key, |it| self.redaction.covers(it))
     }
 
     /// Marks the digests of a Secret that [`Sealing::write`] made.
@@ -182,6 +196,17 @@ mod tests {
         assert_eq!(sealing.write(&secret(values, true), &whole()), sealed);
         let saved = sealing.read(parse(&sealed, false)).unwrap();
         assert_eq!(sealing.write(&saved, &whole()), sealed);
+    }
+
+    #[test]
+    fn a_stable_digest_is_the_same_under_either_grant_and_differs_between_states() {
+        let shown = |is_redacted, key: &DigestKey| {
+            let secret = secret(json!({"token": "aHVudGVyMg=="}), is_redacted);
+            data(&parse(&with_stable_digests(&secret, &whole(), key), false))
+        };
+        let key = DigestKey::random();
+        assert_eq!(shown(true, &key), shown(false, &key));
+        assert_ne!(shown(false, &key), shown(false, &DigestKey::random()));
     }
 
     #[test]

@@ -77,7 +77,7 @@ impl WasmHandler {
         }
     }
 
-    /// The context of `init`, with the time, whether it is a dry run, and what only a flush is told.
+    /// The context of `init`, with the time, what sort of run it is, and what only a flush is told.
     fn context(&self, flushes: bool) -> String {
         let after_brace = &self.launch.context[1..];
         let now = rfc3339(self.view.clock().wall_time(), 3);
@@ -91,7 +91,12 @@ impl WasmHandler {
         } else {
             ""
         };
-        format!(r#"{{"now":"{now}",{news}{dry_run}{after_brace}"#)
+        let no_timers = if self.view.fires_timers() {
+            ""
+        } else {
+            r#""noTimers":true,"#
+        };
+        format!(r#"{{"now":"{now}",{news}{dry_run}{no_timers}{after_brace}"#)
     }
 
     fn event_to_wit(&self, event: &Event) -> types::Event {
