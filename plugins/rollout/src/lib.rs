@@ -1,17 +1,22 @@
-//! Restarts the workloads that use a ConfigMap or Secret when its data changes.
+//! Restarts a workload when the data that it uses in a ConfigMap or Secret changes.
+//!
+//! The workload is the key. It reads what it uses, so the host delivers it again when any of that changes,
+//! and its memo holds what was there before.
 
-mod users;
+mod baseline;
+mod mark;
+mod memo;
+mod uses;
 mod workload;
 
-use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
-
+use informlet_sdk::ResolvedWatch;
 use informlet_sdk::prelude::*;
 
-use users::{Users, WorkloadId};
-
-/// The longest name of an annotation, after its prefix.
-const ANNOTATION_NAME: usize = 63;
+use baseline::Reading;
+use mark::{Mark, Marks};
+use memo::Memo;
+use uses::{Kind, Uses};
+use workload::{OPT_IN, TemplateChange, Workload};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,188 +39,171 @@ impl Default for Config {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
-)]
-enum Kind {
-    ConfigMap,
-    Secret,
-}
-
-/// The kind and key of a ConfigMap or Secret.
-type SourceId = (Kind, String);
-
-#[derive(Deserialize)]
-enum Object {
-    ConfigMap(Source),
-    Secret(Source),
-    #[serde(other)]
-    Workload,
-}
-
-/// A ConfigMap, or a Secret whose values may be digests.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Source {
-    metadata: ObjectMeta,
-    data: Option<BTreeMap<String, String>>,
-    binary_data: Option<BTreeMap<String, String>>,
-}
-
-impl Object {
-    fn source(&self) -> Option<(Kind, &Source)> {
-        match self {
-            Self::ConfigMap(source) => Some((Kind::ConfigMap, source)),
-            Self::Secret(source) => Some((Kind::Secret, source)),
-            Self::Workload => None,
-        }
-    }
-}
-
-impl Source {
-    fn digest(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        for entry in [&self.data, &self.binary_data]
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            entry.hash(&mut hasher);
-        }
-        hasher.finish()
-    }
-}
-
-#[derive(Default)]
 struct Rollout {
-    /// Filled when it is first needed.
-    users: Option<Users>,
-    /// The digest of each deleted source that a workload used. If it is made again with other data,
-    /// that is a change too.
-    deleted: BTreeMap<SourceId, u64>,
+    kinds: Vec<Kind>,
 }
 
 impl Handler for Rollout {
     type Config = Config;
-    type Object = Object;
+    type Object = Workload;
     const NEEDS: &[Grant<'_>] = &[Grant::Patch];
 
     fn init(config: Config, watches: &mut Watches) -> Result<Self> {
+        let resolved = watches.pipeline().resolved_watches().iter();
+        resolved
+            .filter(|watch| !watch.lookup)
+            .try_for_each(check_fields)?;
+
         let mut by_default = vec![Kind::ConfigMap];
         if watches.pipeline().allows(Grant::Secrets) {
             by_default.push(Kind::Secret);
         }
         let kinds = config.kinds.unwrap_or(by_default);
-        for kind in [Kind::ConfigMap, Kind::Secret] {
-            if kinds.contains(&kind) {
-                watches
-                    .add("v1", format!("{kind:?}"))
-                    .namespaces(&config.namespaces)
-                    .fields(["data", "binaryData"]);
+        for kind in Kind::ALL.into_iter().filter(|kind| kinds.contains(kind)) {
+            let watch = watches.add("v1", kind.name()).lookup();
+            watch.namespaces(&config.namespaces);
+            watch.fields(["data", "binaryData"]);
+            if kind == Kind::Secret {
+                watch.stable_digests();
             }
         }
-        for kind in workload::KINDS {
+        let opt_in = format!("metadata.annotations.\"{OPT_IN}\"");
+        for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
             watches
                 .add("apps/v1", kind)
                 .namespaces(&config.namespaces)
-                .fields(workload::fields());
+                .fields([&opt_in, "spec.template"]);
         }
-        Ok(Self::default())
+        watches.default_fields([&opt_in, "spec"]);
+        watches.stateless().tracks_reads();
+        Ok(Self { kinds })
     }
 
-    fn added(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let Some((kind, source)) = object.source() else {
-            return self.note_workload(cx);
-        };
-        let id = (kind, cx.key().to_owned());
-        let before = self.deleted.get(&id);
-        if before.is_some_and(|digest| *digest != source.digest()) {
-            let users = self.users_of(cx, kind)?;
-            restart(cx, users, kind, source)?;
-        }
-        self.deleted.remove(&id);
-        Ok(())
+    fn added(&mut self, cx: &mut Context, workload: Workload) -> Result<()> {
+        self.handle(cx, &workload, &workload)
     }
 
-    fn updated(&mut self, cx: &mut Context, old: Object, new: Object) -> Result<()> {
-        let (Some((_, old)), Some((kind, new))) = (old.source(), new.source()) else {
-            return self.note_workload(cx);
-        };
-        // An edit of the pipeline, such as of `allow.secrets`, changes only how the data is shown.
-        if cx.cause() == Cause::Filter {
-            return Ok(());
-        }
-        // An attempt that failed may have restarted some for data that has since changed back.
-        if old.digest() != new.digest() || cx.attempt() > 1 {
-            let users = self.users_of(cx, kind)?;
-            restart(cx, users, kind, new)?;
-        }
-        Ok(())
+    fn updated(&mut self, cx: &mut Context, old: Workload, new: Workload) -> Result<()> {
+        self.handle(cx, &old, &new)
     }
+}
 
-    fn deleted(&mut self, cx: &mut Context, object: Object) -> Result<()> {
-        let Some((kind, source)) = object.source() else {
-            return self.note_workload(cx);
-        };
-        if !self.users_of(cx, kind)?.is_empty() {
-            let id = (kind, cx.key().to_owned());
-            self.deleted.insert(id, source.digest());
-        }
-        Ok(())
+/// The `fields` of a kind that the operator adds take the place of the plugin's.
+fn check_fields(watch: &ResolvedWatch) -> Result<()> {
+    let shows = |path: &[&str]| {
+        let covers = |field: &Vec<String>| path.get(..field.len()).is_some_and(|it| it == field);
+        watch.fields.iter().any(covers)
+    };
+    if shows(&["metadata", "annotations", OPT_IN]) && shows(&["spec", "template"]) {
+        return Ok(());
     }
+    Err(Error::reject(format!(
+        "the `fields` of {} hide its Pod template or its annotation {OPT_IN}; leave `fields` out",
+        watch.kind
+    )))
 }
 
 impl Rollout {
-    fn note_workload(&mut self, cx: &Context) -> Result<()> {
-        match &mut self.users {
-            Some(users) => users.refresh(cx),
-            None => Ok(()),
+    fn handle(&self, cx: &mut Context, old: &Workload, new: &Workload) -> Result<()> {
+        if !new.wants_restarts() {
+            return cx.set_memo("");
         }
+        if new.templates.is_empty() && !cx.is_replay() {
+            return Err(Error::reject(format!(
+                "it has the annotation {OPT_IN}, but no Pod template in its `spec`"
+            )));
+        }
+        let (now, is_live) = (cx.now(), cx.cause() == Cause::Live);
+        let mut memo = Memo::parse(cx.memo());
+
+        // The baseline is of what the old template used.
+        let mut change = None;
+        let (old_uses, uses) = (old.uses(), new.uses());
+        if old_uses != uses && memo.baseline.is_of(&old_uses) {
+            change = memo.baseline.follow(&self.read(cx, old, &old_uses)?);
+        }
+        let reading = self.read(cx, new, &uses)?;
+        change = memo.baseline.follow(&reading).or(change);
+        if change.is_some() && cx.is_replay() {
+            // Only an event can tell whether the template has changed as well.
+            cx.requeue_after(Duration::ZERO);
+            return Ok(());
+        }
+
+        match new.change_from(old) {
+            TemplateChange::None => {}
+            // If that was not just now, the Pods may have been replaced, and this would replace them again.
+            TemplateChange::LostMarks(marks) if is_live => put_back(cx, new, &marks)?,
+            TemplateChange::LostMarks(_) => {}
+            TemplateChange::Other => memo.note_rollout(is_live.then_some(now)),
+        }
+        if let Some(mark) = change {
+            memo.note_change(mark, now);
+        }
+        restart_when_due(cx, new, &mut memo)?;
+        cx.set_memo(memo.to_text())
     }
 
-    /// The workloads that use the source of the present event, and have asked to be restarted.
-    fn users_of(&mut self, cx: &Context, kind: Kind) -> Result<Vec<WorkloadId>> {
-        let users = match &mut self.users {
-            Some(users) => users,
-            None => self.users.insert(Users::of_view(cx)?),
+    fn read(&self, cx: &Context, workload: &Workload, uses: &Uses) -> Result<Reading> {
+        Reading::take(uses, cx.id(), |source| {
+            if !self.kinds.contains(&source.kind) {
+                return Ok(None);
+            }
+            let key = format!("{}/{}", workload.namespace, source.name);
+            match cx.get(source.kind.name(), &key) {
+                // The watch leaves this namespace out. That of the other kind may still have it.
+                Err(error) if error.code() == Some("invalid") => {
+                    log::warn(format!("{} {}: {error}", workload.kind, cx.key()));
+                    Ok(None)
+                }
+                answer => answer,
+            }
+        })
+    }
+}
+
+fn restart_when_due(cx: &mut Context, workload: &Workload, memo: &mut Memo) -> Result<()> {
+    let Some(owed) = &memo.owed else {
+        return Ok(());
+    };
+    // The mark is there already if the host crashed between the patch and the save.
+    if !workload.has(&owed.mark) {
+        let wait = match cx.has_timers() {
+            true => owed.wait_from(cx.now()),
+            false => Duration::ZERO,
         };
-        Ok(users.of(&(kind, cx.key().to_owned())).cloned().collect())
+        if !wait.is_zero() || cx.is_replay() {
+            cx.requeue_after(wait);
+            return Ok(());
+        }
+        restart(cx, workload, &owed.mark)?;
+    }
+    memo.owed = None;
+    Ok(())
+}
+
+fn restart(cx: &mut Context, workload: &Workload, mark: &Mark) -> Result<()> {
+    let patch = workload.patch_for(&Marks::from([(mark.annotation(), mark.clone())]));
+    match cx.patch(cx.watch(), cx.key(), patch) {
+        Ok(()) => cx.emit(json!({ "kind": workload.kind, "restarted": cx.key(), "for": mark })),
+        Err(error) if error.code() == Some("gone") => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
-/// The annotation of a Pod template that names the source's last change. Each source has its own, or
-/// the retry of one's event would undo another's, and restart the Pods again.
-fn annotation_for(kind: Kind, name: &str) -> String {
-    let name = name.get(..ANNOTATION_NAME).unwrap_or(name);
-    let name = name.trim_end_matches(['-', '.']);
-    format!("{kind:?}.informlet.dev/{name}").to_lowercase()
-}
-
-/// A workload that cannot be patched fails the event, and holds up no other.
-fn restart(cx: &mut Context, users: Vec<WorkloadId>, kind: Kind, source: &Source) -> Result<()> {
-    // This is the same on every attempt and every replica, so a repeat restarts nothing. A digest
-    // would be too, but would let whoever reads a Pod test guesses at a Secret.
-    let version = source.metadata.resource_version.as_deref();
-    let change = format!(
-        "{kind:?}/{}@{}",
-        source.metadata.name,
-        version.unwrap_or(cx.id())
-    );
-    let annotations = json!({ annotation_for(kind, &source.metadata.name): change });
-    let patch = json!({ "spec": { "template": { "metadata": { "annotations": annotations } } } });
-    let mut failures = Vec::new();
-    for (watch, key) in users {
-        match cx.patch(&watch, &key, &patch) {
-            Ok(()) => cx.emit(json!({ "kind": watch, "restarted": key, "for": change }))?,
-            Err(error) if error.code() == Some("gone") => {}
-            // The next attempt goes on from here, since a patch that changes nothing is not sent.
-            Err(error) if error.code() == Some("limit") => return Err(Error::retry(error)),
-            Err(error) => failures.push(error),
+/// Makes the template what it was, before its controller has gone back to an older one. A failure is not
+/// retried: by then that has happened, and the new Pods have the present data.
+fn put_back(cx: &mut Context, workload: &Workload, marks: &Marks) -> Result<()> {
+    let (kind, key) = (&workload.kind, cx.key());
+    match cx.patch(cx.watch(), key, workload.patch_for(marks)) {
+        Ok(()) => cx.emit(json!({ "kind": kind, "restored": key })),
+        Err(error) => {
+            log::warn(format!(
+                "cannot put the annotations of {kind} {key} back: {error}"
+            ));
+            Ok(())
         }
     }
-    // One that may pass goes before one that will not, or it would never be tried again.
-    let worth_retrying = failures.into_iter().min_by_key(Error::is_rejection);
-    worth_retrying.map_or(Ok(()), Err)
 }
 
 export_handler!(Rollout);

@@ -1,4 +1,4 @@
-//! The operators of `examples/plugins` and the bundled `rollout`, each under its own least role.
+//! The operators of `examples/plugins`, each under its own least role.
 
 use informlet_tests::plugins::patched;
 use informlet_tests::prelude::*;
@@ -179,53 +179,6 @@ fn the_janitor_deletes_what_has_expired_and_on_its_timer_what_expires_later() {
         stage.writes(),
         ["delete configmaps expired", "delete configmaps later"]
     );
-}
-
-#[test]
-fn rollout_restarts_a_deployment_for_each_change_of_data_and_never_for_a_start() {
-    let stage = Stage::new();
-    stage.apply(config_map("settings", "1"));
-    stage.apply(secret("password", "first-password"));
-    let sources =
-        json!([{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "password"}}]);
-    let user =
-        |name| deployment(name).with("spec.template.spec.containers.0.envFrom", sources.clone());
-    stage.apply(user("unasked"));
-    stage.apply(user("web").with(
-        "metadata.annotations",
-        json!({"informlet.dev/rollout": "true"}),
-    ));
-    let config = example("rollout/informlet.yaml", &[]);
-    let revision = || {
-        stage.at(
-            "Deployment",
-            "web",
-            "/metadata/annotations/deployment.kubernetes.io~1revision",
-        )
-    };
-
-    let host = stage.run(&config);
-    stage.apply(config_map("settings", "2"));
-    host.wait_eq(revision, "2");
-    host.stop();
-    let host = stage.run(&config);
-    stage.apply(secret("password", "second-password"));
-    host.wait_eq(revision, "3");
-    host.stop();
-    // A change that no host saw is not missed.
-    stage.apply(secret("password", "third-password"));
-    let host = stage.run(&config);
-    host.wait_eq(revision, "4");
-    // The same Secret now looks different.
-    let widened = config.replace("secrets: redacted", "secrets: values");
-    stage.home.write("informlet.yaml", widened);
-    host.wait_log(&["pipeline replaced"]);
-    stage.apply(config_map("settings", "3"));
-    let is_for_settings = |it: &Value| it["for"].to_string().contains("settings");
-    host.wait_until("a restart for the ConfigMap", || {
-        host.records("rollout").iter().any(is_for_settings)
-    });
-    assert_eq!(stage.writes(), ["patch deployments web"; 4]);
 }
 
 #[test]

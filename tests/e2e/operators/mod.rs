@@ -23,6 +23,7 @@ mod pasted;
 mod policy;
 mod reads;
 mod restarts;
+mod rollout;
 mod scenarios;
 mod schedule;
 mod simulation;

@@ -217,10 +217,12 @@ impl Scene {
                 Some("cluster") => text_in_cluster(site, name),
                 _ => text_in_folder(dir, name),
             };
-            assert!(
-                state.contains("secrets"),
-                "{name} has saved no watch of Secrets"
-            );
+            // `rollout` only reads Secrets, and keeps what it knows of them in its memos.
+            let sign = match pipeline["plugin"].as_str() {
+                Some("rollout") => "baseline",
+                _ => "secrets",
+            };
+            assert!(state.contains(sign), "{name} has saved nothing of Secrets");
             seen.add(format!("state of {name}"), state);
             for file in dir.list(&format!("out/{name}")) {
                 let content = dir.read(&format!("out/{name}/{file}")).unwrap();

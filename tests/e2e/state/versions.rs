@@ -32,7 +32,7 @@ fn records_of(run: &Finished, pipeline: &str) -> Vec<Value> {
 }
 
 #[test]
-fn each_version_gives_exactly_what_changed_and_rollout_restarts_only_for_that() {
+fn each_version_gives_exactly_what_changed() {
     for folder in [VERSION_1, VERSION_2] {
         for grant in ["redacted", "values"] {
             let dir = frozen(folder, grant);
@@ -52,12 +52,26 @@ fn each_version_gives_exactly_what_changed_and_rollout_restarts_only_for_that() 
             assert_eq!((changed.len(), &changed[0]), (3, &json!("data.password")));
             assert_eq!(run.stdout.contains("private-"), grant == "values", "{run}");
             assert!(!records[1].to_string().contains("private-"));
-            let restarted = summaries(&records_of(&run, "rollout"), &["restarted"]);
-            assert_eq!(restarted, ["default/uses-rotated"]);
 
             let again = dir.run(COMPARE).exits(0);
             assert_eq!(summaries(&records_of(&again, "feed"), &["name"]), NONE);
         }
+    }
+}
+
+#[test]
+fn rollout_takes_its_baseline_at_the_first_start_on_an_earlier_state() {
+    for folder in [VERSION_1, VERSION_2] {
+        let dir = frozen(folder, "redacted");
+        let run = dir.run(COMPARE).exits(0);
+        assert!(!run.stdout.contains(r#""pipeline":"rollout""#), "{run}");
+
+        let objects = dir.read("objects.jsonl").unwrap();
+        let rotated = secret("default/same", "next").with("metadata.uid", "same");
+        let change = event("MODIFIED", rotated);
+        dir.write("objects.jsonl", objects + &json_lines([change]));
+        let records = records_of(&dir.run(COMPARE).exits(0), "rollout");
+        assert_eq!(summaries(&records, &["restarted"]), ["default/uses-same"]);
     }
 }
 
