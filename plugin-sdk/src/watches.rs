@@ -25,6 +25,8 @@ pub struct Watches {
     pub(crate) reconciles: bool,
     #[serde(rename = "tracksReads", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) tracks_reads: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    routes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) batch: Option<usize>,
     #[serde(rename = "printsGauges", skip_serializing_if = "std::ops::Not::not")]
@@ -71,6 +73,7 @@ impl Watches {
             stateless: false,
             reconciles: false,
             tracks_reads: false,
+            routes: false,
             batch: None,
             prints_gauges: false,
             expects: Vec::new(),
@@ -155,6 +158,16 @@ impl Watches {
     /// gets one, so that a panic repeats the requests of no other event.
     pub fn batch(&mut self, events: usize) -> &mut Self {
         self.batch = Some(events.max(1));
+        self
+    }
+
+    /// Says that the plugin chooses one of the pipeline's `http` grants for each event. Each grant then gets a
+    /// queue and an instance of its own, so that a slow one holds up no other.
+    ///
+    /// The host learns the choice by refusing an event's first request, and then delivers the event again. So
+    /// change nothing before that request, and keep in memory only what concerns one grant.
+    pub fn routes(&mut self) -> &mut Self {
+        self.routes = true;
         self
     }
 

@@ -7,7 +7,7 @@ use super::shown::FirstReads;
 use crate::base::{limits, text};
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Answer, GrantName, Staged};
-use crate::engine::queue::{Event, Key, Reader};
+use crate::engine::queue::{Event, Key, Reader, Route};
 
 /// What an effect counts for beyond its content, so that a flood of empty ones meets the limit too.
 const OVERHEAD_BYTES: usize = 128;
@@ -74,6 +74,24 @@ impl Call {
         self.answers.push((grant.clone(), answer));
     }
 
+    /// Refuses the call's first request unless its events are on `route`, which is that of the grant. A later
+    /// request may go anywhere, since the event could not be diverted without repeating the first.
+    pub(super) fn check_route(&mut self, grant: &GrantName, route: Route) -> Result<(), Refusal> {
+        if self.requests == 1 && self.events.iter().any(|event| event.route != route) {
+            self.note_answer(grant, Answer::Diverted);
+        }
+        self.check_not_diverted()
+    }
+
+    fn check_not_diverted(&self) -> Result<(), Refusal> {
+        match &self.answers[..] {
+            [(grant, Answer::Diverted)] => Err(Refusal::unavailable(format!(
+                "the event will come again, in the instance for the grant {grant}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a request under a grant that is paused, be it by an answer in this very call.
     pub(super) fn check_not_paused(&mut self, grant: &GrantName) -> Result<(), Refusal> {
         if self.paused.contains(grant) {
@@ -101,6 +119,7 @@ impl Call {
     }
 
     pub(super) fn count_request(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.check_not_diverted()?;
         self.requests += 1;
         if self.requests > limits::REQUESTS_PER_CALL {
             return Err(Refusal::limit(format!(

@@ -16,8 +16,8 @@ use super::{Backends, Call, Gate, Printer, Refusal, parse_options};
 use crate::base::http_client::{self, Client, Response};
 use crate::base::pace::Pace;
 use crate::base::{headers, limits, text};
-use crate::engine::pipeline::{Answer, GrantName};
-use crate::engine::queue::Event;
+use crate::engine::pipeline::{Answer, GrantName, Routes};
+use crate::engine::queue::{Event, Route};
 use crate::grant::http::{
     HttpGrant, RequestError, check_path, missing, parse_header, parse_method,
 };
@@ -55,6 +55,7 @@ enum Backend {
 
 struct Endpoint {
     grant: HttpGrant,
+    route: Route,
     client: Client,
     pace: Pace,
     /// A request may hold Secret values, which an answer may repeat.
@@ -165,11 +166,13 @@ impl Http {
         secret_settings: &[String],
         backends: &Backends,
         gate: &Arc<Gate>,
+        routes: &Routes,
     ) -> Self {
         let mut endpoints = BTreeMap::new();
         for (name, grant) in &grants.http {
             let endpoint = Endpoint {
                 grant: grant.clone(),
+                route: routes.of(&GrantName::Http(name.clone())),
                 client: Client::default(),
                 pace: Pace::new(Rate::interval(grant.per_second)),
                 is_sensitive: backends.is_sensitive(grants),
@@ -250,6 +253,7 @@ impl Endpoint {
         gate: &Gate,
     ) -> Result<Response, Refusal> {
         let grant = GrantName::Http(name.to_owned());
+        call.check_route(&grant, self.route)?;
         call.check_not_paused(&grant)?;
         self.check_not_busy(name, call)?;
         let turn = async {

@@ -67,6 +67,7 @@ impl Effects {
         view: View,
     ) -> Self {
         let events = events::Events::new(grants, backends, gate, view.clock().clone());
+        let http = http::Http::new(grants, secret_settings, backends, gate, view.routes());
         let writer = Arc::new(write::Writer::new(grants, backends, gate, view));
         let pipeline = &grants.grantee.pipeline;
         let finalizers = ClusterFinalizers::new(pipeline, writer.clone(), backends, gate);
@@ -74,7 +75,7 @@ impl Effects {
             records: records::Records::new(grants, backends),
             files: files::Files::new(grants, backends, gate),
             xds: xds::AddressSets::new(grants, backends, gate),
-            http: http::Http::new(grants, secret_settings, backends, gate),
+            http,
             apply: apply::Apply::new(grants, writer.clone()),
             objects: objects::Objects::new(grants, writer, events),
             finalizers: Arc::new(finalizers),

@@ -14,6 +14,7 @@ pub struct Calls {
     pub prints_gauges: bool,
     pub replays: bool,
     pub reconciles: bool,
+    pub routes: bool,
     pub tracks_reads: bool,
 }
 
@@ -51,6 +52,7 @@ impl Calls {
             prints_gauges: answer.prints_gauges,
             replays: !answer.stateless || publishes || reads_in_replay,
             reconciles: answer.reconciles,
+            routes: answer.routes,
             tracks_reads: answer.tracks_reads || answer.reconciles,
         })
     }

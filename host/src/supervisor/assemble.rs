@@ -13,7 +13,10 @@ use crate::config::Delivery;
 use crate::effect::files::{Consumer, FileCheck, ReloadError, Reloader};
 use crate::effect::metrics::{GaugePreview, Metrics, Series, SeriesLimit};
 use crate::effect::{Backends, Effects, Gate, Output};
-use crate::engine::pipeline::{FilterStage, Parts, Settings, Shared, View, Workers};
+use crate::engine::RunMode;
+use crate::engine::pipeline::{
+    FilterStage, GrantName, Parts, Routes, Settings, Shared, View, Workers,
+};
 use crate::plan::Plan;
 use crate::plugin::{Launch, WasmFilter, WasmHandler};
 
@@ -25,6 +28,16 @@ pub struct Assembled {
     pub gate: Arc<Gate>,
     pub series: Arc<Series>,
     pub reload_error: ReloadError,
+}
+
+/// A run that reads files has no workers, and one that only prints its requests waits for none.
+fn routes(plan: &Plan, mode: RunMode) -> Routes {
+    let grants = &plan.grants.http;
+    if plan.calls.routes && grants.len() > 1 && mode.sends_requests() && !mode.reads_files() {
+        Routes::new(grants.keys().cloned().map(GrantName::Http))
+    } else {
+        Routes::default()
+    }
 }
 
 fn settings(plan: &Plan, backends: &Backends) -> Settings {
@@ -49,6 +62,7 @@ fn settings(plan: &Plan, backends: &Backends) -> Settings {
             Delivery::Every => Some(config.backlog.unwrap_or(limits::DEFAULT_BACKLOG)),
             Delivery::Latest => None,
         },
+        routes: routes(plan, mode),
         batch: plan.calls.batch.unwrap_or(default_batch),
         batch_bytes: match plan.calls.batch {
             Some(_) => limits::LARGEST_BATCH_BYTES,
@@ -107,6 +121,7 @@ pub fn assemble(
         .map_err(|error| spec.origin.error(format!("cannot start a thread: {error}")))?;
 
     let view = View::of(&shared);
+    let has_routes = view.routes().count() > 1;
     let metrics = Arc::new(metrics(plan, backends, &view, series.clone()));
     let effects = Effects::new(&plan.grants, &spec.secrets, backends, &gate, view);
     let effects = Arc::new(effects);
@@ -154,7 +169,7 @@ pub fn assemble(
     );
     let mut workers: Option<Box<dyn Workers>> = None;
     let concurrency = plan.calls.concurrency;
-    if concurrency > 1 && !backends.mode.reads_files() {
+    if (concurrency > 1 || has_routes) && !backends.mode.reads_files() {
         let (sibling, inbox) = (handler.sibling(), shared.inbox.clone());
         workers = Some(Box::new(WorkerThreads::new(
             &spec.name,

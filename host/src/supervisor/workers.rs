@@ -1,5 +1,5 @@
-//! The threads behind `concurrency`. Each has an instance of the plugin, and is started only when
-//! all others are busy.
+//! The threads behind `concurrency` and routes. Each has an instance of the plugin, serves one route, and is
+//! started only when all others of that route are busy.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tracing::warn;
 
 use crate::engine::cache::Inbox;
 use crate::engine::pipeline::{Finished, Job, Worker, Workers};
+use crate::engine::queue::Route;
 use crate::plugin::WasmHandler;
 
 /// The number of a thread, and how its job has ended. An error is a panic of the host's own code.
@@ -21,7 +22,7 @@ pub struct WorkerThreads {
     handler: WasmHandler,
     inbox: Arc<Inbox>,
     /// A thread ends when its sender is dropped.
-    threads: Vec<Sender<Job>>,
+    threads: Vec<(Route, Sender<Job>)>,
     /// The last was busy most recently, so a light load keeps to few instances.
     idle: Vec<usize>,
     reporter: Sender<Report>,
@@ -49,7 +50,7 @@ impl WorkerThreads {
     }
 
     /// Returns the number of the new thread.
-    fn spawn(&mut self) -> std::io::Result<usize> {
+    fn spawn(&mut self, route: Route) -> std::io::Result<usize> {
         let number = self.threads.len();
         let (sender, jobs) = channel();
         let mut worker = self.new_worker();
@@ -63,7 +64,7 @@ impl WorkerThreads {
                 inbox.wake_reader();
             }
         })?;
-        self.threads.push(sender);
+        self.threads.push((route, sender));
         Ok(number)
     }
 }
@@ -74,10 +75,16 @@ impl Workers for WorkerThreads {
     }
 
     fn begin(&mut self, job: Job) {
-        match self.idle.pop().map_or_else(|| self.spawn(), Ok) {
-            Ok(number) => self.threads[number].send(job).expect("its thread waits"),
+        let route = job.route();
+        let idle = self
+            .idle
+            .iter()
+            .rposition(|it| self.threads[*it].0 == route);
+        let idle = idle.map(|place| self.idle.remove(place));
+        match idle.map_or_else(|| self.spawn(route), Ok) {
+            Ok(number) => self.threads[number].1.send(job).expect("its thread waits"),
             Err(error) => {
-                self.capacity = self.threads.len().max(1);
+                self.capacity = self.threads.len().clamp(1, self.capacity);
                 warn!(pipeline = self.pipeline, %error, concurrency = self.capacity, "cannot start a thread");
                 let report = (None, Ok(self.new_worker().run(job)));
                 self.reporter.send(report).expect("the receiver is ours");

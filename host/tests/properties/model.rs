@@ -258,6 +258,7 @@ fn play(seed: u64, sabotage: Sabotage) -> Result<(), String> {
         backlog: [Some(1_000), Some(2), None, None][if calm { 0 } else { random.usize(..4) }],
         debounce: Duration::from_millis([0, 0, 20][random.usize(..3)]),
         batch: [1, 3, 256][random.usize(..3)],
+        routes: Default::default(),
         mode: RunMode::LIVE,
         resync: None,
         replays: true,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use informlet::base::clock::Clock;
 use informlet::engine::RunMode;
 use informlet::engine::pipeline::{
-    CallError, Commit, GrantName, Handler, Listed, Next, Outcome, Parts, Pipeline, Reply, Settings,
-    Shared, Sink, Staged, Trap,
+    CallError, Commit, GrantName, Handler, Listed, Next, Outcome, Parts, Pipeline, Reply, Routes,
+    Settings, Shared, Sink, Staged, Trap,
 };
 use informlet::engine::queue::{Event, Watch};
 use informlet::model::projection::Projector;
@@ -82,6 +82,7 @@ pub fn settings(replays: bool) -> Settings {
         resync: None,
         debounce: Duration::ZERO,
         backlog: None,
+        routes: Routes::default(),
         batch: 256,
         batch_bytes: usize::MAX,
         replays,

@@ -28,7 +28,16 @@ impl Shuffled {
         overlap: &Arc<AtomicBool>,
     ) -> Option<Box<dyn Workers>> {
         let capacity = [None, Some(2), Some(8)][random.usize(..3)]?;
-        Some(Box::new(Self {
+        Some(Self::boxed(capacity, handler, random, overlap))
+    }
+
+    pub fn boxed(
+        capacity: usize,
+        handler: Box<dyn Handler>,
+        random: &mut Rng,
+        overlap: &Arc<AtomicBool>,
+    ) -> Box<dyn Workers> {
+        Box::new(Self {
             capacity,
             worker: Worker::new(handler),
             random: random.fork(),
@@ -36,7 +45,7 @@ impl Shuffled {
             finished: Vec::new(),
             keys: BTreeSet::new(),
             overlap: overlap.clone(),
-        }))
+        })
     }
 }
 

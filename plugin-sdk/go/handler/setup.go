@@ -82,6 +82,9 @@ type Setup struct {
 	// TracksReads has a key delivered again when what was read for it changes, in a plugin that does not
 	// reconcile. It then gets a replay even if it is stateless.
 	TracksReads bool `json:"tracksReads,omitzero"`
+	// Routes says that the plugin chooses one of the pipeline's http grants for each event. Each grant then
+	// gets a queue and an instance of its own. The host learns the choice by refusing the first request.
+	Routes bool `json:"routes,omitzero"`
 
 	watches  []Watch
 	handlers map[string]eventFunc

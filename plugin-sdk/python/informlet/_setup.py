@@ -61,6 +61,9 @@ class Setup:
     tracks_reads: bool = False
     """Has a key delivered again when what was read for it changes, in a plugin that does not
     reconcile. It then gets a replay even if it is stateless."""
+    routes: bool = False
+    """Says that the plugin chooses one of the pipeline's `http` grants for each event. Each grant then
+    gets a queue and an instance of its own. The host learns the choice by refusing the first request."""
 
     def watch(
         self,

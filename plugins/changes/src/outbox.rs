@@ -39,6 +39,9 @@ impl Outbox {
     /// Tells the host what sending takes.
     pub fn ask(&self, watches: &mut Watches) {
         watches.needs(self.sink.grant());
+        if matches!(self.sink.grant(), Grant::AnyHttp) {
+            watches.routes();
+        }
         if let Some(size) = self.batch {
             watches.batch(size);
         }

@@ -13,5 +13,6 @@ mod http;
 mod metrics;
 mod reload;
 mod replicate;
+mod team_outages;
 mod webhook;
 mod xds;

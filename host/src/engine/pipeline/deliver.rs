@@ -11,7 +11,7 @@ use super::stats::FirstList;
 use super::{Activity, CallError, Outcome, Pipeline, Record, Reply, Trap};
 use crate::base::limits;
 use crate::engine::cache::Cause;
-use crate::engine::queue::{Duty, Event, FailureKind};
+use crate::engine::queue::{Duty, Event, FailureKind, Route};
 
 /// The retry of one replay that failed. Like any replay, it neither flushes nor emits.
 fn is_replay(events: &[Event]) -> bool {
@@ -59,6 +59,11 @@ impl Pipeline {
         else {
             return false;
         };
+        let routes = &self.shared.settings.routes;
+        if let Some(route) = result.as_ref().ok().and_then(|it| routes.diversion(it)) {
+            self.divert(&events, route);
+            return true;
+        }
         if events[0].duty == Duty::Handle {
             let ended = self.now();
             self.shared.stats.lock().count_call(&events, started, ended);
@@ -74,6 +79,17 @@ impl Pipeline {
         };
         self.settle(events, false, result);
         true
+    }
+
+    /// The call counts as not made, whatever the plugin has answered or staged.
+    fn divert(&mut self, events: &[Event], route: Route) {
+        let (now, mut queue) = (self.now(), self.shared.queue.lock());
+        for event in events {
+            self.outages.forget(event);
+            queue.divert(event, route, now);
+        }
+        drop(queue);
+        self.shared.stats.lock().progress += 1;
     }
 
     /// Before the instance goes: waits for the calls in flight, and gives up each commit that fails.

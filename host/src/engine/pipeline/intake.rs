@@ -7,7 +7,7 @@ use tracing::warn;
 
 use super::filters::FilterChain;
 use super::{FilterStage, Finalizers, Held, Listed, Shared};
-use crate::engine::queue::{Key, Queue};
+use crate::engine::queue::{Key, Queue, Route};
 
 /// How far [`Intake::ingest`] got. It stops early when a filter traps.
 #[derive(PartialEq)]
@@ -83,7 +83,8 @@ impl Intake {
         }
 
         let debounces = queued > 0 && is_synced && !self.debounce.is_zero();
-        let has_news = |queue: &Queue| queue.has_ready(false) || queue.stale_flush().is_some();
+        let has_news =
+            |queue: &Queue| queue.has_ready(Route::COMMON, false) || queue.stale_flush().is_some();
         if debounces && has_news(&self.shared.queue.lock()) {
             self.debounce_ends.get_or_insert(now + self.debounce);
         }

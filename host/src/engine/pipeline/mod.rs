@@ -15,6 +15,7 @@ mod instance;
 mod intake;
 mod outages;
 mod ports;
+mod routes;
 mod saver;
 mod shared;
 mod slowed;
@@ -37,6 +38,7 @@ use intake::{Ingested, Intake};
 pub use outages::CREDENTIAL_CHECK_INTERVAL;
 use outages::Outages;
 pub use ports::*;
+pub use routes::Routes;
 use saver::Saver;
 pub use shared::{FailingKey, KeyReport, Report, Shared};
 pub use slowed::SlowedKey;
@@ -48,7 +50,7 @@ pub use view::View;
 pub use writing::{Content, Writing};
 
 use super::RunMode;
-use super::queue::{Event, Origin, Snapshot, drop_stale};
+use super::queue::{Event, Origin, Queue, Route, Snapshot, drop_stale};
 use crate::model::Object;
 
 #[derive(Clone, Debug)]
@@ -56,8 +58,10 @@ pub struct Settings {
     pub mode: RunMode,
     pub resync: Option<Duration>,
     pub debounce: Duration,
-    /// With `delivery: every`, how many states may wait.
+    /// With `delivery: every`, how many states may wait on each route.
     pub backlog: Option<usize>,
+    /// With more than the common one, the pipeline must have workers.
+    pub routes: Routes,
     /// The most events in one call.
     pub batch: usize,
     /// A call takes no more events once their objects have this size.
@@ -113,6 +117,16 @@ impl Next {
 
 fn is_due(at: Option<Instant>, now: Instant) -> bool {
     at.is_some_and(|at| at <= now)
+}
+
+/// Nothing is published until each listed key has been tried, so nothing on its route may delay that.
+fn has_tried_all(queue: &Queue, route: Route) -> bool {
+    queue.totals_on(route).untried == 0
+}
+
+/// Whether a key that trapped may be retried. `has_rested` is true of an instance that has worked long enough.
+fn may_trap(queue: &Queue, route: Route, has_rested: bool) -> bool {
+    has_rested && has_tried_all(queue, route)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -185,7 +199,7 @@ impl Pipeline {
             phase: Phase::Beginning,
             intake: Intake::new(&shared, parts.filters, listed),
             plugin: Plugin::new(&shared, parts.handler),
-            calls: Calls::new(parts.workers, parts.finalizers),
+            calls: Calls::new(parts.workers, parts.finalizers, settings.routes.count()),
             outages: Outages::new(&shared.name, settings),
             commits: Commits::new(&shared, parts.sink),
             slowed_warnings: SlowedWarnings::default(),
@@ -333,32 +347,31 @@ impl Pipeline {
 
         let debounce_ends = self.intake.debounce_ends.filter(|end| *end > now);
         let queue = self.shared.queue.lock();
-        // Nothing is published until each listed key has been tried, so nothing may delay that.
-        let has_tried_all = queue.totals().untried == 0;
-        let is_held = has_tried_all && self.outages.holds_queue();
-        let may_trap = has_tried_all && rests_until <= now;
-        let (has_ready, has_trapped) = (queue.has_ready(may_trap), queue.has_ready(true));
+        let has_rested = rests_until <= now;
+        let next = self.next_route(&queue, has_rested, debounce_ends.is_some());
+        let next = next.map(|route| (route, may_trap(&queue, route, has_rested)));
+        let has_news = queue.has_ready(Route::COMMON, may_trap(&queue, Route::COMMON, has_rested));
+        let mut routes = self.shared.settings.routes.after(Route::COMMON);
+        let has_trapped = routes.any(|route| queue.has_ready(route, true));
         let stale_flush = queue.stale_flush().filter(|_| self.plugin.is_synced());
         drop(queue);
-        if debounce_ends.is_none() && self.calls.has_room() {
-            if has_ready && !is_held {
-                let batch = self.take_batch(may_trap);
-                if !batch.is_empty() {
-                    self.deliver(batch);
-                }
-                return Next::Now;
+        if let Some((route, may_trap)) = next {
+            let batch = self.take_batch(route, may_trap);
+            if !batch.is_empty() {
+                self.deliver(batch);
             }
-            if save_due.is_none() {
-                self.intake.debounce_ends = None;
-                // No event is left that would bring a flush along.
-                if let Some(stale) = stale_flush.filter(|it| it.due <= now) {
-                    self.owe_flush(stale.hops);
-                    return Next::Now;
-                }
+            return Next::Now;
+        }
+        if debounce_ends.is_none() && self.calls.has_room(Route::COMMON) && save_due.is_none() {
+            self.intake.debounce_ends = None;
+            // No event is left that would bring a flush along.
+            if let Some(stale) = stale_flush.filter(|it| it.due <= now) {
+                self.owe_flush(stale.hops);
+                return Next::Now;
             }
         }
 
-        if !has_ready && save_due.is_none() {
+        if !has_news && save_due.is_none() {
             self.plugin.note_caught_up();
         }
         if self.may_prune() {
@@ -382,7 +395,25 @@ impl Pipeline {
         ])
     }
 
-    fn take_batch(&self, may_trap: bool) -> Vec<Event> {
+    /// The route whose batch can be delivered now. They take turns.
+    fn next_route(&self, queue: &Queue, has_rested: bool, is_debouncing: bool) -> Option<Route> {
+        let settings = &self.shared.settings;
+        let can_go = |route| {
+            queue.has_ready(route, may_trap(queue, route, has_rested))
+                && self.calls.has_room(route)
+                && !(has_tried_all(queue, route) && self.outages.holds(route))
+        };
+        let common_can_go = !is_debouncing && can_go(Route::COMMON);
+        // While events are being sorted, a batch that is not full waits for more.
+        let is_sorting = common_can_go || self.calls.is_in_flight_on(Route::COMMON);
+        let mut routes = settings.routes.after(self.calls.last_route);
+        routes.find(|&route| match route {
+            Route::COMMON => common_can_go,
+            _ => can_go(route) && (!is_sorting || queue.turns_on(route) >= settings.batch),
+        })
+    }
+
+    fn take_batch(&self, route: Route, may_trap: bool) -> Vec<Event> {
         // While this is held no save is under way, so a step that is marked as saved is durable.
         let saver = self.shared.saver.lock();
         if saver.as_ref().is_some_and(|saver| !saver.works()) {
@@ -394,9 +425,16 @@ impl Pipeline {
         let stats = self.shared.stats.lock();
         let is_wary = settings.replays && stats.traps > 0 && !stats.synced;
         drop(stats);
-        let most_events = if is_wary { 1 } else { settings.batch };
+        let goes_singly = is_wary || settings.routes.sorts_on(route);
+        let most_events = if goes_singly { 1 } else { settings.batch };
         let mut queue = self.shared.queue.lock();
-        queue.take(most_events, settings.batch_bytes, may_trap, self.now())
+        queue.take(
+            route,
+            most_events,
+            settings.batch_bytes,
+            may_trap,
+            self.now(),
+        )
     }
 
     fn fire_timers(&mut self, now: Instant) {

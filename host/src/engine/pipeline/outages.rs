@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::breaker::Breaker;
-use super::{Answer, GrantName, Handler, Outcome, Problem, Reason, Reply, Settings};
+use super::{Answer, GrantName, Handler, Outcome, Problem, Reason, Reply, Routes, Settings};
 use crate::engine::cache::ChangeKind;
-use crate::engine::queue::{Blame, Event, FailureKind, Queue};
+use crate::engine::queue::{Blame, Event, FailureKind, Queue, Route};
 
 pub const CREDENTIAL_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// The least time between two DELETEs that find nothing, so that even three tries outlast a proxy's reload.
 const ABSENT_DELAY: Duration = Duration::from_millis(1_500);
-/// With this many keys waiting for grants, only probes are offered. An object that was offered is owed
+/// With this many keys waiting for its grants, a route offers only probes. An object that was offered is owed
 /// its delete, so each would add to the queue for as long as the outage lasts.
 const MOST_WAITING_KEYS: usize = 1_000;
 
@@ -22,6 +22,7 @@ pub(super) struct Outages {
     /// In a run that must end no breaker opens, and each key spends its tries.
     is_live: bool,
     most_waiting: usize,
+    routes: Routes,
     breakers: BTreeMap<GrantName, Breaker>,
     next_credential_check: Option<Instant>,
 }
@@ -75,6 +76,7 @@ impl Outages {
             pipeline: pipeline.to_owned(),
             is_live: settings.mode.is_live(),
             most_waiting: backlog.min(MOST_WAITING_KEYS),
+            routes: settings.routes.clone(),
             breakers: BTreeMap::new(),
             next_credential_check: None,
         }
@@ -87,12 +89,12 @@ impl Outages {
         open.map(|(grant, _)| grant.clone()).collect()
     }
 
-    /// Whether so many keys wait that no event is offered until the next probe.
-    pub fn holds_queue(&self) -> bool {
-        let mut down = self
-            .breakers
-            .values()
-            .filter(|it| !it.is_closed() && it.holds_events());
+    /// Whether so many keys wait that no event of this route is offered until the next probe.
+    pub fn holds(&self, route: Route) -> bool {
+        let mut down = self.breakers.iter().filter_map(|(grant, it)| {
+            let is_down = !it.is_closed() && it.holds_events();
+            (is_down && self.routes.of(grant) == route).then_some(it)
+        });
         let waiting: usize = down.clone().map(Breaker::waiting).sum();
         waiting >= self.most_waiting.max(1) && down.all(|it| it.open_until().is_some())
     }
@@ -129,7 +131,7 @@ impl Outages {
         }
     }
 
-    fn forget(&mut self, event: &Event) {
+    pub fn forget(&mut self, event: &Event) {
         for breaker in self.breakers.values_mut() {
             breaker.forget(&event.key);
         }

@@ -66,6 +66,8 @@ pub enum Answer {
     Busy { until: Instant },
     /// The grant was paused.
     NotSent,
+    /// It was the call's first request, and the grant is not on the call's route. The call has sent nothing.
+    Diverted,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -67,12 +67,20 @@ pub enum KeyReport {
 impl Shared {
     pub fn new(name: &str, watches: Arc<[Watch]>, settings: Settings, clock: Clock) -> Arc<Self> {
         let failures = || Failures::new(settings.retries, settings.mode, settings.seed);
-        let backlog = settings.backlog;
+        let (backlog, routes) = (settings.backlog, settings.routes.count());
+        let backlog_of_all = backlog.map(|it| it.saturating_mul(routes));
         let mut of_handler = failures();
         if settings.reconciles {
             of_handler.make_endless();
         }
-        let mut queue = Queue::new(name, watches.clone(), backlog, of_handler, clock.now());
+        let mut queue = Queue::new(
+            name,
+            watches.clone(),
+            routes,
+            backlog,
+            of_handler,
+            clock.now(),
+        );
         if settings.batch > 1 {
             queue.batch_readers_with_their_change();
         }
@@ -82,7 +90,7 @@ impl Shared {
         let fields = watches.iter().map(|watch| watch.cached_fields.clone());
         Arc::new(Self {
             name: name.to_owned(),
-            inbox: Inbox::new(backlog, fields.collect()),
+            inbox: Inbox::new(backlog_of_all, fields.collect()),
             watches,
             saver: Mutex::default(),
             verdicts: Mutex::new(Verdicts::new(failures())),
@@ -253,7 +261,7 @@ impl Shared {
                 match failure {
                     StoreError::Superseded(_) => self.stats.lock().is_superseded = true,
                     // The states that `delivery: every` holds are all that can be spared.
-                    StoreError::TooLarge(_) => self.queue.lock().merge_all(now),
+                    StoreError::TooLarge(_) => self.queue.lock().merge_fullest_route(now),
                     StoreError::Other(_) => {}
                 }
                 let error = failure.to_string();

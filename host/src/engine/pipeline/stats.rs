@@ -117,7 +117,7 @@ pub struct Stats {
     pub state_fullness: Option<f64>,
     /// Another host has opened its state, so it can save and deliver nothing more.
     pub(super) is_superseded: bool,
-    /// Grows with each event that is acknowledged or replayed.
+    /// Grows with each event that is acknowledged, replayed or given its route.
     pub(super) progress: u64,
     /// The last few that its plugins logged, each with when it last did.
     pub plugin_warnings: Vec<(String, Instant)>,

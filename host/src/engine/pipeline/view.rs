@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::stats::FirstList;
-use super::{Shared, Writing};
+use super::{Routes, Shared, Writing};
 use crate::base::clock::Clock;
 use crate::engine::queue::{Event, Key, Reader, Watch};
 use crate::model::query::{Condition, Query};
@@ -101,6 +101,10 @@ impl View {
             }
             _ => feeds.clone(),
         }
+    }
+
+    pub fn routes(&self) -> &Routes {
+        &self.0.settings.routes
     }
 
     pub fn clock(&self) -> &Clock {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::keys::Slot;
-use super::ready::Lane;
+use super::ready::{Lane, Route};
 use super::unsaved::Unsaved;
-use super::work::{FirstSync, Place, Stage, Work};
+use super::work::{FirstSync, Place, Stage, Work, fewest};
 use super::{Batch, Batching, Key, Queue};
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::model::Object;
@@ -23,6 +23,7 @@ pub enum Duty {
 pub struct Event {
     pub duty: Duty,
     pub key: Key,
+    pub route: Route,
     pub kind: ChangeKind,
     pub object: Arc<Object>,
     /// The state that was last acknowledged.
@@ -56,21 +57,24 @@ fn skip_sealed_step(work: &mut Work, _: &mut Slot) {
 }
 
 impl Queue {
-    /// Whether some key's turn can be taken. The retry of a key that trapped counts only if it `may_trap`.
-    pub fn has_ready(&self, may_trap: bool) -> bool {
-        self.keys.ready.open_lanes(may_trap).next().is_some()
+    /// Whether some key's turn on this route can be taken. The retry of a key that trapped counts only if it
+    /// `may_trap`.
+    pub fn has_ready(&self, route: Route, may_trap: bool) -> bool {
+        let lanes = self.keys.ready.on(route);
+        lanes.open_lanes(may_trap).next().is_some()
     }
 
-    /// The next batch, with one event per key. It is empty only if no turn is left.
+    /// The route's next batch, with one event per key. It is empty only if no turn is left there.
     pub fn take(
         &mut self,
+        route: Route,
         max_events: usize,
         max_bytes: usize,
         may_trap: bool,
         now: Instant,
     ) -> Vec<Event> {
-        while let Some(lane) = self.keys.ready.choose_lane(may_trap) {
-            let events = self.take_from(lane, Batch::new(max_events, max_bytes), now);
+        while let Some(lane) = self.keys.ready.on_mut(route).choose_lane(may_trap) {
+            let events = self.take_from(route, lane, Batch::new(max_events, max_bytes), now);
             if !events.is_empty() {
                 return events;
             }
@@ -78,12 +82,23 @@ impl Queue {
         Vec::new()
     }
 
-    fn take_from(&mut self, lane: Lane, mut batch: Batch, now: Instant) -> Vec<Event> {
+    fn take_from(
+        &mut self,
+        route: Route,
+        lane: Lane,
+        mut batch: Batch,
+        now: Instant,
+    ) -> Vec<Event> {
         let mut events = Vec::new();
         // A key's second turn ends the batch, so that the order between keys is kept.
         while !batch.is_full()
-            && !self.keys.ready.peek(lane).is_some_and(|key| batch.has(key))
-            && let Some(key) = self.keys.pop_turn(lane)
+            && !self
+                .keys
+                .ready
+                .on(route)
+                .peek(lane)
+                .is_some_and(|key| batch.has(key))
+            && let Some(key) = self.keys.pop_turn(route, lane)
         {
             if self.tracked.holds(&key) {
                 continue;
@@ -125,6 +140,7 @@ impl Queue {
                 work.place = Place::InCall;
                 work.steps[0].hops.take_if(|_| event.duty == Duty::Handle);
                 work.again = None;
+                work.was_owed = work.steps[0].is_owed;
                 // An object that gets the finalizer is owed its delete too, since that removes it.
                 work.steps[0].is_owed |= event.duty == Duty::Handle || event.old.is_none();
             });
@@ -161,6 +177,7 @@ impl Queue {
         Some(Event {
             duty,
             key: key.clone(),
+            route: work.route,
             kind,
             object: object.unwrap_or(&step.object).clone(),
             old: slot.acknowledged.clone(),
@@ -218,6 +235,27 @@ impl Queue {
                 self.keys.put_first(key, work.lane);
             }
         }
+    }
+
+    /// The call with `event` has done nothing, and its key is to wait on another route. No attempt is counted.
+    pub fn divert(&mut self, event: &Event, route: Route, now: Instant) {
+        let (key, has_room) = (&event.key, self.has_room_on(route));
+        let again = self.keys.edit(key, |work, _| {
+            (work.place, work.route, work.turns) = (Place::Ready, route, 0);
+            let step = &mut work.steps[0];
+            step.hops = fewest(step.hops, Some(event.hops));
+            // An object that comes and goes while its route is full must leave nothing, or the queue would
+            // have no bound. Any other key stays owed its call, since its reads were dropped for it.
+            if event.old.is_none() {
+                step.is_owed = work.was_owed;
+            }
+            work.again.take()
+        });
+        self.reads.forget(key);
+        if !has_room {
+            self.merge_steps(key, now);
+        }
+        self.redeliver_after_call(key, again, now);
     }
 
     /// The call with `events` trapped. Returns the guilty key, for the caller to [`Queue::fail`], if
@@ -278,6 +316,7 @@ impl Queue {
         Some(Event {
             duty: Duty::Handle,
             key: key.clone(),
+            route: Route::COMMON,
             kind: ChangeKind::Added,
             id: maker.id_of_change(key, ChangeKind::Added, &object),
             object,

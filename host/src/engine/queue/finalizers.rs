@@ -166,6 +166,7 @@ mod tests {
     use super::*;
     use crate::engine::RunMode;
     use crate::engine::cache::Change;
+    use crate::engine::queue::Route;
     use crate::model::projection::Projector;
     use crate::model::{Fields, Resource};
 
@@ -177,7 +178,7 @@ mod tests {
         watch.finalizer = Some("a.b/c".to_owned());
         watch.is_tracked = true;
         let failures = Failures::new(0, RunMode::LIVE, 1);
-        Queue::new("test", [watch].into(), None, failures, now)
+        Queue::new("test", [watch].into(), 1, None, failures, now)
     }
 
     fn thing(metadata: &str) -> (Key, Arc<Object>) {
@@ -205,7 +206,7 @@ mod tests {
         for duty in [Duty::Handle, Duty::RemoveFinalizer] {
             let taken = Vec::from_iter(
                 queue
-                    .take(1, usize::MAX, true, now)
+                    .take(Route::COMMON, 1, usize::MAX, true, now)
                     .iter()
                     .map(|it| (it.kind, it.duty)),
             );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::work::Place;
-use super::{Failure, Failures, Key, Queue, Totals};
+use super::{Failure, Failures, Key, Queue, Route, Totals};
 use crate::model::Object;
 
 /// Where one key stands with the handler.
@@ -26,6 +26,15 @@ pub enum KeyStatus {
 impl Queue {
     pub fn totals(&self) -> Totals {
         self.keys.totals()
+    }
+
+    pub fn totals_on(&self, route: Route) -> Totals {
+        self.keys.totals_on(route)
+    }
+
+    /// How many turns the route has. Some may be void.
+    pub fn turns_on(&self, route: Route) -> usize {
+        self.keys.ready.on(route).len()
     }
 
     pub fn failures(&self) -> &Failures {

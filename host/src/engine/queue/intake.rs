@@ -1,10 +1,11 @@
 //! Putting changes into the queue.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::reads::Touches;
-use super::ready::Lane;
+use super::ready::{Lane, Route};
 use super::work::{FirstSync, Place, Work};
 use super::{Key, Losses, Queue, Step};
 use crate::engine::cache::{Cause, ChangeKind};
@@ -145,7 +146,22 @@ impl Queue {
         self.wake_readers(key, before, Touches::Fields, now);
     }
 
-    /// Adds a step behind those that the key has, or merges it into the last if the backlog has no room.
+    /// Whether one more state may wait on this route.
+    pub(super) fn has_room_on(&self, route: Route) -> bool {
+        self.backlog.has_room(self.fullness_of(route))
+    }
+
+    /// The route's waiting states, as they count against `backlog`. The common route may hold as many as all
+    /// together, since the states of the others are there after a restart.
+    fn fullness_of(&self, route: Route) -> usize {
+        let waiting = self.keys.totals_on(route).backlog;
+        match route {
+            Route::COMMON => waiting / self.keys.routes().len(),
+            _ => waiting,
+        }
+    }
+
+    /// Adds a step behind those that the key has, or merges it into the last if its route has no room.
     pub(super) fn push(&mut self, key: &Key, mut step: Step, now: Instant) {
         let is_listed = step.sync == FirstSync::Untried;
         let is_live = !is_listed && !step.cause.is_redelivery();
@@ -156,7 +172,8 @@ impl Queue {
             self.enqueue_owner(key.watch, &step.object, now);
         }
         let totals = self.keys.totals();
-        let has_room = self.backlog.has_room(totals.backlog);
+        let route = self.keys.work(key).map_or(Route::COMMON, |it| it.route);
+        let has_room = self.has_room_on(route);
         let failed_step = self.failures.get(key).and_then(|_| self.serial_of(key));
         let before = self.keys.edit(key, |work, slot| {
             if is_live {
@@ -183,14 +200,19 @@ impl Queue {
         self.wake_readers(key, before, Touches::Fields, now);
     }
 
-    /// Skips every intermediate state of every key, to make the queue as small as it can be.
-    pub fn merge_all(&mut self, now: Instant) {
-        let has_several = |work: &Work| work.steps.len() > 1;
-        for key in self
-            .keys
-            .select(|slot| slot.work().is_some_and(has_several))
-        {
-            self.merge_steps(&key, now);
+    /// Makes the queue smaller: skips every intermediate state on the fullest route that has any to skip.
+    pub fn merge_fullest_route(&mut self, now: Instant) {
+        let steps = self.keys.totals().steps;
+        let mut routes = Vec::from_iter(self.keys.routes());
+        routes.sort_by_key(|route| Reverse(self.keys.totals_on(*route).backlog));
+        for route in routes {
+            let has_several = |work: &Work| work.route == route && work.steps.len() > 1;
+            for key in self.keys.select(|it| it.work().is_some_and(has_several)) {
+                self.merge_steps(&key, now);
+            }
+            if self.keys.totals().steps < steps {
+                break;
+            }
         }
     }
 
@@ -211,6 +233,7 @@ impl Queue {
     /// What was given up since the last call, with the states that were `skipped_before` they came here.
     pub fn take_losses(&mut self, skipped_before: usize) -> Losses {
         self.backlog.note_merged(skipped_before);
-        self.backlog.take_losses(self.keys.totals().backlog)
+        let fullest = self.keys.routes().map(|it| self.fullness_of(it)).max();
+        self.backlog.take_losses(fullest.unwrap_or(0))
     }
 }

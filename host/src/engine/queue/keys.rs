@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::Key;
-use super::ready::{Lane, Ready};
+use super::ready::{Lane, Ready, Route};
 use super::steps::StepMaker;
 use super::unsaved::{Acknowledged, Unsaved};
 use super::work::{FirstSync, Place, Work};
@@ -78,7 +78,7 @@ impl Slot {
     }
 }
 
-/// Sums over all work.
+/// Sums over all work, or over that of one route.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub steps: usize,
@@ -124,17 +124,19 @@ pub(super) struct Keys {
     /// For each watch, by the key's name.
     slots: Vec<BTreeMap<Arc<str>, Slot>>,
     totals: Totals,
+    route_totals: Vec<Totals>,
     pub ready: Ready,
     pub unsaved: Unsaved,
     pub maker: StepMaker,
 }
 
 impl Keys {
-    pub fn new(watches: usize, maker: StepMaker) -> Self {
+    pub fn new(watches: usize, routes: usize, maker: StepMaker) -> Self {
         Self {
             slots: (0..watches).map(|_| BTreeMap::new()).collect(),
             totals: Totals::default(),
-            ready: Ready::default(),
+            route_totals: vec![Totals::default(); routes],
+            ready: Ready::new(routes),
             unsaved: Unsaved::NoStore,
             maker,
         }
@@ -142,6 +144,14 @@ impl Keys {
 
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    pub fn totals_on(&self, route: Route) -> Totals {
+        self.route_totals[route.0]
+    }
+
+    pub fn routes(&self) -> impl ExactSizeIterator<Item = Route> + use<> {
+        (0..self.route_totals.len()).map(Route)
     }
 
     pub fn len(&self) -> usize {
@@ -207,7 +217,9 @@ impl Keys {
             ..Slot::default()
         });
         self.totals.exchange(Totals::default(), Totals::ONLY_LISTED);
-        self.ready.push(Lane::Backlog, key.clone());
+        self.route_totals[Route::COMMON.0].exchange(Totals::default(), Totals::ONLY_LISTED);
+        let lanes = self.ready.on_mut(Route::COMMON);
+        lanes.push(Lane::Backlog, key.clone());
         true
     }
 
@@ -227,11 +239,14 @@ impl Keys {
         }
 
         let address = |state: Option<&Arc<Object>>| state.map(Arc::as_ptr);
-        let (totals, saved) = (Totals::of(&work), work.saved.clone());
+        let (route, totals, saved) = (work.route, Totals::of(&work), work.saved.clone());
         let acknowledged = address(slot.acknowledged.as_ref());
         let first = address(work.steps.front().map(|step| &step.object));
         let result = change(&mut work, slot);
-        self.totals.exchange(totals, Totals::of(&work));
+        let new_totals = Totals::of(&work);
+        self.totals.exchange(totals, new_totals);
+        self.route_totals[route.0].exchange(totals, Totals::default());
+        self.route_totals[work.route.0].exchange(Totals::default(), new_totals);
 
         let now_acknowledged = address(slot.acknowledged.as_ref());
         if now_acknowledged == acknowledged {
@@ -246,7 +261,7 @@ impl Keys {
 
         while work.place == Place::Ready && work.turns < work.steps.len() {
             work.turns += 1;
-            self.ready.push(work.lane, key.clone());
+            self.ready.on_mut(work.route).push(work.lane, key.clone());
         }
         if !work.steps.is_empty() {
             slot.work = Some(work);
@@ -265,14 +280,14 @@ impl Keys {
     }
 
     /// Takes the next turn of `lane` that is not void, and returns its key, which is ready.
-    pub fn pop_turn(&mut self, lane: Lane) -> Option<Key> {
+    pub fn pop_turn(&mut self, route: Route, lane: Lane) -> Option<Key> {
         loop {
-            let key = self.ready.pop(lane)?;
+            let key = self.ready.on_mut(route).pop(lane)?;
             if self.get(&key).is_some_and(|slot| slot.only_listed) {
                 self.refresh(&key);
             }
             let work = self.get_mut(&key).and_then(|slot| slot.work.as_mut());
-            if let Some(work) = work.filter(|work| work.lane == lane) {
+            if let Some(work) = work.filter(|work| work.has_turns_in(route, lane)) {
                 work.turns = work.turns.saturating_sub(1);
                 if work.place == Place::Ready {
                     return Some(key);
@@ -283,18 +298,21 @@ impl Keys {
 
     /// Makes the key ready, with the first turn of `lane`.
     pub fn put_first(&mut self, key: &Key, lane: Lane) {
-        self.edit(key, |work, _| {
+        let route = self.edit(key, |work, _| {
             work.place = Place::Ready;
             work.move_to(lane);
             work.turns += 1;
+            work.route
         });
-        self.ready.push_front(lane, key.clone());
+        self.ready.on_mut(route).push_front(lane, key.clone());
     }
 
-    /// Replaces all turns by one for each of `keys`, in that order. Every key must be in the backlog's lane.
+    /// Replaces all turns by one for each of `keys`, in that order. Every key must be in the backlog's lane
+    /// of the common route.
     pub fn set_turns(&mut self, keys: impl Iterator<Item = Key>) {
-        self.ready.retain(|_, _| false);
-        keys.for_each(|key| self.ready.push(Lane::Backlog, key));
+        self.ready.retain(|_, _, _| false);
+        let lanes = self.ready.on_mut(Route::COMMON);
+        keys.for_each(|key| lanes.push(Lane::Backlog, key));
     }
 
     /// The turns of objects that came and went would pile up for as long as none is taken.
@@ -303,11 +321,12 @@ impl Keys {
             return;
         }
         let mut counts: HashMap<Key, usize> = HashMap::new();
-        self.ready.retain(|lane, key| {
+        self.ready.retain(|route, lane, key| {
             let Some(slot) = self.slots[key.watch].get_mut(&key.name) else {
                 return false;
             };
-            let Some(work) = slot.work.as_mut().filter(|work| work.lane == lane) else {
+            let work = slot.work.as_mut();
+            let Some(work) = work.filter(|work| work.has_turns_in(route, lane)) else {
                 return slot.only_listed;
             };
             let count = counts.entry(key.clone()).or_default();

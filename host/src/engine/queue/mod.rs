@@ -53,6 +53,7 @@ pub use loops::{Circle, Loops, SLOWED_INTERVAL};
 use memos::Memos;
 pub use readers::Reader;
 use reads::Reads;
+pub use ready::Route;
 pub use saving::KeyChange;
 use schedule::Schedule;
 pub use snapshot::{KeyState, Origin, Snapshot};
@@ -111,16 +112,21 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// With `delivery: every`, `backlog` is how many states may wait.
+    /// With `delivery: every`, `backlog` is how many states may wait on each of the `routes`.
     pub fn new(
         pipeline: &str,
         watches: Arc<[Watch]>,
+        routes: usize,
         backlog: Option<usize>,
         failures: Failures,
         now: Instant,
     ) -> Self {
         Self {
-            keys: Keys::new(watches.len(), StepMaker::new(pipeline, &watches, now)),
+            keys: Keys::new(
+                watches.len(),
+                routes,
+                StepMaker::new(pipeline, &watches, now),
+            ),
             tracked: Tracked::new(&watches),
             reads: Reads::new(&watches),
             watches,

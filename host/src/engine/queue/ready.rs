@@ -29,15 +29,23 @@ pub(super) enum Lane {
 
 const LANES: [Lane; 4] = [Lane::Live, Lane::Backlog, Lane::Retry, Lane::Trapped];
 
-#[derive(Default)]
-pub(super) struct Ready {
-    turns: [VecDeque<Key>; LANES.len()],
-    passed_over: [u32; LANES.len()],
-    /// Keys whose turn came before their step was saved.
-    awaiting_save: Vec<Key>,
+/// A part of the queue that waits for no other: it has its own turns, its own calls and its own backlog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Route(pub usize);
+
+impl Route {
+    /// Where each key's work begins. Most pipelines have no other.
+    pub const COMMON: Self = Self(0);
 }
 
-impl Ready {
+/// The turns of one route.
+#[derive(Default)]
+pub(super) struct Lanes {
+    turns: [VecDeque<Key>; LANES.len()],
+    passed_over: [u32; LANES.len()],
+}
+
+impl Lanes {
     pub fn len(&self) -> usize {
         self.turns.iter().map(VecDeque::len).sum()
     }
@@ -82,6 +90,33 @@ impl Ready {
     pub fn pop(&mut self, lane: Lane) -> Option<Key> {
         self.turns[lane as usize].pop_front()
     }
+}
+
+pub(super) struct Ready {
+    routes: Vec<Lanes>,
+    /// Keys whose turn came before their step was saved.
+    awaiting_save: Vec<Key>,
+}
+
+impl Ready {
+    pub fn new(routes: usize) -> Self {
+        Self {
+            routes: (0..routes).map(|_| Lanes::default()).collect(),
+            awaiting_save: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.routes.iter().map(Lanes::len).sum()
+    }
+
+    pub fn on(&self, route: Route) -> &Lanes {
+        &self.routes[route.0]
+    }
+
+    pub fn on_mut(&mut self, route: Route) -> &mut Lanes {
+        &mut self.routes[route.0]
+    }
 
     pub fn await_save(&mut self, key: Key) {
         self.awaiting_save.push(key);
@@ -95,15 +130,18 @@ impl Ready {
         std::mem::take(&mut self.awaiting_save)
     }
 
-    pub fn retain(&mut self, mut keeps: impl FnMut(Lane, &Key) -> bool) {
-        for lane in LANES {
-            self.turns[lane as usize].retain(|key| keeps(lane, key));
+    pub fn retain(&mut self, mut keeps: impl FnMut(Route, Lane, &Key) -> bool) {
+        for (route, lanes) in self.routes.iter_mut().enumerate() {
+            for lane in LANES {
+                lanes.turns[lane as usize].retain(|key| keeps(Route(route), lane, key));
+            }
         }
     }
 
     /// Gives back the memory that a sync or a burst took.
     pub fn shrink(&mut self) {
-        for lane in self.turns.iter_mut().filter(|lane| lane.is_empty()) {
+        let lanes = self.routes.iter_mut().flat_map(|lanes| &mut lanes.turns);
+        for lane in lanes.filter(|lane| lane.is_empty()) {
             lane.shrink_to(IDLE_CAPACITY);
         }
     }
@@ -120,14 +158,14 @@ mod tests {
         }
     }
 
-    fn next(ready: &mut Ready) -> String {
+    fn next(ready: &mut Lanes) -> String {
         let lane = ready.choose_lane(true).unwrap();
         ready.pop(lane).unwrap().name.to_string()
     }
 
     #[test]
     fn live_changes_go_before_the_backlog_and_both_before_retries_and_none_starves() {
-        let mut ready = Ready::default();
+        let mut ready = Lanes::default();
         ready.push(Lane::Retry, key("retry"));
         ready.push(Lane::Backlog, key("listed"));
         ready.push(Lane::Live, key("live"));

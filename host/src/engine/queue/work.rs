@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::ready::Lane;
+use super::ready::{Lane, Route};
 use crate::engine::cache::Cause;
 use crate::model::Object;
 
@@ -114,13 +114,16 @@ pub(super) struct Work {
     /// Never empty while the work is in the queue.
     pub steps: VecDeque<Step>,
     pub place: Place,
+    pub route: Route,
     pub lane: Lane,
-    /// How many turns the key has in `lane`, at least.
+    /// How many turns the key has in that lane of that route, at least.
     pub turns: usize,
     /// Its first steps are saved. These are their places among the steps that the store has of the key.
     pub saved: Range<usize>,
     /// A redelivery that was asked for during the call, with its hops.
     pub again: Option<(Cause, Option<u8>)>,
+    /// Whether the first step was owed before its last call.
+    pub was_owed: bool,
 }
 
 impl Work {
@@ -134,6 +137,10 @@ impl Work {
             self.lane = lane;
             self.turns = 0;
         }
+    }
+
+    pub fn has_turns_in(&self, route: Route, lane: Lane) -> bool {
+        (self.route, self.lane) == (route, lane)
     }
 
     /// The steps from this one on must be saved anew.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use informlet::engine::RunMode;
 use informlet::engine::cache::Cause;
-use informlet::engine::queue::{Duty, FailureKind, Failures, Key, Queue, Watch, Written};
+use informlet::engine::queue::{Duty, FailureKind, Failures, Key, Queue, Route, Watch, Written};
 use informlet::model::{Fields, Resource};
 use serde_json::json;
 
@@ -16,13 +16,13 @@ fn queue(finalizer: Option<&str>, now: Instant) -> Queue {
     let mut watch = Watch::new("Thing", resource, Arc::new(Fields::whole()));
     watch.finalizer = finalizer.map(str::to_owned);
     let failures = Failures::new(15, RunMode::LIVE, 1);
-    let mut queue = Queue::new("test", [watch].into(), None, failures, now);
+    let mut queue = Queue::new("test", [watch].into(), 1, None, failures, now);
     queue.end_list();
     queue
 }
 
 fn take(queue: &mut Queue, now: Instant) -> Vec<Duty> {
-    let events = queue.take(1, usize::MAX, true, now);
+    let events = queue.take(Route::COMMON, 1, usize::MAX, true, now);
     events.iter().map(|event| event.duty).collect()
 }
 

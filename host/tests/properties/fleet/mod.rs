@@ -1,6 +1,6 @@
 //! Random histories of a pipeline that moves between replicas with its state, through the real caches,
 //! queue and stored format, on a fake clock. Its watches lag, the server may go back in time, and it posts
-//! to a catalog that has outages, mostly with several calls in flight.
+//! to a catalog that has outages, mostly with several calls in flight, and at times on two routes.
 
 mod catalog;
 mod ports;
@@ -15,13 +15,15 @@ use catalog::Catalog;
 use fastrand::Rng;
 use informlet::base::clock::Clock;
 use informlet::engine::RunMode;
-use informlet::engine::pipeline::{Answer, FilterStage, Next, Parts, Pipeline, Settings, Shared};
+use informlet::engine::pipeline::{
+    Answer, FilterStage, Next, Parts, Pipeline, Routes, Settings, Shared,
+};
 use informlet::engine::queue::Watch;
 use informlet::model::Resource;
 use informlet::model::secret::Redaction;
 use informlet::state::{Owner, Source, StateStore};
 use parking_lot::Mutex;
-use ports::{Disk, Port};
+use ports::{Disk, Port, grant_of};
 use server::{Caches, KINDS, Server, all_fields, fields};
 
 use crate::workers::{Shuffled, step_or_settle};
@@ -97,8 +99,11 @@ fn owner(parts: &Parts) -> Owner {
 
 impl Fleet {
     fn port(&self, term: u32) -> Box<Port> {
-        let world = self.world.clone();
-        Box::new(Port { world, term })
+        Box::new(Port {
+            world: self.world.clone(),
+            term,
+            routes: Routes::default(),
+        })
     }
 
     /// A new version of the pipeline, which may watch other fields than the last. It has no store yet.
@@ -108,11 +113,25 @@ impl Fleet {
             cached_fields: all_fields(),
             ..Watch::new(kind, Resource::guessed("v1", kind, false), fields(shown))
         });
+        let has_routes = self.random.u8(..3) == 0;
+        let routes = Routes::new((0..2).map(grant_of).filter(|_| has_routes));
+        let mut worker = self.port(term);
+        worker.routes = routes.clone();
+        let workers = match has_routes {
+            true => Some(Shuffled::boxed(
+                self.random.usize(1..3),
+                worker,
+                &mut self.random,
+                &self.overlap,
+            )),
+            false => Shuffled::perhaps(worker, &mut self.random, &self.overlap),
+        };
         let settings = Settings {
             mode: RunMode::LIVE,
             resync: None,
             debounce: Duration::ZERO,
             backlog: self.backlog,
+            routes,
             batch: 1,
             replays: self.random.bool(),
             reconciles: false,
@@ -132,7 +151,7 @@ impl Fleet {
                 plugin: self.port(term),
             }],
             handler: self.port(term),
-            workers: Shuffled::perhaps(self.port(term), &mut self.random, &self.overlap),
+            workers,
             finalizers: None,
             sink: self.port(term),
             store: None,

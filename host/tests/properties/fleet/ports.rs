@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use informlet::engine::cache::Cause;
 use informlet::engine::pipeline::{
-    Answer, CallError, Commit, Filter, GrantName, Handler, Outcome, Reply, Sink, Staged,
+    Answer, CallError, Commit, Filter, GrantName, Handler, Outcome, Reply, Routes, Sink, Staged,
     StoreError, Trap, Verdict,
 };
 use informlet::engine::queue::{Event, FailureKind};
@@ -23,6 +23,12 @@ pub struct Port {
     pub world: Arc<Mutex<World>>,
     /// The number of the pipeline's start that it belongs to.
     pub term: u32,
+    pub routes: Routes,
+}
+
+/// Two grants lead to the catalog, and an object changes between them with its value.
+pub fn grant_of(value: u32) -> GrantName {
+    GrantName::Http(format!("catalog-{}", value % 2))
 }
 
 impl Port {
@@ -69,7 +75,16 @@ impl Handler for Port {
         let Some(event) = events.first().filter(|event| event.cause != Cause::Replay) else {
             return Ok(reply);
         };
-        let answer = self.post(event, !paused.is_empty());
+        let has_routes = self.routes.count() > 1;
+        let grant = grant_of(if has_routes {
+            Spec::of(&event.object).value
+        } else {
+            0
+        });
+        let answer = match self.routes.of(&grant) == event.route {
+            true => self.post(event, paused.contains(&grant)),
+            false => Some(Answer::Diverted),
+        };
         let mut world = self.world.lock();
         if world.fails() {
             return Err(CallError::Trap(Trap("trap".to_owned())));
@@ -84,7 +99,6 @@ impl Handler for Port {
             };
             reply.events[0] = Outcome::Failed(failure, "no".to_owned());
         }
-        let grant = GrantName::Http("catalog".to_owned());
         reply.answers.extend(answer.map(|answer| (grant, answer)));
         Ok(reply)
     }

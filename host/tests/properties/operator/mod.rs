@@ -61,6 +61,7 @@ fn watches() -> Arc<[Watch]> {
 impl Run {
     fn parts(&mut self) -> (Parts, Listed) {
         let settings = Settings {
+            routes: Default::default(),
             mode: RunMode::LIVE,
             resync: None,
             debounce: Duration::ZERO,
