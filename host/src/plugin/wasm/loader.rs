@@ -64,6 +64,7 @@ impl Loader {
             .epoch_interruption(true)
             .wasm_backtrace_max_frames(None)
             .generate_address_map(false)
+            .debug_symbols(false)
             .native_unwind_info(false);
         let wasmtime = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasmtime);
