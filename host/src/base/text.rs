@@ -109,6 +109,12 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
+/// A kind behind its article, as in `a Pod` and `an Ingress`.
+pub fn one(kind: &str) -> String {
+    let has_vowel = kind.starts_with(['A', 'E', 'I', 'O']);
+    format!("{} {kind}", if has_vowel { "an" } else { "a" })
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

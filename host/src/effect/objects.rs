@@ -248,7 +248,7 @@ impl Objects {
         let found = self.find(call, watch, key)?;
         let (resource, namespace) = (&found.target.resource, found.target.namespace.as_deref());
         if !subresource::fits(name, &resource.api_version, &resource.kind) {
-            let message = format!("a {} has no subresource `{name}`", resource.kind);
+            let message = format!("{} has no subresource `{name}`", text::one(&resource.kind));
             return Err(Refusal::invalid(message));
         }
         let granted = subresources::check(&self.grants.subresources, name, resource, namespace);

@@ -97,7 +97,7 @@ impl ApplyGrant {
         let kind = text::message(kind);
         let namespace = text::message(namespace.unwrap_or("\"*\""));
         Err(NotCovered::Missing(Missing::new(
-            format!("apply a {kind} in namespace {namespace}"),
+            format!("apply {} in namespace {namespace}", text::one(&kind)),
             format!("apply: [{{ kind: {kind}, namespaces: [{namespace}] }}]"),
         )))
     }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::base::text;
 use crate::model::{Feed, KindRef, Lookup, Resource, builtin, is_dns_name};
 
 /// An entry of `allow.delete`, `allow.finalize` or `allow.watch`: a kind, and the namespaces in which the
@@ -123,11 +124,11 @@ impl KindScope {
 
 /// The objects of a kind in a namespace, or in all, for a denial.
 pub(super) fn describe(resource: &Resource, namespace: Option<&str>) -> String {
-    let kind = &resource.kind;
+    let object = text::one(&resource.kind);
     match namespace {
-        Some(namespace) => format!("a {kind} in namespace {namespace}"),
-        None if resource.namespaced => format!("a {kind} in any namespace"),
-        None => format!("a {kind}"),
+        Some(namespace) => format!("{object} in namespace {namespace}"),
+        None if resource.namespaced => format!("{object} in any namespace"),
+        None => object,
     }
 }
 
@@ -206,8 +207,10 @@ impl Resolver<'_> {
             if !resource.namespaced {
                 if written.is_some() && matches!(namespaces, Namespaces::Only(_)) {
                     let kind = &resource.kind;
-                    let message =
-                        format!("a {kind} is in no namespace, so this would grant all of them");
+                    let message = format!(
+                        "{} is in no namespace, so this would grant all of them",
+                        text::one(kind)
+                    );
                     let error = origin.get("namespaces").error(message);
                     return Err(error.help("leave out `namespaces`".to_owned()));
                 }

@@ -31,7 +31,7 @@ pub fn check_names(
     origin: &Origin,
 ) -> Result<(), Diagnostic> {
     if !is_binding(binding) {
-        let error = origin.error(format!("a {} binds no role", binding.kind));
+        let error = origin.error(format!("{} binds no role", text::one(&binding.kind)));
         return Err(error.help("give `roles` to the entry of RoleBinding".to_owned()));
     }
     for (index, role) in roles.iter().enumerate() {

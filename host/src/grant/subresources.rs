@@ -7,6 +7,7 @@ use super::apply::DEFAULT_NAMESPACE;
 use super::kinds::{describe, entry_for};
 use super::{KindGrant, KindScope, Missing, Resolver, Rules};
 use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::base::text;
 use crate::model::{Feed, Resource, builtin, subresource};
 
 /// An entry of `allow.subresources`: a kind, and the subresources of its objects that the plugin may write to.
@@ -94,7 +95,7 @@ pub(super) fn resolve(
         }
         if let Some(misfit) = names.iter().position(|it| !it.fits(&scope.resource)) {
             let (kind, name) = (&scope.resource.kind, names[misfit].name());
-            let message = format!("a {kind} has no subresource `{name}`");
+            let message = format!("{} has no subresource `{name}`", text::one(kind));
             return Err(origin.get(misfit).error(message));
         }
         resolved.push(SubresourceScope { scope, names });

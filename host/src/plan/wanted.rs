@@ -309,7 +309,7 @@ impl Wanted {
             named => format!(" in {}", named.names().join(", ")),
         };
         Missing::new(
-            format!("{verb} a {}{place}", self.resource.kind),
+            format!("{verb} {}{place}", text::one(&self.resource.kind)),
             format!("{}: [{}]", self.key(), self.entry(None)),
         )
     }
