@@ -13,6 +13,8 @@ pub struct ResolvedWatch {
     pub kind: String,
     /// Whether its objects are in namespaces. The test harness does not know.
     pub namespaced: Option<bool>,
+    /// The only namespaces that it covers, if it is limited to a list of them.
+    pub namespaces: Option<Vec<String>>,
     /// What the plugin is shown beside [`ALWAYS_KEPT`](crate::ALWAYS_KEPT). Each field is a list of
     /// keys, and an empty list is the whole object.
     pub fields: Vec<Vec<String>>,
@@ -25,6 +27,14 @@ pub struct ResolvedWatch {
 }
 
 impl ResolvedWatch {
+    /// Whether an object with this key is in a namespace that it covers, or in none.
+    pub fn covers(&self, key: &str) -> bool {
+        match (key.split_once('/'), &self.namespaces) {
+            (Some((namespace, _)), Some(covered)) => covered.iter().any(|it| it == namespace),
+            _ => true,
+        }
+    }
+
     /// Whether its objects are Secrets.
     pub fn is_secret(&self) -> bool {
         self.api_version == "v1" && self.kind == "Secret"

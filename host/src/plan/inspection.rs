@@ -12,7 +12,7 @@ use super::{Definition, PlannedWatch};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::{Delivery, Limits, PluginUse, conform};
 use crate::engine::pipeline::Trap;
-use crate::grant::{Allow, Asked, Grantee};
+use crate::grant::{Allow, Asked, Grantee, Namespaces};
 use crate::model::{Crds, CustomKind, Fields};
 use crate::plugin::{Budget, Launch, Loader, Plugin, PluginSource, Probe, Pulls};
 
@@ -158,11 +158,16 @@ pub fn confirm<'a>(
         allow: Asked,
     }
     let entry = |(watch, fields): (&PlannedWatch, &Fields)| {
+        let namespaces = match &watch.namespaces {
+            Namespaces::All => None,
+            Namespaces::Only(names) => Some(names),
+        };
         json!({
             "name": watch.name,
             "apiVersion": watch.resource.api_version,
             "kind": watch.resource.kind,
             "namespaced": watch.resource.namespaced,
+            "namespaces": namespaces,
             "lookup": watch.lookup,
             "applied": watch.applied,
             "fields": fields.to_keys(),

@@ -70,6 +70,7 @@ pub struct PlannedWatch {
     pub name: String,
     pub resource: Resource,
     pub kind_as_written: KindRef,
+    pub namespaces: Namespaces,
     pub optional: bool,
     pub lookup: bool,
     pub stable_digests: bool,

@@ -154,7 +154,7 @@ impl Request {
             let help = format!("leave out `{key}` to watch every {kind}, or {instead}");
             errors.push(self.origin.get(key).error(message).help(help));
         };
-        let no_namespace = format!("a {kind} is in no namespace");
+        let no_namespace = format!("{} is in no namespace", text::one(kind));
         let select = "choose among them with `labelSelector` or `fieldSelector`";
         match entry.namespaces.as_deref() {
             Some([]) if *namespaced => refuse("namespaces", "the list is empty", "name some"),
@@ -257,6 +257,7 @@ impl Request {
             name: self.name.clone(),
             resource: self.resource.clone(),
             kind_as_written: self.kind_as_written.clone(),
+            namespaces: self.namespaces.clone(),
             optional: self.optional,
             lookup: self.lookup,
             stable_digests: self.stable_digests,

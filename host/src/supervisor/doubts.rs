@@ -181,7 +181,8 @@ impl Examiner {
             let Some(feed) = informers.first().map(|informer| &informer.feed) else {
                 continue;
             };
-            if feed.optional || feed.selectors.is_empty() || self.has_a_match(watch) {
+            let may_be_empty = feed.optional || self.plan.watches[watch].applied;
+            if may_be_empty || feed.selectors.is_empty() || self.has_a_match(watch) {
                 continue;
             }
             let mut message = format!("nothing matches the watch of {feed}");

@@ -5,21 +5,19 @@ use std::time::Duration;
 
 use informlet_sdk::ResolvedWatch;
 use informlet_sdk::prelude::*;
-use serde::de::IgnoredAny;
 
 use crate::child::{self, Child};
 use crate::entry::Wanted;
 use crate::identity::Id;
 use crate::replacing;
-use crate::source::Source;
+use crate::source::{self, Source};
 
 /// No watch tells when another namespace has ended, or has been made again.
 const NAMESPACE_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Family<'a> {
     source: &'a Source,
-    /// The name of the watch of sources.
-    sources: &'a str,
+    sources: &'a ResolvedWatch,
     /// The source's children in the cluster, less those that have been wanted.
     present: BTreeMap<Id, Child>,
     wanted: BTreeMap<&'a Id, &'a Wanted<'a>>,
@@ -29,7 +27,7 @@ impl<'a> Family<'a> {
     pub fn find(
         cx: &Context,
         source: &'a Source,
-        sources: &'a str,
+        sources: &'a ResolvedWatch,
         children: &[ResolvedWatch],
     ) -> Result<Self> {
         let mark = format!("metadata.annotations.\"{}\"", child::SOURCE);
@@ -95,7 +93,7 @@ impl<'a> Family<'a> {
             _ if child.is_terminating() => Ok(()),
             None => replacing::apply_or_replace(cx, wanted),
             // The child's own event deletes it, so that no source inherits what another has left in it.
-            Some(other) if cx.get::<IgnoredAny>(self.sources, other)?.is_none() => Ok(()),
+            Some(other) if source::is_gone(cx, self.sources, other)? => Ok(()),
             Some(other) => Err(Error::reject(format!(
                 "{} is already made for {} {other}",
                 wanted.id, self.source.id.kind

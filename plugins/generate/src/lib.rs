@@ -17,7 +17,6 @@ mod status;
 use informlet_plugin_shared_expressions::{Compiler, Input, Scope, Vars};
 use informlet_sdk::ResolvedWatch;
 use informlet_sdk::prelude::*;
-use serde::de::IgnoredAny;
 use serde_json::Map;
 use serde_json::value::RawValue;
 
@@ -46,8 +45,8 @@ struct Config {
 struct Generate {
     entries: Vec<Entry>,
     status: Option<Status>,
-    /// The name of the watch of sources.
-    sources: String,
+    /// The watch of sources. There is none in the first `init`, whose instance gets no events.
+    sources: Option<ResolvedWatch>,
     /// The watches of what this pipeline has applied, one for each kind that it is granted.
     children: Vec<ResolvedWatch>,
 }
@@ -93,24 +92,26 @@ impl Handler for Generate {
         Ok(Self {
             entries,
             status,
-            sources: sources.map(|it| it.name.clone()).unwrap_or_default(),
+            sources: sources.cloned(),
             children,
         })
     }
 
     fn added(&mut self, cx: &mut Context, object: Box<RawValue>) -> Result<()> {
-        if cx.watch() == self.sources {
-            return self.reconcile(cx, object.get());
-        }
-        match self.children.iter().find(|it| it.name == cx.watch()) {
-            Some(watch) => self.delete_if_source_is_gone(cx, watch),
-            None => Ok(()),
+        match &self.sources {
+            Some(sources) if sources.name == cx.watch() => {
+                self.reconcile(cx, sources, object.get())
+            }
+            Some(sources) if self.children.iter().any(|it| it.name == cx.watch()) => {
+                delete_if_source_is_gone(cx, sources)
+            }
+            _ => Ok(()),
         }
     }
 }
 
 impl Generate {
-    fn reconcile(&self, cx: &mut Context, json: &str) -> Result<()> {
+    fn reconcile(&self, cx: &mut Context, sources: &ResolvedWatch, json: &str) -> Result<()> {
         let source = Source::parse(cx.key(), json)?;
         // A child that had children would have no end of descendants.
         if source.is_terminating() || source.is_child_of(cx.pipeline(), &self.children) {
@@ -130,7 +131,7 @@ impl Generate {
             cx.requeue_after(delay);
         }
 
-        let mut family = Family::find(cx, &source, &self.sources, &self.children)?;
+        let mut family = Family::find(cx, &source, sources, &self.children)?;
         for child in &wanted {
             problems.note(family.apply(cx, child));
         }
@@ -144,15 +145,16 @@ impl Generate {
         }
         problems.into_result()
     }
+}
 
-    fn delete_if_source_is_gone(&self, cx: &mut Context, watch: &ResolvedWatch) -> Result<()> {
-        let Some(child) = cx.get::<Child>(&watch.name, cx.key())? else {
-            return Ok(());
-        };
-        match child.source(cx.pipeline()) {
-            Some(key) if cx.get::<IgnoredAny>(&self.sources, key)?.is_none() => child.delete(cx),
-            _ => Ok(()),
-        }
+/// For the event of a child.
+fn delete_if_source_is_gone(cx: &mut Context, sources: &ResolvedWatch) -> Result<()> {
+    let Some(child) = cx.get::<Child>(cx.watch(), cx.key())? else {
+        return Ok(());
+    };
+    match child.source(cx.pipeline()) {
+        Some(key) if source::is_gone(cx, sources, key)? => child.delete(cx),
+        _ => Ok(()),
     }
 }
 

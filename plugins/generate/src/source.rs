@@ -2,11 +2,18 @@
 
 use informlet_sdk::prelude::*;
 use informlet_sdk::{Pipeline, ResolvedWatch};
+use serde::de::IgnoredAny;
 
 use crate::identity::{Id, is_namespace, is_of_kind};
 
 /// The label that the host puts on whatever a pipeline applies.
 const PIPELINE_LABEL: &str = "informlet.dev/pipeline";
+
+/// Whether the source with this key has been deleted, or has left the watch's selectors or a filter. Of one
+/// in a namespace that is not watched, nothing is known.
+pub fn is_gone(cx: &Context, sources: &ResolvedWatch, key: &str) -> Result<bool> {
+    Ok(sources.covers(key) && cx.get::<IgnoredAny>(&sources.name, key)?.is_none())
+}
 
 pub struct Source {
     pub id: Id,

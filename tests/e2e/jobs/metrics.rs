@@ -152,9 +152,9 @@ fn prometheus_has_the_fields_and_conditions_of_a_custom_resource_for_as_long_as_
     assert_eq!(prometheus.series("up", &["namespace"]), ["informlet 1"]);
 }
 
-/// A series for each number below a ConfigMap's `data.key`.
+/// A series for each number below a ConfigMap's `data.value`.
 fn counting(gauge: &str) -> String {
-    let each = "range(.data.key | tonumber)";
+    let each = "range(.data.value | tonumber)";
     let gauges = json!({gauge: {"each": each, "value": "$item", "labels": {"item": "${$item}"}}});
     let watch = json!([{"kind": "ConfigMap"}]);
     let pipeline = json!({"plugin": "metrics", "watch": watch, "config": {"gauges": gauges}});

@@ -25,7 +25,7 @@ fn validate_prints_the_line_for_each_grant_that_the_settings_or_the_watches_call
         {"kind": "ResourceQuota", "namespaces": ["*"]},
         {"kind": "RoleBinding", "roles": ["ClusterRole/edit"]},
     ]});
-    let config = json!({"allow": asked, "applied": true, "deletesAdded": true});
+    let config = json!({"allow": asked, "applied": true, "deletes_added": true});
     let with =
         |allow: Value| pipeline(config.clone(), allow).with("watch", json!([{"kind": "jobs"}]));
     validate(&with(json!({}))).exits(2).complains(&[

@@ -151,7 +151,7 @@ fn an_object_that_is_no_longer_due_is_not_deleted_while_its_watch_lags() {
         "fieldSelector": "status.phase=Running",
         "fields": ["metadata.labels.keep"],
     });
-    let filter = json!({"excludes": [r#".metadata.labels.filtered == "yes""#]});
+    let filter = json!({"excludes": [r#".metadata.labels.filtered == "yes""#], "fields": ["metadata.labels"]});
     let due = r#"select(.metadata.labels.keep != "yes" and get("ConfigMap"; .metadata.namespace; "go")) | now"#;
     let pipeline = json!({
         "plugin": "expire",

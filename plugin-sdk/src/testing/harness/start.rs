@@ -111,7 +111,8 @@ impl<H: Handler> Harness<H> {
         check_names(&asked.watches, &asked.expects)?;
         check_lookups(&asked)?;
         let mut context: Value = serde_json::from_str(&context)?;
-        context["watches"] = asked.watches.iter().map(resolved).collect();
+        let entry = |watch| resolved(watch, &settings.namespace);
+        context["watches"] = asked.watches.iter().map(entry).collect();
         let (instance, later) = serve(host, || init(&context.to_string()))?;
         let later = described::grants(&later.allow).into_iter().map(Grant::need);
         check_granted(&later.collect(), settings)?;
@@ -192,12 +193,15 @@ fn check_granted(needs: &BTreeSet<String>, settings: &Settings) -> Result<()> {
 }
 
 /// An entry of `watches` in the context of `init`.
-fn resolved(watch: &Watch) -> Value {
+fn resolved(watch: &Watch, current_namespace: &str) -> Value {
+    let named = watch.namespaces.iter().map(String::as_str);
+    let namespaces = Vec::from_iter(named.map(|it| if it == "." { current_namespace } else { it }));
     json!({
         "name": watch.given_name(),
         "apiVersion": watch.api_version,
         "kind": watch.kind,
         "fields": shown_paths(watch.fields.as_deref()),
+        "namespaces": (!namespaces.is_empty()).then_some(namespaces),
         "lookup": watch.lookup,
         "applied": watch.applied,
     })

@@ -53,6 +53,10 @@ fn a_labelled_namespace_gets_its_objects_once_and_they_are_repaired_and_go_with_
     let host = stage.run(&config(&stage, &[]));
     let team = add_team(&stage, "a");
     host.wait_eq(|| children(&stage, &team), [true; 3]);
+    assert!(
+        host.logs_with(&["nothing matches", "informlet.dev/pipeline"])
+            .is_empty()
+    );
     host.stop();
     assert_eq!(writes_of_a_run(&stage), NONE);
     assert_eq!(
@@ -154,7 +158,7 @@ fn someone_elses_object_is_left_alone_and_reported_until_it_goes() {
 #[test]
 fn a_namespace_that_an_expression_or_a_filter_fails_on_keeps_its_objects_and_is_named() {
     let stage = Stage::new();
-    let filter = "    filters: [{plugin: filter, config: {jq: '.metadata.annotations.rank // 1 | tonumber > 0'}}]\n    allow:";
+    let filter = "    filters: [{plugin: filter, config: {includes: ['.metadata.annotations.rank // 1 | tonumber > 0']}}]\n    allow:";
     let config = config(
         &stage,
         &[(r#"// "50""#, "// 50 | tonumber"), ("    allow:", filter)],

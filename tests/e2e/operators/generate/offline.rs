@@ -13,7 +13,7 @@ fn validate_names_the_setting_or_the_grant_that_is_wrong() {
             "webapp",
             "- { kind: Ingress,",
             "# ",
-            &["apply a Ingress"][..],
+            &["apply an Ingress"][..],
         ),
         (
             "webapp",
@@ -55,7 +55,7 @@ fn validate_names_the_setting_or_the_grant_that_is_wrong() {
         let config = example(&format!("{job}/informlet.yaml"), &[(from, to)]);
         dir.write("informlet.yaml", config);
         dir.run("validate -c informlet.yaml")
-            .exits(1)
+            .exits(2)
             .complains(words);
     }
 }
@@ -68,6 +68,12 @@ fn plugin_test_shakes_both_examples() {
     ] {
         let dir = Workdir::new();
         dir.copy(&repository("examples").join(job), ".");
+        // With no definition of a kind, its objects tell whether it has namespaces.
+        let sample = dir.read("sample.yaml").unwrap();
+        dir.write(
+            "sample.yaml",
+            sample.replace("{ name: shop }", "{ name: shop, namespace: a }"),
+        );
         let file = dir.read("informlet.yaml").unwrap();
         let config = &file[file.find("objects:").unwrap()..file.find("    allow:").unwrap()];
         let settings = config.split("\n      status:").zip(["", "status="]);
