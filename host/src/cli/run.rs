@@ -24,7 +24,7 @@ use crate::engine::{Extent, Performs, RunMode, Source};
 use crate::model::DEFAULT_NAMESPACE;
 use crate::offline::from;
 use crate::offline::input::Input;
-use crate::plan::{Planner, Setup};
+use crate::plan::{Planner, Setup, declared_kinds};
 use crate::plugin::Loader;
 use crate::supervisor::{
     Access, ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal,
@@ -221,6 +221,11 @@ async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> any
         )));
     };
     let mut input = input?;
+    for entry in (setup.config.specs()).flat_map(|spec| declared_kinds(&spec.config)) {
+        if let Some(namespaced) = entry.namespaced {
+            input.declare_scope(&entry.kind, namespaced);
+        }
+    }
 
     let mut cluster = None;
     if mode.sends_requests()

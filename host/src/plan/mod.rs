@@ -30,6 +30,7 @@ pub use calls::Calls;
 pub use definition::{Definition, PullFailure, Setup};
 use draft::Draft;
 pub use inspection::{AppliedWatches, Description, InitAnswer, Inspection, WantedWatch, context};
+pub use kinds::declared as declared_kinds;
 pub use placement::{Placement, Placer};
 pub use planner::Planner;
 pub use proposal::propose;

@@ -84,6 +84,15 @@ impl Input {
         }
     }
 
+    /// Goes by what the operator says of a custom kind, in place of a guess from its objects.
+    pub fn declare_scope(&mut self, kind: &KindRef, namespaced: bool) {
+        for resource in &mut self.resources {
+            if kind.names(resource) && !builtin::has_group(&resource.api_version) {
+                resource.namespaced = namespaced;
+            }
+        }
+    }
+
     /// It settles the namespace of an object of a custom kind, whose scope was not certain when it was read.
     pub(super) fn unpack(&self, packed: &Packed) -> Arc<Value> {
         let mut object = packed.value();
