@@ -61,6 +61,22 @@ fn validate_names_the_setting_or_the_grant_that_is_wrong() {
 }
 
 #[test]
+fn an_error_in_an_expression_points_at_the_line_of_its_setting() {
+    let dir = Workdir::new();
+    let config = example(
+        "webapp/informlet.yaml",
+        &[("${.spec.image}", "${.spec.image | lenght}")],
+    );
+    let line = config.lines().position(|it| it.contains("lenght")).unwrap() + 1;
+    dir.write("informlet.yaml", config);
+    dir.run("validate -c informlet.yaml").exits(2).complains(&[
+        "`objects[0].spec.template.spec.containers[0].image`",
+        "lenght",
+        &format!("informlet.yaml:{line}:"),
+    ]);
+}
+
+#[test]
 fn plugin_test_shakes_both_examples() {
     for (job, watch, made) in [
         ("namespace-defaults", "Namespace -l team", "ResourceQuota"),
