@@ -2,7 +2,7 @@
 pipelines:
   certificates:
     plugin: metrics
-    watch: [{ kind: Certificate, apiVersion: cert-manager.io/v1 }]
+    watch: [{ kind: Certificate, apiVersion: cert-manager.io/v1, resource: certificates, namespaced: true }]
     config:
       gauges:
         certificate_expiry_seconds:
