@@ -4,6 +4,7 @@
 mod applied;
 mod body;
 mod conditional;
+mod deleting;
 mod deletion;
 mod kinds;
 mod operations;

@@ -1,0 +1,80 @@
+//! Deleting an object that the pipeline watches, and only while it is as the pipeline has seen it.
+//!
+//! The request names the resourceVersion that was seen. That may be old though no event is to come, since
+//! a cache ignores a change outside its fields. So if the server refuses it, the object is read. If nothing
+//! that the pipeline watches has changed, the next request names the version that was read.
+
+use kube::api::{ListParams, Preconditions};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::conditional::is_gone;
+use super::server::{Failed, Server};
+use super::{Deletion, Left, Target};
+use crate::engine::pipeline::Answer;
+use crate::model::{Feed, Object};
+
+/// How often it is sent, while others keep changing what the pipeline does not watch.
+const TRIES: usize = 6;
+
+/// `None` for an object from a file that lacks one of them.
+fn preconditions(state: &Object) -> Option<Preconditions> {
+    let object: Value = serde_json::from_str(state.json()).ok()?;
+    let text = |key: &str| Some(object["metadata"][key].as_str()?.to_owned());
+    Some(Preconditions {
+        uid: Some(text("uid")?),
+        resource_version: Some(text("resourceVersion")?),
+    })
+}
+
+impl Server {
+    pub(super) async fn delete_watched(
+        &self,
+        target: &Target,
+        deletion: &Deletion,
+    ) -> Result<Left, Failed> {
+        let served = |refusal| (refusal, Answer::Served);
+        let mut state = deletion.seen.clone();
+        for _ in 0..TRIES {
+            if let Some(preconditions) = preconditions(&state) {
+                match self.delete_if(target, preconditions).await {
+                    Ok(left) => return Ok(left),
+                    Err(error) if is_gone(&error) => return Err(served(target.gone())),
+                    Err(error) if error.code() == Some(409) => {}
+                    Err(error) => return Err(self.failed("delete", target, &error)),
+                }
+            }
+            let Some(live) = self.read_selected(target, deletion.feed(target)).await? else {
+                break;
+            };
+            state = deletion.check(target, live.get()).map_err(served)?;
+        }
+        Err(served(target.keeps_changing()))
+    }
+
+    /// The object as it is now, if the feed's selectors still match it. They may read fields that no cache
+    /// holds, so the server is the judge of that.
+    async fn read_selected(
+        &self,
+        target: &Target,
+        feed: Option<&Feed>,
+    ) -> Result<Option<Box<RawValue>>, Failed> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Option<Vec<Box<RawValue>>>,
+        }
+        let selectors = feed.map(|it| it.selectors.clone()).unwrap_or_default();
+        let mut fields = format!("metadata.name={}", target.bare_name());
+        if !selectors.field_selector().is_empty() {
+            fields = format!("{fields},{}", selectors.field_selector());
+        }
+        let labels = selectors.label_selector();
+        let params = ListParams::default().fields(&fields).labels(&labels);
+        let listed = async { self.cluster.request(target.objects().list(&params)?).await };
+        let listed: List = listed
+            .await
+            .map_err(|error| self.failed("read", target, &error))?;
+        Ok(listed.items.into_iter().flatten().next())
+    }
+}
