@@ -63,14 +63,14 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    /// A list takes a page for each object.
-    fn read(&self, call: &mut Call, read: &Value, sabotage: Sabotage) -> Answered {
+    /// A list takes a page for each object. A `get` has no answer while a filter fails on its object.
+    fn read(&self, call: &mut Call, read: &Value, sabotage: Sabotage) -> Option<Answered> {
         let watch = read["watch"].as_str().unwrap();
         let mut found = Vec::new();
         if let Some(key) = read["get"].as_str() {
             let is_absent = || self.view.get(usize::from(watch == "Part"), key).is_none();
             if sabotage != Sabotage::IgnoreAbsent || !is_absent() {
-                found.extend(view::get(&self.view, call, watch, key).unwrap());
+                found.extend(view::get(&self.view, call, watch, key).ok()?);
             }
         } else {
             let mut options = read["list"].clone();
@@ -83,7 +83,7 @@ impl Reconciler {
             }
         }
         let parse = |json: &String| content(&serde_json::from_str(json).unwrap());
-        (read.clone(), found.iter().map(parse).collect())
+        Some((read.clone(), found.iter().map(parse).collect()))
     }
 
     fn reconcile(&self, call: &mut Call, event: &Event, world: &mut World) -> Outcome {
@@ -95,7 +95,12 @@ impl Reconciler {
         } else {
             answers.clear();
         }
-        answers.extend(reads.iter().map(|it| self.read(call, it, world.sabotage)));
+        for read in reads {
+            match self.read(call, read, world.sabotage) {
+                Some(answer) => answers.push(answer),
+                None => return Outcome::Failed(FailureKind::RETRY, "not known".to_owned()),
+            }
+        }
         // Nothing but a change of what it has read brings a rejected key back.
         let lacks_something = answers.iter().any(|(_, found)| found.is_empty());
         let is_live = event.kind != ChangeKind::Deleted && event.cause != Cause::Replay;
@@ -143,7 +148,7 @@ impl Handler for Reconciler {
         if synced {
             view::read_for(&self.view, &mut call, None).unwrap();
             let read = json!({"watch": "Part", "list": {"fields": {"spec.value": 1}}});
-            world.of_flush = Some(self.read(&mut call, &read, world.sabotage));
+            world.of_flush = self.read(&mut call, &read, world.sabotage);
         }
         Ok(Reply {
             events: outcomes,
