@@ -158,6 +158,8 @@ impl KeyState {
             if changed && !self.attempted_a_delete() {
                 self.failing = None;
                 self.pending = None;
+                // The handler may have acted on the state that failed, so it must hear if that is undone.
+                self.redeliver.get_or_insert("live");
             }
         }
         self.attempted = current.cloned();

@@ -98,16 +98,32 @@ pub fn apply_over(object: &mut Value, last: &Value, new: &Value) {
     patch::merge(object, new);
 }
 
-/// The `fieldsV1` of the labels and annotations of `live` that are as they were `applied`. Of an object that
-/// was given as the pipeline's own, and that it has not applied since, they are all.
-pub(super) fn marks_still_applied(applied: &Value, live: &Value) -> Value {
-    let mut fields = json!({});
-    for map in ["labels", "annotations"] {
-        for (key, value) in live["metadata"][map].as_object().into_iter().flatten() {
-            if applied.is_null() || applied["metadata"][map][key] == *value {
-                fields["f:metadata"][format!("f:{map}")][format!("f:{key}")] = json!({});
+/// The maps of text whose keys the server's records are modelled for.
+const RECORDED_MAPS: [&[&str]; 4] = [
+    &["metadata", "labels"],
+    &["metadata", "annotations"],
+    &["data"],
+    &["binaryData"],
+];
+
+/// The `managedFields` of `live`. A key is the `manager`'s if it is as that has `applied` it, and else someone
+/// else's. Of an object that was given as the pipeline's own, and that it has not applied since, all are its.
+pub(super) fn records(manager: &str, applied: &Value, live: &Value) -> Value {
+    let (mut ours, mut theirs) = (json!({}), Value::Null);
+    for path in RECORDED_MAPS {
+        let map_of = |object| path.iter().fold(object, |it: &Value, key| &it[key]);
+        for (key, value) in map_of(live).as_object().into_iter().flatten() {
+            let is_ours = applied.is_null() || map_of(applied)[key] == *value;
+            let mut fields = if is_ours { &mut ours } else { &mut theirs };
+            for step in path.iter().chain([&key.as_str()]) {
+                fields = &mut fields[format!("f:{step}")];
             }
+            *fields = json!({});
         }
     }
-    fields
+    let mut records = vec![json!({ "manager": manager, "operation": "Apply", "fieldsV1": ours })];
+    if !theirs.is_null() {
+        records.push(json!({ "manager": "other", "operation": "Update", "fieldsV1": theirs }));
+    }
+    records.into()
 }

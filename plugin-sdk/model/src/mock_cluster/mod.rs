@@ -10,7 +10,7 @@ mod stamps;
 
 use std::collections::BTreeMap;
 
-use managed::{ManagedFields, apply_over, marks_still_applied};
+use managed::{ManagedFields, apply_over};
 pub use object::{Id, finalizers, id_of, is_terminating};
 use object::{fill_in, items};
 use owners::{Deleted, controller_of};
@@ -325,14 +325,12 @@ impl MockCluster {
     }
 
     /// The object as a watch gets it, with the server's record of who applied it. Of its fields, that names
-    /// only labels and annotations.
+    /// only labels, annotations and data.
     pub fn watched(&self, id: &Id) -> Option<Value> {
         let entry = self.entries.get(id)?;
         let mut object = entry.object.clone();
         if entry.is_ours {
-            let fields = marks_still_applied(&entry.applied, &object);
-            let record =
-                json!([{ "manager": self.manager(), "operation": "Apply", "fieldsV1": fields }]);
+            let record = managed::records(&self.manager(), &entry.applied, &object);
             fill_in(
                 &mut object,
                 &json!({ "metadata": { "managedFields": record } }),
