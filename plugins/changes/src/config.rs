@@ -142,6 +142,11 @@ impl Config {
         let body = Body::compile(compiler, self.body.as_deref(), self.format, takes_batches)?;
         let dedupe = self.dedupe(compiler)?;
         let sink = Webhook::new(route, body, self.reports(Type::Deleted));
+        if sink.has_entries() && dedupe.is_some() {
+            return Err(Error::reject(
+                "`dedupe` cannot go with a computed `method`, since it would leave out a PUT or a DELETE that the catalog needs",
+            ));
+        }
         Ok(Some(Outbox::new(sink, dedupe, self.batch)))
     }
 

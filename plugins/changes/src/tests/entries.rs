@@ -99,3 +99,24 @@ fn a_feed_that_deletes_nothing_deletes_no_old_entry() {
         assert_eq!(host.memo("Widget", "shop/a"), None);
     }
 }
+
+#[test]
+fn an_entry_stays_known_while_body_leaves_its_object_out() {
+    let body = r#"select(.object.spec != "hidden") | null"#;
+    let config =
+        json!({ "webhook": "chat", "method": BY_TYPE, "path": "${.object.spec}", "body": body });
+    let mut host = with_teams(config).start().unwrap();
+    for spec in ["x", "hidden", "y"] {
+        host.put(widget("a", json!(spec)));
+    }
+    let expected = ["PUT /x null", "DELETE /x", "PUT /y null"];
+    assert_eq!(requests(&mut host), expected.map(|it| format!("chat {it}")));
+}
+
+#[test]
+fn a_catalog_takes_no_dedupe() {
+    let dedupe = json!({ "key": ".name", "for": "1m" });
+    let config = json!({ "webhook": "chat", "method": BY_TYPE, "dedupe": dedupe });
+    let refusal = with_teams(config).start().err().unwrap().to_string();
+    assert!(refusal.contains("`dedupe` cannot go with"), "{refusal}");
+}

@@ -11,6 +11,7 @@ pub use body::{Body, Format};
 use informlet_sdk::prelude::*;
 pub use route::{Destination, Route};
 
+use crate::memo::Memo;
 use crate::record::{Outgoing, Record, Sent};
 
 pub struct Webhook {
@@ -34,6 +35,10 @@ impl Webhook {
     /// What the pipeline must have, as far as that is known at load.
     pub fn grant(&self) -> Grant<'_> {
         self.route.grant()
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.has_entries
     }
 
     /// `None` if the record is to be sent nowhere.
@@ -61,9 +66,13 @@ impl Webhook {
             };
         }
         let destination = self.destination_of(cx, json)?;
+        let memo = Memo::of(cx);
         if let Some((old, deletion)) = entry::follow(cx, &self.route, record)? {
             let sent = self.deliver(cx, &old, &[deletion]).remove(0);
-            sent.map_err(|error| error.context("its old entry was not deleted"))?;
+            // If `body` has made no request of it, the entry is still where it was.
+            if !sent.map_err(|error| error.context("its old entry was not deleted"))? {
+                memo.keep(cx)?;
+            }
         }
         Ok(destination)
     }
