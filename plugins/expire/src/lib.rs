@@ -11,6 +11,9 @@ use serde_json::value::RawValue;
 
 use record::{Record, Type};
 
+/// How often `at` may put its time off when that is reached, as it may to wait for the end of a weekend.
+const MOST_DELAYS: usize = 100;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
@@ -55,6 +58,9 @@ impl Reconciler for Expire {
         if let Some(at) = at.filter(|at| *at <= now) {
             return delete(cx, &object, at);
         }
+        if let Some(at) = at {
+            self.check_comes(&scope, at)?;
+        }
         let waits = [at.map(|at| at.since(now)), scope.stale_after()];
         if let Some(wait) = waits.into_iter().flatten().min() {
             cx.requeue_after(wait);
@@ -63,6 +69,24 @@ impl Reconciler for Expire {
             announce(cx, &object, at)?;
         }
         Ok(())
+    }
+}
+
+impl Expire {
+    /// Refuses a time such as `now + 300`, which has moved on whenever it is reached.
+    fn check_comes(&self, scope: &Scope, mut at: Time) -> Result<()> {
+        if scope.stale_after().is_none() {
+            return Ok(());
+        }
+        for _ in 0..MOST_DELAYS {
+            match self.at.time(&scope.with_now(at)) {
+                Ok(Some(later)) if later > at => at = later,
+                _ => return Ok(()),
+            }
+        }
+        Err(self.at.failure(
+            "its time moves on with `now`, and would never come; count from a timestamp of the object",
+        ))
     }
 }
 

@@ -55,6 +55,22 @@ fn an_object_goes_at_its_time_with_one_record_and_one_with_no_time_stays() {
 }
 
 #[test]
+fn a_time_that_moves_on_with_the_clock_is_an_error_and_one_that_is_put_off_once_comes() {
+    let mut host = on_jobs("now + 300");
+    host.put(job("a", None));
+    assert!(host.failures()[0].error.contains("would never come"));
+
+    let mut host = on_jobs(&format!(
+        r#"("{START}" | timestamp) as $start | $start + if now < $start + 60 then 60 else 120 end"#
+    ));
+    host.put(job("a", None));
+    host.advance(119 * SECOND);
+    assert!(exists(&host, "a") && host.failures().is_empty());
+    host.advance(SECOND);
+    assert!(!exists(&host, "a"));
+}
+
+#[test]
 fn a_change_moves_the_time_either_way_or_takes_it_away() {
     let mut host = on_jobs(A_DAY_AFTER);
     let names = ["sooner", "later", "never"];
