@@ -132,10 +132,25 @@ impl Scene {
         let each = |template| json!({"each": "Secret", "file": "{{ object.metadata.name }}", "template": template});
         add("template", each("{{ object.data | length }}"), &[]);
         add("template-failing", each("{{ object | tojson | int }}"), &[]);
-        let gauge = json!({"value": "1", "labels": {"type": "${.type}"}});
+        let gauge = json!({"value": "1", "labels": {"keys": "${.data | keys | length}"}});
         add("metrics", json!({"gauges": {"secret": gauge}}), &[]);
         let gauges = json!({"text": {"value": "tojson"}, "error": {"value": "error(tojson)"}});
         add("metrics-failing", json!({"gauges": gauges}), &[]);
+        let delete = [("allow.delete", json!([{"kind": "Secret"}]))];
+        add("expire", json!({"at": "empty"}), &delete);
+        add("expire-failing", json!({"at": "tojson"}), &delete);
+        let apply = [("allow.apply", json!([{"kind": "ConfigMap"}]))];
+        let objects = |name: &str| {
+            let child =
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+            json!({"objects": [child]})
+        };
+        add(
+            "generate",
+            objects(&format!("{secrets}-${{.metadata.name}}")),
+            &apply,
+        );
+        add("generate-failing", objects("${error(tojson)}"), &apply);
         add("hosts", json!({}), &[]);
         add("endpoints", json!({"targets": ["web:80"]}), &[]);
         add("pods", json!({"targets": ["web"]}), &[]);
@@ -143,9 +158,11 @@ impl Scene {
             json!([{"kind": "Deployment", "fields": ["spec.template.metadata.annotations"]}]);
         add("rollout", json!({}), &[("allow.patch", patch)]);
 
-        // These two refuse to run without the values.
+        // These refuse to run without the values.
         if secrets == "values" {
             add("files", json!({"kinds": ["Secret"]}), &[]);
+            // The server refuses this name, and quotes it.
+            add("generate-refused", objects("${.data[]}!"), &apply);
             let target = &self.other.namespace;
             let config = json!({
                 "kind": "Secret",
@@ -287,7 +304,15 @@ fn no_bundled_plugin_shows_the_value_unless_that_is_its_job() {
         assert!(seen.0[place].contains(scene.name()), "{place}");
     }
     assert!(seen.0["cluster"].contains("secret.informlet.dev/"));
-    for name in ["changes-failing", "changes-filtered", "template-failing"] {
+    for name in [
+        "changes-failing",
+        "changes-filtered",
+        "expire-failing",
+        "generate-failing",
+        "generate-refused",
+        "metrics-failing",
+        "template-failing",
+    ] {
         let is_failure = |line: &str| {
             line.contains(&format!("{name}-values")) && line.contains(&scene.site.key(scene.name()))
         };
