@@ -27,12 +27,10 @@ pub struct ResolvedWatch {
 }
 
 impl ResolvedWatch {
-    /// Whether an object with this key is in a namespace that it covers, or in none.
-    pub fn covers(&self, key: &str) -> bool {
-        match (key.split_once('/'), &self.namespaces) {
-            (Some((namespace, _)), Some(covered)) => covered.iter().any(|it| it == namespace),
-            _ => true,
-        }
+    /// Whether its [`namespaces`](Self::namespaces) include this one.
+    pub fn covers(&self, namespace: &str) -> bool {
+        let listed = self.namespaces.as_ref();
+        listed.is_none_or(|names| names.iter().any(|it| it == namespace))
     }
 
     /// Whether its objects are Secrets.

@@ -6,10 +6,15 @@ use serde::de::IgnoredAny;
 
 use crate::source::Source;
 
-/// The annotation that holds the key of a child's source.
+/// The annotation that names a child's source, as `KIND/KEY`.
 pub const SOURCE: &str = "informlet.dev/source";
 /// The annotation of a child that was given its source as its controller.
 const OWNED: &str = "informlet.dev/owned";
+
+/// The value of [`SOURCE`].
+pub fn name_of(source: &Source) -> String {
+    format!("{}/{}", source.id.kind, source.id.key)
+}
 
 /// Makes `metadata` that of a child of `source`. Marks that an expression has copied into it are replaced.
 pub fn mark(metadata: &mut Value, source: &Source) {
@@ -18,7 +23,7 @@ pub fn mark(metadata: &mut Value, source: &Source) {
     let has_controller = owners.iter().any(|it| it["controller"] == true);
     let reference = source.reference_from(metadata["namespace"].as_str());
 
-    metadata["annotations"][SOURCE] = source.id.key.as_str().into();
+    metadata["annotations"][SOURCE] = name_of(source).into();
     if let Some(reference) = reference.filter(|_| !has_controller) {
         owners.retain(|it| it["uid"] != reference["uid"]);
         owners.push(reference);
@@ -78,12 +83,14 @@ struct ManagedFields {
 
 impl Child {
     /// The key of the source that `pipeline` keeps this object for. There is none if someone else has written
-    /// the mark, as in a copy of a child, or if the source was deleted with `--cascade=orphan`.
-    pub fn source(&self, pipeline: &Pipeline) -> Option<&str> {
+    /// the mark, as in a copy of a child, or if the source was deleted with `--cascade=orphan`. Nor is there
+    /// if it was not of this `kind`, so that a slip in the order of the watches deletes nothing.
+    pub fn source(&self, pipeline: &Pipeline, kind: &str) -> Option<&str> {
         let marks = self.metadata.annotations.as_ref()?;
         let is_orphaned = marks.owned.is_some() && self.owner().is_none();
         let is_kept = !is_orphaned && self.was_marked_by(pipeline);
-        marks.source.as_deref().filter(|_| is_kept)
+        let (its_kind, key) = marks.source.as_ref()?.split_once('/')?;
+        (is_kept && its_kind == kind).then_some(key)
     }
 
     /// Whoever changes a field becomes its manager. An object from a file may have no record of that.
@@ -100,8 +107,8 @@ impl Child {
     /// The reference to its source that it was given.
     fn owner(&self) -> Option<&OwnerReference> {
         let marks = self.metadata.annotations.as_ref()?;
-        let key = marks.source.as_ref().filter(|_| marks.owned.is_some())?;
-        let name = key.rsplit('/').next()?;
+        let source = marks.source.as_ref().filter(|_| marks.owned.is_some())?;
+        let name = source.rsplit('/').next()?;
         let mut owners = self.metadata.owner_references.iter().flatten();
         owners.find(|it| it.controller && it.name == name)
     }

@@ -23,6 +23,11 @@ pub struct Family<'a> {
     wanted: BTreeMap<&'a Id, &'a Wanted<'a>>,
 }
 
+/// The server's refusal of an invalid object quotes its values, which may hold any words.
+fn is_for_ending_namespace(error: &Error) -> bool {
+    error.code() != Some("rejected") && error.to_string().contains("because it is being terminated")
+}
+
 impl<'a> Family<'a> {
     pub fn find(
         cx: &Context,
@@ -34,9 +39,9 @@ impl<'a> Family<'a> {
         let mut present = BTreeMap::new();
         for watch in children {
             let marked = cx.list::<Child>(&watch.name);
-            for entry in marked.field(&mark, source.id.key.as_str()) {
+            for entry in marked.field(&mark, child::name_of(source)) {
                 let (key, child) = entry?;
-                if child.source(cx.pipeline()).is_some() {
+                if child.source(cx.pipeline(), &sources.kind).is_some() {
                     present.insert(Id::new(&watch.api_version, &watch.kind, &key), child);
                 }
             }
@@ -71,7 +76,7 @@ impl<'a> Family<'a> {
         };
         match applied {
             // A namespace that is being deleted takes no new object. If the source is in it, that goes too.
-            Err(error) if error.to_string().contains("is being terminated") => {
+            Err(error) if is_for_ending_namespace(&error) => {
                 if wanted.manifest["metadata"]["namespace"].as_str() != self.source.home() {
                     cx.requeue_after(NAMESPACE_WAIT);
                 }
@@ -87,7 +92,7 @@ impl<'a> Family<'a> {
             return cx.apply(&wanted.manifest);
         };
         match child
-            .source(cx.pipeline())
+            .source(cx.pipeline(), &self.sources.kind)
             .filter(|it| *it != self.source.id.key)
         {
             _ if child.is_terminating() => Ok(()),

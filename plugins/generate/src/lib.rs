@@ -9,12 +9,11 @@ mod child;
 mod entry;
 mod family;
 mod identity;
-mod problems;
 mod replacing;
 mod source;
 mod status;
 
-use informlet_plugin_shared_expressions::{Compiler, Input, Scope, Vars};
+use informlet_plugin_shared_expressions::{Compiler, Input, Problems, Scope, Vars};
 use informlet_sdk::ResolvedWatch;
 use informlet_sdk::prelude::*;
 use serde_json::Map;
@@ -23,7 +22,6 @@ use serde_json::value::RawValue;
 use child::Child;
 use entry::Entry;
 use family::Family;
-use problems::Problems;
 use source::Source;
 use status::Status;
 
@@ -69,7 +67,7 @@ impl Handler for Generate {
 
         let mut compiler = Compiler::new(watches.pipeline(), config.vars.as_ref())?;
         if let Some(sources) = sources {
-            compiler.sources(&[&sources.name]);
+            compiler.only_from(sources);
         }
         let mut entries = Vec::new();
         for (index, manifest) in config.objects.into_iter().enumerate() {
@@ -143,7 +141,7 @@ impl Generate {
         if let Some(status) = status.and_then(|it| problems.note(it)) {
             cx.replace_status(status)?;
         }
-        problems.into_result()
+        problems.into_result(scope.stale_after().is_some())
     }
 }
 
@@ -152,7 +150,7 @@ fn delete_if_source_is_gone(cx: &mut Context, sources: &ResolvedWatch) -> Result
     let Some(child) = cx.get::<Child>(cx.watch(), cx.key())? else {
         return Ok(());
     };
-    match child.source(cx.pipeline()) {
+    match child.source(cx.pipeline(), &sources.kind) {
         Some(key) if source::is_gone(cx, sources, key)? => child.delete(cx),
         _ => Ok(()),
     }

@@ -12,7 +12,10 @@ const PIPELINE_LABEL: &str = "informlet.dev/pipeline";
 /// Whether the source with this key has been deleted, or has left the watch's selectors or a filter. Of one
 /// in a namespace that is not watched, nothing is known.
 pub fn is_gone(cx: &Context, sources: &ResolvedWatch, key: &str) -> Result<bool> {
-    Ok(sources.covers(key) && cx.get::<IgnoredAny>(&sources.name, key)?.is_none())
+    let is_watched = key
+        .split_once('/')
+        .is_none_or(|(namespace, _)| sources.covers(namespace));
+    Ok(is_watched && cx.get::<IgnoredAny>(&sources.name, key)?.is_none())
 }
 
 pub struct Source {

@@ -109,15 +109,17 @@ fn what_stopped_being_made_during_downtime_is_removed() {
         .allow_apply("v1", "Service")
         .objects([
             app("a/x", json!({})),
-            left_behind("ConfigMap", "kept", "a/x"),
-            left_behind("ConfigMap", "renamed", "a/x"),
-            left_behind("ConfigMap", "lost", "a/gone"),
-            left_behind("Service", "kept", "a/x"),
+            left_behind("ConfigMap", "kept", "App/a/x"),
+            left_behind("ConfigMap", "renamed", "App/a/x"),
+            left_behind("ConfigMap", "lost", "App/a/gone"),
+            left_behind("ConfigMap", "of-another-kind", "Namespace/a"),
+            left_behind("Service", "kept", "App/a/x"),
         ])
         .start()
         .unwrap();
     let exist = ["a/kept", "a/renamed", "a/lost"].map(|it| host.object("ConfigMap", it).is_some());
     assert_eq!(exist, [true, false, false]);
+    assert!(host.object("ConfigMap", "a/of-another-kind").is_some());
     assert_eq!(host.object("Service", "a/kept"), None);
 }
 
@@ -225,7 +227,7 @@ fn a_sources_text_cannot_choose_a_namespace_through_a_name() {
 #[test]
 fn marks_that_are_copied_from_a_source_do_not_count() {
     let metadata = json!({ "name": "x", "namespace": "b", "labels": "${.spec.marks}", "annotations": "${.spec.marks}" });
-    let marks = json!({ child::SOURCE: "a/other", "informlet.dev/owned": "true", "informlet.dev/pipeline": "other" });
+    let marks = json!({ child::SOURCE: "App/a/other", "informlet.dev/owned": "true", "informlet.dev/pipeline": "other" });
     let mut host = start(&[entry(metadata)], [app("a/x", json!({ "marks": marks }))]);
     assert_eq!(
         (made_for(&host, "b/x"), host.cluster_writes()),
@@ -243,7 +245,7 @@ fn an_edited_mark_is_repaired_and_deletes_nothing() {
     let mut host = start(&entries, [app("a/x", json!({})), app("a/a", json!({}))]);
     let metadata = |host: &Host| host.object("ConfigMap", "b/x").unwrap()["metadata"].clone();
     let before = metadata(&host);
-    for mark in [json!("a/gone"), json!("a/a"), json!(null)] {
+    for mark in [json!("App/a/gone"), json!("App/a/a"), json!(null)] {
         host.patch(
             "ConfigMap",
             "b/x",
@@ -326,6 +328,33 @@ fn a_child_that_depends_on_the_clock_follows_it() {
     assert_eq!(made_for(&host, "a/x"), Some("x"));
     host.advance(Duration::from_secs(3630));
     assert_eq!(made_for(&host, "a/x"), None);
+}
+
+#[test]
+fn a_child_follows_the_clock_while_another_is_refused() {
+    let until = "now < (\"2026-01-01T01:00:00Z\" | timestamp)";
+    let twice = entry(json!({ "name": "twice" }));
+    let entries = [
+        with(entry(json!({ "name": "x" })), "$if", until),
+        with(twice.clone(), "data", json!({})),
+        twice,
+    ];
+    let mut host = start(&entries, [app("a/x", json!({}))]);
+    assert_eq!(made_for(&host, "a/x"), Some("x"));
+    host.advance(Duration::from_secs(3700));
+    assert_eq!(made_for(&host, "a/x"), None);
+}
+
+#[test]
+fn a_lookup_that_a_watch_cannot_answer_is_not_answered_from_the_children_alone() {
+    let shared = r#"lookup("ConfigMap"; {fields: {(.spec.path): "yes"}}) | length > 0"#;
+    let config = json!({ "objects": [with(entry(json!({ "name": "x" })), "$if", shared)] });
+    let host = builder(config)
+        .watch_fields("v1", "ConfigMap", ["data.a"])
+        .objects([app("a/x", json!({ "path": "data.b" }))])
+        .start()
+        .unwrap();
+    assert_fails(&host, "a/x", "data.b");
 }
 
 #[test]

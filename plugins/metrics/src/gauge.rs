@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use informlet_plugin_shared_expressions::{Compiler, Expression, Input, Scope, setting_below};
+use informlet_plugin_shared_expressions::{
+    Compiler, Expression, Input, Problems, Scope, setting_below,
+};
 use informlet_sdk::prelude::*;
 
 use crate::labels::{LabelValues, Labels, MAX_TEXT_BYTES, check_name};
@@ -66,15 +68,15 @@ impl Gauge {
         })
     }
 
-    /// The series of the object in `scope`. One that fails is left out, and adds to `faults`.
-    pub fn measure(&self, scope: &Scope, faults: &mut Vec<Error>) -> Vec<(LabelValues, f64)> {
+    /// The series of the object in `scope`. One that fails is left out, and adds to `problems`.
+    pub fn measure(&self, scope: &Scope, problems: &mut Problems) -> Vec<(LabelValues, f64)> {
         let Some(each) = &self.each else {
-            return Vec::from_iter(self.sample(scope, faults));
+            return Vec::from_iter(self.sample(scope, problems));
         };
-        let items = each.items(scope).map_err(|fault| faults.push(fault));
+        let items = problems.note(each.items(scope));
         let mut by_labels: BTreeMap<LabelValues, Vec<f64>> = BTreeMap::new();
         for item in items.unwrap_or_default() {
-            if let Some((labels, value)) = self.sample(&scope.with_item(item), faults) {
+            if let Some((labels, value)) = self.sample(&scope.with_item(item), problems) {
                 by_labels.entry(labels).or_default().push(value);
             }
         }
@@ -83,7 +85,7 @@ impl Gauge {
             match values[..] {
                 [value] => samples.push((labels, value)),
                 // To keep one of them would be to show a wrong number.
-                _ => faults.push(each.failure(format_args!(
+                _ => problems.add(each.failure(format_args!(
                     "{} items have the same labels; add to `labels` one that tells them apart",
                     values.len()
                 ))),
@@ -92,13 +94,13 @@ impl Gauge {
         samples
     }
 
-    fn sample(&self, scope: &Scope, faults: &mut Vec<Error>) -> Option<(LabelValues, f64)> {
+    fn sample(&self, scope: &Scope, problems: &mut Problems) -> Option<(LabelValues, f64)> {
         // The labels come second, since they may make no sense for an object that has no value.
         let sample = number::evaluate(&self.value, scope).and_then(|value| match value {
             Some(value) => Ok(Some((self.labels.evaluate(scope)?, value))),
             None => Ok(None),
         });
-        sample.map_err(|fault| faults.push(fault)).ok()?
+        problems.note(sample)?
     }
 
     /// The series that has these of the gauge's own labels.

@@ -9,7 +9,7 @@ mod number;
 
 use std::collections::BTreeMap;
 
-use informlet_plugin_shared_expressions::{Compiler, Input, Scope, Vars};
+use informlet_plugin_shared_expressions::{Compiler, Input, Problems, Scope, Vars};
 use informlet_sdk::prelude::*;
 use serde_json::value::RawValue;
 
@@ -77,37 +77,35 @@ impl Handler for Metrics {
     }
 
     fn deleted(&mut self, cx: &mut Context, _: Box<RawValue>) -> Result<()> {
-        outcome(&self.publish(cx, Samples::new()), false)
+        let mut problems = Problems::default();
+        self.publish(cx, Samples::new(), &mut problems);
+        problems.into_result(false)
     }
 }
 
 impl Metrics {
     /// Gives the event's object all the series that work, and then fails if any did not.
     fn measure(&mut self, cx: &mut Context, object: &RawValue) -> Result<()> {
-        let (mut wanted, mut faults) = (Samples::new(), Vec::new());
+        let (mut wanted, mut problems) = (Samples::new(), Problems::default());
         let mut stale_after = None;
-        match Scope::new(cx, object.get(), Input::Object) {
-            Ok(scope) => {
-                for (index, gauge) in self.gauges.iter().enumerate() {
-                    let samples = gauge.measure(&scope, &mut faults).into_iter();
-                    wanted.extend(samples.map(|(labels, value)| ((index, labels), value)));
-                }
-                stale_after = scope.stale_after();
+        if let Some(scope) = problems.note(Scope::new(cx, object.get(), Input::Object)) {
+            for (index, gauge) in self.gauges.iter().enumerate() {
+                let samples = gauge.measure(&scope, &mut problems).into_iter();
+                wanted.extend(samples.map(|(labels, value)| ((index, labels), value)));
             }
-            Err(fault) => faults.push(fault),
+            stale_after = scope.stale_after();
         }
-        faults.extend(self.publish(cx, wanted));
+        self.publish(cx, wanted, &mut problems);
         if let Some(delay) = stale_after {
             cx.requeue_after(delay);
         }
-        outcome(&faults, stale_after.is_some())
+        problems.into_result(stale_after.is_some())
     }
 
-    /// Makes `wanted` the series of the event's object. Returns what the host has refused.
-    fn publish(&mut self, cx: &mut Context, mut wanted: Samples) -> Vec<Error> {
+    /// Makes `wanted` the series of the event's object. What the host refuses adds to `problems`.
+    fn publish(&mut self, cx: &mut Context, mut wanted: Samples, problems: &mut Problems) {
         let object = (cx.watch().to_owned(), cx.key().to_owned());
         let mut old = self.published.remove(&object).unwrap_or_default();
-        let mut faults = Vec::new();
         // New series come before old ones go, so that a scrape in between does not miss the object.
         wanted.retain(|id, value| {
             if old.remove(id) == Some(*value) {
@@ -115,36 +113,19 @@ impl Metrics {
             }
             let set = cx.set_gauge(self.series(cx, id), *value);
             let name = |error: Error| error.context(&self.gauges[id.0].name);
-            set.map_err(|error| faults.push(name(error))).is_ok()
+            problems.note(set.map_err(name)).is_some()
         });
         for id in old.keys() {
-            faults.extend(cx.remove_series(self.series(cx, id)).err());
+            problems.note(cx.remove_series(self.series(cx, id)));
         }
         if !wanted.is_empty() {
             self.published.insert(object, wanted);
         }
-        faults
     }
 
     fn series(&self, cx: &Context, (gauge, labels): &(usize, LabelValues)) -> Series {
         let watch = self.has_watch_label.then(|| cx.watch());
         labels::with_object(self.gauges[*gauge].series(labels), watch, cx.key())
-    }
-}
-
-/// An event that fails sets no timer. So one that `reads_clock` is retried instead of rejected, which
-/// keeps the object's other series fresh.
-fn outcome(faults: &[Error], reads_clock: bool) -> Result<()> {
-    let message = match faults {
-        [] => return Ok(()),
-        [only] => only.to_string(),
-        [first, others @ ..] => format!("{first} (and {} more)", others.len()),
-    };
-    let is_from_host = faults.iter().any(|fault| fault.code().is_some());
-    if reads_clock || is_from_host {
-        Err(Error::retry(message))
-    } else {
-        Err(Error::reject(message))
     }
 }
 

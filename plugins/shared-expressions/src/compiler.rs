@@ -43,11 +43,9 @@ impl Compiler {
         })
     }
 
-    /// Says which watches give the input. By default it is all that have events.
-    pub fn sources(&mut self, names: &[impl AsRef<str>]) {
-        let is_named = |watch: &&ResolvedWatch| names.iter().any(|it| it.as_ref() == watch.name);
-        let watches = self.pipeline.resolved_watches().iter();
-        self.sources = watches.filter(is_named).cloned().collect();
+    /// Says that only this watch gives the input. By default all do that have events.
+    pub fn only_from(&mut self, watch: &ResolvedWatch) {
+        self.sources = vec![watch.clone()];
     }
 
     /// What `compile` compiles may read `$item`.

@@ -74,7 +74,7 @@ impl Lookups {
         let Some(name) = text("the name", name)?.filter(|name| !name.contains('/')) else {
             return Ok(Val::Null);
         };
-        let found = ask_each(&watches, |watch| {
+        let found = ask_each(&watches, namespace, |watch| {
             let key = match namespace.filter(|_| watch.namespaced != Some(false)) {
                 Some(namespace) => format!("{namespace}/{name}"),
                 None => name.to_owned(),
@@ -92,7 +92,7 @@ impl Lookups {
             && let watches = self.watches_of(kind)?
             && let Some(conditions) = Conditions::read(conditions)?
         {
-            let lists = ask_each(&watches, |watch| {
+            let lists = ask_each(&watches, conditions.namespace.as_deref(), |watch| {
                 let entries = conditions.narrow(self.view.list(&watch.name));
                 let parsed = entries.map(|entry| {
                     let (key, object) = entry?;
@@ -106,23 +106,18 @@ impl Lookups {
     }
 }
 
-/// Each watch's answer. One that does not cover what is asked is passed over if another does.
+/// The answer of each watch that covers `namespace`. If none does, the host has the error for that.
 fn ask_each<T>(
     watches: &[&ResolvedWatch],
+    namespace: Option<&str>,
     ask: impl Fn(&ResolvedWatch) -> Result<T, Error>,
 ) -> Result<Vec<T>, Unanswered> {
-    let (mut answers, mut uncovered) = (Vec::new(), None);
-    for watch in watches {
-        match ask(watch) {
-            Ok(answer) => answers.push(answer),
-            Err(error) if error.code() == Some("invalid") => uncovered = Some(error),
-            Err(error) => return Err(Unanswered::Refused(error)),
-        }
-    }
-    match uncovered {
-        Some(error) if answers.is_empty() => Err(Unanswered::Refused(error)),
-        _ => Ok(answers),
-    }
+    let covers = |watch: &ResolvedWatch| namespace.is_none_or(|it| watch.covers(it));
+    let is_covered = watches.iter().any(|watch| covers(watch));
+    let asked = watches.iter().filter(|watch| covers(watch) || !is_covered);
+    asked
+        .map(|watch| ask(watch).map_err(Unanswered::Refused))
+        .collect()
 }
 
 /// `None` for `null`.

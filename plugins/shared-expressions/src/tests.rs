@@ -226,6 +226,7 @@ fn what_cannot_work_is_refused_at_load_by_its_setting() {
         (json!("x ${.spec | (}"), "`tree.a` at character 3: "),
         (json!("${.spec"), "has a `${` and no `}`"),
         (json!("echo ${HOME}"), "write `$${`"),
+        (json!("echo ${1}"), "write `$${`"),
         (json!("${$item}"), "`$item` is not defined"),
         (json!("${$vars.zone}"), "`vars.zone` is read and is not set"),
         (json!({ "${.spec.key}": 1 }), "has `${` in a key"),

@@ -85,9 +85,10 @@ fn closer_in(text: &str) -> Option<usize> {
     (closers.find(|at| jq::is_balanced(&text[..*at]))).or_else(|| text.find('}'))
 }
 
-/// As in `${HOME}` or `${PORT:-80}`. No builtin of jq is named so, but for `IN`, `INDEX` and `JOIN`.
+/// As in `${HOME}`, `${PORT:-80}` or `${1}`. No builtin of jq is named so, but for `IN`, `INDEX` and `JOIN`.
 fn is_of_a_shell(code: &str) -> bool {
-    code.starts_with(|it: char| it.is_ascii_uppercase()) && !code.contains('(')
+    let is_name = code.starts_with(|it: char| it.is_ascii_uppercase()) && !code.contains('(');
+    is_name || code.chars().all(|it| it.is_ascii_digit())
 }
 
 impl Text {

@@ -11,7 +11,8 @@ use crate::run::Run;
 pub const PORTS: usize = 5;
 pub const ADDRESSES: usize = 10;
 /// An `at` that gives the year 2023 for an object with an even number, and the year 2100 for the others.
-pub const HALF_ARE_DUE: &str = r#"if .metadata.name | test("[02468]$") then 1700000000 else 4102444800 end"#;
+pub const HALF_ARE_DUE: &str =
+    r#"if .metadata.name | test("[02468]$") then 1700000000 else 4102444800 end"#;
 
 #[derive(Clone, Copy)]
 pub enum Load {

@@ -205,6 +205,15 @@ fn nothing_is_removed_while_the_sources_cannot_be_listed() {
     );
     let host = stage.home.start(&config);
     host.wait_log(&["403", "namespaces"]);
+    let lists = || {
+        let requests = stage.requests();
+        requests
+            .iter()
+            .filter(|it| it.verb == "list" && it.resource == "namespaces")
+            .count()
+    };
+    let refused = lists();
+    host.wait_until("two more tries", || lists() >= refused + 2);
     host.stop();
     assert_eq!(children(&stage, &team), [true; 3]);
 }

@@ -132,7 +132,7 @@ fn a_terminating_namespace_causes_no_error_and_orphans_and_copies_stay() {
     let copy = config_map("copy", "").with("metadata.labels", labels);
     stage.apply(copy.with(
         "metadata.annotations",
-        json!({"informlet.dev/source": stage.key("gone")}),
+        json!({"informlet.dev/source": format!("Foo/{}", stage.key("gone"))}),
     ));
     stage
         .kubectl("delete foo orphaning --cascade=orphan", "")

@@ -1,6 +1,6 @@
-//! The errors of one source, gathered so that none of them holds up its other children.
+//! The errors of one event, gathered so that none of them holds up the rest of its work.
 
-use informlet_sdk::prelude::*;
+use informlet_sdk::{Error, Result};
 
 const MOST_NAMED: usize = 3;
 
@@ -8,8 +8,12 @@ const MOST_NAMED: usize = 3;
 pub struct Problems(Vec<Error>);
 
 impl Problems {
+    pub fn add(&mut self, error: Error) {
+        self.0.push(error);
+    }
+
     pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.0.push(error)).ok()
+        result.map_err(|error| self.add(error)).ok()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -17,7 +21,8 @@ impl Problems {
     }
 
     /// One error for them all. It is a rejection unless one of them may pass with no change to what was read.
-    pub fn into_result(self) -> Result<()> {
+    /// An event that fails sets no timer, so one that `reads_clock` is always retried.
+    pub fn into_result(self, reads_clock: bool) -> Result<()> {
         if self.is_empty() {
             return Ok(());
         }
@@ -26,7 +31,7 @@ impl Problems {
             messages.push(format!("and {} more", self.0.len() - MOST_NAMED));
         }
         let may_pass = |it: &Error| it.code().is_some() || !it.is_rejection();
-        if self.0.iter().any(may_pass) {
+        if reads_clock || self.0.iter().any(may_pass) {
             Err(Error::retry(messages.join("; ")))
         } else {
             Err(Error::reject(messages.join("; ")))
