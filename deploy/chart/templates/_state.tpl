@@ -33,13 +33,14 @@ that is not bundled to act, and not to reconcile.
 {{- $resources := list }}
 {{- range compact $pipelines }}
 {{- $grants := pick (.allow | default dict) "http" "apply" "patch" "subresources" "delete" "finalize" "events" | values | compact }}
-{{- $isQuiet := has .plugin (list "endpoints" "files" "generate" "hosts" "pods" "replicate" "rollout" "template") }}
-{{- $acts := or $grants (eq (.delivery | default (ternary "latest" "every" $isQuiet)) "every") }}
+{{- $isQuiet := has .plugin (list "endpoints" "expire" "files" "generate" "hosts" "metrics" "pods" "replicate" "rollout" "template") }}
+{{- $remembers := and (eq (toString .plugin) "changes") (kindIs "map" .config) .config.at }}
+{{- $acts := or $grants $remembers (eq (.delivery | default (ternary "latest" "every" $isQuiet)) "every") }}
 {{- $inCluster := eq (toString .state) "cluster" }}
 {{- $byDefault := and $acts (not .runOn) (not (kindIs "map" .state)) }}
 {{- if or $inCluster $byDefault (eq (toString .runOn) "leader") }}
 {{- $resources = append $resources "leases" }}
-{{- if or $inCluster (and (not .state) (not (has .plugin (list "generate" "replicate")))) }}
+{{- if or $inCluster (and (not .state) (not (has .plugin (list "expire" "generate" "metrics" "replicate")))) }}
 {{- $resources = append $resources "secrets" }}
 {{- end }}
 {{- end }}

@@ -118,6 +118,19 @@ fn the_chart_gives_leases_and_secrets_only_to_a_release_that_may_need_them() {
             one("plugin: replicate, allow: {apply: [{kind: Secret}]}"),
             leases,
         ),
+        (one("plugin: metrics"), ""),
+        (
+            one("plugin: expire, allow: {delete: [{kind: Job}]}"),
+            leases,
+        ),
+        (
+            one("plugin: generate, allow: {apply: [{kind: Job}]}"),
+            leases,
+        ),
+        (
+            one("plugin: changes, delivery: latest, config: {at: now}"),
+            both,
+        ),
         (one("plugin: changes"), both),
         (one("plugin: changes") + "\nrbac: {automatic: null}", both),
         (
