@@ -183,6 +183,9 @@ impl Findings {
         if self.answer.applied.is_some() {
             rows.push("it is also shown the objects that it has applied".to_owned());
         }
+        if self.answer.routes {
+            rows.push("routes: each `http` grant gets a queue and an instance".to_owned());
+        }
         if let Some(size) = self.answer.batch {
             rows.push(format!("up to {size} events in a call"));
         }
@@ -204,6 +207,8 @@ impl Findings {
             "stateless": self.answer.stateless,
             "reconciles": self.answer.reconciles,
             "tracksReads": self.answer.tracks_reads || self.answer.reconciles,
+            "applied": self.answer.applied.is_some(),
+            "routes": self.answer.routes,
             "batch": self.answer.batch,
             "crds": self.description.crds.manifests,
             "pipeline": self.proposal.as_ref().ok(),

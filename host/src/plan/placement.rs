@@ -244,8 +244,8 @@ impl Placer<'_> {
     /// Where the pipeline's state is, if it has one whatever its plugin. No plugin is loaded for this.
     pub fn find_state(&self, spec: &Spec) -> Result<Option<Location>, Diagnostic> {
         let likeliest_to_have_one = Conduct {
-            sends: spec.config.allow.may_send(),
-            reports: spec.config.delivery != Some(Delivery::Latest),
+            sends: true,
+            reports: true,
             reconciles: false,
             remembers: true,
             publishes: false,

@@ -82,6 +82,8 @@ type Setup struct {
 	// TracksReads has a key delivered again when what was read for it changes, in a plugin that does not
 	// reconcile. It then gets a replay even if it is stateless.
 	TracksReads bool `json:"tracksReads,omitzero"`
+	// PrintsGauges says that its gauges are its output, so a run that does not serve them prints them.
+	PrintsGauges bool `json:"printsGauges,omitzero"`
 	// Routes says that the plugin chooses one of the pipeline's http grants for each event. Each grant then
 	// gets a queue and an instance of its own. The host learns the choice by refusing the first request.
 	Routes bool `json:"routes,omitzero"`

@@ -143,6 +143,7 @@ class RunningHandler:
         answer = {**vars(self.setup), "fields": self.setup.default_fields}
         del answer["pipeline"], answer["default_fields"], answer["mistakes"]
         answer["tracksReads"] = answer.pop("tracks_reads") or None
+        answer["printsGauges"] = answer.pop("prints_gauges") or None
         answer["routes"] = answer["routes"] or None
         return encode(given(**answer))
 

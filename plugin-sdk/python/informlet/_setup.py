@@ -61,6 +61,8 @@ class Setup:
     tracks_reads: bool = False
     """Has a key delivered again when what was read for it changes, in a plugin that does not
     reconcile. It then gets a replay even if it is stateless."""
+    prints_gauges: bool = False
+    """Says that its gauges are its output, so a run that does not serve them prints them."""
     routes: bool = False
     """Says that the plugin chooses one of the pipeline's `http` grants for each event. Each grant then
     gets a queue and an instance of its own. The host learns the choice by refusing the first request."""

@@ -71,7 +71,7 @@ impl Pipeline {
         }
         let result = match result {
             Ok(reply) => self.plugin.hold_publication(&events, reply),
-            // A stateless plugin holds no objects, so it cannot be full of them.
+            // A worker's instance gets no replay, so it cannot be full of objects.
             Err(CallError::Trap(Trap(message)) | CallError::OutOfMemory { message, .. }) => {
                 self.shared.log_trap_of(&events, &message);
                 Err(Lost::Trap(message))
