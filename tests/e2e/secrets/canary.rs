@@ -161,8 +161,9 @@ impl Scene {
         // These refuse to run without the values.
         if secrets == "values" {
             add("files", json!({"kinds": ["Secret"]}), &[]);
-            // The server refuses this name, and quotes it.
-            add("generate-refused", objects("${.data[]}!"), &apply);
+            // The server refuses this label, and quotes it.
+            let refused = objects("refused").with("objects.0.metadata.labels.a", "${.data[]}!");
+            add("generate-refused", refused, &apply);
             let target = &self.other.namespace;
             let config = json!({
                 "kind": "Secret",
