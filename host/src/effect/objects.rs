@@ -323,7 +323,17 @@ impl Objects {
             newest: &found.object,
         };
         let patches = call.patches.iter().filter(|(patched, _)| patched == key);
-        let checked = states.check_unchanged(target, &Vec::from_iter(patches.map(|it| &it.1)));
+        let patches = Vec::from_iter(patches.map(|it| &it.1));
+        // The answer to a patch may hold someone else's change, which no filter has judged yet.
+        let judged = view.last_seen(key);
+        let for_filters = States {
+            fields: &watch.cached_fields,
+            of_event: None,
+            read: judged.as_deref(),
+            ..states
+        };
+        let checked = (states.check_unchanged(target, &patches))
+            .and_then(|()| for_filters.check_unchanged(target, &patches));
         checked.map_err(|outdated| refuse_outdated(call, key, outdated))?;
         let deletion = Deletion {
             watch: watch.clone(),

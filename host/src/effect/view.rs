@@ -1,6 +1,7 @@
 //! The `cache` import: reading the pipeline's own view. It needs no grant.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use super::{Call, Refusal};
 use crate::base::{limits, text};
@@ -9,6 +10,8 @@ use crate::engine::queue::{Event, Key, Reader, Watch};
 use crate::model::query::{ListOptions, OWNER_PATH, Query};
 use crate::model::{Feed, Object, secret};
 
+/// If a filter fails on so many objects of a watch, each list of it fails, and they are not searched.
+const MOST_UNJUDGED: usize = 100;
 const PAGE_ENTRIES: usize = 500;
 
 #[derive(Default)]
@@ -124,6 +127,29 @@ fn presenter(view: &View, watch: usize) -> impl Fn(&Object) -> String {
     }
 }
 
+fn not_known_absent(view: &View, watch: usize, key: &str) -> Refusal {
+    let kind = &view.watches()[watch].resource.kind;
+    Refusal::unavailable(format!(
+        "the {kind} {key} was skipped or a filter has failed on it, so it is not known to be absent"
+    ))
+}
+
+/// A key must not take a list for whole that lacks an object only because a filter has failed on that.
+fn check_judged(view: &View, reader: &Reader, watch: usize, query: &Query) -> Result<(), Refusal> {
+    if *reader == Reader::Flush {
+        return Ok(());
+    }
+    let unjudged = view.unjudged(watch, MOST_UNJUDGED);
+    let may_match = |object: &&Arc<Object>| {
+        let tree = || serde_json::from_str(object.json()).unwrap_or_default();
+        unjudged.len() == MOST_UNJUDGED || query.matches(object.key(), &tree())
+    };
+    match unjudged.iter().find(may_match) {
+        Some(object) => Err(not_known_absent(view, watch, object.key())),
+        None => Ok(()),
+    }
+}
+
 pub fn get(
     view: &View,
     call: &mut Call,
@@ -139,10 +165,7 @@ pub fn get(
     let is_undecided = *reader != Reader::Flush && view.lacks_verdict(&key);
     let object = view.read(reader, &key);
     if object.is_none() && is_undecided {
-        let (kind, name) = (&view.watches()[watch].resource.kind, &key.name);
-        let message =
-            format!("a filter has failed on the {kind} {name}, so it is not known to be absent");
-        return Err(Refusal::unavailable(message));
+        return Err(not_known_absent(view, watch, &key.name));
     }
     if let Some(object) = &object {
         call.first_reads.note(view.watches(), watch, object);
@@ -178,6 +201,7 @@ pub fn list(
     let namespace = namespace_asked(&query, call);
     check_covered(&view.watches()[watch], reader, namespace)?;
     check_listed(view, call, reader, watch, namespace)?;
+    check_judged(view, reader, watch, &query)?;
     let present = presenter(view, watch);
     view.read_matching(reader, watch, query, after.as_deref(), |object| {
         if page.entries.len() >= max_entries || bytes >= limits::BATCH_BYTES {

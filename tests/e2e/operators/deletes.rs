@@ -31,6 +31,29 @@ fn a_plugins_own_patch_does_not_hold_up_its_delete_and_does_not_hide_anothers_ch
 }
 
 #[test]
+fn a_plugins_own_patch_does_not_take_anothers_change_past_a_filter() {
+    let stage = Stage::new();
+    stage.apply(foo("a", 1));
+    let config = json!({"excludes": [".metadata.labels.keep"], "fields": ["metadata.labels"]});
+    let shown = watch("Foo").with("fields", json!(["spec"]));
+    let pipeline = on_foos(json!({}))
+        .with("config.watches", json!([shown]))
+        .with(
+            "filters",
+            json!([{"plugin": "filter", "kinds": ["Foo"], "config": config}]),
+        );
+    let orders = vec![
+        json!({"patch": ["Foo", "a", at("spec.image", "x")]}),
+        json!({"deleteWatched": ["Foo", "a"]}),
+    ];
+    let results = with_a_stale_view_of(&stage, pipeline, orders, || {
+        stage.edit("Foo", "a", at("metadata.labels.keep", "yes"));
+    });
+    assert_refused(&results[1], "unavailable", &["changed meanwhile"]);
+    assert!(stage.get("Foo", "a").is_some());
+}
+
+#[test]
 fn an_object_is_not_deleted_while_a_filter_fails_on_its_newest_state() {
     let stage = Stage::new();
     let with_size = |size: &str| foo("a", 1).with("metadata.annotations.size", size);

@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 use super::conditional::is_gone;
 use super::server::{Failed, Server};
 use super::{Deletion, Left, Target};
+use crate::effect::Refusal;
 use crate::engine::pipeline::Answer;
-use crate::model::{Feed, Object};
+use crate::model::{Feed, Lifecycle, Object};
 
 /// How often it is sent, while others keep changing what the pipeline does not watch.
 const TRIES: usize = 6;
@@ -28,6 +29,11 @@ fn preconditions(state: &Object) -> Option<Preconditions> {
     })
 }
 
+/// As a value in a field selector. The name of a Role may have any of these.
+fn escaped(name: &str) -> String {
+    (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=")
+}
+
 impl Server {
     pub(super) async fn delete_watched(
         &self,
@@ -36,6 +42,12 @@ impl Server {
     ) -> Result<Left, Failed> {
         let served = |refusal| (refusal, Answer::Served);
         let mut state = deletion.seen.clone();
+        if Lifecycle::of(&state).uid.is_none() {
+            return Err(served(Refusal::invalid(format!(
+                "{} has no UID in the input, so the object in the cluster may be another",
+                target.name
+            ))));
+        }
         for _ in 0..TRIES {
             if let Some(preconditions) = preconditions(&state) {
                 match self.delete_if(target, preconditions).await {
@@ -65,7 +77,7 @@ impl Server {
             items: Option<Vec<Box<RawValue>>>,
         }
         let selectors = feed.map(|it| it.selectors.clone()).unwrap_or_default();
-        let mut fields = format!("metadata.name={}", target.bare_name());
+        let mut fields = format!("metadata.name={}", escaped(target.bare_name()));
         if !selectors.field_selector().is_empty() {
             fields = format!("{fields},{}", selectors.field_selector());
         }

@@ -30,10 +30,12 @@ fn key_of(change: &Change) -> Key {
 
 impl FilterChain {
     /// It begins with a change pending for each listed object that the caches could read.
-    pub fn new(stages: Vec<FilterStage>, listed: Listed) -> Self {
+    pub fn new(stages: Vec<FilterStage>, listed: Listed, shared: &Shared) -> Self {
         let mut pending = Vec::with_capacity(listed.iter().map(Vec::len).sum());
         for (watch, mut objects) in listed.into_iter().enumerate() {
-            objects.retain(|object| !object.is_unreadable());
+            let unreadable = objects.extract_if(.., |object| object.is_unreadable());
+            let keys = unreadable.map(|object| Key::of(watch, &object));
+            shared.verdicts.lock().unreadable.extend(keys);
             objects.sort_unstable_by(|a, b| a.key().cmp(b.key()));
             pending.extend(objects.into_iter().map(|object| Change {
                 watch,
@@ -163,6 +165,9 @@ fn apply(batch: &[Change], results: Vec<ChainVerdict>, shared: &Shared) {
     for (change, result) in batch.iter().zip(results) {
         queue.prove(change, now);
         queue.track(change, now);
+        if !verdicts.unreadable.is_empty() {
+            verdicts.unreadable.remove(&key_of(change));
+        }
         match result {
             ChainVerdict::Unfiltered => verdicts.pass_unfiltered(change, &mut queue, now),
             ChainVerdict::Keep => verdicts.keep(change, &mut queue, now),

@@ -32,7 +32,7 @@ impl Intake {
     pub fn new(shared: &Arc<Shared>, filters: Vec<FilterStage>, listed: Listed) -> Self {
         Self {
             shared: shared.clone(),
-            filters: FilterChain::new(filters, listed),
+            filters: FilterChain::new(filters, listed, shared),
             debounce: shared.settings.debounce,
             debounce_ends: None,
         }

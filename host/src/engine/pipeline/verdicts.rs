@@ -1,6 +1,6 @@
 //! What the filters made of each object, and how that moves it into or out of the queue.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,6 +37,8 @@ pub(super) struct Verdicts {
     last: HashMap<Key, LastVerdict>,
     failed_changes: HashMap<Key, FailedChange>,
     failures: Failures,
+    /// Listed objects that the caches could not read, until a change to each arrives.
+    pub unreadable: HashSet<Key>,
 }
 
 /// Whether the pipeline's view holds this very object, and not another of its name.
@@ -51,6 +53,7 @@ impl Verdicts {
             last: HashMap::new(),
             failed_changes: HashMap::new(),
             failures,
+            unreadable: HashSet::new(),
         }
     }
 
@@ -61,6 +64,14 @@ impl Verdicts {
     /// Whether a filter has failed on the key's newest state.
     pub fn is_undecided(&self, key: &Key) -> bool {
         self.failed_changes.contains_key(key)
+    }
+
+    /// The newest states of one watch on which a filter has failed.
+    pub fn undecided_in(&self, watch: usize) -> impl Iterator<Item = &Arc<Object>> {
+        let changes = self.failed_changes.values().map(|failed| &failed.change);
+        changes
+            .filter(move |it| it.watch == watch)
+            .map(|it| &it.object)
     }
 
     pub fn failures(&self) -> &Failures {

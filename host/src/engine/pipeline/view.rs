@@ -62,9 +62,18 @@ impl View {
         queue.read_matching(reader, watch, query, after, visit);
     }
 
-    /// Whether a filter has failed on the newest state of this object.
+    /// Whether this object exists, and could not be read, or a filter has failed on its newest state.
     pub fn lacks_verdict(&self, key: &Key) -> bool {
-        self.0.verdicts.lock().is_undecided(key)
+        let verdicts = self.0.verdicts.lock();
+        verdicts.is_undecided(key) || verdicts.unreadable.contains(key)
+    }
+
+    /// Up to `most` objects that are missing from the watch's view because a filter has failed on them.
+    pub fn unjudged(&self, watch: usize, most: usize) -> Vec<Arc<Object>> {
+        let verdicts = self.0.verdicts.lock();
+        let undecided = verdicts.undecided_in(watch);
+        let missing = undecided.filter(|object| self.get(watch, object.key()).is_none());
+        missing.take(most).cloned().collect()
     }
 
     /// Whether a flush must now be told that the first list has been delivered.
@@ -115,6 +124,11 @@ impl View {
     /// it is terminating or a filter drops it.
     pub fn newest(&self, key: &Key) -> Option<Arc<Object>> {
         self.0.queue.lock().newest(key).cloned()
+    }
+
+    /// As [`View::newest`], less the pipeline's own writes that the watch has yet to show.
+    pub fn last_seen(&self, key: &Key) -> Option<Arc<Object>> {
+        self.0.queue.lock().last_seen(key).cloned()
     }
 
     /// Whether the filters have kept the newest state that the watch has shown of this key.

@@ -187,6 +187,10 @@ impl Queue {
         }
     }
 
+    pub fn last_seen(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.tracked.seen.get(key)
+    }
+
     /// Notes a change whatever the filters make of it.
     pub fn track(&mut self, change: &Change, now: Instant) {
         if !self.watches[change.watch].is_tracked {

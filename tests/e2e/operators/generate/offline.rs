@@ -106,3 +106,69 @@ fn plugin_test_shakes_both_examples() {
         assert!(dir.read("sample.expected").unwrap().contains(made));
     }
 }
+
+/// The objects that a dry run of `pipeline` over `objects` would delete, and its log.
+fn deletes(pipeline: &Value, objects: Vec<Value>) -> (Vec<String>, String) {
+    let dir = Workdir::new();
+    dir.write(
+        "informlet.yaml",
+        json!({"pipelines": {"gen": pipeline}}).to_string(),
+    );
+    dir.write("objects.json", json_lines(objects));
+    let run = dir.run("run -c informlet.yaml --from objects.json --dry-run");
+    let deletes = run
+        .records()
+        .into_iter()
+        .filter(|it| it["effect"] == "delete");
+    let targets = deletes.map(|it| it["target"].as_str().unwrap().to_owned());
+    (targets.collect(), run.stderr)
+}
+
+fn child(name: &str, source: &str) -> Value {
+    let metadata = json!({
+        "name": name,
+        "namespace": "default",
+        "labels": {"informlet.dev/pipeline": "gen"},
+        "annotations": {"informlet.dev/source": format!("Widget/default/{source}")},
+    });
+    object("ConfigMap", name).with("metadata", metadata)
+}
+
+fn of_widgets(entry: Value) -> Value {
+    let entry = entry.with("apiVersion", "v1").with("kind", "ConfigMap");
+    json!({
+        "plugin": "generate",
+        "watch": [{"kind": "Widget", "apiVersion": "example.com/v1"}, {"kind": "Service", "lookup": true}],
+        "config": {"objects": [entry]},
+        "allow": {"apply": [{"kind": "ConfigMap", "namespaces": ["*"]}]},
+    })
+}
+
+#[test]
+fn a_source_that_cannot_be_read_keeps_its_children() {
+    let pipeline = of_widgets(json!({"metadata": {"name": "${.metadata.name}"}}));
+    let deep = (0..300).fold(json!(1), |inner, _| Value::Array(vec![inner]));
+    let source = widget("deep", 1).with("spec.free", deep);
+    let objects = vec![source, child("deep", "deep"), child("lost", "lost")];
+    let (deleted, log) = deletes(&pipeline, objects);
+    assert_eq!(deleted, ["ConfigMap default/lost"], "{log}");
+}
+
+#[test]
+fn an_object_that_a_filter_fails_on_is_not_missing_from_a_lookup() {
+    let each = r#"lookup("Service"; {labels: {for: .metadata.name}})"#;
+    let entry = json!({"$each": each, "metadata": {"name": "${$item.metadata.name}"}});
+    let config = json!({"includes": [".metadata.labels.size | tonumber > 0"]});
+    let filter = json!({"plugin": "filter", "kinds": ["Service"], "config": config});
+    let pipeline = of_widgets(entry).with("filters", json!([filter]));
+    let objects = [("a", "garbled"), ("b", "0")].map(|(name, size)| {
+        let labels = json!({"for": name, "size": size});
+        [
+            widget(name, 1),
+            service(name).with("metadata.labels", labels),
+            child(name, name),
+        ]
+    });
+    let (deleted, log) = deletes(&pipeline, objects.concat());
+    assert_eq!(deleted, ["ConfigMap default/b"], "{log}");
+}
