@@ -421,3 +421,17 @@ fn the_debounce_of_one_teams_change_does_not_pause_what_waits_for_another() {
     assert_eq!(rig.take_messages("mail").len(), 5);
     assert!(rig.take_messages("shop").is_empty());
 }
+
+#[test]
+fn objects_that_changed_several_times_keep_their_turns_and_so_fill_batches() {
+    let mut rig = Rig::new(settings(5));
+    for value in 0..4 {
+        (0..5).for_each(|number| rig.put("shop", &format!("s{number}"), value));
+    }
+    rig.settle();
+    let round = |value| {
+        let kind = if value == 0 { "added" } else { "updated" };
+        Vec::from_iter((0..5).map(|number| format!("{kind} s{number} {value}")))
+    };
+    assert_eq!(rig.take_requests("shop"), [0, 1, 2, 3].map(round));
+}

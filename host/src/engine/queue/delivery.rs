@@ -106,7 +106,7 @@ impl Queue {
             let slot = self.keys.get(&key).expect("a ready key has a slot");
             let work = slot.work().expect("a ready key has work");
             if work.saved.is_empty() && !matches!(self.keys.unsaved, Unsaved::NoStore) {
-                self.keys.ready.await_save(key);
+                self.keys.await_save(key);
                 continue;
             }
             let first = &work.steps[0];
@@ -241,7 +241,7 @@ impl Queue {
     pub fn divert(&mut self, event: &Event, route: Route, now: Instant) {
         let (key, has_room) = (&event.key, self.has_room_on(route));
         let again = self.keys.edit(key, |work, _| {
-            (work.place, work.route, work.turns) = (Place::Ready, route, 0);
+            work.divert_to(route);
             let step = &mut work.steps[0];
             step.hops = fewest(step.hops, Some(event.hops));
             // An object that comes and goes while its route is full must leave nothing, or the queue would
@@ -251,6 +251,7 @@ impl Queue {
             }
             work.again.take()
         });
+        self.keys.drop_void_turns();
         self.reads.forget(key);
         if !has_room {
             self.merge_steps(key, now);

@@ -279,7 +279,8 @@ impl Keys {
         }
     }
 
-    /// Takes the next turn of `lane` that is not void, and returns its key, which is ready.
+    /// Takes the next turn of `lane` that is not void, and returns its key, which is ready. The turn of a key that
+    /// has been diverted goes on to its route.
     pub fn pop_turn(&mut self, route: Route, lane: Lane) -> Option<Key> {
         loop {
             let key = self.ready.on_mut(route).pop(lane)?;
@@ -287,11 +288,34 @@ impl Keys {
                 self.refresh(&key);
             }
             let work = self.get_mut(&key).and_then(|slot| slot.work.as_mut());
-            if let Some(work) = work.filter(|work| work.has_turns_in(route, lane)) {
-                work.turns = work.turns.saturating_sub(1);
-                if work.place == Place::Ready {
-                    return Some(key);
-                }
+            let Some(work) = work.filter(|work| work.has_turns_in(route, lane)) else {
+                continue;
+            };
+            let own_route = work.route;
+            if own_route != route {
+                self.ready.on_mut(own_route).push(lane, key);
+                continue;
+            }
+            work.turns = work.turns.saturating_sub(1);
+            if work.place == Place::Ready {
+                return Some(key);
+            }
+        }
+    }
+
+    /// Sets aside the turn that the key has just taken. It still counts, or the key would get another meanwhile.
+    pub fn await_save(&mut self, key: Key) {
+        if let Some(work) = self.get_mut(&key).and_then(|slot| slot.work.as_mut()) {
+            work.turns += 1;
+        }
+        self.ready.await_save(key);
+    }
+
+    /// Puts the turns that were set aside first again.
+    pub fn give_back_turns(&mut self) {
+        for key in self.ready.take_awaiting_save().into_iter().rev() {
+            if let Some((route, lane)) = self.work(&key).map(|work| (work.route, work.lane)) {
+                self.ready.on_mut(route).push_front(lane, key);
             }
         }
     }

@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::unsaved::{Acknowledged, Unsaved};
-use super::work::Place;
 use super::{KeyState, Queue, Snapshot};
 
 /// How to bring the saved copy of one key up to date.
@@ -57,7 +56,7 @@ impl Queue {
                 kept,
             });
         }
-        self.give_back_turns();
+        self.keys.give_back_turns();
         Some(changes)
     }
 
@@ -73,14 +72,6 @@ impl Queue {
             self.keys.mark_saved(&key);
         }
         self.keys.unsaved = Unsaved::Keys(HashMap::default());
-        self.give_back_turns();
-    }
-
-    fn give_back_turns(&mut self) {
-        for key in self.keys.ready.take_awaiting_save().iter().rev() {
-            if let Some(work) = self.keys.work(key).filter(|it| it.place == Place::Ready) {
-                self.keys.put_first(key, work.lane);
-            }
-        }
+        self.keys.give_back_turns();
     }
 }

@@ -116,7 +116,7 @@ pub(super) struct Work {
     pub place: Place,
     pub route: Route,
     pub lane: Lane,
-    /// How many turns the key has in that lane of that route, at least.
+    /// How many turns the key has in that lane, at least: on its route, or still on the common one.
     pub turns: usize,
     /// Its first steps are saved. These are their places among the steps that the store has of the key.
     pub saved: Range<usize>,
@@ -139,8 +139,17 @@ impl Work {
         }
     }
 
+    /// The key's turns on the common route follow it one by one, so the order between keys is kept. Those on
+    /// any other are void, since they may never come.
+    pub fn divert_to(&mut self, route: Route) {
+        if self.route != Route::COMMON {
+            self.turns = 0;
+        }
+        (self.place, self.route) = (Place::Ready, route);
+    }
+
     pub fn has_turns_in(&self, route: Route, lane: Lane) -> bool {
-        (self.route, self.lane) == (route, lane)
+        self.lane == lane && (route == self.route || route == Route::COMMON)
     }
 
     /// The steps from this one on must be saved anew.
