@@ -37,6 +37,9 @@ struct World {
     requests: BTreeMap<String, Vec<Vec<String>>>,
     /// By the name of an object, the team that a lookup gives in place of its own.
     moved: BTreeMap<String, &'static str>,
+    /// An event asks for the team on whose route it is not.
+    is_fickle: bool,
+    calls: usize,
     /// How many steps the state can hold.
     room: Option<usize>,
 }
@@ -49,7 +52,10 @@ impl World {
     fn message(&self, event: &Event) -> (String, String) {
         let object: Value = event.object.json().parse().unwrap();
         let (name, own) = (&*event.key.name, object["team"].as_str().unwrap());
-        let team = self.moved.get(name).copied().unwrap_or(own);
+        let mut team = self.moved.get(name).copied().unwrap_or(own);
+        if self.is_fickle && routes().of(&grant(team)) == event.route {
+            team = if team == "shop" { "mail" } else { "shop" };
+        }
         let text = format!("{} {name} {}", event.kind.as_str(), object["value"]);
         (team.to_owned(), text)
     }
@@ -67,6 +73,8 @@ impl Handler for Port {
         paused: Vec<GrantName>,
     ) -> Result<Reply, CallError> {
         let world = &mut *self.0.lock();
+        world.calls += 1;
+        assert!(world.calls < 100_000, "the pipeline spins");
         let messages = Vec::from_iter(events.iter().map(|event| world.message(event)));
         let mut reply = Reply {
             events: vec![Outcome::Failed(FailureKind::RETRY, "no".to_owned()); events.len()],
@@ -434,4 +442,17 @@ fn objects_that_changed_several_times_keep_their_turns_and_so_fill_batches() {
         Vec::from_iter((0..5).map(|number| format!("{kind} s{number} {value}")))
     };
     assert_eq!(rig.take_requests("shop"), [0, 1, 2, 3].map(round));
+}
+
+#[test]
+fn an_event_that_asks_for_another_team_on_each_route_is_retried_like_any_that_fails() {
+    let mut rig = Rig::new(settings(1));
+    rig.port.0.lock().is_fickle = true;
+    rig.put("shop", "a", 1);
+    rig.run_for(10 * MINUTE);
+    assert_eq!(rig.pipeline.shared().stats().dead_letters, 1);
+    rig.port.0.lock().is_fickle = false;
+    assert_eq!(rig.pipeline.redrive(), 1);
+    rig.settle();
+    assert_eq!(rig.take_messages("shop"), ["added a 1"]);
 }

@@ -13,6 +13,10 @@ use crate::base::limits;
 use crate::engine::cache::Cause;
 use crate::engine::queue::{Duty, Event, FailureKind, Route};
 
+/// A lookup that changes, or a batch with another route's event, diverts an event a few times at most.
+const MOST_DIVERSIONS: u8 = 10;
+const KEEPS_DIVERTING: &str = "the plugin asks for another grant each time that it gets the event";
+
 /// The retry of one replay that failed. Like any replay, it neither flushes nor emits.
 fn is_replay(events: &[Event]) -> bool {
     events.first().is_some_and(|it| it.cause == Cause::Replay)
@@ -81,14 +85,21 @@ impl Pipeline {
         true
     }
 
-    /// The call counts as not made, whatever the plugin has answered or staged.
+    /// The call counts as not made, whatever the plugin has answered or staged. Only an event that keeps
+    /// being diverted fails, since it would otherwise spin.
     fn divert(&mut self, events: &[Event], route: Route) {
-        let (now, mut queue) = (self.now(), self.shared.queue.lock());
+        let now = self.now();
         for event in events {
             self.outages.forget(event);
-            queue.divert(event, route, now);
+            let (key, mut queue) = (&event.key, self.shared.queue.lock());
+            if queue.diversions_of(key) < MOST_DIVERSIONS {
+                queue.divert(event, route, now);
+            } else {
+                let decision = queue.fail(key, FailureKind::RETRY, KEEPS_DIVERTING, now);
+                drop(queue);
+                self.shared.log_failure(key, decision, KEEPS_DIVERTING);
+            }
         }
-        drop(queue);
         self.shared.stats.lock().progress += 1;
     }
 

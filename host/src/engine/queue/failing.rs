@@ -28,6 +28,7 @@ impl Queue {
                 RetryDecision::Retry { .. } | RetryDecision::WaitsForGrant => Place::Waiting,
                 RetryDecision::DeadLetter | RetryDecision::StillDead => Place::Dead,
             };
+            work.diversions = 0;
             let sync = &mut work.steps[0].sync;
             if !is_waited_for {
                 *sync = FirstSync::Apart;

@@ -37,6 +37,11 @@ impl Queue {
         self.keys.ready.on(route).len()
     }
 
+    /// How many of the key's calls in a row have been diverted.
+    pub fn diversions_of(&self, key: &Key) -> u8 {
+        self.keys.work(key).map_or(0, |work| work.diversions)
+    }
+
     pub fn failures(&self) -> &Failures {
         &self.failures
     }

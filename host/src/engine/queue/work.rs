@@ -124,6 +124,8 @@ pub(super) struct Work {
     pub again: Option<(Cause, Option<u8>)>,
     /// Whether the first step was owed before its last call.
     pub was_owed: bool,
+    /// How many of the first step's calls in a row have been diverted.
+    pub diversions: u8,
 }
 
 impl Work {
@@ -146,6 +148,7 @@ impl Work {
             self.turns = 0;
         }
         (self.place, self.route) = (Place::Ready, route);
+        self.diversions += 1;
     }
 
     pub fn has_turns_in(&self, route: Route, lane: Lane) -> bool {
@@ -159,7 +162,7 @@ impl Work {
 
     /// Removes the first step. The next one is ready.
     pub fn pop(&mut self) -> Step {
-        self.place = Place::Ready;
+        (self.place, self.diversions) = (Place::Ready, 0);
         if self.lane == Lane::Trapped {
             self.move_to(Lane::Live);
         }
