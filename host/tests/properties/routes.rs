@@ -456,3 +456,14 @@ fn an_event_that_asks_for_another_team_on_each_route_is_retried_like_any_that_fa
     rig.settle();
     assert_eq!(rig.take_messages("shop"), ["added a 1"]);
 }
+
+#[test]
+fn a_stop_merges_as_many_routes_as_it_takes_to_fit_the_state() {
+    let mut rig = Rig::with_outage(Answer::Unavailable);
+    rig.churn(4);
+    rig.port.0.lock().hanging = vec!["mail"];
+    (1..=5).for_each(|value| rig.put("mail", "m", value));
+    rig.settle();
+    rig.port.0.lock().room = Some(8);
+    assert!(rig.pipeline.close());
+}

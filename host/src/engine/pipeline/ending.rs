@@ -88,14 +88,20 @@ impl Pipeline {
         }
         drop(queue);
         let mut saver = self.shared.saver.lock();
+        let Some(saver) = saver.as_mut() else {
+            return true;
+        };
         // The save that follows damage, or a failed one, writes the whole state.
-        saver.as_mut().is_none_or(|saver| {
-            saver.store.is_damaged(true);
-            (0..2).any(|_| {
-                self.shared.save(saver);
-                saver.works()
-            })
-        })
+        saver.store.is_damaged(true);
+        self.shared.save(saver);
+        // Each that is too large merges the steps of one more route.
+        let steps = || self.shared.queue.lock().totals().steps;
+        let mut last_tried = usize::MAX;
+        while !saver.works() && steps() < last_tried {
+            last_tried = steps();
+            self.shared.save(saver);
+        }
+        saver.works()
     }
 
     /// Saves what is left to deliver, or else logs how much that is. Returns whether all that was
