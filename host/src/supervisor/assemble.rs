@@ -34,7 +34,9 @@ pub struct Assembled {
 fn routes(plan: &Plan, mode: RunMode) -> Routes {
     let grants = &plan.grants.http;
     if plan.calls.routes && grants.len() > 1 && mode.sends_requests() && !mode.reads_files() {
-        Routes::new(grants.keys().cloned().map(GrantName::Http))
+        let mut routes = Routes::new(grants.keys().cloned().map(GrantName::Http));
+        routes.delay_sync = plan.grants.files.is_some() || plan.grants.xds;
+        routes
     } else {
         Routes::default()
     }

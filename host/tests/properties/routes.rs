@@ -467,3 +467,21 @@ fn a_stop_merges_as_many_routes_as_it_takes_to_fit_the_state() {
     rig.port.0.lock().room = Some(8);
     assert!(rig.pipeline.close());
 }
+
+#[test]
+fn a_silent_team_delays_the_first_sync_only_of_a_pipeline_that_publishes() {
+    for publishes in [false, true] {
+        let (port, clock) = (Port::default(), Clock::fake());
+        port.0.lock().hanging = vec!["shop"];
+        let mut settings = settings(1);
+        settings.routes.delay_sync = publishes;
+        let listed = ["a", "b"].map(|name| json!({"metadata": {"name": name}, "team": "shop"}));
+        let listed = vec![listed.iter().map(plain::object).collect()];
+        let mut pipeline = Pipeline::new(parts(&port, settings, &clock), listed, None);
+        plain::settle(&mut pipeline);
+        assert_eq!(pipeline.shared().stats().synced, !publishes);
+        port.0.lock().hanging.clear();
+        plain::settle(&mut pipeline);
+        assert!(pipeline.shared().stats().synced);
+    }
+}

@@ -77,13 +77,14 @@ fn assert_mail_is_served(server: &ScriptedServer, host: &Host, mail: &Endpoint, 
 }
 
 #[test]
-fn the_others_are_served_while_a_request_stays_open_from_the_start() {
+fn the_host_is_ready_and_serves_the_others_while_a_request_stays_open_from_the_start() {
     for settings in ["", "batch: 10", DEDUPE, &format!("batch: 10, {DEDUPE}")] {
         let (server, dir) = scripted([config_map("shop/a", "1"), config_map("mail/first", "0")]);
         let ((shop, is_back), mail) = (silent(), Endpoint::healthy());
         let host = dir.start(&config(&shop.url(), "", &mail, settings));
         shop.wait_requests(&host, 1);
         mail.wait_requests(&host, 1);
+        host.wait_ready();
         server.apply_all([config_map("shop/a", "2"), config_map("shop/a", "3")]);
         assert_mail_is_served(&server, &host, &mail, "m");
         assert_eq!(shop.count(), 1, "one request at a time, with {settings}");

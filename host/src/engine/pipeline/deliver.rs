@@ -93,6 +93,9 @@ impl Pipeline {
             self.outages.forget(event);
             let (key, mut queue) = (&event.key, self.shared.queue.lock());
             if queue.diversions_of(key) < MOST_DIVERSIONS {
+                if !self.shared.settings.routes.delay_sync {
+                    queue.count_as_tried(key);
+                }
                 queue.divert(event, route, now);
             } else {
                 let decision = queue.fail(key, FailureKind::RETRY, KEEPS_DIVERTING, now);

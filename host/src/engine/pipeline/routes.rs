@@ -7,24 +7,32 @@
 use super::{Answer, GrantName, Reply};
 use crate::engine::queue::Route;
 
-/// The grants that have a route of their own. By default there are none.
 #[derive(Clone, Debug, Default)]
-pub struct Routes(Vec<GrantName>);
+pub struct Routes {
+    /// Those that have a route of their own, sorted. By default there are none.
+    grants: Vec<GrantName>,
+    /// Whether the first sync waits until each listed event has been tried on its route. Files and address sets
+    /// need that. Otherwise it is enough that the event has a route, so a slow grant does not keep the host unready.
+    pub delay_sync: bool,
+}
 
 impl Routes {
     pub fn new(grants: impl IntoIterator<Item = GrantName>) -> Self {
         let mut grants = Vec::from_iter(grants);
         grants.sort_unstable();
-        Self(grants)
+        Self {
+            grants,
+            delay_sync: false,
+        }
     }
 
     /// With the common one.
     pub fn count(&self) -> usize {
-        self.0.len() + 1
+        self.grants.len() + 1
     }
 
     pub fn of(&self, grant: &GrantName) -> Route {
-        let index = self.0.binary_search(grant);
+        let index = self.grants.binary_search(grant);
         index.map_or(Route::COMMON, |index| Route(index + 1))
     }
 
@@ -36,7 +44,7 @@ impl Routes {
 
     /// Whether the calls on this route are there to find each event's own.
     pub(super) fn sorts_on(&self, route: Route) -> bool {
-        route == Route::COMMON && !self.0.is_empty()
+        route == Route::COMMON && !self.grants.is_empty()
     }
 
     /// Where the events of a call must go, if it was made on the wrong route. The request does not show which

@@ -259,6 +259,16 @@ impl Queue {
         self.redeliver_after_call(key, again, now);
     }
 
+    /// The first flush does not wait for the key, which has work. The end of the first list still does.
+    pub fn count_as_tried(&mut self, key: &Key) {
+        self.keys.edit(key, |work, _| {
+            let steps = work.steps.iter_mut();
+            for step in steps.filter(|step| step.sync == FirstSync::Untried) {
+                step.sync = FirstSync::Retrying;
+            }
+        });
+    }
+
     /// The call with `events` trapped. Returns the guilty key, for the caller to [`Queue::fail`], if
     /// there was only one. Otherwise each gets a call of its own, behind the live changes. Objects that
     /// come together tend to trap together, so the last to come goes first.

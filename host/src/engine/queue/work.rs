@@ -80,7 +80,7 @@ pub(super) enum FirstSync {
     Apart,
     /// It has not been offered yet, so the instance may not publish.
     Untried,
-    /// It failed, so nothing may be pruned: the files that it would write are not stale.
+    /// It failed, or waits on its route. So nothing may be pruned: the files that it would write are not stale.
     Retrying,
 }
 
