@@ -10,6 +10,7 @@ use informlet_tests::{Cluster, repository};
 use serde_json::json;
 
 use super::{Bench, count, tenant_as_admin};
+use crate::contender::Contender::Informlet;
 use crate::report::{Goal::Exactly, Report};
 use crate::run::Run;
 
@@ -36,10 +37,12 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     ];
     let names = names.map(|name| format!("{title}: {name}"));
     let figures = bench.measure_long(names, || measure(bench))?;
-    for (figure, goal) in figures.iter().zip([1.0, 0.0, 0.0, 1.0]) {
-        report.target(&figure.name, figure.ours(), Exactly(goal), "");
+    let goals = [1.0, 0.0, 0.0, 1.0];
+    for (figure, goal) in figures.iter().zip(goals) {
+        let worst = figure.samples[&Informlet].most();
+        report.target(&figure.name, worst, Exactly(goal), "");
     }
-    report.figures(figures);
+    report.figures(figures.into_iter().skip(goals.len()));
     Ok(())
 }
 
