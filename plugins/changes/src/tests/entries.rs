@@ -120,3 +120,12 @@ fn a_catalog_takes_no_dedupe() {
     let refusal = with_teams(config).start().err().unwrap().to_string();
     assert!(refusal.contains("`dedupe` cannot go with"), "{refusal}");
 }
+
+#[test]
+fn an_object_that_never_had_a_path_leaves_no_dead_letter_when_it_goes() {
+    let mut host = by_spec(json!(null));
+    host.put(widget("b", json!("..")));
+    assert_eq!(failed_keys(&host), ["shop/b"]);
+    host.delete("Widget", "shop/b");
+    assert_eq!((requests(&mut host).len(), host.failures().len()), (0, 0));
+}

@@ -62,7 +62,11 @@ impl Webhook {
         if record.is_deletion() {
             return match entry::deletion(cx) {
                 Some(destination) => Ok(Some(destination)),
-                None => self.destination_of(cx, json),
+                // An object that cannot be given a place has never had an entry.
+                None => match self.destination_of(cx, json) {
+                    Err(error) if error.is_rejection() && error.code().is_none() => Ok(None),
+                    destination => destination,
+                },
             };
         }
         let destination = self.destination_of(cx, json)?;
