@@ -25,6 +25,24 @@ const RECORD_KEYS: &[&str] = &[
     "old",
 ];
 
+/// What any object's `metadata` can have.
+const METADATA_KEYS: &[&str] = &[
+    "annotations",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "labels",
+    "managedFields",
+    "name",
+    "namespace",
+    "ownerReferences",
+    "resourceVersion",
+    "uid",
+];
+
 type Checked = Result<(), String>;
 
 pub struct Checks<'a> {
@@ -104,10 +122,19 @@ impl Checks<'_> {
     }
 }
 
-/// Finds a path into an object where the input is a record.
+/// Finds a path that no input has, such as one into an object where the input is a record.
 fn check_shape(path: &InputPath, input: Input) -> Checked {
     let is_unknown = |key: &String| !RECORD_KEYS.contains(&key.as_str());
     match (&path.0[..], input) {
+        ([Step::Key(top), Step::Key(key), ..], Input::Object) => match (&**top, &**key) {
+            ("object", "metadata" | "spec" | "status") => {
+                Err("but its input is the object itself; leave out `.object`".to_owned())
+            }
+            ("metadata", key) if !METADATA_KEYS.contains(&key) => {
+                Err(format!("but no object's `metadata` has the key {key:?}"))
+            }
+            _ => Ok(()),
+        },
         ([Step::Key(key), ..], Input::Record) if is_unknown(key) => Err(format!(
             "which no record has; that of the object is `.object{path}`"
         )),

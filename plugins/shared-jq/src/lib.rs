@@ -60,7 +60,8 @@ impl Expression {
             if refusal.is_for_the_sandbox() {
                 format!("{subject} cannot be run: {refusal}")
             } else {
-                format!("{subject} is not valid jq: {refusal}; {REWRITE}")
+                let advice = refusal.advice(code).unwrap_or(REWRITE);
+                format!("{subject} is not valid jq: {refusal}; {advice}")
             }
         })
     }

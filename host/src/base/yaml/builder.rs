@@ -308,7 +308,11 @@ fn pieces(
                 line: error.marker().line(),
                 column: error.marker().col() + 1,
             };
-            let message = format!("not valid YAML: {}", error.info());
+            let mut message = format!("not valid YAML: {}", error.info());
+            let line = text.lines().nth(at.line.saturating_sub(1));
+            if line.is_some_and(|line| line.contains(" ${")) {
+                message += "; put a value that has `${` in quotes";
+            }
             invisible::explain(Error::new(at, message), text)
         })?;
         let at = Position {

@@ -54,6 +54,25 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// What to do, if `code` has one of the usual slips.
+    pub fn advice(&self, code: &str) -> Option<&'static str> {
+        let Self::Undefined(names) = self else {
+            return None;
+        };
+        let follows = |sign: char, name: &str| code.contains(&format!("{sign}{name}"));
+        names
+            .iter()
+            .find_map(|(name, what)| match (name.as_str(), what) {
+                ("$vars", _) => Some("add the setting `vars`"),
+                ("$item", _) => Some("only `$each`, or a gauge's `each`, gives one"),
+                ("get" | "lookup", _) if code.contains(',') => Some("put `;` between arguments"),
+                (name, Undefined::Filter(0)) if follows('-', name) || follows('/', name) => Some(
+                    r#"put a key that has `-` or `/` in quotes, as in `.labels."cost-center"`"#,
+                ),
+                _ => None,
+            })
+    }
+
     /// Whether jq has what the sandbox lacks.
     pub fn is_for_the_sandbox(&self) -> bool {
         match self {

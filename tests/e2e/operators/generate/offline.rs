@@ -40,6 +40,12 @@ fn validate_names_the_setting_or_the_grant_that_is_wrong() {
             &["objects[1].kind", "written out"],
         ),
         (
+            "webapp",
+            r#""${.spec.image}""#,
+            "${.spec.image}",
+            &["not valid YAML", "in quotes"],
+        ),
+        (
             "namespace-defaults",
             "name: edit",
             "name: admin",
