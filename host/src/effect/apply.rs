@@ -12,7 +12,7 @@ use super::{Call, NoOptions, Refusal, owners, parse_options};
 use crate::engine::queue::Key;
 use crate::grant::apply::{ApplyGrant, NotCovered};
 use crate::grant::{Grantee, Grants, roles};
-use crate::model::secret::STATE_SECRET_TYPE;
+use crate::model::secret::{STATE_SECRET_TYPE, fold_string_data};
 use crate::model::{PIPELINE_LABEL, builtin, managed_fields};
 
 /// The server sets these, so they are left out of an object that was copied from it.
@@ -45,7 +45,7 @@ enum Comparison {
 /// Where the digest of what was last applied to an object is kept.
 #[derive(Clone, Copy)]
 enum Digest {
-    /// A Secret has none, since the server's record of its `stringData` does not show an edit.
+    /// A Secret has none, and each apply of it is sent.
     None,
     InAnnotation,
     /// The object may hold a Secret value, and whoever saw its digest could test guesses.
@@ -167,6 +167,10 @@ impl Apply {
             return Err(Refusal::denied(format!(
                 "Secrets of the type {STATE_SECRET_TYPE} are the host's own"
             )));
+        }
+        // The server would not remove a key that a later apply leaves out of `stringData`.
+        if target.resource.is_secret() {
+            fold_string_data(&mut object).map_err(Refusal::invalid)?;
         }
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata

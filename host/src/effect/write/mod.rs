@@ -7,6 +7,7 @@ mod conditional;
 mod deleting;
 mod deletion;
 mod kinds;
+mod lists;
 mod operations;
 mod own;
 mod patch;

@@ -4,7 +4,7 @@ use kube::api::PostParams;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::applied::{Applied, manager};
 use super::server::{Body, Failed, Server};
@@ -29,6 +29,15 @@ enum Expected {
         uid: Value,
         version: Value,
     },
+}
+
+impl Expected {
+    fn uid(&self) -> Option<&Value> {
+        match self {
+            Self::Nothing => None,
+            Self::Object { uid } | Self::State { uid, .. } => Some(uid),
+        }
+    }
 }
 
 fn references_of(object: &mut Value) -> impl Iterator<Item = &mut Value> {
@@ -103,9 +112,17 @@ impl Server {
         loop {
             let expected = self.look_if_ours(target, object, may_adopt).await?;
             tries += 1;
-            match self.apply_to(target, object, expected).await {
-                Err(error) if error.code() == Some(409) && tries < TRIES => {}
-                result => return result.map_err(failed),
+            let uid = expected.uid().cloned();
+            match (self.apply_to(target, object, expected).await, uid) {
+                (Err(error), _) if error.code() == Some(409) && tries < TRIES => {}
+                (Err(error), Some(uid)) if error.code() == Some(422) && tries < TRIES => {
+                    match self.put_back_lists(target, object, &uid, &error).await {
+                        None => return Err(failed(error)),
+                        Some(pretended) if self.is_dry_run => return Ok(pretended),
+                        Some(_) => {}
+                    }
+                }
+                (result, _) => return result.map_err(failed),
             }
         }
     }
@@ -210,12 +227,20 @@ impl Server {
         successor: &Value,
         may_adopt: bool,
     ) -> Result<Left, Failed> {
-        let uid = match self.look_if_ours(target, successor, may_adopt).await? {
-            Expected::Nothing => return Ok(Left::Nothing),
-            Expected::Object { uid } | Expected::State { uid, .. } => uid,
+        let expected = self.look_if_ours(target, successor, may_adopt).await?;
+        let Some(uid) = expected.uid() else {
+            return Ok(Left::Nothing);
         };
         let deleted = self.delete(target, uid.as_str()).await;
-        deleted.map_err(|error| self.failed("delete", target, &error))
+        let left = deleted.map_err(|error| self.failed("delete", target, &error))?;
+        if !self.is_dry_run {
+            let (pipeline, object) = (&self.pipeline, &target.name);
+            info!(
+                pipeline,
+                object, "deleted an object that the pipeline had made"
+            );
+        }
+        Ok(left)
     }
 
     /// Reads what is there, and fails unless `object` may take its place.

@@ -253,6 +253,9 @@ impl Server {
                 "the host lacks rights that it would give; `informlet rbac` says which rule to add ({why})"
             );
         }
+        if error.says(500, "expected string, got") {
+            why += "; a number must be made text there, in jq with `tostring`";
+        }
         let message = format!("cannot {verb} {}: {why}", target.name);
         if withheld::is_outside_schema(error) {
             return (Refusal::rejected(message), Answer::Served);

@@ -20,9 +20,11 @@ const PHRASES: [&str; 7] = [
 ];
 const MOST_CAUSES: usize = 8;
 
-/// The server answers 500 to an apply with an unknown field or a wrong type, although no retry helps.
+/// The server answers 500 to an apply with an unknown field, a wrong type, or text that is no quantity or
+/// time, although no retry helps.
 pub fn is_outside_schema(error: &ApiError) -> bool {
     error.says(500, "failed to create typed patch object")
+        || error.says(500, "unable to convert unstructured object")
 }
 
 /// The admission policy or webhook that has refused a write.

@@ -9,6 +9,7 @@
 mod digest;
 mod place;
 mod sealing;
+mod string_data;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ use digest::{Hash, hash_of, is_digest};
 use place::{Place, Section, for_each_value};
 pub use sealing::{Sealing, unsealed, with_stable_digests};
 use serde_json::Value;
+pub use string_data::fold_string_data;
 
 /// The type of the Secrets in which hosts keep their own state. No pipeline is shown them.
 pub const STATE_SECRET_TYPE: &str = "informlet.dev/state";

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Input;
 use super::packed::Packed;
 use crate::base::yaml::invisible::{describe, is_invisible};
+use crate::model::secret::fold_string_data;
 use crate::model::{DEFAULT_NAMESPACE, KindRef, Resource, builtin};
 
 impl Input {
@@ -138,27 +137,4 @@ fn required_text(value: &Value, path: &str) -> Result<String, String> {
             "not a Kubernetes object: it has no `{path}`; is the file cut short, or from kubectl without `-o yaml`?"
         )),
     }
-}
-
-/// A server stores a manifest's `stringData` as `data`.
-fn fold_string_data(secret: &mut Value) -> Result<(), String> {
-    let string_data = secret
-        .as_object_mut()
-        .and_then(|fields| fields.remove("stringData"));
-    let Some(Value::Object(string_data)) = string_data else {
-        return Ok(());
-    };
-    if !secret["data"].is_object() {
-        secret["data"] = Value::Object(Map::new());
-    }
-    for (key, value) in string_data {
-        if !value.is_string() && !value.is_null() {
-            return Err(format!(
-                "`stringData` has a value that is not text, under {key:?}; quote it"
-            ));
-        }
-        let encoded = BASE64_STANDARD.encode(value.as_str().unwrap_or_default());
-        secret["data"][key] = encoded.into();
-    }
-    Ok(())
 }

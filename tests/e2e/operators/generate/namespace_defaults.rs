@@ -217,3 +217,21 @@ fn nothing_is_removed_while_the_sources_cannot_be_listed() {
     host.stop();
     assert_eq!(children(&stage, &team), [true; 3]);
 }
+
+#[test]
+fn namespaces_that_ask_for_a_senseless_quota_do_not_pause_the_others() {
+    let stage = Stage::new();
+    let teams = Vec::from_iter((0..7).map(|index| add_team(&stage, &index.to_string())));
+    stage.permit(&config(&stage, &[]));
+    writes_of_a_run(&stage);
+    for team in &teams {
+        edit_metadata(&stage, team, json!({"annotations": {"pods": "lots"}}));
+    }
+    let host = stage.run(&config(&stage, &[]));
+    for team in &teams {
+        host.wait_log(&[team, "quantities must match"]);
+    }
+    let good = add_team(&stage, "good");
+    host.wait_eq(|| children(&stage, &good), [true; 3]);
+    assert!(host.logs_with(&["paused"]).is_empty());
+}

@@ -175,3 +175,20 @@ fn a_dry_run_shows_what_would_be_made_and_removed() {
         [true, false]
     );
 }
+
+#[test]
+fn a_key_that_leaves_string_data_leaves_the_secret_and_a_removed_child_is_logged() {
+    let stage = Stage::new();
+    let objects = "{$if: .spec.replicas > 0, apiVersion: v1, kind: Secret, metadata: {name: login},
+      stringData: {user: a, extra: '${select(.spec.replicas == 2) | \"b\"}'}}";
+    let allow =
+        "secrets: redacted, secretAnnotations: [informlet.dev/source], apply: [{kind: Secret}]";
+    let host = stage.run(&config(&stage, objects, allow));
+    let data = || stage.at("Secret", "login", "/data");
+    stage.apply(foo("web", 2));
+    host.wait_eq(data, json!({"user": base64("a"), "extra": base64("b")}));
+    stage.apply(foo("web", 1));
+    host.wait_eq(data, json!({"user": base64("a")}));
+    stage.apply(foo("web", 0));
+    host.wait_log(&["deleted an object", &stage.key("login")]);
+}

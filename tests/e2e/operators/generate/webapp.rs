@@ -59,6 +59,15 @@ fn a_webapp_becomes_its_objects_and_its_status_follows_them() {
     let image = "/spec/template/spec/containers/0/image";
     host.wait_eq(|| stage.at("Deployment", "shop", image), "shop:1");
 
+    let ports = |port: u16| json!({"spec": {"ports": [{"port": port}]}});
+    stage.edit("Service", "shop", ports(99));
+    let port = || stage.at("Service", "shop", "/spec/ports/0/port");
+    host.wait_eq(port, 80);
+    host.wait_until("the repair to leave no manager", || {
+        let managers = stage.at("Service", "shop", "/metadata/managedFields");
+        !managers.to_string().contains("/lists")
+    });
+
     stage
         .kubectl("delete webapp shop --cascade=background", "")
         .exits(0);
