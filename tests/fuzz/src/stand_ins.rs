@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::engine::pipeline::StoreError;
 use crate::engine::queue::{KeyChange, Queue, Snapshot};
+use crate::model::secret::DigestKey;
 
 /// As in `host/src/engine/pipeline/saver.rs`.
 pub struct ToSave<'a>(pub RefCell<&'a mut Queue>);
@@ -16,6 +17,10 @@ pub struct ToSave<'a>(pub RefCell<&'a mut Queue>);
 impl ToSave<'_> {
     pub fn changes(&self) -> Option<Vec<KeyChange>> {
         self.0.borrow_mut().changes_to_save()
+    }
+
+    pub fn digest_key(&self) -> DigestKey {
+        self.0.borrow().digest_key()
     }
 
     pub fn key_count(&self) -> usize {

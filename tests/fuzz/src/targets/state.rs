@@ -12,7 +12,7 @@ use crate::base::limits;
 use crate::engine::RunMode;
 use crate::engine::cache::Cause;
 use crate::engine::pipeline::{Saved, Store, ToSave};
-use crate::engine::queue::{Failures, Key, Origin, Queue, Snapshot};
+use crate::engine::queue::{Failures, Key, Origin, Queue, Route, Snapshot};
 use crate::model::Object;
 use crate::model::secret::Redaction;
 use crate::state::{self, Owner, StateStore};
@@ -59,7 +59,7 @@ pub fn check(input: &[u8]) {
     queue.begin_saving();
     save_and_compare(&mut queue);
 
-    while queue.has_ready(true) {
+    while queue.has_ready(Route::COMMON, true) {
         deliver_batch(&mut queue, now);
     }
     assert_eq!(queue.totals().steps, 0, "a step is never delivered");
@@ -71,6 +71,7 @@ fn restore(saved: Saved, now: Instant) -> Queue {
     let mut queue = Queue::new(
         "fuzz",
         saved.snapshot.watches.clone(),
+        1,
         Some(limits::DEFAULT_BACKLOG),
         Failures::new(0, RunMode::LIVE, 0),
         now,
@@ -105,7 +106,7 @@ fn make_up_list(snapshot: &Snapshot) -> Vec<Vec<Arc<Object>>> {
 }
 
 fn deliver_batch(queue: &mut Queue, now: Instant) {
-    for event in queue.take(2, usize::MAX, true, now) {
+    for event in queue.take(Route::COMMON, 2, usize::MAX, true, now) {
         queue.acknowledge(&event.key, event.duty, now);
     }
 }
