@@ -11,7 +11,7 @@ use crate::engine::pipeline::StoreError;
 use crate::engine::queue::{KeyChange, Queue, Snapshot};
 use crate::model::secret::DigestKey;
 
-/// As in `host/src/engine/pipeline/saver.rs`.
+/// As in `host/src/engine/pipeline/to_save.rs`.
 pub struct ToSave<'a>(pub RefCell<&'a mut Queue>);
 
 impl ToSave<'_> {

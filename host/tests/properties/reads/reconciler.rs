@@ -63,7 +63,7 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    /// A list takes a page for each object. A `get` has no answer while a filter fails on its object.
+    /// A list takes a page for each object. A read has no answer while a filter fails on an object of it.
     fn read(&self, call: &mut Call, read: &Value, sabotage: Sabotage) -> Option<Answered> {
         let watch = read["watch"].as_str().unwrap();
         let mut found = Vec::new();
@@ -76,7 +76,7 @@ impl Reconciler {
             let mut options = read["list"].clone();
             options["limit"] = 1.into();
             loop {
-                let page = view::list(&self.view, call, watch, Some(&options.to_string())).unwrap();
+                let page = view::list(&self.view, call, watch, Some(&options.to_string())).ok()?;
                 found.extend(page.entries.into_iter().map(|(_, object)| object));
                 let Some(next) = page.next else { break };
                 options["after"] = next.into();
