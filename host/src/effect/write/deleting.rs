@@ -4,8 +4,7 @@
 //! a cache ignores a change outside its fields. So if the server refuses it, the object is read. If nothing
 //! that the pipeline watches has changed, the next request names the version that was read.
 
-use kube::api::{ListParams, Preconditions};
-use serde::Deserialize;
+use kube::api::Preconditions;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -14,7 +13,7 @@ use super::server::{Failed, Server};
 use super::{Deletion, Left, Target};
 use crate::effect::Refusal;
 use crate::engine::pipeline::Answer;
-use crate::model::{Feed, Lifecycle, Object};
+use crate::model::{Lifecycle, Object};
 
 /// How often it is sent, while others keep changing what the pipeline does not watch.
 const TRIES: usize = 6;
@@ -27,11 +26,6 @@ fn preconditions(state: &Object) -> Option<Preconditions> {
         uid: Some(text("uid")?),
         resource_version: Some(text("resourceVersion")?),
     })
-}
-
-/// As a value in a field selector. The name of a Role may have any of these.
-fn escaped(name: &str) -> String {
-    (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=")
 }
 
 impl Server {
@@ -57,36 +51,13 @@ impl Server {
                     Err(error) => return Err(self.failed("delete", target, &error)),
                 }
             }
-            let Some(live) = self.read_selected(target, deletion.feed(target)).await? else {
+            let live: Option<Box<RawValue>> =
+                self.read_selected(target, deletion.feed(target)).await?;
+            let Some(live) = live else {
                 break;
             };
             state = deletion.check(target, live.get()).map_err(served)?;
         }
         Err(served(target.keeps_changing()))
-    }
-
-    /// The object as it is now, if the feed's selectors still match it. They may read fields that no cache
-    /// holds, so the server is the judge of that.
-    async fn read_selected(
-        &self,
-        target: &Target,
-        feed: Option<&Feed>,
-    ) -> Result<Option<Box<RawValue>>, Failed> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Option<Vec<Box<RawValue>>>,
-        }
-        let selectors = feed.map(|it| it.selectors.clone()).unwrap_or_default();
-        let mut fields = format!("metadata.name={}", escaped(target.bare_name()));
-        if !selectors.field_selector().is_empty() {
-            fields = format!("{fields},{}", selectors.field_selector());
-        }
-        let labels = selectors.label_selector();
-        let params = ListParams::default().fields(&fields).labels(&labels);
-        let listed = async { self.cluster.request(target.objects().list(&params)?).await };
-        let listed: List = listed
-            .await
-            .map_err(|error| self.failed("read", target, &error))?;
-        Ok(listed.items.into_iter().flatten().next())
     }
 }

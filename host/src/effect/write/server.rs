@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -16,6 +18,7 @@ use crate::cluster::{ApiError, Cluster, finalizers};
 use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
+use crate::model::Feed;
 
 pub(super) struct Server {
     pub cluster: Cluster,
@@ -42,6 +45,11 @@ pub(super) enum Body<'a> {
 
 /// Why a write failed, and what that says of the server's health.
 pub(super) type Failed = (Refusal, Answer);
+
+/// As a value in a field selector. The name of a Role may have any of these.
+fn escaped(name: &str) -> String {
+    (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=")
+}
 
 impl Server {
     pub fn new(cluster: Cluster, printer: &Printer, gate: Arc<Gate>, is_dry_run: bool) -> Self {
@@ -187,21 +195,39 @@ impl Server {
         self.cluster.request(request.map(|_| bytes)).await
     }
 
-    /// A watched object as it is now, if it has this UID. It is listed by name, which the role of its
-    /// watch allows.
+    /// A watched object as it is now, if it has this UID.
     pub async fn read(&self, target: &Target, uid: Option<&str>) -> Result<Value, Failed> {
-        let selector = format!("metadata.name={}", target.bare_name());
-        let listed = async {
-            let params = ListParams::default().fields(&selector);
-            self.cluster.request(target.objects().list(&params)?).await
-        };
-        let mut listed: Value = listed
-            .await
-            .map_err(|error| self.failed("read", target, &error))?;
+        let live: Option<Value> = self.read_selected(target, None).await?;
         let is_it = |live: &Value| uid.is_none_or(|uid| live["metadata"]["uid"] == uid);
-        let live = listed.pointer_mut("/items/0").map(Value::take);
         live.filter(is_it)
             .ok_or_else(|| (target.gone(), Answer::Served))
+    }
+
+    /// A watched object as it is now, if the selectors of `feed` still match it. They may read fields that no
+    /// cache holds, so the server is the judge of that. It is listed by name, which the role of its watch allows.
+    pub async fn read_selected<T: DeserializeOwned>(
+        &self,
+        target: &Target,
+        feed: Option<&Feed>,
+    ) -> Result<Option<T>, Failed> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        let mut fields = format!("metadata.name={}", escaped(target.bare_name()));
+        let mut params = ListParams::default();
+        if let Some(Feed { selectors, .. }) = feed {
+            if !selectors.field_selector().is_empty() {
+                fields = format!("{fields},{}", selectors.field_selector());
+            }
+            params = params.labels(&selectors.label_selector());
+        }
+        let params = params.fields(&fields);
+        let listed = async { self.cluster.request(target.objects().list(&params)?).await };
+        let listed: List<T> = listed
+            .await
+            .map_err(|error| self.failed("read", target, &error))?;
+        Ok(listed.items.into_iter().flatten().next())
     }
 
     /// Deletes the object if it has this UID. A missing object is fine.
