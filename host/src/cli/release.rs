@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
-use kube::api::PatchParams;
 use serde_json::Value;
 use tracing::{error, info};
 
@@ -12,7 +11,7 @@ use super::cluster::ClusterArgs;
 use super::print;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
-use crate::cluster::finalizers::{self, Edit};
+use crate::cluster::finalizers::{self, Edit, Holder};
 use crate::cluster::{ApiError, Cluster, Informers, objects_of};
 use crate::config::Sources;
 use crate::engine::RunMode;
@@ -82,7 +81,7 @@ async fn remove(
     feed: &Feed,
     object: &Value,
     finalizer: &str,
-    manager: &str,
+    holder: &Holder,
 ) -> Result<(), ApiError> {
     let text_at = |key: &str| object["metadata"][key].as_str();
     let name = text_at("name").unwrap_or_default();
@@ -90,11 +89,11 @@ async fn remove(
     let edit = Edit {
         name: finalizer.to_owned(),
         is_wanted: false,
+        holder: holder.clone(),
         uid: text_at("uid").map(str::to_owned),
         last_seen: Some(finalizers::names_on(object)),
     };
-    let params = PatchParams::apply(manager);
-    edit.send(cluster, &objects, name, &params).await.map(drop)
+    edit.send(cluster, &objects, name, false).await.map(drop)
 }
 
 pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
@@ -112,7 +111,7 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         bail!("pipeline {:?} has no watch with a `finalizer`", plan.name());
     }
 
-    let manager = finalizers::manager(plan.name());
+    let ours = &plan.finalizer_holder;
     let verb = if args.dry_run {
         "would release"
     } else {
@@ -127,10 +126,11 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         for object in held.map_err(|why| RunFailure(format!("cannot list {kinds}: {why}")))? {
             let (kind, key) = id_of(&object);
             let name = text::message(&format!("{kind} {key}"));
-            if finalizers::holder(&object, finalizer).is_some_and(|holder| holder != manager) {
+            // By name alone: this command runs on another machine than the hosts did.
+            if Holder::of(&object, finalizer).is_some_and(|it| it.pipeline != ours.pipeline) {
                 print(format!("left {name}: another pipeline holds it\n"))?;
             } else if !args.dry_run
-                && let Err(error) = remove(&cluster, feed, &object, finalizer, &manager).await
+                && let Err(error) = remove(&cluster, feed, &object, finalizer, ours).await
             {
                 error!(%error, "cannot release {name}");
                 failed += 1;

@@ -9,26 +9,56 @@ use serde_json::{Value, json};
 use super::encoding::JSON;
 use super::wire::json::{Framer, Page};
 use super::{ApiError, Cluster, Objects, objects_of};
+use crate::base::text::short_digest;
 use crate::model::projection::{Projected, Projector};
 use crate::model::{Feed, Fields};
 
 /// How often a change is tried while others keep changing the list.
 const TRIES: usize = 4;
 
-/// The field manager of one pipeline's finalizers. It tells them from another's of the same name.
-pub fn manager(pipeline: &str) -> String {
-    format!("informlet-{pipeline}/finalizer")
+/// Whose a finalizer is. The server records that on the object, as a field manager.
+#[derive(Clone)]
+pub struct Holder {
+    pub pipeline: String,
+    /// A digest that tells the pipeline's replicas from other hosts with a pipeline of that name.
+    /// Release 1.1 has recorded none.
+    replicas: Option<String>,
 }
 
-/// The field manager of the pipeline that put the finalizer `name` on `object`, if one did.
-pub fn holder<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    let member = format!("v:{}", Value::from(name));
-    let mut entries = object["metadata"]["managedFields"].as_array()?.iter();
-    entries.find_map(|entry| {
-        entry["fieldsV1"]["f:metadata"]["f:finalizers"].get(&member)?;
-        let manager = entry["manager"].as_str()?;
-        (manager.starts_with("informlet-") && manager.ends_with("/finalizer")).then_some(manager)
-    })
+impl Holder {
+    /// `replicas` is what the hosts that run the pipeline have in common.
+    pub fn new(pipeline: &str, replicas: &str) -> Self {
+        Self {
+            pipeline: pipeline.to_owned(),
+            replicas: Some(short_digest(replicas)),
+        }
+    }
+
+    /// The one that put the finalizer `name` on `object`, if a pipeline did.
+    pub fn of(object: &Value, name: &str) -> Option<Self> {
+        let member = format!("v:{}", Value::from(name));
+        let mut entries = object["metadata"]["managedFields"].as_array()?.iter();
+        entries.find_map(|entry| {
+            entry["fieldsV1"]["f:metadata"]["f:finalizers"].get(&member)?;
+            let manager = entry["manager"].as_str()?.strip_prefix("informlet-")?;
+            let (pipeline, rest) = manager.rsplit_once("/finalizer")?;
+            Some(Self {
+                pipeline: pipeline.to_owned(),
+                replicas: rest.strip_prefix('-').map(str::to_owned),
+            })
+        })
+    }
+
+    pub fn manager(&self) -> String {
+        let suffix = self.replicas.as_ref().map(|digest| format!("-{digest}"));
+        let (pipeline, suffix) = (&self.pipeline, suffix.unwrap_or_default());
+        format!("informlet-{pipeline}/finalizer{suffix}")
+    }
+
+    /// Whether it is known to run on other hosts than `ours`.
+    pub fn runs_apart_from(&self, ours: &Self) -> bool {
+        self.replicas.is_some() && self.replicas != ours.replicas
+    }
 }
 
 pub fn names_on(object: &Value) -> Vec<String> {
@@ -76,6 +106,7 @@ pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec
 pub struct Edit {
     pub name: String,
     pub is_wanted: bool,
+    pub holder: Holder,
     pub uid: Option<String>,
     /// The object's finalizers as they were last seen, which may save a read.
     pub last_seen: Option<Vec<String>>,
@@ -89,8 +120,12 @@ impl Edit {
         cluster: &Cluster,
         objects: &Objects,
         name: &str,
-        params: &PatchParams,
+        dry_run: bool,
     ) -> Result<Option<Value>, ApiError> {
+        let params = PatchParams {
+            dry_run,
+            ..PatchParams::apply(&self.holder.manager())
+        };
         let mut known = self.last_seen.clone().filter(|names| !self.is_done(names));
         let mut tries = 0;
         loop {
@@ -101,7 +136,7 @@ impl Edit {
             let Some(names) = known.take() else {
                 return Ok(None);
             };
-            let request = objects.patch(name, params, &self.patch(names))?;
+            let request = objects.patch(name, &params, &self.patch(names))?;
             let result = ApiError::unless_missing(cluster.request(request).await);
             tries += 1;
             match result {

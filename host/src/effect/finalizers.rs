@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
+use tracing::warn;
 
 use super::write::{Target, Write, Writer, as_cached};
 use super::{Backends, Call, Gate, Refusal};
 use crate::base::limits;
 use crate::cluster::Cluster;
-use crate::cluster::finalizers::{self, Edit};
+use crate::cluster::finalizers::{self, Edit, Holder};
 use crate::engine::pipeline::{Finalizers, GrantName, Held, Outcome, Reply};
 use crate::engine::queue::{Duty, Event, FailureKind};
 use crate::model::Lifecycle;
 
 pub struct ClusterFinalizers {
-    pipeline: String,
+    holder: Holder,
     writer: Arc<Writer>,
     /// `None` if the objects come from files.
     cluster: Option<Cluster>,
@@ -25,14 +26,14 @@ pub struct ClusterFinalizers {
 impl ClusterFinalizers {
     /// Call it inside the async runtime.
     pub(super) fn new(
-        pipeline: &str,
+        holder: Holder,
         writer: Arc<Writer>,
         backends: &Backends,
         gate: &Arc<Gate>,
     ) -> Self {
         let has_server = !backends.mode.reads_files();
         Self {
-            pipeline: pipeline.to_owned(),
+            holder,
             writer,
             cluster: backends.cluster.clone().filter(|_| has_server),
             gate: gate.clone(),
@@ -49,6 +50,7 @@ impl ClusterFinalizers {
         let write = Write::Finalizer(Edit {
             name: watch.finalizer.clone().expect("its watch has a finalizer"),
             is_wanted: event.duty == Duty::AddFinalizer,
+            holder: self.holder.clone(),
             uid: Lifecycle::of(&event.object).uid,
             last_seen: newest.map(|it| Lifecycle::of(&it).finalizers.unwrap_or_default()),
         });
@@ -80,8 +82,7 @@ impl Finalizers for ClusterFinalizers {
         let (Some(cluster), Some(name)) = (&self.cluster, &watch.finalizer) else {
             return Ok(Vec::new());
         };
-        let manager = finalizers::manager(&self.pipeline);
-        let mut held = Vec::new();
+        let (mut held, mut left_to_others) = (Vec::new(), 0);
         for feed in &feeds {
             let list = async { Ok(finalizers::list_held(cluster, feed, name).await) };
             let listed = self.runtime.block_on(self.gate.run(list));
@@ -96,16 +97,29 @@ impl Finalizers for ClusterFinalizers {
                 }
             };
             for live in objects {
-                if finalizers::holder(&live, name) == Some(&manager)
-                    && let Some(object) = as_cached(&live.to_string(), watch)
-                {
-                    let is_selected = feed.matches(&live);
+                let holder = Holder::of(&live, name);
+                let Some(holder) = holder.filter(|it| it.pipeline == self.holder.pipeline) else {
+                    continue;
+                };
+                let is_selected = feed.matches(&live);
+                if holder.runs_apart_from(&self.holder) {
+                    left_to_others += usize::from(!is_selected);
+                } else if let Some(object) = as_cached(&live.to_string(), watch) {
                     held.push(Held {
                         object,
                         is_selected,
                     });
                 }
             }
+        }
+        if left_to_others > 0 {
+            warn!(
+                pipeline = self.holder.pipeline,
+                objects = left_to_others,
+                "a pipeline of this name on other hosts has put the finalizer {name} on {} outside this \
+                 watch, and they are left to it; if those hosts are gone, run `informlet release`",
+                watch.resource.qualified()
+            );
         }
         Ok(held)
     }

@@ -8,6 +8,7 @@ use super::{InitAnswer, Placement, Placer, Site};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths;
 use crate::cluster::Cluster;
+use crate::cluster::finalizers::Holder;
 use crate::config::{Config, Lease, RunOn, Spec, State};
 use crate::effect::files::Folder;
 use crate::engine::RunMode;
@@ -147,6 +148,12 @@ impl Planner {
             self.check_state_folder(spec, folder)?;
         }
         Ok(placement)
+    }
+
+    /// Hosts that would share the pipeline's Lease share its finalizers.
+    pub(super) fn finalizer_holder(&self, spec: &Spec) -> Holder {
+        let namespace = self.lease.namespace(&self.namespace);
+        Holder::new(&spec.name, &format!("{namespace}/{}", self.lease.group()))
     }
 
     /// Checks that this host can carry out what the pipeline is granted.

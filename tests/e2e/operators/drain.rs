@@ -46,6 +46,26 @@ fn taints_of(node: &Value) -> Vec<String> {
 }
 
 #[test]
+fn a_host_that_starts_on_other_node_drains_gives_no_drained_node_back() {
+    let [first, second] = [Stage::new(), Stage::new()];
+    let drain = |stage: &Stage| {
+        let (node, host) = (add_node(stage, "a"), run(stage));
+        stage.cluster.apply(&drain_of(&node, &stage.namespace));
+        let is_drained = || at(stage, "NodeDrain", &node, "/status/conditions/0/status");
+        host.wait_eq(is_drained, "True");
+        host.stop();
+        ["Node", "NodeDrain"].map(|kind| stage.cluster.get(kind, &node).unwrap())
+    };
+    let drained = drain(&first);
+    assert_eq!(drained[0]["spec"]["unschedulable"], true);
+
+    drain(&second);
+    let node = text(&drained[0]["metadata"]["name"]);
+    let now = ["Node", "NodeDrain"].map(|kind| first.cluster.get(kind, node).unwrap());
+    assert_eq!(now, drained);
+}
+
+#[test]
 fn a_node_is_drained_as_its_budget_allows_and_is_given_back() {
     let stage = Stage::new();
     let node = add_node(&stage, "a");

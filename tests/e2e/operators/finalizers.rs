@@ -218,6 +218,67 @@ fn a_finalizer_is_never_left_on_an_object_that_leaves_the_view_even_while_no_hos
 }
 
 #[test]
+fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
+    let by_selector = "watch: [{kind: Service, namespaces: [.], labelSelector: share=RELEASE}]";
+    let by_filter = "watch: [{kind: Service, namespaces: [.]}]\n    \
+        filters: [{plugin: filter, config: {excludes: ['.metadata.labels.share != \"RELEASE\"']}}]";
+    for (split, warns) in [(by_selector, true), (by_filter, false)] {
+        let stage = Stage::new();
+        let registry = Registry::start(&stage);
+        let run = |release: &str| {
+            let whole = r#"watch: [{ kind: Service, namespaces: ["."] }]"#;
+            let share = split.replace("RELEASE", release);
+            let config = registry.config().replace(whole, &share);
+            stage.dir.write("informlet.yaml", config);
+            let run = stage.dir.informlet("run -c informlet.yaml --once");
+            run.env("INFORMLET_RELEASE", release).finish().exits(0)
+        };
+        for (name, share) in [("a1", "a"), ("a2", "a"), ("b1", "b")] {
+            stage.apply(listed(name).with("metadata.labels.share", share));
+        }
+        run("a");
+        let warning = ["WARN", OURS, "other hosts", "informlet release"];
+        assert_eq!(mentions(&run("b").stderr, &warning), warns);
+        assert_eq!(registry.deletes(), NONE);
+
+        stage.delete("Service", "a1");
+        stage.edit(
+            "Service",
+            "a2",
+            json!({"metadata": {"labels": {"share": null}}}),
+        );
+        run("b");
+        assert_eq!(registry.deletes(), NONE);
+        run("a");
+        assert_eq!(registry.deletes(), ["a1", "a2"]);
+        let on = |name| finalizers(stage.get("Service", name));
+        assert_eq!(
+            json!(["a1", "a2", "b1"].map(on)),
+            json!(["gone", null, [OURS]])
+        );
+
+        // As from a laptop, which is in no release.
+        let release = stage.dir.run("release deregister -c informlet.yaml");
+        release.exits(0).prints(&["released 1 object"]);
+    }
+}
+
+#[test]
+fn a_finalizer_that_release_1_1_put_on_is_taken_off_an_object_that_has_left_the_view() {
+    let stage = Stage::new();
+    let registry = Registry::start(&stage);
+    stage.apply(service("web"));
+    let patch = json!({"metadata": {"finalizers": [OURS]}});
+    let (namespace, manager) = (&stage.namespace, "informlet-deregister/finalizer");
+    let args = format!("patch service web -n {namespace} --field-manager {manager} --type merge");
+    stage.kubectl(&format!("{args} -p {patch}"), "").exits(0);
+
+    let host = stage.run(&registry.config());
+    host.wait_eq(|| finalizers(stage.get("Service", "web")), Value::Null);
+    assert_eq!(registry.deletes(), ["web"]);
+}
+
+#[test]
 fn a_finalizer_of_the_configuration_is_put_back_with_no_event_and_release_removes_it() {
     let stage = Stage::new();
     let on = |name| finalizers(stage.get("ConfigMap", name));

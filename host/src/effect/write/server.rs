@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::statuses::Statuses;
 use super::{Left, Target, Write, applied, body, withheld};
 use crate::base::limits::REQUEST_TIME;
-use crate::cluster::{ApiError, Cluster, finalizers};
+use crate::cluster::{ApiError, Cluster};
 use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
@@ -140,9 +140,11 @@ impl Server {
             }
             Write::Delete(deletion) => self.delete_watched(target, deletion).await,
             Write::Finalizer(edit) => {
-                let params = self.params(&finalizers::manager(&self.pipeline));
                 let (objects, name) = (target.objects(), target.bare_name());
-                match edit.send(&self.cluster, &objects, name, &params).await {
+                match edit
+                    .send(&self.cluster, &objects, name, self.is_dry_run)
+                    .await
+                {
                     Ok(changed) => Ok(changed.as_ref().map_or(Left::Unchanged, Left::of)),
                     Err(error) => Err(self.failed("change the finalizers of", target, &error)),
                 }
