@@ -334,7 +334,13 @@ fn has_each_effect_once(of: &Example, release: &str) {
         stage: Stage::new(),
         sink: Endpoint::healthy(),
     };
+    // Tests share the cluster, in which a pipeline knows what it has applied by its name.
+    let pipeline = format!("{}-{}", of.pipeline, scene.stage.namespace);
     let config = example(&format!("{}/informlet.yaml", of.folder), of.edits)
+        .replace(
+            &format!("\n  {}:", of.pipeline),
+            &format!("\n  {pipeline}:"),
+        )
         .replace("SINK", &scene.sink.url())
         .replace("NAMESPACE", &scene.stage.namespace);
     assert!(
@@ -358,7 +364,7 @@ fn has_each_effect_once(of: &Example, release: &str) {
     let [running, stopped, killed, overlap, takeover] = MARKS;
 
     let host = start();
-    host.wait_synced(of.pipeline);
+    host.wait_synced(&pipeline);
     (of.change)(&scene, running);
     wait_for_effect(&host, running);
     host.stop();
@@ -374,7 +380,7 @@ fn has_each_effect_once(of: &Example, release: &str) {
 
     let second = start();
     let waits_for_the_other = |host: &Host| {
-        let detail = host.pipeline(of.pipeline)["detail"].to_string();
+        let detail = host.pipeline(&pipeline)["detail"].to_string();
         detail.contains("locked") || detail.contains("holds its Lease")
     };
     second.wait_until("one host to wait for the other", || {
