@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tracing::warn;
 
 use super::write::{Target, Write, Writer, as_cached};
 use super::{Backends, Call, Gate, Refusal};
@@ -82,7 +81,7 @@ impl Finalizers for ClusterFinalizers {
         let (Some(cluster), Some(name)) = (&self.cluster, &watch.finalizer) else {
             return Ok(Vec::new());
         };
-        let (mut held, mut left_to_others) = (Vec::new(), 0);
+        let mut held = Vec::new();
         for feed in &feeds {
             let list = async { Ok(finalizers::list_held(cluster, feed, name).await) };
             let listed = self.runtime.block_on(self.gate.run(list));
@@ -97,29 +96,17 @@ impl Finalizers for ClusterFinalizers {
                 }
             };
             for live in objects {
-                let holder = Holder::of(&live, name);
-                let Some(holder) = holder.filter(|it| it.pipeline == self.holder.pipeline) else {
-                    continue;
-                };
-                let is_selected = feed.matches(&live);
-                if holder.runs_apart_from(&self.holder) {
-                    left_to_others += usize::from(!is_selected);
-                } else if let Some(object) = as_cached(&live.to_string(), watch) {
+                if let Some(holder) = Holder::of(&live, name)
+                    && holder.pipeline == self.holder.pipeline
+                    && let Some(object) = as_cached(&live.to_string(), watch)
+                {
                     held.push(Held {
                         object,
-                        is_selected,
+                        is_selected: feed.matches(&live),
+                        is_of_other_hosts: holder.runs_apart_from(&self.holder),
                     });
                 }
             }
-        }
-        if left_to_others > 0 {
-            warn!(
-                pipeline = self.holder.pipeline,
-                objects = left_to_others,
-                "a pipeline of this name on other hosts has put the finalizer {name} on {} outside this \
-                 watch, and they are left to it; if those hosts are gone, run `informlet release`",
-                watch.resource.qualified()
-            );
         }
         Ok(held)
     }

@@ -222,7 +222,7 @@ fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
     let by_selector = "watch: [{kind: Service, namespaces: [.], labelSelector: share=RELEASE}]";
     let by_filter = "watch: [{kind: Service, namespaces: [.]}]\n    \
         filters: [{plugin: filter, config: {excludes: ['.metadata.labels.share != \"RELEASE\"']}}]";
-    for (split, warns) in [(by_selector, true), (by_filter, false)] {
+    for split in [by_selector, by_filter] {
         let stage = Stage::new();
         let registry = Registry::start(&stage);
         let run = |release: &str| {
@@ -237,8 +237,7 @@ fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
             stage.apply(listed(name).with("metadata.labels.share", share));
         }
         run("a");
-        let warning = ["WARN", OURS, "other hosts", "informlet release"];
-        assert_eq!(mentions(&run("b").stderr, &warning), warns);
+        run("b").complains(&["WARN", OURS, "other hosts", "informlet release"]);
         assert_eq!(registry.deletes(), NONE);
 
         stage.delete("Service", "a1");

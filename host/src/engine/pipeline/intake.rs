@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::filters::FilterChain;
-use super::{FilterStage, Finalizers, Held, Listed, Shared};
+use super::{FilterStage, Finalizers, Listed, Shared};
 use crate::engine::queue::{Key, Queue, Route};
 
 /// How far [`Intake::ingest`] got. It stops early when a filter traps.
@@ -143,23 +143,32 @@ impl Intake {
         for (index, watch) in self.shared.watches.iter().enumerate() {
             let has_selectors = watch.feeds.iter().any(|feed| !feed.selectors.is_empty());
             let has_selectors = has_selectors || watch.has_namespace_selector;
-            if watch.finalizer.is_none() || !(has_selectors || self.filters.applies_to(index)) {
+            let may_have_strays = has_selectors || self.filters.applies_to(index);
+            let Some(finalizer) = watch.finalizer.as_ref().filter(|_| may_have_strays) else {
                 continue;
-            }
-            for Held {
-                object,
-                is_selected,
-            } in finalizers.find_held(index)?
-            {
-                let key = Key::of(index, &object);
-                let is_dropped = self.shared.verdicts.lock().dropped_by(&key).is_some();
-                let is_selected = is_selected && self.shared.inbox.selects(index, &key.name);
+            };
+            let mut left_to_others = 0;
+            for held in finalizers.find_held(index)? {
+                let key = Key::of(index, &held.object);
+                let is_in_view = held.is_selected
+                    && self.shared.inbox.selects(index, &key.name)
+                    && self.shared.verdicts.lock().dropped_by(&key).is_none();
                 let (now, mut queue) = (self.shared.clock.now(), self.shared.queue.lock());
-                if is_selected && !is_dropped {
-                    queue.note_unjudged(key, object);
-                } else {
-                    queue.remove_stray(&key, object, now);
+                match (held.is_of_other_hosts, is_in_view) {
+                    (false, true) => queue.note_unjudged(key, held.object),
+                    (false, false) => queue.remove_stray(&key, held.object, now),
+                    (true, true) => {}
+                    (true, false) => left_to_others += 1,
                 }
+            }
+            if left_to_others > 0 {
+                warn!(
+                    pipeline = self.shared.name,
+                    watch = watch.name,
+                    objects = left_to_others,
+                    "a pipeline of this name on other hosts has put the finalizer {finalizer} on objects \
+                     outside this watch, and they are left to it; if those hosts are gone, run `informlet release`"
+                );
             }
         }
         Ok(())

@@ -200,11 +200,13 @@ pub trait Handler: Send {
     fn stop(&mut self);
 }
 
-/// An object on which the pipeline has put its finalizer.
+/// An object on which a pipeline of this name has put its finalizer.
 pub struct Held {
     pub object: Arc<Object>,
     /// The watch's selectors match it.
     pub is_selected: bool,
+    /// That pipeline runs on hosts that are not this one's replicas.
+    pub is_of_other_hosts: bool,
 }
 
 pub trait Finalizers: Send + Sync {

@@ -222,6 +222,7 @@ impl Finalizers for Port {
         let objects = world.cluster.ids().filter_map(|id| world.cluster.get(id));
         let held = objects.filter(|it| self.looks_for_strays && !finalizers(it).is_empty());
         let held = held.map(|it| Held {
+            is_of_other_hosts: false,
             object: as_cached(it),
             is_selected: is_selected(it),
         });
