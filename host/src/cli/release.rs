@@ -76,12 +76,22 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
     }
 }
 
+/// This command is seldom run as one of the pipeline's replicas. So a pipeline of the same name counts as
+/// another only if its selectors differ too, and those of `feed` do not match the object.
+fn is_held_by_another(object: &Value, finalizer: &str, plan: &Plan, feed: &Feed) -> bool {
+    let ours = Holder::new(plan.name(), &plan.replicas, &feed.selectors);
+    Holder::of(object, finalizer).is_some_and(|holder| {
+        let differs = holder.has_other_replicas(&ours) && holder.has_other_selectors(&ours);
+        holder.pipeline != ours.pipeline || (differs && !feed.matches(object))
+    })
+}
+
 async fn remove(
     cluster: &Cluster,
     feed: &Feed,
     object: &Value,
     finalizer: &str,
-    holder: &Holder,
+    plan: &Plan,
 ) -> Result<(), ApiError> {
     let text_at = |key: &str| object["metadata"][key].as_str();
     let name = text_at("name").unwrap_or_default();
@@ -89,7 +99,7 @@ async fn remove(
     let edit = Edit {
         name: finalizer.to_owned(),
         is_wanted: false,
-        holder: holder.clone(),
+        holder: Holder::new(plan.name(), &plan.replicas, &feed.selectors),
         uid: text_at("uid").map(str::to_owned),
         last_seen: Some(finalizers::names_on(object)),
     };
@@ -111,7 +121,6 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         bail!("pipeline {:?} has no watch with a `finalizer`", plan.name());
     }
 
-    let ours = &plan.finalizer_holder;
     let verb = if args.dry_run {
         "would release"
     } else {
@@ -126,11 +135,10 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         for object in held.map_err(|why| RunFailure(format!("cannot list {kinds}: {why}")))? {
             let (kind, key) = id_of(&object);
             let name = text::message(&format!("{kind} {key}"));
-            // By name alone: this command runs on another machine than the hosts did.
-            if Holder::of(&object, finalizer).is_some_and(|it| it.pipeline != ours.pipeline) {
+            if is_held_by_another(&object, finalizer, &plan, feed) {
                 print(format!("left {name}: another pipeline holds it\n"))?;
             } else if !args.dry_run
-                && let Err(error) = remove(&cluster, feed, &object, finalizer, ours).await
+                && let Err(error) = remove(&cluster, feed, &object, finalizer, &plan).await
             {
                 error!(%error, "cannot release {name}");
                 failed += 1;

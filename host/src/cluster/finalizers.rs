@@ -11,26 +11,34 @@ use super::wire::json::{Framer, Page};
 use super::{ApiError, Cluster, Objects, objects_of};
 use crate::base::text::short_digest;
 use crate::model::projection::{Projected, Projector};
-use crate::model::{Feed, Fields};
+use crate::model::{Feed, Fields, Selectors};
 
 /// How often a change is tried while others keep changing the list.
 const TRIES: usize = 4;
 
 /// Whose a finalizer is. The server records that on the object, as a field manager.
-#[derive(Clone)]
 pub struct Holder {
     pub pipeline: String,
-    /// A digest that tells the pipeline's replicas from other hosts with a pipeline of that name.
-    /// Release 1.1 has recorded none.
-    replicas: Option<String>,
+    /// `None` on a finalizer from informlet 1.1.
+    digests: Option<Digests>,
+}
+
+/// What tells apart two pipelines of one name.
+struct Digests {
+    replicas: String,
+    selectors: String,
 }
 
 impl Holder {
-    /// `replicas` is what the hosts that run the pipeline have in common.
-    pub fn new(pipeline: &str, replicas: &str) -> Self {
+    /// `replicas` is what the hosts that run the pipeline have in common. The `selectors` are the watch's.
+    pub fn new(pipeline: &str, replicas: &str, selectors: &Selectors) -> Self {
+        let (labels, fields) = (selectors.label_selector(), selectors.field_selector());
         Self {
             pipeline: pipeline.to_owned(),
-            replicas: Some(short_digest(replicas)),
+            digests: Some(Digests {
+                replicas: short_digest(replicas),
+                selectors: short_digest(format!("{labels} {fields}")),
+            }),
         }
     }
 
@@ -42,22 +50,35 @@ impl Holder {
             entry["fieldsV1"]["f:metadata"]["f:finalizers"].get(&member)?;
             let manager = entry["manager"].as_str()?.strip_prefix("informlet-")?;
             let (pipeline, rest) = manager.rsplit_once("/finalizer")?;
+            let digests = rest.strip_prefix('-').and_then(|it| it.split_once('-'));
             Some(Self {
                 pipeline: pipeline.to_owned(),
-                replicas: rest.strip_prefix('-').map(str::to_owned),
+                digests: digests.map(|(replicas, selectors)| Digests {
+                    replicas: replicas.to_owned(),
+                    selectors: selectors.to_owned(),
+                }),
             })
         })
     }
 
-    pub fn manager(&self) -> String {
-        let suffix = self.replicas.as_ref().map(|digest| format!("-{digest}"));
-        let (pipeline, suffix) = (&self.pipeline, suffix.unwrap_or_default());
-        format!("informlet-{pipeline}/finalizer{suffix}")
+    fn manager(&self) -> String {
+        let digests = self.digests.as_ref();
+        let suffix = digests.map_or_else(String::new, |it| {
+            format!("-{}-{}", it.replicas, it.selectors)
+        });
+        format!("informlet-{}/finalizer{suffix}", self.pipeline)
     }
 
     /// Whether it is known to run on other hosts than `ours`.
-    pub fn runs_apart_from(&self, ours: &Self) -> bool {
-        self.replicas.is_some() && self.replicas != ours.replicas
+    pub fn has_other_replicas(&self, ours: &Self) -> bool {
+        let both = self.digests.as_ref().zip(ours.digests.as_ref());
+        both.is_some_and(|(theirs, ours)| theirs.replicas != ours.replicas)
+    }
+
+    /// Whether it is known to select other objects than `ours`.
+    pub fn has_other_selectors(&self, ours: &Self) -> bool {
+        let both = self.digests.as_ref().zip(ours.digests.as_ref());
+        both.is_some_and(|(theirs, ours)| theirs.selectors != ours.selectors)
     }
 }
 

@@ -14,7 +14,8 @@ use crate::engine::queue::{Duty, Event, FailureKind};
 use crate::model::Lifecycle;
 
 pub struct ClusterFinalizers {
-    holder: Holder,
+    pipeline: String,
+    replicas: String,
     writer: Arc<Writer>,
     /// `None` if the objects come from files.
     cluster: Option<Cluster>,
@@ -25,14 +26,16 @@ pub struct ClusterFinalizers {
 impl ClusterFinalizers {
     /// Call it inside the async runtime.
     pub(super) fn new(
-        holder: Holder,
+        pipeline: &str,
+        replicas: &str,
         writer: Arc<Writer>,
         backends: &Backends,
         gate: &Arc<Gate>,
     ) -> Self {
         let has_server = !backends.mode.reads_files();
         Self {
-            holder,
+            pipeline: pipeline.to_owned(),
+            replicas: replicas.to_owned(),
             writer,
             cluster: backends.cluster.clone().filter(|_| has_server),
             gate: gate.clone(),
@@ -46,10 +49,16 @@ impl ClusterFinalizers {
         let target = Target::of_key(&watch.resource, &event.key.name)?;
         let newest = view.newest(&event.key);
         let newest = newest.filter(|it| it.is_same_object(&event.object));
+        // Its feeds differ only in their namespaces. An optional watch may have none left.
+        let selectors = watch.feeds.first().map(|feed| feed.selectors.clone());
         let write = Write::Finalizer(Edit {
             name: watch.finalizer.clone().expect("its watch has a finalizer"),
             is_wanted: event.duty == Duty::AddFinalizer,
-            holder: self.holder.clone(),
+            holder: Holder::new(
+                &self.pipeline,
+                &self.replicas,
+                &selectors.unwrap_or_default(),
+            ),
             uid: Lifecycle::of(&event.object).uid,
             last_seen: newest.map(|it| Lifecycle::of(&it).finalizers.unwrap_or_default()),
         });
@@ -95,15 +104,20 @@ impl Finalizers for ClusterFinalizers {
                     ));
                 }
             };
+            let ours = Holder::new(&self.pipeline, &self.replicas, &feed.selectors);
             for live in objects {
                 if let Some(holder) = Holder::of(&live, name)
-                    && holder.pipeline == self.holder.pipeline
+                    && holder.pipeline == self.pipeline
                     && let Some(object) = as_cached(&live.to_string(), watch)
                 {
+                    let is_selected = feed.matches(&live);
+                    // An object that has left the selectors under which it was held is nobody else's. So a
+                    // pipeline that has moved to other hosts still lets go of what it held before.
+                    let has_left_selectors = !is_selected && !holder.has_other_selectors(&ours);
                     held.push(Held {
                         object,
-                        is_selected: feed.matches(&live),
-                        is_of_other_hosts: holder.runs_apart_from(&self.holder),
+                        is_selected,
+                        is_of_other_hosts: holder.has_other_replicas(&ours) && !has_left_selectors,
                     });
                 }
             }

@@ -42,7 +42,6 @@ pub use refusal::Refusal;
 use refusal::{NoOptions, parse_options};
 pub use write::Applied;
 
-use crate::cluster::finalizers::Holder;
 use crate::engine::pipeline::{Finalizers, View};
 use crate::grant::Grants;
 
@@ -63,7 +62,7 @@ impl Effects {
     pub fn new(
         grants: &Grants,
         secret_settings: &[String],
-        holder: Holder,
+        replicas: &str,
         backends: &Backends,
         gate: &Arc<Gate>,
         view: View,
@@ -71,7 +70,8 @@ impl Effects {
         let events = events::Events::new(grants, backends, gate, view.clock().clone());
         let http = http::Http::new(grants, secret_settings, backends, gate, view.routes());
         let writer = Arc::new(write::Writer::new(grants, backends, gate, view));
-        let finalizers = ClusterFinalizers::new(holder, writer.clone(), backends, gate);
+        let pipeline = &grants.grantee.pipeline;
+        let finalizers = ClusterFinalizers::new(pipeline, replicas, writer.clone(), backends, gate);
         Self {
             records: records::Records::new(grants, backends),
             files: files::Files::new(grants, backends, gate),

@@ -11,7 +11,6 @@ use super::{
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::text;
-use crate::cluster::finalizers::Holder;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Grants, Resolver, secrets};
@@ -29,7 +28,7 @@ pub struct Draft {
     namespace: String,
     implied_watch_grant: Option<WatchGrant>,
     placement: Placement,
-    finalizer_holder: Holder,
+    replicas: String,
     /// As in a simulation, whatever `allow` says.
     gets_every_grant: bool,
 }
@@ -139,7 +138,7 @@ impl Draft {
             .and_then(|(_, answer)| errors.collect(planner.place(spec, answer)));
         match handler.zip(placement) {
             Some(((handler, answer), placement)) if errors.is_empty() => Ok(Self {
-                finalizer_holder: planner.finalizer_holder(spec),
+                replicas: planner.replicas(),
                 namespace: planner.current_namespace(spec).to_owned(),
                 implied_watch_grant: planner
                     .implied_watch_grant(spec.defined_in, &spec.config.allow),
@@ -274,7 +273,7 @@ impl Draft {
             caches,
             filters: planned_filters,
             placement: self.placement.clone(),
-            finalizer_holder: self.finalizer_holder.clone(),
+            replicas: self.replicas.clone(),
             custom_kinds: Vec::from_iter(
                 self.answer
                     .custom_kinds

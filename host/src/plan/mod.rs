@@ -39,7 +39,6 @@ pub use site::Site;
 
 use crate::base::diagnostic::Diagnostics;
 use crate::cluster::CacheRequest;
-use crate::cluster::finalizers::Holder;
 use crate::config::{Delivery, Spec};
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Grants, Namespaces};
@@ -61,8 +60,8 @@ pub struct Plan {
     pub caches: Vec<CacheRequest>,
     pub filters: Vec<PlannedFilter>,
     pub placement: Placement,
-    /// In whose name its watches' finalizers are put on.
-    pub finalizer_holder: Holder,
+    /// What the hosts that would share its Lease have in common.
+    pub replicas: String,
     /// What is odd in its configuration, and may be meant.
     pub warnings: Diagnostics,
     pub named_fields: Vec<NamedField>,

@@ -8,7 +8,6 @@ use super::{InitAnswer, Placement, Placer, Site};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths;
 use crate::cluster::Cluster;
-use crate::cluster::finalizers::Holder;
 use crate::config::{Config, Lease, RunOn, Spec, State};
 use crate::effect::files::Folder;
 use crate::engine::RunMode;
@@ -150,10 +149,10 @@ impl Planner {
         Ok(placement)
     }
 
-    /// Hosts that would share the pipeline's Lease share its finalizers.
-    pub(super) fn finalizer_holder(&self, spec: &Spec) -> Holder {
+    /// What this host has in common with its replicas, and with no other host in the cluster.
+    pub(super) fn replicas(&self) -> String {
         let namespace = self.lease.namespace(&self.namespace);
-        Holder::new(&spec.name, &format!("{namespace}/{}", self.lease.group()))
+        format!("{namespace}/{}", self.lease.group())
     }
 
     /// Checks that this host can carry out what the pipeline is granted.

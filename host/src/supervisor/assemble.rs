@@ -125,8 +125,14 @@ pub fn assemble(
     let view = View::of(&shared);
     let has_routes = view.routes().count() > 1;
     let metrics = Arc::new(metrics(plan, backends, &view, series.clone()));
-    let holder = plan.finalizer_holder.clone();
-    let effects = Effects::new(&plan.grants, &spec.secrets, holder, backends, &gate, view);
+    let effects = Effects::new(
+        &plan.grants,
+        &spec.secrets,
+        &plan.replicas,
+        backends,
+        &gate,
+        view,
+    );
     let effects = Arc::new(effects);
     let reload_error = ReloadError::default();
     let folder = effects.files.folder();

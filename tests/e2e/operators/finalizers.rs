@@ -217,49 +217,94 @@ fn a_finalizer_is_never_left_on_an_object_that_leaves_the_view_even_while_no_hos
     assert_eq!(on("foreign"), json!([OURS]));
 }
 
-#[test]
-fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
-    let by_selector = "watch: [{kind: Service, namespaces: [.], labelSelector: share=RELEASE}]";
-    let by_filter = "watch: [{kind: Service, namespaces: [.]}]\n    \
-        filters: [{plugin: filter, config: {excludes: ['.metadata.labels.share != \"RELEASE\"']}}]";
-    for split in [by_selector, by_filter] {
+const BY_SELECTOR: &str = "watch: [{kind: Service, namespaces: [.], labelSelector: share=SHARE}]";
+const BY_FILTER: &str = r#"watch: [{kind: Service, namespaces: [.]}]
+    filters: [{plugin: filter, config: {excludes: ['.metadata.labels.share != "SHARE"']}}]"#;
+
+/// Services of which a pipeline sees those with one value of the label `share`.
+struct Shares {
+    registry: Registry,
+    stage: Stage,
+    /// What takes the place of the example's watch.
+    split: &'static str,
+}
+
+impl Shares {
+    fn new(split: &'static str) -> Self {
         let stage = Stage::new();
-        let registry = Registry::start(&stage);
-        let run = |release: &str| {
-            let whole = r#"watch: [{ kind: Service, namespaces: ["."] }]"#;
-            let share = split.replace("RELEASE", release);
-            let config = registry.config().replace(whole, &share);
-            stage.dir.write("informlet.yaml", config);
-            let run = stage.dir.informlet("run -c informlet.yaml --once");
-            run.env("INFORMLET_RELEASE", release).finish().exits(0)
-        };
         for (name, share) in [("a1", "a"), ("a2", "a"), ("b1", "b")] {
             stage.apply(listed(name).with("metadata.labels.share", share));
         }
-        run("a");
-        run("b").complains(&["WARN", OURS, "other hosts", "informlet release"]);
-        assert_eq!(registry.deletes(), NONE);
-
-        stage.delete("Service", "a1");
-        stage.edit(
-            "Service",
-            "a2",
-            json!({"metadata": {"labels": {"share": null}}}),
-        );
-        run("b");
-        assert_eq!(registry.deletes(), NONE);
-        run("a");
-        assert_eq!(registry.deletes(), ["a1", "a2"]);
-        let on = |name| finalizers(stage.get("Service", name));
-        assert_eq!(
-            json!(["a1", "a2", "b1"].map(on)),
-            json!(["gone", null, [OURS]])
-        );
-
-        // As from a laptop, which is in no release.
-        let release = stage.dir.run("release deregister -c informlet.yaml");
-        release.exits(0).prints(&["released 1 object"]);
+        let registry = Registry::start(&stage);
+        Self {
+            registry,
+            stage,
+            split,
+        }
     }
+
+    /// Writes the share's configuration to SHARE.yaml, and runs it once as a Pod of `release` would.
+    #[track_caller]
+    fn run(&self, release: &str, share: &str) -> Finished {
+        let whole = r#"watch: [{ kind: Service, namespaces: ["."] }]"#;
+        let narrowed = self.split.replace("SHARE", share);
+        let (dir, file) = (&self.stage.dir, format!("{share}.yaml"));
+        dir.write(&file, self.registry.config().replace(whole, &narrowed));
+        let run = dir.informlet(&format!("run -c {file} --once"));
+        run.env("INFORMLET_RELEASE", release).finish().exits(0)
+    }
+
+    fn unshare(&self, name: &str) {
+        let patch = json!({"metadata": {"labels": {"share": null}}});
+        self.stage.edit("Service", name, patch);
+    }
+
+    fn finalizers(&self) -> Value {
+        json!(["a1", "a2", "b1"].map(|name| finalizers(self.stage.get("Service", name))))
+    }
+}
+
+#[test]
+fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
+    for split in [BY_SELECTOR, BY_FILTER] {
+        let shares = Shares::new(split);
+        shares.run("a", "a");
+        shares.run("b", "b").complains(&[OURS, "on other hosts"]);
+        assert_eq!(shares.registry.deletes(), NONE);
+
+        shares.stage.delete("Service", "a1");
+        shares.unshare("a2");
+        shares.run("b", "b");
+        assert_eq!(shares.registry.deletes(), NONE);
+        shares.run("a", "a");
+        assert_eq!(shares.registry.deletes(), ["a1", "a2"]);
+        assert_eq!(shares.finalizers(), json!(["gone", null, [OURS]]));
+    }
+}
+
+#[test]
+fn a_pipeline_lets_go_of_what_it_held_in_another_release_or_under_other_selectors() {
+    let shares = Shares::new(BY_SELECTOR);
+    shares.run("old", "a");
+    shares.unshare("a1");
+    shares.run("new", "a");
+    assert_eq!(shares.finalizers(), json!([null, [OURS], null]));
+
+    shares.run("old", "b");
+    assert_eq!(shares.finalizers(), json!([null, null, [OURS]]));
+    assert_eq!(shares.registry.deletes(), ["a1", "a2"]);
+}
+
+#[test]
+fn release_leaves_the_objects_of_a_release_that_selects_others() {
+    let shares = Shares::new(BY_SELECTOR);
+    shares.run("a", "a");
+    shares.run("b", "b");
+    shares.unshare("a2");
+    // As from a laptop, which is in no release.
+    let release = shares.stage.dir.run("release deregister -c a.yaml");
+    release.exits(0).prints(&["b1: another pipeline holds it"]);
+    assert_eq!(shares.finalizers(), json!([null, null, [OURS]]));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::filters::FilterChain;
 use super::{FilterStage, Finalizers, Listed, Shared};
@@ -154,20 +154,21 @@ impl Intake {
                     && self.shared.inbox.selects(index, &key.name)
                     && self.shared.verdicts.lock().dropped_by(&key).is_none();
                 let (now, mut queue) = (self.shared.clock.now(), self.shared.queue.lock());
-                match (held.is_of_other_hosts, is_in_view) {
-                    (false, true) => queue.note_unjudged(key, held.object),
-                    (false, false) => queue.remove_stray(&key, held.object, now),
-                    (true, true) => {}
-                    (true, false) => left_to_others += 1,
+                if held.is_of_other_hosts {
+                    left_to_others += usize::from(!is_in_view);
+                } else if is_in_view {
+                    queue.note_unjudged(key, held.object);
+                } else {
+                    queue.remove_stray(&key, held.object, now);
                 }
             }
             if left_to_others > 0 {
-                warn!(
+                info!(
                     pipeline = self.shared.name,
                     watch = watch.name,
                     objects = left_to_others,
-                    "a pipeline of this name on other hosts has put the finalizer {finalizer} on objects \
-                     outside this watch, and they are left to it; if those hosts are gone, run `informlet release`"
+                    "objects outside this watch have the finalizer {finalizer} from a pipeline of this \
+                     name on other hosts, and are left to those"
                 );
             }
         }

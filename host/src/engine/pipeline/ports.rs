@@ -205,7 +205,7 @@ pub struct Held {
     pub object: Arc<Object>,
     /// The watch's selectors match it.
     pub is_selected: bool,
-    /// That pipeline runs on hosts that are not this one's replicas.
+    /// It is for other hosts than this one's replicas to finalize.
     pub is_of_other_hosts: bool,
 }
 
