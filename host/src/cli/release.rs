@@ -13,7 +13,7 @@ use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
 use crate::cluster::finalizers::{self, Edit, Holder};
 use crate::cluster::{ApiError, Cluster, Informers, objects_of};
-use crate::config::Sources;
+use crate::config::{Sources, is_in_a_release};
 use crate::engine::RunMode;
 use crate::grant::watch::DropInScope;
 use crate::model::{Feed, id_of};
@@ -76,13 +76,12 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
     }
 }
 
-/// This command is seldom run as one of the pipeline's replicas. So a pipeline of the same name counts as
-/// another only if its selectors differ too, and those of `feed` do not match the object.
+/// Only `INFORMLET_RELEASE` can say which of several pipelines of one name is meant.
 fn is_held_by_another(object: &Value, finalizer: &str, plan: &Plan, feed: &Feed) -> bool {
-    let ours = Holder::new(plan.name(), &plan.replicas, &feed.selectors);
+    let ours = Holder::new(plan.name(), &plan.replica_group, &feed.selectors);
     Holder::of(object, finalizer).is_some_and(|holder| {
-        let differs = holder.has_other_replicas(&ours) && holder.has_other_selectors(&ours);
-        holder.pipeline != ours.pipeline || (differs && !feed.matches(object))
+        holder.pipeline != ours.pipeline
+            || (is_in_a_release() && holder.keeps_from(&ours, feed.matches(object)))
     })
 }
 
@@ -99,7 +98,7 @@ async fn remove(
     let edit = Edit {
         name: finalizer.to_owned(),
         is_wanted: false,
-        holder: Holder::new(plan.name(), &plan.replicas, &feed.selectors),
+        holder: Holder::new(plan.name(), &plan.replica_group, &feed.selectors),
         uid: text_at("uid").map(str::to_owned),
         last_seen: Some(finalizers::names_on(object)),
     };

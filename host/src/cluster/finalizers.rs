@@ -25,18 +25,18 @@ pub struct Holder {
 
 /// What tells apart two pipelines of one name.
 struct Digests {
-    replicas: String,
+    replica_group: String,
     selectors: String,
 }
 
 impl Holder {
-    /// `replicas` is what the hosts that run the pipeline have in common. The `selectors` are the watch's.
-    pub fn new(pipeline: &str, replicas: &str, selectors: &Selectors) -> Self {
+    /// `replica_group` is what the hosts that run the pipeline have in common. The `selectors` are the watch's.
+    pub fn new(pipeline: &str, replica_group: &str, selectors: &Selectors) -> Self {
         let (labels, fields) = (selectors.label_selector(), selectors.field_selector());
         Self {
             pipeline: pipeline.to_owned(),
             digests: Some(Digests {
-                replicas: short_digest(replicas),
+                replica_group: short_digest(replica_group),
                 selectors: short_digest(format!("{labels} {fields}")),
             }),
         }
@@ -53,8 +53,8 @@ impl Holder {
             let digests = rest.strip_prefix('-').and_then(|it| it.split_once('-'));
             Some(Self {
                 pipeline: pipeline.to_owned(),
-                digests: digests.map(|(replicas, selectors)| Digests {
-                    replicas: replicas.to_owned(),
+                digests: digests.map(|(replica_group, selectors)| Digests {
+                    replica_group: replica_group.to_owned(),
                     selectors: selectors.to_owned(),
                 }),
             })
@@ -64,21 +64,20 @@ impl Holder {
     fn manager(&self) -> String {
         let digests = self.digests.as_ref();
         let suffix = digests.map_or_else(String::new, |it| {
-            format!("-{}-{}", it.replicas, it.selectors)
+            format!("-{}-{}", it.replica_group, it.selectors)
         });
         format!("informlet-{}/finalizer{suffix}", self.pipeline)
     }
 
-    /// Whether it is known to run on other hosts than `ours`.
-    pub fn has_other_replicas(&self, ours: &Self) -> bool {
-        let both = self.digests.as_ref().zip(ours.digests.as_ref());
-        both.is_some_and(|(theirs, ours)| theirs.replicas != ours.replicas)
-    }
-
-    /// Whether it is known to select other objects than `ours`.
-    pub fn has_other_selectors(&self, ours: &Self) -> bool {
-        let both = self.digests.as_ref().zip(ours.digests.as_ref());
-        both.is_some_and(|(theirs, ours)| theirs.selectors != ours.selectors)
+    /// Whether an object that it holds is for other hosts to let go of than those of `ours`, a pipeline of
+    /// the same name. `is_selected` says whether the selectors of `ours` match the object.
+    pub fn keeps_from(&self, ours: &Self, is_selected: bool) -> bool {
+        let (Some(theirs), Some(ours)) = (&self.digests, &ours.digests) else {
+            return false;
+        };
+        // Such an object is nobody else's. So a pipeline that has moved still lets go of what it held.
+        let has_left_its_selectors = theirs.selectors == ours.selectors && !is_selected;
+        theirs.replica_group != ours.replica_group && !has_left_its_selectors
     }
 }
 

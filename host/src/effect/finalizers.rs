@@ -15,7 +15,7 @@ use crate::model::Lifecycle;
 
 pub struct ClusterFinalizers {
     pipeline: String,
-    replicas: String,
+    replica_group: String,
     writer: Arc<Writer>,
     /// `None` if the objects come from files.
     cluster: Option<Cluster>,
@@ -27,7 +27,7 @@ impl ClusterFinalizers {
     /// Call it inside the async runtime.
     pub(super) fn new(
         pipeline: &str,
-        replicas: &str,
+        replica_group: &str,
         writer: Arc<Writer>,
         backends: &Backends,
         gate: &Arc<Gate>,
@@ -35,7 +35,7 @@ impl ClusterFinalizers {
         let has_server = !backends.mode.reads_files();
         Self {
             pipeline: pipeline.to_owned(),
-            replicas: replicas.to_owned(),
+            replica_group: replica_group.to_owned(),
             writer,
             cluster: backends.cluster.clone().filter(|_| has_server),
             gate: gate.clone(),
@@ -56,7 +56,7 @@ impl ClusterFinalizers {
             is_wanted: event.duty == Duty::AddFinalizer,
             holder: Holder::new(
                 &self.pipeline,
-                &self.replicas,
+                &self.replica_group,
                 &selectors.unwrap_or_default(),
             ),
             uid: Lifecycle::of(&event.object).uid,
@@ -104,20 +104,17 @@ impl Finalizers for ClusterFinalizers {
                     ));
                 }
             };
-            let ours = Holder::new(&self.pipeline, &self.replicas, &feed.selectors);
+            let ours = Holder::new(&self.pipeline, &self.replica_group, &feed.selectors);
             for live in objects {
                 if let Some(holder) = Holder::of(&live, name)
                     && holder.pipeline == self.pipeline
                     && let Some(object) = as_cached(&live.to_string(), watch)
                 {
                     let is_selected = feed.matches(&live);
-                    // An object that has left the selectors under which it was held is nobody else's. So a
-                    // pipeline that has moved to other hosts still lets go of what it held before.
-                    let has_left_selectors = !is_selected && !holder.has_other_selectors(&ours);
                     held.push(Held {
                         object,
                         is_selected,
-                        is_of_other_hosts: holder.has_other_replicas(&ours) && !has_left_selectors,
+                        is_of_other_hosts: holder.keeps_from(&ours, is_selected),
                     });
                 }
             }

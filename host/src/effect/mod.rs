@@ -62,7 +62,7 @@ impl Effects {
     pub fn new(
         grants: &Grants,
         secret_settings: &[String],
-        replicas: &str,
+        replica_group: &str,
         backends: &Backends,
         gate: &Arc<Gate>,
         view: View,
@@ -71,7 +71,8 @@ impl Effects {
         let http = http::Http::new(grants, secret_settings, backends, gate, view.routes());
         let writer = Arc::new(write::Writer::new(grants, backends, gate, view));
         let pipeline = &grants.grantee.pipeline;
-        let finalizers = ClusterFinalizers::new(pipeline, replicas, writer.clone(), backends, gate);
+        let finalizers =
+            ClusterFinalizers::new(pipeline, replica_group, writer.clone(), backends, gate);
         Self {
             records: records::Records::new(grants, backends),
             files: files::Files::new(grants, backends, gate),

@@ -28,7 +28,7 @@ pub struct Draft {
     namespace: String,
     implied_watch_grant: Option<WatchGrant>,
     placement: Placement,
-    replicas: String,
+    replica_group: String,
     /// As in a simulation, whatever `allow` says.
     gets_every_grant: bool,
 }
@@ -138,7 +138,7 @@ impl Draft {
             .and_then(|(_, answer)| errors.collect(planner.place(spec, answer)));
         match handler.zip(placement) {
             Some(((handler, answer), placement)) if errors.is_empty() => Ok(Self {
-                replicas: planner.replicas(),
+                replica_group: planner.replica_group(),
                 namespace: planner.current_namespace(spec).to_owned(),
                 implied_watch_grant: planner
                     .implied_watch_grant(spec.defined_in, &spec.config.allow),
@@ -273,7 +273,7 @@ impl Draft {
             caches,
             filters: planned_filters,
             placement: self.placement.clone(),
-            replicas: self.replicas.clone(),
+            replica_group: self.replica_group.clone(),
             custom_kinds: Vec::from_iter(
                 self.answer
                     .custom_kinds

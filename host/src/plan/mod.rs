@@ -61,7 +61,7 @@ pub struct Plan {
     pub filters: Vec<PlannedFilter>,
     pub placement: Placement,
     /// What the hosts that would share its Lease have in common.
-    pub replicas: String,
+    pub replica_group: String,
     /// What is odd in its configuration, and may be meant.
     pub warnings: Diagnostics,
     pub named_fields: Vec<NamedField>,

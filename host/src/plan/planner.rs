@@ -149,8 +149,8 @@ impl Planner {
         Ok(placement)
     }
 
-    /// What this host has in common with its replicas, and with no other host in the cluster.
-    pub(super) fn replicas(&self) -> String {
+    /// What this host has in common with those that would share its Leases.
+    pub(super) fn replica_group(&self) -> String {
         let namespace = self.lease.namespace(&self.namespace);
         format!("{namespace}/{}", self.lease.group())
     }

@@ -128,7 +128,7 @@ pub fn assemble(
     let effects = Effects::new(
         &plan.grants,
         &spec.secrets,
-        &plan.replicas,
+        &plan.replica_group,
         backends,
         &gate,
         view,

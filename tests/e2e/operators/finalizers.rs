@@ -269,7 +269,7 @@ fn two_releases_that_split_a_pipelines_objects_finalize_only_their_own() {
     for split in [BY_SELECTOR, BY_FILTER] {
         let shares = Shares::new(split);
         shares.run("a", "a");
-        shares.run("b", "b").complains(&[OURS, "on other hosts"]);
+        shares.run("b", "b").complains(&[OURS, "other hosts"]);
         assert_eq!(shares.registry.deletes(), NONE);
 
         shares.stage.delete("Service", "a1");
@@ -296,15 +296,18 @@ fn a_pipeline_lets_go_of_what_it_held_in_another_release_or_under_other_selector
 }
 
 #[test]
-fn release_leaves_the_objects_of_a_release_that_selects_others() {
-    let shares = Shares::new(BY_SELECTOR);
-    shares.run("a", "a");
-    shares.run("b", "b");
-    shares.unshare("a2");
-    // As from a laptop, which is in no release.
-    let release = shares.stage.dir.run("release deregister -c a.yaml");
-    release.exits(0).prints(&["b1: another pipeline holds it"]);
-    assert_eq!(shares.finalizers(), json!([null, null, [OURS]]));
+fn release_leaves_the_objects_of_other_releases_if_it_is_told_its_own() {
+    for split in [BY_SELECTOR, BY_FILTER] {
+        let shares = Shares::new(split);
+        shares.run("a", "a");
+        shares.run("b", "b");
+        let release = || shares.stage.dir.informlet("release deregister -c a.yaml");
+        let of_a = release().env("INFORMLET_RELEASE", "a").finish();
+        of_a.exits(0).prints(&["b1: another pipeline holds it"]);
+        assert_eq!(shares.finalizers(), json!([null, null, [OURS]]));
+        release().finish().exits(0);
+        assert_eq!(shares.finalizers(), json!([null, null, null]));
+    }
 }
 
 #[test]

@@ -167,8 +167,8 @@ impl Intake {
                     pipeline = self.shared.name,
                     watch = watch.name,
                     objects = left_to_others,
-                    "objects outside this watch have the finalizer {finalizer} from a pipeline of this \
-                     name on other hosts, and are left to those"
+                    "other hosts, with a pipeline of this name, have put the finalizer {finalizer} on \
+                     objects outside this watch; if those hosts are gone, `informlet release` takes it off"
                 );
             }
         }
