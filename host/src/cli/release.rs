@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
+use kube::api::PatchParams;
 use serde_json::Value;
 use tracing::{error, info};
 
@@ -77,11 +78,10 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
 }
 
 /// Only `INFORMLET_RELEASE` can say which of several pipelines of one name is meant.
-fn is_held_by_another(object: &Value, finalizer: &str, plan: &Plan, feed: &Feed) -> bool {
-    let ours = Holder::new(plan.name(), &plan.replica_group, &feed.selectors);
+fn is_held_by_another(object: &Value, finalizer: &str, ours: &Holder, feed: &Feed) -> bool {
     Holder::of(object, finalizer).is_some_and(|holder| {
         holder.pipeline != ours.pipeline
-            || (is_in_a_release() && holder.keeps_from(&ours, feed.matches(object)))
+            || (is_in_a_release() && holder.keeps_from(ours, feed.matches(object)))
     })
 }
 
@@ -90,7 +90,7 @@ async fn remove(
     feed: &Feed,
     object: &Value,
     finalizer: &str,
-    plan: &Plan,
+    ours: &Holder,
 ) -> Result<(), ApiError> {
     let text_at = |key: &str| object["metadata"][key].as_str();
     let name = text_at("name").unwrap_or_default();
@@ -98,11 +98,12 @@ async fn remove(
     let edit = Edit {
         name: finalizer.to_owned(),
         is_wanted: false,
-        holder: Holder::new(plan.name(), &plan.replica_group, &feed.selectors),
+        manager: ours.manager(),
         uid: text_at("uid").map(str::to_owned),
         last_seen: Some(finalizers::names_on(object)),
     };
-    edit.send(cluster, &objects, name, false).await.map(drop)
+    let params = PatchParams::apply(&edit.manager);
+    edit.send(cluster, &objects, name, &params).await.map(drop)
 }
 
 pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
@@ -127,6 +128,7 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     };
     let (mut released, mut failed) = (0, 0);
     for (feed, finalizer) in &feeds {
+        let ours = Holder::new(plan.name(), &plan.replica_group, &feed.selectors);
         let held = finalizers::list_held(&cluster, feed, finalizer).await;
         let kinds = feed.resource.qualified();
         let namespace = feed.namespace.as_deref().unwrap_or("*");
@@ -134,10 +136,10 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
         for object in held.map_err(|why| RunFailure(format!("cannot list {kinds}: {why}")))? {
             let (kind, key) = id_of(&object);
             let name = text::message(&format!("{kind} {key}"));
-            if is_held_by_another(&object, finalizer, &plan, feed) {
+            if is_held_by_another(&object, finalizer, &ours, feed) {
                 print(format!("left {name}: another pipeline holds it\n"))?;
             } else if !args.dry_run
-                && let Err(error) = remove(&cluster, feed, &object, finalizer, &plan).await
+                && let Err(error) = remove(&cluster, feed, &object, finalizer, &ours).await
             {
                 error!(%error, "cannot release {name}");
                 failed += 1;

@@ -61,7 +61,7 @@ impl Holder {
         })
     }
 
-    fn manager(&self) -> String {
+    pub fn manager(&self) -> String {
         let digests = self.digests.as_ref();
         let suffix = digests.map_or_else(String::new, |it| {
             format!("-{}-{}", it.replica_group, it.selectors)
@@ -69,13 +69,14 @@ impl Holder {
         format!("informlet-{}/finalizer{suffix}", self.pipeline)
     }
 
-    /// Whether an object that it holds is for other hosts to let go of than those of `ours`, a pipeline of
-    /// the same name. `is_selected` says whether the selectors of `ours` match the object.
+    /// Whether `ours`, a pipeline of the same name, must leave alone an object that this one holds.
+    /// `is_selected` says whether the selectors of `ours` match the object.
     pub fn keeps_from(&self, ours: &Self, is_selected: bool) -> bool {
         let (Some(theirs), Some(ours)) = (&self.digests, &ours.digests) else {
             return false;
         };
-        // Such an object is nobody else's. So a pipeline that has moved still lets go of what it held.
+        // An object that has left the selectors under which it was held is due, whichever hosts held it.
+        // So a pipeline that has moved still lets go of its objects.
         let has_left_its_selectors = theirs.selectors == ours.selectors && !is_selected;
         theirs.replica_group != ours.replica_group && !has_left_its_selectors
     }
@@ -126,7 +127,8 @@ pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec
 pub struct Edit {
     pub name: String,
     pub is_wanted: bool,
-    pub holder: Holder,
+    /// The field manager to send it as.
+    pub manager: String,
     pub uid: Option<String>,
     /// The object's finalizers as they were last seen, which may save a read.
     pub last_seen: Option<Vec<String>>,
@@ -140,12 +142,8 @@ impl Edit {
         cluster: &Cluster,
         objects: &Objects,
         name: &str,
-        dry_run: bool,
+        params: &PatchParams,
     ) -> Result<Option<Value>, ApiError> {
-        let params = PatchParams {
-            dry_run,
-            ..PatchParams::apply(&self.holder.manager())
-        };
         let mut known = self.last_seen.clone().filter(|names| !self.is_done(names));
         let mut tries = 0;
         loop {
@@ -156,7 +154,7 @@ impl Edit {
             let Some(names) = known.take() else {
                 return Ok(None);
             };
-            let request = objects.patch(name, &params, &self.patch(names))?;
+            let request = objects.patch(name, params, &self.patch(names))?;
             let result = ApiError::unless_missing(cluster.request(request).await);
             tries += 1;
             match result {

@@ -11,7 +11,7 @@ use crate::cluster::Cluster;
 use crate::cluster::finalizers::{self, Edit, Holder};
 use crate::engine::pipeline::{Finalizers, GrantName, Held, Outcome, Reply};
 use crate::engine::queue::{Duty, Event, FailureKind};
-use crate::model::Lifecycle;
+use crate::model::{Lifecycle, Selectors};
 
 pub struct ClusterFinalizers {
     pipeline: String,
@@ -43,6 +43,10 @@ impl ClusterFinalizers {
         }
     }
 
+    fn holder(&self, selectors: &Selectors) -> Holder {
+        Holder::new(&self.pipeline, &self.replica_group, selectors)
+    }
+
     fn edit(&self, call: &mut Call, event: &Event) -> Result<(), Refusal> {
         let view = self.writer.view();
         let watch = &view.watches()[event.key.watch];
@@ -54,11 +58,7 @@ impl ClusterFinalizers {
         let write = Write::Finalizer(Edit {
             name: watch.finalizer.clone().expect("its watch has a finalizer"),
             is_wanted: event.duty == Duty::AddFinalizer,
-            holder: Holder::new(
-                &self.pipeline,
-                &self.replica_group,
-                &selectors.unwrap_or_default(),
-            ),
+            manager: self.holder(&selectors.unwrap_or_default()).manager(),
             uid: Lifecycle::of(&event.object).uid,
             last_seen: newest.map(|it| Lifecycle::of(&it).finalizers.unwrap_or_default()),
         });
@@ -104,7 +104,7 @@ impl Finalizers for ClusterFinalizers {
                     ));
                 }
             };
-            let ours = Holder::new(&self.pipeline, &self.replica_group, &feed.selectors);
+            let ours = self.holder(&feed.selectors);
             for live in objects {
                 if let Some(holder) = Holder::of(&live, name)
                     && holder.pipeline == self.pipeline

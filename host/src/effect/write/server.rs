@@ -140,11 +140,9 @@ impl Server {
             }
             Write::Delete(deletion) => self.delete_watched(target, deletion).await,
             Write::Finalizer(edit) => {
+                let params = self.params(&edit.manager);
                 let (objects, name) = (target.objects(), target.bare_name());
-                match edit
-                    .send(&self.cluster, &objects, name, self.is_dry_run)
-                    .await
-                {
+                match edit.send(&self.cluster, &objects, name, &params).await {
                     Ok(changed) => Ok(changed.as_ref().map_or(Left::Unchanged, Left::of)),
                     Err(error) => Err(self.failed("change the finalizers of", target, &error)),
                 }
