@@ -63,6 +63,7 @@ impl PipelineEntry {
             Some(handler) => checker.errors.into_result(Spec {
                 name: name.to_owned(),
                 defined_in: place.defined_in,
+                tenancy: None,
                 config,
                 origin: place.origin.clone(),
                 handler,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::short_digest;
-use crate::model::is_dns_name;
+use crate::model::{Tenant, is_dns_name};
 
 /// The chart sets this variable to the name of its release.
 const RELEASE_VARIABLE: &str = "INFORMLET_RELEASE";
@@ -66,6 +66,16 @@ impl Lease {
             return format!("{}-{plain}", self.prefix());
         }
         format!("{}-{plain}-{}", self.prefix(), short_digest(pipeline))
+    }
+
+    /// How the names of the Leases of Pipeline objects begin. The object's UID follows. No other pipeline's
+    /// Lease has a `.` behind the prefix.
+    pub fn tenants_prefix(&self) -> String {
+        format!("{}.pipeline-", self.prefix())
+    }
+
+    pub fn name_of_tenant(&self, tenant: &Tenant) -> String {
+        format!("{}{}", self.tenants_prefix(), tenant.uid)
     }
 
     /// Whether the file names a prefix, and so says which Pods are replicas of each other.

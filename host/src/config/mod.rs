@@ -15,6 +15,7 @@ mod reference;
 mod registries;
 mod reload;
 mod spec;
+mod tenants;
 mod types;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ pub use registries::{Keys, Registries, RegistryPlugin, docker_config_file};
 pub use reload::ReloadTarget;
 use serde_json::Value;
 pub use spec::{PluginRef, PluginUse, Scope, Spec};
+pub use tenants::{Tenancy, TenantLimits, Tenants};
 pub use types::*;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
@@ -57,6 +59,7 @@ pub struct Config {
     pub xds: Option<Xds>,
     pub lease: Lease,
     pub registries: Registries,
+    pub tenants: Option<Tenants>,
     /// The errors in the entries of `dropIns` and `registries`, whether or not a pipeline uses them.
     pub entry_errors: Diagnostics,
     /// Those that belong to no pipeline.
@@ -118,7 +121,8 @@ fn check_top_level(
 ) -> Result<(), Diagnostic> {
     // An editor that truncates before it writes must not take every grant away.
     let is_empty = root.node.is_none();
-    let defines_nothing = file.pipelines.is_none() && sources.plugin_dir.is_none();
+    let defines_nothing =
+        file.pipelines.is_none() && file.tenants.is_none() && sources.plugin_dir.is_none();
     if sources.file.is_some() && (is_empty || defines_nothing) {
         let has_drop_ins = root.get("dropIns").node.is_some();
         let help =
@@ -226,6 +230,7 @@ impl Config {
             xds: file.xds,
             lease: file.lease,
             registries,
+            tenants: file.tenants,
         })
     }
 

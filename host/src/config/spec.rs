@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{PipelineConfig, Program, RegistryPlugin, ReloadTarget};
+use super::{PipelineConfig, Program, RegistryPlugin, ReloadTarget, Tenancy};
 use crate::base::diagnostic::Origin;
 use crate::base::yaml::Node;
 use crate::grant::{DefinedIn, Grantee};
+use crate::model::Tenant;
 
 /// A plugin as it is named. It may not exist.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +50,8 @@ pub struct Scope {
 pub struct Spec {
     pub name: String,
     pub defined_in: DefinedIn,
+    /// Only a Pipeline object has one.
+    pub tenancy: Option<Tenancy>,
     pub config: PipelineConfig,
     pub origin: Origin,
     pub handler: PluginUse,
@@ -66,6 +69,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.tenancy.as_ref().map(|it| &it.tenant)
+    }
+
     pub fn grantee(&self) -> Grantee {
         Grantee {
             pipeline: self.name.clone(),
@@ -85,6 +92,7 @@ impl Spec {
 impl PartialEq for Spec {
     fn eq(&self, other: &Self) -> bool {
         self.config == other.config
+            && self.tenancy == other.tenancy
             && self.reload == other.reload
             && self.plugin_settings() == other.plugin_settings()
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Lease;
+use super::{Lease, Tenants};
 use crate::base::units::{Size, Span};
 use crate::grant::http::BasicAuth;
 use crate::grant::route::{Rate, Tls};
@@ -34,6 +34,8 @@ pub struct ConfigFile<P, D> {
     pub lease: Lease,
     /// Signing keys and connection settings for the plugins that are pulled from OCI registries.
     pub registries: Option<Vec<Registry>>,
+    /// Lets teams add pipelines as Pipeline objects. Without it, the host reads none.
+    pub tenants: Option<Tenants>,
 }
 
 /// An entry of `registries`: settings for the `oci://` plugins under one prefix. If several entries match a

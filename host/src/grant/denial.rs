@@ -10,6 +10,8 @@ pub enum DefinedIn {
     DropIn,
     /// The command line, as in `informlet run PLUGIN`.
     Flags,
+    /// A tenant's Pipeline object.
+    Object,
 }
 
 /// The pipeline that grants are given to.
@@ -44,7 +46,7 @@ impl Grantee {
     pub fn help(&self, missing: &Missing) -> String {
         let allow = format!("allow: {{ {} }}", missing.yaml);
         match self.defined_in {
-            DefinedIn::ConfigFile => format!("add `{allow}`"),
+            DefinedIn::ConfigFile | DefinedIn::Object => format!("add `{allow}`"),
             DefinedIn::Flags => format!("put the pipeline in a -c file, and add `{allow}`"),
             DefinedIn::DropIn => {
                 let name = &self.pipeline;

@@ -11,6 +11,7 @@ pub mod projection;
 mod resource;
 pub mod secret;
 mod selectable;
+mod tenant;
 
 pub use crd::{Crds, CustomKind};
 pub use feed::Feed;
@@ -24,6 +25,7 @@ pub use object::Object;
 pub use projection::{FieldPath, Fields};
 pub use resource::{KindRef, Resource, api_path, group_of};
 pub use selectable::Selectable;
+pub use tenant::{TENANT_ACCOUNT, Tenant};
 
 /// The namespace that applies where nothing names one, as in kubectl.
 pub const DEFAULT_NAMESPACE: &str = "default";

@@ -168,7 +168,7 @@ impl Doubt {
         let name = &spec.name;
         let file = match spec.defined_in {
             DefinedIn::DropIn => format!(" to {name}.yaml"),
-            DefinedIn::ConfigFile | DefinedIn::Flags => String::new(),
+            DefinedIn::ConfigFile | DefinedIn::Flags | DefinedIn::Object => String::new(),
         };
         let (why, help) = match self {
             Self::Publishes => (
