@@ -91,3 +91,5 @@ mod secrets;
 mod site;
 #[cfg(feature = "full")]
 mod state;
+#[cfg(feature = "full")]
+mod tenants;

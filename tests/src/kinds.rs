@@ -87,6 +87,7 @@ pub const BUILT_IN: &[Kind] = &[
 pub const WIDGET: Kind = kind("example.com/v1", "Widget", "widgets", true);
 /// That of `foo.yaml`, which has a subresource for its status.
 pub const FOO: Kind = kind("example.com/v1", "Foo", "foos", true);
+pub const PIPELINE: Kind = kind("informlet.dev/v1alpha1", "Pipeline", "pipelines", true);
 /// Those that the examples describe or watch.
 const OF_EXAMPLES: [Kind; 5] = [
     kind("cert-manager.io/v1", "Certificate", "certificates", true),
@@ -101,7 +102,7 @@ impl Kind {
     pub fn named(name: &str) -> Self {
         let known = BUILT_IN
             .iter()
-            .chain([&WIDGET, &FOO])
+            .chain([&WIDGET, &FOO, &PIPELINE])
             .chain(&OF_EXAMPLES)
             .find(|kind| kind.kind == name);
         *known.unwrap_or_else(|| panic!("add {name:?} to tests/src/kinds.rs"))

@@ -22,6 +22,7 @@ pub mod scripted;
 pub mod server;
 pub mod shared;
 pub mod shop;
+pub mod tenants;
 mod text;
 pub mod tls;
 pub mod wait;

@@ -30,7 +30,7 @@ that is not bundled to act, and not to reconcile.
 {{- if hasPrefix "/plugins/" (printf "%s/" .mountPath) }}{{ $hasDropped = true }}{{ end }}
 {{- end }}
 {{- if $hasDropped }}{{ $pipelines = append $pipelines (dict "plugin" "dropped") }}{{ end }}
-{{- $resources := list }}
+{{- $resources := ternary list (list "leases" "secrets") (empty $config.tenants) }}
 {{- range compact $pipelines }}
 {{- $grants := pick (.allow | default dict) "http" "nats" "apply" "patch" "subresources" "delete" "finalize" "events" | values | compact }}
 {{- $isQuiet := has .plugin (list "endpoints" "expire" "files" "generate" "hosts" "metrics" "pods" "replicate" "rollout" "template") }}

@@ -20,6 +20,9 @@ metadata:
 {{- $_ := set $rule "verbs" (list "create" "delete" "get" "list" "patch" "update" "watch") }}
 {{- $_ := set $roles $namespace (append (get $roles $namespace | default list) $rule) }}
 {{- end }}
+{{- if include "informlet.hasTenants" . }}
+{{- $_ := set $roles "" (concat (.Values.rbac.clusterRules | default list) (include "informlet.rulesForTenants" . | fromYamlArray)) }}
+{{- end }}
 {{- end }}
 {{- $name := printf "%s:%s" .Release.Namespace (include "informlet.fullname" .) }}
 {{- range $namespace, $rules := $roles }}

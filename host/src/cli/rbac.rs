@@ -72,6 +72,7 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     };
     let setup = args.pipelines.load(RunMode::PLAN)?;
     let lease = setup.config.lease.clone();
+    let has_tenants = setup.config.tenants.is_some();
     let own_namespace = match args.output {
         Format::Yaml => account_namespace,
         Format::Values => RELEASE_NAMESPACE,
@@ -88,7 +89,7 @@ pub async fn run(args: RbacArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     }
 
     let mut roles = Roles::new();
-    for (namespace, rules) in rbac_rules(&plans, &lease, own_namespace)?.into_roles() {
+    for (namespace, rules) in rbac_rules(&plans, &lease, has_tenants, own_namespace)?.into_roles() {
         let rules = rules.iter().map(|(subject, verbs)| rule(subject, verbs));
         roles.push((namespace, rules.collect()));
     }

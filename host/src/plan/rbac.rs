@@ -6,7 +6,7 @@ use crate::cluster::CacheRequest;
 use crate::config::Lease;
 use crate::grant::Rules;
 use crate::grant::subresources::{Subresource, signer_of};
-use crate::model::{Resource, builtin};
+use crate::model::{Resource, TENANT_ACCOUNT, builtin};
 use crate::state::Location;
 
 /// For Leases and states, whose names depend on the replicas and on the size of each state. The chart's
@@ -16,7 +16,12 @@ const ALL_VERBS: [&str; 7] = [
 ];
 
 /// `namespace` is the current one.
-pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rules, Diagnostics> {
+pub fn rbac_rules(
+    plans: &[Plan],
+    lease: &Lease,
+    has_tenants: bool,
+    namespace: &str,
+) -> Result<Rules, Diagnostics> {
     let mut rules = Rules::default();
     for plan in plans {
         let watched = plan.watches.iter().map(|watch| &watch.resource);
@@ -41,16 +46,36 @@ pub fn rbac_rules(plans: &[Plan], lease: &Lease, namespace: &str) -> Result<Rule
         }
         plan.grants.add_rbac(&mut rules);
         allow_blocking_owners(plan, &mut rules);
-        let own = Some(lease.namespace(namespace));
-        if plan.placement.needs_lease {
-            let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
-            rules.allow(own, &leases, &ALL_VERBS);
-        }
-        if matches!(plan.placement.state, Some(Location::Cluster { .. })) {
-            rules.allow(own, &Resource::guessed("v1", "Secret", true), &ALL_VERBS);
-        }
+    }
+    if has_tenants {
+        allow_running_tenants(&mut rules);
+    }
+    let own = Some(lease.namespace(namespace));
+    if has_tenants || plans.iter().any(|plan| plan.placement.needs_lease) {
+        let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
+        rules.allow(own, &leases, &ALL_VERBS);
+    }
+    let has_state = |plan: &Plan| matches!(plan.placement.state, Some(Location::Cluster { .. }));
+    if has_tenants || plans.iter().any(has_state) {
+        rules.allow(own, &Resource::guessed("v1", "Secret", true), &ALL_VERBS);
     }
     Ok(rules)
+}
+
+/// What the host does in its own name for Pipeline objects. All that their plugins read and write is judged
+/// by the roles of the account that it impersonates. The chart's `_tenants.tpl` has the same rules.
+fn allow_running_tenants(rules: &mut Rules) {
+    let pipelines = Resource::guessed("informlet.dev/v1alpha1", "Pipeline", true);
+    // `patch` is for the finalizer.
+    rules.allow(None, &pipelines, &["get", "list", "watch", "patch"]);
+    rules.allow(None, &pipelines.subresource("status"), &["patch"]);
+    let namespaces = Resource::guessed("v1", "Namespace", false);
+    rules.allow(None, &namespaces, &["list", "watch"]);
+    let events = Resource::guessed("events.k8s.io/v1", "Event", true);
+    rules.allow(None, &events, &["create", "patch"]);
+    let accounts = Resource::guessed("v1", "ServiceAccount", true);
+    let names = vec![TENANT_ACCOUNT.to_owned()];
+    rules.allow_named(None, &accounts, names, &["impersonate"]);
 }
 
 /// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers. The operator

@@ -1,0 +1,1 @@
+//! What the chart installs for tenants.

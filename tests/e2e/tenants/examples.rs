@@ -1,0 +1,1 @@
+//! The example operators, as a stranger runs them from a registry.

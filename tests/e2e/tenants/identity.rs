@@ -1,0 +1,1 @@
+//! A Pipeline acts as its namespace's account, and as nothing else.

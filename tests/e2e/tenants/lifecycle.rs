@@ -1,0 +1,1 @@
+//! A Pipeline from its creation to its deletion, and what its status says.

@@ -1,0 +1,1 @@
+//! A Pipeline is held to its limits, and disturbs no other.

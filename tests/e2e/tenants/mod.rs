@@ -1,0 +1,8 @@
+//! Pipeline objects, on the real API server, with a host that has only the chart's roles.
+
+mod chart;
+mod examples;
+mod identity;
+mod lifecycle;
+mod limits;
+mod spec;

@@ -1,0 +1,1 @@
+//! What a Pipeline may say, and `informlet manifests`.
