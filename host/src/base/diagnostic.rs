@@ -138,10 +138,52 @@ impl fmt::Display for Diagnostics {
     }
 }
 
-/// A value in a file, or on the command line, for errors to point at.
+/// The places in an object, which has no lines. The `line` of a position is an index in here.
+#[derive(Debug)]
+pub struct KeyPaths {
+    /// The index of each place's parent, and what leads from there to it. The root is first.
+    steps: Vec<(usize, String)>,
+}
+
+impl KeyPaths {
+    pub fn new(root: &str) -> Self {
+        let steps = vec![(0, root.to_owned())];
+        Self { steps }
+    }
+
+    pub fn add_key(&mut self, parent: Position, key: &str) -> Position {
+        self.add(parent, format!(".{key}"))
+    }
+
+    pub fn add_index(&mut self, parent: Position, index: usize) -> Position {
+        self.add(parent, format!("[{index}]"))
+    }
+
+    fn add(&mut self, parent: Position, step: String) -> Position {
+        let line = self.steps.len();
+        self.steps.push((parent.line, step));
+        Position { line, column: 0 }
+    }
+
+    /// As in `spec.watch[0].kind`.
+    fn path(&self, index: usize) -> String {
+        match self.steps.get(index) {
+            Some((parent, step)) if index > 0 => self.path(*parent) + step,
+            _ => self.steps[0].1.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Document {
+    File(Arc<str>),
+    Object(Arc<KeyPaths>),
+}
+
+/// A value in a file, in an object or on the command line, for errors to point at.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
-    file: Option<Arc<str>>,
+    document: Option<Document>,
     at: Position,
     pub node: Option<Arc<Node>>,
 }
@@ -149,10 +191,24 @@ pub struct Origin {
 impl Origin {
     pub fn new(file: Option<&str>, node: Option<Node>) -> Self {
         Self {
-            file: file.map(Arc::from),
+            document: file.map(|name| Document::File(name.into())),
             at: node.as_ref().map(|node| node.at).unwrap_or_default(),
             node: node.map(Arc::new),
         }
+    }
+
+    /// The positions in `node` are those that `paths` gave.
+    pub fn in_object(paths: KeyPaths, node: Node) -> Self {
+        Self {
+            document: Some(Document::Object(paths.into())),
+            at: node.at,
+            node: Some(Arc::new(node)),
+        }
+    }
+
+    /// Whether a tenant wrote it, who has neither the host's files nor its flags.
+    pub fn is_in_object(&self) -> bool {
+        matches!(self.document, Some(Document::Object(_)))
     }
 
     /// The origin of the value under a key or an index. If there is no such value, the result has no
@@ -163,7 +219,7 @@ impl Origin {
             None => (self.at, None),
         };
         Self {
-            file: self.file.clone(),
+            document: self.document.clone(),
             at,
             node,
         }
@@ -219,13 +275,11 @@ impl Origin {
     }
 
     pub fn error_at(&self, at: Position, message: impl Into<String>) -> Diagnostic {
-        let place = self.file.as_ref().map(|file| {
+        let place = self.document.as_ref().map(|document| match document {
             // Lines count from 1, so this is the default position: the file as a whole.
-            if at.line == 0 {
-                file.to_string()
-            } else {
-                format!("{file}:{}:{}", at.line, at.column)
-            }
+            Document::File(file) if at.line == 0 => file.to_string(),
+            Document::File(file) => format!("{file}:{}:{}", at.line, at.column),
+            Document::Object(paths) => text::message(&paths.path(at.line)),
         });
         Diagnostic {
             place,

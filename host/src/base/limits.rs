@@ -66,6 +66,17 @@ pub const DEAD_DELETES: usize = 10_000;
 /// A state in the cluster, compressed.
 pub const CLUSTER_STATE_BYTES: usize = 64 * MIB;
 
+/// A Pipeline object's `spec`, as JSON. The values that it takes from Secrets may be as large again.
+pub const OBJECT_SPEC_BYTES: usize = 128 * 1024;
+pub const OBJECT_SPEC_DEPTH: usize = 64;
+/// Its watches, its filters, and the entries of each grant.
+pub const OBJECT_ENTRIES: usize = 64;
+/// The keys of Secrets that it names.
+pub const OBJECT_SECRETS: usize = 32;
+pub const OBJECT_NAME_CHARS: usize = 63;
+/// Its shortest `resync`.
+pub const OBJECT_RESYNC: Duration = Duration::from_secs(60);
+
 /// How many fields of one watch get an index. A list by any other looks at every object.
 pub const INDEXED_PATHS: usize = 32;
 /// What is kept of one key's reads, which is about 1,000 of them. Any more count as reads of their whole watch.

@@ -6,6 +6,7 @@ mod demo;
 mod history;
 mod inspect;
 mod logging;
+mod manifests;
 mod pipelines;
 mod plugin_test;
 mod print;
@@ -73,6 +74,8 @@ enum Command {
     Validate(validate::ValidateArgs),
     /// Print the smallest RBAC roles that a configuration needs
     Rbac(rbac::RbacArgs),
+    /// Print all that a team applies to run a plugin as a Pipeline in its namespace
+    Manifests(manifests::ManifestsArgs),
     /// Save a cluster's objects and their changes, for `run --from` to replay
     Record(record::RecordArgs),
     /// Show a running host's pipelines and watches
@@ -127,6 +130,7 @@ async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Resul
         Command::Run(args) => run::run(args, loader()?).await,
         Command::Validate(args) => validate::run(args, loader()?).await,
         Command::Rbac(args) => rbac::run(args, loader()?).await,
+        Command::Manifests(args) => manifests::run(&args),
         Command::Record(args) => record::run(args, loader()?).await,
         Command::Status(args) => ask::status(args).await,
         Command::Explain(args) => ask::explain(args).await,

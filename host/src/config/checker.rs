@@ -42,9 +42,9 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// A pipeline's name is part of file names, a label and a Lease.
+    /// A pipeline's name is part of file names, a label and a Lease. That of an object is in none of them.
     pub fn check_name(&mut self, name: &str) {
-        if !is_label_word(name) {
+        if self.place.defined_in != DefinedIn::Object && !is_label_word(name) {
             let error = self
                 .place
                 .origin
@@ -133,6 +133,11 @@ impl<'a> Checker<'a> {
         if !name.contains(['/', '.']) {
             return Ok(PluginRef::Bundled(name.to_owned()));
         }
+        if self.place.defined_in == DefinedIn::Object {
+            let error = origin.error("a Pipeline cannot run a file of the host");
+            let help = "name a bundled plugin, or one in a registry as oci://HOST/REPOSITORY:TAG";
+            return Err(error.help(help.to_owned()));
+        }
         // Collecting the components drops each `./` in the middle.
         let path: PathBuf = self.place.folder.join(name).components().collect();
         if self.place.defined_in == DefinedIn::DropIn {
@@ -180,6 +185,12 @@ impl<'a> Checker<'a> {
     ) -> Result<String, Diagnostics> {
         if self.place.defined_in == DefinedIn::DropIn {
             return Err(refuse_key(origin, entry).into());
+        }
+        if self.place.defined_in == DefinedIn::Object {
+            let message = format!("`{}` is only for the host's own pipelines", entry.key);
+            let help = "put the value in a Secret, and write {fromSecret: {name: NAME, key: KEY}}";
+            let error = origin.error_at(entry.at, message);
+            return Err(error.help(help.to_owned()).into());
         }
         let mut text = typed::<Text>(&origin.with_node(node.clone()))?;
         text.anchor(self.place.folder);

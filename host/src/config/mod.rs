@@ -9,12 +9,14 @@ mod drop_ins;
 mod entry;
 mod flags;
 mod lease;
+mod object;
 mod place;
 mod program;
 mod reference;
 mod registries;
 mod reload;
 mod spec;
+mod tenant_urls;
 mod tenants;
 mod types;
 
@@ -25,6 +27,7 @@ use conform::typed;
 pub use entry::PipelineEntry;
 pub use flags::OnePipeline;
 pub use lease::{Lease, is_in_a_release};
+pub use object::{Pipeline, PipelineSpec, PipelineStatus, SecretKey, pipeline_crd, secrets_named};
 use place::Place;
 pub use program::Program;
 pub use reference::{OCI_SCHEME, Reference, is_digest};
@@ -177,6 +180,9 @@ impl Config {
         };
         let file: ConfigFile<Value, Value> = typed(&root)?;
         check_top_level(&file, &root, sources)?;
+        if let Some(tenants) = &file.tenants {
+            tenants.check(&root.get("tenants"))?;
+        }
         let entries = file.registries.unwrap_or_default();
         let registries = Registries::new(entries, &root.get("registries"), &folder)?;
 

@@ -62,7 +62,7 @@ pub struct Spec {
     pub narrowing: Scope,
     /// Files that the host reads for it, and that no plugin may therefore write.
     pub inputs: Vec<PathBuf>,
-    /// What `fromEnv` and `fromFile` gave: kept out of errors.
+    /// What `fromEnv`, `fromFile` and `fromSecret` gave: kept out of errors.
     pub secrets: Vec<String>,
     /// The variables and files that were passed over, since this machine lacks them.
     pub missing: Vec<String>,

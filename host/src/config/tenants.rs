@@ -3,9 +3,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::limits::MIB;
+use super::tenant_urls::{Prefix, TenantUrls};
+use crate::base::diagnostic::{Diagnostics, Origin};
+use crate::base::limits::{CLUSTER_STATE_BYTES, CONCURRENCY, MIB};
+use crate::base::text;
 use crate::base::units::Size;
-use crate::model::Tenant;
+use crate::model::{DEFAULT_NAMESPACE, Selectors, Tenant};
 
 /// Lets teams add pipelines as Pipeline objects. Each acts as the ServiceAccount `informlet-tenant` of its
 /// namespace.
@@ -16,7 +19,7 @@ pub struct Tenants {
     /// Example: `informlet.dev/tenant`
     pub namespace_selector: String,
     /// The URLs that a Pipeline's `http` and `nats` grants may lie under. The path of a NATS URL is how its
-    /// subjects must begin, and `NAMESPACE` there stands for the Pipeline's own.
+    /// subjects must begin, and `NAMESPACE` in a path stands for the Pipeline's own.
     /// Default: none.
     /// Example: `["https://hooks.example.com/services/", "nats://nats:4222/teams.NAMESPACE"]`
     #[serde(default)]
@@ -24,6 +27,38 @@ pub struct Tenants {
     /// What Pipelines may use.
     #[serde(default)]
     pub limits: TenantLimits,
+}
+
+impl Tenants {
+    /// `origin` is the key `tenants`.
+    pub(super) fn check(&self, origin: &Origin) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        let selected = match self.namespace_selector.as_str() {
+            "*" => Ok(()),
+            empty if empty.trim().is_empty() => Err("it is empty".to_owned()),
+            labels => Selectors::default().add_labels(labels),
+        };
+        if let Err(why) = selected {
+            let message = format!("`tenants.namespaceSelector`: {why}");
+            let help =
+                "name a label, as in informlet.dev/tenant, or write \"*\" for all namespaces";
+            let error = origin.get("namespaceSelector").error(message);
+            errors.push(error.help(help.to_owned()));
+        }
+        for (index, entry) in self.urls.iter().enumerate() {
+            if let Err(why) = Prefix::parse(entry, DEFAULT_NAMESPACE) {
+                let message = format!("`tenants.urls[{index}]`: {why}");
+                errors.push(origin.get("urls").get(index).error(message));
+            }
+        }
+        errors.extend(self.limits.errors(&origin.get("limits")));
+        errors.into_result(())
+    }
+
+    pub(super) fn urls_for(&self, namespace: &str) -> TenantUrls {
+        let parse = |entry: &String| Prefix::parse(entry, namespace).ok();
+        TenantUrls(self.urls.iter().filter_map(parse).collect())
+    }
 }
 
 /// The limits on Pipeline objects.
@@ -56,6 +91,34 @@ impl Default for TenantLimits {
             state: Size(4 * MIB),
             total_memory: None,
         }
+    }
+}
+
+impl TenantLimits {
+    fn errors(&self, origin: &Origin) -> Diagnostics {
+        let mut errors = Diagnostics::default();
+        let mut require = |is_met: bool, key: &str, what: &str| {
+            if !is_met {
+                let message = format!("`tenants.limits.{key}` must be {what}");
+                errors.push(origin.get(key).error(message));
+            }
+        };
+        require(self.pipelines > 0, "pipelines", "at least 1");
+        require(
+            (1..=CONCURRENCY).contains(&self.concurrency),
+            "concurrency",
+            &format!("from 1 to {CONCURRENCY}"),
+        );
+        // Anything less is a number that has lost its unit.
+        require(self.memory.0 >= MIB, "memory", "at least 1Mi");
+        let is_total_enough = self.total_memory.is_none_or(|it| it.0 >= MIB);
+        require(is_total_enough, "totalMemory", "at least 1Mi");
+        require(
+            (1024..=CLUSTER_STATE_BYTES).contains(&self.state.0),
+            "state",
+            &format!("from 1 KiB to {}", text::size(CLUSTER_STATE_BYTES)),
+        );
+        errors
     }
 }
 

@@ -56,6 +56,9 @@ pub struct Registry {
     /// Lets the files in the `--plugin-dir` folder name these plugins.
     /// Default: `false`.
     pub drop_ins: Option<bool>,
+    /// Lets Pipeline objects name these plugins. The host pulls them with its own login.
+    /// Default: `false`.
+    pub tenants: Option<bool>,
     /// Connects to the registry without TLS.
     /// Default: `true` only for a registry on loopback that has no `tls`.
     pub plain_http: Option<bool>,

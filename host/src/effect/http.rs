@@ -20,22 +20,11 @@ use crate::engine::pipeline::history::{Sent, SentFor, Status};
 use crate::engine::pipeline::{Answer, GrantName, Routes};
 use crate::engine::queue::{Event, Route};
 use crate::grant::http::{
-    HttpGrant, RequestError, check_path, missing, parse_header, parse_method,
+    HttpGrant, RESERVED_HEADERS, RequestError, check_path, missing, parse_header, parse_method,
 };
 use crate::grant::route::Rate;
 use crate::grant::{Grantee, Grants};
 
-/// Request headers that say where a request goes, or how it is framed.
-const RESERVED_HEADERS: [&str; 8] = [
-    "host",
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "upgrade",
-    "te",
-    "trailer",
-    "expect",
-];
 /// Response headers that may give away the URL or a session.
 const HIDDEN_HEADERS: [&str; 4] = ["location", "content-location", "set-cookie", "link"];
 

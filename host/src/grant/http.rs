@@ -16,6 +16,18 @@ use crate::base::http_client::Request;
 use crate::base::units::Span;
 use crate::base::{limits, text};
 
+/// Request headers that say where a request goes, or how it is framed.
+pub const RESERVED_HEADERS: [&str; 8] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "te",
+    "trailer",
+    "expect",
+];
+
 /// An entry of `allow.http`: a server that the plugin may send requests to. The plugin sees none of these
 /// settings.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -271,7 +283,7 @@ impl HttpGrant {
         })
     }
 
-    fn base_url(&self) -> Result<Url, String> {
+    pub fn base_url(&self) -> Result<Url, String> {
         let mut url = match Url::parse(self.url.read()?.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => return Err("the URL is not one that starts with http:// or https://".to_owned()),

@@ -39,7 +39,7 @@ use secrets::Secrets;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use subresources::SubresourceEntry;
-pub use value::{STAND_IN, Text};
+pub use value::{STAND_IN, Text, without_line_break};
 use watch::WatchGrant;
 pub use withdrawn::Withdrawn;
 

@@ -85,7 +85,7 @@ pub(super) fn keeps(
     })
 }
 
-fn parse_server(text: &str) -> Option<ServerAddr> {
+pub fn parse_server(text: &str) -> Option<ServerAddr> {
     let url = Url::parse(text.trim()).ok()?;
     let is_only_a_server = matches!(url.scheme(), "nats" | "tls")
         && url.host_str().is_some_and(|host| !host.is_empty())
@@ -200,7 +200,7 @@ impl NatsGrant {
         })
     }
 
-    fn servers(&self) -> Result<Vec<ServerAddr>, String> {
+    pub fn servers(&self) -> Result<Vec<ServerAddr>, String> {
         let urls = self.url.read()?;
         if urls.contains('@') {
             let message = "the URL holds a login; put that in `token`, or in `user` and `password`";

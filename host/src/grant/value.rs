@@ -40,23 +40,25 @@ impl std::fmt::Debug for Text {
     }
 }
 
+/// A text of one line, such as a token, loses its line break. Any other stays as it is.
+pub fn without_line_break(text: String) -> String {
+    let line = text.trim_end_matches(['\r', '\n']);
+    if line.contains('\n') {
+        text
+    } else {
+        line.to_owned()
+    }
+}
+
 impl Text {
-    /// Reads it afresh. A file of one line, such as a token, loses its line break.
+    /// Reads it afresh.
     pub fn read(&self) -> Result<String, String> {
         match self {
             Self::Plain(text) => Ok(text.clone()),
             Self::Env { name } => std::env::var(name).map_err(|_| {
                 format!("the environment variable {name} is not set, or is not UTF-8")
             }),
-            Self::File { path } => {
-                let text = paths::read_text(path)?;
-                let line = text.trim_end_matches(['\r', '\n']);
-                Ok(if line.contains('\n') {
-                    text
-                } else {
-                    line.to_owned()
-                })
-            }
+            Self::File { path } => paths::read_text(path).map(without_line_break),
         }
     }
 

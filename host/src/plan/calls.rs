@@ -33,7 +33,9 @@ impl Calls {
             Some(count) => count,
             None if !answer.stateless => 1,
             None if answer.reconciles => {
-                config.allowed_concurrency.unwrap_or(RECONCILER_CONCURRENCY)
+                let most = spec.tenancy.as_ref().map(|it| it.limits.concurrency);
+                let default = config.allowed_concurrency.unwrap_or(RECONCILER_CONCURRENCY);
+                default.min(most.unwrap_or(default))
             }
             None => config.allowed_concurrency.unwrap_or(1),
         };

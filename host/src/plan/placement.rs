@@ -163,6 +163,15 @@ fn only_what_is_named(config: &PipelineConfig) -> (RunOn, Keeps) {
     }
 }
 
+/// A Pipeline object runs on one replica, wherever the host is.
+fn for_tenant(config: &PipelineConfig, conduct: Conduct) -> (RunOn, Keeps) {
+    let default = match conduct.reconciles {
+        true => Keeps::Nothing,
+        false => Keeps::StateInCluster,
+    };
+    (RunOn::Leader, named_state(config).unwrap_or(default))
+}
+
 impl Doubt {
     fn error(&self, spec: &Spec) -> Diagnostic {
         let name = &spec.name;
@@ -208,6 +217,7 @@ pub struct Placer<'a> {
 impl Placer<'_> {
     pub(super) fn place(&self, spec: &Spec, conduct: Conduct) -> Result<Placement, Diagnostic> {
         let (run_on, keeps) = match self.site {
+            _ if spec.tenant().is_some() => for_tenant(&spec.config, conduct),
             Some(site) if spec.defined_in != DefinedIn::Flags => {
                 choose(&spec.config, conduct, site, self.lease).map_err(|it| it.error(spec))?
             }
@@ -234,7 +244,10 @@ impl Placer<'_> {
             Keeps::StateInCluster => {
                 placement.state = Some(Location::Cluster {
                     namespace: self.lease.namespace(self.namespace).to_owned(),
-                    lease: self.lease.name(&spec.name),
+                    lease: match spec.tenant() {
+                        Some(tenant) => self.lease.name_of_tenant(tenant),
+                        None => self.lease.name(&spec.name),
+                    },
                 });
             }
         }

@@ -120,7 +120,10 @@ impl Planner {
     }
 
     /// What `.` stands for in a pipeline. `-n` beside `--plugin-dir` moves it for dropped files alone.
-    pub(super) fn current_namespace(&self, spec: &Spec) -> &str {
+    pub(super) fn current_namespace<'a>(&'a self, spec: &'a Spec) -> &'a str {
+        if let Some(tenant) = spec.tenant() {
+            return &tenant.namespace;
+        }
         match &self.drop_in_scope {
             DropInScope::Namespace(name) if spec.defined_in == DefinedIn::DropIn => name,
             _ => &self.namespace,

@@ -29,6 +29,8 @@ pub struct Request {
     /// The host has added it, to show what the pipeline has applied.
     pub applied: bool,
     pub namespaces: Namespaces,
+    /// An entry of `watch` has `namespaces` for it.
+    pub has_named_namespaces: bool,
     /// Those of `namespaces` that it watches at any moment have these labels.
     pub namespace_labels: Selectors,
     selectors: Selectors,
@@ -136,6 +138,7 @@ impl Request {
             finalizer: watch.finalizer.clone(),
             owner: None,
             applied: false,
+            has_named_namespaces: false,
             named_fields: Vec::new(),
             namespace_labels,
             selectors,
@@ -232,6 +235,7 @@ impl Request {
     /// finalizer takes the place of the plugin's.
     pub fn narrow_by_entry(&mut self, entry: &Request) -> Result<(), Diagnostic> {
         self.selectors.and(&entry.selectors);
+        self.has_named_namespaces |= entry.has_named_namespaces;
         self.namespace_labels.and(&entry.namespace_labels);
         if !self.lookup {
             self.finalizer = entry.finalizer.clone().or(self.finalizer.take());
@@ -246,6 +250,14 @@ impl Request {
     /// Whether the plugin is about its objects, and does not only need them for others.
     pub fn is_main(&self) -> bool {
         !self.optional && !self.lookup && self.owner.is_none() && !self.applied
+    }
+
+    /// Whether it is of all namespaces only because nobody has chosen any.
+    pub fn is_everywhere_by_default(&self) -> bool {
+        self.resource.namespaced
+            && matches!(self.namespaces, Namespaces::All)
+            && self.namespace_labels.is_empty()
+            && !self.has_named_namespaces
     }
 
     fn handler_fields(&self) -> Arc<Fields> {

@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::base::{limits, text};
 use crate::config::{self, Spec};
 use crate::grant::watch::{WatchGrant, grant_for};
-use crate::grant::{DefinedIn, Grants, Missing, Resolver, secrets};
+use crate::grant::{DefinedIn, Grants, Missing, Namespaces, Resolver, secrets};
 use crate::model::FieldPath;
 
 impl From<&config::Watch> for WantedWatch {
@@ -114,6 +114,7 @@ pub fn requests(
             entry.check_narrowing(watch, &mut errors);
         }
         entry.named_fields = entry.fields.iter().flat_map(FieldPath::all_of).collect();
+        entry.has_named_namespaces = watch.namespaces.is_some();
         let mut same_kind: Vec<_> = of_plugin
             .iter_mut()
             .filter(|request| request.resource.is(&entry.resource))
@@ -145,11 +146,39 @@ pub fn requests(
             errors.check(request.narrow_by_entry(&entry));
         }
     }
+    let asked_by_plugin = of_plugin.len();
     of_plugin.extend(added);
     // A watch that was refused would have shifted the indices of owners.
     errors.into_result(())?;
+    if let Some(tenant) = spec.tenant() {
+        keep_at_home(&mut of_plugin, asked_by_plugin, &tenant.namespace);
+    }
     narrow_to_owners(&mut of_plugin)?;
     Ok(of_plugin)
+}
+
+/// In a Pipeline object, a watch that names no namespaces is of the Pipeline's own. But what the plugin reads
+/// for the sake of its main watches is watched where those are, or it would take objects there to be absent.
+/// The first `asked_by_plugin` are the plugin's.
+fn keep_at_home(requests: &mut [Request], asked_by_plugin: usize, namespace: &str) {
+    let home = Namespaces::Only([namespace.to_owned()].into());
+    let mut of_main_watches = Namespaces::Only([].into());
+    for (index, request) in requests.iter_mut().enumerate() {
+        if request.is_everywhere_by_default() && (request.is_main() || index >= asked_by_plugin) {
+            request.namespaces = home.clone();
+        }
+        if request.is_main() && request.resource.namespaced {
+            of_main_watches.unite(&request.namespaces);
+        }
+    }
+    if of_main_watches.is_empty() {
+        of_main_watches = home;
+    }
+    for request in requests {
+        if request.is_everywhere_by_default() {
+            request.namespaces = of_main_watches.clone();
+        }
+    }
 }
 
 /// A reconciler that names its kinds would take an object of another for one of those. Its delete would
@@ -214,7 +243,10 @@ pub fn confine(
         let error = spec
             .origin
             .error(format!("pipeline {name:?} has no kind to watch"));
-        let help = "add `watch: [{ kind: KIND }]`, or give `--kind KIND`";
+        let help = match spec.defined_in {
+            DefinedIn::Object => "add `watch: [{ kind: KIND }]`",
+            _ => "add `watch: [{ kind: KIND }]`, or give `--kind KIND`",
+        };
         return Err(error.help(help.to_owned()).into());
     }
     if requests.iter().all(|it| it.lookup) && spec.config.watch.iter().any(|it| it.lookup) {

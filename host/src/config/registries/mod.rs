@@ -76,6 +76,13 @@ fn help_to_set(setting: &str, reference: &Reference) -> String {
     format!("add `registries: [{{ prefix: {host}/{repository}, {setting}: true }}]` to the -c file")
 }
 
+/// It does not say why, since that would name the host's files.
+fn no_key_for_tenant(reference: &Reference, origin: &Origin) -> Diagnostic {
+    let message = format!("the host has no key to verify {reference} with");
+    let help = "ask the host's administrator to check the `key` in `registries`";
+    origin.error(message).help(help.to_owned())
+}
+
 impl Registries {
     /// `origin` is the list, and paths in it are relative to `folder`.
     pub(super) fn new(
@@ -182,6 +189,13 @@ impl Registries {
                 .error(message)
                 .help(help_to_set("dropIns", reference)));
         }
+        let tenants = covering.iter().find_map(|it| it.settings.tenants);
+        if defined_in == DefinedIn::Object && tenants != Some(true) {
+            let message = format!("{reference} is not in a registry that is open to tenants");
+            let help =
+                "ask the host's administrator for an entry in `registries` with `tenants: true`";
+            return Err(origin.error(message).help(help.to_owned()));
+        }
         // A key says as much as `unsigned: false`.
         let unsigned = covering.iter().find_map(|it| match it.keys {
             Some(_) => Some(false),
@@ -192,6 +206,7 @@ impl Registries {
         }
         match covering.into_iter().find(|it| it.keys.is_some()) {
             Some(entry) => Ok(Some(entry)),
+            None if defined_in == DefinedIn::Object => Err(no_key_for_tenant(reference, origin)),
             None => {
                 let message = format!("no `key` in `registries` covers {reference}");
                 let help = format!(
@@ -211,7 +226,10 @@ impl Registries {
         defined_in: DefinedIn,
     ) -> Result<Option<Keys>, Diagnostic> {
         let guard = self.guard(reference, origin, defined_in)?;
-        guard.and_then(|entry| entry.keys.clone()).transpose()
+        match guard.and_then(|entry| entry.keys.clone()).transpose() {
+            Err(_) if defined_in == DefinedIn::Object => Err(no_key_for_tenant(reference, origin)),
+            keys => keys,
+        }
     }
 
     /// Each setting comes from the longest prefix that has it. So an entry for a part of a registry
