@@ -287,7 +287,9 @@ fn add_watch(families: &mut Families, informer: &Informer) {
         "{}{redacted}{optional} ({})",
         informer.feed, status.api_version
     );
-    let mut out = families.with_labels(&[("kind", &status.kind), ("watch", &watch)]);
+    let mut labels = vec![("kind", status.kind.as_str()), ("watch", watch.as_str())];
+    labels.extend(status.pipeline.as_deref().map(|name| ("pipeline", name)));
+    let mut out = families.with_labels(&labels);
     out.gauge(
         "cache_objects",
         "Objects in the watch's cache.",

@@ -9,23 +9,36 @@ use crate::base::text;
 use crate::effect::metrics::{Family, MetricKind, NAME_PREFIX};
 use crate::supervisor::Snapshot;
 
+/// What comes before the names of a tenant's series. A query of the host's own never meets them.
+const TENANT_PREFIX: &str = "informlet_tenant_plugin_";
+
 /// The families that have one name, each with its pipeline. Prometheus wants them under one head.
 type Namesakes<'a> = Vec<(&'a str, Arc<Family>)>;
 
 pub fn append(page: &mut String, snapshot: &Snapshot) {
     let mut by_name: BTreeMap<String, Namesakes> = BTreeMap::new();
     for (pipeline, state) in &snapshot.pipelines {
-        let shown = state
-            .running
-            .iter()
-            .map(|it| it.series.shown(Instant::now()));
-        for (name, family) in shown.flatten() {
+        let Some(running) = &state.running else {
+            continue;
+        };
+        let prefix = running
+            .plan
+            .spec()
+            .tenant()
+            .map_or(NAME_PREFIX, |_| TENANT_PREFIX);
+        for (name, family) in running.series.shown(Instant::now()) {
+            let name = format!("{prefix}{name}");
             by_name.entry(name).or_default().push((pipeline, family));
         }
     }
     for (name, families) in by_name {
-        let name = format!("{NAME_PREFIX}{name}");
-        append_head(page, &name, &families);
+        if name.starts_with(TENANT_PREFIX) {
+            // Tenants share a head, so none of them has a say in it.
+            page.extend(["# HELP ", &name, " From the plugin of a Pipeline object.\n"]);
+            page.extend(["# TYPE ", &name, " untyped\n"]);
+        } else {
+            append_head(page, &name, &families);
+        }
         for (pipeline, family) in families {
             append_series(page, &name, pipeline, &family);
         }

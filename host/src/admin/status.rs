@@ -80,6 +80,9 @@ pub struct PipelineStatus {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WatchStatus {
+    /// The Pipeline object whose cache it is, unless it is the host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
     pub api_version: String,
     pub kind: String,
     pub namespace: Option<String>,
@@ -275,6 +278,7 @@ impl WatchStatus {
             "watching"
         };
         Self {
+            pipeline: informer.pipeline(),
             api_version: feed.resource.api_version.clone(),
             kind: feed.resource.kind.clone(),
             namespace: feed.namespace.clone(),

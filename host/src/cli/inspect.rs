@@ -89,6 +89,7 @@ impl Findings {
         let grantee = Grantee {
             pipeline: definition.spec.name.clone(),
             defined_in: DefinedIn::ConfigFile,
+            tenant: None,
         };
         let mut answer = InitAnswer::default().with(&inspection.description);
         let mut init_error = None;

@@ -14,11 +14,11 @@ use tokio::time::timeout;
 use super::access::Session;
 use super::body::Body;
 use super::encoding::JSON;
-use super::{ApiError, Kubeconfig, wire};
+use super::{ApiError, Kubeconfig, forbidden, wire};
 use crate::base::headers::retry_after;
 use crate::base::task;
-use crate::model::Resource;
 use crate::model::projection::protobuf::Release;
+use crate::model::{Resource, Tenant};
 
 /// A request as kube's builders make it. Its URL is a path and a query.
 pub type Request = http::Request<Vec<u8>>;
@@ -33,9 +33,8 @@ pub fn objects_of(resource: &Resource, namespace: Option<&str>) -> Objects {
 #[derive(Clone)]
 pub struct Cluster {
     session: Arc<Session>,
-    /// For kube's recorder of Events. It has no limit on the size of an answer, and its errors quote
-    /// that. So only what can hold no Secret may use it.
-    pub client: kube::Client,
+    /// Who each request impersonates. Nothing leads from a tenant's `Cluster` back to the host's.
+    tenant: Option<Arc<Tenant>>,
     /// How long the server may be silent in a request.
     pub timeout: Duration,
     /// Lists and watches ask for whole objects in JSON, whatever they need.
@@ -54,13 +53,39 @@ impl Cluster {
     pub async fn connect(kubeconfig: &Kubeconfig, timeout: Duration) -> anyhow::Result<Self> {
         let session = Arc::new(Session::open(kubeconfig, timeout).await?);
         Ok(Self {
-            client: session.clone().client(),
             session,
+            tenant: None,
             timeout,
             forces_json: false,
             release: Arc::default(),
             uid: Arc::default(),
         })
+    }
+
+    /// The same server and connections, where every request impersonates the tenant's ServiceAccount.
+    pub fn acting_as(&self, tenant: &Tenant) -> Self {
+        Self {
+            tenant: Some(Arc::new(tenant.clone())),
+            uid: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// For the requests of a pipeline, which may be a tenant's.
+    pub fn for_pipeline(&self, tenant: Option<&Tenant>) -> Self {
+        tenant.map_or_else(|| self.clone(), |tenant| self.acting_as(tenant))
+    }
+
+    /// Who it acts as, if not the host.
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.tenant.as_deref()
+    }
+
+    /// A client for kube's own helpers. It has no limit on the size of an answer, and its errors quote
+    /// that. So only what can hold no Secret may use it. Each starts a task, so keep it, and call this
+    /// inside the async runtime.
+    pub fn client(&self) -> kube::Client {
+        self.session.clone().client(self.tenant.clone())
     }
 
     /// That of the kubeconfig's context, or of the Pod.
@@ -100,7 +125,8 @@ impl Cluster {
     ) -> Result<Body, ApiError> {
         let accept = HeaderValue::from_static(accept);
         request.headers_mut().insert(ACCEPT, accept);
-        let response = self.session.send(request.map(Into::into)).await?;
+        let request = request.map(Into::into);
+        let response = self.session.send(request, self.tenant()).await?;
         if response.status().is_success() {
             return Ok(Body::new(response, longest_silence));
         }
@@ -111,7 +137,11 @@ impl Cluster {
         if is_protobuf {
             status = wire::protobuf::status_json(&status).unwrap_or_default();
         }
-        Err(ApiError::from_status(&status, code, wait))
+        let mut error = ApiError::from_status(&status, code, wait);
+        if let (Some(tenant), ApiError::Status { message, .. }) = (self.tenant(), &mut error) {
+            *message = forbidden::for_tenant(tenant, message);
+        }
+        Err(error)
     }
 
     /// Asks the server for its version, unless it has answered that before. It fails only if the server
@@ -135,6 +165,8 @@ impl Cluster {
     async fn ask_release(&self) -> Result<Option<Release>, ApiError> {
         let request = get_request("/version")?;
         let body = match self.stream(request, JSON, self.timeout).await {
+            // The answer is kept for all, and a tenant's refusal says nothing of anyone else's.
+            Err(error) if error.code() == Some(403) && self.tenant.is_some() => return Err(error),
             Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
             answer => answer?.collect().await?,
         };

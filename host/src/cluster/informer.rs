@@ -44,8 +44,21 @@ pub struct Progress {
     /// Set while the server has the kind only at this other version.
     pub moved_to: Option<Resource>,
     pub last_contact: Option<Instant>,
+    pub(super) permission: Permission,
     /// The resourceVersion that the watch has reached, if that is a number.
     pub(super) watched_until: Option<u64>,
+}
+
+/// What the server has said of a tenant's right to a feed. A host's own feeds are `Unknown` throughout, and
+/// their caches stay in use when a request is refused.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Permission {
+    #[default]
+    Unknown,
+    /// Since then.
+    Given(Instant),
+    /// The cache holds what the tenant may no longer read.
+    Withdrawn,
 }
 
 pub struct RequestFailure {
@@ -103,6 +116,30 @@ impl Informer {
         let mut feeds = Vec::from_iter(namespaces.iter().map(|it| feed.in_namespace(it.key())));
         feeds.sort_unstable();
         feeds
+    }
+
+    /// The tenant's pipeline that it serves, for the log.
+    pub fn pipeline(&self) -> Option<String> {
+        self.feed.tenant.as_ref().map(ToString::to_string)
+    }
+
+    /// Whether the server has refused a tenant a request, after it had allowed it the feed.
+    pub fn has_lost_its_right(&self) -> bool {
+        self.progress.lock().permission == Permission::Withdrawn
+    }
+
+    /// Since when a tenant has had the right to the feed.
+    pub(super) fn allowed_since(&self) -> Option<Instant> {
+        match self.progress.lock().permission {
+            Permission::Given(since) => Some(since),
+            Permission::Unknown | Permission::Withdrawn => None,
+        }
+    }
+
+    /// Whether a pipeline that needs these fields may subscribe. A tenant's must also have the right to watch.
+    pub(super) fn is_usable(&self, fields: &Fields) -> bool {
+        let needs_permission = self.feed.tenant.is_some() && !self.feed.optional;
+        self.has_listed(fields) && (!needs_permission || self.allowed_since().is_some())
     }
 
     /// Whether the cache holds a whole list, with at least these fields.

@@ -96,6 +96,28 @@ impl Informers {
                 }
             }
         }
+        for (informer, since) in self.outdated_refusals(requests) {
+            informer.ask_for_list_after(since);
+        }
+    }
+
+    /// A tenant's optional feeds that were last refused before another of its feeds was allowed, with when
+    /// that was. One binding often gives both, and the pipeline must not start with half of it.
+    fn outdated_refusals(&self, requests: &[CacheRequest]) -> Vec<(&Arc<Informer>, Instant)> {
+        let is_of_tenant = |it: &&CacheRequest| it.all_feeds().any(|feed| feed.tenant.is_some());
+        let needs = requests
+            .iter()
+            .filter(is_of_tenant)
+            .flat_map(|it| self.needs(it));
+        let informers = Vec::from_iter(needs.filter_map(|(feed, _)| self.get(&feed)));
+        let Some(since) = informers.iter().filter_map(|it| it.allowed_since()).max() else {
+            return Vec::new();
+        };
+        let is_outdated = |it: &&Arc<Informer>| {
+            it.feed.optional && it.allowed_since().is_none() && !it.is_listed_after(since)
+        };
+        let outdated = informers.into_iter().filter(is_outdated);
+        outdated.map(|informer| (informer, since)).collect()
     }
 
     /// As [`Self::open`], and has each cache made at least as new as a list that begins after `since`.
@@ -110,7 +132,7 @@ impl Informers {
     fn start(&mut self, feed: &Feed, fields: &Arc<Fields>) {
         let informer = Arc::new(Informer::new(feed.clone()));
         let list_watch = ListWatch::new(
-            self.cluster.clone(),
+            self.cluster.for_pipeline(feed.tenant.as_ref()),
             informer.clone(),
             self.mode,
             self.changed.clone(),
@@ -173,9 +195,13 @@ impl Informers {
         is_new_enough: impl Fn(&Informer) -> bool,
     ) -> ListStatus {
         let mut waits_for = None;
+        let outdated = self.outdated_refusals(requests);
+        let is_current = |it: &Informer| !outdated.iter().any(|(other, _)| other.feed == it.feed);
         for (feed, fields) in requests.iter().flat_map(|request| self.needs(request)) {
             let informer = self.get(&feed);
-            if informer.is_some_and(|it| it.has_listed(&fields) && is_new_enough(it)) {
+            if informer
+                .is_some_and(|it| it.is_usable(&fields) && is_new_enough(it) && is_current(it))
+            {
                 continue;
             }
             let progress = informer.map(|it| it.progress.lock());
@@ -232,7 +258,7 @@ impl Informers {
         for informer in self.all() {
             let progress = informer.progress.lock();
             if progress.listed_fields.is_none() && progress.failure.is_none() {
-                info!(watch = %informer.feed, objects = progress.cache.len(), "still listing");
+                info!(pipeline = informer.pipeline(), watch = %informer.feed, objects = progress.cache.len(), "still listing");
             }
         }
     }

@@ -26,11 +26,13 @@ pub struct Right {
 
 impl Right {
     /// It is false only if the server says so.
-    pub(super) async fn is_granted(&self, cluster: &Cluster) -> Result<bool, ApiError> {
+    pub async fn is_granted(&self, cluster: &Cluster) -> Result<bool, ApiError> {
+        let mut path = self.resource.plural.split('/');
         let attributes = json!({
             "verb": self.verb,
             "group": self.resource.group(),
-            "resource": self.resource.plural,
+            "resource": path.next(),
+            "subresource": path.next(),
             "namespace": self.namespace,
             "name": self.name,
         });

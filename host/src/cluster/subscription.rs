@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{CacheRequest, Informer, Informers};
 use crate::engine::cache::Inbox;
 use crate::engine::pipeline::Listed;
-use crate::model::Feed;
+use crate::model::{Feed, Object};
 
 /// The informers behind one watch.
 struct OfWatch {
@@ -103,6 +103,10 @@ impl Informers {
                     .insert(informer.feed.clone(), informer.clone());
             }
             if let Some(namespaces) = &watch.namespaces {
+                // Without its namespaces, an optional watch proves no more than without its objects.
+                if namespaces.feed.tenant.is_some() && namespaces.allowed_since().is_none() {
+                    objects.push(Arc::new(Object::unlisted(None)));
+                }
                 let cache = &mut namespaces.progress.lock().cache;
                 cache.select_for(inbox, index, &mut objects);
             }
@@ -140,7 +144,7 @@ impl Subscription {
             for feed in wanted {
                 if !watch.objects.contains_key(&feed)
                     && let Some(informer) = informers.get(&feed)
-                    && informer.has_listed(&watch.request.fields)
+                    && informer.is_usable(&watch.request.fields)
                 {
                     let objects = informer.progress.lock().cache.subscribe(&self.inbox, index);
                     let namespace = feed.namespace.as_deref().unwrap_or_default();

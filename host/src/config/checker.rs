@@ -16,7 +16,7 @@ use crate::engine::RunMode;
 use crate::grant::http::HttpGrant;
 use crate::grant::nats::NatsGrant;
 use crate::grant::{Allow, DefinedIn, STAND_IN, Text};
-use crate::model::is_label_word;
+use crate::model::{Tenant, is_label_word};
 
 const NEEDS_FILES: &str = "it follows changes to files, so it needs `allow.dir`";
 
@@ -50,6 +50,12 @@ impl<'a> Checker<'a> {
                 .origin
                 .error(format!("{name:?} cannot be the name of a pipeline"));
             let help = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+            self.errors.push(error.help(help.to_owned()));
+        } else if Tenant::could_have_label(name) {
+            let message =
+                format!("{name:?} has the form that is kept for the labels of Pipeline objects");
+            let help = "choose a name that does not end in `__` and 32 hex digits";
+            let error = self.place.origin.error(message);
             self.errors.push(error.help(help.to_owned()));
         }
     }

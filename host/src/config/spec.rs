@@ -76,6 +76,7 @@ impl Spec {
     pub fn grantee(&self) -> Grantee {
         Grantee {
             pipeline: self.name.clone(),
+            tenant: self.tenant().cloned(),
             defined_in: self.defined_in,
         }
     }

@@ -25,6 +25,7 @@ const SERVER_METADATA: [&str; 4] = [
 
 pub struct Apply {
     grantee: Grantee,
+    label: String,
     grant: ApplyGrant,
     writer: Arc<Writer>,
 }
@@ -77,6 +78,7 @@ impl Apply {
     pub(super) fn new(grants: &Grants, writer: Arc<Writer>) -> Self {
         Self {
             grantee: grants.grantee.clone(),
+            label: grants.grantee.label(),
             grant: grants.apply.clone(),
             writer,
         }
@@ -121,7 +123,7 @@ impl Apply {
             .perform_for_answer(call, &target, write, json.len())
             .await?;
         if let Some(((key, object), answer)) = remembered.zip(answer) {
-            let digest = fingerprint::of(&object, answer.get(), &self.grantee.pipeline);
+            let digest = fingerprint::of(&object, answer.get(), &self.label);
             view.note_applied(&key, Some(digest));
         }
         Ok(())
@@ -179,12 +181,7 @@ impl Apply {
                 metadata.remove("namespace");
             }
         }
-        mark(
-            &mut object,
-            "labels",
-            PIPELINE_LABEL,
-            &self.grantee.pipeline,
-        )?;
+        mark(&mut object, "labels", PIPELINE_LABEL, &self.label)?;
         Ok((target, object))
     }
 
@@ -267,16 +264,13 @@ impl Apply {
         };
         let live = Applied::of(newest.json());
         let is_claimed = live.is_claimed_by(target, object)?;
-        let Some(managed) = live
-            .fields_of(&self.grantee.pipeline)
-            .filter(|_| !is_claimed)
-        else {
+        let Some(managed) = live.fields_of(&self.label).filter(|_| !is_claimed) else {
             return Ok(Comparison::MayDiffer(Presence::Unknown));
         };
         let has_same_digest = match digest {
             Digest::None => false,
             Digest::InMemory => {
-                let digest = fingerprint::of(object, newest.json(), &self.grantee.pipeline);
+                let digest = fingerprint::of(object, newest.json(), &self.label);
                 view.last_applied(key) == Some(digest)
             }
             Digest::InAnnotation => {
@@ -289,7 +283,7 @@ impl Apply {
             let whole = is_custom.then(|| serde_json::from_str(newest.json()).unwrap_or_default());
             let is_taken = |theirs| managed_fields::takes_an_empty_list(&theirs, object);
             if managed_fields::cover(&managed, object, whole.as_ref())
-                && !live.fields_besides(&self.grantee.pipeline).any(is_taken)
+                && !live.fields_besides(&self.label).any(is_taken)
             {
                 return Ok(Comparison::Unchanged);
             }

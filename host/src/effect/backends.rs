@@ -17,6 +17,9 @@ use crate::engine::RunMode;
 use crate::grant::Grants;
 use crate::model::mock_cluster::MockCluster;
 
+/// The host's own access, which an effect cannot reach but through [`Backends::cluster_for`].
+pub struct HostCluster(Option<Cluster>);
+
 pub struct Backends {
     pub mode: RunMode,
     pub console: Console,
@@ -26,8 +29,7 @@ pub struct Backends {
     pub xds: Arc<Registry>,
     /// The host has `--listen`.
     pub serves_metrics: bool,
-    /// For writes to the cluster. Without one, they are printed.
-    pub cluster: Option<Cluster>,
+    pub cluster: HostCluster,
     /// What `plugin test` writes to instead.
     pub simulated: Option<Arc<Mutex<MockCluster>>>,
     /// What answers the requests and messages of `plugin test`.
@@ -47,7 +49,7 @@ impl Backends {
             file_claims: Arc::default(),
             xds: Arc::default(),
             serves_metrics: false,
-            cluster,
+            cluster: HostCluster(cluster),
             simulated: None,
             stubs: None,
             seeds: None,
@@ -64,6 +66,16 @@ impl Backends {
         for (name, entry) in &config.pipelines {
             self.file_claims.reserve(name, entry.allow.dir.as_deref());
         }
+    }
+
+    /// For the pipeline's writes, under its own identity. Without one, they are printed.
+    pub(super) fn cluster_for(&self, grants: &Grants) -> Option<Cluster> {
+        Some(
+            self.cluster
+                .0
+                .as_ref()?
+                .for_pipeline(grants.grantee.tenant.as_ref()),
+        )
     }
 
     /// Whether what the pipeline writes must be treated as holding Secret values.

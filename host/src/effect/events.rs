@@ -1,7 +1,7 @@
 //! Kubernetes Events about watched objects. Repeats become a series, and each object has a rate.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -14,9 +14,9 @@ use tracing::warn;
 use super::write::Target;
 use super::{Backends, Call, Gate, Printer, Refusal};
 use crate::base::backoff::TokenBucket;
-use crate::base::clock::Clock;
 use crate::base::{limits, task, text};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, forbidden};
+use crate::engine::pipeline::View;
 use crate::grant::Grants;
 use crate::model::is_dns_name;
 
@@ -64,9 +64,12 @@ struct Recent {
 pub struct Events {
     /// `None` in a preview.
     cluster: Option<Cluster>,
+    /// The cluster's, from the first Event on.
+    client: OnceLock<kube::Client>,
+    controller: String,
     printer: Printer,
     gate: Arc<Gate>,
-    clock: Clock,
+    view: View,
     recent: Mutex<Recent>,
 }
 
@@ -94,18 +97,15 @@ impl PluginEvent {
 }
 
 impl Events {
-    pub(super) fn new(
-        grants: &Grants,
-        backends: &Backends,
-        gate: &Arc<Gate>,
-        clock: Clock,
-    ) -> Self {
+    pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>, view: View) -> Self {
         let sends = backends.mode.sends_requests();
         Self {
-            cluster: backends.cluster.clone().filter(|_| sends),
+            cluster: backends.cluster_for(grants).filter(|_| sends),
+            client: OnceLock::new(),
+            controller: format!("informlet.dev/{}", grants.grantee.label()),
             printer: Printer::new(grants, backends),
             gate: gate.clone(),
-            clock,
+            view,
             recent: Mutex::default(),
         }
     }
@@ -133,15 +133,23 @@ impl Events {
             format!("{} {}", target.resource.qualified(), target.key),
             uid,
         );
-        let Some(recorder) = self.recorder_for(&id, &event, &cluster.client) else {
+        let client = self.client.get_or_init(|| cluster.client());
+        let Some(recorder) = self.recorder_for(&id, &event, client) else {
             self.note_dropped(target, "the object has had too many");
             return Ok(());
         };
         let publish = async { Ok(publish(recorder, &event, target, id.1.clone()).await) };
-        if let Err(why) = self.gate.run(publish).await? {
+        if let Err(mut why) = self.gate.run(publish).await? {
             // Its series may have expired on the server, so the next one starts anew.
             if let Some(history) = self.recent.lock().objects.get_mut(&id) {
                 history.recorders.retain(|(other, _)| *other != event);
+            }
+            if let Some(tenant) = cluster.tenant() {
+                why = forbidden::for_tenant(tenant, &why);
+                let rule = cluster.rule_for(&why, &["create", "patch"]);
+                why += &rule;
+                // A team cannot read the log.
+                self.view.warn(format!("an Event was not recorded: {why}"));
             }
             self.note_dropped(target, &why);
         }
@@ -155,7 +163,7 @@ impl Events {
         event: &PluginEvent,
         client: &kube::Client,
     ) -> Option<Recorder> {
-        let now = self.clock.now();
+        let now = self.view.clock().now();
         let recent = &mut *self.recent.lock();
         if recent.tidied_at.is_none_or(|at| now > at + TIDY_INTERVAL) {
             recent.tidied_at = Some(now);
@@ -176,7 +184,7 @@ impl Events {
             recorders.remove(0);
         }
         let reporter = Reporter {
-            controller: format!("informlet.dev/{}", self.printer.pipeline),
+            controller: self.controller.clone(),
             instance: None,
         };
         let recorder = Recorder::new(client.clone(), reporter);
@@ -185,7 +193,7 @@ impl Events {
     }
 
     fn note_dropped(&self, target: &Target, why: &str) {
-        let now = self.clock.now();
+        let now = self.view.clock().now();
         let mut recent = self.recent.lock();
         recent.dropped += 1;
         if recent.warned_at.is_none_or(|at| now > at + TIDY_INTERVAL) {

@@ -11,10 +11,11 @@ use crate::cluster::Cluster;
 use crate::cluster::finalizers::{self, Edit, Holder};
 use crate::engine::pipeline::{Finalizers, GrantName, Held, Outcome, Reply};
 use crate::engine::queue::{Duty, Event, FailureKind};
+use crate::grant::Grants;
 use crate::model::{Lifecycle, Object, Selectors};
 
 pub struct ClusterFinalizers {
-    pipeline: String,
+    label: String,
     replica_group: String,
     writer: Arc<Writer>,
     /// `None` if the objects come from files.
@@ -28,7 +29,7 @@ pub struct ClusterFinalizers {
 impl ClusterFinalizers {
     /// Call it inside the async runtime.
     pub(super) fn new(
-        pipeline: &str,
+        grants: &Grants,
         replica_group: &str,
         writer: Arc<Writer>,
         backends: &Backends,
@@ -36,10 +37,10 @@ impl ClusterFinalizers {
     ) -> Self {
         let has_server = !backends.mode.reads_files();
         Self {
-            pipeline: pipeline.to_owned(),
+            label: grants.grantee.label(),
             replica_group: replica_group.to_owned(),
             writer,
-            cluster: backends.cluster.clone().filter(|_| has_server),
+            cluster: backends.cluster_for(grants).filter(|_| has_server),
             is_rehearsal: !has_server || !backends.mode.sends_requests(),
             gate: gate.clone(),
             runtime: Handle::current(),
@@ -47,7 +48,7 @@ impl ClusterFinalizers {
     }
 
     fn holder(&self, selectors: &Selectors) -> Holder {
-        Holder::new(&self.pipeline, &self.replica_group, selectors)
+        Holder::new(&self.label, &self.replica_group, selectors)
     }
 
     fn edit(&self, call: &mut Call, event: &Event) -> Result<(), Refusal> {
@@ -110,15 +111,16 @@ impl Finalizers for ClusterFinalizers {
                 Err(error) if feed.optional && error.code() == Some(403) => continue,
                 Err(error) => {
                     let resource = feed.resource.qualified();
+                    let rule = cluster.rule_for(&error.to_string(), &[]);
                     return Err(format!(
-                        "cannot list the {resource} that have the finalizer {name}: {error}"
+                        "cannot list the {resource} that have the finalizer {name}: {error}{rule}"
                     ));
                 }
             };
             let ours = self.holder(&feed.selectors);
             for live in objects {
                 if let Some(holder) = Holder::of(&live, name)
-                    && holder.pipeline == self.pipeline
+                    && holder.pipeline == self.label
                     && let Some(object) = as_cached(&live.to_string(), watch)
                 {
                     let is_selected = feed.matches(&live);

@@ -72,13 +72,12 @@ impl Effects {
         gate: &Arc<Gate>,
         view: View,
     ) -> Self {
-        let events = events::Events::new(grants, backends, gate, view.clock().clone());
+        let events = events::Events::new(grants, backends, gate, view.clone());
         let http = http::Http::new(grants, secret_settings, backends, gate, view.routes());
         let nats = nats::Nats::new(grants, backends, gate, view.routes());
         let writer = Arc::new(write::Writer::new(grants, backends, gate, view));
-        let pipeline = &grants.grantee.pipeline;
         let finalizers =
-            ClusterFinalizers::new(pipeline, replica_group, writer.clone(), backends, gate);
+            ClusterFinalizers::new(grants, replica_group, writer.clone(), backends, gate);
         Self {
             records: records::Records::new(grants, backends),
             history: history::History::new(secret_settings),

@@ -9,6 +9,9 @@ use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::text;
 use crate::model::Resource;
 
+/// What a role must allow on each kind that is applied.
+pub const APPLY_VERBS: [&str; 4] = ["get", "create", "patch", "delete"];
+
 /// For an entry with no `namespaces`.
 pub(super) const DEFAULT_NAMESPACE: &str = ".";
 
@@ -105,11 +108,7 @@ impl ApplyGrant {
     pub(super) fn add_rbac(&self, rules: &mut Rules) {
         for scope in &self.scopes {
             for namespace in scope.namespaces.scopes() {
-                rules.allow(
-                    namespace,
-                    &scope.resource,
-                    &["get", "create", "patch", "delete"],
-                );
+                rules.allow(namespace, &scope.resource, &APPLY_VERBS);
             }
         }
         for scope in &self.binding {

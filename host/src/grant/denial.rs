@@ -1,6 +1,7 @@
 //! The text of a denial, which ends with the line that would grant what was denied.
 
 use crate::base::diagnostic::{Diagnostic, Origin};
+use crate::model::Tenant;
 
 /// Where a pipeline was defined, which decides where its grants must be written.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +20,8 @@ pub enum DefinedIn {
 pub struct Grantee {
     pub pipeline: String,
     pub defined_in: DefinedIn,
+    /// Who it is to the cluster, if not the host.
+    pub tenant: Option<Tenant>,
 }
 
 /// A grant that a pipeline lacks.
@@ -42,6 +45,12 @@ impl Missing {
 }
 
 impl Grantee {
+    /// The pipeline's name in the cluster: in its label, its field managers and its Events.
+    pub fn label(&self) -> String {
+        let of_tenant = self.tenant.as_ref().map(Tenant::label);
+        of_tenant.unwrap_or_else(|| self.pipeline.clone())
+    }
+
     /// Says how to give this pipeline the grant.
     pub fn help(&self, missing: &Missing) -> String {
         let allow = format!("allow: {{ {} }}", missing.yaml);

@@ -252,6 +252,7 @@ mod tests {
         let grantee = Grantee {
             pipeline: "p".to_owned(),
             defined_in: DefinedIn::ConfigFile,
+            tenant: None,
         };
         let mut errors = Diagnostics::default();
         let grants = Grants::resolve(

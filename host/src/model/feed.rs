@@ -1,7 +1,7 @@
 //! The set of objects that one list and watch request covers.
 
 use super::secret::{Redaction, STATE_SECRET_TYPE};
-use super::{Resource, Selectors, resource};
+use super::{Resource, Selectors, Tenant, resource};
 
 /// The objects that one connection to the API server delivers, and one cache holds. Watches with
 /// equal feeds share that connection and cache.
@@ -16,6 +16,8 @@ pub struct Feed {
     pub redaction: Option<Redaction>,
     /// It counts as empty while RBAC forbids it.
     pub optional: bool,
+    /// Who lists and watches it, if not the host. So no two identities share a cache.
+    pub tenant: Option<Tenant>,
 }
 
 impl Feed {

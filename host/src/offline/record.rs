@@ -85,6 +85,7 @@ pub async fn watches_of_kinds(scope: &Scope, cluster: &Cluster) -> anyhow::Resul
             selectors: selectors.clone(),
             redaction: None,
             optional: false,
+            tenant: None,
         });
     }
     let fields = Arc::new(Fields::whole());

@@ -55,7 +55,7 @@ pub fn add_watches(
             kind: entry.kind.kind.clone(),
             api_version: entry.kind.api_version.clone(),
             name: Some(free_name(&name, &taken)),
-            label_selector: Some(format!("{PIPELINE_LABEL}={}", spec.name)),
+            label_selector: Some(format!("{PIPELINE_LABEL}={}", grants.grantee.label())),
             fields: wanted.fields.clone(),
             lookup: wanted.lookup,
             ..WantedWatch::default()

@@ -137,10 +137,10 @@ impl InitAnswer {
     }
 }
 
-/// The `context` of `init` and `handle`.
+/// The `context` of `init` and `handle`. Plugins tell their own objects by the name in it, so that is the label.
 pub fn context(grantee: &Grantee, namespace: &str, allow: &Allow) -> String {
     let grants = allow.context(grantee);
-    json!({ "pipeline": grantee.pipeline, "namespace": namespace, "grants": grants }).to_string()
+    json!({ "pipeline": grantee.label(), "namespace": namespace, "grants": grants }).to_string()
 }
 
 /// Asks `init` again, with the watches that the plugin is shown and their fields for it, so that it can

@@ -90,6 +90,7 @@ impl Planner {
         served: &[Resource],
         on_wait: impl Fn(&str),
     ) -> Result<Plan, Diagnostics> {
+        let cluster = &cluster.for_pipeline(definition.spec.tenant());
         let planner = self.for_cluster(cluster);
         let draft = blocking(move || Draft::new(definition, &pulls, &planner)).await?;
         let draft = Arc::new(draft);

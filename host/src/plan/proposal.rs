@@ -106,6 +106,7 @@ fn lines_of_needs(needs: &[String]) -> Vec<String> {
     let grantee = Grantee {
         pipeline: String::new(),
         defined_in: DefinedIn::ConfigFile,
+        tenant: None,
     };
     let mut lines = Vec::new();
     for word in words {

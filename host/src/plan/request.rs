@@ -287,6 +287,7 @@ impl Request {
             selectors: self.selectors.clone(),
             redaction: grants.redaction_of(&self.resource),
             optional: self.optional,
+            tenant: grants.grantee.tenant.clone(),
         };
         let feeds = self.namespaces.scopes().into_iter().map(feed).collect();
         let namespaces = (!self.namespace_labels.is_empty()).then(|| Feed {
@@ -295,6 +296,7 @@ impl Request {
             selectors: self.namespace_labels.clone(),
             redaction: None,
             optional: self.optional,
+            tenant: grants.grantee.tenant.clone(),
         });
         let mut fields = self.handler_fields();
         if namespaces.is_some() {

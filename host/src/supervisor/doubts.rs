@@ -69,12 +69,12 @@ fn is_empty(informer: &Informer) -> bool {
 }
 
 impl Examiner {
-    pub fn new(plan: Arc<Plan>, informers: &Subscribed, cluster: Cluster) -> Self {
+    pub fn new(plan: Arc<Plan>, informers: &Subscribed, cluster: &Cluster) -> Self {
         Self {
+            cluster: cluster.for_pipeline(plan.spec().tenant()),
             plan,
             informers: informers.by_watch(),
             of_namespaces: informers.of_namespaces(),
-            cluster,
         }
     }
 
@@ -206,13 +206,13 @@ impl Examiner {
 
     /// The key of an object that has the pipeline's label and not its field manager, which is the proof.
     async fn find_lost_claim(&self, feed: &Feed) -> Option<String> {
-        let (pipeline, grant) = (self.plan.name(), &self.plan.grants.apply);
-        let selector = format!("{PIPELINE_LABEL}={pipeline}");
+        let (label, grant) = (self.plan.grants.grantee.label(), &self.plan.grants.apply);
+        let selector = format!("{PIPELINE_LABEL}={label}");
         let labelled = list_labelled(&self.cluster, feed, &selector, SAMPLE)
             .await
             .ok()?;
         let objects = labelled.iter().map(|object| object.get());
-        let lost = objects.filter(|object| Applied::of(object).fields_of(pipeline).is_none());
+        let lost = objects.filter(|object| Applied::of(object).fields_of(&label).is_none());
         let mut keys = lost.filter_map(|object| Some(id_of(&object.parse().ok()?).1));
         keys.find(|key| {
             let namespace = key.split_once('/').map(|(namespace, _)| namespace);

@@ -74,7 +74,7 @@ fn deliver(
     let has_all = informers.iter().all(|it| it.progress.lock().skipped == 0);
     let folder = effects.files.folder().filter(|_| reloads);
     let consumer = folder.and_then(|folder| Consumer::of(plan.spec(), folder));
-    let examiner = Examiner::new(plan, &subscription.informers, cluster.clone());
+    let examiner = Examiner::new(plan, &subscription.informers, cluster);
     let state = holdings.state.take();
     // The gate closes before the Lease is let go, also if the run is cut short.
     let held = (Fence::new(gate, holdings.lease.as_deref()), holdings);

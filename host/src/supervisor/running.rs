@@ -86,7 +86,7 @@ impl Running {
             }
         };
         let doubts = Doubts::default();
-        let examiner = Examiner::new(plan.clone(), &subscription.informers, cluster.clone());
+        let examiner = Examiner::new(plan.clone(), &subscription.informers, cluster);
         let examiner = AbortOnDrop(tokio::spawn(examiner.follow(doubts.clone())));
         let pipeline = RunningPipeline {
             plan,
@@ -120,6 +120,17 @@ impl Running {
     /// `None` if it needs no Lease.
     pub fn tenure(&self) -> Option<Tenure> {
         Some(self.holdings.lease.as_ref()?.tenure())
+    }
+
+    /// Whether it is a tenant's, and the server now refuses a list or a watch that it had allowed.
+    pub fn has_lost_a_right(&self) -> bool {
+        self.pipeline.plan.spec().tenant().is_some()
+            && self
+                .pipeline
+                .informers
+                .all()
+                .iter()
+                .any(|it| it.has_lost_its_right())
     }
 
     /// Tells the other replicas what it weighs. Unless it `is_newest`, they might not be able to start it.

@@ -222,6 +222,8 @@ impl PipelineSlot {
             match running.tenure() {
                 _ if running.pipeline.shared.is_superseded() => self.restart(None, access),
                 Some(Tenure::Lost) => self.restart(None, access),
+                // Its caches go with it, and it waits for new lists.
+                _ if running.has_lost_a_right() => self.restart(None, access),
                 // A replica where it still has its grants should get it.
                 Some(_) if running.lost_grant && !is_replaced_soon => self.restart(None, access),
                 Some(Tenure::HandingOn) => self.restart(Some(drain_time), access),

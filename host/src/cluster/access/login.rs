@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use bytes::Bytes;
+use futures_util::future::Either;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use http_body_util::Full;
@@ -16,12 +17,14 @@ use kube::config::{AuthInfo, ExecInteractiveMode};
 use rustls::client::ResolvesClientCert;
 use secrecy::ExposeSecret;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt};
 
 use super::context::Context;
 use crate::base::tls::{Identity, Trust};
 use crate::base::transport::{self, Tls};
 use crate::base::{task, text};
+
+pub const IMPERSONATE_USER: &str = "impersonate-user";
 
 const UNFIT_TOKEN: &str = "the token has a character that a header cannot hold";
 
@@ -32,7 +35,7 @@ pub struct Login {
     pub config: Config,
     /// When the certificate that a plugin gave expires.
     pub valid_until: Option<Timestamp>,
-    /// They add the server's address and any impersonation to a request, but no token.
+    /// They add the server's address and the kubeconfig's impersonation to a request, but no token.
     pub connections: Connections,
     /// What the kubeconfig or the Pod gave for those connections.
     certificates: (Trust, Option<Identity>),
@@ -121,10 +124,19 @@ fn connect(
     let impersonation = config
         .extra_headers_layer()
         .map_err(|_| "`as`, `as-uid`, `as-groups` and `as-user-extra` must be printable ASCII")?;
+    let plain = tower::service_fn(move |request: Request<Full<Bytes>>| transport(request));
+    let as_configured = impersonation.layer(plain.clone());
+    // A tenant's request names its own user, and must not get the groups of the kubeconfig's.
+    let send = move |request: Request<Full<Bytes>>| {
+        if request.headers().contains_key(IMPERSONATE_USER) {
+            Either::Left(plain.clone().oneshot(request))
+        } else {
+            Either::Right(as_configured.clone().oneshot(request))
+        }
+    };
     let connections = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .layer(impersonation)
-        .service_fn(move |request| transport(request));
+        .service_fn(send);
     Ok(BoxCloneSyncService::new(
         connections.map_err(BoxError::from),
     ))

@@ -18,9 +18,10 @@ use tracing::warn;
 
 use super::context::{Context, address_of};
 use super::kubeconfig::Kubeconfig;
-use super::login::Login;
+use super::login::{IMPERSONATE_USER, Login};
 use crate::base::{headers, task, text};
 use crate::cluster::ApiError;
+use crate::model::Tenant;
 
 /// How long credentials are used before files are read again, or kube is asked for its token.
 const RENEW_AFTER: Duration = Duration::from_secs(10);
@@ -148,26 +149,36 @@ impl Session {
     }
 
     /// A client whose requests all go through this session. Call it inside the async runtime.
-    pub fn client(self: Arc<Self>) -> kube::Client {
+    pub fn client(self: Arc<Self>, tenant: Option<Arc<Tenant>>) -> kube::Client {
         let namespace = self.namespace.clone();
         let send = move |request: Request<kube::client::Body>| {
-            let session = self.clone();
+            let (session, tenant) = (self.clone(), tenant.clone());
             async move {
                 let (head, body) = request.into_parts();
                 let body = body.collect_bytes().await;
                 let body = body.map_err(|error| ApiError::Transport(error.to_string()))?;
-                session.send(Request::from_parts(head, body.into())).await
+                let request = Request::from_parts(head, body.into());
+                session.send(request, tenant.as_deref()).await
             }
         };
         kube::Client::new(tower::service_fn(send), namespace)
     }
 
+    /// Sends it as `tenant`, or with none as the host.
+    ///
     /// A 401 is how we learn that a token or a certificate was replaced. The server has done
     /// nothing then, so the request is sent once more, with a new login.
     pub async fn send(
         &self,
         mut request: Request<Full<Bytes>>,
+        tenant: Option<&Tenant>,
     ) -> Result<Response<Incoming>, ApiError> {
+        if let Some(tenant) = tenant {
+            // The server adds the groups of a ServiceAccount by itself.
+            let user = HeaderValue::try_from(tenant.user());
+            let user = user.map_err(|error| ApiError::Transport(error.to_string()))?;
+            request.headers_mut().insert(IMPERSONATE_USER, user);
+        }
         let agent = HeaderValue::from_static(headers::USER_AGENT);
         request.headers_mut().insert(USER_AGENT, agent);
         let response = self.send_once(request.clone()).await?;

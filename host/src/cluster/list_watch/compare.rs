@@ -151,7 +151,7 @@ impl ListWatch {
             tokio::time::sleep(LOOK_INTERVAL).await;
         }
         let feed = &self.informer.feed;
-        info!(watch = %feed, "the watch has not brought what a list shows, so it begins anew");
+        info!(pipeline = self.informer.pipeline(), watch = %feed, "the watch has not brought what a list shows, so it begins anew");
         Some(Restart::FromNewList)
     }
 }

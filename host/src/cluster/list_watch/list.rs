@@ -45,6 +45,9 @@ impl ListWatch {
                     progress.cache.finish_list();
                     progress.cache.publish();
                     drop(progress);
+                    if self.informer.feed.optional || !self.mode.is_live() {
+                        self.note_allowed();
+                    }
                     self.note_listed(fields, started);
                     return version;
                 }
@@ -52,7 +55,7 @@ impl ListWatch {
                 Err(Interruption::OtherEncoding) => {}
                 Err(Interruption::Failed(error)) if self.is_optional_and_forbidden(&error) => {
                     *failures += 1;
-                    self.note_list_forbidden(fields, started);
+                    self.note_list_forbidden(fields, started, &error);
                     self.wait_while_forbidden(*failures).await;
                 }
                 Err(Interruption::Failed(error)) => {

@@ -3,6 +3,7 @@
 mod compare;
 mod list;
 mod optional;
+mod permission;
 mod reader;
 mod refit;
 mod restore;
@@ -110,6 +111,9 @@ impl ListWatch {
     async fn back_off(&self, verb: &str, error: ApiError, failures: u32) {
         let delay = BACKOFF.delay(failures, &mut fastrand::Rng::new());
         let delay = delay.max(error.retry_after());
+        if error.code() == Some(403) {
+            self.note_refused();
+        }
         let mut moved_to = None;
         if error.code() == Some(404) {
             moved_to = other_version(&self.cluster, &self.informer.feed.resource).await;
@@ -119,13 +123,13 @@ impl ListWatch {
             (Some(403), _) if error.to_string().contains("system:anonymous") => {
                 "; no credentials were sent, so check the kubeconfig's `user`".to_owned()
             }
-            (Some(403), _) => "; `informlet rbac` prints the rules that are needed".to_owned(),
+            (Some(403), _) => self.how_to_allow(&error),
             (_, Some(other)) => format!("; the server has the kind in {}", other.api_version),
             _ => String::new(),
         };
         let feed = &self.informer.feed;
         let message = format!("cannot {verb} {feed}: {error}{help}");
-        warn!(watch = %feed, error = message, delay_ms = delay.as_millis() as u64, "watch failed");
+        warn!(pipeline = self.informer.pipeline(), watch = %feed, error = message, delay_ms = delay.as_millis() as u64, "watch failed");
         {
             let mut progress = self.informer.progress.lock();
             let count = progress.failure.as_ref().map_or(0, |earlier| earlier.count) + 1;
@@ -147,7 +151,7 @@ impl ListWatch {
         let was_failing = progress.failure.take().is_some();
         drop(progress);
         if was_failing {
-            info!(watch = %self.informer.feed, "watch recovered");
+            info!(pipeline = self.informer.pipeline(), watch = %self.informer.feed, "watch recovered");
         }
     }
 
@@ -173,7 +177,7 @@ impl ListWatch {
             progress.skipped += 1;
             drop(progress);
             let key = text::message(&object.key);
-            warn!(watch = %self.informer.feed, key, error = %reason, "skipped an object");
+            warn!(pipeline = self.informer.pipeline(), watch = %self.informer.feed, key, error = %reason, "skipped an object");
         }
     }
 

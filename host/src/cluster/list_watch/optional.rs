@@ -20,12 +20,13 @@ impl ListWatch {
     }
 
     /// Logs the warning if it is news.
-    fn note_forbidden(&self, outcome: &str) {
+    fn note_forbidden(&self, outcome: &str, error: &ApiError) {
         let feed = &self.informer.feed;
-        let warning = format!(
-            "the optional watch of {feed} is forbidden, so {outcome}; \
-             `informlet rbac` prints the rules that are needed"
-        );
+        let help = match error.is_refused_impersonation() {
+            true => format!("; {error}"),
+            false => self.how_to_allow(error),
+        };
+        let warning = format!("the optional watch of {feed} is forbidden, so {outcome}{help}");
         let mut progress = self.informer.progress.lock();
         progress.failure = None;
         progress.last_contact = Some(Instant::now());
@@ -40,18 +41,24 @@ impl ListWatch {
             warning: warning.clone(),
         });
         drop(progress);
-        warn!(watch = %feed, "{warning}");
+        warn!(pipeline = self.informer.pipeline(), watch = %feed, "{warning}");
     }
 
     /// For a feed that may still be listed.
-    pub(super) fn note_watch_forbidden(&self) {
-        self.note_forbidden("it is polled");
+    pub(super) fn note_watch_forbidden(&self, error: &ApiError) {
+        self.note_forbidden("it is polled", error);
     }
 
     /// Counts as a list that began at `started`, so that no pipeline waits for one. A refusal proves no
     /// delete, so what an earlier list has shown stays, even if it lacks some of `fields`. With no
     /// earlier list, the cache is empty.
-    pub(super) fn note_list_forbidden(&self, fields: &Arc<Fields>, started: Instant) {
+    pub(super) fn note_list_forbidden(
+        &self,
+        fields: &Arc<Fields>,
+        started: Instant,
+        error: &ApiError,
+    ) {
+        self.note_refused();
         let mut progress = self.informer.progress.lock();
         if progress.listed_fields.is_none() {
             // Drops the pages of a first list that was refused halfway.
@@ -63,11 +70,14 @@ impl ListWatch {
             .note_unlisted(self.informer.feed.namespace.as_deref());
         let is_empty = progress.cache.is_empty();
         drop(progress);
-        self.note_forbidden(if is_empty {
+        let outcome = if self.informer.feed.tenant.is_some() {
+            "it counts as empty"
+        } else if is_empty {
             "it counts as empty, but for what a state has saved of it"
         } else {
             "its objects stay as they were last seen, with only the fields that were read then"
-        });
+        };
+        self.note_forbidden(outcome, error);
         if !self.informer.has_listed(fields) || self.informer.owes_list() {
             self.note_listed(fields, started);
         }

@@ -88,7 +88,7 @@ impl ListWatch {
 
     /// From now on, a reader of at least these `fields` takes JSON.
     pub(super) fn give_up_protobuf(&self, fields: &Arc<Fields>, why: Unfit) -> Interruption {
-        info!(watch = %self.informer.feed, reason = %why, "the watch goes over to JSON");
+        info!(pipeline = self.informer.pipeline(), watch = %self.informer.feed, reason = %why, "the watch goes over to JSON");
         self.informer.progress.lock().unfit = Some((fields.clone(), why));
         Interruption::OtherEncoding
     }

@@ -53,7 +53,7 @@ impl ListWatch {
 
     pub(super) fn warn_of_going_back(&self) {
         warn!(
-            watch = %self.informer.feed,
+            pipeline = self.informer.pipeline(), watch = %self.informer.feed,
             "the server's resourceVersion has gone back, as after a restore of etcd; listing again"
         );
     }

@@ -103,7 +103,7 @@ impl ListWatch {
             }
             *failures += 1;
             if self.is_optional_and_forbidden(&error) {
-                self.note_watch_forbidden();
+                self.note_watch_forbidden(&error);
                 self.wait_while_forbidden(*failures).await;
                 return;
             }
@@ -120,8 +120,9 @@ impl ListWatch {
     fn lifetime(&self) -> Duration {
         let feeds = self.feeds.load(Ordering::Relaxed) as f64;
         let stretch = (feeds / FEEDS_AT_FULL_RATE).clamp(1.0, LONGEST_STRETCH);
-        let timeouts = 2.0 - fastrand::f64() / 2.0;
-        self.cluster.timeout.mul_f64(timeouts * stretch)
+        let longest = self.cluster.timeout.mul_f64(2.0 * stretch);
+        let longest = longest.min(self.longest_watch());
+        longest.mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 
     /// Watches until the server ends that after `lifetime`. It takes another connection only for
@@ -156,8 +157,9 @@ impl ListWatch {
         let connected = self.connect(reader, position, lifetime).await;
         let connection = connected.inspect_err(|error| self.note_if_absent(error))?;
         self.request_worked();
+        self.note_allowed();
         if self.informer.progress.lock().forbidden.take().is_some() {
-            info!(watch = %self.informer.feed, "the optional watch is allowed");
+            info!(pipeline = self.informer.pipeline(), watch = %self.informer.feed, "the optional watch is allowed");
         }
         tokio::select! {
             ended = self.read_to_end(connection, reader, position) => ended,

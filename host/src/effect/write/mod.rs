@@ -2,6 +2,7 @@
 //! of a simulation.
 
 mod applied;
+mod blocking;
 mod body;
 mod conditional;
 mod deleting;
@@ -102,8 +103,9 @@ impl Writer {
     pub(super) fn new(grants: &Grants, backends: &Backends, gate: &Arc<Gate>, view: View) -> Self {
         let printer = Printer::new(grants, backends);
         let is_dry_run = !backends.mode.sends_requests();
-        let server = backends.cluster.clone();
-        let server = server.map(|cluster| Server::new(cluster, &printer, gate.clone(), is_dry_run));
+        let server = backends.cluster_for(grants);
+        let server =
+            server.map(|cluster| Server::new(cluster, grants, &printer, gate.clone(), is_dry_run));
         let backend = match (&backends.simulated, server) {
             (Some(cluster), _) => Backend::Simulated(cluster.clone()),
             (None, Some(server)) if !is_dry_run => Backend::Server(server),

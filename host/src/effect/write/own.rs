@@ -4,7 +4,7 @@ use kube::api::PostParams;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::applied::{Applied, manager};
 use super::server::{Body, Failed, Server};
@@ -16,7 +16,6 @@ use crate::model::secret::STATE_SECRET_TYPE;
 
 /// How often an object is read and applied while others keep getting in between.
 const TRIES: usize = 3;
-const BLOCK: &str = "blockOwnerDeletion";
 
 /// What must be there for an apply to go through.
 enum Expected {
@@ -40,14 +39,6 @@ impl Expected {
     }
 }
 
-fn references_of(object: &mut Value) -> impl Iterator<Item = &mut Value> {
-    let references = object["metadata"].get_mut("ownerReferences");
-    references
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-}
-
 impl Server {
     pub(super) async fn apply(
         &self,
@@ -64,7 +55,7 @@ impl Server {
         }
         // An empty apply in its name ends a former pipeline's claim, and removes what only it had set.
         let metadata = Applied::of(applied.get());
-        let (formers, uid) = (metadata.pipelines_besides(&self.pipeline), metadata.uid);
+        let (formers, uid) = (metadata.pipelines_besides(&self.label), metadata.uid);
         for former in formers {
             let nothing = json!({
                 "apiVersion": object["apiVersion"],
@@ -145,27 +136,13 @@ impl Server {
                 metadata["resourceVersion"] = version;
             }
         }
-        for reference in references_of(&mut object) {
-            if reference["controller"] == true && reference[BLOCK].is_null() {
-                reference[BLOCK] = true.into();
-            }
-        }
-        match self.apply_as(&self.pipeline, target, &object).await {
+        self.block_owners(target, &mut object).await?;
+        match self.apply_as(&self.label, target, &object).await {
             Err(error) if error.says(403, "cannot set blockOwnerDeletion") => {}
             applied => return applied,
         }
-        self.blocking_warning.call_once(|| {
-            warn!(
-                pipeline = self.pipeline,
-                object = target.name,
-                "the cluster forbids `blockOwnerDeletion`, so a foreground delete of an owner does not \
-                 wait for its objects; let the host `update` the subresource `finalizers` of the owner's kind"
-            );
-        });
-        for reference in references_of(&mut object).filter_map(Value::as_object_mut) {
-            reference.remove(BLOCK);
-        }
-        self.apply_as(&self.pipeline, target, &object).await
+        self.block_no_owner(target, &mut object);
+        self.apply_as(&self.label, target, &object).await
     }
 
     async fn apply_as(
@@ -261,7 +238,7 @@ impl Server {
             return Err((Refusal::conflict(message), Answer::Served));
         }
         let applied = Applied::of(live.get());
-        if !may_adopt && applied.fields_of(&self.pipeline).is_none() {
+        if !may_adopt && applied.fields_of(&self.label).is_none() {
             return Err((target.not_ours(), Answer::Served));
         }
         let is_claimed = applied.is_claimed_by(target, object);

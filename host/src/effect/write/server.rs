@@ -1,7 +1,7 @@
 //! Sending a write to the API server, and what each of its refusals means.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Instant;
 
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::blocking::Blocking;
 use super::statuses::Statuses;
 use super::{Left, Target, Write, applied, body, withheld};
 use crate::base::limits::REQUEST_TIME;
@@ -19,11 +20,19 @@ use crate::effect::findings::Finding;
 use crate::effect::{Call, Gate, Printer, Refusal};
 use crate::engine::pipeline::Answer;
 use crate::engine::pipeline::history::{Sent, SentFor, Status};
-use crate::model::Feed;
+use crate::grant::Grants;
+use crate::grant::apply::APPLY_VERBS;
+use crate::model::{Feed, Resource, TENANT_ACCOUNT};
+
+const CHANGE_FINALIZERS: &str = "change the finalizers of";
 
 pub(super) struct Server {
     pub cluster: Cluster,
     pub pipeline: String,
+    /// Its name in its field managers.
+    pub label: String,
+    /// The kinds that it may apply.
+    applied: Vec<Resource>,
     gate: Arc<Gate>,
     /// The server checks each write, and stores none.
     pub is_dry_run: bool,
@@ -31,8 +40,7 @@ pub(super) struct Server {
     pretended_namespaces: Mutex<HashSet<String>>,
     sees_secret_values: bool,
     pub statuses: Statuses,
-    /// That the cluster forbids `blockOwnerDeletion`.
-    pub blocking_warning: Once,
+    pub blocking: Blocking,
 }
 
 /// What a PATCH request holds.
@@ -53,16 +61,24 @@ fn escaped(name: &str) -> String {
 }
 
 impl Server {
-    pub fn new(cluster: Cluster, printer: &Printer, gate: Arc<Gate>, is_dry_run: bool) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        grants: &Grants,
+        printer: &Printer,
+        gate: Arc<Gate>,
+        is_dry_run: bool,
+    ) -> Self {
         Self {
             cluster,
             pipeline: printer.pipeline.clone(),
+            label: grants.grantee.label(),
+            applied: grants.applied_resources().cloned().collect(),
             gate,
             is_dry_run,
             pretended_namespaces: Mutex::default(),
             sees_secret_values: printer.hides_content,
             statuses: Statuses::default(),
-            blocking_warning: Once::new(),
+            blocking: Blocking::default(),
         }
     }
 
@@ -149,7 +165,7 @@ impl Server {
                 let (objects, name) = (target.objects(), target.bare_name());
                 match edit.send(&self.cluster, &objects, name, &params).await {
                     Ok(changed) => Ok(changed.as_ref().map_or(Left::Unchanged, Left::of)),
-                    Err(error) => Err(self.failed("change the finalizers of", target, &error)),
+                    Err(error) => Err(self.failed(CHANGE_FINALIZERS, target, &error)),
                 }
             }
         }
@@ -165,11 +181,11 @@ impl Server {
 
     /// The pipeline's field manager for one job, such as `patch`.
     pub fn manager_of(&self, job: &str) -> String {
-        format!("{}/{job}", applied::manager(&self.pipeline))
+        format!("{}/{job}", applied::manager(&self.label))
     }
 
     pub fn is_own_manager(&self, manager: &str) -> bool {
-        manager.split('/').next() == Some(applied::manager(&self.pipeline).as_str())
+        manager.split('/').next() == Some(applied::manager(&self.label).as_str())
     }
 
     /// The server refuses a field that the kind lacks. For an apply it does so unasked.
@@ -280,10 +296,23 @@ impl Server {
     pub fn failed(&self, verb: &str, target: &Target, error: &ApiError) -> Failed {
         let mut why = self.describe(target, error);
         if error.says(403, "RBAC permissions not currently held") {
-            why = format!(
-                "the host lacks rights that it would give; `informlet rbac` says which rule to add ({why})"
-            );
+            why = match self.cluster.tenant() {
+                Some(_) => format!(
+                    "{TENANT_ACCOUNT} lacks rights that it would give; give it those too, or `bind` on that role ({why})"
+                ),
+                None => format!(
+                    "the host lacks rights that it would give; `informlet rbac` says which rule to add ({why})"
+                ),
+            };
         }
+        let is_applied = self.applied.contains(&target.resource);
+        let together: &[&str] = match verb {
+            CHANGE_FINALIZERS => &["get", "patch"],
+            _ if is_applied => &APPLY_VERBS,
+            _ => &[],
+        };
+        let rule = self.cluster.rule_for(&why, together);
+        why += &rule;
         if error.says(500, "expected string, got") {
             why += "; a number must be made text there, in jq with `tostring`";
         }

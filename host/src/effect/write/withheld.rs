@@ -95,7 +95,7 @@ pub fn describe(error: &ApiError, target: &Target) -> String {
     let mut parts = vec![format!("the server answered {code}")];
     if let Some(policy) = refusing_policy(error) {
         parts.push(format!("the {policy} denied the request"));
-    } else if is_about_access(message, target) {
+    } else if is_about_access(message, target) || error.is_refused_impersonation() {
         return error.to_string();
     } else if statuses::is_for_generation_of_condition(message) {
         parts.push(statuses::GENERATION_OF_CONDITION.to_owned());

@@ -25,6 +25,11 @@ impl View {
         &self.0.watches
     }
 
+    /// Shows `message` in the status, among the warnings of the plugins.
+    pub fn warn(&self, message: String) {
+        self.0.note_plugin_warning(message);
+    }
+
     /// How many objects the pipeline has, in all its watches.
     pub fn objects(&self) -> usize {
         self.0.queue.lock().objects()

@@ -177,11 +177,15 @@ impl Queue {
         let names =
             |objects: &Vec<Arc<Object>>| objects.iter().map(|it| it.key().clone()).collect();
         let listed_names: Vec<HashSet<_>> = listed.iter().map(names).collect();
+        let unlisted = Vec::from_iter(listed.iter().map(|objects| unlisted_in(objects)));
+        let may_see = |watch: &Watch, index: usize, key: &str| {
+            watch.is_granted(key) && !(watch.is_of_tenant() && unlisted[index](key))
+        };
         for mut state in snapshot.keys {
             match pairs[state.key.watch] {
                 None => objects_dropped[state.key.watch] += 1,
                 // What a plugin may no longer see is not shown to it, even in a `deleted`.
-                Some(to) if !self.watches[to].is_granted(&state.key.name) => is_whole = false,
+                Some(to) if !may_see(&self.watches[to], to, &state.key.name) => is_whole = false,
                 Some(to) => {
                     let theirs = &snapshot.watches[state.key.watch];
                     if let Origin::Saved(_) = origin {

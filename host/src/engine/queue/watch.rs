@@ -79,6 +79,11 @@ impl Watch {
             _ => true,
         }
     }
+
+    /// A tenant has no right to what the server refuses to list, even if it has seen that before.
+    pub(super) fn is_of_tenant(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.tenant.is_some())
+    }
 }
 
 /// For each of the `old` watches, the index of one of the `new` of the same kind: by preference at the

@@ -53,6 +53,7 @@ fn watches() -> Arc<[Watch]> {
         selectors,
         redaction: None,
         optional: false,
+        tenant: None,
     });
     things.finalizer = Some(FINALIZER.to_owned());
     parts.owner = Some(THINGS);
