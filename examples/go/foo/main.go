@@ -1,6 +1,7 @@
 package main
 
 import (
+	_ "embed"
 	"fmt"
 
 	"informlet.dev/sdk"
@@ -21,9 +22,17 @@ type Deployment struct {
 	Status struct{ AvailableReplicas int }
 }
 
+//go:embed crd.yaml
+var crd string
+
 var plugin = handler.Plugin[sdk.NoConfig]{
-	Name:  "foo",
-	Needs: []handler.Grant{handler.Apply, handler.Patch, handler.Events},
+	Name: "foo",
+	CRDs: []string{crd},
+	Allow: Map{
+		"apply":  []Map{{"apiVersion": "apps/v1", "kind": "Deployment"}},
+		"patch":  []Map{{"apiVersion": "example.com/v1", "kind": "Foo", "fields": []string{"status"}}},
+		"events": true,
+	},
 	Init: func(_ sdk.NoConfig, setup *handler.Setup) error {
 		handler.Reconcile(setup, handler.Watch{APIVersion: "example.com/v1", Kind: "Foo"}, handler.Reconciler[Foo]{
 			Owns:      []handler.Watch{{APIVersion: "apps/v1", Kind: "Deployment"}},

@@ -1,7 +1,16 @@
+from pathlib import Path
+
 from informlet import Context, NoConfig, Object, Reconciler, Setup
 
+CRD = (Path(__file__).parent / "crd.yaml").read_text()
+ALLOW = {
+    "apply": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
+    "patch": [{"apiVersion": "example.com/v1", "kind": "Foo", "fields": ["status"]}],
+    "events": True,
+}
 
-class Foos(Reconciler[NoConfig], name="foo", needs=["apply", "patch", "events"]):
+
+class Foos(Reconciler[NoConfig], name="foo", allow=ALLOW, crds=[CRD]):
     def init(self, setup: Setup) -> None:
         setup.watch("example.com/v1", "Foo")
         setup.watch("apps/v1", "Deployment", owner="Foo")

@@ -10,12 +10,7 @@ use crate::site::example;
 
 fn run_foo(stage: &Stage, language: &str, more_keys: &str) -> Host {
     stage.add_file("foo.wasm", &written_in(language, "foo"));
-    // Only the one in Rust brings the definition of Foo.
-    let defined = (
-        "- { kind: Foo,",
-        "- { kind: Foo, resource: foos, namespaced: true,",
-    );
-    stage.run(&(example("plugins/foo/informlet.yaml", &[defined]) + more_keys))
+    stage.run(&(example("plugins/foo/informlet.yaml", &[]) + more_keys))
 }
 
 /// Makes a test of each of the Foo operator's promises, for one language.
