@@ -41,6 +41,31 @@ tests:
       - { series: 'informlet_messages_total{pipeline="bus",grant="nats.main",status="too_large"}', values: 0+5x30 }
       - { series: 'informlet_messages_total{pipeline="bus",grant="nats.main",status="stored"}', values: 0+5x30 }
       - { series: 'informlet_messages_total{pipeline="bus",grant="nats.other",status="duplicate"}', values: 0+5x30 }
+      # A tenant's own faults give one alert, which pages nobody.
+      - { series: 'informlet_pipeline_synced{pipeline="shop/all-wrong"}', values: 0x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="shop/all-wrong"}', values: 0x30 }
+      - { series: 'informlet_pipeline_failing{pipeline="shop/all-wrong",reason="grant"}', values: 1x30 }
+      - { series: 'informlet_pipeline_refused{pipeline="shop/all-wrong"}', values: 1x30 }
+      - { series: 'informlet_commit_failures_total{pipeline="shop/all-wrong"}', values: 0+1x30 }
+      - { series: 'informlet_watch_failing{pipeline="shop/all-wrong",watch="pods"}', values: 1x30 }
+      - { series: 'informlet_watch_last_contact_seconds{pipeline="shop/all-wrong",watch="pods"}', values: 0+60x30 }
+      - { series: 'informlet_dead_letters{pipeline="shop/all-wrong"}', values: 1x30 }
+      - { series: 'informlet_longest_retry_seconds{pipeline="shop/all-wrong"}', values: 0+60x30 }
+      - { series: 'informlet_slowed_keys{pipeline="shop/all-wrong",reason="loop"}', values: 1x30 }
+      - { series: 'informlet_traps_total{pipeline="shop/all-wrong"}', values: 0+1x30 }
+      - { series: 'informlet_queue_depth{pipeline="shop/all-wrong"}', values: 5000x30 }
+      - { series: 'informlet_backlog_overflows_total{pipeline="shop/all-wrong"}', values: 0+1x30 }
+      - { series: 'informlet_skipped_changes_total{pipeline="shop/all-wrong"}', values: 0+1x30 }
+      - { series: 'informlet_state_fullness_ratio{pipeline="shop/all-wrong"}', values: 1x30 }
+      - { series: 'informlet_requests_total{pipeline="shop/all-wrong",grant="http.chat",status="500"}', values: 0+1x30 }
+      - { series: 'informlet_messages_total{pipeline="shop/all-wrong",grant="nats.main",status="full"}', values: 0+1x30 }
+      - { series: 'informlet_pipeline_synced{pipeline="shop/fine",instance="a"}', values: 1x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="shop/fine",instance="a"}', values: 0x30 }
+      - { series: 'informlet_pipeline_synced{pipeline="shop/fine",instance="b"}', values: 0x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="shop/fine",instance="b"}', values: 1x30 }
+      - { series: 'informlet_pipeline_standby{pipeline="shop/leaderless"}', values: 1x30 }
+      - { series: 'informlet_tenants_unwatched', values: 1x30 }
+      - { series: 'informlet_tenants_crowded_out', values: 2x30 }
     alert_rule_test:
       - alertname: InformletPipelineNotSynced
         eval_time: 20m
@@ -52,6 +77,8 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: leaderless, severity: critical }
             exp_annotations: { summary: "No replica runs pipeline leaderless. Check their rights on its Lease." }
+          - exp_labels: { pipeline: shop/leaderless, severity: critical }
+            exp_annotations: { summary: "No replica runs pipeline shop/leaderless. Check their rights on its Lease." }
       - alertname: InformletCommitsFailing
         eval_time: 20m
         exp_alerts:
@@ -129,3 +156,18 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: bus, grant: nats.main, severity: warning }
             exp_annotations: { summary: "Over a tenth of the messages of pipeline bus to nats.main are not stored. `informlet history` says why." }
+      - alertname: InformletTenantsUnwatched
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "The host cannot watch Pipelines or Namespaces, so it does not notice changes to them. `informlet status` says why." }
+      - alertname: InformletTenantsCrowdedOut
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "Pipelines are stopped because together they need more than `tenants.limits.totalMemory`. Give the host more memory or more replicas." }
+      - alertname: InformletTenantPipelineInTrouble
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: shop/all-wrong, tenant: shop, severity: info }
+            exp_annotations: { summary: "The Pipeline shop/all-wrong is not doing all of its work. `kubectl describe` says why." }

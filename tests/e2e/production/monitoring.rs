@@ -55,9 +55,11 @@ fn the_metrics_count_what_happened_and_have_all_that_alerts_and_panels_read() {
 
     let readers = deployed("alerts.yaml") + &deployed("dashboard.json");
     let words = readers.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    // These need a state in the cluster, and a stream. The tests of sharing and of the history look for them.
+    // These need a state in the cluster, a stream, and tenants. The tests of sharing, of the history and of the
+    // chart's tenants look for them.
     let elsewhere = ["informlet_state_fullness_ratio", "informlet_messages_total"];
-    let words = words.filter(|word| !elsewhere.contains(word));
+    let words =
+        words.filter(|word| !elsewhere.contains(word) && !word.starts_with("informlet_tenants_"));
     for name in words.filter(|word| word.starts_with("informlet_")) {
         let mut names = metrics
             .lines()
