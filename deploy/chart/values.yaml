@@ -66,18 +66,26 @@ serviceAccount:
 # What `informlet rbac -o values` prints. Or leave these empty, and apply what `informlet rbac` does.
 rbac:
   # Adds the rules for Leases, and for states in Secrets, if the configuration looks as if it needs them.
-  # They are for the Leases' namespace, and reach every Secret there.
+  # They are for the Leases' namespace, and reach every Secret there. With `tenants`, it adds their rules too.
   automatic: true
+  # With `tenants`, whoever has the role `view`, `edit` or `admin` in a namespace has it for its Pipelines too.
+  aggregate: true
   clusterRules: []
   # In the release's namespace.
   rules: []
   # In others, by their names.
   namespaceRules: {}
 
-# Each plugin instance may grow to its `limits.memory`, by default 128Mi.
+crd:
+  # With `tenants`, the release installs and upgrades the definition of the kind Pipeline, unless the cluster
+  # has one from elsewhere. An uninstall leaves it, and so leaves the teams' Pipelines.
+  install: true
+
+# Each plugin instance may grow to its `limits.memory`, by default 128Mi. Tenants together get half of the limit.
 resources:
   requests: { cpu: 20m, memory: 64Mi }
-  limits: { cpu: "1", memory: 512Mi }
+  # A memory of "" is 512Mi, or 1Gi with `tenants`.
+  limits: { cpu: "1", memory: "" }
 
 podSecurityContext:
   runAsNonRoot: true

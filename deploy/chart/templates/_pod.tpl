@@ -21,6 +21,15 @@
 {{- if or (contains "oci://" $config) (fromYaml $config).registries .Values.plugins.cache }}true{{ end }}
 {{- end }}
 
+{{/* Tenants get half of the limit, and the other half must be enough to compile a plugin that one of them names. */}}
+{{- define "informlet.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- if eq (toJson ($resources.limits).memory) `""` }}
+{{- $_ := set $resources.limits "memory" (ternary "512Mi" "1Gi" (empty (include "informlet.hasTenants" .))) }}
+{{- end }}
+{{- toYaml $resources }}
+{{- end }}
+
 {{/* The host's container, less its arguments, ports and probes. */}}
 {{- define "informlet.container" -}}
 {{- $env := .Values.env | default list }}
@@ -34,7 +43,7 @@ name: informlet
 image: {{ include "informlet.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 2 }}
-{{- range $key, $value := pick .Values "resources" "envFrom" | merge (dict "env" $env) }}
+{{- range $key, $value := dict "resources" (include "informlet.resources" . | fromYaml) "env" $env "envFrom" .Values.envFrom }}
 {{- with $value }}{{ dict $key . | toYaml | nindent 0 }}{{ end }}
 {{- end }}
 volumeMounts:

@@ -39,7 +39,7 @@ is optional or is replaced by an empty folder, and `validate` passes over what i
 
 {{- /* Dropped plugins are left out, since one that is refused does not keep the host from starting. */}}
 {{- $text := include "informlet.config" . }}
-{{- if not (fromYaml $text).pipelines }}{{ $text = set (fromYaml $text) "pipelines" dict | toYaml }}{{ end }}
+{{- if not (or (fromYaml $text).pipelines (fromYaml $text).tenants) }}{{ $text = set (fromYaml $text) "pipelines" dict | toYaml }}{{ end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

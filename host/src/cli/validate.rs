@@ -7,7 +7,7 @@ use super::print;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::task::blocking;
 use crate::base::text;
-use crate::config::PipelineEntry;
+use crate::config::{PipelineEntry, Tenants};
 use crate::engine::{Extent, RunMode};
 use crate::grant::STAND_IN;
 use crate::model::DEFAULT_NAMESPACE;
@@ -42,6 +42,19 @@ fn describe(plan: &Plan) -> String {
         );
     }
     format!("ok; watches {}; {}", watches.join("; "), plan.placement)
+}
+
+fn describe_tenants(tenants: &Tenants) -> String {
+    let namespaces = match tenants.namespace_selector.as_str() {
+        "*" => "all other namespaces".to_owned(),
+        labels => format!("the namespaces with {}", text::line(labels)),
+    };
+    let urls = match tenants.urls.len() {
+        0 => "no URL".to_owned(),
+        1 => "1 URL".to_owned(),
+        count => format!("{count} URLs"),
+    };
+    format!("tenants: ok; runs the Pipelines of {namespaces}; they may send under {urls}\n")
 }
 
 /// The line for one pipeline. An error that quotes the stand-in for a missing value is due to that.
@@ -123,10 +136,12 @@ pub async fn run(args: ValidateArgs, loader: Arc<Loader>) -> anyhow::Result<()> 
     };
     let setup = args.pipelines.load(mode)?;
     let planner = args.pipelines.planner(loader, mode, DEFAULT_NAMESPACE);
-    let lines = blocking(move || check_all(setup, &planner, mode)).await?;
+    let tenants = setup.config.tenants.as_ref().map(describe_tenants);
+    let mut lines = blocking(move || check_all(setup, &planner, mode)).await?;
     let (count, noun) = match lines.len() {
         1 => (1, "pipeline"),
         count => (count, "pipelines"),
     };
+    lines.extend(tenants);
     print(lines.concat() + &format!("the configuration is valid: {count} {noun}\n"))
 }

@@ -27,7 +27,7 @@ volumeMounts: [{name: token, mountPath: /token}]
 ";
 
 #[track_caller]
-fn render(tenancy: &Tenancy, args: &str) -> Finished {
+pub fn render(tenancy: &Tenancy, args: &str) -> Finished {
     let helm = tenancy.dir.program("helm");
     helm.args([
         "template",
@@ -60,7 +60,7 @@ fn admit_pod(tenancy: &Tenancy, objects: &[Value]) {
 }
 
 /// `dir` stands for the container's root.
-fn run_as_deployed(tenancy: &Tenancy, dir: &Workdir, objects: &[Value]) -> Host {
+pub fn run_as_deployed(tenancy: &Tenancy, dir: &Workdir, objects: &[Value]) -> Host {
     let pod = &of_kind(objects, "Deployment")["spec"]["template"]["spec"];
     let host = command_of(tenancy, pod, dir).start();
     host.wait_ready();
@@ -412,7 +412,7 @@ fn the_chart_takes_what_charts_usually_do() {
 }
 
 /// The objects of `manifests`, for kinds that the API server need not have.
-fn parsed(tenancy: &Tenancy, manifests: &str) -> Vec<Value> {
+pub fn parsed(tenancy: &Tenancy, manifests: &str) -> Vec<Value> {
     let printed = tenancy.kubectl("patch --local --type merge -p {} -o json -f -", manifests);
     let objects = serde_json::Deserializer::from_str(&printed.stdout).into_iter();
     objects.map(Result::unwrap).collect()

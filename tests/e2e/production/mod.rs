@@ -1,6 +1,6 @@
 //! Running in production: replicas, RBAC, what an operator sees, and what `deploy/` ships.
 
-mod chart;
+pub mod chart;
 mod chart_schema;
 mod explain;
 mod health;
