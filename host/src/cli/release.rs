@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
-use kube::api::PatchParams;
 use serde_json::Value;
 use tracing::{error, info, warn};
 
@@ -12,9 +11,9 @@ use super::cluster::ClusterArgs;
 use super::print;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
-use crate::cluster::finalizers::{self, Edit, Holder};
+use crate::cluster::finalizers::{self, HeldObject, Holder};
 use crate::cluster::lease::Group;
-use crate::cluster::{ApiError, Cluster, Informers, objects_of};
+use crate::cluster::{Cluster, Informers};
 use crate::config::{Lease, Sources, is_in_a_release};
 use crate::engine::RunMode;
 use crate::grant::watch::DropInScope;
@@ -106,27 +105,6 @@ fn is_held_by_another(object: &Value, finalizer: &str, ours: &Holder, feed: &Fee
     })
 }
 
-async fn remove(
-    cluster: &Cluster,
-    feed: &Feed,
-    object: &Value,
-    finalizer: &str,
-    ours: &Holder,
-) -> Result<(), ApiError> {
-    let text_at = |key: &str| object["metadata"][key].as_str();
-    let name = text_at("name").unwrap_or_default();
-    let objects = objects_of(&feed.resource, text_at("namespace"));
-    let edit = Edit {
-        name: finalizer.to_owned(),
-        is_wanted: false,
-        manager: ours.manager(),
-        uid: text_at("uid").map(str::to_owned),
-        last_seen: Some(finalizers::names_on(object)),
-    };
-    let params = PatchParams::apply(&edit.manager);
-    edit.send(cluster, &objects, name, &params).await.map(drop)
-}
-
 pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let cluster = args.cluster.connect().await?;
     let plan = plan(&args, loader, &cluster).await?;
@@ -150,7 +128,7 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let (mut released, mut failed) = (0, 0);
     for (feed, finalizer) in &feeds {
         let ours = Holder::new(plan.name(), &plan.replica_group, &feed.selectors);
-        let held = finalizers::list_held(&cluster, feed, finalizer).await;
+        let held = finalizers::list_held(&cluster, feed, finalizer, Some).await;
         let kinds = feed.resource.qualified();
         let namespace = feed.namespace.as_deref().unwrap_or("*");
         info!(finalizer, kinds, namespace, "looking for held objects");
@@ -160,7 +138,9 @@ pub async fn run(args: ReleaseArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
             if is_held_by_another(&object, finalizer, &ours, feed) {
                 print(format!("left {name}: another pipeline holds it\n"))?;
             } else if !args.dry_run
-                && let Err(error) = remove(&cluster, feed, &object, finalizer, &ours).await
+                && let Err(error) = HeldObject::of(&object)
+                    .release(&cluster, &feed.resource, finalizer, &ours)
+                    .await
             {
                 error!(%error, "cannot release {name}");
                 failed += 1;

@@ -11,7 +11,7 @@ use super::wire::json::{Framer, Page};
 use super::{ApiError, Cluster, Objects, objects_of};
 use crate::base::text::short_digest;
 use crate::model::projection::{Projected, Projector};
-use crate::model::{Feed, Fields, Selectors};
+use crate::model::{Feed, Fields, Resource, Selectors};
 
 /// How often a change is tried while others keep changing the list.
 const TRIES: usize = 4;
@@ -86,8 +86,64 @@ pub fn names_on(object: &Value) -> Vec<String> {
     serde_json::from_value(object["metadata"]["finalizers"].clone()).unwrap_or_default()
 }
 
-/// The objects of the feed's kind and namespace that have the finalizer, whatever its selectors.
-pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec<Value>, ApiError> {
+/// What it takes to remove a finalizer from an object.
+pub struct HeldObject {
+    pub namespace: Option<String>,
+    pub name: String,
+    uid: Option<String>,
+    finalizers: Vec<String>,
+}
+
+impl HeldObject {
+    pub fn of(object: &Value) -> Self {
+        let text_at = |key: &str| object["metadata"][key].as_str().map(str::to_owned);
+        Self {
+            namespace: text_at("namespace"),
+            name: text_at("name").unwrap_or_default(),
+            uid: text_at("uid"),
+            finalizers: names_on(object),
+        }
+    }
+
+    pub async fn release(
+        &self,
+        cluster: &Cluster,
+        resource: &Resource,
+        finalizer: &str,
+        holder: &Holder,
+    ) -> Result<(), ApiError> {
+        let objects = objects_of(resource, self.namespace.as_deref());
+        let edit = Edit {
+            name: finalizer.to_owned(),
+            is_wanted: false,
+            manager: holder.manager(),
+            uid: self.uid.clone(),
+            last_seen: Some(self.finalizers.clone()),
+        };
+        let params = PatchParams::apply(&edit.manager);
+        edit.send(cluster, &objects, &self.name, &params)
+            .await
+            .map(drop)
+    }
+}
+
+impl std::fmt::Display for HeldObject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+/// What `keep` makes of each object of the feed's kind and namespace that has the finalizer, whatever its
+/// selectors. Only one whole object is in memory at a time.
+pub async fn list_held<T>(
+    cluster: &Cluster,
+    feed: &Feed,
+    name: &str,
+    keep: impl Fn(Value) -> Option<T>,
+) -> Result<Vec<T>, ApiError> {
     let managed_fields = Fields::parse(["metadata.managedFields"]).expect("the path is valid");
     let fields = Arc::new(Fields::whole().union(&managed_fields));
     let resource = &feed.resource;
@@ -98,7 +154,7 @@ pub async fn list_held(cluster: &Cluster, feed: &Feed, name: &str) -> Result<Vec
             && let Ok(object) = serde_json::from_slice(&object.json)
             && names_on(&object).iter().any(|other| other == name)
         {
-            held.lock().push(object);
+            held.lock().extend(keep(object));
         }
     };
     let malformed = || ApiError::Transport("the server's answer is not a list".to_owned());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::write::{Target, Write, Writer, as_cached};
@@ -104,7 +105,17 @@ impl Finalizers for ClusterFinalizers {
         };
         let mut held = Vec::new();
         for feed in &feeds {
-            let list = async { Ok(finalizers::list_held(cluster, feed, name).await) };
+            let ours = self.holder(&feed.selectors);
+            let keep = |live: Value| {
+                let holder = Holder::of(&live, name).filter(|it| it.pipeline == self.label)?;
+                let is_selected = feed.matches(&live);
+                Some(Held {
+                    object: as_cached(&live.to_string(), watch)?,
+                    is_selected,
+                    is_of_other_hosts: holder.keeps_from(&ours, is_selected),
+                })
+            };
+            let list = async { Ok(finalizers::list_held(cluster, feed, name, keep).await) };
             let listed = self.runtime.block_on(self.gate.run(list));
             let objects = match listed.map_err(|refusal| refusal.message)? {
                 Ok(objects) => objects,
@@ -117,20 +128,7 @@ impl Finalizers for ClusterFinalizers {
                     ));
                 }
             };
-            let ours = self.holder(&feed.selectors);
-            for live in objects {
-                if let Some(holder) = Holder::of(&live, name)
-                    && holder.pipeline == self.label
-                    && let Some(object) = as_cached(&live.to_string(), watch)
-                {
-                    let is_selected = feed.matches(&live);
-                    held.push(Held {
-                        object,
-                        is_selected,
-                        is_of_other_hosts: holder.keeps_from(&ours, is_selected),
-                    });
-                }
-            }
+            held.extend(objects);
         }
         Ok(held)
     }
