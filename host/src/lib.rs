@@ -21,3 +21,4 @@ mod plan;
 mod plugin;
 pub mod state;
 pub mod supervisor;
+mod tenants;

@@ -106,6 +106,13 @@ pub fn render(snapshot: &Snapshot) -> String {
         "Log lines that stderr did not take.",
         stderr::dropped_lines(),
     );
+    if snapshot.has_tenants {
+        families.with_labels(&[]).flag(
+            "tenants_unwatched",
+            "1 while Pipeline objects or their Namespaces cannot be listed or watched.",
+            snapshot.tenants_error.is_some(),
+        );
+    }
     for (name, pipeline) in &snapshot.pipelines {
         add_pipeline(&mut families, name, pipeline);
     }

@@ -205,11 +205,13 @@ impl Routes {
     }
 }
 
-/// Fails only if a pipeline's thread has died. An outage of the API server must not restart the Pod.
+/// Fails only if a pipeline's thread has died. Neither an outage of the API server nor a tenant must restart
+/// the Pod.
 fn health(snapshot: &Snapshot) -> Reply {
     let mut running = snapshot
         .pipelines
         .values()
+        .filter(|pipeline| pipeline.seat.is_none())
         .filter_map(|pipeline| pipeline.running.as_ref());
     if running.all(|running| running.handle.is_alive()) {
         Reply::text(StatusCode::OK, "ok")

@@ -103,7 +103,7 @@ pub struct WatchStatus {
 }
 
 /// What keeps the pipeline's output from being current, the gravest first: each reason and its message.
-pub(super) fn problems(pipeline: &PipelineSnapshot) -> Vec<(&'static str, String)> {
+pub fn problems(pipeline: &PipelineSnapshot) -> Vec<(&'static str, String)> {
     let mut problems = Vec::new();
     if pipeline.lost_grant {
         problems.push((Reason::Grant.as_str(), "a grant was withdrawn".to_owned()));
@@ -181,7 +181,8 @@ pub(super) fn referral(pipeline: &PipelineSnapshot) -> Option<String> {
     })
 }
 
-fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
+/// All but those that its plugins have logged.
+pub fn lasting_warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
     let mut warnings: Vec<_> = running.plan.warnings.lines().collect();
     warnings.extend(running.plan.pulled.iter().filter_map(Pulled::warning));
     for feed in running.informers.lacking() {
@@ -195,6 +196,11 @@ fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
     }
     warnings.extend(stats.state_warning());
     warnings.extend(running.doubts.lock().iter().cloned());
+    warnings
+}
+
+fn warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String> {
+    let mut warnings = lasting_warnings(running, stats);
     // A plugin does not say when its warning has ceased to hold, so each is shown with its age.
     for (message, at) in &stats.plugin_warnings {
         let age = at.elapsed().as_secs();
@@ -310,7 +316,13 @@ impl Status {
         Self {
             ready: unready(snapshot).is_empty(),
             config_error: snapshot.config_error.clone(),
-            warnings: snapshot.config_warnings.clone(),
+            warnings: Vec::from_iter(
+                snapshot
+                    .config_warnings
+                    .iter()
+                    .chain(&snapshot.tenants_error)
+                    .cloned(),
+            ),
             pipelines: pipelines
                 .map(|(name, pipeline)| PipelineStatus::of(name, pipeline))
                 .collect(),

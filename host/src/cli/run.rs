@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use tokio::net::TcpListener;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::cluster::ClusterArgs;
 use super::pipelines::PipelineArgs;
 use super::print::OutputFormat;
 use super::readable::readable;
-use crate::admin;
 use crate::base::console::{Console, is_stdout_closed};
 use crate::base::task::blocking;
 use crate::base::{listener, units};
@@ -29,6 +28,7 @@ use crate::plugin::Loader;
 use crate::supervisor::{
     Access, ConfigWatch, RunFailure, StopFlag, Supervisor, once, shutdown_signal,
 };
+use crate::{admin, tenants};
 
 /// How long the call in hand may take once a run that ends is told to stop.
 const GRACE_AFTER_SIGNAL: Duration = Duration::from_secs(6);
@@ -105,6 +105,10 @@ impl RunArgs {
         }
     }
 
+    fn lease_times(&self) -> LeaseTimes {
+        LeaseTimes::with_duration(Duration::from_secs(self.lease_seconds))
+    }
+
     fn backends(&self, cluster: Option<Cluster>) -> Backends {
         Backends {
             reword: (self.output == OutputFormat::Text).then_some(readable),
@@ -129,6 +133,9 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     if !mode.is_live() {
         setup.config.warnings.log_as_warnings(None);
     }
+    if setup.config.tenants.is_some() && mode != RunMode::LIVE {
+        warn!("`tenants` is ignored, since only a live host that is no dry run takes Pipelines");
+    }
     if mode.reads_files() {
         return run_from_files(args, setup, loader).await;
     }
@@ -144,9 +151,8 @@ pub async fn run(args: RunArgs, loader: Arc<Loader>) -> anyhow::Result<()> {
     let planner = args.pipelines.planner(loader, mode, cluster.namespace());
     let backends = args.backends(Some(cluster.clone()));
     let findings = backends.findings.clone();
-    let times = LeaseTimes::with_duration(Duration::from_secs(args.lease_seconds));
     let lease = &setup.config.lease;
-    let mut access = Access::new(cluster, mode, lease, &planner.namespace, times);
+    let mut access = Access::new(cluster, mode, lease, &planner.namespace, args.lease_times());
     if mode.is_live() {
         run_live(&args, setup, config_watch, planner, backends, access).await?;
     } else {
@@ -200,7 +206,14 @@ async fn run_live(
         tokio::spawn(xds::server::serve(listener, backends.xds.clone()));
     }
     let reloads = config_watch.start(&setup.config)?;
+    let (cluster, lease) = (access.cluster.clone(), setup.config.lease.clone());
+    let namespace = planner.namespace.clone();
     let supervisor = Supervisor::new(setup, planner, backends, access, args.inputs(), args.drain);
+    let (link, orders) = supervisor.link();
+    if args.mode() == RunMode::LIVE {
+        let install = tenants::Install::new(cluster, link, &lease, &namespace, args.lease_times());
+        tokio::spawn(tenants::serve(install, supervisor.snapshots()));
+    }
     if let Some(listener) = admin_listener {
         tokio::spawn(admin::serve(
             listener,
@@ -208,7 +221,7 @@ async fn run_live(
             args.public_status,
         ));
     }
-    supervisor.run(reloads, shutdown).await
+    supervisor.run(reloads, orders, shutdown).await
 }
 
 async fn run_from_files(args: RunArgs, setup: Setup, loader: Arc<Loader>) -> anyhow::Result<()> {

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify, watch};
+use futures_util::future::OptionFuture;
+use tokio::sync::{Mutex, Notify, Semaphore, watch};
 
 use super::attempt::{Attempt, Need, Tries, Wait};
 use super::store::{FolderLock, OpenState, StateKeeper};
@@ -15,7 +16,7 @@ use crate::cluster::{Cluster, Right, Rights};
 use crate::config::{Lease, is_in_a_release};
 use crate::engine::RunMode;
 use crate::engine::pipeline::StoreError;
-use crate::model::Resource;
+use crate::model::{Resource, Tenant};
 use crate::plan::Plan;
 use crate::state::Location;
 
@@ -23,6 +24,9 @@ use crate::state::Location;
 const VERBS: [&str; 7] = [
     "get", "list", "watch", "create", "update", "patch", "delete",
 ];
+
+/// Each takes a connection, and there may be thousands.
+const OBJECTS_STANDING_AT_ONCE: usize = 8;
 
 /// What a pipeline has to itself on this host. The Lease is let go last.
 #[derive(Default)]
@@ -39,6 +43,7 @@ pub struct Access {
     member: Arc<Member>,
     decisions: watch::Receiver<()>,
     rights: Arc<Mutex<Rights>>,
+    objects_standing: Arc<Semaphore>,
     /// Of looking whether the states in the cluster are still whole, one after the other.
     checks: Arc<Pace>,
     /// Notified when background work has moved on.
@@ -50,10 +55,10 @@ fn has_state_in_cluster(plan: &Plan) -> bool {
 }
 
 /// `namespace` is that of the Leases.
-fn rights_to_hold(plan: &Plan, namespace: &str) -> Vec<(Need, Right)> {
+fn rights_to_hold(has_state: bool, namespace: &str) -> Vec<(Need, Right)> {
     let leases = Resource::guessed("coordination.k8s.io/v1", "Lease", true);
     let mut kinds = vec![(Need::Lease, leases)];
-    if has_state_in_cluster(plan) {
+    if has_state {
         kinds.push((Need::State, Resource::guessed("v1", "Secret", true)));
     }
     let mut rights = Vec::new();
@@ -133,6 +138,7 @@ impl Access {
         Self {
             checks: Arc::new(Pace::new(times.grace)),
             rights: Arc::new(Mutex::new(Rights::new(cluster.clone()))),
+            objects_standing: Arc::new(Semaphore::new(OBJECTS_STANDING_AT_ONCE)),
             cluster,
             mode,
             lease: lease.clone(),
@@ -175,11 +181,33 @@ impl Access {
     /// A standby tries nothing out. So it first asks whether its roles would let it take over, and a
     /// rollout stalls before it replaces a replica that works by one that cannot.
     pub(super) fn stand_for(&self, plan: &Plan) -> Attempt<Candidacy> {
-        let (member, rights) = (self.member.clone(), self.rights.clone());
-        let mut needed = rights_to_hold(plan, &member.group.namespace);
-        needed.extend(rights_to_read(plan, self.mode));
         let (plain, has_state) = (self.lease.name(plan.name()), has_state_in_cluster(plan));
+        let to_read = rights_to_read(plan, self.mode);
+        self.stand(plan.name(), plain, has_state, to_read, None)
+    }
+
+    /// What a Pipeline object watches is for its tenant's roles to allow, on any replica alike.
+    pub(super) fn stand_for_object(&self, tenant: &Tenant) -> Attempt<Candidacy> {
+        let (plain, queue) = (
+            self.lease.name_of_tenant(tenant),
+            self.objects_standing.clone(),
+        );
+        self.stand(&tenant.to_string(), plain, true, Vec::new(), Some(queue))
+    }
+
+    fn stand(
+        &self,
+        pipeline: &str,
+        plain: String,
+        has_state: bool,
+        to_read: Vec<(Need, Right)>,
+        queue: Option<Arc<Semaphore>>,
+    ) -> Attempt<Candidacy> {
+        let (member, rights) = (self.member.clone(), self.rights.clone());
+        let mut needed = rights_to_hold(has_state, &member.group.namespace);
+        needed.extend(to_read);
         let work = move |mut tries: Tries| async move {
+            let _turn = OptionFuture::from(queue.map(Semaphore::acquire_owned)).await;
             loop {
                 if let Err((need, why)) = check(&rights, &needed).await {
                     tries.failed(need, why).await;
@@ -196,7 +224,7 @@ impl Access {
                 }
             }
         };
-        Attempt::spawn(plan.name(), "reading its Lease", &self.progress, work)
+        Attempt::spawn(pipeline, "reading its Lease", &self.progress, work)
     }
 
     /// Adds to `holdings` the lock and the state that `plan` needs and they lack. `own_lock` is that of

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::access::{Access, Holdings};
 use super::attempt::{Attempt, Need, Obstacle, Wait};
 use super::store::{OpenState, uses_state};
-use crate::cluster::lease::{Candidacy, Health, Hold, Standing, Tenure};
+use crate::cluster::lease::{Candidacy, Health, Hold, Tenure};
 use crate::cluster::{Informers, ListStatus};
 use crate::plan::{Placement, Plan};
 
@@ -19,7 +19,7 @@ const GATHER_TIME: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Version {
     pub plan: Arc<Plan>,
-    /// `None` if it needs no Lease.
+    /// `None` if it needs no Lease, or is a Pipeline object's, whose seat stands for that.
     pub candidacy: Option<Arc<Candidacy>>,
 }
 
@@ -62,14 +62,14 @@ pub struct Approach {
 pub type Replaced<'a> = Option<(&'a Plan, &'a Holdings)>;
 
 impl Start {
-    fn advance(&mut self, access: &Access, replaced: Replaced<'_>) {
+    fn advance(&mut self, access: &Access, replaced: Replaced<'_>, given: Option<&Arc<Hold>>) {
         if let Some(hold) = &self.hold
             && hold.tenure() != Tenure::Held
         {
             (self.step, self.hold) = (Step::Standby, None);
         }
         match &mut self.step {
-            Step::Standby => self.leave_standby(access, replaced),
+            Step::Standby => self.leave_standby(access, replaced, given),
             Step::Opening(attempt) => {
                 if let Some(holdings) = attempt.take() {
                     self.step = Step::listing(holdings, true);
@@ -80,11 +80,17 @@ impl Start {
     }
 
     /// A replacement goes on with whatever it needs of what the running version holds.
-    fn leave_standby(&mut self, access: &Access, replaced: Replaced<'_>) {
+    fn leave_standby(
+        &mut self,
+        access: &Access,
+        replaced: Replaced<'_>,
+        given: Option<&Arc<Hold>>,
+    ) {
         let plan = &self.version.plan;
-        if let Some(candidacy) = &self.version.candidacy {
-            let kept = replaced.and_then(|(_, held)| held.lease.clone());
-            self.hold = kept.or_else(|| candidacy.take(plan.name()).map(Arc::new));
+        if plan.placement.needs_lease {
+            let kept = replaced.and_then(|(_, held)| held.lease.as_ref());
+            let take = || self.version.candidacy.as_ref()?.take(plan.name());
+            self.hold = kept.or(given).cloned().or_else(|| take().map(Arc::new));
             if self.hold.is_none() {
                 return;
             }
@@ -139,24 +145,11 @@ impl Start {
     }
 
     fn wait(&self, informers: &Informers) -> Option<Wait> {
-        let failing = |need, message, is_lasting| {
-            Wait::Failing(Obstacle {
-                need,
-                message,
-                is_lasting,
-                is_another_host: false,
-            })
-        };
         let caches = &self.version.plan.caches;
         let status = match &self.step {
             Step::Standby => {
                 let standing = self.version.candidacy.as_deref().map(Candidacy::standing);
-                return Some(match standing {
-                    Some(Standing::HeldBy(host)) => Wait::HeldBy(host),
-                    Some(Standing::Failing(why)) => failing(Need::Lease, why, false),
-                    Some(Standing::Undecided) => Wait::Busy("no one holds its Lease".to_owned()),
-                    None => Wait::Busy("starting".to_owned()),
-                });
+                return Some(standing.map_or(Wait::Busy("starting".to_owned()), Wait::from));
             }
             Step::Opening(attempt) => return Some(attempt.wait()),
             Step::Listing {
@@ -169,7 +162,12 @@ impl Start {
         match status {
             ListStatus::Done => None,
             ListStatus::Waiting(what) => Some(Wait::Busy(what)),
-            ListStatus::Failing(why) => Some(failing(Need::List, why, true)),
+            ListStatus::Failing(message) => Some(Wait::Failing(Obstacle {
+                need: Need::List,
+                message,
+                is_lasting: true,
+                is_another_host: false,
+            })),
         }
     }
 }
@@ -201,7 +199,7 @@ impl Approach {
     }
 
     fn apply(&mut self, plan: Arc<Plan>, access: &Access) {
-        if plan.placement.needs_lease {
+        if plan.placement.needs_lease && plan.spec().tenant().is_none() {
             let attempt = access.stand_for(&plan);
             self.newest = Some((plan, Prelude::Applying(attempt)));
         } else {
@@ -242,7 +240,8 @@ impl Approach {
         newest.is_some() || start.is_some()
     }
 
-    pub fn advance(&mut self, access: &Access, replaced: Replaced<'_>) {
+    /// `given` is the Lease of a Pipeline object.
+    pub fn advance(&mut self, access: &Access, replaced: Replaced<'_>, given: Option<&Arc<Hold>>) {
         if let Some((plan, Prelude::Applying(attempt))) = &mut self.newest
             && let Some(candidacy) = attempt.take()
         {
@@ -251,14 +250,14 @@ impl Approach {
             self.stand_by(Version { plan, candidacy });
         }
         if let Some(start) = &mut self.start {
-            start.advance(access, replaced);
+            start.advance(access, replaced, given);
         }
         if let Some((plan, Prelude::Yielding { until })) = &self.newest
             && (*until <= Instant::now() || !self.must_yield(plan))
         {
             self.start = None;
             self.apply(plan.clone(), access);
-            self.advance(access, replaced);
+            self.advance(access, replaced, given);
         }
     }
 
@@ -311,6 +310,12 @@ impl Approach {
             Some((_, Prelude::Yielding { .. })) | None => None,
         };
         of_start.into_iter().chain(of_newest).collect()
+    }
+
+    /// Whether a version is on its way, and needs nothing but time.
+    pub fn is_busy(&self, informers: &Informers) -> bool {
+        let waits = self.waits(informers);
+        self.has_start() && !waits.iter().any(|it| matches!(it, Wait::Failing(_)))
     }
 
     /// Tells the other replicas whether it can start, if it holds the Lease.

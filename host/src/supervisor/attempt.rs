@@ -9,6 +9,7 @@ use tracing::{error, info};
 
 use crate::base::backoff::Backoff;
 use crate::base::task::AbortOnDrop;
+use crate::cluster::lease::Standing;
 use crate::engine::FINITE_TRIES;
 
 const AFTER_FAILURE: Backoff = Backoff {
@@ -56,6 +57,21 @@ pub enum Wait {
     /// This Pod or machine has its Lease.
     HeldBy(String),
     Failing(Obstacle),
+}
+
+impl From<Standing> for Wait {
+    fn from(standing: Standing) -> Self {
+        match standing {
+            Standing::HeldBy(host) => Self::HeldBy(host),
+            Standing::Undecided => Self::Busy("no one holds its Lease".to_owned()),
+            Standing::Failing(message) => Self::Failing(Obstacle {
+                need: Need::Lease,
+                message,
+                is_lasting: false,
+                is_another_host: false,
+            }),
+        }
+    }
 }
 
 impl std::fmt::Display for Wait {

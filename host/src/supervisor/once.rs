@@ -119,7 +119,9 @@ pub async fn run(
                 approach.begin(plan, access);
             }
         }
-        waiting.values_mut().for_each(|it| it.advance(access, None));
+        waiting
+            .values_mut()
+            .for_each(|it| it.advance(access, None, None));
         open_watches(waiting.values(), &mut informers);
 
         // All are assembled before any runs, so that each has claimed the files that it owns.

@@ -12,6 +12,7 @@ use super::attempt::Wait;
 use super::drain::Drain;
 use super::pulling::check_pulled;
 use super::running::Running;
+use super::seat::Seat;
 use super::{Assembled, PipelineSnapshot, Readiness, RunningPipeline, Startup, StopFlag};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::text;
@@ -38,6 +39,8 @@ pub struct PipelineSlot {
     pub refusal: Option<Diagnostics>,
     pub is_dropped_in: bool,
     pub readiness: Readiness,
+    /// Only a Pipeline object has one.
+    pub seat: Option<Seat>,
 }
 
 /// What `allow` takes from `plan`. `implied` stands in for a missing `allow.watch`.
@@ -75,6 +78,7 @@ impl PipelineSlot {
             refusal: None,
             is_dropped_in: false,
             readiness: Readiness::NotAwaited,
+            seat: None,
         }
     }
 
@@ -206,6 +210,26 @@ impl PipelineSlot {
         }));
     }
 
+    /// Stops the running version as [`Self::restart`] does, and forgets every other.
+    pub fn halt(&mut self, drain_time: Option<Duration>, access: &Access) {
+        self.restart(drain_time, access);
+        self.approach = Approach::default();
+        (self.wanted, self.refusal) = (None, None);
+    }
+
+    /// The version whose watches are all listed, if it may start, and what it holds.
+    pub fn take_listed(&mut self, informers: &Informers) -> Option<(Version, Holdings)> {
+        let plan = self.approach.listing()?;
+        if self
+            .seat
+            .as_ref()
+            .is_some_and(|seat| !seat.lets_start(plan))
+        {
+            return None;
+        }
+        self.approach.take_listed(informers)
+    }
+
     /// Follows the Lease and the state, and takes the versions on their way as far as they can go.
     pub fn advance(
         &mut self,
@@ -238,9 +262,14 @@ impl PipelineSlot {
         }
         let replaced = self.running.as_ref();
         let replaced = replaced.map(|it| (&*it.pipeline.plan, &it.holdings));
-        self.approach.advance(access, replaced);
-        if self.running.is_none() {
-            self.approach.report(informers);
+        let given = self.seat.as_ref().and_then(Seat::hold);
+        self.approach.advance(access, replaced, given);
+        match (&self.running, &self.seat) {
+            (Some(_), _) => {}
+            (None, Some(_))
+                if startup.is_coming(&self.name) || self.approach.is_busy(informers) => {}
+            (None, Some(seat)) => seat.report_idle(),
+            (None, None) => self.approach.report(informers),
         }
     }
 
@@ -300,8 +329,11 @@ impl PipelineSlot {
         informers: &Informers,
         access: &Access,
     ) -> Result<(), Diagnostics> {
-        self.warn_of_state_left_behind(&version.plan);
-        self.warn_of_finalizers_left_behind(Some(&version.plan));
+        // What a Pipeline object leaves behind is cleared away for it.
+        if self.seat.is_none() {
+            self.warn_of_state_left_behind(&version.plan);
+            self.warn_of_finalizers_left_behind(Some(&version.plan));
+        }
         let replaced = self.running.take();
         if let Some(old) = &replaced
             && version
@@ -326,13 +358,15 @@ impl PipelineSlot {
 
     /// For a pipeline that is no longer in the configuration. Its effects end at once.
     pub fn remove(mut self, access: &Access) {
-        self.warn_of_finalizers_left_behind(None);
+        if self.seat.is_none() {
+            self.warn_of_finalizers_left_behind(None);
+        }
         self.restart(None, access);
     }
 
     /// Drains, and hands the Lease on. Returns whether all that was handled is committed and saved.
     pub async fn stop(self, drain: Drain) -> bool {
-        drop(self.approach);
+        drop((self.approach, self.seat));
         match (self.running, self.stopping) {
             (Some(running), _) => running.stop(drain).await,
             (None, Some(mut stopping)) => {
@@ -349,6 +383,13 @@ impl PipelineSlot {
     /// `planning` says what a version waits for that has no plan yet.
     pub fn snapshot(&self, planning: Option<String>, informers: &Informers) -> PipelineSnapshot {
         let mut waits = self.approach.waits(informers);
+        waits.extend(self.seat.as_ref().and_then(Seat::wait));
+        let is_listed = waits.is_empty() && self.approach.listing().is_some();
+        if is_listed && self.seat.is_some() {
+            waits.push(Wait::Busy(
+                "the Pipeline is getting its own finalizer".to_owned(),
+            ));
+        }
         if self.stopping.is_some() {
             waits = vec![Wait::Busy("the last run is stopping".to_owned())];
         }
@@ -364,7 +405,21 @@ impl PipelineSlot {
         let could_take_over = self.approach.has_start() || obstacle.is_none();
         let plan = self.running().map(|it| &it.plan).or(self.approach.plan());
         let definition = plan.map(|plan| &plan.definition).or(self.wanted.as_ref());
+        let lacks_lease = match &self.seat {
+            Some(seat) => seat.hold().is_none(),
+            None => self.approach.is_standby(),
+        };
+        let plans = self
+            .running()
+            .map(|it| &it.plan)
+            .into_iter()
+            .chain(self.approach.plan());
+        let is_still = self.running.is_none() && self.stopping.is_none();
         PipelineSnapshot {
+            seat: self
+                .seat
+                .as_ref()
+                .and_then(|it| it.snapshot(plans, is_still)),
             plugin: definition
                 .map(|it| it.spec.config.plugin.clone())
                 .unwrap_or_default(),
@@ -373,7 +428,7 @@ impl PipelineSlot {
             refusal: self.refusal.as_ref().map(Diagnostics::line),
             running: self.running().cloned(),
             lost_grant: self.running.as_ref().is_some_and(|it| it.lost_grant),
-            is_standby: self.running.is_none() && self.approach.is_standby() && could_take_over,
+            is_standby: self.running.is_none() && lacks_lease && could_take_over,
             holder,
             obstacle,
             readiness: self.readiness,

@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use super::Obstacle;
 use super::doubts::Doubts;
 use super::thread::PipelineHandle;
+use super::{Obstacle, SeatSnapshot};
 use crate::cluster::{Informer, Subscribed};
 use crate::effect::files::ReloadError;
 use crate::effect::metrics::Series;
@@ -27,6 +27,10 @@ pub struct Snapshot {
     pub config_error: Option<String>,
     /// The warnings about the configuration that belong to no pipeline.
     pub config_warnings: Vec<String>,
+    /// Whether the configuration has `tenants`.
+    pub has_tenants: bool,
+    /// Why Pipeline objects or their Namespaces cannot be watched.
+    pub tenants_error: Option<String>,
     pub pipelines: BTreeMap<String, PipelineSnapshot>,
     pub informers: Vec<Arc<Informer>>,
 }
@@ -50,6 +54,8 @@ pub struct PipelineSnapshot {
     /// What keeps a planned version from starting.
     pub obstacle: Option<Obstacle>,
     pub readiness: Readiness,
+    /// For a Pipeline object whose Lease this host holds.
+    pub seat: Option<SeatSnapshot>,
 }
 
 /// Whether the host's readiness waits for a pipeline.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use source::{files_in, paths_at, tokens};
 
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "base",
     "model",
     "engine",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 14] = [
     "supervisor",
     "offline",
     "admin",
+    "tenants",
     "cli",
 ];
 

@@ -9,9 +9,10 @@ mod stored;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-pub use crd::{Pipeline, PipelineSpec, PipelineStatus, pipeline_crd};
+pub use crd::{Pipeline, PipelineStatus, pipeline_crd};
 pub use secret::SecretKey;
 use serde_json::Value;
+pub use stored::read_spec;
 
 use super::conform::typed;
 use super::{
@@ -96,6 +97,16 @@ fn check_only_lowered(config: &PipelineConfig, most: TenantLimits, origin: &Orig
 }
 
 impl PipelineEntry {
+    /// It grants nothing.
+    pub fn of_unreadable_object(why: &str) -> Self {
+        // Leaving out `watch` would grant every kind.
+        let nothing = Allow {
+            watch: Some(Vec::new()),
+            ..Allow::default()
+        };
+        Self::unreadable(Diagnostic::new(why).into(), nothing, DefinedIn::Object)
+    }
+
     /// `spec` is the object's as it is stored, with `suspend`, which is not acted on here. `secrets` has, for each
     /// of [`secrets_named`], its text, or a whole sentence that says why there is none.
     pub fn of_object(
@@ -108,14 +119,7 @@ impl PipelineEntry {
     ) -> Self {
         let stored = match stored::read(spec, &schema::SPEC, secrets) {
             Ok(stored) => stored,
-            Err(why) => {
-                // Leaving out `watch` would grant every kind.
-                let nothing = Allow {
-                    watch: Some(Vec::new()),
-                    ..Allow::default()
-                };
-                return Self::unreadable(Diagnostic::new(why).into(), nothing, DefinedIn::Object);
-            }
+            Err(why) => return Self::of_unreadable_object(&why),
         };
         let (origin, mut errors) = (stored.origin, stored.errors);
         // What was left out for an error would be reported again, as missing.

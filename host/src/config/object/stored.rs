@@ -46,10 +46,22 @@ fn over_size(what: &str) -> String {
     format!("{what} over the limit of {} KiB", OBJECT_SPEC_BYTES / 1024)
 }
 
+fn too_deep() -> String {
+    format!("`spec` has more than {OBJECT_SPEC_DEPTH} levels")
+}
+
+/// Parses the `spec` that the server has sent, which is JSON, unless it is over a limit.
+pub fn read_spec(json: &str) -> Result<Value, String> {
+    if json.len() > OBJECT_SPEC_BYTES {
+        return Err(over_size("`spec` is"));
+    }
+    serde_json::from_str(json).map_err(|_| too_deep())
+}
+
 /// Fails if `spec` is too large to be read at all.
 pub(super) fn read(spec: &Value, schema: &Value, values: &SecretValues) -> Result<Stored, String> {
     match size(spec, OBJECT_SPEC_DEPTH) {
-        None => return Err(format!("`spec` has more than {OBJECT_SPEC_DEPTH} levels")),
+        None => return Err(too_deep()),
         Some(bytes) if bytes > OBJECT_SPEC_BYTES => return Err(over_size("`spec` is")),
         Some(_) => {}
     }

@@ -188,6 +188,24 @@ impl Shared {
         all
     }
 
+    /// One key that is being retried and one dead letter, which stay the same while those do.
+    pub fn first_failures(&self) -> (Option<FailingKey>, Option<FailingKey>) {
+        let (verdicts, queue) = (self.verdicts.lock(), self.queue.lock());
+        let both = [verdicts.failures(), queue.failures()];
+        let retried = both
+            .iter()
+            .flat_map(|it| it.retrying())
+            .min_by_key(|(key, _)| *key);
+        let dead = both
+            .iter()
+            .flat_map(|it| it.dead())
+            .min_by_key(|(key, _)| *key);
+        (
+            self.describe(retried.into_iter()).pop(),
+            self.describe(dead.into_iter()).pop(),
+        )
+    }
+
     fn describe<'a>(&self, keys: impl Iterator<Item = (&'a Key, &'a Failure)>) -> Vec<FailingKey> {
         let described = keys.map(|(key, failure)| FailingKey {
             watch: self.watches[key.watch].name.clone(),

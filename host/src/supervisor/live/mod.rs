@@ -1,11 +1,13 @@
 //! The long-running host: it starts, replaces and stops pipelines as their configuration changes.
 
+mod objects;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tracing::{error, info, warn};
 
 use super::access::{Access, Holdings};
@@ -15,7 +17,8 @@ use super::drain::Drain;
 use super::pulling::check_pulled;
 use super::slot::PipelineSlot;
 use super::{
-    Assembled, Readiness, RunFailure, Snapshot, Snapshots, Startup, assemble, shutdown_signal,
+    Assembled, Order, Readiness, Rules, RunFailure, Snapshot, Snapshots, Startup, assemble,
+    shutdown_signal,
 };
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
@@ -54,6 +57,9 @@ pub struct Supervisor {
     /// Until every pipeline has been checked once nothing runs, and an error in the `-c` file is fatal.
     is_starting: bool,
     snapshots: watch::Sender<Option<Arc<Snapshot>>>,
+    /// For the source of Pipeline objects.
+    rules: watch::Sender<Option<Arc<Rules>>>,
+    tenants_error: Option<String>,
 }
 
 impl Supervisor {
@@ -81,6 +87,8 @@ impl Supervisor {
             config_warnings: Vec::new(),
             is_starting: true,
             snapshots: watch::Sender::new(None),
+            rules: watch::Sender::new(None),
+            tenants_error: None,
         };
         supervisor.configure(setup);
         supervisor.publish_snapshot();
@@ -95,6 +103,7 @@ impl Supervisor {
     pub async fn run(
         mut self,
         mut reloads: Reloads,
+        mut orders: mpsc::UnboundedReceiver<Order>,
         shutdown: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let mut shutdown = std::pin::pin!(shutdown);
@@ -111,6 +120,13 @@ impl Supervisor {
                 () = self.access.changed() => {}
                 () = tokio::time::sleep(POLL_INTERVAL), if needs_polling => {}
                 Some(reload) = reloads.recv() => self.reload(reload),
+                // So no Pipeline object can hold up the start.
+                Some(order) = orders.recv(), if !self.is_starting => {
+                    self.obey(order);
+                    while let Ok(order) = orders.try_recv() {
+                        self.obey(order);
+                    }
+                }
             }
         }
         let drain = Drain::within(self.drain_time);
@@ -130,7 +146,11 @@ impl Supervisor {
         }
         let setup = match reload.loaded {
             Ok(setup) => setup,
-            Err(errors) => return self.refuse_config(&errors),
+            Err(errors) => {
+                let tenants = self.rules.borrow().as_ref().map(|it| it.tenants.clone());
+                self.set_rules(tenants);
+                return self.refuse_config(&errors);
+            }
         };
         if reload.was_asked_for {
             // The cause of a refusal may lie in no file that is followed, so each is tried again.
@@ -143,6 +163,15 @@ impl Supervisor {
             }
         }
         self.configure(setup);
+    }
+
+    fn remove(&mut self, name: &str) {
+        if let Some(slot) = self.slots.remove(name) {
+            slot.remove(&self.access);
+            self.startup.cancel(name);
+            self.backends.release(name);
+            info!(pipeline = name, "pipeline removed");
+        }
     }
 
     fn refuse_config(&mut self, errors: &Diagnostics) {
@@ -176,12 +205,11 @@ impl Supervisor {
         if config.xds != self.xds || config.lease != self.lease {
             warn!("a change to `xds` or `lease` takes a restart");
         }
-        let is_removed = |name: &String, _: &mut PipelineSlot| !definitions.contains_key(name);
-        for (name, slot) in self.slots.extract_if(.., is_removed) {
-            slot.remove(&self.access);
-            self.startup.cancel(&name);
-            self.backends.release(&name);
-            info!(pipeline = name, "pipeline removed");
+        self.set_rules(config.tenants.clone());
+        let of_files = self.slots.iter().filter(|(_, slot)| slot.seat.is_none());
+        let removed = of_files.filter(|(name, _)| !definitions.contains_key(*name));
+        for name in Vec::from_iter(removed.map(|(name, _)| name.clone())) {
+            self.remove(&name);
         }
         for (name, definition) in definitions {
             self.configure_pipeline(&name, &config.pipelines[&name], definition);
@@ -253,6 +281,7 @@ impl Supervisor {
 
     /// Starts whatever has become ready.
     fn advance(&mut self) -> Result<(), Diagnostics> {
+        self.follow_seats();
         for (name, errors) in self.startup.take_refused() {
             self.refuse(&name, errors);
         }
@@ -312,7 +341,7 @@ impl Supervisor {
     fn start_listed(&mut self) {
         let mut ready = Vec::new();
         for slot in self.slots.values_mut() {
-            if let Some((version, holdings)) = slot.approach.take_listed(&self.informers) {
+            if let Some((version, holdings)) = slot.take_listed(&self.informers) {
                 let series = slot.running().map(|it| it.series.clone());
                 let series = series.unwrap_or_default();
                 let assembled = assemble(&version.plan, &self.backends, Clock::Real, series);
@@ -368,6 +397,8 @@ impl Supervisor {
         self.snapshots.send_replace(Some(Arc::new(Snapshot {
             config_error: self.config_error.clone(),
             config_warnings: self.config_warnings.clone(),
+            has_tenants: self.rules.borrow().is_some(),
+            tenants_error: self.tenants_error.clone(),
             pipelines,
             informers: self.informers.all().cloned().collect(),
         })));

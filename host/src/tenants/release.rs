@@ -1,0 +1,167 @@
+//! Taking a Pipeline's finalizers off the objects that it holds, as its tenant.
+
+use std::collections::BTreeSet;
+
+use kube_runtime::events::EventType;
+use serde::Deserialize;
+use serde_json::Value;
+use tracing::warn;
+
+use super::listed::Identity;
+use super::stored::Client;
+use crate::base::text;
+use crate::cluster::finalizers::{self, HeldObject, Holder};
+use crate::cluster::{ApiError, Cluster, list_labelled};
+use crate::model::{Feed, Resource, Selectors, Tenant, is_dns_name};
+use crate::plan::Finalized;
+
+/// How many objects that are left are named, and how many lines say so.
+const MOST_NAMED: usize = 10;
+
+/// The line for objects that could not even be listed.
+pub fn all_left(finalized: &Finalized, why: &str) -> String {
+    let (kind, finalizer) = (&finalized.resource.kind, &finalized.finalizer);
+    let place = match &finalized.namespace {
+        Some(namespace) => format!(" in namespace {namespace}"),
+        None => String::new(),
+    };
+    format!("the finalizer {finalizer} stays on each {kind}{place} that has it: {why}")
+}
+
+pub async fn name_what_is_left(client: &Client<'_>, tenant: &Tenant, left: &[String]) {
+    for line in left.iter().take(MOST_NAMED) {
+        let line = text::message(line);
+        warn!(pipeline = %tenant, "{line}");
+        client
+            .publish(EventType::Warning, "NotReleased", &line)
+            .await;
+    }
+}
+
+/// Whether trying again would get the same answer.
+fn is_final(error: &ApiError) -> bool {
+    matches!(error.code(), Some(400 | 403 | 405 | 413 | 422))
+}
+
+/// The record is an annotation, which anyone may have edited, and its words go into a path.
+fn is_well_formed(
+    Finalized {
+        resource,
+        namespace,
+        ..
+    }: &Finalized,
+) -> bool {
+    let words = resource
+        .api_version
+        .splitn(2, '/')
+        .chain([resource.plural.as_str()]);
+    words.chain(namespace.as_deref()).all(is_dns_name)
+}
+
+fn feed(resource: &Resource, namespace: Option<String>, tenant: &Tenant) -> Feed {
+    Feed {
+        resource: resource.clone(),
+        namespace,
+        selectors: Selectors::default(),
+        redaction: None,
+        optional: false,
+        tenant: Some(tenant.clone()),
+    }
+}
+
+/// One for each namespace, or one for all.
+async fn feeds(
+    cluster: &Cluster,
+    tenant: &Tenant,
+    finalized: &Finalized,
+) -> Result<Vec<Feed>, ApiError> {
+    #[derive(Deserialize)]
+    struct Namespace {
+        metadata: Identity,
+    }
+    let mut one = feed(&finalized.resource, finalized.namespace.clone(), tenant);
+    if let Some(name) = &finalized.name {
+        // A name that makes no selector leaves the list wider, and the holder still decides.
+        let _ = one.selectors.add_fields(&format!("metadata.name={name}"));
+    }
+    let Some(selector) = &finalized.namespace_selector else {
+        return Ok(vec![one]);
+    };
+    let namespaces = feed(&Resource::guessed("v1", "Namespace", false), None, tenant);
+    let listed = list_labelled(cluster, &namespaces, selector, 0).await?;
+    let listed = listed
+        .iter()
+        .filter_map(|it| serde_json::from_str::<Namespace>(it.get()).ok());
+    Ok(listed
+        .map(|it| one.in_namespace(&it.metadata.name))
+        .collect())
+}
+
+fn covers(kept: &Finalized, dropped: &Finalized, object: &HeldObject) -> bool {
+    kept.finalizer == dropped.finalizer
+        && kept.resource.is(&dropped.resource)
+        && (kept.namespace.is_none() || kept.namespace == object.namespace)
+        && kept.name.as_ref().is_none_or(|it| *it == object.name)
+}
+
+/// Returns the objects that are left, each with why.
+async fn release_all(
+    cluster: &Cluster,
+    tenant: &Tenant,
+    dropped: &Finalized,
+    kept: &BTreeSet<Finalized>,
+) -> Result<Vec<(HeldObject, ApiError)>, ApiError> {
+    let (finalizer, label) = (&dropped.finalizer, tenant.label());
+    let is_ours = |object: &Value| Holder::of(object, finalizer).filter(|it| it.pipeline == label);
+    let mut left = Vec::new();
+    for feed in feeds(cluster, tenant, dropped).await? {
+        let keep = |object: Value| Some((is_ours(&object)?, HeldObject::of(&object)));
+        for (holder, object) in finalizers::list_held(cluster, &feed, finalizer, keep).await? {
+            if kept.iter().any(|it| covers(it, dropped, &object)) {
+                continue;
+            }
+            match object
+                .release(cluster, &feed.resource, finalizer, &holder)
+                .await
+            {
+                Ok(()) => {}
+                Err(error) if is_final(&error) => left.push((object, error)),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(left)
+}
+
+/// Releases the objects of `dropped` that none of `kept` covers. It returns a line for what the tenant may not
+/// release, and an error if it should be tried again.
+pub async fn release(
+    cluster: &Cluster,
+    tenant: &Tenant,
+    dropped: &Finalized,
+    kept: &BTreeSet<Finalized>,
+) -> Result<Option<String>, ApiError> {
+    if !is_well_formed(dropped) {
+        return Ok(Some(all_left(dropped, "the record of them is spoiled")));
+    }
+    let left = match release_all(&cluster.acting_as(tenant), tenant, dropped, kept).await {
+        Ok(left) => left,
+        // A kind that has gone took its objects with it, and one that has moved is not known here.
+        Err(error) if error.code() == Some(404) || is_final(&error) => {
+            return Ok(Some(all_left(dropped, &error.to_string())));
+        }
+        Err(error) => return Err(error),
+    };
+    let Some((_, why)) = left.first() else {
+        return Ok(None);
+    };
+    let named = left.iter().take(MOST_NAMED).map(|(it, _)| it.to_string());
+    let mut names = Vec::from_iter(named).join(", ");
+    if left.len() > MOST_NAMED {
+        names += &format!(" and {} more", left.len() - MOST_NAMED);
+    }
+    let (kind, finalizer) = (&dropped.resource.kind, &dropped.finalizer);
+    Ok(Some(format!(
+        "the finalizer {finalizer} stays on {kind} {names}: {why}"
+    )))
+}
