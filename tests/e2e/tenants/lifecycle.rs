@@ -1,1 +1,432 @@
-//! A Pipeline from its creation to its deletion, and what its status says.
+//! A Pipeline from its creation on: what its status says, and what applies live.
+
+use informlet_tests::prelude::*;
+use informlet_tests::tenants::{Install, Team};
+
+pub const FEED: &str = "{plugin: changes, watch: [{kind: ConfigMap}]}";
+
+/// A team that may watch its ConfigMaps.
+pub fn team(install: &Install) -> Team {
+    let team = install.team();
+    team.allow("list watch", "configmaps");
+    team
+}
+
+/// A `changes` that posts to `url`, which is YAML.
+pub fn posting(url: &str) -> String {
+    format!(
+        "{{plugin: changes, watch: [{{kind: ConfigMap}}], config: {{webhook: sink}}, allow: {{http: {{sink: {{url: {url}}}}}}}}}"
+    )
+}
+
+pub fn urls(sinks: &[&Catalog]) -> String {
+    format!(
+        "urls: {}",
+        json!(Vec::from_iter(sinks.iter().map(|it| it.url())))
+    )
+}
+
+/// What the sink has taken, like `added a`.
+pub fn taken(sink: &Catalog) -> Vec<String> {
+    let records = Vec::from_iter(sink.accepted().into_iter().map(|it| it.record));
+    summaries(&records, &["type", "name"])
+}
+
+fn put(team: &Team, name: &str) {
+    team.create(config_map(name, "1"));
+}
+
+#[test]
+fn kubectl_waits_for_a_pipeline_and_shows_its_objects_and_its_replica() {
+    let install = Install::new();
+    install.configure("", "");
+    let host = install.command().env("POD_NAME", "first").start();
+    let team = team(&install);
+    put(&team, "a");
+    put(&team, "b");
+    team.apply("feed", FEED);
+
+    team.kubectl("wait pipeline/feed --for condition=Ready --timeout 60s")
+        .exits(0);
+    let table = team.kubectl("get pipelines").exits(0).stdout;
+    let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace());
+    for cell in ["feed", "True", "2", "0", "first"] {
+        assert!(row.contains(&cell), "{table}");
+    }
+    assert!(
+        team.status("feed")["digest"]
+            .as_str()
+            .unwrap()
+            .starts_with("sha256:")
+    );
+    host.wait_record(&team.key("feed"), json!({"type": "added", "name": "b"}));
+    let ask = format!(
+        "status --addr {} --pipeline {}",
+        host.addr(),
+        team.key("feed")
+    );
+    install
+        .dir
+        .run(&ask)
+        .exits(0)
+        .prints(&[&team.key("feed"), "running"]);
+
+    put(&team, "c");
+    host.wait_eq(|| team.status("feed")["objects"].clone(), 3);
+}
+
+#[test]
+fn describe_explains_a_typo_and_a_missing_role_and_each_is_mended_live() {
+    let install = Install::new();
+    let host = install.start("", "");
+    let team = install.team();
+    team.apply(
+        "feed",
+        "{plugin: changes, watch: [{kind: ConfigMap}], config: {typs: [added]}}",
+    );
+    team.wait_not_ready("feed", &["Refused", "typs", "types"]);
+    assert_eq!(team.wait_event("feed", &["typs"])["type"], "Warning");
+    team.kubectl("describe pipeline feed")
+        .prints(&["typs", "spec.config"]);
+
+    team.apply("feed", FEED);
+    let rule = "resources: [configmaps], verbs: [list, watch]";
+    team.wait_not_ready("feed", &["Waiting", rule]);
+    team.wait_event("feed", &[rule]);
+    host.wait_ready();
+
+    team.allow("list watch", "configmaps");
+    team.wait_ready("feed");
+}
+
+#[test]
+fn describe_explains_a_failing_webhook_and_a_trap() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    let _host = install.start(&urls(&[&sink]), "");
+    let team = team(&install);
+    team.apply("post", posting(&sink.url()));
+    let endless = json!({"body": "until(false; .)"});
+    let watch = json!([{"kind": "ConfigMap"}]);
+    team.apply(
+        "spin",
+        json!({"plugin": "changes", "watch": watch, "config": endless, "limits": {"timeout": "1s"}, "retries": 0}),
+    );
+    team.wait_ready("post");
+    team.wait_ready("spin");
+
+    sink.set_status(503);
+    put(&team, "a");
+    team.wait_event("post", &["/a is being retried", "503"]);
+    team.wait_event("spin", &["/a is a dead letter", "1s"]);
+    team.kubectl("describe pipeline post").prints(&["503"]);
+    assert_eq!(team.status("spin")["deadLetters"], 1);
+
+    sink.set_status(200);
+    wait_until("the warning to go", || {
+        team.status("post")["warnings"][0].is_null()
+    });
+    assert_eq!(taken(&sink), ["added a"]);
+}
+
+#[test]
+fn an_edit_applies_live_and_a_refused_one_leaves_the_last_version_running() {
+    let install = Install::new();
+    let host = install.start("", "");
+    let team = team(&install);
+    team.apply("feed", FEED);
+    team.wait_ready("feed");
+
+    team.edit("feed", json!({"config": {"body": "{it: .name}"}}));
+    team.wait_ready("feed");
+    put(&team, "a");
+    host.wait_record(&team.key("feed"), json!({"it": "a"}));
+
+    team.edit("feed", json!({"plugin": "chnges"}));
+    team.wait_not_ready("feed", &["Refused", "chnges", "still runs"]);
+    put(&team, "b");
+    host.wait_record(&team.key("feed"), json!({"it": "b"}));
+}
+
+#[test]
+fn a_suspended_pipeline_sends_nothing_and_then_sends_what_it_missed() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&urls(&[&sink]), "");
+    let team = team(&install);
+    put(&team, "a");
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
+
+    team.edit("post", json!({"suspend": true}));
+    team.wait_not_ready("post", &["Suspended"]);
+    assert_eq!(host.status()["watches"], json!([]));
+    install.cluster.delete("ConfigMap", &team.key("a"));
+    assert_eq!(taken(&sink), ["added a"]);
+
+    team.edit("post", json!({"suspend": false}));
+    team.wait_ready("post");
+    host.wait_eq(|| taken(&sink), ["added a", "deleted a"]);
+}
+
+#[test]
+fn a_secret_applies_when_it_comes_and_when_it_is_rotated_and_stops_the_flow_when_it_goes() {
+    let (install, old, new) = (Install::new(), Catalog::start(), Catalog::start());
+    let host = install.start(&urls(&[&old, &new]), "");
+    let team = team(&install);
+    let set_url = |sink: &Catalog| {
+        let url = format!("{}/hunter2\n", sink.url().trim_end_matches('/'));
+        team.create(object("Secret", "sink").with("data.url", base64(url)));
+    };
+    team.apply("post", posting("{fromSecret: {name: sink, key: url}}"));
+    team.wait_not_ready("post", &["resources: [secrets], verbs: [get]"]);
+    team.allow("get", "secrets");
+    team.wait_not_ready("post", &["has no Secret sink"]);
+
+    set_url(&old);
+    put(&team, "a");
+    host.wait_eq(|| taken(&old), ["added a"]);
+    set_url(&new);
+    host.wait_log(&["pipeline replaced"]);
+    put(&team, "b");
+    host.wait_eq(|| taken(&new), ["added b"]);
+
+    install.cluster.delete("Secret", &team.key("sink"));
+    team.wait_not_ready("post", &["has no Secret sink"]);
+    assert_eq!(host.pipeline(&team.key("post"))["state"], "stopped");
+    assert_eq!(taken(&old), ["added a"]);
+    let shown = json!([
+        team.status("post"),
+        team.events("post"),
+        host.status(),
+        host.logs_with(&[])
+    ]);
+    assert!(!shown.to_string().contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn a_url_that_the_administrator_takes_away_stops_the_flow() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&urls(&[&sink]), "");
+    let team = team(&install);
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
+
+    install.configure("", "");
+    let refused = team.wait_not_ready("post", &["Refused", "sink"]);
+    assert!(!refused.to_string().contains("still runs"), "{refused}");
+    assert_eq!(host.pipeline(&team.key("post"))["state"], "stopped");
+    put(&team, "a");
+
+    install.configure(&urls(&[&sink]), "");
+    host.wait_eq(|| taken(&sink), ["added a"]);
+}
+
+#[test]
+fn a_label_that_is_taken_away_stops_the_flow_and_loses_nothing() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&urls(&[&sink]), "");
+    let team = team(&install);
+    put(&team, "a");
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
+
+    team.set_admitted(false);
+    team.wait_not_ready("post", &["NotATenant", &install.selector()]);
+    assert_eq!(host.status()["pipelines"], json!([]));
+    assert_eq!(host.status()["watches"], json!([]));
+    put(&team, "b");
+    assert_eq!(taken(&sink), ["added a"]);
+
+    team.set_admitted(true);
+    team.wait_ready("post");
+    host.wait_eq(|| taken(&sink), ["added a", "added b"]);
+}
+
+#[test]
+fn the_hosts_own_namespace_is_never_a_tenant() {
+    let install = Install::new();
+    let own = install.team_named(&install.namespace);
+    own.allow("list watch", "configmaps");
+    let team = team(&install);
+    let host = install.start("", "");
+    own.apply("feed", FEED);
+    team.apply("feed", FEED);
+    team.wait_ready("feed");
+    // Another test's install may be the first to answer.
+    own.wait_not_ready("feed", &["NotATenant"]);
+    let pipelines = host.status()["pipelines"].take();
+    assert_eq!(
+        summaries(pipelines.as_array().unwrap(), &["name"]),
+        [team.key("feed")]
+    );
+}
+
+#[test]
+fn only_the_oldest_pipelines_of_a_namespace_run() {
+    let install = Install::new();
+    let _host = install.start("limits: {pipelines: 2}", "");
+    let (team, neighbour) = (team(&install), team(&install));
+    for name in ["a", "b", "c"] {
+        team.apply(name, FEED);
+    }
+    neighbour.apply("d", FEED);
+    team.wait_not_ready("c", &["TooMany", "2 Pipelines"]);
+    team.wait_ready("b");
+    neighbour.wait_ready("d");
+
+    team.delete("a");
+    team.wait_ready("c");
+}
+
+#[test]
+fn a_pipeline_that_is_edited_in_a_loop_is_slowed_and_told_and_its_last_edit_counts() {
+    let install = Install::new();
+    let host = install.start("limits: {pipelines: 1}", "");
+    let (team, neighbour) = (team(&install), team(&install));
+    team.apply("feed", FEED);
+    team.wait_ready("feed");
+
+    let mut edits = 0;
+    host.wait_until("it to be told", || {
+        for _ in 0..5 {
+            edits += 1;
+            team.edit(
+                "feed",
+                json!({"config": {"body": format!("{{edit: {edits}}}")}}),
+            );
+        }
+        team.status("feed")["warnings"]
+            .to_string()
+            .contains("too often")
+    });
+    neighbour.apply("feed", FEED);
+    assert!(neighbour.wait_ready("feed")["warnings"][0].is_null());
+    team.wait_ready("feed");
+    put(&team, "a");
+    host.wait_record(&team.key("feed"), json!({"edit": edits}));
+    assert!(host.logs("pipeline replaced").len() < edits);
+}
+
+#[test]
+fn a_pipeline_that_no_parser_would_take_is_refused_alone() {
+    let install = Install::new();
+    let team = team(&install);
+    let deep = format!("{}1{}", "{a: ".repeat(300), "}".repeat(300));
+    // The tests' own client could not read these objects back.
+    for (name, config) in [
+        ("deep", deep),
+        ("large", format!("{{a: {}}}", "a".repeat(900_000))),
+    ] {
+        let answer = team.try_apply(name, format!("{{plugin: changes, config: {config}}}"));
+        assert_eq!(answer.status, 201, "{}", answer.body);
+    }
+    team.apply("feed", FEED);
+    let host = install.start("", "");
+    team.wait_ready("feed");
+    team.wait_event("deep", &["Refused", "levels"]);
+    team.wait_event("large", &["Refused", "limit"]);
+    assert_eq!(host.status()["warnings"], json!([]));
+}
+
+#[test]
+fn one_replica_runs_each_pipeline_and_no_status_is_written_while_nothing_changes() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    install.configure(&urls(&[&sink]), "");
+    let start = |name| install.command().env("POD_NAME", name).start();
+    let first = start("first");
+    let (team, without_role) = (team(&install), install.team());
+    put(&team, "a");
+    team.apply("post", posting(&sink.url()));
+    team.apply("typo", "{plugin: chnges}");
+    without_role.apply("feed", FEED);
+    let settle = |replica: &str| {
+        let all = [
+            (&team, "post", "Running"),
+            (&team, "typo", "Refused"),
+            (&without_role, "feed", "Waiting"),
+        ];
+        all.map(|(team, name, reason)| {
+            wait_for(&format!("{name} to be {reason} on {replica}"), || {
+                let pipeline = team.pipeline(name)?;
+                let status = &pipeline["status"];
+                let is_settled =
+                    status["replica"] == replica && status["conditions"][0]["reason"] == reason;
+                is_settled.then(|| pipeline["metadata"]["resourceVersion"].clone())
+            })
+        })
+    };
+    let versions = settle("first");
+
+    // Renewals of a heartbeat are the clock. Three Pipelines on two replicas would move after thirty.
+    let second = start("second");
+    let standby = || second.pipeline(&team.key("post"))["holder"].clone();
+    second.wait_until("it to know the Pipelines", || {
+        second.status()["pipelines"][2].is_object()
+    });
+    second.wait_eq(standby, "first");
+    let mut renewals = std::collections::BTreeSet::new();
+    wait_until("six renewals", || {
+        let leases = install
+            .cluster
+            .get("Lease", &format!("{}/", install.namespace))
+            .unwrap();
+        let mut leases = leases["items"].as_array().unwrap().iter();
+        let heartbeat = leases.find(|it| {
+            it["metadata"]["name"]
+                .as_str()
+                .unwrap()
+                .starts_with("first-")
+        });
+        renewals.insert(heartbeat.unwrap()["spec"]["renewTime"].to_string());
+        renewals.len() > 6
+    });
+    assert_eq!(settle("first"), versions);
+    assert_eq!(second.status()["watches"], json!([]));
+
+    first.stop();
+    put(&team, "b");
+    settle("second");
+    second.wait_eq(|| taken(&sink), ["added a", "added b"]);
+}
+
+#[test]
+fn tenants_can_be_added_to_a_running_host_and_removed() {
+    let install = Install::new();
+    let team = team(&install);
+    team.apply("feed", FEED);
+    install.configure("", "");
+    let with_tenants = install.dir.read("informlet.yaml").unwrap();
+    install.dir.write("informlet.yaml", "pipelines: {}");
+    let host = install.replica();
+    host.wait_ready();
+    assert_eq!(host.status()["pipelines"], json!([]));
+
+    install.dir.write("informlet.yaml", with_tenants);
+    team.wait_ready("feed");
+    install.dir.write("informlet.yaml", "pipelines: {}");
+    team.wait_not_ready("feed", &["no longer runs Pipelines"]);
+    assert_eq!(host.status()["watches"], json!([]));
+}
+
+#[test]
+fn a_host_that_may_not_watch_pipelines_says_so_and_stays_ready() {
+    let install = Install::new();
+    install
+        .dir
+        .write("informlet.yaml", "tenants: {namespaceSelector: nobody}");
+    let host = install.replica();
+    host.wait_ready();
+    host.wait_until("a warning", || {
+        mentions(
+            &host.status()["warnings"].to_string(),
+            &["cannot watch pipelines", "403", "informlet rbac"],
+        )
+    });
+    assert!(
+        host.get("/metrics")
+            .body
+            .contains("informlet_tenants_unwatched 1")
+    );
+
+    install.configure("", "");
+    host.wait_eq(|| host.status()["warnings"].clone(), json!([]));
+}

@@ -1,6 +1,7 @@
 //! Pipeline objects, on the real API server, with a host that has only the chart's roles.
 
 mod chart;
+mod deleting;
 mod examples;
 mod identity;
 mod lifecycle;
