@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -163,8 +163,13 @@ pub async fn follow<K: Kind>(
     };
     let mut failures = 0;
     loop {
-        let ended = list_and_watch::<K>(&cluster, config.clone(), &listing, &mut failures).await;
-        failures += 1;
+        let began = Instant::now();
+        let ended = list_and_watch::<K>(&cluster, config.clone(), &listing).await;
+        failures = if began.elapsed() < AFTER_FAILURE.longest {
+            failures + 1
+        } else {
+            1
+        };
         let problem = ended.map(|why| format!("cannot watch {}: {why}", K::plural(&())));
         if problem.is_some() && problem != listing.borrow().problem {
             error!(error = problem, "changes to Pipelines go unnoticed");
@@ -180,7 +185,6 @@ async fn list_and_watch<K: Kind>(
     cluster: &Cluster,
     config: watcher::Config,
     listing: &watch::Sender<Listing>,
-    failures: &mut u32,
 ) -> Option<String> {
     let api = Api::<Listed<K>>::all(cluster.client());
     let mut events = std::pin::pin!(watcher::watcher(api, config));
@@ -211,7 +215,6 @@ async fn list_and_watch<K: Kind>(
                 }
             }
             Ok(Event::Apply(Listed { identity, .. })) => {
-                *failures = 0;
                 edit(&|all| drop(all.insert(identity.key(), identity.clone())));
             }
             Ok(Event::Delete(Listed { identity, .. })) => {

@@ -32,6 +32,19 @@ pub fn taken(sink: &Catalog) -> Vec<String> {
     summaries(&records, &["type", "name"])
 }
 
+/// Edits a Pipeline that posts, so that its records have this `mark`.
+fn mark(team: &Team, name: &str, mark: usize) {
+    team.edit(
+        name,
+        json!({"config": {"body": format!(". + {{mark: {mark}}}")}}),
+    );
+}
+
+fn marks(sink: &Catalog) -> Vec<String> {
+    let line = |record: Value| format!("{} {}", record["name"].as_str().unwrap(), record["mark"]);
+    Vec::from_iter(sink.accepted().into_iter().map(|it| line(it.record)))
+}
+
 fn put(team: &Team, name: &str) {
     team.create(config_map(name, "1"));
 }
@@ -105,11 +118,11 @@ fn describe_explains_a_failing_webhook_and_a_trap() {
     let _host = install.start(&urls(&[&sink]), "");
     let team = team(&install);
     team.apply("post", posting(&sink.url()));
-    let endless = json!({"body": "until(false; .)"});
-    let watch = json!([{"kind": "ConfigMap"}]);
-    team.apply(
+    team.apply("spin", posting(&sink.url()));
+    let config = json!({"body": "until(false; .)"});
+    team.edit(
         "spin",
-        json!({"plugin": "changes", "watch": watch, "config": endless, "limits": {"timeout": "1s"}, "retries": 0}),
+        json!({"config": config, "limits": {"timeout": "1s"}, "retries": 0}),
     );
     team.wait_ready("post");
     team.wait_ready("spin");
@@ -130,21 +143,21 @@ fn describe_explains_a_failing_webhook_and_a_trap() {
 
 #[test]
 fn an_edit_applies_live_and_a_refused_one_leaves_the_last_version_running() {
-    let install = Install::new();
-    let host = install.start("", "");
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&urls(&[&sink]), "");
     let team = team(&install);
-    team.apply("feed", FEED);
-    team.wait_ready("feed");
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
 
-    team.edit("feed", json!({"config": {"body": "{it: .name}"}}));
-    team.wait_ready("feed");
+    mark(&team, "post", 1);
+    team.wait_ready("post");
     put(&team, "a");
-    host.wait_record(&team.key("feed"), json!({"it": "a"}));
+    host.wait_eq(|| marks(&sink), ["a 1"]);
 
-    team.edit("feed", json!({"plugin": "chnges"}));
-    team.wait_not_ready("feed", &["Refused", "chnges", "still runs"]);
+    team.edit("post", json!({"plugin": "chnges"}));
+    team.wait_not_ready("post", &["Refused", "chnges", "still runs"]);
     put(&team, "b");
-    host.wait_record(&team.key("feed"), json!({"it": "b"}));
+    host.wait_eq(|| marks(&sink), ["a 1", "b 1"]);
 }
 
 #[test]
@@ -279,30 +292,27 @@ fn only_the_oldest_pipelines_of_a_namespace_run() {
 
 #[test]
 fn a_pipeline_that_is_edited_in_a_loop_is_slowed_and_told_and_its_last_edit_counts() {
-    let install = Install::new();
-    let host = install.start("limits: {pipelines: 1}", "");
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&format!("{}, limits: {{pipelines: 1}}", urls(&[&sink])), "");
     let (team, neighbour) = (team(&install), team(&install));
-    team.apply("feed", FEED);
-    team.wait_ready("feed");
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
 
     let mut edits = 0;
     host.wait_until("it to be told", || {
         for _ in 0..5 {
             edits += 1;
-            team.edit(
-                "feed",
-                json!({"config": {"body": format!("{{edit: {edits}}}")}}),
-            );
+            mark(&team, "post", edits);
         }
-        team.status("feed")["warnings"]
+        team.status("post")["warnings"]
             .to_string()
             .contains("too often")
     });
     neighbour.apply("feed", FEED);
     assert!(neighbour.wait_ready("feed")["warnings"][0].is_null());
-    team.wait_ready("feed");
+    team.wait_ready("post");
     put(&team, "a");
-    host.wait_record(&team.key("feed"), json!({"edit": edits}));
+    host.wait_eq(|| marks(&sink), [format!("a {edits}")]);
     assert!(host.logs("pipeline replaced").len() < edits);
 }
 
