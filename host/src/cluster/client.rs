@@ -81,6 +81,15 @@ impl Cluster {
         self.tenant.as_deref()
     }
 
+    /// `; add the rule …`, if this is a tenant's and the server's `message` says that it lacks a right, and
+    /// else nothing. If the refused verb is one of `together`, the rule has them all.
+    pub fn rule_for(&self, message: &str, together: &[&str]) -> String {
+        let rule = self
+            .tenant()
+            .and_then(|it| forbidden::missing_rule(it, message, together));
+        rule.map_or_else(String::new, |rule| format!("; {rule}"))
+    }
+
     /// A client for kube's own helpers. It has no limit on the size of an answer, and its errors quote
     /// that. So only what can hold no Secret may use it. Each starts a task, so keep it, and call this
     /// inside the async runtime.

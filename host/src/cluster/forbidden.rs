@@ -1,12 +1,11 @@
 //! What a tenant is told of a 403: the rule that its team can add, or that the fault is the host's.
 
-use super::{ApiError, Cluster};
+use super::ApiError;
 use crate::model::{Resource, TENANT_ACCOUNT, Tenant};
 
 const HOST_MAY_NOT: &str = "the host may not act as the ServiceAccount";
 
 /// A request that the server's authorizer has refused.
-#[derive(Debug, PartialEq)]
 struct Refused<'a> {
     verb: &'a str,
     /// With its subresource, as in `pods/status`.
@@ -81,22 +80,16 @@ impl ApiError {
     }
 }
 
-impl Cluster {
-    /// `; add the rule …`, if this is a tenant's and the server's `message` says that it lacks a right, and
-    /// else nothing. If the refused verb is one of `together`, the rule has them all.
-    pub fn rule_for(&self, message: &str, together: &[&str]) -> String {
-        let (Some(tenant), Some(refused)) = (self.tenant(), Refused::of(message)) else {
-            return String::new();
-        };
-        let Refused {
-            verb,
-            resource,
-            group,
-            namespace,
-        } = refused;
-        let alone = [verb];
-        let is_together = together.contains(&verb) && !resource.contains('/');
-        let verbs = if is_together { together } else { &alone[..] };
-        format!("; {}", rule(tenant, verbs, group, resource, namespace))
-    }
+/// The rule that `tenant` lacks, if the server's `message` says that it lacks one.
+pub(super) fn missing_rule(tenant: &Tenant, message: &str, together: &[&str]) -> Option<String> {
+    let Refused {
+        verb,
+        resource,
+        group,
+        namespace,
+    } = Refused::of(message)?;
+    let alone = [verb];
+    let is_together = together.contains(&verb) && !resource.contains('/');
+    let verbs = if is_together { together } else { &alone[..] };
+    Some(rule(tenant, verbs, group, resource, namespace))
 }

@@ -2,7 +2,6 @@
 //! of a simulation.
 
 mod applied;
-mod blocking;
 mod body;
 mod conditional;
 mod deleting;
@@ -11,6 +10,7 @@ mod kinds;
 mod lists;
 mod operations;
 mod own;
+mod owner_rights;
 mod patch;
 mod printed;
 mod reach;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tracing::info;
 
 use super::applied::{Applied, manager};
+use super::owner_rights::block_controller;
 use super::server::{Body, Failed, Server};
 use super::{Left, Presence, Target, tree};
 use crate::cluster::ApiError;
@@ -136,12 +137,13 @@ impl Server {
                 metadata["resourceVersion"] = version;
             }
         }
-        self.block_owners(target, &mut object).await?;
+        block_controller(&mut object);
+        self.owner_rights.confine(target, &mut object).await?;
         match self.apply_as(&self.label, target, &object).await {
             Err(error) if error.says(403, "cannot set blockOwnerDeletion") => {}
             applied => return applied,
         }
-        self.block_no_owner(target, &mut object);
+        self.owner_rights.block_none(target, &mut object);
         self.apply_as(&self.label, target, &object).await
     }
 

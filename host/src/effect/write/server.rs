@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::blocking::Blocking;
+use super::owner_rights::OwnerRights;
 use super::statuses::Statuses;
 use super::{Left, Target, Write, applied, body, withheld};
 use crate::base::limits::REQUEST_TIME;
@@ -40,7 +40,7 @@ pub(super) struct Server {
     pretended_namespaces: Mutex<HashSet<String>>,
     sees_secret_values: bool,
     pub statuses: Statuses,
-    pub blocking: Blocking,
+    pub owner_rights: OwnerRights,
 }
 
 /// What a PATCH request holds.
@@ -69,6 +69,7 @@ impl Server {
         is_dry_run: bool,
     ) -> Self {
         Self {
+            owner_rights: OwnerRights::new(cluster.clone(), &printer.pipeline),
             cluster,
             pipeline: printer.pipeline.clone(),
             label: grants.grantee.label(),
@@ -78,7 +79,6 @@ impl Server {
             pretended_namespaces: Mutex::default(),
             sees_secret_values: printer.hides_content,
             statuses: Statuses::default(),
-            blocking: Blocking::default(),
         }
     }
 

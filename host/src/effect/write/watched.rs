@@ -4,6 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::conditional::Delivery;
+use super::owner_rights::has_owners;
 use super::server::{Failed, Server};
 use super::{Left, Patch, Target, reach, statuses, tree};
 use crate::effect::Refusal;
@@ -22,6 +23,17 @@ impl Server {
             let name = &target.name;
             let message = format!("{name} has no UID in the input, which an apply needs");
             return Err((Refusal::invalid(message), Answer::Served));
+        }
+        let mut confined;
+        let mut patch = patch;
+        if has_owners(&patch.changes) {
+            confined = patch.clone();
+            let checked = self
+                .owner_rights
+                .confine(target, &mut confined.changes)
+                .await;
+            checked.map_err(|error| self.failed("patch", target, &error))?;
+            patch = &confined;
         }
         if !self.statuses.has_plain_conditions(&target.resource) {
             match self.patch_in_parts(target, patch).await {

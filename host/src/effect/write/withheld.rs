@@ -4,6 +4,7 @@
 //! webhook may say anything. So a message is never passed on with parts hidden. It is made anew from
 //! fixed words and from names.
 
+use super::owner_rights::NEEDS_DELETE;
 use super::{Target, statuses};
 use crate::cluster::{ApiError, Cause};
 use crate::model::{Resource, builtin};
@@ -50,6 +51,7 @@ fn is_about_access(message: &str, target: &Target) -> bool {
     let is_denied = |what: &String| message.starts_with(&format!("{what} is forbidden: User \""));
     is_denied(&object)
         || is_denied(&qualified)
+        || message.starts_with(NEEDS_DELETE)
         || message == format!("{object} not found")
         || message == format!("namespaces {namespace:?} not found")
 }
