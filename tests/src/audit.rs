@@ -12,6 +12,10 @@ pub struct Audit(TempDir);
 #[derive(Debug)]
 pub struct Asked {
     pub user: String,
+    /// The user that it acted as, or empty. Only [`Audit::of_answers`] knows it.
+    pub impersonated: String,
+    pub url: String,
+    pub namespace: String,
     /// Like `patch`.
     pub verb: String,
     /// Like `foos/status`. Empty for discovery.
@@ -28,19 +32,28 @@ impl Asked {
 
 impl Default for Audit {
     fn default() -> Self {
+        Self::without(&["ResponseStarted", "ResponseComplete"])
+    }
+}
+
+impl Audit {
+    /// Its lines are written as each request is answered: for a watch, at its start and at its end.
+    pub fn of_answers() -> Self {
+        Self::without(&["RequestReceived"])
+    }
+
+    fn without(stages: &[&str]) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let policy = json!({
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
-            "omitStages": ["ResponseStarted", "ResponseComplete"],
+            "omitStages": stages,
             "rules": [{"level": "None", "userGroups": ["system:masters"]}, {"level": "Metadata"}],
         });
         fs::write(dir.path().join("policy.json"), policy.to_string()).unwrap();
         Self(dir)
     }
-}
 
-impl Audit {
     /// For [`Cluster::start_with`](crate::Cluster::start_with).
     pub fn flags(&self) -> Vec<String> {
         let dir = self.0.path().display();
@@ -66,6 +79,9 @@ impl Audit {
             );
             Asked {
                 user: text(&line["user"]["username"]),
+                impersonated: text(&line["impersonatedUser"]["username"]),
+                url: text(&line["requestURI"]),
+                namespace: text(&object["namespace"]),
                 verb: text(&line["verb"]),
                 resource: resource.trim_end_matches('/').to_owned(),
                 name: text(&object["name"]),

@@ -1,1 +1,0 @@
-//! A Pipeline acts as its namespace's account, and as nothing else.
