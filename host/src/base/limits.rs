@@ -71,7 +71,7 @@ pub const OBJECT_SPEC_BYTES: usize = 128 * 1024;
 pub const OBJECT_SPEC_DEPTH: usize = 64;
 /// Its watches, its filters, and the entries of each grant.
 pub const OBJECT_ENTRIES: usize = 64;
-/// The keys of Secrets that it names.
+/// How often it may have `fromSecret`.
 pub const OBJECT_SECRETS: usize = 32;
 pub const OBJECT_NAME_CHARS: usize = 63;
 /// Its shortest `resync`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::pipelines::SettingArgs;
-use super::print::{OutputFormat, print, table};
+use super::print::{OutputFormat, print, print_documents, table};
 use crate::base::task::blocking;
 use crate::base::text;
 use crate::config::OnePipeline;
@@ -74,7 +74,7 @@ pub async fn inspect(args: InspectArgs, loader: Arc<Loader>) -> anyhow::Result<(
     let (output, only_crds, only_pipeline) = (args.output, args.crds, args.pipeline);
     let findings = blocking(move || Findings::of(&args, &loader)).await?;
     match output {
-        _ if only_crds => print(findings.crds_as_yaml()?),
+        _ if only_crds => findings.print_crds(),
         _ if only_pipeline => print(findings.proposal.map_err(anyhow::Error::msg)?),
         OutputFormat::Json => print(text::document(&format!("{:#}\n", findings.to_json()))),
         OutputFormat::Text => print(findings.to_text()),
@@ -117,20 +117,13 @@ impl Findings {
         })
     }
 
-    fn crds_as_yaml(&self) -> anyhow::Result<String> {
+    fn print_crds(&self) -> anyhow::Result<()> {
         let manifests = &self.description.crds.manifests;
         anyhow::ensure!(
             !manifests.is_empty(),
             "the plugin has no CustomResourceDefinition"
         );
-        let mut yaml = String::new();
-        for manifest in manifests {
-            yaml += &format!(
-                "---\n{}",
-                text::document(&serde_saphyr::to_string(manifest)?)
-            );
-        }
-        Ok(yaml)
+        print_documents(manifests)
     }
 
     /// The sections that only some plugins have.

@@ -17,6 +17,7 @@ mod readable;
 mod record;
 mod release;
 mod resend;
+mod roles;
 mod run;
 mod state;
 mod validate;
@@ -130,7 +131,7 @@ async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Resul
         Command::Run(args) => run::run(args, loader()?).await,
         Command::Validate(args) => validate::run(args, loader()?).await,
         Command::Rbac(args) => rbac::run(args, loader()?).await,
-        Command::Manifests(args) => manifests::run(&args),
+        Command::Manifests(args) => manifests::run(args, loader()?).await,
         Command::Record(args) => record::run(args, loader()?).await,
         Command::Status(args) => ask::status(args).await,
         Command::Explain(args) => ask::explain(args).await,

@@ -15,6 +15,16 @@ pub fn print(text: impl Into<String>) -> anyhow::Result<()> {
     Ok(Console::Stdout.print(text.into()).map_err(RunFailure)?)
 }
 
+/// Kubernetes objects as YAML, for `kubectl apply`. They may hold anyone's text.
+pub fn print_documents(objects: &[serde_json::Value]) -> anyhow::Result<()> {
+    let mut yaml = String::new();
+    for object in objects {
+        yaml += "---\n";
+        yaml += &text::document(&serde_saphyr::to_string(object)?);
+    }
+    print(yaml)
+}
+
 /// Rows in columns. Cells are escaped, since they may hold anyone's text.
 pub fn table(rows: &[Vec<String>]) -> String {
     let mut widths: Vec<usize> = Vec::new();

@@ -43,6 +43,7 @@ impl PushArgs {
         };
         let is_chosen = self.plain_http || tls != Tls::default();
         Ok(RegistryPlugin {
+            is_for_tenant: false,
             reference,
             keys: None,
             plain_http: is_chosen.then_some(self.plain_http),

@@ -185,7 +185,7 @@ fn widens_when_absent(parent: &str, key: &str) -> bool {
 
 /// Whether `text`, which YAML reads as the number or boolean `value`, is not how that is written. Then
 /// it may be a version, a postcode or a country.
-fn is_ambiguous(text: &str, value: &Value) -> bool {
+pub(super) fn is_ambiguous(text: &str, value: &Value) -> bool {
     // Helm writes very small and very large numbers so.
     let has_signed_exponent = value.is_f64() && (text.contains("e-") || text.contains("e+"));
     !has_signed_exponent && !text.eq_ignore_ascii_case(&value.to_string())

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::conform::typed;
+use super::conform::{is_ambiguous, typed};
 use super::{OCI_SCHEME, PipelineConfig, PipelineEntry, Place, Reference, Registries, Scope};
 use crate::base::diagnostic::Origin;
 use crate::base::yaml::{self, Content, Node, Position};
@@ -37,6 +37,21 @@ fn empty_mapping() -> Node {
 fn json_to_node(value: &Value) -> anyhow::Result<Node> {
     let mut documents = yaml::parse(&value.to_string()).map_err(|error| anyhow!(error.message))?;
     Ok(documents.pop().unwrap_or_else(empty_mapping))
+}
+
+/// JSON keeps no spelling, so a scalar such as `1.10` or `NO` becomes text.
+fn spelt_as_typed(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar { text, .. } if !node.is_null() && is_ambiguous(text, &node.to_value()) => {
+            text.as_str().into()
+        }
+        Content::Scalar { .. } => node.to_value(),
+        Content::List(items) => items.iter().map(spelt_as_typed).collect(),
+        Content::Map(entries) => {
+            let pair = |it: &yaml::Entry| (it.key.clone(), spelt_as_typed(&it.value));
+            entries.iter().map(pair).collect()
+        }
+    }
 }
 
 /// Sets the value at `path`, making mappings on the way.
@@ -122,6 +137,33 @@ impl OnePipeline {
             spec.narrowing.all_namespaces = self.scope.all_namespaces;
         }
         Ok(entry)
+    }
+
+    /// The `spec` of a Pipeline object, with the keys in the YAML `more` too. It has no state and no namespaces.
+    pub fn object_spec(&self, more: Option<&str>) -> anyhow::Result<Value> {
+        let mut documents = yaml::parse(more.unwrap_or("{}"))
+            .map_err(|error| anyhow!("--spec: {}", error.message))?;
+        let mut spec = documents.pop().map_or(json!({}), |it| spelt_as_typed(&it));
+        ensure!(
+            spec.is_object() && documents.is_empty(),
+            "--spec takes one mapping, as in {{resync: 1h}}"
+        );
+        let mut flags = json!({ "plugin": self.plugin });
+        if !self.settings.is_empty() {
+            flags["config"] = spelt_as_typed(&self.settings_node()?);
+        }
+        if !self.scope.kinds.is_empty() {
+            let kinds = self.scope.kinds.iter();
+            flags["watch"] = kinds.map(|kind| json!({ "kind": kind })).collect();
+        }
+        for (key, value) in flags.as_object().into_iter().flatten() {
+            ensure!(
+                spec[key].is_null(),
+                "--spec has `{key}`, which the command line gives too; leave one out"
+            );
+            spec[key] = value.clone();
+        }
+        Ok(spec)
     }
 
     /// A `watch` entry for each `--kind`.

@@ -29,6 +29,13 @@ pub struct PluginUse {
 }
 
 impl PluginUse {
+    pub fn in_registry(&self) -> Option<&RegistryPlugin> {
+        match &self.plugin {
+            PluginRef::Registry(plugin) => Some(plugin),
+            PluginRef::Bundled(_) | PluginRef::File(_) => None,
+        }
+    }
+
     pub fn file(&self) -> Option<&Path> {
         match &self.plugin {
             PluginRef::File(path) => Some(path),

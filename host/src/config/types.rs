@@ -40,7 +40,7 @@ pub struct ConfigFile<P, D> {
 
 /// An entry of `registries`: settings for the `oci://` plugins under one prefix. If several entries match a
 /// plugin, each setting comes from the longest prefix that has it.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Registry {
     /// A registry's host, optionally with the first parts of a repository. Only whole parts match, so

@@ -21,7 +21,7 @@ use crate::engine::pipeline::{Answer, GrantName, Routes};
 use crate::engine::queue::Route;
 use crate::grant::nats::{NatsGrant, missing};
 use crate::grant::{Grantee, Grants};
-use crate::model::nats as rules;
+use crate::model::{Tenant, nats as rules};
 
 /// How long a full stream is left alone.
 const PAUSE_WHEN_FULL: Duration = Duration::from_secs(1);
@@ -80,7 +80,14 @@ impl Options<'_> {
     }
 
     /// The plugin's headers, and the message's id, which is `default_id` unless the plugin gave one.
-    fn into_headers(self, default_id: Option<String>) -> Result<HeaderMap, Refusal> {
+    ///
+    /// A stream drops a message whose id it has, whatever its subject. So a tenant's ids begin with its namespace,
+    /// and it cannot take those of another.
+    fn into_headers(
+        self,
+        default_id: Option<String>,
+        tenant: Option<&Tenant>,
+    ) -> Result<HeaderMap, Refusal> {
         if self.headers.len() > limits::HEADERS {
             let message = format!(
                 "over the limit of {} headers in one message",
@@ -107,6 +114,10 @@ impl Options<'_> {
             None => {}
         }
         if let Some(id) = self.id.or(default_id) {
+            let id = match tenant {
+                Some(tenant) => format!("tenant:{}:{id}", tenant.namespace),
+                None => id,
+            };
             headers.insert(NATS_MESSAGE_ID, value_of(id)?);
         }
         Ok(headers)
@@ -298,7 +309,7 @@ impl Nats {
         let admitted = call
             .count_effect(subject.len() + body.len() + json.len())
             .and_then(|()| self.check_subject(bus, &subject))
-            .and_then(|()| options.into_headers(default_id));
+            .and_then(|()| options.into_headers(default_id, self.grantee.tenant.as_ref()));
         if let Err(refusal) = &admitted
             && !call.is_replay
         {

@@ -32,6 +32,8 @@ pub struct Missing {
     pub yaml: String,
     /// A flag that grants the same to a dropped plugin.
     pub drop_in_flag: Option<&'static str>,
+    /// It is for the host's own machine, so no Pipeline object can have it.
+    pub is_of_machine: bool,
 }
 
 impl Missing {
@@ -40,6 +42,7 @@ impl Missing {
             action: action.into(),
             yaml: yaml.into(),
             drop_in_flag: None,
+            is_of_machine: false,
         }
     }
 }
@@ -55,7 +58,11 @@ impl Grantee {
     pub fn help(&self, missing: &Missing) -> String {
         let allow = format!("allow: {{ {} }}", missing.yaml);
         match self.defined_in {
-            DefinedIn::ConfigFile | DefinedIn::Object => format!("add `{allow}`"),
+            DefinedIn::ConfigFile => format!("add `{allow}`"),
+            DefinedIn::Object if missing.is_of_machine => {
+                "no Pipeline can; the host's administrator can run it as one of the host's own pipelines".to_owned()
+            }
+            DefinedIn::Object => format!("add `{allow}` to the Pipeline's spec"),
             DefinedIn::Flags => format!("put the pipeline in a -c file, and add `{allow}`"),
             DefinedIn::DropIn => {
                 let name = &self.pipeline;

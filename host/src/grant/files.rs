@@ -42,6 +42,7 @@ pub fn how_to_adopt(grantee: &Grantee) -> String {
 pub fn missing() -> Missing {
     Missing {
         drop_in_flag: Some("--dir OUT"),
+        is_of_machine: true,
         ..Missing::new("write files", "dir: ./out")
     }
 }

@@ -3,7 +3,10 @@
 use super::Missing;
 
 pub fn missing() -> Missing {
-    Missing::new("publish address sets", "xds: true")
+    Missing {
+        is_of_machine: true,
+        ..Missing::new("publish address sets", "xds: true")
+    }
 }
 
 pub(super) fn check_need(is_granted: bool) -> Result<(), Missing> {

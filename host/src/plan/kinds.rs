@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::InitAnswer;
+use super::request::Request;
 use crate::cluster::{Cluster, discover};
 use crate::config::PipelineConfig;
 use crate::model::{CustomKind, KindRef, Lookup, Resource, builtin};
@@ -60,6 +61,14 @@ pub async fn look_up_online(named: Vec<KindRef>, cluster: &Cluster, served: &[Re
         kinds.insert(kind, lookup);
     }
     kinds
+}
+
+/// A plugin may have learnt a kind from its resolved watches, and spell it as they do.
+pub fn add_watched(kinds: &mut Kinds, requests: &[Request]) {
+    for Request { resource, .. } in requests {
+        let kind = KindRef::new(&Some(resource.api_version.clone()), &resource.kind);
+        kinds.insert(kind, Lookup::Found(resource.clone()));
+    }
 }
 
 /// Why to look again later. `None` if every kind is found, or if one never will be.

@@ -1,11 +1,12 @@
 //! Refuses grants that cannot serve the plugin.
 
+use super::kinds::add_watched;
 use super::request::Request;
 use super::wanted::{Wanted, Wants, Write};
 use super::{Definition, InitAnswer};
 use crate::base::diagnostic::Diagnostics;
 use crate::grant::{Grants, Resolver, UnmetNeed};
-use crate::model::{KindRef, Lookup, builtin};
+use crate::model::builtin;
 
 /// Checks `needs`, which name no kinds.
 pub fn check_words(definition: &Definition, needs: &[String]) -> Result<(), Diagnostics> {
@@ -51,12 +52,8 @@ pub fn check(
     resolver: &Resolver<'_>,
 ) -> Result<(), Diagnostics> {
     let spec = &definition.spec;
-    // The plugin may have learnt a kind from its resolved watches, and spell it as they do.
     let mut kinds = resolver.kinds.clone();
-    for Request { resource, .. } in requests {
-        let kind = KindRef::new(&Some(resource.api_version.clone()), &resource.kind);
-        kinds.insert(kind, Lookup::Found(resource.clone()));
-    }
+    add_watched(&mut kinds, requests);
     let wants = Wants {
         requests,
         resolver: &Resolver {

@@ -1,5 +1,6 @@
 //! The configuration that `plugin inspect` proposes: one pipeline, with what its plugin needs and no more.
 
+use super::request::Request;
 use super::wanted::{Wanted, Wants, Write};
 use super::{Definition, InitAnswer, kinds, needs, watches};
 use crate::base::diagnostic::Diagnostics;
@@ -23,32 +24,12 @@ pub fn propose(
         current_namespace: CURRENT_NAMESPACE,
     };
     let requests = watches::requests(definition, answer, &resolver)?;
-    let wants = Wants {
-        requests: &requests,
-        resolver: &resolver,
-        origin: &spec.handler.origin,
-    };
-    let mut wanted = wants.of(answer)?;
-    // The plugin has not said which kind it adopts.
-    if answer.has_need("apply:adopt") && !answer.asked.apply.iter().any(|it| it.adopt) {
-        for entry in &mut wanted {
-            if let Write::Apply { adopt, .. } = &mut entry.write {
-                *adopt = true;
-            }
-        }
-    }
-    let mut other_needs = needs::besides(&wanted, &answer.needs);
-    let applied = wanted
-        .iter()
-        .filter(|it| answer.applied.is_some() && it.key() == "apply");
-    let watched = requests.iter().map(|it| &it.resource);
-    if watched
-        .chain(applied.map(|it| &it.resource))
-        .any(|it| it.is_secret())
-    {
-        other_needs.push("secrets".to_owned());
-    }
-    let allow = [lines_of_entries(&wanted), lines_of_needs(&other_needs)].concat();
+    let (wanted, other_needs) = grants_asked(definition, answer, &requests, &resolver)?;
+    let allow = [
+        lines_of_entries(&wanted, CURRENT_NAMESPACE),
+        lines_of_needs(&other_needs),
+    ]
+    .concat();
 
     let mut pipeline = vec![format!("plugin: {}", flow::scalar(plugin))];
     let settings = spec.handler.settings.node.as_deref();
@@ -73,20 +54,55 @@ pub fn propose(
     Ok(file)
 }
 
+/// The entries by kind that the plugin asks for, and its other needs.
+pub(super) fn grants_asked(
+    definition: &Definition,
+    answer: &InitAnswer,
+    requests: &[Request],
+    resolver: &Resolver<'_>,
+) -> Result<(Vec<Wanted>, Vec<String>), Diagnostics> {
+    let wants = Wants {
+        requests,
+        resolver,
+        origin: &definition.spec.handler.origin,
+    };
+    let mut wanted = wants.of(answer)?;
+    // The plugin has not said which kind it adopts.
+    if answer.has_need("apply:adopt") && !answer.asked.apply.iter().any(|it| it.adopt) {
+        for entry in &mut wanted {
+            if let Write::Apply { adopt, .. } = &mut entry.write {
+                *adopt = true;
+            }
+        }
+    }
+    let mut other_needs = needs::besides(&wanted, &answer.needs);
+    let applied = wanted
+        .iter()
+        .filter(|it| answer.applied.is_some() && it.key() == "apply");
+    let watched = requests.iter().map(|it| &it.resource);
+    if watched
+        .chain(applied.map(|it| &it.resource))
+        .any(|it| it.is_secret())
+    {
+        other_needs.push("secrets".to_owned());
+    }
+    Ok((wanted, other_needs))
+}
+
 /// The entries of one key are beside each other in `wanted`.
-fn lines_of_entries(wanted: &[Wanted]) -> Vec<String> {
+pub(super) fn lines_of_entries(wanted: &[Wanted], current_namespace: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for of_key in wanted.chunk_by(|one, next| one.key() == next.key()) {
         lines.push(format!("{}:", of_key[0].key()));
         for entry in of_key {
-            lines.push(format!("  - {}", entry.entry(Some(CURRENT_NAMESPACE))));
+            lines.push(format!("  - {}", entry.entry(Some(current_namespace))));
         }
     }
     lines.dedup();
     lines
 }
 
-fn lines_of_needs(needs: &[String]) -> Vec<String> {
+pub(super) fn lines_of_needs(needs: &[String]) -> Vec<String> {
     let arguments = |key: &str| {
         let split = needs.iter().filter_map(|need| need.split_once(':'));
         Vec::from_iter(split.filter(|it| it.0 == key).map(|it| it.1))

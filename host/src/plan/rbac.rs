@@ -15,13 +15,8 @@ const ALL_VERBS: [&str; 7] = [
     "get", "list", "watch", "create", "update", "patch", "delete",
 ];
 
-/// `namespace` is the current one.
-pub fn rbac_rules(
-    plans: &[Plan],
-    lease: &Lease,
-    has_tenants: bool,
-    namespace: &str,
-) -> Result<Rules, Diagnostics> {
+/// For what the pipelines watch and write.
+pub fn rules_of_pipelines(plans: &[Plan]) -> Result<Rules, Diagnostics> {
     let mut rules = Rules::default();
     for plan in plans {
         let watched = plan.watches.iter().map(|watch| &watch.resource);
@@ -47,6 +42,17 @@ pub fn rbac_rules(
         plan.grants.add_rbac(&mut rules);
         allow_blocking_owners(plan, &mut rules);
     }
+    Ok(rules)
+}
+
+/// All that a host needs. `namespace` is the current one.
+pub fn rbac_rules(
+    plans: &[Plan],
+    lease: &Lease,
+    has_tenants: bool,
+    namespace: &str,
+) -> Result<Rules, Diagnostics> {
+    let mut rules = rules_of_pipelines(plans)?;
     if has_tenants {
         allow_running_tenants(&mut rules);
     }

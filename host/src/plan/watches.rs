@@ -172,7 +172,13 @@ fn keep_at_home(requests: &mut [Request], asked_by_plugin: usize, namespace: &st
         }
     }
     if of_main_watches.is_empty() {
-        of_main_watches = home;
+        // The objects that a Node or a Namespace has to do with may be anywhere.
+        let is_about_cluster = requests.iter().any(Request::is_main);
+        of_main_watches = if is_about_cluster {
+            Namespaces::All
+        } else {
+            home
+        };
     }
     for request in requests {
         if request.is_everywhere_by_default() {

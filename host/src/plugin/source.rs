@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Digest;
 use super::registry::{Artifact, Pulled};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::embedded::Embedded;
 use crate::base::{limits, paths, text};
 use crate::config::{PluginRef, PluginUse, Reference, RegistryPlugin};
@@ -76,11 +76,15 @@ pub fn read_plugin_file(path: &Path) -> Result<(Vec<u8>, PluginSource), String> 
     Ok((bytes, PluginSource::File { path, digest }))
 }
 
-fn help_for_unknown(name: &str) -> String {
+fn help_for_unknown(name: &str, origin: &Origin) -> String {
+    let other = match origin.is_in_object() {
+        true => "any other is given as oci://HOST/REPOSITORY:TAG".to_owned(),
+        false => format!("a file is given as ./{name}.wasm"),
+    };
     match text::nearest(name, bundled_names().map(|name| name as &str)) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!(
-            "the bundled plugins are {}; a file is given as ./{name}.wasm",
+            "the bundled plugins are {}; {other}",
             Vec::from_iter(bundled_names()).join(", ")
         ),
     }
@@ -104,7 +108,7 @@ impl PluginSource {
                 Some(index) => Ok(Self::Bundled(index)),
                 None => {
                     let error = usage.origin.error(format!("unknown plugin {name:?}"));
-                    Err(error.help(help_for_unknown(name)))
+                    Err(error.help(help_for_unknown(name, &usage.origin)))
                 }
             },
         }

@@ -99,7 +99,10 @@ pub(super) fn check_pulled(plan: &Plan, registries: &Registries) -> Result<(), D
         let name = reference.to_string();
         let is_signed = |pulled: &Pulled| pulled.reference == name && pulled.is_signed_with(&keys);
         if !plan.pulled.iter().any(is_signed) {
-            let file = keys.file.display();
+            let file = match plugin.is_for_tenant {
+                true => "the host's key file".to_owned(),
+                false => keys.file.display().to_string(),
+            };
             let message = format!("{name} was not verified with a key that {file} now has");
             let help = "sign it with one of those, or keep the old key in that file until then";
             return Err(usage.origin.error(message).help(help.to_owned()));

@@ -109,13 +109,13 @@ pub fn pipeline_crd() -> Value {
             "type": "object",
             "required": ["spec"],
             "properties": {
+                "metadata": {
+                    "type": "object",
+                    "properties": { "name": { "type": "string", "maxLength": OBJECT_NAME_CHARS } },
+                },
                 "spec": schema::of_spec(),
                 "status": schema::with_every_key(schemars::schema_for!(PipelineStatus).as_value()),
             },
-            "x-kubernetes-validations": [{
-                "rule": format!("size(self.metadata.name) <= {OBJECT_NAME_CHARS}"),
-                "message": format!("a Pipeline's name has at most {OBJECT_NAME_CHARS} characters"),
-            }],
         },
     });
     crd

@@ -5,6 +5,7 @@ mod open;
 mod schema;
 mod secret;
 mod stored;
+mod unapplied;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,9 +13,11 @@ use std::path::Path;
 pub use crd::{Pipeline, PipelineStatus, pipeline_crd};
 pub use secret::SecretKey;
 use serde_json::Value;
+use stored::SecretValues;
 pub use stored::read_spec;
 
 use super::conform::typed;
+use super::tenant_urls::TenantUrls;
 use super::{
     PipelineConfig, PipelineEntry, Place, Registries, Tenancy, TenantLimits, Tenants,
     readable_grants,
@@ -32,15 +35,8 @@ pub fn secrets_named(spec: &Value) -> BTreeSet<SecretKey> {
     stored.map(|it| it.secrets_named).unwrap_or_default()
 }
 
-/// The grants at `origin`, without those that `tenants` does not permit. Each of those is an error.
-fn permitted_grants(
-    origin: &Origin,
-    tenant: &Tenant,
-    tenants: &Tenants,
-    errors: &mut Diagnostics,
-) -> Allow {
-    let mut allow = readable_grants(origin, Path::new(""));
-    let urls = tenants.urls_for(&tenant.namespace);
+/// Takes away each grant that `urls` does not permit, and makes that an error. `origin` is `allow`.
+fn keep_permitted(allow: &mut Allow, urls: &TenantUrls, origin: &Origin, errors: &mut Diagnostics) {
     let mut is_permitted = |key: &str, name: &str, checked: Result<(), Diagnostic>| {
         let checked = checked.map_err(|Diagnostic { message, help, .. }| {
             let message = format!("the {key} grant {name:?}: {message}");
@@ -54,7 +50,6 @@ fn permitted_grants(
     allow
         .nats
         .retain(|name, grant| is_permitted("nats", name, urls.check_nats(grant)));
-    allow
 }
 
 /// Refuses each key that would take more of the host than a Pipeline gets.
@@ -117,6 +112,23 @@ impl PipelineEntry {
         registries: &Registries,
         mode: RunMode,
     ) -> Self {
+        let tenancy = Tenancy {
+            tenant: tenant.clone(),
+            limits: tenants.limits,
+        };
+        let urls = tenants.urls_for(&tenant.namespace);
+        Self::under(tenancy, spec, secrets, Some(&urls), registries, mode)
+    }
+
+    /// With no `urls`, any is permitted.
+    fn under(
+        tenancy: Tenancy,
+        spec: &Value,
+        secrets: &SecretValues,
+        urls: Option<&TenantUrls>,
+        registries: &Registries,
+        mode: RunMode,
+    ) -> Self {
         let stored = match stored::read(spec, &schema::SPEC, secrets) {
             Ok(stored) => stored,
             Err(why) => return Self::of_unreadable_object(&why),
@@ -127,8 +139,11 @@ impl PipelineEntry {
             true => errors.collect(typed::<PipelineConfig>(&origin)),
             false => None,
         };
-        let allow = permitted_grants(&origin.get("allow"), tenant, tenants, &mut errors);
-        if tenant.name.len() > limits::OBJECT_NAME_CHARS {
+        let mut allow = readable_grants(&origin.get("allow"), Path::new(""));
+        if let Some(urls) = urls {
+            keep_permitted(&mut allow, urls, &origin.get("allow"), &mut errors);
+        }
+        if tenancy.tenant.name.len() > limits::OBJECT_NAME_CHARS {
             errors.push(Diagnostic::new(format!(
                 "a Pipeline's name has at most {} characters",
                 limits::OBJECT_NAME_CHARS
@@ -137,9 +152,9 @@ impl PipelineEntry {
         let Some(mut config) = config else {
             return Self::unreadable(errors, allow, DefinedIn::Object);
         };
-        errors.extend(check_only_lowered(&config, tenants.limits, &origin));
+        errors.extend(check_only_lowered(&config, tenancy.limits, &origin));
         config.allow = allow;
-        config.limits.memory.get_or_insert(tenants.limits.memory);
+        config.limits.memory.get_or_insert(tenancy.limits.memory);
 
         let place = Place {
             defined_in: DefinedIn::Object,
@@ -149,13 +164,10 @@ impl PipelineEntry {
             grant_folder: Path::new(""),
             registries,
         };
-        let mut entry = Self::new(&tenant.to_string(), config, &place, mode);
+        let mut entry = Self::new(&tenancy.tenant.to_string(), config, &place, mode);
         entry.spec = match errors.collect(entry.spec) {
             Some(mut spec) if errors.is_empty() => {
-                spec.tenancy = Some(Tenancy {
-                    tenant: tenant.clone(),
-                    limits: tenants.limits,
-                });
+                spec.tenancy = Some(tenancy);
                 spec.secrets = stored.secrets;
                 Ok(spec)
             }

@@ -73,7 +73,6 @@ pub(super) fn is_closed_key(schema: &Value, key: &str) -> bool {
 fn text_or_secret() -> Value {
     json!({
         ANY_TYPE: true,
-        "description": "A string, or `{fromSecret: {name: NAME, key: KEY}}`.",
         "properties": { FROM_SECRET: with_every_key(schemars::schema_for!(SecretKey).as_value()) },
         "required": [FROM_SECRET],
         "maxProperties": 1,
@@ -173,7 +172,11 @@ impl Converter<'_> {
 
 /// A doc comment is wrapped for the source, and `kubectl explain` wraps it again.
 fn describe(schema: &mut Value, description: &str) {
-    let joined = description.replace('\n', " ");
+    let mut joined = description.replace('\n', " ");
+    // A value with no type is shown as an object.
+    if takes_secret(schema) {
+        joined.insert_str(0, "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) ");
+    }
     let lines = joined
         .replace(" Default: ", "\nDefault: ")
         .replace(" Example: ", "\nExample: ");

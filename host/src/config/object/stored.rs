@@ -71,10 +71,11 @@ pub(super) fn read(spec: &Value, schema: &Value, values: &SecretValues) -> Resul
         faults: Vec::new(),
         named: BTreeSet::new(),
         secrets: Vec::new(),
+        references: 0,
         secret_bytes: 0,
     };
     let mut node = reader.read(spec, schema, Position::default());
-    if reader.named.len() > OBJECT_SECRETS {
+    if reader.references > OBJECT_SECRETS {
         return Err(format!(
             "`spec` takes more than {OBJECT_SECRETS} values from Secrets"
         ));
@@ -110,7 +111,8 @@ struct Reader<'a> {
     faults: Vec<Fault>,
     named: BTreeSet<SecretKey>,
     secrets: Vec<String>,
-    /// A value counts each time that it is filled in.
+    /// In both, a value counts each time that it is named.
+    references: usize,
     secret_bytes: usize,
 }
 
@@ -218,6 +220,7 @@ impl Reader<'_> {
 
     fn read_secret(&mut self, written: &Value) -> Result<String, String> {
         let wanted = SecretKey::parse(written)?;
+        self.references += 1;
         let is_new = self.named.insert(wanted.clone());
         let SecretKey { name, key } = &wanted;
         let text = match self.values.get(&wanted) {

@@ -22,6 +22,8 @@ pub struct RegistryPlugin {
     /// `None` leaves it to the address: only loopback is plain HTTP.
     pub plain_http: Option<bool>,
     pub tls: Tls,
+    /// A Pipeline object names it, so no error may show the host's files, logins or proxy.
+    pub is_for_tenant: bool,
 }
 
 /// The file that has the logins, whether or not it exists.
@@ -260,6 +262,7 @@ impl Registries {
             // An entry with `tls` means HTTPS, on loopback too.
             plain_http: route.map(|it| it.plain_http == Some(true)),
             tls: route.and_then(|it| it.tls.clone()).unwrap_or_default(),
+            is_for_tenant: defined_in == DefinedIn::Object,
         })
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use docker_credential::DockerCredential;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use serde_json::Value;
+use tracing::warn;
 use url::Url;
 
 use super::RegistryError::{self, Away, NoLogin, Refused};
@@ -34,7 +35,7 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json";
 
 pub struct Repository<'a> {
-    plugin: &'a RegistryPlugin,
+    pub plugin: &'a RegistryPlugin,
     /// `https://HOST/v2/REPOSITORY/`
     base: Url,
     /// What a token is asked for: `pull` or `pull,push`.
@@ -227,7 +228,8 @@ impl<'a> Repository<'a> {
         &mut self,
         headers: &HeaderMap,
     ) -> Result<Option<HeaderValue>, RegistryError> {
-        let login = login::find(&self.plugin.reference).await?;
+        let login = login::find(&self.plugin.reference).await;
+        let login = login.map_err(|error| self.fault_of_machine(error))?;
         self.has_login = login.is_some();
         if let Some(service) = token_service(headers) {
             return self.fetch_token(service, login).await.map(Some);
@@ -308,7 +310,9 @@ impl<'a> Repository<'a> {
             url: url.clone(),
             headers,
             body: call.body.to_vec(),
-            route: self.route_to(url).map_err(Refused)?,
+            route: self
+                .route_to(url)
+                .map_err(|why| self.fault_of_machine(Refused(why)))?,
             timeout: call.timeout,
         };
         let answer = self.client.send(request, call.response_limit).await;
@@ -316,6 +320,16 @@ impl<'a> Repository<'a> {
             http_client::Error::TooLarge { .. } => Refused(format!("it is too large: {error}")),
             _ => Away(format!("the registry is away: {error}")),
         })
+    }
+
+    /// `error` may name this machine's files, so for a tenant it goes only to the log.
+    fn fault_of_machine(&self, mut error: RegistryError) -> RegistryError {
+        if self.plugin.is_for_tenant {
+            warn!(plugin = %self.plugin.reference, "{error}");
+            let (Away(why) | NoLogin(why) | Refused(why)) = &mut error;
+            *why = "the host cannot use its login or its settings for this registry, and its log says why".to_owned();
+        }
+        error
     }
 
     /// A store of blobs or a token service on another host may have either the registry's CA or a

@@ -220,11 +220,15 @@ pub async fn find(
             }
         }
     }
-    let key = keys.file.display();
+    let (key, is_for_tenant) = (keys.file.display(), search.repository.plugin.is_for_tenant);
     Err(Refused(match (best, search.obstacle) {
         (Finding::OtherDigest, _) => format!("its signature is for another digest than {digest}"),
+        (Finding::OtherKey, _) if is_for_tenant => {
+            format!("{digest} is signed, but not with a key that is trusted for it")
+        }
         (Finding::OtherKey, _) => format!("{digest} is signed with another key than {key}"),
         (_, Some(why)) => format!("the signatures of {digest} cannot be read: {why}"),
+        (_, None) if is_for_tenant => format!("{digest} is not signed, and must be"),
         (_, None) => format!("{digest} is not signed, and must be signed with the key {key}"),
     }))
 }

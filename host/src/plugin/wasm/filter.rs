@@ -51,11 +51,11 @@ impl WasmFilter {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
+            log: PluginLog::new(pipeline, &launch.secrets),
             launch,
             fields,
             view: View::of(pipeline),
             metrics,
-            log: PluginLog::new(pipeline),
             running: None,
         }
     }

@@ -50,11 +50,11 @@ impl WasmHandler {
         replays: bool,
     ) -> Self {
         Self {
+            log: PluginLog::new(pipeline, &launch.secrets),
             launch,
             effects,
             view: View::of(pipeline),
             metrics,
-            log: PluginLog::new(pipeline),
             running: None,
             gauges: if replays {
                 Gauges::Forget

@@ -7,6 +7,7 @@ use super::log::PluginLog;
 use super::{Budget, Plugin};
 use crate::base::clock::Clock;
 use crate::base::seeds::Seeds;
+use crate::base::text;
 use crate::effect::metrics::Metrics;
 use crate::engine::pipeline::Trap;
 
@@ -15,7 +16,7 @@ use crate::engine::pipeline::Trap;
 pub struct Launch {
     pub plugin: Arc<Plugin>,
     pub budget: Budget,
-    /// The settings that came from `fromEnv` and `fromFile`, which its errors must not show.
+    /// The settings that came from `fromEnv`, `fromFile` and `fromSecret`, which its errors and its log must not show.
     pub secrets: Vec<String>,
     /// Only in a simulation. Without them, random numbers are fit for cryptography.
     pub seeds: Option<Seeds>,
@@ -37,6 +38,7 @@ impl Launch {
         let mut instance = Instance::new(&self.plugin, self.budget, log, clock, seed)?;
         instance
             .init(&self.config, &self.init_context)?
+            .map_err(|why| text::without_secrets(&why, &self.secrets))
             .map_err(|why| Trap(format!("`init` failed: {why}")))?;
         instance.data().metrics = Some(metrics.clone());
         Ok(instance)

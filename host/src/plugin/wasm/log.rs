@@ -21,6 +21,8 @@ const FLOOD_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub struct PluginLog {
     /// `None` if nothing is logged.
     pipeline: Option<Arc<Shared>>,
+    /// They are hidden wherever the plugin repeats them.
+    secrets: Arc<[String]>,
     rate_limit: Arc<Mutex<RateLimit>>,
     captured: Mutex<Captured>,
 }
@@ -91,8 +93,11 @@ impl Captured {
 }
 
 impl PluginLog {
-    pub fn new(pipeline: &Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self::for_pipeline(Some(pipeline.clone())))
+    pub fn new(pipeline: &Arc<Shared>, secrets: &[String]) -> Arc<Self> {
+        Arc::new(Self {
+            secrets: secrets.into(),
+            ..Self::for_pipeline(Some(pipeline.clone()))
+        })
     }
 
     /// Logs nothing, and only keeps the error output. This is for an instance that is just asked
@@ -105,6 +110,7 @@ impl PluginLog {
     pub fn sibling(&self) -> Arc<Self> {
         Arc::new(Self {
             pipeline: self.pipeline.clone(),
+            secrets: self.secrets.clone(),
             rate_limit: self.rate_limit.clone(),
             captured: Mutex::default(),
         })
@@ -113,6 +119,7 @@ impl PluginLog {
     fn for_pipeline(pipeline: Option<Arc<Shared>>) -> Self {
         Self {
             pipeline,
+            secrets: Arc::default(),
             rate_limit: Arc::new(Mutex::new(RateLimit {
                 bucket: TokenBucket::new(limits::LOG_LINES_PER_SECOND, limits::LOG_BURST),
                 last_flood_warning: None,
@@ -139,7 +146,7 @@ impl PluginLog {
         if !self.admit_line(pipeline) {
             return;
         }
-        let line = text::message(line);
+        let line = text::without_secrets(&text::message(line), &self.secrets);
         match level {
             "error" => error!(pipeline, source = "plugin", "{line}"),
             "warn" => warn!(pipeline, source = "plugin", "{line}"),
@@ -201,7 +208,11 @@ impl PluginLog {
         if let Some(line) = crash.as_ref().filter(|_| !has_trapped) {
             self.write("warn", line);
         }
-        crash.unwrap_or(captured.error_output)
+        let last_words = crash.unwrap_or(captured.error_output);
+        if last_words.is_empty() {
+            return last_words;
+        }
+        text::without_secrets(&last_words, &self.secrets)
     }
 }
 

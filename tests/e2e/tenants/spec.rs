@@ -1,1 +1,0 @@
-//! What a Pipeline may say, and `informlet manifests`.
