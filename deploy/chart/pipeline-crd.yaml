@@ -1,3 +1,4 @@
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -36,6 +37,12 @@ spec:
           A plugin that informlet runs for a team, with the rights of the ServiceAccount
           informlet-tenant of this namespace.
         properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
           spec:
             description: >-
               The plugin, the objects that it watches, and the things that it may do. These
@@ -165,7 +172,7 @@ spec:
                           description: A user name and password for each request.
                           properties:
                             password:
-                              description: The password.
+                              description: "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) The password."
                               maxProperties: 1
                               properties:
                                 fromSecret:
@@ -188,7 +195,7 @@ spec:
                               - fromSecret
                               x-kubernetes-preserve-unknown-fields: true
                             username:
-                              description: The user name.
+                              description: "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) The user name."
                               maxProperties: 1
                               properties:
                                 fromSecret:
@@ -216,7 +223,6 @@ spec:
                           type: object
                         headers:
                           additionalProperties:
-                            description: "A string, or `{fromSecret: {name: NAME, key: KEY}}`."
                             maxProperties: 1
                             properties:
                               fromSecret:
@@ -255,7 +261,7 @@ spec:
                           type: string
                         url:
                           description: |-
-                            The URL. The plugin may add to its path, but cannot leave it.
+                            (A string, or `{fromSecret: {name: NAME, key: KEY}}`.) The URL. The plugin may add to its path, but cannot leave it.
                             Example: `https://hooks.example.com/informlet`
                           maxProperties: 1
                           properties:
@@ -291,7 +297,7 @@ spec:
                       description: "An entry of `allow.nats`: a NATS server with JetStream that the plugin may publish to. The plugin sees none of these settings."
                       properties:
                         password:
-                          description: The password of `user`.
+                          description: "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) The password of `user`."
                           maxProperties: 1
                           properties:
                             fromSecret:
@@ -326,7 +332,7 @@ spec:
                             Default: `10s`.
                           type: string
                         token:
-                          description: A token to log in with.
+                          description: "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) A token to log in with."
                           maxProperties: 1
                           properties:
                             fromSecret:
@@ -350,7 +356,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         url:
                           description: |-
-                            The server's URL, or those of several servers of one cluster with commas between them. With `tls://` in place of `nats://`, the host insists on TLS.
+                            (A string, or `{fromSecret: {name: NAME, key: KEY}}`.) The server's URL, or those of several servers of one cluster with commas between them. With `tls://` in place of `nats://`, the host insists on TLS.
                             Example: `nats://nats:4222`
                           maxProperties: 1
                           properties:
@@ -374,7 +380,7 @@ spec:
                           - fromSecret
                           x-kubernetes-preserve-unknown-fields: true
                         user:
-                          description: A user to log in as, with `password`.
+                          description: "(A string, or `{fromSecret: {name: NAME, key: KEY}}`.) A user to log in as, with `password`."
                           maxProperties: 1
                           properties:
                             fromSecret:
@@ -778,9 +784,6 @@ spec:
         required:
         - spec
         type: object
-        x-kubernetes-validations:
-        - message: a Pipeline's name has at most 63 characters
-          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:
