@@ -6,7 +6,7 @@ mod calm;
 mod children;
 mod concurrency;
 mod configuration;
-mod database;
+pub mod database;
 mod deletes;
 mod derived_crds;
 mod descriptions;
@@ -25,7 +25,7 @@ mod reads;
 mod restarts;
 mod rollout;
 mod scenarios;
-mod schedule;
+pub mod schedule;
 mod simulation;
 mod subresources;
 
