@@ -1,9 +1,10 @@
 //! The image and the chart with its default values, under a real kubelet. Run it with `scripts/test-node`.
 //!
 //! The pipelines post ConfigMaps to a catalog, and say nothing of `state` or `runOn`. After each step the
-//! catalog must equal the cluster, and only a kill may repeat a request.
+//! catalog must equal the cluster, and only a kill may repeat a request. Last, a team runs an operator there.
 
 mod release;
+mod stranger;
 
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use informlet_tests::prelude::*;
 use informlet_tests::shop::{SHELVES, Shop};
 
 use release::{NAMESPACE, Release};
+use stranger::{Stranger, TEAM};
 
 const WATCHED: &str = "shop";
 
@@ -18,6 +20,7 @@ fn main() {
     let address =
         std::env::var("NODE_ADDRESS").expect("run scripts/test-node, which makes the node");
     let catalog = Catalog::start_at(address.parse().unwrap());
+    let stranger = Stranger::new(address.parse().unwrap());
     let release = Release::new();
     release.kubectl(&format!("create namespace {WATCHED}"));
     let shop = Shop::open(release.client(), WATCHED, &catalog);
@@ -29,7 +32,8 @@ fn main() {
         repeats
     };
 
-    let notes = release.install(&configuration(&catalog));
+    let configuration = stranger.admitted_by(configuration(&catalog));
+    let notes = release.install(&configuration, stranger.files());
     release.wait_running(1, SHELVES);
     assert_eq!(delivered("an install"), 0);
     let status = release.follow(&notes, "informlet status");
@@ -62,9 +66,15 @@ fn main() {
         assert_eq!(delivered(&format!("a scale to {replicas} replicas")), 0);
     }
 
+    shop.change_during(|| stranger.run_operator(&release));
+    assert_eq!(delivered("a team's operator"), 0);
+    let pipelines = || release.follow(&notes, "get pipelines");
+    pipelines().prints(&[TEAM, "foo", "True"]);
+
     release.uninstall();
     release.wait_running(0, 0);
     assert_eq!(delivered("an uninstall"), 0);
+    pipelines().prints(&[TEAM, "foo"]);
     let left = || release.kubectl("get lease,secret -o name");
     left().prints(&["lease", "secret"]);
     release.follow(&notes, "delete lease");

@@ -39,15 +39,17 @@ impl Release {
         &self.client
     }
 
-    /// Installs it with no values but the image, the configuration and its roles. Gives the notes.
-    pub fn install(&self, configuration: &Value) -> String {
+    /// Installs it with no values but the image, the configuration, its files and its roles. Gives the notes.
+    pub fn install(&self, configuration: &Value, files: Value) -> String {
         self.dir.write("informlet.yaml", configuration.to_string());
+        self.dir
+            .write("files.yaml", json!({"files": files}).to_string());
         let roles = self.dir.run("rbac -c informlet.yaml -o values").exits(0);
         self.dir.write("roles.yaml", roles.stdout);
         std::os::unix::fs::symlink(repository("deploy/chart"), self.dir.path("chart")).unwrap();
         let installed = self.run(&format!(
             "helm -n {NAMESPACE} install {NAME} ./chart --set image.repository=localhost/informlet,image.tag=test \
-            --set-file config=informlet.yaml -f roles.yaml"
+            --set-file config=informlet.yaml -f files.yaml -f roles.yaml"
         ));
         installed.stdout
     }
@@ -109,7 +111,7 @@ impl Release {
 
     /// Runs a line of the shell, which must succeed.
     #[track_caller]
-    fn run(&self, line: &str) -> Finished {
+    pub fn run(&self, line: &str) -> Finished {
         self.dir.program("sh").args(["-c", line]).finish().exits(0)
     }
 
@@ -124,7 +126,7 @@ impl Drop for Release {
     fn drop(&mut self) {
         if thread::panicking() {
             let line = format!(
-                "exec >&2; kubectl -n {NAMESPACE} get events,pods,leases,secrets; \
+                "exec >&2; kubectl -n {NAMESPACE} get events,pods,leases,secrets; kubectl describe pipelines -A; \
                 kubectl -n {NAMESPACE} logs -l {HOSTS} --prefix --tail -1 | grep level | tail -n 60"
             );
             let _ = self.dir.program("sh").args(["-c", &line]).0.status();
