@@ -32,6 +32,7 @@ follow_alone! {
     writing_an_operator_can_be_followed: "docs/guide/writing-an-operator.md", Cluster::start();
     the_go_page_can_be_followed: "docs/guide/go.md", Cluster::shared();
     the_python_page_can_be_followed: "docs/guide/python.md", Cluster::shared();
+    the_tenants_page_can_be_followed: "docs/guide/tenants.md", Cluster::start();
     troubleshooting_can_be_followed: "docs/guide/troubleshooting.md", readers_cluster();
 }
 
