@@ -275,11 +275,13 @@ impl Origin {
     }
 
     pub fn error_at(&self, at: Position, message: impl Into<String>) -> Diagnostic {
-        let place = self.document.as_ref().map(|document| match document {
+        let place = self.document.as_ref().and_then(|document| match document {
             // Lines count from 1, so this is the default position: the file as a whole.
-            Document::File(file) if at.line == 0 => file.to_string(),
-            Document::File(file) => format!("{file}:{}:{}", at.line, at.column),
-            Document::Object(paths) => text::message(&paths.path(at.line)),
+            Document::File(file) if at.line == 0 => Some(file.to_string()),
+            Document::File(file) => Some(format!("{file}:{}:{}", at.line, at.column)),
+            // Whoever reads the error has the object at hand.
+            Document::Object(_) if at.line == 0 => None,
+            Document::Object(paths) => Some(text::message(&paths.path(at.line))),
         });
         Diagnostic {
             place,

@@ -281,7 +281,7 @@ impl Outages {
         let (grant, breaker) = self.breakers.iter().find(|(_, it)| it.holds_events())?;
         let mut message = format!("events wait for the grant {grant}: {}", breaker.error);
         if breaker.is_unauthorized() {
-            message += "; it is tried every 2 minutes, and at once on `informlet redrive`";
+            message += "; it is tried every 2 minutes, and at once when its credentials change, or on `informlet redrive`";
         }
         let reason = Reason::Grant;
         Some(Problem { reason, message })

@@ -21,7 +21,7 @@ fn kubectl_explains_the_keys_in_the_words_of_the_configuration() {
 fn the_definition_offers_nothing_that_only_a_file_has() {
     let definition = Workdir::new().run("manifests --crd").exits(0).stdout;
     for word in [
-        "fromEnv", "fromFile", ".wasm", "dropped", "folder", "runOn", "proxy", "tls:", "dir:",
+        "fromEnv", "fromFile", ".wasm", "dropped", "folder", "runOn", "proxy", "caFile", "dir:",
     ] {
         assert!(!definition.contains(word), "{word}");
     }

@@ -1,5 +1,7 @@
 //! A Pipeline reaches nothing of the host's machine, and can only lower its limits.
 
+use std::time::Duration;
+
 use informlet_tests::kinds::PIPELINE;
 
 use super::*;
@@ -122,7 +124,7 @@ fn a_pipeline_names_no_file_or_variable_and_its_errors_point_into_its_spec() {
             vec!["spec.filters[0].config.a.fromFile", "fromSecret"],
         ),
         (
-            "plugin: endpoints".to_owned(),
+            "plugin: files, watch: [{kind: ConfigMap}]".to_owned(),
             vec!["needs to", "no Pipeline can"],
         ),
         ("plugin: zzz".to_owned(), vec!["unknown plugin", "oci://"]),
@@ -172,6 +174,44 @@ fn limits_can_be_lowered_and_not_raised() {
     let most = "backlog: 10000, concurrency: 2, resync: 1m, limits: {memory: 48Mi, timeout: 5s, series: 1000}";
     team.apply("most", format!("{{{CHANGES}, {most}}}"));
     team.wait_ready("most");
+}
+
+#[test]
+fn a_reconciler_gets_no_more_calls_at_once_than_a_tenant_may_have() {
+    let (install, probe) = (Install::new(), Published::fixture("probe"));
+    // The requests that are open, the most that were, and all so far.
+    let counts = Arc::new(Mutex::new((0, 0, 0)));
+    let counted = counts.clone();
+    let slow = Listener::http(move |_, connection| {
+        let change = |by: i32| {
+            let (open, most, all) = &mut *counted.lock().unwrap();
+            *open += by;
+            (*most, *all) = (i32::max(*open, *most), *all + by.max(0));
+        };
+        change(1);
+        std::thread::sleep(Duration::from_millis(100));
+        change(-1);
+        connection.respond(200, &[], b"")
+    });
+    let tenants = format!("limits: {{concurrency: 2}}, urls: ['{}']", slow.url());
+    let (_host, team) = (
+        install.start(&tenants, &probe.registries),
+        reading_team(&install),
+    );
+    for index in 0..12 {
+        team.create(config_map(&format!("map-{index}"), "send slow"));
+    }
+    let answer = "{stateless: true, reconciles: true, watches: [{kind: ConfigMap}]}";
+    let allow = format!("{{http: {{slow: {{url: '{}'}}}}}}", slow.url());
+    let plugin = &probe.plugin;
+    team.apply(
+        "probe",
+        format!("{{plugin: {plugin}, config: {{answer: {answer}}}, allow: {allow}}}"),
+    );
+
+    wait_until("all requests", || counts.lock().unwrap().2 >= 12);
+    let (_, most, _) = *counts.lock().unwrap();
+    assert!(most <= 2, "{most}");
 }
 
 #[test]

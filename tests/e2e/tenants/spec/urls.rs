@@ -75,29 +75,28 @@ fn a_plugin_cannot_leave_its_url_by_a_path_a_header_or_a_redirect() {
     );
     team.wait_ready("sender");
 
-    for (index, (order, key, expected)) in [
-        (json!({"path": "../../closed"}), "code", json!("denied")),
+    let cases = [
+        (json!({"path": "../../closed"}), "leaves the granted URL"),
         (
             json!({"path": "%2e%2e/%2E./closed"}),
-            "code",
-            json!("denied"),
+            "leaves the granted URL",
         ),
-        (json!({"path": "..%2f..%2fclosed"}), "code", json!("denied")),
+        (
+            json!({"path": "..%2f..%2fclosed"}),
+            "leaves the granted URL",
+        ),
         (
             json!({"headers": {"Host": "localhost"}}),
-            "code",
-            json!("denied"),
+            "the host's to set",
         ),
-        (json!({"path": "moved"}), "status", json!(307)),
-    ]
-    .into_iter()
-    .enumerate()
-    {
+        (json!({"path": "moved"}), "status 307"),
+    ];
+    for (index, (order, why)) in cases.into_iter().enumerate() {
         let (name, order) = (format!("order-{index}"), order.with("grant", "chat"));
         let object = config_map(&name, &json!({"send": order}).to_string());
         team.create(object.with("metadata.labels.order", "yes"));
         let record = host.wait_record(&team.key("sender"), json!({"key": team.key(&name)}));
-        assert_eq!(record["result"][key], expected, "{record}");
+        assert!(mentions(&record.to_string(), &[why]), "{record}");
     }
     assert_eq!(receiver.paths(), ["/open/a/moved"]);
 }
