@@ -12,6 +12,7 @@ use crate::base::limits::OBJECT_NAME_CHARS;
 /// A Pipeline's `spec` as it is stored. It may be anything, since the installed definition may be that of
 /// another release. [`PipelineEntry::of_object`](crate::config::PipelineEntry::of_object) checks it.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize)]
+#[allow(clippy::duplicated_attributes, reason = "columns have the same types")]
 #[kube(
     group = "informlet.dev",
     version = "v1alpha1",
