@@ -48,8 +48,8 @@ impl Heartbeat {
 
     /// What is due. It does not wait to take back part of its offer, or the others would wait for it.
     pub fn request(&self, offer: &Offer, now: Instant) -> Option<Request> {
-        let mut offered = self.lease.offer.iter().flat_map(Offer::keys);
-        let is_urgent = self.problem.is_none() && offered.any(|name| !offer.contains_key(name));
+        let offered = self.lease.offer.as_ref();
+        let is_urgent = self.problem.is_none() && offered.is_some_and(|it| !offer.includes(it));
         if !is_urgent && self.next_renewal.is_some_and(|at| now < at) {
             return None;
         }

@@ -27,8 +27,9 @@ pub struct Member {
     last_error: Mutex<Option<String>>,
     /// The replica has been told something, and should decide anew.
     told: Notify,
-    /// Sent each time that it has.
+    /// Sent each time that it has, if that is news to any pipeline.
     decided: watch::Sender<()>,
+    term_end: watch::Sender<Option<Instant>>,
     task: Mutex<Option<tokio::task::JoinHandle<()>>>,
 }
 
@@ -55,6 +56,7 @@ impl Member {
             last_error: Mutex::default(),
             told: Notify::new(),
             decided: watch::Sender::new(()),
+            term_end: watch::Sender::new(None),
             task: Mutex::default(),
         })
     }
@@ -114,13 +116,29 @@ impl Member {
         replica.requests()
     }
 
+    /// Each announcement costs a look at every pipeline, so a decision that changes nothing gets none.
+    fn announce(&self, last_answers: &mut Option<(u64, Option<String>)>) {
+        let (digest, term_end) = {
+            let replica = self.replica.lock();
+            (replica.digest_of_answers(), replica.end_of_term())
+        };
+        let answers = Some((digest, self.problem.lock().clone()));
+        if *last_answers != answers {
+            *last_answers = answers;
+            self.decided.send_replace(());
+        }
+        self.term_end
+            .send_if_modified(|last| std::mem::replace(last, term_end) != term_end);
+    }
+
     /// Ends when the replica has left.
     async fn send_requests(self: &Arc<Self>) {
         let mut in_flight = JoinSet::new();
+        let mut last_answers = None;
         loop {
             let began = Instant::now();
             let requests = self.decide();
-            self.decided.send_replace(());
+            self.announce(&mut last_answers);
             if self.replica.lock().has_left() {
                 return;
             }
@@ -245,11 +263,16 @@ impl Hold {
         on_change: F,
     ) -> impl Future<Output = ()> + use<F> {
         let (member, name) = (self.member.clone(), self.name.clone());
-        let mut decisions = member.decisions();
+        let (mut decisions, mut terms) = (member.decisions(), member.term_end.subscribe());
         let term_end = move || member.replica.lock().term_end(&name);
         on_change(term_end());
         async move {
-            while decisions.changed().await.is_ok() {
+            loop {
+                // Neither fails, since this keeps the member that has their senders.
+                let _ = tokio::select! {
+                    changed = decisions.changed() => changed,
+                    changed = terms.changed() => changed,
+                };
                 on_change(term_end());
             }
         }

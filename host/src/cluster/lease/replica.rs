@@ -2,7 +2,10 @@
 //! nothing itself, and reads all time from its `Clock`.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::time::Instant;
+
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::claim::Claim;
 use super::heartbeat::Heartbeat;
@@ -13,7 +16,7 @@ use super::{Answer, Health, Lease, LeaseTimes, Offer, Request, Tenure};
 use crate::base::clock::Clock;
 
 /// Why a replica does not hold a pipeline.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Standing {
     /// With the name of another Pod or machine.
     HeldBy(String),
@@ -127,8 +130,7 @@ impl Replica {
     /// Until when the pipeline may act. `None` if it may not.
     pub fn term_end(&self, name: &str) -> Option<Instant> {
         let is_held = self.claims.get(name).is_some_and(Claim::is_held);
-        let end = self.heartbeat.term_end(self.clock.now());
-        end.filter(|_| is_held)
+        self.end_of_term().filter(|_| is_held)
     }
 
     pub fn standing(&self, name: &str) -> Standing {
@@ -155,6 +157,25 @@ impl Replica {
         let stood_at = self.claims.get(name).and_then(|it| it.stood_at);
         matches!(self.standing(name), Standing::HeldBy(_))
             && self.view.holder_renewed_at(name) > stood_at
+    }
+
+    /// A digest of all that the pipelines can ask but [`Replica::term_end`]. While it stays the same, none of
+    /// them has news.
+    pub fn digest_of_answers(&self) -> u64 {
+        let mut digest = Xxh3Default::new();
+        for (name, claim) in &self.claims {
+            (name, claim.tenure as u8).hash(&mut digest);
+            if claim.tenure != Tenure::Held {
+                let has_renewed = self.view.holder_renewed_at(name) > claim.stood_at;
+                (self.standing(name), has_renewed).hash(&mut digest);
+            }
+        }
+        digest.finish()
+    }
+
+    /// When its term ends, for whatever it holds.
+    pub fn end_of_term(&self) -> Option<Instant> {
+        self.heartbeat.term_end(self.clock.now())
     }
 
     /// Once every pipeline has let go, it hands their Leases on and deletes its heartbeat.
@@ -346,10 +367,10 @@ impl Replica {
     }
 
     fn offer(&self) -> Offer {
-        let mut offer = Offer::new();
+        let mut offer = Offer::default();
         for (name, claim) in &self.claims {
             if self.has_share && claim.is_offered() {
-                offer.insert(name.clone(), claim.objects());
+                offer.insert(name, claim.objects());
             }
         }
         offer

@@ -29,7 +29,7 @@ pub fn weight(objects: usize) -> usize {
 
 /// The index of the lightest replica that can run `pipeline`.
 fn lightest(shares: &[Share<'_>], pipeline: &str) -> Option<usize> {
-    let able = (0..shares.len()).filter(|index| shares[*index].offer.contains_key(pipeline));
+    let able = (0..shares.len()).filter(|index| shares[*index].offer.get(pipeline).is_some());
     able.min_by_key(|index| (shares[*index].load, shares[*index].replica))
 }
 
@@ -74,7 +74,9 @@ pub(super) fn surplus<'a>(
             let is_needed = load > high || (comes_nearer && (was_high || theirs < low));
             (is_gain && is_needed).then_some((overshoot, index, receiver))
         });
-        let Some((_, index, receiver)) = moves.min() else {
+        // None is better than the first with no overshoot, which saves looking at them all for each move.
+        let exact = moves.clone().find(|(overshoot, ..)| *overshoot == 0);
+        let Some((_, index, receiver)) = exact.or_else(|| moves.min()) else {
             break;
         };
         let (pipeline, weight) = movable.remove(index);

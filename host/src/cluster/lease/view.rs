@@ -1,8 +1,9 @@
 //! What one replica has seen of its group's Leases, and since when. Any of it may be out of date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::record::Tag;
 use super::{Lease, Offer};
 
 struct Seen {
@@ -30,7 +31,7 @@ pub struct View {
     /// When the server first answered that it has no Lease of this name.
     missing_since: BTreeMap<String, Instant>,
     /// How many objects each pipeline had when a replica last ran it.
-    objects: BTreeMap<String, usize>,
+    objects: BTreeMap<Tag, usize>,
 }
 
 impl View {
@@ -60,15 +61,14 @@ impl View {
     }
 
     pub fn objects_of(&self, pipeline: &str) -> usize {
-        self.objects.get(pipeline).copied().unwrap_or_default()
+        self.objects
+            .get(&Tag::of(pipeline))
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn note_objects(&mut self, offer: &Offer) {
-        for (pipeline, objects) in offer {
-            if let Some(objects) = objects {
-                self.objects.insert(pipeline.clone(), *objects);
-            }
-        }
+        self.objects.extend(offer.running());
     }
 
     pub fn set(&mut self, lease: Lease, now: Instant) {
@@ -88,8 +88,9 @@ impl View {
     }
 
     pub fn set_all(&mut self, leases: Vec<Lease>, now: Instant) {
-        let mut others = self.seen.keys().cloned().collect::<Vec<_>>();
-        others.retain(|name| !leases.iter().any(|lease| lease.name == *name));
+        let listed = BTreeSet::from_iter(leases.iter().map(|lease| &lease.name));
+        let others = self.seen.keys().filter(|name| !listed.contains(name));
+        let others = Vec::from_iter(others.cloned());
         others.iter().for_each(|name| self.remove(name, now));
         leases.into_iter().for_each(|lease| self.set(lease, now));
     }
@@ -161,6 +162,10 @@ impl View {
         let is_holder = |name: &str| seen.values().any(|it| it.lease.holder == name);
         self.missing_since
             .retain(|name, _| is_wanted(name) || is_holder(name));
-        self.objects.retain(|name, _| seen.contains_key(name));
+        // It has fewer entries than there are Leases, unless some are of pipelines that have gone.
+        if self.objects.len() > seen.len() {
+            let tags = BTreeSet::from_iter(seen.keys().map(|name| Tag::of(name)));
+            self.objects.retain(|tag, _| tags.contains(tag));
+        }
     }
 }
