@@ -101,6 +101,11 @@ pub fn render(snapshot: &Snapshot) -> String {
         "1 while the newest configuration file is refused as a whole.",
         snapshot.config_error.is_some(),
     );
+    families.with_labels(&[]).gauge(
+        "tenants_crowded_out",
+        "Pipeline objects that are stopped on this replica for tenants.limits.totalMemory.",
+        snapshot.crowded_out,
+    );
     families.with_labels(&[]).counter(
         "log_lines_dropped_total",
         "Log lines that stderr did not take.",

@@ -195,6 +195,14 @@ pub fn lasting_warnings(running: &RunningPipeline, stats: &Stats) -> Vec<String>
         warnings.extend(forbidden.as_ref().map(|it| it.warning.clone()));
     }
     warnings.extend(stats.state_warning());
+    warnings.extend(stats.log_warning());
+    warnings.extend(
+        running
+            .plan
+            .meter()
+            .into_iter()
+            .flat_map(|it| it.warnings()),
+    );
     warnings.extend(running.doubts.lock().iter().cloned());
     warnings
 }

@@ -102,3 +102,25 @@ pub const LARGEST_BATCH_BYTES: usize = 4 * MIB;
 
 /// The longest timer. It keeps every sum of instants far from overflow.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// A tenant's plugin in a registry.
+pub const TENANT_PLUGIN_BYTES: usize = 32 * MIB;
+/// The cache on disk of those, pulled and compiled.
+pub const TENANT_CACHE_BYTES: usize = 512 * MIB;
+pub const TENANT_COMPILE_TIME: Duration = Duration::from_secs(180);
+pub const TENANT_COMPILE_BYTES: usize = 1024 * MIB;
+/// The feeds that a Pipeline may name. Those of a watch that is split by namespace are bounded by its memory.
+pub const TENANT_FEEDS: usize = 100;
+/// Each memory of an instance reserves over 4 GiB of the host's address space.
+pub const TENANT_MEMORIES: usize = 4;
+pub const TENANT_SERIES: usize = 10_000;
+pub const TENANT_RECORD_BYTES_PER_SECOND: usize = 256 * 1024;
+/// One record has stdout to itself while it is written.
+pub const TENANT_RECORD_BYTES: usize = 4 * MIB;
+
+/// What a Pipeline's memory is charged for things whose size the host does not measure. An instance has a
+/// stack and often a thread, and a key has its places in the cache and in the queue.
+pub const CHARGE_PER_INSTANCE: usize = 256 * 1024;
+pub const CHARGE_PER_CONNECTION: usize = 128 * 1024;
+pub const CHARGE_PER_KEY: usize = 384;
+pub const CHARGE_PER_STATE: usize = 256;

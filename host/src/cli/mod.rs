@@ -104,6 +104,12 @@ enum Command {
         /// The shell that the script is for
         shell: clap_complete::Shell,
     },
+    /// Compile the plugin on stdin. A host runs this for each plugin of a tenant
+    #[command(hide = true)]
+    Compile {
+        /// The bytes of memory that it may take
+        memory: u64,
+    },
 }
 
 #[derive(Subcommand)]
@@ -147,6 +153,7 @@ async fn dispatch(command: Command, cache_dir: Option<PathBuf>) -> anyhow::Resul
         Command::Plugin(PluginCommand::Test(args)) => plugin_test::run(args, loader()?).await,
         Command::Plugin(PluginCommand::Update) => project::update(),
         Command::Plugin(PluginCommand::Push(args)) => push::run(args, loader()?).await,
+        Command::Compile { memory } => crate::plugin::compile_stdin(memory),
         Command::Schema => print(format!("{:#}\n", crate::config::schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -65,10 +65,7 @@ async fn plan(args: &ReleaseArgs, loader: Arc<Loader>, cluster: &Cluster) -> any
         planner.drop_in_scope = DropInScope::All;
     }
     let definition = definition?;
-    let pulls = definition
-        .pull(&planner.loader)
-        .await
-        .map_err(Diagnostics::from)?;
+    let pulls = planner.pull(&definition).await.map_err(Diagnostics::from)?;
     let planning = planner.plan_online(definition, pulls, cluster, &[], |_| ());
     match tokio::time::timeout(cluster.timeout, planning).await {
         Ok(plan) => Ok(plan?),

@@ -10,6 +10,8 @@ use tracing::info;
 
 use super::list_watch::ListWatch;
 use super::{CacheRequest, Cluster, Informer};
+use crate::base::limits;
+use crate::base::meter::{Charge, Meter, Part};
 use crate::base::task::AbortOnDrop;
 use crate::engine::RunMode;
 use crate::engine::cache::WRITE_TIMES;
@@ -86,10 +88,16 @@ impl Informers {
     pub fn open(&mut self, requests: &[CacheRequest]) {
         for request in requests {
             for (feed, fields) in self.needs(request) {
+                if !self.running.contains_key(&feed) {
+                    self.start(&feed, &fields, request.meter());
+                }
                 let Some(running) = self.running.get(&feed) else {
-                    self.start(&feed, &fields);
-                    continue;
+                    return;
                 };
+                if let Some((meter, watches)) = &request.metered {
+                    let cache = &mut running.informer.progress.lock().cache;
+                    cache.charge_to(meter, *watches);
+                }
                 let held = running.fields.borrow().clone();
                 if !held.covers(&fields) {
                     running.fields.send_replace(Arc::new(held.union(&fields)));
@@ -125,11 +133,18 @@ impl Informers {
     pub fn open_after(&mut self, requests: &[CacheRequest], since: Instant) {
         self.open(requests);
         for (feed, _) in requests.iter().flat_map(|request| self.needs(request)) {
-            self.running[&feed].informer.ask_for_list_after(since);
+            if let Some(informer) = self.get(&feed) {
+                informer.ask_for_list_after(since);
+            }
         }
     }
 
-    fn start(&mut self, feed: &Feed, fields: &Arc<Fields>) {
+    /// An informer with a `meter` does not start if that is overrun, and ends once it is, even within a list.
+    fn start(&mut self, feed: &Feed, fields: &Arc<Fields>, meter: Option<&Arc<Meter>>) {
+        let charge = Charge::new(meter, Part::Connections, limits::CHARGE_PER_CONNECTION);
+        if charge.is_overrun() {
+            return;
+        }
         let informer = Arc::new(Informer::new(feed.clone()));
         let list_watch = ListWatch::new(
             self.cluster.for_pipeline(feed.tenant.as_ref()),
@@ -139,10 +154,17 @@ impl Informers {
             self.count.clone(),
         );
         let (fields, wanted) = watch::channel(fields.clone());
+        let task = async move {
+            tokio::select! {
+                biased;
+                () = charge.until_overrun() => {}
+                () = list_watch.run(wanted) => {}
+            }
+        };
         let running = Running {
             informer,
             fields,
-            _task: AbortOnDrop(tokio::spawn(list_watch.run(wanted))),
+            _task: AbortOnDrop(tokio::spawn(task)),
         };
         self.running.insert(feed.clone(), running);
         self.count.store(self.running.len(), Ordering::Relaxed);

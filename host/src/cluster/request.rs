@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::base::meter::Meter;
 use crate::model::{Feed, Fields};
 
 #[derive(Clone)]
@@ -14,6 +15,8 @@ pub struct CacheRequest {
     /// The role does not allow its one feed, of all namespaces. So there is a feed like it for each
     /// of `namespaces`, for as long as that matches.
     pub is_split: bool,
+    /// For a tenant: the meter of its Pipeline, and how many of that one's watches may share these feeds.
+    pub metered: Option<(Arc<Meter>, usize)>,
 }
 
 impl CacheRequest {
@@ -24,7 +27,12 @@ impl CacheRequest {
             fields,
             namespaces: None,
             is_split: false,
+            metered: None,
         }
+    }
+
+    pub(super) fn meter(&self) -> Option<&Arc<Meter>> {
+        self.metered.as_ref().map(|(meter, _)| meter)
     }
 
     /// Its `feeds`, and that of its `namespaces`.

@@ -78,7 +78,7 @@ pub struct TenantLimits {
     /// Default: `4Mi`.
     pub state: Size,
     /// The memory of all Pipelines on one replica. Past it, the largest is stopped.
-    /// Default: half of the container's limit.
+    /// Default: half of the container's limit, or of the machine's memory if it has none.
     pub total_memory: Option<Size>,
 }
 

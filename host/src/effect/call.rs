@@ -153,6 +153,12 @@ impl Call {
                 text::size(max_bytes)
             )));
         }
+        self.staged.charge.set(|| total);
+        if self.staged.charge.is_overrun() {
+            return Err(Refusal::unavailable(
+                "the Pipeline is over its memory limit",
+            ));
+        }
         self.bytes = total;
         Ok(())
     }

@@ -9,6 +9,7 @@ use tracing::warn;
 use super::files::{FileCheck, Reloader};
 use super::{Effects, Gate};
 use crate::base::console::is_stdout_closed;
+use crate::base::meter::Meter;
 use crate::engine::pipeline::{Commit, Publication, Sink};
 
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(2);
@@ -22,6 +23,8 @@ pub struct Output {
     reloader: Option<Reloader>,
     /// What is acknowledged is saved, and would not come again in the next run.
     has_state: bool,
+    /// That of a tenant's Pipeline.
+    meter: Option<Arc<Meter>>,
     written_files: Written,
     written_sets: Written,
     inspection_due: Option<Instant>,
@@ -64,6 +67,7 @@ impl Output {
         checker: Option<FileCheck>,
         reloader: Option<Reloader>,
         has_state: bool,
+        meter: Option<Arc<Meter>>,
     ) -> Self {
         Self {
             inspection_due: effects.files.are_mended.then(Instant::now),
@@ -72,6 +76,7 @@ impl Output {
             checker,
             reloader,
             has_state,
+            meter,
             written_files: Written::default(),
             written_sets: Written::default(),
         }
@@ -134,7 +139,11 @@ impl Sink for Output {
         self.commit_files(commit)?;
         self.commit_sets(commit)?;
         commit.prune = false;
-        self.effects.records.commit(&mut commit.records)?;
+        let (records, lines) = (&self.effects.records, &mut commit.records);
+        match &self.meter {
+            Some(meter) => records.commit_slowly(lines, meter, &self.gate)?,
+            None => records.commit(lines)?,
+        }
         if self.has_state && is_stdout_closed() {
             return Err("stdout is closed, so the records are left for the next run".to_owned());
         }

@@ -1,13 +1,15 @@
 //! A Kubernetes object at one moment, as a cache holds it.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::projection::scan::Cursor;
 use super::projection::{Fields, Projected, Projector, SkipReason};
 use super::secret::Digests;
+use crate::base::limits;
+use crate::base::meter::{Meter, Part};
 
 /// The name of an [unlisted](Object::unlisted) stand-in. Kubernetes allows it for no object.
 const ANY_NAME: char = '%';
@@ -26,6 +28,16 @@ pub struct Object {
     fields_digest: u64,
     /// Set if it is a Secret whose values are digests.
     digests: Option<Arc<Digests>>,
+    /// That of the tenant's Pipeline that has it. It counts there for as long as anything holds it.
+    meter: OnceLock<Arc<Meter>>,
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if let Some(meter) = self.meter.get() {
+            meter.subtract(Part::Objects, self.memory());
+        }
+    }
 }
 
 /// Whether every key in the valid JSON `json` is Unicode text. JSON also allows half a surrogate pair.
@@ -81,6 +93,7 @@ impl Object {
             fields_at: offset(projected.fields_at)?,
             fields_digest: projected.fields_digest,
             digests: projected.digests.clone(),
+            meter: OnceLock::new(),
         })
     }
 
@@ -94,6 +107,7 @@ impl Object {
             fields_at: 0,
             fields_digest: 0,
             digests: None,
+            meter: OnceLock::new(),
         }
     }
 
@@ -146,11 +160,26 @@ impl Object {
             fields_at: shift(self.fields_at),
             fields_digest: self.fields_digest,
             digests: self.digests.clone(),
+            meter: OnceLock::new(),
         }
     }
 
-    pub fn with_digests(self, digests: Option<Arc<Digests>>) -> Self {
-        Self { digests, ..self }
+    pub fn with_digests(mut self, digests: Option<Arc<Digests>>) -> Self {
+        self.digests = digests;
+        self
+    }
+
+    fn memory(&self) -> usize {
+        self.json.len() + limits::CHARGE_PER_STATE
+    }
+
+    /// Has it count towards `meter`, if there is one, and unless it does already.
+    pub fn charge_to(&self, meter: Option<&Arc<Meter>>) {
+        if let Some(meter) = meter
+            && self.meter.set(meter.clone()).is_ok()
+        {
+            meter.add(Part::Objects, self.memory());
+        }
     }
 
     pub fn digests(&self) -> Option<&Arc<Digests>> {
@@ -235,13 +264,14 @@ impl Object {
             fields_at: self.fields_at,
             fields_digest: projected.fields_digest,
             digests: self.digests.clone(),
+            meter: OnceLock::new(),
         })
     }
 
     /// What a plugin that asked for `fields` is shown.
     pub fn shown(&self, fields: &Arc<Fields>) -> Cow<'_, str> {
         match self.narrowed(fields) {
-            Some(narrowed) => Cow::Owned(narrowed.json.into()),
+            Some(mut narrowed) => Cow::Owned(std::mem::take(&mut narrowed.json).into()),
             None => Cow::Borrowed(&self.json),
         }
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::{Config, PipelineEntry, PluginRef, PluginUse, RegistryPlugin, Sources, Spec};
 use crate::engine::RunMode;
-use crate::plugin::registry::RegistryError;
-use crate::plugin::{Loader, PluginSource, Pulls};
+use crate::plugin::registry::{Artifact, RegistryError};
+use crate::plugin::{Loader, PluginSource, Pull, PulledContent, Pulls};
 
 /// One version of a pipeline. A running pipeline is replaced when its definition differs.
 #[derive(Clone, PartialEq)]
@@ -61,14 +61,26 @@ impl Definition {
     }
 
     /// Tries once to get each of its plugins that is in a registry.
-    pub async fn pull(&self, loader: &Loader) -> Result<Pulls, PullFailure> {
+    pub(super) async fn pull(&self, loader: &Loader) -> Result<Pulls, PullFailure> {
+        self.pull_by(|plugin| async move {
+            let Artifact { pulled, bytes } = loader.pull(plugin).await?;
+            let content = PulledContent::Bytes(bytes);
+            Ok(Pull { pulled, content })
+        })
+        .await
+    }
+
+    pub(super) async fn pull_by<'a, Pulling: Future<Output = Result<Pull, RegistryError>>>(
+        &'a self,
+        pull: impl Fn(&'a RegistryPlugin) -> Pulling,
+    ) -> Result<Pulls, PullFailure> {
         let mut pulls = Pulls::default();
         for (usage, plugin) in self.plugins_in_registries() {
             let reference = &plugin.reference;
             if pulls.get(reference).is_some() {
                 continue;
             }
-            let artifact = loader.pull(plugin).await.map_err(|cause| {
+            let pulled = pull(plugin).await.map_err(|cause| {
                 let message = match &cause {
                     RegistryError::Refused(why) => format!("{reference} is refused: {why}"),
                     _ => format!("cannot pull {reference}: {cause}"),
@@ -76,7 +88,7 @@ impl Definition {
                 let error = usage.origin.error(message);
                 PullFailure { cause, error }
             })?;
-            pulls.0.push(artifact);
+            pulls.0.push(pulled);
         }
         Ok(pulls)
     }

@@ -7,20 +7,22 @@ use super::kinds::Kinds;
 use super::request::Request;
 use super::{
     Calls, Definition, InitAnswer, Inspection, NamedField, Placement, Plan, PlannedFilter,
-    PlannedWatch, Planner, applied, context, filters, needs, watches, writes,
+    PlannedWatch, Planner, applied, context, filters, metering, needs, watches, writes,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::meter::{Charge, Meter};
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
 use crate::grant::{Grants, Resolver, secrets};
 use crate::model::{FieldPath, Fields};
 use crate::plugin::registry::Pulled;
-use crate::plugin::{Launch, PluginSource, Pulls, World};
+use crate::plugin::{Budget, Launch, PluginSource, Pulls, World};
 
 pub struct Draft {
     definition: Definition,
     pulled: Vec<Pulled>,
+    charges: Vec<Arc<Charge>>,
     handler: Launch,
     /// The handler's answer to `init`.
     answer: InitAnswer,
@@ -47,15 +49,10 @@ fn ask(
     usage: &PluginUse,
     source: &PluginSource,
     world: World,
+    budget: &Budget,
 ) -> Result<(Launch, InitAnswer), Diagnostics> {
     let spec = &definition.spec;
-    let mut inspection = Inspection::begin(
-        &planner.loader,
-        usage,
-        source,
-        pulls,
-        spec.config.limits.into(),
-    )?;
+    let mut inspection = Inspection::begin(&planner.loader, usage, source, pulls, budget.clone())?;
     let found = inspection.plugin.world;
     if found != world {
         let message = format!("the plugin {source} is a {found}, and a {world} is needed here");
@@ -104,8 +101,13 @@ impl Draft {
         definition: Definition,
         pulls: &Pulls,
         planner: &Planner,
+        meter: Option<Arc<Meter>>,
     ) -> Result<Self, Diagnostics> {
         let spec = &definition.spec;
+        let budget = Budget {
+            meter,
+            ..spec.config.limits.into()
+        };
         let mut errors = Diagnostics::default();
         let handler = errors.collect(ask(
             planner,
@@ -114,6 +116,7 @@ impl Draft {
             &spec.handler,
             &definition.handler,
             World::Handler,
+            &budget,
         ));
         let mut filters = Vec::new();
         for (usage, source) in spec.filters.iter().zip(&definition.filters) {
@@ -124,6 +127,7 @@ impl Draft {
                 usage,
                 source,
                 World::Filter,
+                &budget,
             )) else {
                 continue;
             };
@@ -144,6 +148,7 @@ impl Draft {
                     .implied_watch_grant(spec.defined_in, &spec.config.allow),
                 definition,
                 pulled: pulls.summaries(),
+                charges: pulls.charges(),
                 handler,
                 answer,
                 filters,
@@ -259,6 +264,7 @@ impl Draft {
         let mut plan = errors.into_result(Plan {
             definition: self.definition.clone(),
             pulled: self.pulled.clone(),
+            charges: self.charges.clone(),
             grants,
             handler,
             delivery: spec
@@ -282,6 +288,7 @@ impl Draft {
             ),
         })?;
         writes::check_finalizers(&plan)?;
+        metering::hold_to_limits(&mut plan)?;
         if !self.gets_every_grant {
             writes::warn_of_idle_grants(&mut plan);
         }

@@ -180,7 +180,7 @@ pub fn confirm<'a>(
         ..launch.clone()
     };
     let subject = Subject { usage, source };
-    let answer = Probe::new(&launch.plugin, launch.budget)
+    let answer = Probe::new(&launch.plugin, &launch.budget)
         .and_then(|mut probe| probe.init(&launch.config, &launch.init_context))
         .map_err(|trap| subject.trapped("`init`", trap))?
         .map_err(|why| subject.refuses(why))?;
@@ -243,7 +243,7 @@ impl<'a> Inspection<'a> {
             .load(source, pulls)
             .map_err(|why| usage.origin.error(why))?;
         let mut probe =
-            Probe::new(&plugin, budget).map_err(|trap| subject.trapped("its start", trap))?;
+            Probe::new(&plugin, &budget).map_err(|trap| subject.trapped("its start", trap))?;
         let answer = probe
             .describe()
             .map_err(|trap| subject.trapped("`describe`", trap))?;
@@ -283,7 +283,8 @@ impl<'a> Inspection<'a> {
         errors.into_result(())?;
         let launch = Launch {
             plugin: self.plugin.clone(),
-            budget: self.budget,
+            budget: self.budget.clone(),
+            first_memory: self.probe.memory(),
             secrets: Vec::new(),
             seeds: None,
             config,

@@ -13,6 +13,7 @@ mod filters;
 mod finalized;
 mod inspection;
 mod kinds;
+mod metering;
 mod needs;
 mod object_proposal;
 mod placement;
@@ -22,6 +23,7 @@ mod proposal;
 mod rbac;
 mod request;
 mod site;
+mod tenancy;
 mod wanted;
 mod watches;
 mod writes;
@@ -42,6 +44,7 @@ pub use rbac::{rbac_advice, rbac_rules, rules_of_pipelines};
 pub use site::Site;
 
 use crate::base::diagnostic::Diagnostics;
+use crate::base::meter::{Charge, Meter};
 use crate::cluster::CacheRequest;
 use crate::config::{Delivery, Spec};
 use crate::grant::watch::WatchGrant;
@@ -71,6 +74,8 @@ pub struct Plan {
     pub named_fields: Vec<NamedField>,
     /// The kinds whose definitions the handler carries.
     pub custom_kinds: Vec<Resource>,
+    /// What a tenant's meter counts for its code and its grants.
+    charges: Vec<Arc<Charge>>,
 }
 
 pub struct PlannedWatch {
@@ -124,6 +129,11 @@ impl Plan {
 
     pub fn name(&self) -> &str {
         &self.spec().name
+    }
+
+    /// Only a Pipeline object has one.
+    pub fn meter(&self) -> Option<&Arc<Meter>> {
+        self.handler.budget.meter.as_ref()
     }
 
     /// Whether `grant` covers all that it watches.

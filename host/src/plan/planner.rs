@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::placement::Conduct;
+use super::tenancy::TenantPlanning;
 use super::{InitAnswer, Placement, Placer, Site};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths;
@@ -18,6 +19,7 @@ use crate::plugin::Loader;
 #[derive(Clone)]
 pub struct Planner {
     pub loader: Arc<Loader>,
+    pub tenants: Arc<TenantPlanning>,
     /// The host's own namespace.
     pub namespace: String,
     pub lease: Lease,
@@ -59,6 +61,7 @@ fn may_use_default_folder(spec: &Spec) -> bool {
 impl Planner {
     pub fn new(loader: Arc<Loader>, mode: RunMode, namespace: String) -> Self {
         Self {
+            tenants: Arc::new(TenantPlanning::new(loader.clone())),
             loader,
             namespace,
             mode,

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::{Definition, Draft, Plan, Planner, Setup, kinds};
+use super::{Definition, Draft, Plan, Planner, PullFailure, Setup, kinds};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::task::blocking;
 use crate::cluster::{Cluster, may_list_everywhere};
 use crate::effect::files::check_not_kept_for_cluster;
 use crate::model::{KindRef, Lookup, Resource, Selectable};
@@ -45,7 +44,7 @@ impl Planner {
         known: impl Fn(&KindRef) -> Option<Lookup>,
     ) -> Result<Plan, Diagnostics> {
         let pulls = definition.pull_blocking(&self.loader)?;
-        let draft = Draft::new(definition, &pulls, self)?;
+        let draft = Draft::new(definition, &pulls, self, None)?;
         if self.mode.writes_files() {
             check_not_kept_for_cluster(draft.spec())?;
         }
@@ -80,6 +79,18 @@ impl Planner {
         errors.into_result(plans)
     }
 
+    /// Tries once to get each of the pipeline's plugins that is in a registry.
+    pub async fn pull(&self, definition: &Definition) -> Result<Pulls, PullFailure> {
+        let spec = &definition.spec;
+        match spec.tenant() {
+            Some(tenant) => {
+                let pull = |plugin| self.tenants.pull(plugin, tenant, spec);
+                definition.pull_by(pull).await
+            }
+            None => definition.pull(&self.loader).await,
+        }
+    }
+
     /// Plans against a cluster, and waits for kinds that it does not have yet. `on_wait` is told
     /// each new reason to wait. `served` are resources that the server is known to have.
     pub async fn plan_online(
@@ -92,8 +103,10 @@ impl Planner {
     ) -> Result<Plan, Diagnostics> {
         let cluster = &cluster.for_pipeline(definition.spec.tenant());
         let planner = self.for_cluster(cluster);
-        let draft = blocking(move || Draft::new(definition, &pulls, &planner)).await?;
-        let draft = Arc::new(draft);
+        let tenant = definition.spec.tenant().cloned();
+        let meter = self.tenants.meter_for(&definition.spec);
+        let draft = move || Draft::new(definition, &pulls, &planner, meter);
+        let draft = Arc::new(self.tenants.ask(tenant.as_ref(), draft).await?);
         let mut last_reason = String::new();
         loop {
             let (config, answer) = (&draft.spec().config, draft.answer());
@@ -104,7 +117,8 @@ impl Planner {
                 Some(reason) => reason.to_owned(),
                 None => {
                     let draft = draft.clone();
-                    let mut plan = blocking(move || draft.plan(&kinds)).await?;
+                    let plan = move || draft.plan(&kinds);
+                    let mut plan = self.tenants.ask(tenant.as_ref(), plan).await?;
                     match split_where_forbidden(&mut plan, cluster).await {
                         Ok(()) => return Ok(plan),
                         Err(reason) => reason,

@@ -6,5 +6,8 @@ mod source;
 mod wasm;
 
 pub use digest::Digest;
-pub use source::{PluginSource, Pulls, bundled_names, read_plugin_file};
-pub use wasm::{Budget, Launch, Loader, Outline, Plugin, Probe, WasmFilter, WasmHandler, World};
+pub use source::{PluginSource, Pull, PulledContent, Pulls, bundled_names, read_plugin_file};
+pub use wasm::{
+    Budget, Launch, Loader, Outline, Plugin, Probe, TenantLoader, WasmFilter, WasmHandler, World,
+    compile_stdin,
+};

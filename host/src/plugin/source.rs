@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Digest;
-use super::registry::{Artifact, Pulled};
+use super::registry::Pulled;
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::embedded::Embedded;
+use crate::base::meter::Charge;
 use crate::base::{limits, paths, text};
 use crate::config::{PluginRef, PluginUse, Reference, RegistryPlugin};
 
@@ -31,12 +33,36 @@ pub enum PluginSource {
 
 /// What was pulled for one pipeline. It is held only until it is compiled.
 #[derive(Default)]
-pub struct Pulls(pub Vec<Artifact>);
+pub struct Pulls(pub Vec<Pull>);
+
+pub struct Pull {
+    pub pulled: Pulled,
+    pub content: PulledContent,
+}
+
+pub enum PulledContent {
+    Bytes(Vec<u8>),
+    /// A tenant's plugin comes compiled. `_in_use` keeps it so until the loader is asked for it.
+    Loaded {
+        digest: Digest,
+        /// For its code.
+        charge: Arc<Charge>,
+        _in_use: Arc<dyn Send + Sync>,
+    },
+}
 
 impl Pulls {
-    pub fn get(&self, reference: &Reference) -> Option<&Artifact> {
+    pub fn get(&self, reference: &Reference) -> Option<&Pull> {
         let name = reference.to_string();
         self.0.iter().find(|it| it.pulled.reference == name)
+    }
+
+    pub fn charges(&self) -> Vec<Arc<Charge>> {
+        let charge = |pull: &Pull| match &pull.content {
+            PulledContent::Bytes(_) => None,
+            PulledContent::Loaded { charge, .. } => Some(charge.clone()),
+        };
+        self.0.iter().filter_map(charge).collect()
     }
 
     pub fn summaries(&self) -> Vec<Pulled> {
@@ -127,9 +153,15 @@ impl PluginSource {
                 Ok((Content::Bytes(bytes.into()), digest))
             }
             Self::Registry(plugin) => {
-                let artifact = pulls.get(&plugin.reference);
-                let bytes = &artifact.expect("it is pulled before it is loaded").bytes;
-                Ok((Content::Bytes(bytes.into()), Digest::of(bytes)))
+                let pull = pulls.get(&plugin.reference);
+                match &pull.expect("it is pulled before it is loaded").content {
+                    PulledContent::Bytes(bytes) => {
+                        Ok((Content::Bytes(bytes.into()), Digest::of(bytes)))
+                    }
+                    PulledContent::Loaded { digest, .. } => {
+                        Ok((Content::Bytes(Cow::default()), digest.clone()))
+                    }
+                }
             }
         }
     }

@@ -14,7 +14,7 @@ mod source;
 mod store;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use contents::{Contents, adopt, read};
 pub use folder::FolderStorage;
@@ -94,6 +94,11 @@ pub trait Storage: Send {
     /// Whether some of the log has gone since it was written. Unless it is asked `at_once`, it may put off
     /// a look that costs a request.
     fn is_damaged(&mut self, at_once: bool) -> bool;
+
+    /// Until when it puts off that look. `None` if it looks whenever it is asked.
+    fn next_look(&self) -> Option<Instant> {
+        None
+    }
 
     /// Deletes the log, whatever is in it. Returns whether there was one.
     fn remove(&mut self) -> Result<bool, StoreError>;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tracing::{info, warn};
@@ -47,6 +48,8 @@ pub struct StateStore {
     /// `None` if the stored log cannot be appended to.
     extent: Option<Extent>,
     saved: Option<Saved>,
+    /// Set if the state is a tenant's. The storage's limit holds too.
+    tenant_limit: Option<usize>,
 }
 
 impl StateStore {
@@ -61,6 +64,7 @@ impl StateStore {
             clock,
             sealing,
             source: None,
+            tenant_limit: None,
             extent: None,
             saved: None,
         }
@@ -77,9 +81,16 @@ impl StateStore {
             storage: self.storage.clone(),
             clock: self.clock.clone(),
             source: self.source.clone(),
+            tenant_limit: self.tenant_limit,
             extent: None,
             saved: None,
         }
+    }
+
+    /// With a `limit`, the state is that of a Pipeline object.
+    pub fn of_tenant(mut self, limit: Option<usize>) -> Self {
+        self.tenant_limit = limit;
+        self
     }
 
     fn header(&self) -> Header {
@@ -118,7 +129,22 @@ impl StateStore {
     }
 
     fn limit(&self) -> Option<usize> {
-        self.storage.lock().limit()
+        let of_storage = self.storage.lock().limit();
+        of_storage.into_iter().chain(self.tenant_limit).min()
+    }
+
+    fn too_large(&self, limit: usize) -> StoreError {
+        let limit = text::size(limit);
+        StoreError::TooLarge(match self.tenant_limit {
+            Some(_) => format!(
+                "its state is over the limit of {limit}, compressed, so nothing is delivered; name fewer `fields`, \
+                 narrow the watch with a selector, or say `state: none`. An administrator can raise tenants.limits.state"
+            ),
+            None => format!(
+                "the state in {} is over the limit of {limit}, compressed; name fewer `fields`, or use `state: {{ dir: … }}` on a volume that outlives the Pod",
+                self.name()
+            ),
+        })
     }
 
     fn check(&self, bytes: &[u8], source: &Source) -> Result<Contents, StoreError> {
@@ -213,11 +239,7 @@ impl StateStore {
             ..state
         });
         if content.len() > limit / 4 * 9 || self.encode_keys(newest)?.len() > limit {
-            return Err(StoreError::TooLarge(format!(
-                "the state in {} is over the limit of {}, compressed; name fewer `fields`, or use `state: {{ dir: … }}` on a volume that outlives the Pod",
-                self.name(),
-                text::size(limit)
-            )));
+            return Err(self.too_large(limit));
         }
         Ok(content)
     }
@@ -329,5 +351,9 @@ impl Store for StateStore {
             self.extent = None;
         }
         is_damaged
+    }
+
+    fn next_look(&self) -> Option<Instant> {
+        self.storage.lock().next_look()
     }
 }

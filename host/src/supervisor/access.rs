@@ -28,6 +28,9 @@ const VERBS: [&str; 7] = [
 /// Each takes a connection, and there may be thousands.
 const OBJECTS_STANDING_AT_ONCE: usize = 8;
 
+/// Of those in the cluster. Each takes a thread and a connection.
+const STATES_OPENED_AT_ONCE: usize = 16;
+
 /// What a pipeline has to itself on this host. The Lease is let go last.
 #[derive(Default)]
 pub struct Holdings {
@@ -44,6 +47,7 @@ pub struct Access {
     decisions: watch::Receiver<()>,
     rights: Arc<Mutex<Rights>>,
     objects_standing: Arc<Semaphore>,
+    openings: Arc<Semaphore>,
     /// Of looking whether the states in the cluster are still whole, one after the other.
     checks: Arc<Pace>,
     /// Notified when background work has moved on.
@@ -108,13 +112,17 @@ async fn check(rights: &Mutex<Rights>, needed: &[(Need, Right)]) -> Result<(), (
     Ok(())
 }
 
-/// Runs `work`, which may block, until it works.
+/// Runs `work`, which may block, until it works. With `turns`, each try waits for one of those.
 async fn keep_trying<T: Send + 'static>(
     tries: &mut Tries,
+    turns: Option<&Semaphore>,
     work: impl Fn() -> Result<T, StoreError> + Clone + Send + 'static,
 ) -> T {
     loop {
-        match blocking(work.clone()).await {
+        let turn = OptionFuture::from(turns.map(Semaphore::acquire)).await;
+        let result = blocking(work.clone()).await;
+        drop(turn);
+        match result {
             Ok(value) => return value,
             Err(StoreError::Superseded(why)) => tries.locked_out(why).await,
             Err(error) => tries.failed(Need::State, error.to_string()).await,
@@ -139,6 +147,7 @@ impl Access {
             checks: Arc::new(Pace::new(times.grace)),
             rights: Arc::new(Mutex::new(Rights::new(cluster.clone()))),
             objects_standing: Arc::new(Semaphore::new(OBJECTS_STANDING_AT_ONCE)),
+            openings: Arc::new(Semaphore::new(STATES_OPENED_AT_ONCE)),
             cluster,
             mode,
             lease: lease.clone(),
@@ -240,11 +249,13 @@ impl Access {
         let keeper = keeper.filter(|_| holdings.state.is_none());
         let folder = plan.placement.lock_folder.clone();
         let folder = folder.filter(|_| holdings.lock.is_none());
+        // A folder may hang by itself, and must then hold up no other.
+        let turns = has_state_in_cluster(plan).then(|| self.openings.clone());
         let (of_lock, mode) = (plan.clone(), self.mode);
         let work = move |mut tries: Tries| async move {
             if let Some(folder) = folder {
                 let take = move || FolderLock::take(&folder, &of_lock, mode);
-                holdings.lock = Some(keep_trying(&mut tries, take).await);
+                holdings.lock = Some(keep_trying(&mut tries, None, take).await);
             }
             if let Some(keeper) = keeper {
                 // An opening that is under way cannot be stopped, so it keeps the Lease until it ends.
@@ -253,7 +264,7 @@ impl Access {
                     Some(lock) => keeper.open_under(lock),
                     None => keeper.open(Some((&group, &checks)), hold.as_deref().map(Hold::name)),
                 };
-                holdings.state = Some(keep_trying(&mut tries, open).await);
+                holdings.state = Some(keep_trying(&mut tries, turns.as_deref(), open).await);
             }
             tries.succeeded();
             holdings

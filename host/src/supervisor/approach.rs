@@ -261,8 +261,17 @@ impl Approach {
         }
     }
 
-    pub fn is_yielding(&self) -> bool {
+    fn is_yielding(&self) -> bool {
         matches!(self.newest, Some((_, Prelude::Yielding { .. })))
+    }
+
+    /// Whether it waits for a time to pass: that of yielding, or that in which lists are gathered.
+    pub fn awaits_a_moment(&self) -> bool {
+        let is_gathering = |start: &Start| {
+            // The turn that has just ended may have begun within that time.
+            matches!(start.step, Step::Listing { began, .. } if began.elapsed() < 4 * GATHER_TIME)
+        };
+        self.is_yielding() || self.start.as_ref().is_some_and(is_gathering)
     }
 
     /// Whether another host is known to be alive, and to hold what the next version needs.

@@ -7,6 +7,7 @@ use super::store::{keep_saving, uses_state};
 use super::workers::WorkerThreads;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostics;
+use crate::base::meter::{Charge, Part};
 use crate::base::seeds::Seeds;
 use crate::base::{limits, text};
 use crate::config::Delivery;
@@ -95,13 +96,19 @@ fn settings(plan: &Plan, backends: &Backends) -> Settings {
 fn metrics(plan: &Plan, backends: &Backends, view: &View, series: Arc<Series>) -> Metrics {
     let limit = match plan.spec().config.limits.series {
         Some(count) => SeriesLimit::Count(count),
+        None if plan.meter().is_some() => SeriesLimit::OfTenant(view.clone()),
         None => SeriesLimit::Growing {
             view: view.clone(),
             memory: plan.handler.budget.memory,
         },
     };
     let preview = GaugePreview::new(&plan.grants, backends).filter(|_| plan.calls.prints_gauges);
-    Metrics::new(series, limit, preview)
+    Metrics::new(
+        series,
+        limit,
+        preview,
+        Charge::new(plan.meter(), Part::Series, 0),
+    )
 }
 
 /// Claims the files that the pipeline owns, and starts nothing. `series` are those of the pipeline
@@ -121,6 +128,7 @@ pub fn assemble(
         settings(plan, backends),
         clock,
     );
+    *shared.charge.lock() = Charge::new(plan.meter(), Part::Notes, 0);
     if !plan.grants.nats.is_empty() {
         // A stream drops a message whose id it has. With other settings the same change is another message.
         let launch = &plan.handler;
@@ -207,6 +215,7 @@ pub fn assemble(
             checker,
             reloader,
             uses_state(plan, backends.mode),
+            plan.meter().cloned(),
         )),
         store: None,
     };

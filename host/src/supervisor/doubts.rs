@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::base::backoff::Backoff;
@@ -29,6 +30,9 @@ const REVIEWS: Backoff = Backoff {
 
 /// How many of a feed's objects are looked at for lost `managedFields`. A restore loses those of all.
 const SAMPLE: u32 = 100;
+
+/// A schema has megabytes, and hundreds of pipelines may start at once.
+static SCHEMA_READS: Semaphore = Semaphore::const_new(2);
 
 /// The doubts that hold now. Its clones are one value.
 pub type Doubts = Arc<Mutex<Vec<String>>>;
@@ -275,6 +279,7 @@ impl Examiner {
             for watch in &field.watches {
                 let resource = &self.plan.watches[*watch].resource;
                 if !schemas.contains_key(resource) {
+                    let _turn = SCHEMA_READS.acquire().await;
                     schemas.insert(resource, KindSchema::read(&self.cluster, resource).await);
                 }
                 verdicts.push(match &schemas[resource] {

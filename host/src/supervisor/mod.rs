@@ -10,6 +10,7 @@ mod drain;
 mod failure;
 mod fence;
 mod live;
+mod memory;
 pub mod once;
 mod orders;
 mod pulling;

@@ -13,9 +13,9 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::config::Registries;
 use crate::engine::RunMode;
 use crate::grant::DefinedIn;
-use crate::plan::{Definition, Plan, PullFailure};
+use crate::plan::{Definition, Plan, Planner, PullFailure};
+use crate::plugin::Pulls;
 use crate::plugin::registry::{Pulled, RegistryError};
-use crate::plugin::{Loader, Pulls};
 
 const WHILE_AWAY: Backoff = Backoff {
     first: Duration::from_millis(500),
@@ -45,7 +45,7 @@ impl From<PullFailure> for Failure {
 /// Returns the last stage, and tells `set_stage` those on the way. `plan` is given what was pulled.
 pub(super) async fn pull_and_plan<Planning: Future<Output = Result<Plan, Diagnostics>>>(
     definition: &Definition,
-    loader: &Loader,
+    planner: &Planner,
     mode: RunMode,
     set_stage: impl Fn(Stage),
     plan: impl Fn(Pulls) -> Planning,
@@ -60,7 +60,7 @@ pub(super) async fn pull_and_plan<Planning: Future<Output = Result<Plan, Diagnos
     let mut tries = 0;
     loop {
         tries += 1;
-        let planned = match definition.pull(loader).await {
+        let planned = match planner.pull(definition).await {
             Ok(pulls) => plan(pulls).await.map_err(Failure::Refused),
             Err(failure) => Err(failure.into()),
         };

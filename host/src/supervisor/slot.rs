@@ -275,10 +275,9 @@ impl PipelineSlot {
 
     /// Whether something can change of which the supervisor is not notified.
     pub fn needs_polling(&self) -> bool {
-        let has_state = |running: &Running| running.holdings.state.is_some();
-        self.running.as_ref().is_some_and(has_state)
-            || self.approach.listing().is_some()
-            || self.approach.is_yielding()
+        // A state may be taken over, and the other replicas are told what a pipeline with a Lease weighs.
+        let holds = |it: &Running| it.holdings.state.is_some() || it.holdings.lease.is_some();
+        self.running.as_ref().is_some_and(holds) || self.approach.listing().is_some()
     }
 
     fn warn_of_state_left_behind(&self, next: &Plan) {

@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub tenants_error: Option<String>,
     pub pipelines: BTreeMap<String, PipelineSnapshot>,
     pub informers: Vec<Arc<Informer>>,
+    /// How many Pipeline objects are stopped for the limit on the memory of all.
+    pub crowded_out: usize,
 }
 
 pub struct PipelineSnapshot {

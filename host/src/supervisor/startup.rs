@@ -111,7 +111,7 @@ impl Startup {
             let plan =
                 |pulls| planner.plan_online(definition.clone(), pulls, &cluster, &served, on_wait);
             if !definition.plugins_in_registries().is_empty() {
-                let last = pull_and_plan(&definition, &planner.loader, mode, &set_stage, plan);
+                let last = pull_and_plan(&definition, &planner, mode, &set_stage, plan);
                 return set_stage(last.await);
             }
             match plan(Pulls::default()).await {

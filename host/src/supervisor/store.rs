@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -45,6 +45,8 @@ pub struct StateKeeper {
     watches: Arc<[Watch]>,
     redaction: Redaction,
     only_reads: bool,
+    /// Of a tenant's state.
+    limit: Option<usize>,
     location: Location,
     mode: RunMode,
     /// `None` if the objects come from files.
@@ -79,6 +81,7 @@ impl StateKeeper {
             watches: plan.engine_watches(),
             redaction: Redaction::except(&plan.grants.secret_annotations),
             only_reads: only_reads(plan, mode),
+            limit: plan.spec().tenancy.as_ref().map(|it| it.limits.state.0),
             location,
             mode,
             cluster,
@@ -116,7 +119,8 @@ impl StateKeeper {
         self.open_store(store)
     }
 
-    fn open_store(&self, mut store: StateStore) -> Result<OpenState, StoreError> {
+    fn open_store(&self, store: StateStore) -> Result<OpenState, StoreError> {
+        let mut store = store.of_tenant(self.limit);
         store.open()?;
         let (keeper, store) = (Box::new(self.clone()), Box::new(store));
         Ok(OpenState { keeper, store })
@@ -162,7 +166,7 @@ impl OpenState {
     pub fn for_version(&self, plan: &Plan) -> Self {
         let old = self.keeper.clone();
         let keeper = Box::new(StateKeeper::at(old.location, plan, old.mode, old.cluster));
-        let store = Box::new(self.store.for_owner(keeper.owner()));
+        let store = Box::new(self.store.for_owner(keeper.owner()).of_tenant(keeper.limit));
         Self { keeper, store }
     }
 
@@ -250,9 +254,10 @@ fn source_finder(cluster: Option<Cluster>, location: &Location) -> FindSource {
 /// Starts the thread that saves acknowledgements while the pipeline's own is in a call, if it needs one.
 pub fn keep_saving(plan: &Plan, mode: RunMode, shared: &Arc<Shared>) -> std::io::Result<()> {
     if uses_state(plan, mode) && !only_reads(plan, mode) {
-        let shared = Arc::downgrade(shared);
+        let pipeline = Arc::downgrade(shared);
         let thread = std::thread::Builder::new().name("state".to_owned());
-        thread.spawn(move || save_until_dropped(&shared))?;
+        let thread = thread.spawn(move || save_until_dropped(&pipeline))?;
+        shared.saving_thread.set(thread.thread().clone());
     }
     Ok(())
 }
@@ -264,5 +269,10 @@ fn save_until_dropped(pipeline: &Weak<Shared>) {
             return;
         };
         pipeline.save_if_changed();
+        let saved_until = pipeline.is_saved_until();
+        drop(pipeline);
+        if let Some(until) = saved_until {
+            std::thread::park_timeout(until.saturating_duration_since(Instant::now()));
+        }
     }
 }

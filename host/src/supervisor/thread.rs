@@ -146,6 +146,6 @@ fn rest(wait: Duration, steps_since_release: &mut u32) {
     std::thread::park_timeout(QUIET_TIME);
     if parked.elapsed() >= QUIET_TIME {
         *steps_since_release = 0;
-        memory::release();
+        memory::release_once_after(parked);
     }
 }

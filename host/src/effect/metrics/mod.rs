@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 pub use preview::GaugePreview;
 use serde::Deserialize;
 pub use series::{Families, Family, Labels, MetricKind, Series};
 use series::{SeriesId, Usage};
 
 use super::{Call, Refusal, parse_options};
+use crate::base::meter::Charge;
 use crate::base::{limits, text};
 use crate::engine::pipeline::View;
 
@@ -35,6 +37,8 @@ pub enum SeriesLimit {
     Count(usize),
     /// The default, which grows with the objects in `view` until the series take as much as `memory`.
     Growing { view: View, memory: usize },
+    /// That of a tenant, which grows in the same way to a fixed count. All share one scrape.
+    OfTenant(View),
 }
 
 /// What the plugins of one version of a pipeline reach its series through.
@@ -42,6 +46,7 @@ pub struct Metrics {
     series: Arc<Series>,
     limit: SeriesLimit,
     preview: Option<GaugePreview>,
+    charge: Mutex<Charge>,
 }
 
 fn check_name(name: &str) -> Result<(), Refusal> {
@@ -84,6 +89,15 @@ impl SeriesLimit {
     fn check(&self, usage: Usage) -> Result<(), Refusal> {
         let (most_series, most_bytes) = match self {
             Self::Count(count) => (*count, usize::MAX),
+            Self::OfTenant(view) => {
+                let most = limits::default_series(view.objects()).min(limits::TENANT_SERIES);
+                if usage.series > most {
+                    return Err(Refusal::limit(format!(
+                        "over the limit of {most} metric series for one Pipeline; make fewer"
+                    )));
+                }
+                return Ok(());
+            }
             Self::Growing { view, memory } => (
                 limits::default_series(view.objects()),
                 limits::default_series_bytes(*memory),
@@ -103,11 +117,17 @@ impl SeriesLimit {
 }
 
 impl Metrics {
-    pub fn new(series: Arc<Series>, limit: SeriesLimit, preview: Option<GaugePreview>) -> Self {
+    pub fn new(
+        series: Arc<Series>,
+        limit: SeriesLimit,
+        preview: Option<GaugePreview>,
+        charge: Charge,
+    ) -> Self {
         Self {
             series,
             limit,
             preview,
+            charge: Mutex::new(charge),
         }
     }
 
@@ -141,6 +161,7 @@ impl Metrics {
     }
 
     fn note_change(&self, id: SeriesId, kind: MetricKind, value: Option<f64>) {
+        self.charge.lock().set(|| self.series.bytes());
         if let (Some(preview), MetricKind::Gauge) = (&self.preview, kind) {
             preview.note(id, value);
         }

@@ -166,6 +166,10 @@ impl Series {
         self.0.lock().stand_in = None;
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.0.lock().usage.bytes
+    }
+
     /// What the plugins have set, even if a scrape is not shown it yet.
     pub fn current(&self) -> Families {
         self.0.lock().families.clone()

@@ -13,6 +13,8 @@ pub use change::{Cause, Change, ChangeKind, Seen};
 pub use inbox::{Arrivals, Inbox};
 pub use selection::{CREATION_TIME, WRITE_TIMES};
 
+use crate::base::limits;
+use crate::base::meter::{Charge, Meter, Part};
 use crate::model::projection::{Projected, SkipReason};
 use crate::model::{Fields, Object};
 
@@ -56,9 +58,36 @@ pub struct Cache {
     /// Those of one inbox stand together.
     subscribers: Vec<Subscriber>,
     unpublished: Vec<(ChangeKind, Arc<Object>, Cause)>,
+    /// For the keys of a tenant's cache. Each object is charged by itself, since it may outlast its entry.
+    charge: Charge,
+    bytes_per_key: usize,
 }
 
 impl Cache {
+    /// Has all that it gets from now on count towards `meter`. Each key has a place in the queue for each of
+    /// the `watches` that the cache feeds.
+    pub fn charge_to(&mut self, meter: &Arc<Meter>, watches: usize) {
+        if self.charge.meter().is_none() {
+            self.charge = Charge::new(Some(meter), Part::Objects, 0);
+        }
+        self.bytes_per_key = self.bytes_per_key.max(watches * limits::CHARGE_PER_KEY);
+        self.charge_keys();
+    }
+
+    fn charge_keys(&mut self) {
+        let bytes = self.key_count() * self.bytes_per_key;
+        self.charge.set(|| bytes);
+    }
+
+    pub fn is_charged_to(&self, meter: &Arc<Meter>) -> bool {
+        self.charge.meter().is_some_and(|it| Arc::ptr_eq(it, meter))
+    }
+
+    /// What its meter counts for it.
+    pub fn memory(&self) -> usize {
+        self.bytes + self.len() * limits::CHARGE_PER_STATE + self.key_count() * self.bytes_per_key
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -191,6 +220,7 @@ impl Cache {
             return Ok(());
         }
         let new = Arc::new(Object::new(entry.object.key().clone(), projected)?);
+        new.charge_to(self.charge.meter());
         let old = std::mem::replace(&mut entry.object, new.clone());
         self.bytes = self.bytes + new.json().len() - old.json().len();
         if old.is_same_object(&new) {
@@ -215,6 +245,7 @@ impl Cache {
             self.unreadable.remove(&key);
         }
         self.bytes += object.json().len();
+        object.charge_to(self.charge.meter());
         let entry = Entry {
             object: object.clone(),
             list: self.list,
@@ -239,6 +270,7 @@ impl Cache {
         if !entry.object.has_fields_of(&wide) && !is_ahead && entry.object.looks_like(&wide, held) {
             self.bytes = self.bytes + wide.json().len() - entry.object.json().len();
             entry.object = Arc::new(wide);
+            entry.object.charge_to(self.charge.meter());
         }
     }
 
@@ -276,6 +308,7 @@ impl Cache {
             if let Some(narrow) = entry.object.narrowed(fields) {
                 self.bytes = self.bytes + narrow.json().len() - entry.object.json().len();
                 entry.object = Arc::new(narrow);
+                entry.object.charge_to(self.charge.meter());
             }
         }
         for subscriber in self.subscribers.iter().filter(|it| !it.selects_namespaces) {
@@ -300,6 +333,7 @@ impl Cache {
             Some(last) if last.is_same_object(&object) => Arc::new(last),
             _ => object,
         };
+        last.charge_to(self.charge.meter());
         self.note(ChangeKind::Deleted, last);
     }
 
@@ -319,6 +353,7 @@ impl Cache {
     /// Hands the changes so far to the subscribers. It wakes each pipeline once, however many
     /// there are.
     pub fn publish(&mut self) {
+        self.charge_keys();
         if self.unpublished.is_empty() {
             return;
         }

@@ -186,6 +186,9 @@ impl Pipeline {
                 snapshot.forget_timers();
             }
             let dropped = shared.queue.lock().restore(snapshot, &origin, &listed, now);
+            if let Some(meter) = shared.charge.lock().meter() {
+                shared.queue.lock().charge_to(meter);
+            }
             for watch in dropped
                 .iter()
                 .filter(|_| matches!(origin, Origin::Saved(_)))
@@ -258,7 +261,13 @@ impl Pipeline {
     }
 
     pub fn step(&mut self) -> Next {
+        // It is about to be stopped, and must not take its calls' failures for those of their events.
+        if !self.shared.fits_in_memory() {
+            return Next::Idle;
+        }
+        self.shared.saving_thread.wake();
         let mut next = self.do_most_urgent_work(self.now());
+        self.shared.saving_thread.wake();
         if self.commits.pending.is_none() && self.intake.has_changes() {
             next = Next::Now;
         }

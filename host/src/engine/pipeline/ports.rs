@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ToSave;
+use crate::base::meter::Charge;
 use crate::engine::queue::{Event, FailureKind, Key, Snapshot};
 use crate::model::Object;
 use crate::model::secret::DigestKey;
@@ -176,6 +177,8 @@ pub struct Staged {
     /// For each grant that answers event by event, what it said of each, in the order of the batch. For that
     /// event this counts in place of the call's answer.
     pub answers_by_event: BTreeMap<GrantName, Vec<Option<Answer>>>,
+    /// For all of this.
+    pub charge: Charge,
 }
 
 pub struct Reply {
@@ -323,4 +326,9 @@ pub trait Store: Send {
     /// Whether some of it has gone, so that it must be saved anew. Unless it is asked `at_once`, it may put
     /// off a look that costs a request.
     fn is_damaged(&mut self, at_once: bool) -> bool;
+
+    /// Until when it puts off that look. `None` if it looks whenever it is asked.
+    fn next_look(&self) -> Option<Instant> {
+        None
+    }
 }

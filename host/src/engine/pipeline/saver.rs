@@ -3,6 +3,8 @@
 //! The pipeline's own thread saves a step before it offers it. Acknowledgements are saved by
 //! `Shared::save_if_changed` from another thread, since the pipeline's may be in a long call.
 
+use std::sync::OnceLock;
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,6 +15,28 @@ use crate::engine::queue::Queue;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
+
+/// That other thread. It is unparked around each step, and when this is dropped.
+#[derive(Default)]
+pub struct SavingThread(OnceLock<Thread>);
+
+impl SavingThread {
+    pub fn set(&self, thread: Thread) {
+        self.0.get_or_init(|| thread);
+    }
+
+    pub(super) fn wake(&self) {
+        if let Some(thread) = self.0.get() {
+            thread.unpark();
+        }
+    }
+}
+
+impl Drop for SavingThread {
+    fn drop(&mut self) {
+        self.wake();
+    }
+}
 
 pub(super) struct Saver {
     pub store: Box<dyn Store>,

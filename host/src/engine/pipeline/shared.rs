@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tracing::{error, info, warn};
 
 use super::history::History;
-use super::saver::Saver;
+use super::saver::{Saver, SavingThread};
 use super::verdicts::Verdicts;
 use super::{Reason, Settings, SlowedKey, Stats, StoreError, ToSave};
 use crate::base::clock::Clock;
+use crate::base::meter::Charge;
 use crate::base::text;
 use crate::engine::cache::Inbox;
 use crate::engine::queue::{Event, Failure, Failures, Key, KeyStatus, Queue, RetryDecision, Watch};
@@ -36,6 +37,9 @@ pub struct Shared {
     pub(super) queue: Mutex<Queue>,
     pub(super) stats: Mutex<Stats>,
     pub history: Mutex<History>,
+    pub saving_thread: SavingThread,
+    /// For what a tenant's Pipeline keeps of its keys besides their states. Only its own thread locks this.
+    pub charge: Mutex<Charge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -103,6 +107,8 @@ impl Shared {
             verdicts: Mutex::new(Verdicts::new(failures())),
             queue: Mutex::new(queue),
             stats: Mutex::default(),
+            saving_thread: SavingThread::default(),
+            charge: Mutex::default(),
             settings,
             clock,
         })
@@ -157,6 +163,21 @@ impl Shared {
             warnings.remove(0);
         }
         warnings.push((message, self.clock.now()));
+    }
+
+    pub fn note_log_flood(&self) {
+        self.stats.lock().log_flood_at = Some(Instant::now());
+    }
+
+    /// Brings its charge up to date, and returns whether it may go on.
+    pub(super) fn fits_in_memory(&self) -> bool {
+        let mut charge = self.charge.lock();
+        charge.set(|| {
+            let of_filters = self.verdicts.lock().failures().bytes();
+            let of_queue = self.queue.lock().bytes_of_notes();
+            of_filters + of_queue + self.history.lock().bytes()
+        });
+        !charge.is_overrun()
     }
 
     pub fn report(&self) -> Report {
@@ -277,6 +298,13 @@ impl Shared {
         if was_awaited || !saver.works() {
             self.inbox.wake_reader();
         }
+    }
+
+    /// Until when [`Shared::save_if_changed`] has nothing to do, unless the pipeline takes a step.
+    pub fn is_saved_until(&self) -> Option<Instant> {
+        let saver = self.saver.lock();
+        let next_look = saver.as_ref()?.store.next_look();
+        next_look.filter(|_| !self.queue.lock().has_unsaved())
     }
 
     /// `saver` is its own, which the caller has locked.

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use crate::base::limits;
 use crate::engine::cache::{Cause, ChangeKind};
 use crate::engine::queue::{Event, Key};
+
+/// For how long the status tells of a flood of log lines.
+const FLOOD_MEMORY: Duration = Duration::from_secs(300);
 
 /// What a pipeline is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -121,6 +125,8 @@ pub struct Stats {
     pub(super) progress: u64,
     /// The last few that its plugins logged, each with when it last did.
     pub plugin_warnings: Vec<(String, Instant)>,
+    /// When lines of their log were last found to be over the limit.
+    pub(super) log_flood_at: Option<Instant>,
     pub call_time: Histogram,
     pub queue_wait: Histogram,
 }
@@ -130,6 +136,14 @@ impl Stats {
         let percent = 100.0 * self.state_fullness.filter(|share| *share >= 0.8)?;
         Some(format!(
             "the state is at {percent:.0}% of its limit, past which nothing is delivered; name fewer `fields`"
+        ))
+    }
+
+    pub fn log_warning(&self) -> Option<String> {
+        self.log_flood_at.filter(|at| at.elapsed() < FLOOD_MEMORY)?;
+        Some(format!(
+            "lines of its plugin's log are dropped, since they are over the limit of {} a second",
+            limits::LOG_LINES_PER_SECOND
         ))
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::Key;
 use super::schedule::Schedule;
 use crate::base::backoff::{Backoff, TokenBucket};
+use crate::base::limits;
 use crate::engine::RunMode;
 
 /// The longest back-off, and how often a dead letter is tried.
@@ -288,6 +289,11 @@ impl Failures {
     pub fn retrying(&self) -> impl Iterator<Item = (&Key, &Failure)> {
         let all = self.by_key.iter();
         all.filter(|(_, failure)| !failure.dead && failure.attempts > 0)
+    }
+
+    /// The most that their errors may take.
+    pub fn bytes(&self) -> usize {
+        self.by_key.len() * limits::MESSAGE_BYTES
     }
 
     pub fn dead_count(&self) -> usize {

@@ -79,6 +79,11 @@ impl Index {
         }
     }
 
+    /// About what it takes. A B-tree's nodes may be half empty.
+    pub fn bytes(&self) -> usize {
+        2 * self.entries.len() * size_of::<(Term, Arc<str>)>()
+    }
+
     fn has(&self, path: &[String]) -> bool {
         self.indexed_paths.iter().any(|known| {
             let is_its_map = is_map_of_texts(known) && path.len() == 3 && path.starts_with(known);

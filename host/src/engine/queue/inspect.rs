@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::work::Place;
 use super::{Failure, Failures, Gist, Key, Queue, Route, Totals};
+use crate::base::meter::Meter;
 use crate::model::Object;
 
 /// Where one key stands with the handler.
@@ -99,6 +100,22 @@ impl Queue {
     /// How many objects the pipeline has, counting those whose delete is pending.
     pub fn objects(&self) -> usize {
         self.keys.len()
+    }
+
+    /// About what it keeps of its keys besides their states.
+    pub fn bytes_of_notes(&self) -> usize {
+        self.memos.bytes + self.reads.bytes() + self.failures.bytes()
+    }
+
+    /// Has each of its states count towards `meter`. Those from a cache do already.
+    pub fn charge_to(&self, meter: &Arc<Meter>) {
+        let slots = |watch| self.keys.range(watch, Bound::Unbounded);
+        for (_, slot) in (0..self.watches.len()).flat_map(slots) {
+            let steps = slot.work().into_iter().flat_map(|work| &work.steps);
+            for state in steps.map(|step| &step.object).chain(&slot.acknowledged) {
+                state.charge_to(Some(meter));
+            }
+        }
     }
 
     /// `None` for a key that the queue does not know.

@@ -9,21 +9,27 @@ use std::sync::Arc;
 use super::{Key, Queue};
 
 #[derive(Default)]
-pub(super) struct Memos(HashMap<Key, Arc<str>, foldhash::fast::RandomState>);
+pub(super) struct Memos {
+    by_key: HashMap<Key, Arc<str>, foldhash::fast::RandomState>,
+    /// Of all their texts.
+    pub bytes: usize,
+}
 
 impl Memos {
     pub fn get(&self, key: &Key) -> Option<Arc<str>> {
-        self.0.get(key).cloned()
+        self.by_key.get(key).cloned()
     }
 
     /// Returns whether that is a change.
     fn set(&mut self, key: &Key, memo: &str) -> bool {
-        if self.0.get(key).map_or("", |old| old) == memo {
+        let old = self.by_key.get(key).map_or("", |old| old);
+        if old == memo {
             return false;
         }
+        self.bytes = self.bytes + memo.len() - old.len();
         match memo {
-            "" => self.0.remove(key),
-            _ => self.0.insert(key.clone(), memo.into()),
+            "" => self.by_key.remove(key),
+            _ => self.by_key.insert(key.clone(), memo.into()),
         };
         true
     }

@@ -63,6 +63,8 @@ pub(super) struct Readers {
     /// The batch of each key's last call, and then of its last replay.
     batches_of: HashMap<Key, [Option<u64>; 2]>,
     next_batch: u64,
+    /// Of all reads.
+    pub bytes: usize,
 }
 
 impl Readers {
@@ -95,6 +97,7 @@ impl Readers {
         if entries.insert((reader.clone(), asked.clone())) {
             reads.filed.push((place, asked));
             reads.bytes += bytes;
+            self.bytes += bytes;
         }
     }
 
@@ -139,7 +142,9 @@ impl Readers {
     }
 
     fn unfile(&mut self, reader: Reader) {
-        for (place, asked) in self.by_reader.remove(&reader).unwrap_or_default().filed {
+        let reads = self.by_reader.remove(&reader).unwrap_or_default();
+        self.bytes -= reads.bytes;
+        for (place, asked) in reads.filed {
             let entries = self.drawers.get_mut(&place).expect("it was filed there");
             entries.remove(&(reader.clone(), asked));
             if entries.is_empty() {

@@ -60,6 +60,12 @@ impl Reads {
         &self.watches[watch].index.askable
     }
 
+    /// About what the reads and the indexes take.
+    pub fn bytes(&self) -> usize {
+        let indexes = self.watches.iter().map(|it| it.index.bytes());
+        self.readers.bytes + indexes.sum::<usize>()
+    }
+
     pub fn forget(&mut self, key: &Key) {
         self.readers.forget(key);
     }

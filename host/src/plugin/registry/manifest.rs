@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::RegistryError::{self, Refused};
-use crate::base::{limits, text};
+use crate::base::text;
 use crate::plugin::Digest;
 
 pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -59,7 +59,7 @@ impl Manifest {
     }
 
     /// Its one layer, which must be Wasm by its type or, as a plain `oras push` leaves it, by its name.
-    pub fn plugin_layer(self) -> Result<Descriptor, RegistryError> {
+    pub fn plugin_layer(self, most_bytes: usize) -> Result<Descriptor, RegistryError> {
         let not_a_plugin = |what: String| {
             Refused(format!(
                 "it is not a plugin: it has {what}, and a plugin is one layer of {LAYER_TYPE}"
@@ -77,11 +77,11 @@ impl Manifest {
             let media_type = text::message(&layer.media_type);
             return Err(not_a_plugin(format!("a layer of {media_type}")));
         }
-        if layer.size > limits::PLUGIN_BYTES as u64 {
+        if layer.size > most_bytes as u64 {
             return Err(Refused(format!(
                 "it is too large: {} bytes are over the limit of {} for a plugin",
                 layer.size,
-                text::size(limits::PLUGIN_BYTES)
+                text::size(most_bytes)
             )));
         }
         Ok(layer)

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Keys;
 use signature::Signature;
 
-pub use pull::{Artifact, pull};
+pub use pull::{Artifact, look_up, pull};
 pub use push::push;
 
 /// The message does not name the plugin.

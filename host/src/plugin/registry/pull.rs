@@ -8,82 +8,129 @@ use super::Pulled;
 use super::RegistryError::{self, Away, Refused};
 use super::cache::{self, Resolution};
 use super::client::Repository;
-use super::manifest::{Manifest, digest_of};
-use super::signature::{self, Signature};
+use super::manifest::{Descriptor, Manifest, digest_of};
+use super::signature;
 use crate::base::cache_folder::CacheFolder;
 use crate::base::task::blocking;
 use crate::config::RegistryPlugin;
-use crate::plugin::Outline;
+use crate::plugin::{Digest, Outline};
 
 pub struct Artifact {
     pub pulled: Pulled,
     pub bytes: Vec<u8>,
 }
 
-impl Artifact {
+/// What a reference stands for. Its signature has been checked, and its layer has not been read.
+struct Found {
+    pulled: Pulled,
+    layer: Descriptor,
+    resolution: Resolution,
+}
+
+impl Found {
     fn new(
         plugin: &RegistryPlugin,
         digest: String,
-        signature: Option<Signature>,
-        bytes: Vec<u8>,
+        layer: Descriptor,
+        resolution: Resolution,
     ) -> Self {
         let pulled = Pulled {
             reference: plugin.reference.to_string(),
             digest,
-            verified: signature.is_some(),
+            verified: resolution.signature.is_some(),
             stale: false,
-            signature: signature.map(Arc::new),
+            signature: resolution.signature.clone().map(Arc::new),
         };
-        Self { pulled, bytes }
+        Self {
+            pulled,
+            layer,
+            resolution,
+        }
+    }
+
+    fn summary(self) -> (Pulled, Digest) {
+        let hex = self.layer.digest.trim_start_matches("sha256:");
+        (self.pulled, Digest(hex.to_owned()))
     }
 }
 
 /// A digest is taken from the cache if it is there, and a tag only while the registry is away.
-pub async fn pull(
+async fn from_either<T: Send + 'static>(
     plugin: &RegistryPlugin,
-    cache: Option<&CacheFolder>,
-) -> Result<Artifact, RegistryError> {
-    let reference = &plugin.reference;
-    let cached = || {
-        let (plugin, cache) = (plugin.clone(), cache.cloned());
-        blocking(move || from_cache(&plugin, &cache?))
-    };
-    if reference.digest.is_some()
-        && let Some(artifact) = cached().await
+    from_cache: impl FnOnce() -> Option<(Pulled, T)> + Clone + Send + 'static,
+    from_registry: impl Future<Output = Result<(Pulled, T), RegistryError>>,
+) -> Result<(Pulled, T), RegistryError> {
+    if plugin.reference.digest.is_some()
+        && let Some(cached) = blocking(from_cache.clone()).await
     {
-        return Ok(artifact);
+        return Ok(cached);
     }
-    match from_registry(plugin, cache.cloned()).await {
+    match from_registry.await {
         Err(Away(error)) => {
-            let mut artifact = cached().await.ok_or_else(|| Away(error.clone()))?;
-            artifact.pulled.stale = true;
-            if let Some(warning) = artifact.pulled.warning() {
-                warn!(digest = artifact.pulled.digest, error, "{warning}");
+            let cached = blocking(from_cache).await;
+            let (mut pulled, content) = cached.ok_or_else(|| Away(error.clone()))?;
+            pulled.stale = true;
+            if let Some(warning) = pulled.warning() {
+                warn!(digest = pulled.digest, error, "{warning}");
             }
-            Ok(artifact)
+            Ok((pulled, content))
         }
         result => result,
     }
 }
 
-fn from_cache(plugin: &RegistryPlugin, folder: &CacheFolder) -> Option<Artifact> {
-    let Resolution {
-        manifest,
-        signature,
-    } = cache::resolution(folder, plugin)?;
-    let digest = digest_of(manifest.as_bytes());
+/// A plugin of over `most_bytes` is refused by its manifest.
+pub async fn pull(
+    plugin: &RegistryPlugin,
+    cache: Option<&CacheFolder>,
+    most_bytes: usize,
+) -> Result<Artifact, RegistryError> {
+    let (wanted, folder) = (plugin.clone(), cache.cloned());
+    let from_cache = move || {
+        let found = find_in_cache(&wanted, folder.as_ref()?, most_bytes)?;
+        Some((found.pulled, cache::layer(&folder?, &found.layer)?))
+    };
+    let download = download(plugin, cache.cloned(), most_bytes);
+    let (pulled, bytes) = from_either(plugin, from_cache, download).await?;
+    Ok(Artifact { pulled, bytes })
+}
+
+/// As [`pull`], with only the digest of the bytes.
+pub async fn look_up(
+    plugin: &RegistryPlugin,
+    cache: Option<&CacheFolder>,
+    most_bytes: usize,
+) -> Result<(Pulled, Digest), RegistryError> {
+    let (wanted, folder) = (plugin.clone(), cache.cloned());
+    let from_cache = move || Some(find_in_cache(&wanted, &folder?, most_bytes)?.summary());
+    let from_registry = async {
+        let repository = &mut Repository::new(plugin, "pull");
+        Ok(find_in_registry(plugin, repository, most_bytes)
+            .await?
+            .summary())
+    };
+    from_either(plugin, from_cache, from_registry).await
+}
+
+fn find_in_cache(
+    plugin: &RegistryPlugin,
+    folder: &CacheFolder,
+    most_bytes: usize,
+) -> Option<Found> {
+    let resolution = cache::resolution(folder, plugin)?;
+    let manifest = resolution.manifest.as_bytes();
+    let digest = digest_of(manifest);
     check_digest(plugin, &digest).ok()?;
     if let Some(keys) = &plugin.keys
-        && !signature.as_ref()?.is_valid(keys, &digest)
+        && !resolution.signature.as_ref()?.is_valid(keys, &digest)
     {
         return None;
     }
-    let layer = Manifest::parse(manifest.as_bytes())
+    let layer = Manifest::parse(manifest)
         .ok()?
-        .plugin_layer()
+        .plugin_layer(most_bytes)
         .ok()?;
-    let bytes = cache::layer(folder, &layer)?;
-    Some(Artifact::new(plugin, digest, signature, bytes))
+    Some(Found::new(plugin, digest, layer, resolution))
 }
 
 fn check_digest(plugin: &RegistryPlugin, found: &str) -> Result<(), RegistryError> {
@@ -95,27 +142,39 @@ fn check_digest(plugin: &RegistryPlugin, found: &str) -> Result<(), RegistryErro
     }
 }
 
-async fn from_registry(
+async fn find_in_registry(
     plugin: &RegistryPlugin,
-    folder: Option<CacheFolder>,
-) -> Result<Artifact, RegistryError> {
-    let reference = &plugin.reference;
-    let mut repository = Repository::new(plugin, "pull");
-    let path = format!("manifests/{}", reference.version());
+    repository: &mut Repository<'_>,
+    most_bytes: usize,
+) -> Result<Found, RegistryError> {
+    let path = format!("manifests/{}", plugin.reference.version());
     let manifest = repository.document(&path).await?;
     let manifest = manifest.ok_or_else(|| Refused("it is not found in the registry".to_owned()))?;
     let digest = digest_of(&manifest);
     check_digest(plugin, &digest)?;
-    let layer = Manifest::parse(&manifest)?.plugin_layer()?;
+    let layer = Manifest::parse(&manifest)?.plugin_layer(most_bytes)?;
     let signature = match &plugin.keys {
-        Some(keys) => Some(signature::find(&mut repository, keys, &digest).await?),
+        Some(keys) => Some(signature::find(repository, keys, &digest).await?),
         None => None,
     };
     let resolution = Resolution {
         manifest: String::from_utf8_lossy(&manifest).into_owned(),
-        signature: signature.clone(),
+        signature,
     };
+    Ok(Found::new(plugin, digest, layer, resolution))
+}
 
+async fn download(
+    plugin: &RegistryPlugin,
+    folder: Option<CacheFolder>,
+    most_bytes: usize,
+) -> Result<(Pulled, Vec<u8>), RegistryError> {
+    let mut repository = Repository::new(plugin, "pull");
+    let Found {
+        pulled,
+        layer,
+        resolution,
+    } = find_in_registry(plugin, &mut repository, most_bytes).await?;
     let cached = {
         let (folder, layer) = (folder.clone(), layer.clone());
         blocking(move || cache::layer(&folder?, &layer)).await
@@ -126,9 +185,9 @@ async fn from_registry(
         None => repository.blob(&layer).await?,
     };
     if is_new {
-        info!(plugin = %reference, digest, verified = plugin.keys.is_some(), "pulled");
+        info!(plugin = %plugin.reference, digest = pulled.digest, verified = pulled.verified, "pulled");
     }
-    let pulled = plugin.clone();
+    let wanted = plugin.clone();
     let check_and_keep = move || {
         // What is no plugin must not take the place of the last one that was.
         let world = Outline::of(&bytes).and_then(|outline| outline.world());
@@ -138,7 +197,7 @@ async fn from_registry(
                 if is_new {
                     cache::store_layer(&folder, &layer, &bytes)?;
                 }
-                cache::store_resolution(&folder, &pulled, &resolution)
+                cache::store_resolution(&folder, &wanted, &resolution)
             };
             if let Err(error) = keep() {
                 warn!(folder = %folder.path().display(), %error, "a pulled plugin cannot be cached, so each start needs its registry");
@@ -146,6 +205,5 @@ async fn from_registry(
         }
         Ok(bytes)
     };
-    let bytes = blocking(check_and_keep).await?;
-    Ok(Artifact::new(plugin, digest, signature, bytes))
+    Ok((pulled, blocking(check_and_keep).await?))
 }

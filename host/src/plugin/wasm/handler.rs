@@ -11,6 +11,7 @@ use super::launch::{Launch, check_count};
 use super::log::PluginLog;
 use super::store::ActiveCall;
 use crate::base::clock::rfc3339;
+use crate::base::meter::{Charge, Part};
 use crate::base::{limits, text};
 use crate::effect::metrics::Metrics;
 use crate::effect::{Call, Effects};
@@ -172,6 +173,7 @@ impl Handler for WasmHandler {
             return Err(CallError::Trap(Trap("there is no instance".to_owned())));
         };
         let mut call = Call::new(events, paused, self.launch.budget.memory);
+        call.staged.charge = Charge::new(self.launch.budget.meter.as_ref(), Part::Output, 0);
         // A plugin from before tracked reads enqueues what it needs, and had to list whole watches. Each
         // change would wake all its keys, and have them repeat their requests.
         if !self.launch.plugin.has_read_for {

@@ -15,31 +15,13 @@ use wasmtime::component::{
 use wasmtime::{Store, UpdateDeadline};
 use wasmtime_wasi::{HostWallClock, WasiCtx};
 
-use super::Plugin;
 use super::imports::types::Failure;
 use super::log::{PluginLog, Stream};
 use super::store::{MemoryLimit, StoreData};
+use super::{Budget, Plugin};
 use crate::base::clock::Clock;
 use crate::base::{limits, text};
-use crate::config::Limits;
 use crate::engine::pipeline::Trap;
-
-/// What one instance may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    pub memory: usize,
-    /// For each call.
-    pub time: Duration,
-}
-
-impl From<Limits> for Budget {
-    fn from(set: Limits) -> Self {
-        Self {
-            memory: set.memory.map_or(limits::DEFAULT_MEMORY, |size| size.0),
-            time: set.timeout.map_or(limits::DEFAULT_CALL_TIME, |span| span.0),
-        }
-    }
-}
 
 impl HostWallClock for Clock {
     fn resolution(&self) -> Duration {
@@ -52,16 +34,10 @@ impl HostWallClock for Clock {
     }
 }
 
-fn out_of_time(time: Duration) -> wasmtime::Error {
-    wasmtime::format_err!(
-        "timed out: over the time limit of {time:?} for one call (limits.timeout)"
-    )
-}
-
 /// Runs the calls of one instance, each within its time.
 struct Runner {
     plugin: Arc<Plugin>,
-    time_limit: Duration,
+    budget: Budget,
     /// Shared with the Store, whose imports move it while they wait for a request.
     deadline: Arc<Mutex<Instant>>,
     log: Arc<PluginLog>,
@@ -70,7 +46,7 @@ struct Runner {
 impl Runner {
     /// Blocks this thread until `call` ends or its time is up.
     fn run<T>(&self, call: impl Future<Output = wasmtime::Result<T>>) -> Result<T, Trap> {
-        *self.deadline.lock() = Instant::now() + self.time_limit;
+        *self.deadline.lock() = Instant::now() + self.budget.time;
         let loader = &self.plugin.loader;
         let _ticking = loader.ticker.during_call();
         let result = loader.runtime.block_on(self.until_deadline(call));
@@ -90,12 +66,12 @@ impl Runner {
         }
         while let Some(left) = self.time_left() {
             // The deadline moves back when a request ends, so no wait is longer than a whole call.
-            let wait = left.min(self.time_limit);
+            let wait = left.min(self.budget.time);
             if let Ok(result) = tokio::time::timeout(wait, call.as_mut()).await {
                 return result;
             }
         }
-        Err(out_of_time(self.time_limit))
+        Err(self.budget.out_of_time())
     }
 
     fn time_left(&self) -> Option<Duration> {
@@ -143,7 +119,7 @@ impl Instance {
     /// With a `seed`, its random numbers are no secret.
     pub fn new(
         plugin: &Arc<Plugin>,
-        budget: Budget,
+        budget: &Budget,
         log: &Arc<PluginLog>,
         clock: &Clock,
         seed: Option<u64>,
@@ -170,17 +146,14 @@ impl Instance {
         table.set_max_capacity(limits::HANDLES_PER_INSTANCE);
         let runner = Runner {
             plugin: plugin.clone(),
-            time_limit: budget.time,
+            budget: budget.clone(),
             deadline: Arc::new(Mutex::new(Instant::now())),
             log: log.clone(),
         };
         let data = StoreData {
             wasi: wasi.build(),
             table,
-            memory: MemoryLimit {
-                used: 0,
-                limit: budget.memory,
-            },
+            memory: MemoryLimit::new(budget),
             deadline: runner.deadline.clone(),
             log: log.clone(),
             warned: Vec::new(),
@@ -191,12 +164,11 @@ impl Instance {
         store.limiter(|data| &mut data.memory);
         store.set_max_component_handles(limits::HANDLES_PER_INSTANCE);
         store.set_epoch_deadline(1);
+        let budget = budget.clone();
         store.epoch_deadline_callback(move |store| {
-            if Instant::now() < *store.data().deadline.lock() {
-                Ok(UpdateDeadline::Continue(1))
-            } else {
-                Err(out_of_time(budget.time))
-            }
+            let deadline = *store.data().deadline.lock();
+            budget.on_tick(deadline)?;
+            Ok(UpdateDeadline::Continue(1))
         });
         let exports = runner.run(plugin.linked.instantiate_async(&mut store))?;
         Ok(Self {
@@ -208,8 +180,12 @@ impl Instance {
 
     /// How much of its memory it has used, from 0 to 1. It is more if it has asked for too much.
     pub fn share_of_memory(&self) -> f64 {
-        let MemoryLimit { used, limit } = self.store.data().memory;
+        let MemoryLimit { used, limit, .. } = self.store.data().memory;
         used as f64 / limit as f64
+    }
+
+    pub fn memory(&self) -> usize {
+        self.store.data().memory.used
     }
 
     pub fn data(&mut self) -> &mut StoreData {

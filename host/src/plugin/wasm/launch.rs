@@ -16,6 +16,8 @@ use crate::engine::pipeline::Trap;
 pub struct Launch {
     pub plugin: Arc<Plugin>,
     pub budget: Budget,
+    /// The memory that an instance has after `init`.
+    pub first_memory: usize,
     /// The settings that came from `fromEnv`, `fromFile` and `fromSecret`, which its errors and its log must not show.
     pub secrets: Vec<String>,
     /// Only in a simulation. Without them, random numbers are fit for cryptography.
@@ -35,7 +37,7 @@ impl Launch {
         clock: &Clock,
     ) -> Result<Instance, Trap> {
         let seed = self.seeds.as_ref().map(Seeds::take);
-        let mut instance = Instance::new(&self.plugin, self.budget, log, clock, seed)?;
+        let mut instance = Instance::new(&self.plugin, &self.budget, log, clock, seed)?;
         instance
             .init(&self.config, &self.init_context)?
             .map_err(|why| text::without_secrets(&why, &self.secrets))

@@ -3,20 +3,20 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use tracing::{debug, warn};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
-use super::component::{Outline, World, as_component};
+use super::component::{Outline, World};
 use super::store::StoreData;
-use super::{compiled, imports, ticker};
+use super::{compiled, compiler, imports, ticker};
 use crate::base::cache_folder::CacheFolder;
+use crate::base::meter::{Meters, SharedCharge};
 use crate::base::{limits, memory};
 use crate::config::RegistryPlugin;
 use crate::plugin::registry::{self, Artifact, RegistryError};
-use crate::plugin::source::Content;
 use crate::plugin::{Digest, PluginSource, Pulls};
 
 /// Compiled and linked; shared by all pipelines that use the same bytes.
@@ -28,7 +28,24 @@ pub struct Plugin {
     pub(super) has_read_for: bool,
     pub digest: Digest,
     pub size: usize,
+    charge: OnceLock<SharedCharge>,
 }
+
+impl Plugin {
+    pub fn code_bytes(&self) -> usize {
+        let image = self.linked.component().image_range();
+        image.end.addr() - image.start.addr()
+    }
+
+    /// Has its code count towards the total of `meters`, once for all who use it.
+    pub fn charge_to(&self, meters: &Arc<Meters>) {
+        let charge = || meters.charge_shared(self.code_bytes());
+        self.charge.get_or_init(charge);
+    }
+}
+
+/// Its lock is held while the plugin is compiled in this process, so that each is compiled once.
+type Slot = Arc<Mutex<Weak<Plugin>>>;
 
 pub struct Loader {
     pub(super) wasmtime: wasmtime::Engine,
@@ -39,8 +56,7 @@ pub struct Loader {
     compiled_cache: Option<CacheFolder>,
     /// A folder inside that of the compiled plugins.
     pulled_cache: Option<CacheFolder>,
-    /// The inner lock is held while compiling, so that each plugin is compiled once.
-    loaded: Mutex<HashMap<Digest, Arc<Mutex<Weak<Plugin>>>>>,
+    loaded: Mutex<HashMap<Digest, Slot>>,
 }
 
 fn default_cache_folder() -> Option<PathBuf> {
@@ -56,17 +72,7 @@ impl Loader {
         cache: Option<PathBuf>,
         runtime: tokio::runtime::Handle,
     ) -> anyhow::Result<Arc<Self>> {
-        let mut config = wasmtime::Config::new();
-        config
-            // With the target named, the code needs no feature of this CPU. So what was compiled
-            // into an image loads on every node.
-            .target(env!("TARGET"))?
-            .epoch_interruption(true)
-            .wasm_backtrace_max_frames(None)
-            .generate_address_map(false)
-            .debug_symbols(false)
-            .native_unwind_info(false);
-        let wasmtime = wasmtime::Engine::new(&config)?;
+        let wasmtime = compiler::engine()?;
         let mut linker = Linker::new(&wasmtime);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         imports::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |data| data)?;
@@ -88,7 +94,8 @@ impl Loader {
     }
 
     pub async fn pull(&self, plugin: &RegistryPlugin) -> Result<Artifact, RegistryError> {
-        registry::pull(plugin, self.pulled_cache.as_ref()).await
+        let cache = self.pulled_cache.as_ref();
+        registry::pull(plugin, cache, limits::PLUGIN_BYTES).await
     }
 
     /// Waits for `work` on a thread that may block.
@@ -103,77 +110,97 @@ impl Loader {
         pulls: &Pulls,
     ) -> Result<Arc<Plugin>, String> {
         let (content, digest) = source.read(pulls)?;
-        let slot = self
-            .loaded
-            .lock()
-            .entry(digest.clone())
-            .or_default()
-            .clone();
+        let loaded = self.load_with(&digest, content.size(), || {
+            let cache = self.compiled_cache.as_ref();
+            if let Some(component) = self.cached(cache, &digest) {
+                return Ok(component);
+            }
+            debug!(plugin = %source, "compiling");
+            let code = compiler::compile(&self.wasmtime, &content.bytes())?;
+            self.keep(cache, &digest, code)
+        });
+        loaded.map_err(|why| format!("{source} {why}"))
+    }
+
+    /// The plugin, if any pipeline has it now. It never blocks.
+    pub(super) fn in_use(&self, digest: &Digest) -> Option<Arc<Plugin>> {
+        self.loaded.lock().get(digest)?.try_lock()?.upgrade()
+    }
+
+    fn slot(&self, digest: &Digest) -> Slot {
+        let mut loaded = self.loaded.lock();
+        // With no other reference to it, no one has its lock.
+        loaded.retain(|_, slot| Arc::strong_count(slot) > 1 || slot.lock().strong_count() > 0);
+        loaded.entry(digest.clone()).or_default().clone()
+    }
+
+    /// Links what `component` gives, unless the plugin is in use. An error is the rest of a sentence about it.
+    pub(super) fn load_with(
+        self: &Arc<Self>,
+        digest: &Digest,
+        size: usize,
+        component: impl FnOnce() -> Result<Component, String>,
+    ) -> Result<Arc<Plugin>, String> {
+        let slot = self.slot(digest);
         let mut slot = slot.lock();
         if let Some(plugin) = slot.upgrade() {
             return Ok(plugin);
         }
-        let link = |component: Component| {
-            let outline = self.outline_of(&component);
-            let world = outline.world()?;
-            let linked = self
-                .linker
-                .instantiate_pre(&component)
-                .map_err(|error| format!("imports what this host does not have: {error}"))?;
-            Ok((world, outline.has_read_for(), linked))
-        };
-        let (world, has_read_for, linked) = self
-            .compile(source, &content, &digest)
-            .and_then(link)
-            .map_err(|why| format!("{source} {why}"))?;
+        let component = component()?;
+        let outline = self.outline_of(&component);
+        let world = outline.world()?;
+        let linked = self
+            .linker
+            .instantiate_pre(&component)
+            .map_err(|error| format!("imports what this host does not have: {error}"))?;
         let plugin = Arc::new(Plugin {
             loader: self.clone(),
             linked,
             world,
-            has_read_for,
-            digest,
-            size: content.size(),
+            has_read_for: outline.has_read_for(),
+            digest: digest.clone(),
+            size,
+            charge: OnceLock::new(),
         });
         *slot = Arc::downgrade(&plugin);
         Ok(plugin)
     }
 
-    fn compile(
-        &self,
-        source: &PluginSource,
-        content: &Content<'_>,
-        digest: &Digest,
-    ) -> Result<Component, String> {
+    fn file_name(&self, digest: &Digest) -> String {
         let mut settings = xxhash_rust::xxh3::Xxh3Default::new();
         self.wasmtime
             .precompile_compatibility_hash()
             .hash(&mut settings);
-        let name = format!("{digest}-{:016x}.cwasm", settings.finish());
-        let cached = || compiled::load(&self.wasmtime, self.compiled_cache.as_ref()?, &name).ok();
-        if let Some(component) = cached() {
-            return Ok(component);
-        }
+        format!("{digest}-{:016x}.cwasm", settings.finish())
+    }
 
-        debug!(plugin = %source, "compiling");
-        let bytes = content.bytes();
-        let fresh = Component::from_binary(&self.wasmtime, &as_component(&self.wasmtime, &bytes)?);
-        let fresh = fresh.map_err(|error| {
-            format!(
-                "is not a valid plugin, or is cut short: {}",
-                error.root_cause()
-            )
-        })?;
-        if let (Some(folder), Ok(code)) = (&self.compiled_cache, fresh.serialize())
-            && let Err(error) = compiled::store(folder, &name, &code)
+    pub(super) fn cached(&self, cache: Option<&CacheFolder>, digest: &Digest) -> Option<Component> {
+        compiled::load(&self.wasmtime, cache?, &self.file_name(digest)).ok()
+    }
+
+    /// Loads `code`, which [`compiler`] has just made, and keeps it in `cache`.
+    pub(super) fn keep(
+        &self,
+        cache: Option<&CacheFolder>,
+        digest: &Digest,
+        code: Vec<u8>,
+    ) -> Result<Component, String> {
+        if let Some(folder) = cache
+            && let Err(error) = compiled::store(folder, &self.file_name(digest), &code)
             // The image's cache is read-only by design.
             && error.kind() != std::io::ErrorKind::ReadOnlyFilesystem
         {
             warn!(folder = %folder.path().display(), %error, "the compile cache cannot be used, so each start compiles again");
         }
         // Mapped from the file, only the pages that run are resident.
-        let component = cached().unwrap_or(fresh);
+        let component = match self.cached(cache, digest) {
+            Some(component) => Ok(component),
+            // SAFETY: this program has compiled it, for an engine with the same settings.
+            None => unsafe { Component::deserialize(&self.wasmtime, &code) },
+        };
+        drop(code);
         memory::release();
-        Ok(component)
+        component.map_err(|error| format!("cannot be loaded: {}", error.root_cause()))
     }
 
     fn outline_of(&self, component: &Component) -> Outline {

@@ -143,7 +143,7 @@ impl PluginLog {
             return;
         };
         let pipeline = shared.name.as_str();
-        if !self.admit_line(pipeline) {
+        if !self.admit_line(shared) {
             return;
         }
         let line = text::without_secrets(&text::message(line), &self.secrets);
@@ -159,7 +159,7 @@ impl PluginLog {
     }
 
     /// Whether the rate limit allows one more line. While it does not, a warning says so at intervals.
-    fn admit_line(&self, pipeline: &str) -> bool {
+    fn admit_line(&self, shared: &Shared) -> bool {
         let now = Instant::now();
         let mut limit = self.rate_limit.lock();
         if limit.bucket.try_take(now) {
@@ -170,8 +170,9 @@ impl PluginLog {
             .is_none_or(|at| now - at >= FLOOD_WARNING_INTERVAL)
         {
             limit.last_flood_warning = Some(now);
+            shared.note_log_flood();
             warn!(
-                pipeline,
+                pipeline = shared.name,
                 "dropping log lines: the plugin is over the limit of {} a second",
                 limits::LOG_LINES_PER_SECOND
             );

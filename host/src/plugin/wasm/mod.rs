@@ -1,6 +1,8 @@
 //! Compiling plugins and calling them. Nothing outside this module names a wasmtime type.
 
+mod budget;
 mod compiled;
+mod compiler;
 mod component;
 mod crash;
 mod filter;
@@ -12,12 +14,15 @@ mod loader;
 mod log;
 mod probe;
 mod store;
+mod tenant_loader;
 mod ticker;
 
+pub use budget::Budget;
+pub use compiler::compile_stdin;
 pub use component::{Outline, World};
 pub use filter::WasmFilter;
 pub use handler::WasmHandler;
-pub use instance::Budget;
 pub use launch::Launch;
 pub use loader::{Loader, Plugin};
 pub use probe::Probe;
+pub use tenant_loader::TenantLoader;

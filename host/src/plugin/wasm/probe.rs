@@ -23,7 +23,7 @@ fn check_size(answer: String, most_bytes: usize) -> Result<String, Trap> {
 }
 
 impl Probe {
-    pub fn new(plugin: &Arc<Plugin>, budget: Budget) -> Result<Self, Trap> {
+    pub fn new(plugin: &Arc<Plugin>, budget: &Budget) -> Result<Self, Trap> {
         let mut instance = Instance::new(plugin, budget, &PluginLog::muted(), &Clock::Real, None)?;
         // Looking the export up checks its type, so a mismatch is found at load.
         match plugin.world {
@@ -35,6 +35,11 @@ impl Probe {
             }
         }
         Ok(Self(instance))
+    }
+
+    /// What its memories have grown to.
+    pub fn memory(&self) -> usize {
+        self.0.memory()
     }
 
     pub fn describe(&mut self) -> Result<String, Trap> {

@@ -7,8 +7,10 @@ use parking_lot::Mutex;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::budget::{Budget, out_of_memory};
 use super::log::PluginLog;
-use crate::base::text;
+use crate::base::meter::{Charge, Part};
+use crate::base::{limits, text};
 use crate::effect::metrics::Metrics;
 use crate::effect::{Call, Effects};
 use crate::engine::pipeline::View;
@@ -49,9 +51,18 @@ impl WasiView for StoreData {
 pub struct MemoryLimit {
     pub used: usize,
     pub limit: usize,
+    charge: Charge,
 }
 
 impl MemoryLimit {
+    pub fn new(budget: &Budget) -> Self {
+        Self {
+            used: 0,
+            limit: budget.memory,
+            charge: Charge::new(budget.meter.as_ref(), Part::Instances, 0),
+        }
+    }
+
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.saturating_add(bytes);
         wasmtime::ensure!(
@@ -59,6 +70,10 @@ impl MemoryLimit {
             "over the memory limit of {} (limits.memory)",
             text::size(self.limit)
         );
+        self.charge.set(|| self.used + limits::CHARGE_PER_INSTANCE);
+        if self.charge.is_overrun() {
+            return Err(out_of_memory());
+        }
         Ok(true)
     }
 }
@@ -91,6 +106,9 @@ impl wasmtime::ResourceLimiter for MemoryLimit {
     }
 
     fn memories(&self) -> usize {
-        100
+        match self.charge.meter() {
+            Some(_) => limits::TENANT_MEMORIES,
+            None => 100,
+        }
     }
 }

@@ -258,6 +258,10 @@ impl Storage for SecretStorage {
         is_damaged
     }
 
+    fn next_look(&self) -> Option<Instant> {
+        self.next_check
+    }
+
     fn remove(&mut self) -> Result<bool, StoreError> {
         self.read_all()?;
         // The head comes first, and without it the others are no state.

@@ -14,6 +14,7 @@ use super::access::{Access, Holdings};
 use super::approach::{Version, open_watches};
 use super::config_watch::{Reload, Reloads};
 use super::drain::Drain;
+use super::memory::MemoryGuard;
 use super::pulling::check_pulled;
 use super::slot::PipelineSlot;
 use super::{
@@ -33,6 +34,9 @@ use crate::plan::{Definition, Planner, Setup};
 const DROP_IN_SYNC_TIME: Duration = Duration::from_secs(60);
 /// How soon it is noticed that another host has taken a state over.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Each poll looks at every pipeline. So a host that has more than this many polls less often, up to a limit.
+const POLLED_AT_FULL_RATE: usize = 50;
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Supervisor {
     planner: Planner,
@@ -50,6 +54,7 @@ pub struct Supervisor {
 
     startup: Startup,
     informers: Informers,
+    memory: MemoryGuard,
     slots: BTreeMap<String, PipelineSlot>,
     /// Why the newest version of the `-c` file is refused as a whole.
     config_error: Option<String>,
@@ -74,6 +79,7 @@ impl Supervisor {
         let mut supervisor = Self {
             startup: Startup::new(access.cluster.clone(), backends.mode),
             informers: Informers::new(access.cluster.clone(), backends.mode),
+            memory: MemoryGuard::new(&planner),
             planner,
             backends,
             access,
@@ -112,13 +118,14 @@ impl Supervisor {
             self.advance()?;
             self.publish_snapshot();
             rest_after_turn(began).await;
-            let needs_polling = self.slots.values().any(PipelineSlot::needs_polling);
+            let poll = self.poll_interval();
             tokio::select! {
                 () = &mut shutdown => break,
                 () = self.startup.changed() => {}
                 () = self.informers.changed() => {}
                 () = self.access.changed() => {}
-                () = tokio::time::sleep(POLL_INTERVAL), if needs_polling => {}
+                () = self.memory.changed() => {}
+                () = tokio::time::sleep(poll.unwrap_or_default()), if poll.is_some() => {}
                 Some(reload) = reloads.recv() => self.reload(reload),
                 // So no Pipeline object can hold up the start.
                 Some(order) = orders.recv(), if !self.is_starting => {
@@ -137,6 +144,17 @@ impl Supervisor {
             cut_short.set();
         });
         Ok(self.stop(&drain).await?)
+    }
+
+    /// `None` if the supervisor is notified of all that can change.
+    fn poll_interval(&self) -> Option<Duration> {
+        let slots = || self.slots.values();
+        if slots().any(|slot| slot.approach.awaits_a_moment()) {
+            return Some(POLL_INTERVAL);
+        }
+        let stretch = self.slots.len().div_ceil(POLLED_AT_FULL_RATE) as u32;
+        let interval = (POLL_INTERVAL * stretch).min(LONGEST_POLL_INTERVAL);
+        slots().any(PipelineSlot::needs_polling).then_some(interval)
     }
 
     fn reload(&mut self, reload: Reload) {
@@ -205,6 +223,7 @@ impl Supervisor {
         if config.xds != self.xds || config.lease != self.lease {
             warn!("a change to `xds` or `lease` takes a restart");
         }
+        self.memory.configure(config.tenants.as_ref());
         self.set_rules(config.tenants.clone());
         let of_files = self.slots.iter().filter(|(_, slot)| slot.seat.is_none());
         let removed = of_files.filter(|(name, _)| !definitions.contains_key(*name));
@@ -318,6 +337,13 @@ impl Supervisor {
         }
         let approaches = self.slots.values().map(|slot| &slot.approach);
         open_watches(approaches, &mut self.informers);
+        self.memory.enforce(
+            &mut self.slots,
+            &mut self.startup,
+            &self.planner,
+            &self.informers,
+            &self.access,
+        );
         self.start_listed();
 
         let mut needed = Vec::new();
@@ -399,6 +425,7 @@ impl Supervisor {
             config_warnings: self.config_warnings.clone(),
             has_tenants: self.rules.borrow().is_some(),
             tenants_error: self.tenants_error.clone(),
+            crowded_out: self.memory.crowded_out(&self.slots),
             pipelines,
             informers: self.informers.all().cloned().collect(),
         })));

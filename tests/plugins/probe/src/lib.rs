@@ -4,7 +4,7 @@
 //! | setting | meaning |
 //! |---|---|
 //! | `answer` | what `init` answers; by default, a watch of ConfigMaps |
-//! | `panicInInit` | just that |
+//! | `panicInInit`, `spinInInit` | just that |
 //! | `file` | at each flush, gets a line `KEY VALUE` for each object |
 //! | `filePerObject` | writes each object's UID to a file of its name |
 //! | `tag` | copied to each record, to tell instances apart |
@@ -48,6 +48,7 @@ impl Guest for Probe {
             config["panicInInit"] != true,
             "probe was told to panic in init"
         );
+        while std::hint::black_box(config)["spinInInit"] == true {}
         let default =
             json!({"watches": [{"apiVersion": "v1", "kind": "ConfigMap", "fields": ["data"]}]});
         Ok(config.get("answer").unwrap_or(&default).to_string())

@@ -18,6 +18,9 @@ use super::GrantName;
 use crate::base::limits;
 use crate::engine::queue::{Event, Gist, Key, Loss, Watch};
 
+/// About what an entry takes, with its notes.
+const ENTRY_BYTES: usize = 512;
+
 pub struct History {
     watches: Arc<[Watch]>,
     /// The oldest first.
@@ -59,6 +62,11 @@ impl History {
             let (watch, key) = entry.watch_and_key()?;
             (watch == name).then_some((key, entry))
         })
+    }
+
+    /// About what it takes.
+    pub fn bytes(&self) -> usize {
+        self.entries.len() * ENTRY_BYTES
     }
 
     pub fn since(&self) -> SystemTime {
