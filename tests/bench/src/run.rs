@@ -239,6 +239,10 @@ impl Run {
         of_target.flat_map(|(_, lines)| lines.clone()).collect()
     }
 
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.dir.path().join("log"))?)
+    }
+
     pub fn record_count(&self) -> usize {
         self.records.lock().values().map(Vec::len).sum()
     }
@@ -357,7 +361,7 @@ impl Run {
             }
             thread::sleep(step);
         };
-        let log = fs::read_to_string(self.dir.path().join("log"))?;
+        let log = self.log()?;
         let lines: Vec<&str> = log.lines().collect();
         Err(anyhow!(
             "{failure}\n{}",

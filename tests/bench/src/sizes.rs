@@ -56,6 +56,10 @@ pub struct Sizes {
     pub spread_seconds: u64,
     /// The least time for which requests at rest are counted.
     pub rest_seconds: u64,
+    /// Each has five Pipeline objects.
+    pub tenant_namespaces: usize,
+    /// How long those are left alone. At full size, each renews its watch in that time.
+    pub tenants_rest: Duration,
     /// Flags that shorten a replica's Leases and watches.
     pub replica_flags: &'static [&'static str],
     /// The rows of the part `scale` divide their other sizes by this.
@@ -103,6 +107,8 @@ impl Sizes {
         largest_pipeline: 2_400,
         spread_seconds: 60,
         rest_seconds: 120,
+        tenant_namespaces: 100,
+        tenants_rest: Duration::from_secs(240),
         replica_flags: &[],
         shrink: 1,
         languages: &[
@@ -149,6 +155,8 @@ impl Sizes {
         largest_pipeline: 12,
         spread_seconds: 2,
         rest_seconds: 2,
+        tenant_namespaces: 2,
+        tenants_rest: Duration::from_secs(2),
         replica_flags: &["--lease-seconds=6", "--request-timeout=3s"],
         shrink: 100,
         // A dev build takes long to compile the others.

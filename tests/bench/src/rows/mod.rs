@@ -26,6 +26,7 @@ mod restart;
 mod spread;
 mod stream;
 mod sync;
+mod tenants;
 mod tenfold;
 mod traps;
 mod xds;
@@ -62,6 +63,8 @@ pub enum Part {
     Faults,
     /// Pipelines that are shared out over replicas, and move between them
     Replicas,
+    /// Pipeline objects
+    Tenants,
     /// Plugins that send requests and write to the cluster
     Operators,
     /// Batches to a log store, a stream, the history, templates that join kinds, and generated objects
@@ -110,6 +113,12 @@ pub enum Row {
     Spread,
     /// The pause when a pipeline of 10,000 Pods moves to another replica
     Moves,
+    /// 500 Pipeline objects: their start, their cost at rest, and the compiles of their one plugin
+    Tenants,
+    /// 500 Pipeline objects on 3 replicas
+    TenantsSpread,
+    /// A tenant's events beside tenants that spin, trap, flood and are edited in a loop
+    Neighbours,
     /// 2,000 objects to a 100 ms endpoint, 32 at a time
     Concurrency,
     /// The Foo operator on 1,000 Foos
@@ -168,6 +177,7 @@ impl Row {
             | Self::Churn
             | Self::Traps => Part::Faults,
             Self::Spread | Self::Moves => Part::Replicas,
+            Self::Tenants | Self::TenantsSpread | Self::Neighbours => Part::Tenants,
             Self::Concurrency | Self::Operator | Self::Fight | Self::Index | Self::Wakes => {
                 Part::Operators
             }
@@ -197,6 +207,9 @@ impl Row {
             Self::Traps => traps::run,
             Self::Spread => spread::run,
             Self::Moves => moves::run,
+            Self::Tenants => tenants::many,
+            Self::TenantsSpread => tenants::spread,
+            Self::Neighbours => tenants::neighbours,
             Self::Concurrency => concurrency::run,
             Self::Operator => operator::run,
             Self::Fight => fight::run,
