@@ -118,6 +118,24 @@ fn what_a_state_has_saved_of_a_forbidden_watch_stays_until_a_list_works() {
 }
 
 #[test]
+fn what_a_state_has_saved_of_an_optional_watch_stays_while_its_namespaces_are_forbidden() {
+    let selected = object("Namespace", "default").with("metadata.labels.team", "shop");
+    let (server, dir) = scripted([selected, service("web")]);
+    let config = "pipelines: {feed: {plugin: endpoints, config: {targets: [web]}, state: {dir: ./state}, \
+                  watch: [{kind: Service, namespaceSelector: team}]}}";
+    let objects = |host: Host| {
+        host.wait_synced("feed");
+        let objects = host.pipeline("feed")["objects"].clone();
+        host.stop();
+        objects
+    };
+    assert_eq!(objects(dir.start(config)), 1);
+
+    server.always(|request| request.path.ends_with("/namespaces"), FORBIDDEN);
+    assert_eq!(objects(dir.start(config)), 1);
+}
+
+#[test]
 fn a_saved_object_of_a_forbidden_watch_is_not_deleted_by_a_list_that_cannot_read_it() {
     let keys = "plugin: endpoints, config: {targets: [gone, web]}";
     let config = format!("pipelines:\n  feed: {{{keys}, state: {{dir: ./state}}}}\n");

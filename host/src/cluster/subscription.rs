@@ -103,11 +103,11 @@ impl Informers {
                     .insert(informer.feed.clone(), informer.clone());
             }
             if let Some(namespaces) = &watch.namespaces {
+                let cache = &mut namespaces.progress.lock().cache;
                 // Without its namespaces, an optional watch proves no more than without its objects.
-                if namespaces.feed.tenant.is_some() && namespaces.allowed_since().is_none() {
+                if cache.is_unlisted() {
                     objects.push(Arc::new(Object::unlisted(None)));
                 }
-                let cache = &mut namespaces.progress.lock().cache;
                 cache.select_for(inbox, index, &mut objects);
             }
             listed.push(objects);

@@ -209,6 +209,10 @@ impl Cache {
         self.unlisted = Some(Arc::new(Object::unlisted(namespace)));
     }
 
+    pub fn is_unlisted(&self) -> bool {
+        self.unlisted.is_some()
+    }
+
     /// Stores a listed, added or modified object. An unchanged one costs no allocation. One that
     /// must be skipped keeps the state that it had.
     pub fn put(&mut self, projected: &Projected) -> Result<(), SkipReason> {
