@@ -34,6 +34,11 @@ fn profile_dir() -> PathBuf {
     dir
 }
 
+/// The cache of plugins that all tests share.
+pub fn shared_cache() -> PathBuf {
+    profile_dir().join("compiled-plugins")
+}
+
 /// The binary under test: `INFORMLET_BIN`, or the one built beside the tests.
 pub fn binary() -> PathBuf {
     let path = env::var_os("INFORMLET_BIN").map_or(profile_dir().join("informlet"), PathBuf::from);
@@ -127,10 +132,7 @@ impl Workdir {
             .env_clear()
             .env("PATH", env::var_os("PATH").unwrap_or_default())
             .env("HOME", self.path("home"))
-            .env(
-                "INFORMLET_CACHE_DIR",
-                profile_dir().join("compiled-plugins"),
-            )
+            .env("INFORMLET_CACHE_DIR", shared_cache())
             .stdin(Stdio::null());
         Invocation(command, patience())
     }

@@ -1,10 +1,13 @@
 //! The example operators, as a stranger runs them from a registry.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use informlet_tests::prelude::*;
 use informlet_tests::tenants::{Install, Team};
+use informlet_tests::workdir::shared_cache;
 
 use crate::languages::written_in;
 use crate::operators::database::{account, database};
@@ -64,14 +67,19 @@ fn a_stranger_runs_each_example_operator_from_a_signed_registry() {
     make_key(&author, "cosign");
     install.dir.copy(&author.path("cosign.pub"), "cosign.pub");
     let prefix = registry.name("acme/");
-    let host = install.start(
+    install.configure(
         &format!("urls: ['{}/']", service.url()),
         &format!("registries: [{{prefix: '{prefix}', key: ./cosign.pub, tenants: true}}]"),
     );
+    let cache = install.dir.path("cache");
+    let host = install.command().env("INFORMLET_CACHE_DIR", &cache).start();
 
     let scenes = OPERATORS.map(|(folder, flags, _)| {
         let reference = format!("{prefix}{folder}:1");
-        publish(&author, folder, &reference);
+        let (language, name) = folder.split_once('/').unwrap();
+        let plugin = written_in(&language.replace("plugins", "rust"), name);
+        lend_compiled_code(&plugin, &cache.join("tenants"));
+        publish(&author, &plugin, &reference);
         let team = install.team();
         apply_manifests(&team, &format!("oci://{reference} {flags}"), &service.url());
         let (host, service) = (&host, &service);
@@ -90,10 +98,25 @@ fn a_stranger_runs_each_example_operator_from_a_signed_registry() {
     }
 }
 
-fn publish(author: &Workdir, folder: &str, reference: &str) {
-    let (language, name) = folder.split_once('/').unwrap();
-    let language = language.replace("plugins", "rust");
-    author.write("plugin.wasm", written_in(&language, name));
+/// Tenants' plugins have a cache of their own, and a dev build takes minutes to compile these again.
+fn lend_compiled_code(plugin: &[u8], cache: &Path) {
+    let digest = ring::digest::digest(&ring::digest::SHA256, plugin);
+    let digest = String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")));
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(cache)
+        .unwrap();
+    for entry in fs::read_dir(shared_cache()).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        if name.starts_with(&digest) && name.ends_with(".cwasm") {
+            fs::copy(entry.path(), cache.join(name)).unwrap();
+        }
+    }
+}
+
+fn publish(author: &Workdir, plugin: &[u8], reference: &str) {
+    author.write("plugin.wasm", plugin);
     let pushed = author.run(&format!("plugin push plugin.wasm {reference}"));
     sign(author, "cosign", BUNDLE, pushed.exits(0).stdout.trim());
 }
