@@ -44,6 +44,9 @@ impl Release {
         self.dir.write("informlet.yaml", configuration.to_string());
         self.dir
             .write("files.yaml", json!({"files": files}).to_string());
+        for (name, content) in files.as_object().unwrap() {
+            self.dir.write(name, text(content));
+        }
         let roles = self.dir.run("rbac -c informlet.yaml -o values").exits(0);
         self.dir.write("roles.yaml", roles.stdout);
         std::os::unix::fs::symlink(repository("deploy/chart"), self.dir.path("chart")).unwrap();
