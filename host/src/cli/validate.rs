@@ -50,11 +50,11 @@ fn describe_tenants(tenants: &Tenants) -> String {
         labels => format!("the namespaces with {}", text::line(labels)),
     };
     let urls = match tenants.urls.len() {
-        0 => "no URL".to_owned(),
-        1 => "1 URL".to_owned(),
-        count => format!("{count} URLs"),
+        0 => "no URL is".to_owned(),
+        1 => "1 URL is".to_owned(),
+        count => format!("{count} URLs are"),
     };
-    format!("tenants: ok; runs the Pipelines of {namespaces}; they may send under {urls}\n")
+    format!("tenants: ok; runs the Pipelines of {namespaces}; {urls} open to them\n")
 }
 
 /// The line for one pipeline. An error that quotes the stand-in for a missing value is due to that.

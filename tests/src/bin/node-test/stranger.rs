@@ -85,8 +85,8 @@ impl Stranger {
         ));
         let wait = format!("kubectl -n {TEAM} wait --timeout 80s --for condition=Ready");
         release.run(&format!("{wait} pipeline/foo"));
-        let foo = foo(&format!("{TEAM}/web"), 1).with("spec.image", "localhost/pause:test");
-        release.run(&format!("echo '{foo}' | kubectl apply -f -"));
+        let web = foo(&format!("{TEAM}/web"), 1).with("spec.image", "localhost/pause:test");
+        release.run(&format!("echo '{web}' | kubectl apply -f -"));
         release.run(&format!("{wait} foo/web"));
     }
 }
