@@ -1,6 +1,7 @@
 //! A Pipeline is held to its limits, and disturbs no other.
 
 use informlet_tests::prelude::*;
+use informlet_tests::process::anonymous_memory;
 use informlet_tests::tenants::{Install, Team};
 
 use crate::registries::Registry;
@@ -122,11 +123,14 @@ fn a_limit_applies_live_and_a_stop_for_it_costs_no_event_and_invents_none() {
     let install = Install::new();
     let host = install.start("", "");
     let team = reader(&install);
-    fill(&team, 8);
+    fill(&team, 24);
     team.apply("feed", FEED);
     team.wait_ready("feed");
+    let resident = || anonymous_memory(host.process().id()).unwrap() as usize;
+    let before = resident();
     install.configure("limits: {memory: 6Mi}", "");
     team.wait_not_ready("feed", &["memory limit of 6 MiB"]);
+    host.wait_until("its memory to be freed", || resident() < before - 16 * MIB);
     team.cluster.delete("ConfigMap", &team.key("large-3"));
 
     install.configure("", "");
@@ -134,7 +138,7 @@ fn a_limit_applies_live_and_a_stop_for_it_costs_no_event_and_invents_none() {
     assert_flows(&host, &team, "end");
     let records = host.records(&team.key("feed"));
     let expected = ["deleted large-3", "added end"];
-    assert_eq!(summaries(&records[16..], &["type", "name"]), expected);
+    assert_eq!(summaries(&records[48..], &["type", "name"]), expected);
 }
 
 #[test]
@@ -334,7 +338,8 @@ fn a_flood_of_log_lines_or_of_series_is_cut_and_the_status_says_so() {
 #[test]
 fn records_over_the_rate_come_late_and_whole_and_the_status_says_so() {
     let install = Install::new();
-    let host = install.start("", "");
+    install.configure("", "");
+    let host = install.command().args(["--drain", "0s"]).start();
     let (team, other) = (reader(&install), neighbour(&install));
     fill(&team, 24);
     team.apply("feed", FEED.replace("summary", "full"));
@@ -343,6 +348,8 @@ fn records_over_the_rate_come_late_and_whole_and_the_status_says_so() {
     let records = host.records(&team.key("feed"));
     let is_whole = |it: &Value| it["object"]["data"]["filler"].as_str().unwrap().len() == MIB / 2;
     assert!((8..48).contains(&records.len()) && records.iter().all(is_whole));
+    // What is left of them is no failure of the host.
+    host.stop();
 }
 
 #[test]

@@ -434,10 +434,11 @@ impl Supervisor {
     async fn stop(self, drain: &Drain) -> Result<(), RunFailure> {
         info!("stopping");
         self.snapshots.send_replace(None);
-        let stops = self
-            .slots
-            .into_iter()
-            .map(|(name, slot)| async move { (name, slot.stop(drain.clone()).await) });
+        let stops = self.slots.into_iter().map(|(name, slot)| async move {
+            // What a tenant's plugin leaves undone is logged, and is no failure of the host.
+            let is_of_tenant = slot.seat.is_some();
+            (name, slot.stop(drain.clone()).await || is_of_tenant)
+        });
         let mut uncommitted = Vec::new();
         for (name, is_committed) in futures_util::future::join_all(stops).await {
             if !is_committed {
