@@ -5,6 +5,7 @@
 //! [`Team`]s, so that many installs can share a control plane.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -32,6 +33,7 @@ pub struct Install {
     /// The hosts' namespace, which has the Leases and states.
     pub namespace: String,
     pub cluster: Arc<Cluster>,
+    token: String,
 }
 
 impl Default for Install {
@@ -74,9 +76,16 @@ impl Install {
         Self {
             dir: folder(cluster.kubeconfig_for(cluster.addr(), token), &namespace),
             admin: folder(cluster.kubeconfig(), &namespace),
+            token: token.to_owned(),
             namespace,
             cluster,
         }
+    }
+
+    /// The hosts' kubeconfig, with another address for the server.
+    pub fn kubeconfig_through(&self, addr: SocketAddr) -> Value {
+        let kubeconfig = self.cluster.kubeconfig_for(addr, &self.token);
+        kubeconfig.with("contexts.0.context.namespace", &*self.namespace)
     }
 
     /// The `namespaceSelector` that admits this install's teams.

@@ -39,6 +39,23 @@ pub struct Holdings {
     pub lease: Option<Arc<Hold>>,
 }
 
+/// Where pipelines wait for each other to use their states in the cluster.
+#[derive(Clone)]
+struct StateTurns {
+    openings: Arc<Semaphore>,
+    /// Of looking whether they are still whole, one after the other.
+    checks: Arc<Pace>,
+}
+
+impl StateTurns {
+    fn new(times: LeaseTimes) -> Self {
+        Self {
+            openings: Arc::new(Semaphore::new(STATES_OPENED_AT_ONCE)),
+            checks: Arc::new(Pace::new(times.grace)),
+        }
+    }
+}
+
 pub struct Access {
     pub cluster: Cluster,
     pub mode: RunMode,
@@ -47,9 +64,9 @@ pub struct Access {
     decisions: watch::Receiver<()>,
     rights: Arc<Mutex<Rights>>,
     objects_standing: Arc<Semaphore>,
-    openings: Arc<Semaphore>,
-    /// Of looking whether the states in the cluster are still whole, one after the other.
-    checks: Arc<Pace>,
+    states_of_files: StateTurns,
+    /// Apart, so that no tenant holds up a pipeline of the host's own.
+    states_of_objects: StateTurns,
     /// Notified when background work has moved on.
     pub(super) progress: Arc<Notify>,
 }
@@ -144,10 +161,10 @@ impl Access {
         let group = Group::new(cluster.clone(), namespace, &lease.group(), is_guest);
         let member = Member::new(group, times, mode.is_live());
         Self {
-            checks: Arc::new(Pace::new(times.grace)),
             rights: Arc::new(Mutex::new(Rights::new(cluster.clone()))),
             objects_standing: Arc::new(Semaphore::new(OBJECTS_STANDING_AT_ONCE)),
-            openings: Arc::new(Semaphore::new(STATES_OPENED_AT_ONCE)),
+            states_of_files: StateTurns::new(times),
+            states_of_objects: StateTurns::new(times),
             cluster,
             mode,
             lease: lease.clone(),
@@ -244,13 +261,17 @@ impl Access {
         mut holdings: Holdings,
         own_lock: Option<FolderLock>,
     ) -> Attempt<Holdings> {
-        let (group, checks) = (self.member.group.clone(), self.checks.clone());
+        let group = self.member.group.clone();
+        let StateTurns { openings, checks } = match plan.spec().tenant() {
+            Some(_) => self.states_of_objects.clone(),
+            None => self.states_of_files.clone(),
+        };
         let keeper = StateKeeper::new(plan, self.mode, Some(self.cluster.clone()));
         let keeper = keeper.filter(|_| holdings.state.is_none());
         let folder = plan.placement.lock_folder.clone();
         let folder = folder.filter(|_| holdings.lock.is_none());
         // A folder may hang by itself, and must then hold up no other.
-        let turns = has_state_in_cluster(plan).then(|| self.openings.clone());
+        let turns = has_state_in_cluster(plan).then_some(openings);
         let (of_lock, mode) = (plan.clone(), self.mode);
         let work = move |mut tries: Tries| async move {
             if let Some(folder) = folder {

@@ -60,8 +60,6 @@ const PARTS: [(Part, &str, &str); 6] = [
 #[derive(Default)]
 struct Stopped {
     times: u32,
-    /// The last time was for the limit on all Pipelines.
-    is_crowded_out: bool,
     /// With the refusal that it has until then, unless an edit comes first.
     retry: Option<(Instant, Diagnostics)>,
 }
@@ -154,16 +152,6 @@ impl MemoryGuard {
         }
     }
 
-    /// How many Pipelines are stopped for the limit on all of them.
-    pub fn crowded_out(&self, slots: &BTreeMap<String, PipelineSlot>) -> usize {
-        let is_still_stopped = |(name, stopped): &(&String, &Stopped)| {
-            let refusal = slots.get(*name).and_then(|slot| slot.refusal.as_ref());
-            let own = stopped.retry.as_ref().map(|(_, refusal)| refusal);
-            stopped.is_crowded_out && own.is_some() && own == refusal
-        };
-        self.stopped.iter().filter(is_still_stopped).count()
-    }
-
     /// Waits until [`MemoryGuard::enforce`] has something to do.
     pub async fn changed(&self) {
         let retries = self.stopped.values().filter_map(|it| it.retry.as_ref());
@@ -217,7 +205,7 @@ impl MemoryGuard {
             }
             let stopped = self.stopped.entry(name.clone()).or_default();
             stopped.times += 1;
-            stopped.is_crowded_out = matches!(overrun.limit, Limit::Total(_));
+            slot.crowded_out = matches!(overrun.limit, Limit::Total(_)).then(|| refusal.clone());
             let delay = RETRIES.delay(stopped.times, &mut fastrand::Rng::new());
             stopped.retry = Some((Instant::now() + delay, refusal.clone()));
             slot.refusal = Some(refusal);

@@ -31,7 +31,7 @@ pub use attempt::{Need, Obstacle};
 pub use config_watch::ConfigWatch;
 pub use failure::{RunFailure, check_none_failed, succeeded};
 pub use live::Supervisor;
-pub use orders::{Link, Order, Rules, Term, Wish};
+pub use orders::{Epoch, Link, Order, Rules, Wish};
 pub use seat::SeatSnapshot;
 pub use snapshot::{PipelineSnapshot, Readiness, RunningPipeline, Snapshot, Snapshots};
 pub use startup::Startup;

@@ -11,13 +11,13 @@ use crate::model::Tenant;
 use crate::plan::{Definition, Finalized};
 
 /// Counts the times that this host has got a Pipeline's Lease.
-pub type Term = u64;
+pub type Epoch = u64;
 
 pub enum Order {
-    /// Stand for this Pipeline's Lease. The sender has the term for as long as this host holds it.
-    Admit(Tenant, watch::Sender<Option<Term>>),
-    /// It is ignored once its term has ended.
-    Want(Tenant, Term, Wish),
+    /// Stand for this Pipeline's Lease. The sender has the epoch for as long as this host holds it.
+    Admit(Tenant, watch::Sender<Option<Epoch>>),
+    /// It is ignored once its epoch has ended.
+    Want(Tenant, Epoch, Wish),
     /// Its effects end at once.
     Remove(Tenant),
     /// Why Pipelines cannot be read, if they cannot.

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::access::Access;
 use super::attempt::{Attempt, Wait};
-use super::orders::Term;
+use super::orders::Epoch;
 use crate::cluster::lease::{Candidacy, Health, Hold, Tenure};
 use crate::model::Tenant;
 use crate::plan::{Finalized, Plan};
@@ -21,7 +21,7 @@ enum Application {
     Accepted(Candidacy),
 }
 
-/// What it has been told during one term.
+/// What it has been told during one epoch.
 struct Held {
     hold: Arc<Hold>,
     generation: Option<i64>,
@@ -34,14 +34,14 @@ pub struct Seat {
     name: String,
     application: Application,
     held: Option<Held>,
-    terms: Term,
-    term: watch::Sender<Option<Term>>,
+    epochs: Epoch,
+    epoch: watch::Sender<Option<Epoch>>,
 }
 
 /// What a snapshot says of a Pipeline object whose Lease this host holds.
 #[derive(Clone, PartialEq)]
 pub struct SeatSnapshot {
-    pub term: Term,
+    pub epoch: Epoch,
     /// That of the object, at the last wish to run or stop it.
     pub generation: Option<i64>,
     /// Where the versions that run or are planned put finalizers.
@@ -51,17 +51,17 @@ pub struct SeatSnapshot {
 }
 
 impl Seat {
-    pub fn new(tenant: &Tenant, term: watch::Sender<Option<Term>>, access: &Access) -> Self {
+    pub fn new(tenant: &Tenant, epoch: watch::Sender<Option<Epoch>>, access: &Access) -> Self {
         Self {
             name: tenant.to_string(),
             application: Application::Open(access.stand_for_object(tenant)),
             held: None,
-            terms: 0,
-            term,
+            epochs: 0,
+            epoch,
         }
     }
 
-    /// Takes the Lease if it can. If a term has ended, it lets go and returns how.
+    /// Takes the Lease if it can. If an epoch has ended, it lets go and returns how.
     pub fn advance(&mut self) -> Option<Tenure> {
         if let Application::Open(attempt) = &mut self.application {
             self.application = Application::Accepted(attempt.take()?);
@@ -69,7 +69,7 @@ impl Seat {
         if let Some(held) = &self.held {
             let ended = Some(held.hold.tenure()).filter(|it| *it != Tenure::Held)?;
             self.held = None;
-            self.term.send_replace(None);
+            self.epoch.send_replace(None);
             return Some(ended);
         }
         if let Application::Accepted(candidacy) = &self.application {
@@ -79,8 +79,8 @@ impl Seat {
                 pause: Some("reading the Pipeline"),
                 may_finalize: BTreeSet::new(),
             });
-            self.terms += 1;
-            self.term.send_replace(Some(self.terms));
+            self.epochs += 1;
+            self.epoch.send_replace(Some(self.epochs));
         }
         None
     }
@@ -89,8 +89,8 @@ impl Seat {
         self.held.as_ref().map(|it| &it.hold)
     }
 
-    pub fn is_in(&self, term: Term) -> bool {
-        self.held.is_some() && self.terms == term
+    pub fn is_in(&self, epoch: Epoch) -> bool {
+        self.held.is_some() && self.epochs == epoch
     }
 
     pub fn note_wish(&mut self, generation: i64, pause: Option<&'static str>) {
@@ -111,13 +111,18 @@ impl Seat {
         held.is_some_and(|it| plan.finalized().is_subset(&it.may_finalize))
     }
 
-    /// For a Pipeline that does not run. What keeps it from that is the tenant's to mend, so no other replica
-    /// would do better, and a move would lose nothing.
-    pub fn report_idle(&self) {
+    /// For a Pipeline that does not run. Unless it `is_crowded_out`, that is the tenant's to mend. Then no other
+    /// replica would do better, and a move would lose nothing.
+    pub fn report_idle(&self, is_crowded_out: bool) {
+        let idle = Health::Running {
+            objects: 0,
+            is_movable: true,
+        };
         if let Some(held) = self.held.as_ref().filter(|it| it.generation.is_some()) {
-            held.hold.report(Health::Running {
-                objects: 0,
-                is_movable: true,
+            held.hold.report(if is_crowded_out {
+                Health::Failing
+            } else {
+                idle
             });
         }
     }
@@ -137,7 +142,7 @@ impl Seat {
         is_still: bool,
     ) -> Option<SeatSnapshot> {
         Some(SeatSnapshot {
-            term: self.terms,
+            epoch: self.epochs,
             generation: self.held.as_ref()?.generation,
             finalized: plans.flat_map(|plan| plan.finalized()).collect(),
             is_still,

@@ -41,6 +41,8 @@ pub struct PipelineSlot {
     pub readiness: Readiness,
     /// Only a Pipeline object has one.
     pub seat: Option<Seat>,
+    /// The refusal that it got when it was last stopped for the memory of all Pipelines on this replica.
+    pub crowded_out: Option<Diagnostics>,
 }
 
 /// What `allow` takes from `plan`. `implied` stands in for a missing `allow.watch`.
@@ -79,11 +81,16 @@ impl PipelineSlot {
             is_dropped_in: false,
             readiness: Readiness::NotAwaited,
             seat: None,
+            crowded_out: None,
         }
     }
 
     pub fn running(&self) -> Option<&RunningPipeline> {
         self.running.as_ref().map(|running| &running.pipeline)
+    }
+
+    pub fn is_crowded_out(&self) -> bool {
+        self.refusal.is_some() && self.refusal == self.crowded_out
     }
 
     /// The definition of the version that runs, unless that has lost a grant.
@@ -268,7 +275,7 @@ impl PipelineSlot {
             (Some(_), _) => {}
             (None, Some(_))
                 if startup.is_coming(&self.name) || self.approach.is_busy(informers) => {}
-            (None, Some(seat)) => seat.report_idle(),
+            (None, Some(seat)) => seat.report_idle(self.is_crowded_out()),
             (None, None) => self.approach.report(informers),
         }
     }

@@ -65,15 +65,18 @@ async fn tell_once(install: &Install, tenant: &Tenant, why: &Dismissal) -> Resul
     };
     // It is another install's, unless its namespace is a tenant here.
     let is_anothers = (stored.status.host.as_ref()).is_some_and(|it| *it != install.name);
-    if is_anothers && !matches!(why, Dismissal::TooMany(_)) {
+    let is_tenant = matches!(why, Dismissal::TooMany(_));
+    if is_anothers && !is_tenant {
         return Ok(());
     }
     let verdict = why.verdict();
     if stored.is_terminating && stored.has_finalizer() {
-        let left = stored.finalized.iter();
-        let left = Vec::from_iter(left.map(|it| release::all_left(it, &verdict.message)));
-        release::name_what_is_left(&client, tenant, &left).await;
-        return client.record(&stored, &BTreeSet::new()).await.map(drop);
+        let (recorded, none) = (&stored.finalized, BTreeSet::new());
+        match is_tenant {
+            true => release::release_dropped(install, tenant, recorded, &none).await?,
+            false => release::give_up(install, tenant, recorded, &verdict.message).await,
+        }
+        return client.record(&stored, &none).await.map(drop);
     }
     let status = PipelineStatus {
         host: Some(install.name.clone()),

@@ -4,23 +4,23 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 use tracing::warn;
 
+use super::budget::ReadBudget;
 use super::observed::{Observed, Reason, Verdict};
 use super::report::{self, MOST_WARNINGS, Reporter};
 use super::stored::{Client, Stored};
 use super::version::Version;
 use super::{Install, release};
-use crate::base::backoff::{Backoff, TokenBucket};
+use crate::base::backoff::Backoff;
 use crate::base::text;
 use crate::cluster::ApiError;
-use crate::config::{PipelineStatus, Tenants};
+use crate::config::PipelineStatus;
 use crate::model::Tenant;
 use crate::plan::Finalized;
-use crate::supervisor::{Order, Term, Wish};
+use crate::supervisor::{Epoch, Order, Wish};
 
 const AFTER_FAILURE: Backoff = Backoff {
     first: Duration::from_millis(200),
@@ -31,43 +31,25 @@ const KNOWN_VERSIONS: usize = 8;
 const SLOWED: &str =
     "the Pipelines of this namespace change too often, so their edits are applied late";
 
-/// How often the Pipelines of one namespace, together, may be admitted or read.
-pub type Turns = Arc<Mutex<TokenBucket>>;
-
-/// The burst lets a namespace apply all its Pipelines, and edit each.
-pub fn turns(tenants: &Tenants, install: &Install) -> TokenBucket {
-    let burst = 10 + 3 * tenants.limits.pipelines.min(10_000) as u32;
-    TokenBucket::with_interval(install.times.interval / 2, burst)
-}
-
-/// The error says when to try again.
-fn take_turn(turns: &Turns) -> Result<(), Instant> {
-    let (mut turns, now) = (turns.lock(), Instant::now());
-    match turns.try_take(now) {
-        true => Ok(()),
-        false => Err(turns.next_token().unwrap_or(now)),
-    }
-}
-
-/// Stands for the Pipeline's Lease, and looks after it in each term. `news` has its resourceVersion.
+/// Stands for the Pipeline's Lease, and looks after it in each epoch. `news` has its resourceVersion.
 pub async fn keep(
     install: Arc<Install>,
     tenant: Tenant,
     news: watch::Receiver<String>,
-    turns: Turns,
+    budget: ReadBudget,
 ) {
-    while let Err(next) = take_turn(&turns) {
+    while let Err(next) = budget.spend() {
         sleep_until(next.into()).await;
     }
-    let (sender, mut terms) = watch::channel(None);
+    let (sender, mut epochs) = watch::channel(None);
     install.order(Order::Admit(tenant.clone(), sender));
-    while let Ok(Some(term)) = terms.wait_for(Option::is_some).await.map(|it| *it) {
+    while let Ok(Some(epoch)) = epochs.wait_for(Option::is_some).await.map(|it| *it) {
         let keeper = Keeper {
             install: &install,
             tenant: &tenant,
             client: Client::new(&install, &tenant),
-            turns: &turns,
-            term,
+            budget: &budget,
+            epoch,
             observed: install.observers.subscribe(tenant.to_string()),
             reporter: Reporter::new(install.times),
             version: None,
@@ -82,7 +64,7 @@ pub async fn keep(
         tokio::select! {
             // A standby has a task for each Pipeline too, and should not pay for this one's size.
             () = Box::pin(keeper.run(news.clone())) => return,
-            _ = terms.wait_for(|it| *it != Some(term)) => {}
+            _ = epochs.wait_for(|it| *it != Some(epoch)) => {}
         }
     }
 }
@@ -91,8 +73,8 @@ struct Keeper<'a> {
     install: &'a Install,
     tenant: &'a Tenant,
     client: Client<'a>,
-    turns: &'a Turns,
-    term: Term,
+    budget: &'a ReadBudget,
+    epoch: Epoch,
     observed: watch::Receiver<Option<Observed>>,
     reporter: Reporter,
     /// Both are `None` until the object has been read.
@@ -164,7 +146,7 @@ impl Keeper<'_> {
     }
 
     fn want(&self, wish: Wish) {
-        let order = Order::Want(self.tenant.clone(), self.term, wish);
+        let order = Order::Want(self.tenant.clone(), self.epoch, wish);
         self.install.order(order);
     }
 
@@ -172,7 +154,7 @@ impl Keeper<'_> {
     fn observed(&self) -> Option<Observed> {
         let generation = Some(self.version.as_ref()?.generation);
         let observed = self.observed.borrow().clone();
-        observed.filter(|it| it.seat.term == self.term && it.seat.generation == generation)
+        observed.filter(|it| it.seat.epoch == self.epoch && it.seat.generation == generation)
     }
 
     async fn turn(&mut self) -> Result<(), ApiError> {
@@ -188,8 +170,10 @@ impl Keeper<'_> {
             self.wake_by(next);
         }
         self.tell_supervisor().await;
+        // A release may take long, so the status comes first.
+        let reported = self.report(None).await;
         self.follow_finalizers().await?;
-        self.report(None).await
+        reported
     }
 
     async fn tell_supervisor(&mut self) {
@@ -204,7 +188,7 @@ impl Keeper<'_> {
         if !self.is_stale {
             return Ok(());
         }
-        if let Err(next) = take_turn(self.turns) {
+        if let Err(next) = self.budget.spend() {
             self.slowed_until = Some(next + self.install.times.term);
             self.wake_by(next);
             return Ok(());
@@ -249,12 +233,7 @@ impl Keeper<'_> {
             // An older version may come back, and must then find its objects as it left them.
             wanted.extend(stored.finalized.iter().cloned());
         }
-        let mut left = Vec::new();
-        for dropped in stored.finalized.difference(&wanted) {
-            let cluster = &self.install.cluster;
-            left.extend(release::release(cluster, self.tenant, dropped, &wanted).await?);
-        }
-        release::name_what_is_left(&self.client, self.tenant, &left).await;
+        release::release_dropped(self.install, self.tenant, &stored.finalized, &wanted).await?;
         if wanted != stored.finalized || (wanted.is_empty() && stored.has_finalizer()) {
             let stored = self.client.record(stored, &wanted).await?;
             self.remember(stored);

@@ -13,6 +13,7 @@ use kube::{Api, Resource};
 use kube_runtime::watcher::{self, Event};
 use serde::Deserialize;
 use tokio::sync::watch;
+use tokio::time::sleep_until;
 use tracing::{error, info};
 
 use crate::base::backoff::Backoff;
@@ -22,6 +23,8 @@ use crate::model::Tenant;
 
 /// kube reads a page whole, and the metadata of one object can take a megabyte.
 const PAGE_SIZE: u32 = 25;
+/// A list does not show that the watch is allowed. One that lasts this long does.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Backoff = Backoff {
     first: Duration::from_millis(200),
     longest: Duration::from_secs(15),
@@ -133,7 +136,7 @@ pub type Objects = BTreeMap<(String, String), Identity>;
 
 #[derive(Default)]
 pub struct Listing {
-    /// `None` before the first whole list. A list that fails changes nothing.
+    /// `None` before the first whole list. A later list that fails changes nothing.
     pub objects: Option<Objects>,
     /// Why they cannot be listed or watched now.
     pub problem: Option<String>,
@@ -150,7 +153,8 @@ fn describe(error: &kube::Error) -> String {
     }
 }
 
-/// Keeps `listing` equal to the objects that `selector` matches, for ever.
+/// Keeps `listing` equal to the objects that `selector` matches, for ever. What it holds from another selector
+/// stays only until the first list has worked or failed.
 pub async fn follow<K: Kind>(
     cluster: Cluster,
     selector: Option<String>,
@@ -161,10 +165,13 @@ pub async fn follow<K: Kind>(
         page_size: Some(PAGE_SIZE),
         ..watcher::Config::default().timeout(cluster.timeout.as_secs().clamp(1, 290) as u32)
     };
-    let mut failures = 0;
+    let (mut failures, mut has_listed) = (0, false);
     loop {
         let began = Instant::now();
-        let ended = list_and_watch::<K>(&cluster, config.clone(), &listing).await;
+        let ended = list_and_watch::<K>(&cluster, config.clone(), &listing, &mut has_listed).await;
+        if !has_listed {
+            listing.send_modify(|it| it.objects = None);
+        }
         failures = if began.elapsed() < AFTER_FAILURE.longest {
             failures + 1
         } else {
@@ -185,15 +192,24 @@ async fn list_and_watch<K: Kind>(
     cluster: &Cluster,
     config: watcher::Config,
     listing: &watch::Sender<Listing>,
+    has_listed: &mut bool,
 ) -> Option<String> {
     let api = Api::<Listed<K>>::all(cluster.client());
     let mut events = std::pin::pin!(watcher::watcher(api, config));
     let mut unfinished: Option<Objects> = None;
+    let mut is_well_at: Option<Instant> = None;
     loop {
         let event = tokio::select! {
             event = events.next() => event?,
             () = tokio::time::sleep(cluster.timeout), if unfinished.is_some() => {
                 return Some("the list timed out".to_owned());
+            }
+            () = sleep_until(is_well_at.unwrap_or_else(Instant::now).into()), if is_well_at.is_some() => {
+                is_well_at = None;
+                if listing.send_if_modified(|it| it.problem.take().is_some()) {
+                    info!("{} can be watched again", K::plural(&()));
+                }
+                continue;
             }
         };
         let edit = |change: &dyn Fn(&mut Objects)| {
@@ -205,14 +221,9 @@ async fn list_and_watch<K: Kind>(
                 (unfinished.get_or_insert_default()).insert(identity.key(), identity);
             }
             Ok(Event::InitDone) => {
-                let (objects, problem) = (unfinished.take(), None);
-                if listing
-                    .send_replace(Listing { objects, problem })
-                    .problem
-                    .is_some()
-                {
-                    info!("{} can be listed again", K::plural(&()));
-                }
+                listing.send_modify(|it| it.objects = unfinished.take());
+                *has_listed = true;
+                is_well_at = Some(Instant::now() + SHORTEST_WATCH);
             }
             Ok(Event::Apply(Listed { identity, .. })) => {
                 edit(&|all| drop(all.insert(identity.key(), identity.clone())));

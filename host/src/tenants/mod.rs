@@ -4,6 +4,7 @@
 //! Pipelines are admitted (`roster`). It has the supervisor stand for the Lease of each. While it holds one, a
 //! `keeper` reads that Pipeline and its Secrets, tells the supervisor what to run, and writes the status.
 
+mod budget;
 mod dismissal;
 mod install;
 mod keeper;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 
+use super::Install;
 use super::listed::Identity;
 use super::stored::Client;
 use crate::base::text;
@@ -19,7 +20,7 @@ use crate::plan::Finalized;
 const MOST_NAMED: usize = 10;
 
 /// The line for objects that could not even be listed.
-pub fn all_left(finalized: &Finalized, why: &str) -> String {
+fn all_left(finalized: &Finalized, why: &str) -> String {
     let (kind, finalizer) = (&finalized.resource.kind, &finalized.finalizer);
     let place = match &finalized.namespace {
         Some(namespace) => format!(" in namespace {namespace}"),
@@ -28,7 +29,8 @@ pub fn all_left(finalized: &Finalized, why: &str) -> String {
     format!("the finalizer {finalizer} stays on each {kind}{place} that has it: {why}")
 }
 
-pub async fn name_what_is_left(client: &Client<'_>, tenant: &Tenant, left: &[String]) {
+async fn name_what_is_left(install: &Install, tenant: &Tenant, left: &[String]) {
+    let client = Client::new(install, tenant);
     for line in left.iter().take(MOST_NAMED) {
         let line = text::message(line);
         warn!(pipeline = %tenant, "{line}");
@@ -97,11 +99,12 @@ async fn feeds(
         .collect())
 }
 
-fn covers(kept: &Finalized, dropped: &Finalized, object: &HeldObject) -> bool {
-    kept.finalizer == dropped.finalizer
-        && kept.resource.is(&dropped.resource)
-        && (kept.namespace.is_none() || kept.namespace == object.namespace)
-        && kept.name.as_ref().is_none_or(|it| *it == object.name)
+fn covers(kept: &Feed, object: &HeldObject) -> bool {
+    kept.covers(object.namespace.as_deref())
+        && kept
+            .selectors
+            .only_name()
+            .is_none_or(|it| it == object.name)
 }
 
 /// Returns the objects that are left, each with why.
@@ -113,11 +116,17 @@ async fn release_all(
 ) -> Result<Vec<(HeldObject, ApiError)>, ApiError> {
     let (finalizer, label) = (&dropped.finalizer, tenant.label());
     let is_ours = |object: &Value| Holder::of(object, finalizer).filter(|it| it.pipeline == label);
+    let is_alike =
+        |it: &&Finalized| it.finalizer == *finalizer && it.resource.is(&dropped.resource);
+    let mut kept_feeds = Vec::new();
+    for kept in kept.iter().filter(is_alike) {
+        kept_feeds.extend(feeds(cluster, tenant, kept).await?);
+    }
     let mut left = Vec::new();
     for feed in feeds(cluster, tenant, dropped).await? {
         let keep = |object: Value| Some((is_ours(&object)?, HeldObject::of(&object)));
         for (holder, object) in finalizers::list_held(cluster, &feed, finalizer, keep).await? {
-            if kept.iter().any(|it| covers(it, dropped, &object)) {
+            if kept_feeds.iter().any(|it| covers(it, &object)) {
                 continue;
             }
             match object
@@ -135,7 +144,7 @@ async fn release_all(
 
 /// Releases the objects of `dropped` that none of `kept` covers. It returns a line for what the tenant may not
 /// release, and an error if it should be tried again.
-pub async fn release(
+async fn release(
     cluster: &Cluster,
     tenant: &Tenant,
     dropped: &Finalized,
@@ -164,4 +173,30 @@ pub async fn release(
     Ok(Some(format!(
         "the finalizer {finalizer} stays on {kind} {names}: {why}"
     )))
+}
+
+/// Releases the objects of each entry that is `recorded` and not `kept`, and names those that the tenant may not.
+pub async fn release_dropped(
+    install: &Install,
+    tenant: &Tenant,
+    recorded: &BTreeSet<Finalized>,
+    kept: &BTreeSet<Finalized>,
+) -> Result<(), ApiError> {
+    let mut left = Vec::new();
+    for dropped in recorded.difference(kept) {
+        left.extend(release(&install.cluster, tenant, dropped, kept).await?);
+    }
+    name_what_is_left(install, tenant, &left).await;
+    Ok(())
+}
+
+/// Names all that is `recorded` as left, for a Pipeline that the host may not act for.
+pub async fn give_up(
+    install: &Install,
+    tenant: &Tenant,
+    recorded: &BTreeSet<Finalized>,
+    why: &str,
+) {
+    let left = Vec::from_iter(recorded.iter().map(|it| all_left(it, why)));
+    name_what_is_left(install, tenant, &left).await;
 }

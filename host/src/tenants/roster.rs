@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use k8s_openapi::api::core::v1::Namespace;
-use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::budget::ReadBudget;
 use super::dismissal::{self, Dismissal};
-use super::keeper::{self, Turns};
 use super::listed::{self, Identity, Listing, Objects};
-use super::{Install, sweep};
+use super::{Install, keeper, sweep};
 use crate::base::task::{AbortOnDrop, rest_after_turn};
 use crate::config::{Pipeline, Tenants};
 use crate::model::Tenant;
@@ -61,7 +60,7 @@ struct Roster {
     watches: Option<Watches>,
     members: BTreeMap<(String, String), Member>,
     /// By namespace.
-    turns: BTreeMap<String, Turns>,
+    budgets: BTreeMap<String, ReadBudget>,
     /// Notified when a Pipeline has gone.
     gone: Arc<Notify>,
     problem: Option<String>,
@@ -76,7 +75,7 @@ pub async fn follow(install: &Arc<Install>) {
         namespaces: watch::Sender::default(),
         watches: None,
         members: BTreeMap::new(),
-        turns: BTreeMap::new(),
+        budgets: BTreeMap::new(),
         gone: Arc::default(),
         problem: None,
     };
@@ -113,8 +112,8 @@ impl Roster {
             self.watches = None;
             return;
         };
-        for turns in self.turns.values() {
-            *turns.lock() = keeper::turns(tenants, &self.install);
+        for budget in self.budgets.values() {
+            budget.reset(tenants.limits, self.install.times);
         }
         let (cluster, selector) = (&self.install.cluster, &tenants.namespace_selector);
         let follow_namespaces = || {
@@ -154,6 +153,7 @@ impl Roster {
             self.install.order(Order::Warn(problem));
         }
         let (Some(pipelines), Some(namespaces)) = (&pipelines.objects, &namespaces.objects) else {
+            self.members.clear();
             return;
         };
         let count = self.members.len();
@@ -162,8 +162,8 @@ impl Roster {
         if self.members.len() < count {
             self.gone.notify_one();
         }
-        // A namespace that deletes all its Pipelines does not get new turns by that.
-        self.turns.retain(|name, _| is_listed(namespaces, name));
+        // A namespace that deletes all its Pipelines does not get a new budget by that.
+        self.budgets.retain(|name, _| is_listed(namespaces, name));
 
         let mut all = Vec::from_iter(pipelines.values());
         for of_one in all.chunk_by_mut(|a, b| a.namespace == b.namespace) {
@@ -171,7 +171,7 @@ impl Roster {
             of_one.sort_by_key(|it| &it.creation_timestamp);
             for (rank, pipeline) in of_one.iter().enumerate() {
                 match self.admit(&pipeline.namespace, rank, namespaces) {
-                    Ok(turns) => self.keep(pipeline, turns),
+                    Ok(budget) => self.keep(pipeline, budget),
                     Err(why) => self.dismiss(pipeline, why),
                 }
             }
@@ -184,7 +184,7 @@ impl Roster {
         namespace: &str,
         rank: usize,
         selected: &Objects,
-    ) -> Result<Turns, Dismissal> {
+    ) -> Result<ReadBudget, Dismissal> {
         let tenants = self.tenants.as_ref().ok_or(Dismissal::NoTenants)?;
         if self.install.own_namespaces.iter().any(|it| it == namespace) {
             return Err(Dismissal::OwnNamespace);
@@ -195,12 +195,9 @@ impl Roster {
         if rank >= tenants.limits.pipelines {
             return Err(Dismissal::TooMany(tenants.limits.pipelines));
         }
-        let new = || Arc::new(Mutex::new(keeper::turns(tenants, &self.install)));
-        Ok(self
-            .turns
-            .entry(namespace.to_owned())
-            .or_insert_with(new)
-            .clone())
+        let new = || ReadBudget::new(tenants.limits, self.install.times);
+        let budget = self.budgets.entry(namespace.to_owned()).or_insert_with(new);
+        Ok(budget.clone())
     }
 
     fn care_of(&self, pipeline: &Identity) -> Option<&Care> {
@@ -213,7 +210,7 @@ impl Roster {
         self.members.insert(pipeline.key(), Member { uid, care });
     }
 
-    fn keep(&mut self, pipeline: &Identity, turns: Turns) {
+    fn keep(&mut self, pipeline: &Identity, budget: ReadBudget) {
         let version = &pipeline.resource_version;
         if let Some(Care::Kept(kept)) = self.care_of(pipeline) {
             if *kept.resource_version.borrow() != *version {
@@ -223,7 +220,7 @@ impl Roster {
         }
         let (install, tenant) = (self.install.clone(), pipeline.tenant());
         let (resource_version, news) = watch::channel(version.clone());
-        let task = keeper::keep(install.clone(), tenant.clone(), news, turns);
+        let task = keeper::keep(install.clone(), tenant.clone(), news, budget);
         let kept = Kept {
             install,
             tenant,

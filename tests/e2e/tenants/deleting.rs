@@ -25,9 +25,8 @@ fn finalizers(team: &Team, kind: &str, name: &str) -> Value {
     team.get(kind, name).unwrap()["metadata"]["finalizers"].take()
 }
 
-/// A team whose Pipeline `holding` holds its ConfigMap `a`, beside someone else.
-fn holding_team(install: &Install) -> Team {
-    let team = team(install);
+/// Gives the team a Pipeline `holding`, which holds its ConfigMap `a` beside someone else.
+fn holding(team: Team) -> Team {
     team.allow("get patch", "configmaps");
     team.create(config_map("a", "1").with("metadata.finalizers", json!(["example.com/other"])));
     team.apply("holding", HOLDING);
@@ -99,7 +98,7 @@ fn a_pipeline_with_no_finalizer_does_not_hold_up_its_namespace_while_no_host_run
 fn deleting_a_pipeline_first_releases_its_objects_even_if_it_could_no_longer_run() {
     let install = Install::new();
     let host = install.start("", "");
-    let [live, later] = [(); 2].map(|()| holding_team(&install));
+    let [live, later] = [(); 2].map(|()| holding(team(&install)));
     assert_eq!(
         finalizers(&live, "Pipeline", "holding"),
         json!(["informlet.dev/release"])
@@ -127,7 +126,7 @@ fn deleting_a_pipeline_first_releases_its_objects_even_if_it_could_no_longer_run
 fn an_edit_that_drops_a_finalizer_releases_the_objects_and_a_suspension_does_not() {
     let install = Install::new();
     let host = install.start("", "");
-    let team = holding_team(&install);
+    let team = holding(team(&install));
     team.edit("holding", json!({"suspend": true}));
     team.wait_not_ready("holding", &["Suspended"]);
     assert_eq!(
@@ -150,7 +149,7 @@ fn an_edit_that_drops_a_finalizer_releases_the_objects_and_a_suspension_does_not
 fn a_pipeline_that_may_no_longer_release_its_objects_names_them_and_goes() {
     let install = Install::new();
     let host = install.start("", "");
-    let [without_role, without_label] = [(); 2].map(|()| holding_team(&install));
+    let [without_role, without_label] = [(); 2].map(|()| holding(team(&install)));
     without_role.disallow("patch", "configmaps");
     without_label.set_admitted(false);
     without_label.wait_not_ready("holding", &["NotATenant"]);
@@ -166,4 +165,58 @@ fn a_pipeline_that_may_no_longer_release_its_objects_names_them_and_goes() {
         host.wait_log(&["example.com/catalog", &left]);
         assert_eq!(finalizers(team, "ConfigMap", "a")[1], "example.com/catalog");
     }
+}
+
+#[test]
+fn a_pipeline_that_is_one_too_many_still_releases_its_objects() {
+    let install = Install::new();
+    let _host = install.start("", "");
+    let team = team(&install);
+    team.apply("first", FEED);
+    let team = holding(team);
+    install.configure("limits: {pipelines: 1}", "");
+    team.wait_not_ready("holding", &["TooMany"]);
+    team.delete("holding");
+    team.wait_gone("holding");
+    assert_eq!(
+        finalizers(&team, "ConfigMap", "a"),
+        json!(["example.com/other"])
+    );
+}
+
+#[test]
+fn an_edit_of_a_namespace_selector_releases_only_the_objects_that_it_leaves_out() {
+    let install = Install::new();
+    let host = install.start("", "");
+    let [team, dropped, kept] = [(); 3].map(|()| install.team());
+    team.allow_in("*", "list watch", "namespaces");
+    for other in [&dropped, &kept] {
+        team.allow_in(&other.namespace, "get list watch patch", "configmaps");
+        other.create(config_map("a", "1"));
+    }
+    let select = |names: &str| {
+        let selector = format!("kubernetes.io/metadata.name in ({names})");
+        let watch = json!({"kind": "ConfigMap", "namespaceSelector": selector, "finalizer": "example.com/catalog"});
+        let allow = json!({"finalize": [{"kind": "ConfigMap", "namespaces": ["*"]}]});
+        team.apply(
+            "holding",
+            json!({"plugin": "changes", "watch": [watch], "allow": allow, "state": "none"}),
+        );
+    };
+    let held = || [&dropped, &kept].map(|it| finalizers(it, "ConfigMap", "a").is_array());
+    select(&format!("{}, {}", dropped.namespace, kept.namespace));
+    host.wait_eq(held, [true, true]);
+    let version = || kept.get("ConfigMap", "a").unwrap()["metadata"]["resourceVersion"].take();
+    let before = version();
+
+    team.edit("holding", json!({"suspend": true}));
+    team.wait_not_ready("holding", &["Suspended"]);
+    select(&kept.namespace);
+    team.edit("holding", json!({"suspend": false}));
+    host.wait_eq(held, [false, true]);
+    host.wait_until("the record to be of the new selector alone", || {
+        let annotations = team.pipeline("holding").unwrap()["metadata"]["annotations"].take();
+        !annotations.to_string().contains(&dropped.namespace)
+    });
+    assert_eq!(version(), before);
 }

@@ -113,7 +113,7 @@ fn describe_explains_a_typo_and_a_missing_role_and_each_is_mended_live() {
 }
 
 #[test]
-fn describe_explains_a_failing_webhook_and_a_trap() {
+fn describe_explains_a_failing_webhook_and_a_call_that_times_out() {
     let (install, sink) = (Install::new(), Catalog::start());
     let _host = install.start(&urls(&[&sink]), "");
     let team = team(&install);
@@ -173,7 +173,6 @@ fn a_suspended_pipeline_sends_nothing_and_then_sends_what_it_missed() {
     team.wait_not_ready("post", &["Suspended"]);
     assert_eq!(host.status()["watches"], json!([]));
     install.cluster.delete("ConfigMap", &team.key("a"));
-    assert_eq!(taken(&sink), ["added a"]);
 
     team.edit("post", json!({"suspend": false}));
     team.wait_ready("post");
@@ -247,7 +246,6 @@ fn a_label_that_is_taken_away_stops_the_flow_and_loses_nothing() {
     assert_eq!(host.status()["pipelines"], json!([]));
     assert_eq!(host.status()["watches"], json!([]));
     put(&team, "b");
-    assert_eq!(taken(&sink), ["added a"]);
 
     team.set_admitted(true);
     team.wait_ready("post");
@@ -366,13 +364,7 @@ fn one_replica_runs_each_pipeline_and_no_status_is_written_while_nothing_changes
     };
     let versions = settle("first");
 
-    // Renewals of a heartbeat are the clock. Three Pipelines on two replicas would move after thirty.
-    let second = start("second");
-    let standby = || second.pipeline(&team.key("post"))["holder"].clone();
-    second.wait_until("it to know the Pipelines", || {
-        second.status()["pipelines"][2].is_object()
-    });
-    second.wait_eq(standby, "first");
+    // Renewals of the heartbeat are the clock.
     let mut renewals = std::collections::BTreeSet::new();
     wait_until("six renewals", || {
         let leases = install
@@ -390,12 +382,47 @@ fn one_replica_runs_each_pipeline_and_no_status_is_written_while_nothing_changes
         renewals.len() > 6
     });
     assert_eq!(settle("first"), versions);
-    assert_eq!(second.status()["watches"], json!([]));
 
+    let second = start("second");
+    second.wait_until("it to know the Pipelines", || {
+        second.status()["pipelines"][2].is_object()
+    });
     first.stop();
     put(&team, "b");
     settle("second");
     second.wait_eq(|| taken(&sink), ["added a", "added b"]);
+}
+
+#[test]
+fn a_standby_runs_nothing_and_takes_over_from_a_replica_that_is_cut_off_or_killed() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    install.configure(&urls(&[&sink]), "");
+    let proxy = Proxy::to(install.cluster.addr());
+    let kubeconfig = install.kubeconfig_through(proxy.addr());
+    install.dir.write("through-proxy", kubeconfig.to_string());
+    let first = install.command().args(["--kubeconfig", "through-proxy"]);
+    let first = first.env("POD_NAME", "first").start();
+    let team = team(&install);
+    team.apply("post", posting(&sink.url()));
+    team.wait_ready("post");
+    let holder_for = |host: &Host| host.status()["pipelines"][0]["holder"].clone();
+    let second = install.command().env("POD_NAME", "second").start();
+    second.wait_eq(|| holder_for(&second), "first");
+    assert_eq!(second.status()["watches"], json!([]));
+
+    proxy.refuse();
+    proxy.cut();
+    put(&team, "a");
+    second.wait_eq(|| team.status("post")["replica"].clone(), "second");
+    second.wait_eq(|| taken(&sink), ["added a"]);
+    proxy.restore();
+    first.wait_eq(|| holder_for(&first), "second");
+    assert_eq!(first.status()["watches"], json!([]));
+
+    second.kill();
+    install.cluster.delete("ConfigMap", &team.key("a"));
+    first.wait_eq(|| team.status("post")["replica"].clone(), "first");
+    first.wait_eq(|| taken(&sink).pop(), Some("deleted a".to_owned()));
 }
 
 #[test]

@@ -425,7 +425,7 @@ impl Supervisor {
             config_warnings: self.config_warnings.clone(),
             has_tenants: self.rules.borrow().is_some(),
             tenants_error: self.tenants_error.clone(),
-            crowded_out: self.memory.crowded_out(&self.slots),
+            crowded_out: self.slots.values().filter(|it| it.is_crowded_out()).count(),
             pipelines,
             informers: self.informers.all().cloned().collect(),
         })));

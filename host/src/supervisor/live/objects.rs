@@ -9,7 +9,7 @@ use crate::cluster::lease::Tenure;
 use crate::config::Tenants;
 use crate::supervisor::seat::Seat;
 use crate::supervisor::slot::PipelineSlot;
-use crate::supervisor::{Link, Order, Rules, Term, Wish};
+use crate::supervisor::{Epoch, Link, Order, Rules, Wish};
 
 impl Supervisor {
     /// The ends of a connection to the source of Pipeline objects. The second is for [`Self::run`].
@@ -33,23 +33,23 @@ impl Supervisor {
 
     pub(super) fn obey(&mut self, order: Order) {
         match order {
-            Order::Admit(tenant, term) => {
+            Order::Admit(tenant, epoch) => {
                 let name = tenant.to_string();
                 let mut slot = PipelineSlot::new(&name);
-                slot.seat = Some(Seat::new(&tenant, term, &self.access));
+                slot.seat = Some(Seat::new(&tenant, epoch, &self.access));
                 self.slots.insert(name, slot);
             }
-            Order::Want(tenant, term, wish) => self.grant_wish(&tenant.to_string(), term, wish),
+            Order::Want(tenant, epoch, wish) => self.grant_wish(&tenant.to_string(), epoch, wish),
             Order::Remove(tenant) => self.remove(&tenant.to_string()),
             Order::Warn(error) => self.tenants_error = error,
         }
     }
 
-    fn grant_wish(&mut self, name: &str, term: Term, wish: Wish) {
+    fn grant_wish(&mut self, name: &str, epoch: Epoch, wish: Wish) {
         let Some(slot) = self.slots.get_mut(name) else {
             return;
         };
-        let Some(seat) = slot.seat.as_mut().filter(|it| it.is_in(term)) else {
+        let Some(seat) = slot.seat.as_mut().filter(|it| it.is_in(epoch)) else {
             return;
         };
         match wish {
