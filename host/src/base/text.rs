@@ -1,6 +1,7 @@
 //! Showing text that someone else wrote.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::limits;
 
@@ -65,32 +66,53 @@ pub fn message(text: &str) -> String {
     format!("{}{ellipsis}", line(&text[..end]))
 }
 
-/// `message` without the `secrets`. Whoever quotes a value may cut it short, so the start of a secret of
-/// one line is hidden too.
+/// `secret` as it is, and as JSON, Rust and [`line`] would escape it.
+fn spellings(secret: &str) -> BTreeSet<String> {
+    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+    BTreeSet::from([
+        secret.to_owned(),
+        unquoted(serde_json::Value::from(secret).to_string()),
+        unquoted(format!("{secret:?}")),
+        line(secret).into_owned(),
+    ])
+}
+
+/// `message` without the `secrets`. Whoever quotes a value may cut it short, so the start of a secret is
+/// hidden too.
 pub fn without_secrets(message: &str, secrets: &[String]) -> String {
-    // Hiding less than these would garble every message.
+    // Hiding less than these would garble every message. A text of many lines often begins with common words.
     const SHORTEST_SECRET: usize = 4;
     const SHORTEST_START: usize = 8;
-    let mut message = message.to_owned();
+    const SHORTEST_START_OF_LINES: usize = 32;
+    // Nothing is replaced before all are found, or one secret could be found in what stands for another.
+    let mut is_secret = vec![false; message.len()];
     for secret in secrets.iter().filter(|it| it.len() >= SHORTEST_SECRET) {
-        let as_json = serde_json::Value::from(secret.as_str()).to_string();
-        message = message.replace(secret, HIDDEN);
-        message = message.replace(&as_json[1..as_json.len() - 1], HIDDEN);
-        if secret.contains('\n') {
-            continue;
-        }
-        let start = &secret[..secret.ceil_char_boundary(SHORTEST_START)];
-        let mut from = 0;
-        while let Some(offset) = message[from..].find(start) {
-            let at = from + offset;
-            let pairs = message[at..].chars().zip(secret.chars());
-            let same = pairs.take_while(|(ours, theirs)| ours == theirs);
-            let length: usize = same.map(|(c, _)| c.len_utf8()).sum();
-            message.replace_range(at..at + length, HIDDEN);
-            from = at + HIDDEN.len();
+        let shortest = match secret.contains('\n') {
+            true => SHORTEST_START_OF_LINES,
+            false => SHORTEST_START,
+        };
+        for spelling in spellings(secret) {
+            let start = &spelling[..spelling.ceil_char_boundary(shortest)];
+            let mut from = 0;
+            while let Some(offset) = message[from..].find(start) {
+                let at = from + offset;
+                let pairs = message[at..].chars().zip(spelling.chars());
+                let same = pairs.take_while(|(ours, theirs)| ours == theirs);
+                from = at + same.map(|(c, _)| c.len_utf8()).sum::<usize>();
+                is_secret[at..from].fill(true);
+            }
         }
     }
-    message
+    let (mut shown, mut at) = (String::new(), 0);
+    for run in is_secret.chunk_by(|a, b| a == b) {
+        shown += if run[0] {
+            HIDDEN
+        } else {
+            &message[at..at + run.len()]
+        };
+        at += run.len();
+    }
+    shown
 }
 
 /// The known word that `word` is most likely a misspelling of.
@@ -164,5 +186,25 @@ mod tests {
     fn a_long_message_is_cut_between_characters() {
         let cut = message(&format!("a{}", "é".repeat(2000)));
         assert_eq!(cut, format!("a{}…", "é".repeat(1023)));
+    }
+
+    #[test]
+    fn secrets_that_are_parts_of_the_word_for_one_do_not_multiply() {
+        let secrets = Vec::from_iter(["(hid", "den)"].repeat(16).into_iter().map(String::from));
+        assert_eq!(
+            without_secrets("a (hid b den) c", &secrets),
+            "a (hidden) b (hidden) c"
+        );
+    }
+
+    #[test]
+    fn a_secret_of_many_lines_is_hidden_however_it_is_escaped_or_cut() {
+        let secret = format!("{}\u{1b}", "a line of a private key\n".repeat(200));
+        let as_json = serde_json::json!(secret).to_string();
+        for quoted in [format!("\"{secret}\""), format!("{secret:?}"), as_json] {
+            let secrets = [secret.clone()];
+            assert_eq!(without_secrets(&quoted, &secrets), "\"(hidden)\"");
+            assert_eq!(without_secrets(&message(&quoted), &secrets), "\"(hidden)…");
+        }
     }
 }

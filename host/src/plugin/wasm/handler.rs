@@ -136,7 +136,7 @@ fn duration(seconds: f64) -> Duration {
 }
 
 fn outcome_from_wit(outcome: types::Outcome, secrets: &[String]) -> Outcome {
-    let shown = |message: &str| text::message(&text::without_secrets(message, secrets));
+    let shown = |message: &str| text::without_secrets(&text::message(message), secrets);
     match outcome {
         types::Outcome::Done => Outcome::Done,
         types::Outcome::Requeue(after) => Outcome::Requeue(duration(after)),
