@@ -38,26 +38,37 @@ fn rule(
     group: &str,
     resource: &str,
     namespace: Option<&str>,
+    name: Option<&str>,
 ) -> String {
+    let names = name.map_or(String::new(), |it| format!(", resourceNames: [{it}]"));
     let (verbs, own) = (verbs.join(", "), &tenant.namespace);
     let role = match namespace {
         Some(namespace) => format!("a Role in the namespace {namespace}, with a RoleBinding"),
         None => "a ClusterRole, with a ClusterRoleBinding".to_owned(),
     };
     format!(
-        "add the rule {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verbs}]}} to {role} \
+        "add the rule {{apiGroups: [{group:?}], resources: [{resource}]{names}, verbs: [{verbs}]}} to {role} \
          for the ServiceAccount {own}/{TENANT_ACCOUNT}"
     )
 }
 
-/// Says how to let `tenant` use `verbs` in this namespace, or with `None` in the whole cluster.
+/// Says how to let `tenant` use `verbs` in this namespace, or with `None` in the whole cluster. With a `name`,
+/// the rule is for that object alone.
 pub fn rule_to_add(
     tenant: &Tenant,
     verbs: &[&str],
     resource: &Resource,
     namespace: Option<&str>,
+    name: Option<&str>,
 ) -> String {
-    rule(tenant, verbs, resource.group(), &resource.plural, namespace)
+    rule(
+        tenant,
+        verbs,
+        resource.group(),
+        &resource.plural,
+        namespace,
+        name,
+    )
 }
 
 /// The server's `message`, unless it refuses the impersonation. That one names the host's user, and no
@@ -91,5 +102,5 @@ pub(super) fn missing_rule(tenant: &Tenant, message: &str, together: &[&str]) ->
     let alone = [verb];
     let is_together = together.contains(&verb) && !resource.contains('/');
     let verbs = if is_together { together } else { &alone[..] };
-    Some(rule(tenant, verbs, group, resource, namespace))
+    Some(rule(tenant, verbs, group, resource, namespace, None))
 }

@@ -27,6 +27,8 @@ pub enum Order {
 pub enum Wish {
     Run {
         generation: i64,
+        /// The version that runs has a value from a Secret that it may no longer read.
+        stops_last: bool,
         entry: Box<PipelineEntry>,
         definition: Box<Result<Definition, Diagnostics>>,
     },

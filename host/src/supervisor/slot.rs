@@ -89,6 +89,12 @@ impl PipelineSlot {
         self.running.as_ref().map(|running| &running.pipeline)
     }
 
+    /// That of the version that runs, and the newest that is on its way.
+    pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        let running = self.running().map(|it| &it.plan);
+        running.into_iter().chain(self.approach.plan())
+    }
+
     pub fn is_crowded_out(&self) -> bool {
         self.refusal.is_some() && self.refusal == self.crowded_out
     }
@@ -415,17 +421,12 @@ impl PipelineSlot {
             Some(seat) => seat.hold().is_none(),
             None => self.approach.is_standby(),
         };
-        let plans = self
-            .running()
-            .map(|it| &it.plan)
-            .into_iter()
-            .chain(self.approach.plan());
         let is_still = self.running.is_none() && self.stopping.is_none();
         PipelineSnapshot {
             seat: self
                 .seat
                 .as_ref()
-                .and_then(|it| it.snapshot(plans, is_still)),
+                .and_then(|it| it.snapshot(self.plans(), is_still)),
             plugin: definition
                 .map(|it| it.spec.config.plugin.clone())
                 .unwrap_or_default(),

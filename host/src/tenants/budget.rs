@@ -1,4 +1,5 @@
-//! How often the Pipelines of one namespace, together, may be admitted or read.
+//! How often the Pipelines of one namespace, together, may be admitted or read, or have a list made to release
+//! their objects.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -25,6 +26,12 @@ impl ReadBudget {
 
     pub fn reset(&self, limits: TenantLimits, times: LeaseTimes) {
         *self.0.lock() = bucket(limits, times);
+    }
+
+    pub async fn wait_and_spend(&self) {
+        while let Err(next) = self.spend() {
+            tokio::time::sleep_until(next.into()).await;
+        }
     }
 
     /// The error says when to try again.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 
+use super::budget::ReadBudget;
 use super::observed::{Reason, Verdict};
 use super::stored::Client;
 use super::{Install, release, report};
@@ -42,12 +43,17 @@ impl Dismissal {
     }
 }
 
-pub async fn tell(install: Arc<Install>, tenant: Tenant, why: Dismissal) {
+/// Only a namespace that is a tenant has a `budget`.
+pub async fn tell(
+    install: Arc<Install>,
+    tenant: Tenant,
+    why: Dismissal,
+    budget: Option<ReadBudget>,
+) {
     loop {
         // The replica that ran it gets time to stop, and another install gets time to take it.
         tokio::time::sleep(install.times.grace).await;
-        let _turn = install.dismissing.acquire().await;
-        match tell_once(&install, &tenant, &why).await {
+        match tell_once(&install, &tenant, &why, budget.as_ref()).await {
             Ok(()) => return,
             // A host without `tenants` may have lost its roles too.
             Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 413 | 422)) => {
@@ -58,23 +64,31 @@ pub async fn tell(install: Arc<Install>, tenant: Tenant, why: Dismissal) {
     }
 }
 
-async fn tell_once(install: &Install, tenant: &Tenant, why: &Dismissal) -> Result<(), ApiError> {
+async fn tell_once(
+    install: &Install,
+    tenant: &Tenant,
+    why: &Dismissal,
+    budget: Option<&ReadBudget>,
+) -> Result<(), ApiError> {
+    let turn = install.dismissing.acquire().await;
     let client = Client::new(install, tenant);
     let Some((stored, _)) = client.read().await? else {
         return Ok(());
     };
     // It is another install's, unless its namespace is a tenant here.
     let is_anothers = (stored.status.host.as_ref()).is_some_and(|it| *it != install.name);
-    let is_tenant = matches!(why, Dismissal::TooMany(_));
-    if is_anothers && !is_tenant {
+    if is_anothers && budget.is_none() {
         return Ok(());
     }
     let verdict = why.verdict();
     if stored.is_terminating && stored.has_finalizer() {
         let (recorded, none) = (&stored.finalized, BTreeSet::new());
-        match is_tenant {
-            true => release::release_dropped(install, tenant, recorded, &none).await?,
-            false => release::give_up(install, tenant, recorded, &verdict.message).await,
+        match budget {
+            Some(budget) => {
+                drop(turn);
+                release::release_dropped(install, tenant, budget, recorded, &none).await?;
+            }
+            None => release::give_up(install, tenant, recorded, &verdict.message).await,
         }
         return client.record(&stored, &none).await.map(drop);
     }

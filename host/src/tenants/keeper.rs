@@ -38,9 +38,7 @@ pub async fn keep(
     news: watch::Receiver<String>,
     budget: ReadBudget,
 ) {
-    while let Err(next) = budget.spend() {
-        sleep_until(next.into()).await;
-    }
+    budget.wait_and_spend().await;
     let (sender, mut epochs) = watch::channel(None);
     install.order(Order::Admit(tenant.clone(), sender));
     while let Ok(Some(epoch)) = epochs.wait_for(Option::is_some).await.map(|it| *it) {
@@ -160,7 +158,7 @@ impl Keeper<'_> {
     async fn turn(&mut self) -> Result<(), ApiError> {
         self.tell_supervisor().await;
         self.read().await?;
-        let is_failing = |it: Observed| it.has_failures || it.verdict.reason != Reason::Running;
+        let is_failing = |it: Observed| it.has_failures || !it.is_settled;
         let is_failing = self.observed().is_some_and(is_failing);
         if let Some(version) = &mut self.version
             && let Some(next) = version
@@ -229,11 +227,18 @@ impl Keeper<'_> {
             if !observed.seat.is_still || !stored.has_finalizer() {
                 return Ok(());
             }
-        } else if observed.verdict.reason != Reason::Running || self.is_stale {
+        } else if !observed.is_settled || self.is_stale {
             // An older version may come back, and must then find its objects as it left them.
             wanted.extend(stored.finalized.iter().cloned());
         }
-        release::release_dropped(self.install, self.tenant, &stored.finalized, &wanted).await?;
+        release::release_dropped(
+            self.install,
+            self.tenant,
+            self.budget,
+            &stored.finalized,
+            &wanted,
+        )
+        .await?;
         if wanted != stored.finalized || (wanted.is_empty() && stored.has_finalizer()) {
             let stored = self.client.record(stored, &wanted).await?;
             self.remember(stored);

@@ -48,6 +48,8 @@ pub struct Observed {
     pub warnings: Vec<String>,
     /// Some of its events are being retried, or are dead letters.
     pub has_failures: bool,
+    /// The newest version runs, and has delivered its first list.
+    pub is_settled: bool,
 }
 
 /// The Pipelines that this host holds, by name.
@@ -79,7 +81,10 @@ pub async fn publish(observers: &Observers, snapshots: Snapshots, times: LeaseTi
         // It takes the lock of each queue.
         blocking(move || {
             for (name, observer) in all {
-                let now = snapshot.pipelines.get(&name).and_then(Observed::of);
+                let now = snapshot
+                    .pipelines
+                    .get(&name)
+                    .and_then(|it| Observed::of(it, times));
                 if *observer.borrow() != now {
                     observer.send_replace(now);
                 }
@@ -90,14 +95,21 @@ pub async fn publish(observers: &Observers, snapshots: Snapshots, times: LeaseTi
 }
 
 impl Observed {
-    fn of(pipeline: &PipelineSnapshot) -> Option<Self> {
+    fn of(pipeline: &PipelineSnapshot, times: LeaseTimes) -> Option<Self> {
         let seat = pipeline.seat.clone()?;
         let running = pipeline.running.as_ref().filter(|_| !pipeline.lost_grant);
         let report = running.map(|it| it.shared.report());
         let has_failures = report.as_ref().is_some_and(|it| it.retrying + it.dead > 0);
         let failures = running.filter(|_| has_failures).map(failures);
         let mut warnings = failures.unwrap_or_default();
-        let verdict = verdict(pipeline, running, warnings.first());
+        let mut verdict = verdict(pipeline, running, warnings.first());
+        let is_settled = verdict.reason == Reason::Running;
+        if let (true, Some(running), Some(report), Some(first)) =
+            (is_settled, running, &report, warnings.first())
+            && (report.dead >= report.objects || running.shared.has_failed_for(times.term))
+        {
+            (verdict.reason, verdict.message) = (Reason::Failing, first.clone());
+        }
         match (running, &pipeline.plan) {
             (Some(running), _) => warnings.extend(other_warnings(running)),
             (None, Some(plan)) => warnings.extend(plan.warnings.lines()),
@@ -111,6 +123,7 @@ impl Observed {
             digest: running.map(digest),
             warnings,
             has_failures,
+            is_settled,
         })
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::Install;
+use super::budget::ReadBudget;
 use super::listed::Identity;
 use super::stored::Client;
 use crate::base::text;
@@ -179,11 +180,14 @@ async fn release(
 pub async fn release_dropped(
     install: &Install,
     tenant: &Tenant,
+    budget: &ReadBudget,
     recorded: &BTreeSet<Finalized>,
     kept: &BTreeSet<Finalized>,
 ) -> Result<(), ApiError> {
     let mut left = Vec::new();
     for dropped in recorded.difference(kept) {
+        // A tenant can write thousands of entries itself.
+        budget.wait_and_spend().await;
         left.extend(release(&install.cluster, tenant, dropped, kept).await?);
     }
     name_what_is_left(install, tenant, &left).await;

@@ -170,30 +170,24 @@ impl Roster {
             // The sort is stable, so those of one second stay in the order of their names.
             of_one.sort_by_key(|it| &it.creation_timestamp);
             for (rank, pipeline) in of_one.iter().enumerate() {
-                match self.admit(&pipeline.namespace, rank, namespaces) {
-                    Ok(budget) => self.keep(pipeline, budget),
-                    Err(why) => self.dismiss(pipeline, why),
+                let limit = self.tenants.as_ref().map_or(0, |it| it.limits.pipelines);
+                match self.budget_of(&pipeline.namespace, namespaces) {
+                    Ok(budget) if rank < limit => self.keep(pipeline, budget),
+                    Ok(budget) => self.dismiss(pipeline, Dismissal::TooMany(limit), Some(budget)),
+                    Err(why) => self.dismiss(pipeline, why, None),
                 }
             }
         }
     }
 
-    /// `rank` is how many older Pipelines the namespace has.
-    fn admit(
-        &mut self,
-        namespace: &str,
-        rank: usize,
-        selected: &Objects,
-    ) -> Result<ReadBudget, Dismissal> {
+    /// Fails unless the namespace is a tenant.
+    fn budget_of(&mut self, namespace: &str, selected: &Objects) -> Result<ReadBudget, Dismissal> {
         let tenants = self.tenants.as_ref().ok_or(Dismissal::NoTenants)?;
         if self.install.own_namespaces.iter().any(|it| it == namespace) {
             return Err(Dismissal::OwnNamespace);
         }
         if !is_listed(selected, namespace) {
             return Err(Dismissal::NotSelected(tenants.namespace_selector.clone()));
-        }
-        if rank >= tenants.limits.pipelines {
-            return Err(Dismissal::TooMany(tenants.limits.pipelines));
         }
         let new = || ReadBudget::new(tenants.limits, self.install.times);
         let budget = self.budgets.entry(namespace.to_owned()).or_insert_with(new);
@@ -230,12 +224,17 @@ impl Roster {
         self.set_care(pipeline, Care::Kept(kept));
     }
 
-    fn dismiss(&mut self, pipeline: &Identity, why: Dismissal) {
+    fn dismiss(&mut self, pipeline: &Identity, why: Dismissal, budget: Option<ReadBudget>) {
         let news = (why, pipeline.generation);
         if matches!(self.care_of(pipeline), Some(Care::Dismissed { told, .. }) if *told == news) {
             return;
         }
-        let task = dismissal::tell(self.install.clone(), pipeline.tenant(), news.0.clone());
+        let task = dismissal::tell(
+            self.install.clone(),
+            pipeline.tenant(),
+            news.0.clone(),
+            budget,
+        );
         let _task = AbortOnDrop(tokio::spawn(task));
         self.set_care(pipeline, Care::Dismissed { told: news, _task });
     }

@@ -12,6 +12,8 @@ use crate::config::SecretKey;
 use crate::model::{Resource, Tenant, is_dns_name};
 
 const VALUE_BYTES: usize = 64 * 1024;
+/// Reading this much more of a Secret costs as much as another request.
+const BYTES_OF_A_REQUEST: usize = 256 * 1024;
 
 /// The text of each, or why there is none.
 pub type Values = BTreeMap<SecretKey, Result<String, String>>;
@@ -51,25 +53,27 @@ async fn read_secret(
         Ok(secret) => Ok(secret.ok_or(format!("namespace {namespace} has no Secret {name}"))),
         Err(error) if error.is_refused_impersonation() => Ok(Err(error.to_string())),
         Err(error) if error.code() == Some(403) => {
-            let help = rule_to_add(tenant, &["get"], &resource, Some(namespace));
+            let help = rule_to_add(tenant, &["get"], &resource, Some(namespace), Some(name));
             Ok(Err(format!(
-                "cannot read the Secret {name}: 403 Forbidden; {help}"
+                "cannot read the Secret {name}: 403 Forbidden; {help}, to allow the `fromSecret`"
             )))
         }
         Err(error) => Err(error),
     }
 }
 
-/// Where the server gives no verdict, the `last` value stays.
+/// Where the server gives no verdict, the `last` value stays. It also returns how many small requests that was worth.
 pub async fn read(
     cluster: &Cluster,
     tenant: &Tenant,
     keys: &BTreeSet<SecretKey>,
     last: &Values,
-) -> Values {
-    let mut values = Values::new();
+) -> (Values, u32) {
+    let (mut values, mut cost) = (Values::new(), 0);
     for name in BTreeSet::from_iter(keys.iter().map(|it| &it.name)) {
         let secret = read_secret(cluster, tenant, name).await;
+        let read = secret.iter().flatten().flat_map(|it| it.data.values());
+        cost += 1 + (read.map(String::len).sum::<usize>() / BYTES_OF_A_REQUEST) as u32;
         for key in keys.iter().filter(|it| it.name == *name) {
             let value = match (&secret, last.get(key)) {
                 (Ok(Ok(secret)), _) => secret.text(key),
@@ -80,5 +84,5 @@ pub async fn read(
             values.insert(key.clone(), value);
         }
     }
-    values
+    (values, cost)
 }

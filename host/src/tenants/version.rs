@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -25,7 +25,10 @@ pub struct Version {
     spec: Arc<Result<Value, String>>,
     keys: BTreeSet<SecretKey>,
     values: secrets::Values,
-    read_at: Option<Instant>,
+    /// When they were last read, and the pause that is owed for so many or so large ones.
+    last_read: Option<(Instant, Duration)>,
+    /// A value that it had has been taken away, and the supervisor has yet to hear of that.
+    has_lost_a_value: bool,
     /// The rules under which the supervisor was told of it. `None` if it has news for the supervisor.
     told_under: Option<Arc<Rules>>,
 }
@@ -36,7 +39,7 @@ impl Version {
         let values = match last {
             Some(last) if last.generation == stored.generation => {
                 return Self {
-                    read_at: None,
+                    last_read: None,
                     ..last
                 };
             }
@@ -58,7 +61,8 @@ impl Version {
             keys: to_run.map(secrets_named).unwrap_or_default(),
             spec: Arc::new(spec),
             values,
-            read_at: None,
+            last_read: None,
+            has_lost_a_value: false,
             told_under: None,
         }
     }
@@ -75,15 +79,18 @@ impl Version {
             true => install.times.term / 2,
             false => install.times.patience,
         };
-        if self.read_at.is_none_or(|at| at.elapsed() >= interval) {
-            let values = secrets::read(&install.cluster, tenant, &self.keys, &self.values).await;
+        let due = |(at, pause): (Instant, Duration)| at + interval.max(pause);
+        if self.last_read.is_none_or(|it| due(it) <= Instant::now()) {
+            let (values, cost) =
+                secrets::read(&install.cluster, tenant, &self.keys, &self.values).await;
+            let had = |key| self.values.get(key).is_some_and(Result::is_ok);
+            self.has_lost_a_value |= values.iter().any(|(key, it)| it.is_err() && had(key));
             if values != self.values {
                 (self.values, self.told_under) = (values, None);
             }
-            self.read_at = Some(Instant::now());
+            self.last_read = Some((Instant::now(), install.times.interval / 4 * cost));
         }
-        let read_at = self.read_at.filter(|_| !self.keys.is_empty());
-        read_at.map(|at| at + interval)
+        self.last_read.filter(|_| !self.keys.is_empty()).map(due)
     }
 
     /// `None` if the supervisor knows all that it can be told yet.
@@ -97,6 +104,7 @@ impl Version {
         let wish = match self.pause {
             Some((_, why)) => Wish::Stop { generation, why },
             None => {
+                let stops_last = self.has_lost_a_value;
                 let _turn = install.checking.acquire().await;
                 let (spec, values) = (self.spec.clone(), self.values.clone());
                 let (tenant, rules) = (tenant.clone(), rules.clone());
@@ -118,6 +126,7 @@ impl Version {
                     };
                     Wish::Run {
                         generation,
+                        stops_last,
                         definition: Box::new(Definition::of(&entry)),
                         entry: Box::new(entry),
                     }
@@ -125,7 +134,7 @@ impl Version {
                 .await
             }
         };
-        self.told_under = Some(rules);
+        (self.told_under, self.has_lost_a_value) = (Some(rules), false);
         Some(wish)
     }
 }

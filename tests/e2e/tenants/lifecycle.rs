@@ -1,5 +1,6 @@
 //! A Pipeline from its creation on: what its status says, and what applies live.
 
+use informlet_tests::catalog::Answer;
 use informlet_tests::prelude::*;
 use informlet_tests::tenants::{Install, Team};
 
@@ -134,7 +135,10 @@ fn describe_explains_a_failing_webhook_and_a_call_that_times_out() {
     team.kubectl("describe pipeline post").prints(&["503"]);
     assert_eq!(team.status("spin")["deadLetters"], 1);
 
+    team.wait_not_ready("post", &["Failing", "503"]);
+
     sink.set_status(200);
+    team.wait_ready("post");
     wait_until("the warning to go", || {
         team.status("post")["warnings"][0].is_null()
     });
@@ -189,7 +193,10 @@ fn a_secret_applies_when_it_comes_and_when_it_is_rotated_and_stops_the_flow_when
         team.create(object("Secret", "sink").with("data.url", base64(url)));
     };
     team.apply("post", posting("{fromSecret: {name: sink, key: url}}"));
-    team.wait_not_ready("post", &["resources: [secrets], verbs: [get]"]);
+    team.wait_not_ready(
+        "post",
+        &["resources: [secrets], resourceNames: [sink], verbs: [get]"],
+    );
     team.allow("get", "secrets");
     team.wait_not_ready("post", &["has no Secret sink"]);
 
@@ -212,6 +219,63 @@ fn a_secret_applies_when_it_comes_and_when_it_is_rotated_and_stops_the_flow_when
         host.logs_with(&[])
     ]);
     assert!(!shown.to_string().contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn a_pipeline_is_ready_with_a_rejected_object_unless_it_has_no_other() {
+    let (install, sink) = (Install::new(), Catalog::start());
+    let host = install.start(&urls(&[&sink]), "");
+    let team = team(&install);
+    sink.set_rule(|_, record| {
+        if record["name"] == "bad" {
+            Answer::Refuse(422)
+        } else {
+            Answer::Accept
+        }
+    });
+    put(&team, "bad");
+    team.apply("post", posting(&sink.url()));
+    team.wait_not_ready("post", &["Failing", "/bad is a dead letter", "422"]);
+    put(&team, "good");
+    assert_eq!(team.wait_ready("post")["deadLetters"], 1);
+    host.wait_eq(|| taken(&sink), ["added good"]);
+}
+
+#[test]
+fn a_secret_in_the_settings_that_may_no_longer_be_read_stops_the_pipeline() {
+    let install = Install::new();
+    let host = install.start("", "");
+    let team = team(&install);
+    team.allow("get", "secrets");
+    team.create(object("Secret", "vars").with("data.a", base64("empty")));
+    let config = "{at: {fromSecret: {name: vars, key: a}}}";
+    team.apply(
+        "feed",
+        format!("{{plugin: changes, watch: [{{kind: ConfigMap}}], config: {config}}}"),
+    );
+    team.wait_ready("feed");
+    team.disallow("get", "secrets");
+    team.wait_not_ready("feed", &["Refused", "resourceNames: [vars]"]);
+    host.wait_eq(
+        || host.pipeline(&team.key("feed"))["state"].clone(),
+        "stopped",
+    );
+}
+
+#[test]
+fn a_lowered_limit_stops_a_version_that_runs_on_behind_a_refused_edit() {
+    let install = Install::new();
+    let host = install.start("", "");
+    let team = team(&install);
+    team.apply("feed", FEED);
+    team.wait_ready("feed");
+    team.edit("feed", json!({"plugin": "chnges"}));
+    team.wait_not_ready("feed", &["chnges", "still runs"]);
+    install.configure("limits: {state: 1Mi}", "");
+    host.wait_eq(
+        || host.pipeline(&team.key("feed"))["state"].clone(),
+        "stopped",
+    );
 }
 
 #[test]

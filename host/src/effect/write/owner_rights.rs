@@ -79,7 +79,7 @@ impl OwnerRights {
         };
         if !self.has(delete).await? {
             let namespace = target.namespace.as_deref();
-            let rule = rule_to_add(tenant, &["delete"], &target.resource, namespace);
+            let rule = rule_to_add(tenant, &["delete"], &target.resource, namespace, None);
             return Err(ApiError::Status {
                 code: 403,
                 message: format!("{NEEDS_DELETE}; {rule}"),

@@ -209,6 +209,14 @@ impl Shared {
         all
     }
 
+    /// Whether a key has been failing for `time`, and not because its object was rejected.
+    pub fn has_failed_for(&self, time: Duration) -> bool {
+        let (verdicts, queue, now) = (self.verdicts.lock(), self.queue.lock(), self.clock.now());
+        let both = [verdicts.failures(), queue.failures()];
+        let mut all = both.iter().flat_map(|it| it.retrying().chain(it.dead()));
+        all.any(|(_, it)| !it.rejected && it.since.is_some_and(|since| now - since >= time))
+    }
+
     /// One key that is being retried and one dead letter, which stay the same while those do.
     pub fn first_failures(&self) -> (Option<FailingKey>, Option<FailingKey>) {
         let (verdicts, queue) = (self.verdicts.lock(), self.queue.lock());

@@ -6,10 +6,20 @@ use tokio::sync::mpsc;
 
 use super::Supervisor;
 use crate::cluster::lease::Tenure;
-use crate::config::Tenants;
+use crate::config::{TenantLimits, Tenants};
+use crate::plan::Plan;
 use crate::supervisor::seat::Seat;
 use crate::supervisor::slot::PipelineSlot;
 use crate::supervisor::{Epoch, Link, Order, Rules, Wish};
+
+/// The limits on memory need no restart.
+fn takes_more_than(plan: &Plan, limits: &TenantLimits) -> bool {
+    plan.spec().tenancy.as_ref().is_some_and(|tenancy| {
+        let has_more_state =
+            plan.placement.state.is_some() && tenancy.limits.state.0 > limits.state.0;
+        has_more_state || plan.calls.concurrency > limits.concurrency
+    })
+}
 
 impl Supervisor {
     /// The ends of a connection to the source of Pipeline objects. The second is for [`Self::run`].
@@ -19,8 +29,17 @@ impl Supervisor {
         (Link { orders, rules }, received)
     }
 
-    /// Each Pipeline object is then checked anew.
-    pub(super) fn set_rules(&self, tenants: Option<Tenants>) {
+    /// Each Pipeline object is then checked anew. One that takes more than it now may stops first, since its next
+    /// version may be refused.
+    pub(super) fn set_rules(&mut self, tenants: Option<Tenants>) {
+        if let Some(Tenants { limits, .. }) = &tenants {
+            for (name, slot) in &mut self.slots {
+                if slot.plans().any(|plan| takes_more_than(plan, limits)) {
+                    slot.halt(None, &self.access);
+                    self.startup.cancel(name);
+                }
+            }
+        }
         let registries = self.registries.clone();
         let rules = tenants.map(|tenants| {
             Arc::new(Rules {
@@ -55,10 +74,14 @@ impl Supervisor {
         match wish {
             Wish::Run {
                 generation,
+                stops_last,
                 entry,
                 definition,
             } => {
                 seat.note_wish(generation, None);
+                if stops_last {
+                    slot.halt(None, &self.access);
+                }
                 self.configure_pipeline(name, &entry, *definition);
             }
             Wish::Stop { generation, why } => {

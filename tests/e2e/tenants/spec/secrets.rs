@@ -130,6 +130,9 @@ fn a_value_that_the_plugin_logs_or_crashes_with_is_shown_nowhere() {
     host.wait_log(&["my setting is (hidden)"]);
     team.create(config_map("b", "panic"));
     host.wait_log(&["probe was (hidden)", "unreachable"]);
+    team.wait_event("probe", &["/b is being retried", "probe was (hidden)"]);
+    team.kubectl("describe pipeline probe")
+        .prints(&["unreachable"]);
     let shown = all_that_is_shown(&host, &team, "probe");
     assert!(
         !shown.contains("sesame") && !shown.contains(&last_words),
