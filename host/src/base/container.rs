@@ -14,12 +14,17 @@ pub fn memory() -> usize {
     limit.unwrap_or(usize::MAX).min(memory_of_machine())
 }
 
-/// What [`memory`] leaves beside all that this process holds, and that no file backs.
+/// What [`memory`] leaves beside [that of](memory_of) this process.
 pub fn spare_memory() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    memory().saturating_sub(memory_of(std::process::id()))
+}
+
+/// What a process holds that no file backs. It is zero where the system does not tell.
+pub fn memory_of(process: u32) -> usize {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let line = status.lines().find_map(|it| it.strip_prefix("RssAnon:"));
     let kibibytes = line.and_then(|it| it.trim_end_matches("kB").trim().parse::<usize>().ok());
-    memory().saturating_sub(1024 * kibibytes.unwrap_or_default())
+    1024 * kibibytes.unwrap_or_default()
 }
 
 fn memory_of_machine() -> usize {

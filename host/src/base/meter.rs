@@ -26,7 +26,7 @@ pub enum Part {
     /// Every state of a watched object, be it in a cache or only waiting in the queue.
     Objects,
     Instances,
-    /// That of plugins from registries. Many may share it, so the total counts it by [`Meters::charge_shared`].
+    /// That of plugins from registries. Many may share it, so it is charged by a [`CodeCharge`].
     Code,
     /// Memos, errors, tracked reads, indexes and the history.
     Notes,
@@ -41,7 +41,10 @@ const PARTS: usize = 7;
 /// Which limit was passed, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Limit {
+    /// The Pipeline's own `limits.memory`.
     Own(usize),
+    /// The host's for each Pipeline.
+    OfEach(usize),
     /// That of all Pipelines together, of which this one was the largest.
     Total(usize),
 }
@@ -81,8 +84,7 @@ impl std::fmt::Debug for Meter {
 
 impl Meter {
     pub fn limit(&self) -> usize {
-        let of_host = self.all.limit_of_each.load(Relaxed);
-        self.own_limit.load(Relaxed).min(of_host)
+        self.own_limit.load(Relaxed).min(self.all.limit_of_each())
     }
 
     pub fn used(&self) -> usize {
@@ -137,8 +139,12 @@ impl Meter {
     }
 
     fn check(self: &Arc<Self>) {
-        if self.used() > self.limit() {
-            self.cut_off(Limit::Own(self.limit()));
+        let limit = self.limit();
+        if self.used() > limit {
+            self.cut_off(match limit < self.all.limit_of_each() {
+                true => Limit::Own(limit),
+                false => Limit::OfEach(limit),
+            });
         }
     }
 
@@ -221,13 +227,56 @@ impl Drop for Charge {
     }
 }
 
-/// Bytes that count towards the total alone, until this is dropped.
-pub struct SharedCharge(Arc<Meters>, usize);
+/// The code of one plugin, which counts for one Pipeline until this is dropped.
+pub struct CodeCharge {
+    meter: Arc<Meter>,
+    digest: String,
+    _own: Charge,
+}
 
-impl Drop for SharedCharge {
-    fn drop(&mut self) {
-        self.0.used.fetch_sub(self.1, Relaxed);
+impl CodeCharge {
+    pub fn new(meter: &Arc<Meter>, digest: String, bytes: usize) -> Self {
+        let _own = Charge::new(Some(meter), Part::Code, bytes);
+        let mut all_code = meter.all.code.lock();
+        let users = Vec::new();
+        let code = all_code
+            .entry(digest.clone())
+            .or_insert(Code { bytes, users });
+        if code.users.is_empty() {
+            meter.all.used.fetch_add(bytes, Relaxed);
+        }
+        code.users.push(meter.clone());
+        drop(all_code);
+        meter.all.add(0);
+        let meter = meter.clone();
+        Self {
+            meter,
+            digest,
+            _own,
+        }
     }
+}
+
+impl Drop for CodeCharge {
+    fn drop(&mut self) {
+        let mut all_code = self.meter.all.code.lock();
+        let code = all_code.get_mut(&self.digest).expect("it has this user");
+        let place = code
+            .users
+            .iter()
+            .position(|it| Arc::ptr_eq(it, &self.meter));
+        code.users.swap_remove(place.expect("it is among them"));
+        if code.users.is_empty() {
+            self.meter.all.used.fetch_sub(code.bytes, Relaxed);
+            all_code.remove(&self.digest);
+        }
+    }
+}
+
+/// It counts towards the total once, for as long as it has a user.
+struct Code {
+    bytes: usize,
+    users: Vec<Arc<Meter>>,
 }
 
 /// The meters of all Pipelines on this host.
@@ -238,6 +287,8 @@ pub struct Meters {
     used: AtomicUsize,
     /// Also those that are overrun, for as long as anything charges them. Each name's newest is last.
     by_pipeline: Mutex<BTreeMap<String, Vec<Weak<Meter>>>>,
+    /// By digest. It is locked after `by_pipeline`.
+    code: Mutex<BTreeMap<String, Code>>,
     /// Those that the supervisor has yet to stop.
     overrun: Mutex<Vec<Arc<Meter>>>,
     changed: Notify,
@@ -250,6 +301,7 @@ impl Default for Meters {
             limit_of_all: AtomicUsize::new(usize::MAX),
             used: AtomicUsize::new(0),
             by_pipeline: Mutex::default(),
+            code: Mutex::default(),
             overrun: Mutex::default(),
             changed: Notify::new(),
         }
@@ -293,9 +345,20 @@ impl Meters {
         self.add(0);
     }
 
-    pub fn charge_shared(self: &Arc<Self>, bytes: usize) -> SharedCharge {
-        self.add(bytes);
-        SharedCharge(self.clone(), bytes)
+    /// The host's limit for one Pipeline.
+    pub fn limit_of_each(&self) -> usize {
+        self.limit_of_each.load(Relaxed)
+    }
+
+    /// What will be free once those of `meters` that are overrun have stopped.
+    fn going(&self, meters: &[Arc<Meter>]) -> usize {
+        let overrun = meters.iter().filter(|it| it.is_overrun());
+        let all_code = self.code.lock();
+        let unwanted = all_code
+            .values()
+            .filter(|code| code.users.iter().all(|it| it.is_overrun()));
+        let of_code = unwanted.map(|code| code.bytes);
+        overrun.map(|it| it.used_alone()).chain(of_code).sum()
     }
 
     /// The meters that have been overrun since the last call.
@@ -321,8 +384,7 @@ impl Meters {
         let by_pipeline = self.by_pipeline.lock();
         let meters = alive(&by_pipeline);
         loop {
-            let overrun = meters.iter().filter(|it| it.is_overrun());
-            let going: usize = overrun.map(|it| it.used_alone()).sum();
+            let going = self.going(&meters);
             let others = meters.iter().filter(|it| !it.is_overrun());
             match others.max_by_key(|it| it.used()) {
                 Some(largest) if self.used.load(Relaxed).saturating_sub(going) > limit => {
@@ -346,6 +408,30 @@ mod tests {
     fn charged(meters: &Arc<Meters>, pipeline: &str, bytes: usize) -> Charge {
         let meter = meters.meter_for(pipeline, usize::MAX);
         Charge::new(Some(&meter), Part::Instances, bytes)
+    }
+
+    #[test]
+    fn code_counts_once_and_costs_no_neighbour_once_its_users_are_cut_off() {
+        let meters = Arc::new(Meters::default());
+        meters.set_limits(200, 100);
+        let small = charged(&meters, "small", 10);
+        let code = |name, digest: &str, bytes| {
+            CodeCharge::new(
+                &meters.meter_for(name, usize::MAX),
+                digest.to_owned(),
+                bytes,
+            )
+        };
+        let shared = [code("a", "shared", 60), code("b", "shared", 60)];
+        assert!(meters.take_overrun().is_empty());
+        let large = code("large", "large", 150);
+        let overrun = meters.take_overrun();
+        assert_eq!(
+            Vec::from_iter(overrun.iter().map(|it| &it.pipeline)),
+            ["large"]
+        );
+        drop((small, shared, large));
+        assert_eq!(meters.used.load(Relaxed), 0);
     }
 
     #[test]

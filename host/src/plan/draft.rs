@@ -10,7 +10,7 @@ use super::{
     PlannedWatch, Planner, applied, context, filters, metering, needs, watches, writes,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::meter::{Charge, Meter};
+use crate::base::meter::{Charge, CodeCharge, Meter};
 use crate::base::text;
 use crate::config::{Delivery, PluginUse, Spec};
 use crate::grant::watch::WatchGrant;
@@ -22,7 +22,7 @@ use crate::plugin::{Budget, Launch, PluginSource, Pulls, World};
 pub struct Draft {
     definition: Definition,
     pulled: Vec<Pulled>,
-    charges: Vec<Arc<Charge>>,
+    charges: Vec<Arc<CodeCharge>>,
     handler: Launch,
     /// The handler's answer to `init`.
     answer: InitAnswer,
@@ -264,7 +264,8 @@ impl Draft {
         let mut plan = errors.into_result(Plan {
             definition: self.definition.clone(),
             pulled: self.pulled.clone(),
-            charges: self.charges.clone(),
+            _code: self.charges.clone(),
+            connections: Charge::default(),
             grants,
             handler,
             delivery: spec

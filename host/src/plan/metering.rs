@@ -1,7 +1,5 @@
 //! Keeping the plan of a tenant's Pipeline to its limits.
 
-use std::sync::Arc;
-
 use super::Plan;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
@@ -37,7 +35,6 @@ pub(super) fn hold_to_limits(plan: &mut Plan) -> Result<(), Diagnostic> {
     }
     let connections = (plan.grants.http.len() + plan.grants.nats.len()) * plan.calls.concurrency;
     let bytes = connections * limits::CHARGE_PER_CONNECTION;
-    let charge = Charge::new(Some(&meter), Part::Connections, bytes);
-    plan.charges.push(Arc::new(charge));
+    plan.connections = Charge::new(Some(&meter), Part::Connections, bytes);
     Ok(())
 }

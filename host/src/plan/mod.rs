@@ -44,7 +44,7 @@ pub use rbac::{rbac_advice, rbac_rules, rules_of_pipelines};
 pub use site::Site;
 
 use crate::base::diagnostic::Diagnostics;
-use crate::base::meter::{Charge, Meter};
+use crate::base::meter::{Charge, CodeCharge, Meter};
 use crate::cluster::CacheRequest;
 use crate::config::{Delivery, Spec};
 use crate::grant::watch::WatchGrant;
@@ -74,8 +74,10 @@ pub struct Plan {
     pub named_fields: Vec<NamedField>,
     /// The kinds whose definitions the handler carries.
     pub custom_kinds: Vec<Resource>,
-    /// What a tenant's meter counts for its code and its grants.
-    charges: Vec<Arc<Charge>>,
+    /// What a tenant's meter counts for its plugins.
+    _code: Vec<Arc<CodeCharge>>,
+    /// And for its grants.
+    connections: Charge,
 }
 
 pub struct PlannedWatch {

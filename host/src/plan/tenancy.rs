@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::lanes::Lanes;
-use crate::base::meter::{Charge, Meter, Meters, Part};
+use crate::base::meter::{CodeCharge, Meter, Meters};
 use crate::base::task::blocking;
 use crate::config::{RegistryPlugin, Spec};
 use crate::model::Tenant;
 use crate::plugin::registry::RegistryError;
-use crate::plugin::{Loader, Pull, PulledContent, TenantLoader};
+use crate::plugin::{Loader, Pull, PulledContent, TenantLoader, too_much_code};
 
 /// How many namespaces have their plugins asked at once, besides those whose plugins are slow to answer.
 const ASKED_AT_ONCE: usize = 2;
@@ -47,10 +47,22 @@ impl TenantPlanning {
         tenant: &Tenant,
         spec: &Spec,
     ) -> Result<Pull, RegistryError> {
-        let (pulled, plugin) = self.loader.load(wanted, &tenant.namespace).await?;
-        let meter = self.meter_for(spec);
-        let charge = Charge::new(meter.as_ref(), Part::Code, plugin.code_bytes());
-        plugin.charge_to(&self.meters);
+        let most_code = self.meters.limit_of_each();
+        let (pulled, plugin) = self
+            .loader
+            .load(wanted, &tenant.namespace, most_code)
+            .await?;
+        let meter = self.meter_for(spec).expect("it is a tenant's");
+        // This much is known to be too much, so the version that runs need not be stopped for it.
+        if plugin.code_bytes() > meter.limit() {
+            let why = too_much_code(meter.limit());
+            return Err(RegistryError::Refused(format!("it {why}")));
+        }
+        let charge = CodeCharge::new(&meter, plugin.digest.to_string(), plugin.code_bytes());
+        if meter.is_overrun() {
+            let why = "the Pipeline is over its memory limit".to_owned();
+            return Err(RegistryError::Refused(why));
+        }
         let content = PulledContent::Loaded {
             digest: plugin.digest.clone(),
             charge: Arc::new(charge),

@@ -8,7 +8,7 @@ use super::Digest;
 use super::registry::Pulled;
 use crate::base::diagnostic::{Diagnostic, Origin};
 use crate::base::embedded::Embedded;
-use crate::base::meter::Charge;
+use crate::base::meter::CodeCharge;
 use crate::base::{limits, paths, text};
 use crate::config::{PluginRef, PluginUse, Reference, RegistryPlugin};
 
@@ -46,7 +46,7 @@ pub enum PulledContent {
     Loaded {
         digest: Digest,
         /// For its code.
-        charge: Arc<Charge>,
+        charge: Arc<CodeCharge>,
         _in_use: Arc<dyn Send + Sync>,
     },
 }
@@ -57,7 +57,7 @@ impl Pulls {
         self.0.iter().find(|it| it.pulled.reference == name)
     }
 
-    pub fn charges(&self) -> Vec<Arc<Charge>> {
+    pub fn charges(&self) -> Vec<Arc<CodeCharge>> {
         let charge = |pull: &Pull| match &pull.content {
             PulledContent::Bytes(_) => None,
             PulledContent::Loaded { charge, .. } => Some(charge.clone()),

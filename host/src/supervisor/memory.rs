@@ -35,7 +35,7 @@ const PARTS: [(Part, &str, &str); 6] = [
     (
         Part::Instances,
         "the instances of its plugins",
-        "have the plugin keep less, or lower `concurrency`",
+        "have the plugin keep less",
     ),
     (Part::Code, "compiled code", "use fewer or smaller plugins"),
     (
@@ -105,33 +105,43 @@ fn shares_of_objects(meter: &Arc<Meter>, bytes: usize, informers: &Informers) ->
     shares
 }
 
-fn explain(meter: &Arc<Meter>, overrun: &Overrun, informers: &Informers) -> Diagnostic {
+fn explain(
+    meter: &Arc<Meter>,
+    overrun: &Overrun,
+    informers: &Informers,
+    is_concurrent: bool,
+) -> Diagnostic {
     let mut shares = shares_of_objects(meter, overrun.bytes(Part::Objects), informers);
     shares.extend(PARTS.map(|(part, name, advice)| Share {
         bytes: overrun.bytes(part),
         name: name.to_owned(),
-        advice,
+        advice: match part {
+            Part::Instances if is_concurrent => "have the plugin keep less, or lower `concurrency`",
+            _ => advice,
+        },
     }));
     shares.sort_by_key(|share| Reverse(share.bytes));
     let advice = shares[0].advice;
     let noticeable = shares.iter().take(5).filter(|it| it.bytes >= MIB / 10);
     let list = noticeable.map(|it| format!("{} for {}", mebibytes(it.bytes), it.name));
     let list = Vec::from_iter(list).join(", ");
-    let (why, key) = match overrun.limit {
-        Limit::Own(limit) => (
-            format!("it is over its memory limit of {}", mebibytes(limit)),
-            "memory",
+    let over = |limit| format!("it is over its memory limit of {}", mebibytes(limit));
+    let (why, or_else) = match overrun.limit {
+        Limit::Own(limit) => (over(limit), "Or raise its own `limits.memory`"),
+        Limit::OfEach(limit) => (
+            over(limit),
+            "An administrator can raise tenants.limits.memory",
         ),
         Limit::Total(limit) => (
             format!(
                 "all Pipelines on its replica are over their memory limit of {}, and it is the largest",
                 mebibytes(limit)
             ),
-            "totalMemory",
+            "An administrator can raise tenants.limits.totalMemory",
         ),
     };
     Diagnostic::new(format!("it is stopped, since {why}: it had taken {list}")).help(format!(
-        "{advice}. An administrator can raise tenants.limits.{key}. It is tried again after an edit, and at least once an hour"
+        "{advice}. {or_else}. It is tried again after an edit, and at least once an hour"
     ))
 }
 
@@ -183,6 +193,7 @@ impl MemoryGuard {
                 .running()
                 .map(|it| &*it.plan)
                 .or(slot.approach.listing());
+            let is_concurrent = oldest.is_some_and(|it| it.calls.concurrency > 1);
             let is_replaced = slot.refusal.is_none()
                 && oldest.is_some_and(|it| Some(&it.definition) != slot.wanted.as_ref());
             let (wanted, earlier) = (slot.wanted.take(), slot.refusal.take());
@@ -193,7 +204,7 @@ impl MemoryGuard {
                 startup.begin(next, planner);
                 continue;
             }
-            let mut refusal = Diagnostics::from(explain(&meter, overrun, informers));
+            let mut refusal = Diagnostics::from(explain(&meter, overrun, informers, is_concurrent));
             warn!(
                 pipeline = name,
                 error = refusal.line(),

@@ -155,6 +155,7 @@ fn the_changes_that_wait_count_towards_a_pipelines_own_lower_limit() {
             "memory limit of 16 MiB",
             "wait in its queue",
             "lower `backlog`",
+            "raise its own `limits.memory`",
         ],
     );
 }
@@ -164,7 +165,7 @@ fn the_instances_count_together_with_the_cache() {
     let shop = Shop::open("limits: {memory: 32Mi}");
     let team = shop.probing(json!({}));
     team.create(config_map("greedy", "hog"));
-    team.wait_not_ready(
+    let condition = team.wait_not_ready(
         "probe",
         &[
             "memory limit of 32 MiB",
@@ -173,6 +174,7 @@ fn the_instances_count_together_with_the_cache() {
             "keep less",
         ],
     );
+    assert!(!condition.to_string().contains("concurrency"));
 }
 
 #[test]
@@ -271,6 +273,41 @@ fn a_huge_plugin_is_refused_by_its_manifest_and_the_old_version_runs_on() {
 }
 
 #[test]
+fn a_plugin_with_too_much_code_is_refused_and_costs_no_other_pipeline_anything() {
+    let shop = Shop::open("limits: {memory: 4Mi, totalMemory: 8Mi}");
+    let (team, other) = (neighbour(&shop.install), neighbour(&shop.install));
+    // Its bytes are new, so that it is compiled.
+    let mut large = plugins::bundled("changes");
+    large.extend([0, 9, 0]);
+    large.extend(fastrand::u64(..).to_le_bytes());
+    team.edit("feed", json!({"plugin": shop.push("large", large)}));
+    team.wait_not_ready("feed", &["more compiled code", "limit of 4 MiB"]);
+    assert_flows(&shop.host, &team, "end");
+    assert_flows(&shop.host, &other, "end");
+}
+
+#[test]
+fn code_that_passes_the_total_stops_only_its_own_pipeline() {
+    let shop = Shop::open("limits: {totalMemory: 6Mi}");
+    let (team, other) = (reader(&shop.install), neighbour(&shop.install));
+    team.apply(
+        "large",
+        json!({"plugin": shop.push("large", plugins::bundled("filter"))}),
+    );
+    team.wait_not_ready("large", &["it is the largest", "for compiled code"]);
+    assert_flows(&shop.host, &other, "meanwhile");
+    team.delete("large");
+    team.apply("feed", FEED);
+    team.wait_ready("feed");
+    assert_eq!(
+        shop.host
+            .logs("the pipeline is stopped for its memory")
+            .len(),
+        1
+    );
+}
+
+#[test]
 fn a_compile_that_needs_more_memory_than_it_may_have_ends_only_its_own_process() {
     let dir = Workdir::new();
     let compile = |memory: usize| {
@@ -311,7 +348,7 @@ fn plugins_that_spin_in_init_hold_up_no_other_namespace() {
 }
 
 #[test]
-fn calls_that_spin_share_one_core_and_meet_their_deadline() {
+fn eight_calls_that_spin_meet_their_deadline_and_hold_up_no_neighbour() {
     let shop = Shop::open("");
     let watches = json!([{"apiVersion": "v1", "kind": "ConfigMap", "fields": ["data"]}]);
     let answer = json!({"watches": watches, "stateless": true});
@@ -341,13 +378,18 @@ fn records_over_the_rate_come_late_and_whole_and_the_status_says_so() {
     install.configure("", "");
     let host = install.command().args(["--drain", "0s"]).start();
     let (team, other) = (reader(&install), neighbour(&install));
-    fill(&team, 24);
+    fill(&team, 5);
     team.apply("feed", FEED.replace("summary", "full"));
     wait_warning(&team, "feed", &["records are slowed", "256 KiB a second"]);
+    let sizes = || {
+        let size = |it: Value| it["object"]["data"]["filler"].as_str().unwrap().len();
+        Vec::from_iter(host.records(&team.key("feed")).into_iter().map(size))
+    };
+    host.wait_eq(sizes, [MIB / 2; 10]);
+
+    fill(&team, 30);
     assert_flows(&host, &other, "meanwhile");
-    let records = host.records(&team.key("feed"));
-    let is_whole = |it: &Value| it["object"]["data"]["filler"].as_str().unwrap().len() == MIB / 2;
-    assert!((8..48).contains(&records.len()) && records.iter().all(is_whole));
+    assert!(sizes().len() < 60);
     // What is left of them is no failure of the host.
     host.stop();
 }

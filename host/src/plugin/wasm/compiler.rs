@@ -5,11 +5,12 @@
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
 
 use super::component::as_component;
 use crate::base::limits::{MIB, TENANT_COMPILE_BYTES, TENANT_COMPILE_TIME};
@@ -19,6 +20,8 @@ use crate::base::{container, text};
 const COMMAND: &str = "compile";
 /// Its exit status if the plugin is at fault. Its output is then the reason.
 const REFUSED: i32 = 3;
+/// How often the host looks whether there is still memory for it.
+const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 
 pub(super) fn engine() -> anyhow::Result<wasmtime::Engine> {
     let mut config = wasmtime::Config::new();
@@ -71,34 +74,66 @@ fn own_program() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
+/// The rest of a sentence about a plugin.
+pub fn too_much_code(limit: usize) -> String {
+    let limit = text::size(limit);
+    format!("has more compiled code than fits into the Pipeline's memory limit of {limit}")
+}
+
+/// Ends when the process with this id and the host together have nearly all the container's memory. The
+/// Pipelines may have grown since the process was given its limit, and Kubernetes would kill both.
+async fn until_crowded(process: Option<u32>) {
+    let reserve = container::memory() / 20;
+    let taken = || process.map_or(0, container::memory_of);
+    while container::spare_memory().saturating_sub(taken()) > reserve {
+        tokio::time::sleep(CHECK_INTERVAL).await;
+    }
+}
+
+/// Reads only one byte more than `most_code`. The status is `None` if there is more.
+async fn exchange(
+    mut child: Child,
+    bytes: Vec<u8>,
+    most_code: usize,
+) -> io::Result<(Option<ExitStatus>, Vec<u8>)> {
+    let mut input = child.stdin.take().expect("it is piped");
+    // If this fails the process has ended, and its status says more.
+    let _ = input.write_all(&bytes).await;
+    drop((input, bytes));
+    let (stdout, mut output) = (child.stdout.take().expect("it is piped"), Vec::new());
+    let most = (most_code as u64).saturating_add(1);
+    stdout.take(most).read_to_end(&mut output).await?;
+    if output.len() > most_code {
+        return Ok((None, Vec::new()));
+    }
+    Ok((Some(child.wait().await?), output))
+}
+
 /// As [`compile`], on one core and within the limits. Dropping the future kills the process.
-pub(super) async fn compile_apart(bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+pub(super) async fn compile_apart(bytes: Vec<u8>, most_code: usize) -> Result<Vec<u8>, String> {
     let memory = TENANT_COMPILE_BYTES.min(container::spare_memory() / 10 * 9) / MIB * MIB;
-    let run = async {
-        let mut child = Command::new(own_program()?)
-            .args([COMMAND, &memory.to_string()])
-            .env("RAYON_NUM_THREADS", "1")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()?;
-        let mut input = child.stdin.take().expect("it is piped");
-        // If this fails the process has ended, and its status says more.
-        let _ = input.write_all(&bytes).await;
-        drop((input, bytes));
-        child.wait_with_output().await
+    let not_now = |error: io::Error| format!("cannot be compiled now: {}", error.kind());
+    let no_room = || "cannot be compiled in the memory that the host has to spare".to_owned();
+    let child = Command::new(own_program().map_err(not_now)?)
+        .args([COMMAND, &memory.to_string()])
+        .env("RAYON_NUM_THREADS", "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(not_now)?;
+    let crowded = until_crowded(child.id());
+    let (status, output) = tokio::select! {
+        ended = exchange(child, bytes, most_code) => ended.map_err(not_now)?,
+        () = crowded => return Err(no_room()),
+        () = tokio::time::sleep(TENANT_COMPILE_TIME) => {
+            return Err(format!("is over the limit of {TENANT_COMPILE_TIME:?} for a compile"));
+        }
     };
-    let output = tokio::time::timeout(TENANT_COMPILE_TIME, run).await;
-    let output = output
-        .map_err(|_| format!("is over the limit of {TENANT_COMPILE_TIME:?} for a compile"))?
-        .map_err(|error| format!("cannot be compiled now: {}", error.kind()))?;
-    match output.status.code() {
-        Some(0) => Ok(output.stdout),
-        Some(REFUSED) => Err(text::message(&String::from_utf8_lossy(&output.stdout))),
-        _ => Err(format!(
-            "cannot be compiled in the {} of memory that the host has for that",
-            text::size(memory)
-        )),
+    match status.ok_or_else(|| too_much_code(most_code))?.code() {
+        Some(0) => Ok(output),
+        Some(REFUSED) => Err(text::message(&String::from_utf8_lossy(&output))),
+        _ => Err(no_room()),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tracing::{debug, warn};
@@ -13,7 +13,6 @@ use super::component::{Outline, World};
 use super::store::StoreData;
 use super::{compiled, compiler, imports, ticker};
 use crate::base::cache_folder::CacheFolder;
-use crate::base::meter::{Meters, SharedCharge};
 use crate::base::{limits, memory};
 use crate::config::RegistryPlugin;
 use crate::plugin::registry::{self, Artifact, RegistryError};
@@ -28,19 +27,12 @@ pub struct Plugin {
     pub(super) has_read_for: bool,
     pub digest: Digest,
     pub size: usize,
-    charge: OnceLock<SharedCharge>,
 }
 
 impl Plugin {
     pub fn code_bytes(&self) -> usize {
         let image = self.linked.component().image_range();
         image.end.addr() - image.start.addr()
-    }
-
-    /// Has its code count towards the total of `meters`, once for all who use it.
-    pub fn charge_to(&self, meters: &Arc<Meters>) {
-        let charge = || meters.charge_shared(self.code_bytes());
-        self.charge.get_or_init(charge);
     }
 }
 
@@ -160,7 +152,6 @@ impl Loader {
             has_read_for: outline.has_read_for(),
             digest: digest.clone(),
             size,
-            charge: OnceLock::new(),
         });
         *slot = Arc::downgrade(&plugin);
         Ok(plugin)

@@ -18,7 +18,7 @@ mod tenant_loader;
 mod ticker;
 
 pub use budget::Budget;
-pub use compiler::compile_stdin;
+pub use compiler::{compile_stdin, too_much_code};
 pub use component::{Outline, World};
 pub use filter::WasmFilter;
 pub use handler::WasmHandler;

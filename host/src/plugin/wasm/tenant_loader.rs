@@ -32,10 +32,10 @@ pub struct TenantLoader {
     lookups: Lanes,
     /// Only one plugin's bytes are in memory at a time.
     compiles: Lanes,
-    /// Why each could not be compiled, and until when that answer stands.
-    failed: Mutex<HashMap<Digest, (String, Instant)>>,
+    /// Why each could not be compiled under a limit on its code, and until when that answer stands.
+    failed: Mutex<HashMap<(Digest, usize), (String, Instant)>>,
     /// The plugin that was compiled last stays, so that a team that mends its settings does not wait for it
-    /// at each edit, on a host that cannot write its cache.
+    /// at each edit, on a host that cannot write its cache. No meter counts it while no Pipeline uses it.
     last: Mutex<Option<Arc<Plugin>>>,
 }
 
@@ -53,28 +53,30 @@ impl TenantLoader {
     }
 
     /// The plugin, for a Pipeline in `namespace`. Its manifest and signature are checked for each that asks.
+    /// A compile that gives more than `most_code` fails.
     pub async fn load(
         &self,
         wanted: &RegistryPlugin,
         namespace: &str,
+        most_code: usize,
     ) -> Result<(Pulled, Arc<Plugin>), RegistryError> {
         let cache = self.cache.as_ref();
         let (pulled, digest) = {
             let _turn = self.lookups.turn(namespace).await;
             registry::look_up(wanted, cache, TENANT_PLUGIN_BYTES).await?
         };
-        if let Some(known) = self.known(&digest) {
+        if let Some(known) = self.known(&digest, most_code) {
             return Ok((pulled, known?));
         }
         let _turn = self.compiles.turn(namespace).await;
-        if let Some(known) = self.known(&digest) {
+        if let Some(known) = self.known(&digest, most_code) {
             return Ok((pulled, known?));
         }
         let Artifact { pulled, bytes } = registry::pull(wanted, cache, TENANT_PLUGIN_BYTES).await?;
         // A tag may have moved since it was looked up.
         let (digest, bytes) = blocking(move || (Digest::of(&bytes), bytes)).await;
         let began = Instant::now();
-        match self.compile(wanted, &digest, bytes).await {
+        match self.compile(wanted, &digest, bytes, most_code).await {
             Ok(plugin) => {
                 *self.last.lock() = Some(plugin.clone());
                 Ok((pulled, plugin))
@@ -82,19 +84,25 @@ impl TenantLoader {
             Err(why) => {
                 let (why, now) = (format!("it {why}"), Instant::now());
                 let until = now + (now - began) * REST_PER_FAILURE;
-                self.failed.lock().insert(digest, (why.clone(), until));
+                self.failed
+                    .lock()
+                    .insert((digest, most_code), (why.clone(), until));
                 Err(RegistryError::Refused(why))
             }
         }
     }
 
-    fn known(&self, digest: &Digest) -> Option<Result<Arc<Plugin>, RegistryError>> {
+    fn known(
+        &self,
+        digest: &Digest,
+        most_code: usize,
+    ) -> Option<Result<Arc<Plugin>, RegistryError>> {
         if let Some(plugin) = self.loader.in_use(digest) {
             return Some(Ok(plugin));
         }
         let mut failed = self.failed.lock();
         failed.retain(|_, (_, until)| Instant::now() < *until);
-        let (why, _) = failed.get(digest)?;
+        let (why, _) = failed.get(&(digest.clone(), most_code))?;
         Some(Err(RegistryError::Refused(why.clone())))
     }
 
@@ -103,6 +111,7 @@ impl TenantLoader {
         wanted: &RegistryPlugin,
         digest: &Digest,
         bytes: Vec<u8>,
+        most_code: usize,
     ) -> Result<Arc<Plugin>, String> {
         let size = bytes.len();
         let for_thread = || (self.loader.clone(), self.cache.clone(), digest.clone());
@@ -115,7 +124,7 @@ impl TenantLoader {
             return loaded;
         }
         info!(plugin = %wanted.reference, "compiling a tenant's plugin");
-        let code = compile_apart(bytes).await?;
+        let code = compile_apart(bytes, most_code).await?;
         let (loader, cache, digest) = for_thread();
         blocking(move || {
             loader.load_with(&digest, size, || loader.keep(cache.as_ref(), &digest, code))
