@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use super::pipelines::SettingArgs;
-use super::print::print_documents;
+use super::print::{print, print_documents};
 use super::roles::{self, Roles};
 use crate::base::limits::OBJECT_NAME_CHARS;
 use crate::base::task::blocking;
@@ -96,7 +96,7 @@ pub async fn run(args: ManifestsArgs, loader: Arc<Loader>) -> anyhow::Result<()>
     };
     let tenant = args.tenant(&pipeline)?;
     let spec = pipeline.object_spec(args.spec.as_deref())?;
-    let documents = blocking(move || {
+    let printed = blocking(move || {
         let proposer = ObjectProposer {
             planner: &Planner::new(loader, RunMode::PLAN, tenant.namespace.clone()),
             tenant: &tenant,
@@ -106,9 +106,27 @@ pub async fn run(args: ManifestsArgs, loader: Arc<Loader>) -> anyhow::Result<()>
         let proposal = proposer.propose(spec).map_err(|errors| {
             anyhow!("{errors}\n\nnote: --set gives the Pipeline a setting, --kind a watch, and --spec any other key")
         })?;
-        documents(proposal, &tenant)
+        let preface = how_to_uninstall(&proposal, &tenant);
+        anyhow::Ok((preface, documents(proposal, &tenant)?))
     });
-    print_documents(&documents.await?)
+    let (preface, documents) = printed.await?;
+    if let Some(preface) = preface {
+        print(preface)?;
+    }
+    print_documents(&documents)
+}
+
+/// A comment for a Pipeline with finalizers. `kubectl delete -f` waits for nothing until it has deleted
+/// everything, so no order of the documents would keep the roles for long enough.
+fn how_to_uninstall(proposal: &ObjectProposal, tenant: &Tenant) -> Option<String> {
+    let (group, name, namespace) = (Pipeline::group(&()), &tenant.name, &tenant.namespace);
+    (!proposal.plan.finalized().is_empty()).then(|| {
+        format!(
+            "# To uninstall, delete the Pipeline first, since it needs these roles to take its finalizers off:\n\
+             #   kubectl delete pipelines.{group} {name} -n {namespace}\n\
+             #   kubectl delete --ignore-not-found -f THIS_FILE\n"
+        )
+    })
 }
 
 /// In the order in which they must be applied.

@@ -13,7 +13,7 @@ use super::{Definition, InitAnswer, Inspection, Plan, Planner, context, kinds, w
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::{text, yaml};
 use crate::config::{PipelineEntry, SecretKey, Spec};
-use crate::grant::{KindGrant, Namespaces, Resolver};
+use crate::grant::{KindGrant, Namespaces, Resolver, UnmetNeed};
 use crate::model::{Resource, Tenant, builtin};
 use crate::plugin::Launch;
 
@@ -85,6 +85,28 @@ fn name_kinds_to_delete(answer: &mut InitAnswer, requests: &[Request]) {
     }
 }
 
+fn http_names(needs: &[String]) -> impl Iterator<Item = &str> {
+    needs.iter().filter_map(|need| need.strip_prefix("http:"))
+}
+
+/// Refuses each of `needs` that is still unmet, since only the user can spell out its grant.
+fn check_given(spec: &Spec, needs: &[String]) -> Result<(), Diagnostics> {
+    let (grantee, mut errors) = (spec.grantee(), Diagnostics::default());
+    for need in needs {
+        if let Err(UnmetNeed::Missing(missing)) = spec.config.allow.check_need(need, &grantee)
+            && !missing.is_of_machine
+        {
+            let help = format!(
+                "the plugin does not tell the host more, so give the grant with `--spec '{{ allow: {{ {} }} }}'`, \
+                 and fill in the words in capitals as the plugin's documentation says",
+                missing.yaml
+            );
+            errors.push(grantee.needs(&missing, &spec.origin).help(help));
+        }
+    }
+    errors.into_result(())
+}
+
 impl ObjectProposer<'_> {
     /// A key that `spec` has under `allow` stays as it is. Blocks while it pulls and compiles.
     pub fn propose(&self, mut spec: Value) -> Result<ObjectProposal, Diagnostics> {
@@ -122,14 +144,16 @@ impl ObjectProposer<'_> {
             return Err(Diagnostic::new(message).help(help).into());
         }
 
-        let (mut allow, http) = self.grants(&self.define(&spec)?, &launch, answer)?;
+        let (mut allow, needs) = self.grants(&self.define(&spec)?, &launch, answer)?;
         allow.extend(spec["allow"].as_object().cloned().unwrap_or_default());
-        let urls = self.add_http_grants(&mut allow, &http);
+        let urls = self.add_http_grants(&mut allow, &needs);
         if !allow.is_empty() {
             spec["allow"] = allow.into();
         }
+        let definition = self.define(&spec)?;
+        check_given(&definition.spec, &needs)?;
         Ok(ObjectProposal {
-            plan: self.planner.plan_offline(self.define(&spec)?, |_| None)?,
+            plan: self.planner.plan_offline(definition, |_| None)?,
             spec,
             crds: inspection.description.crds.manifests,
             urls,
@@ -148,7 +172,7 @@ impl ObjectProposer<'_> {
         }
     }
 
-    /// The keys of `allow` that need no choice of the user's, and the names of the `http` grants.
+    /// The keys of `allow` that need no choice of the user's, and the plugin's other needs.
     fn grants(
         &self,
         definition: &Definition,
@@ -170,7 +194,7 @@ impl ObjectProposer<'_> {
         let mut kinds = kinds::look_up_offline(config, &answer, |_| None);
         kinds::add_watched(&mut kinds, &requests);
         let resolver = self.resolver(&kinds);
-        let (mut wanted, mut needs) = grants_asked(definition, &answer, &requests, &resolver)?;
+        let (mut wanted, needs) = grants_asked(definition, &answer, &requests, &resolver)?;
         // Only the user can say which roles may be bound.
         wanted.retain(
             |it| !matches!(&it.write, Write::Apply { roles: Some(roles), .. } if roles.is_empty()),
@@ -180,31 +204,30 @@ impl ObjectProposer<'_> {
                 entry.namespaces = Namespaces::Only([self.tenant.namespace.clone()].into());
             }
         }
-        let http = needs.iter().filter_map(|need| need.strip_prefix("http:"));
-        let http = Vec::from_iter(http.map(str::to_owned));
-        if http.iter().any(|name| name.contains("://")) {
+        if http_names(&needs).any(|name| name.contains("://")) {
             let message = "a setting gives a URL where the name of a grant is expected";
             return Err(Diagnostic::new(message).into());
         }
-        needs.retain(|need| need == "events" || need.starts_with("secret"));
+        let is_plain = |need: &String| need == "events" || need.starts_with("secret");
+        let (plain, others): (Vec<_>, Vec<_>) = needs.into_iter().partition(is_plain);
         let entries = lines_of_entries(&wanted, resolver.current_namespace);
-        let lines = [entries, lines_of_needs(&needs)].concat().join("\n");
+        let lines = [entries, lines_of_needs(&plain)].concat().join("\n");
         let mut documents = yaml::parse(&lines).map_err(|error| Diagnostic::new(error.message))?;
         let allow = documents.pop().map(|it| it.to_value()).unwrap_or_default();
-        Ok((allow.as_object().cloned().unwrap_or_default(), http))
+        Ok((allow.as_object().cloned().unwrap_or_default(), others))
     }
 
-    /// Each of `names` that `allow` lacks takes its URL from one Secret, since a URL is often a credential.
-    fn add_http_grants(&self, allow: &mut Map<String, Value>, names: &[String]) -> Vec<SecretKey> {
+    /// Each `http` grant of `needs` that `allow` lacks takes its URL from one Secret, since a URL is often a credential.
+    fn add_http_grants(&self, allow: &mut Map<String, Value>, needs: &[String]) -> Vec<SecretKey> {
         let mut added = Vec::new();
-        for name in names {
+        for name in http_names(needs) {
             let grants = allow.entry("http").or_insert(json!({}));
             if !grants[name].is_null() {
                 continue;
             }
             let url = SecretKey {
                 name: format!("informlet-{}", self.tenant.name),
-                key: name.clone(),
+                key: name.to_owned(),
             };
             grants[name] = json!({ "url": { "fromSecret": { "name": url.name, "key": url.key } } });
             added.push(url);

@@ -87,6 +87,9 @@ fn allow_running_tenants(rules: &mut Rules) {
 /// Some clusters let only those set `blockOwnerDeletion` who may update the owner's finalizers. The operator
 /// of a custom kind may own objects that it does not watch as such, and so may one that watches all that it
 /// has applied.
+///
+/// A tenant's references do without that flag if they must, and a namespace's `admin` could not give the right.
+/// So a tenant gets it only for a kind of its plugin's own, which the cluster's administrator installs anyway.
 fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
     let applied = Vec::from_iter(plan.grants.applied_resources());
     let is_applied = |watch: &&PlannedWatch| applied.iter().any(|it| it.is(&watch.resource));
@@ -99,7 +102,9 @@ fn allow_blocking_owners(plan: &Plan, rules: &mut Rules) {
         let is_subject = !watch.lookup && !watch.applied;
         let may_own = named_owners.contains(&index)
             || (is_operator && is_subject && (is_custom || follows_applied));
-        if !may_own {
+        let is_left_out =
+            plan.spec().tenancy.is_some() && !plan.custom_kinds.contains(&watch.resource);
+        if !may_own || is_left_out {
             continue;
         }
         for feed in &cache.feeds {

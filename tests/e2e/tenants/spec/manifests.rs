@@ -107,6 +107,110 @@ fn the_roles_cover_the_keys_that_the_user_adds() {
 }
 
 #[test]
+fn the_admin_of_a_namespace_can_install_each_bundled_plugin_that_works_there() {
+    let install = Install::with_controllers();
+    let (_host, team) = (install.start("", ""), install.team());
+    for command in [
+        "create rolebinding admin --clusterrole admin --user ada",
+        // The chart adds this to `admin`.
+        "create role pipelines --verb * --resource pipelines.informlet.dev",
+        "create rolebinding pipelines --role pipelines --user ada",
+    ] {
+        team.kubectl(command).exits(0);
+    }
+    for right in [
+        "create roles",
+        "create jobs",
+        "list pods",
+        "create pipelines",
+    ] {
+        wait_until(&format!("the right to {right}"), || {
+            team.kubectl(&format!("auth can-i {right} --as ada")).code == Some(0)
+        });
+    }
+    let objects = r#"objects=[{apiVersion: v1, kind: ConfigMap, metadata: {name: "${.metadata.name}-info"}, data: {a: b}}]"#;
+    let patch = "{allow: {secrets: redacted, patch: [
+        {kind: Deployment, fields: [spec.template.metadata.annotations]},
+        {kind: StatefulSet, fields: [spec.template.metadata.annotations]},
+        {kind: DaemonSet, fields: [spec.template.metadata.annotations]}]}}";
+    for args in [
+        &["generate", "--kind", "deployment", "--set", objects][..],
+        &["changes", "--kind", "pod"],
+        &[
+            "expire",
+            "--kind",
+            "job",
+            "--set",
+            "at=.status.completionTime",
+        ],
+        &[
+            "metrics",
+            "--kind",
+            "pod",
+            "--set",
+            "gauges.up.value=.metadata.generation",
+        ],
+        &["rollout", "--spec", patch],
+    ] {
+        let command = team
+            .dir
+            .informlet(&format!("manifests -n {}", team.namespace));
+        let printed = command.args(args).finish().exits(0).stdout;
+        assert!(printed.starts_with("---"), "{printed}");
+        team.kubectl_with("apply --as ada -f -", &printed).exits(0);
+        team.wait_ready(args[0]);
+    }
+    team.kubectl("create deployment web --image web").exits(0);
+    let child = wait_for("its child", || team.get("ConfigMap", "web-info"));
+    assert_eq!(child["metadata"]["ownerReferences"][0]["name"], "web");
+}
+
+#[test]
+fn the_commands_at_the_top_uninstall_a_pipeline_and_leave_no_finalizer() {
+    let install = Install::new();
+    let (_host, team) = (install.start("", ""), install.team());
+    team.create(config_map("a", "1"));
+    let spec = "{watch: [{kind: ConfigMap, finalizer: example.com/x}]}";
+    let printed = install_with(&team, &["changes", "--name", "fin", "--spec", spec]).stdout;
+    let finalizers = || team.get("ConfigMap", "a").unwrap()["metadata"]["finalizers"].take();
+    wait_until("the finalizer", || finalizers()[0] == "example.com/x");
+
+    team.dir.write("THIS_FILE", &printed);
+    let comment = printed.lines().take_while(|it| it.starts_with('#'));
+    for (_, command) in comment.filter_map(|it| it.split_once("kubectl ")) {
+        team.kubectl(command).exits(0);
+    }
+    assert_eq!(finalizers(), Value::Null);
+    let role = format!("informlet-tenant:{}:fin", team.namespace);
+    assert!(team.pipeline("fin").is_none() && team.get("Role", &role).is_none());
+}
+
+#[test]
+fn replicate_runs_with_the_grant_that_the_reference_gives() {
+    let install = Install::new();
+    let _host = install.start("", "");
+    let (team, other) = (install.team(), install.team());
+    team.create(config_map("ca", "1"));
+    let source = format!("source={}", team.key("ca"));
+    let selector = format!("namespaceSelector={}", install.selector());
+    let spec = r#"{allow: {apply: [{kind: ConfigMap, namespaces: ["*"]}]}}"#;
+    install_with(
+        &team,
+        &[
+            "replicate",
+            "-A",
+            "--set",
+            &source,
+            "--set",
+            &selector,
+            "--spec",
+            spec,
+        ],
+    );
+    wait_for("the copy", || other.get("ConfigMap", "ca"));
+}
+
+#[test]
 fn with_a_key_only_a_signed_plugin_gets_roles_and_the_pipeline_names_its_digest() {
     let (dir, registry) = (Workdir::new(), Registry::open());
     let reference = registry.name("probe:1");
@@ -158,6 +262,11 @@ fn what_cannot_become_a_pipeline_is_refused_with_the_next_step() {
         ("changes -n shop", vec!["no kind to watch", "--kind"]),
         ("changes -n shop --kind Node", vec!["in no namespace", "-A"]),
         ("expire -n shop --kind Job", vec!["\"at\"", "--set"]),
+        ("rollout -n shop", vec!["--spec '{ allow: { patch: ["]),
+        (
+            "replicate -n shop -A --set source=shop/ca",
+            vec!["--spec '{ allow: { apply: ["],
+        ),
         ("hosts -n shop -A", vec!["write files", "no Pipeline can"]),
         (
             "changes -n shop --kind Pod --spec {runOn:}",
