@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::concern::concerned;
 use super::keys_meant::keys_meant;
 use super::status::WatchStatus;
 use super::whereabouts::{ABSENT, QUEUED, find};
@@ -54,10 +55,10 @@ fn with_obstacles(
     (state, detail)
 }
 
-/// An explanation for each key that is meant, in each watch of each pipeline or of the one named `only`.
+/// An explanation for each key that is meant, in each watch of each pipeline that it concerns or of the one named `only`.
 pub(super) fn explain(snapshot: &Snapshot, asked: &str, only: Option<&str>) -> Vec<Explanation> {
     let mut all = Vec::new();
-    for (pipeline_name, pipeline) in snapshot.select(only) {
+    for (pipeline_name, pipeline) in concerned(snapshot, Some(asked), only) {
         let Some(running) = pipeline.running.as_ref().filter(|_| !pipeline.lost_grant) else {
             let (state, detail) = match status::referral(pipeline) {
                 Some(referral) => (STANDBY, referral),

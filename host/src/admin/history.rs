@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::concern::concerned;
 use super::keys_meant::keys_meant;
 use super::{status, wording};
 use crate::base::clock::rfc3339;
@@ -109,7 +110,7 @@ fn keep_meant(entries: &mut Vec<Entry>, running: &RunningPipeline, asked: &str) 
 /// The outcomes of each pipeline or of the one named `only`, and of each object or of the one that is `asked` for.
 pub(super) fn history(snapshot: &Snapshot, asked: Option<&str>, only: Option<&str>) -> History {
     let mut answer = History::default();
-    for (name, pipeline) in snapshot.select(only) {
+    for (name, pipeline) in concerned(snapshot, asked, only) {
         let Some(running) = &pipeline.running else {
             let (list, why) = match status::referral(pipeline) {
                 Some(referral) => (&mut answer.elsewhere, Some(referral)),

@@ -3,6 +3,7 @@
 //! Every route reads the supervisor's newest snapshot, and none waits for the supervisor.
 
 mod about;
+pub mod concern;
 pub mod explain;
 pub mod history;
 mod keys_meant;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::concern::concerned;
 use super::keys_meant::keys_meant;
 use super::status::{self, PipelineState};
 use crate::engine::pipeline::{NoResend, Resent};
@@ -55,7 +56,7 @@ pub(super) fn resend(
         ));
     }
     let mut answer = ResendAnswer::default();
-    for (name, pipeline) in snapshot.select(only) {
+    for (name, pipeline) in concerned(snapshot, key, only) {
         if let Some(referral) = status::referral(pipeline) {
             answer.elsewhere.insert(name.clone(), referral);
             continue;

@@ -17,6 +17,7 @@ use crate::supervisor::{Snapshot, Snapshots};
 
 /// How long `redrive` waits for a pipeline that is busy.
 const REDRIVE_WAIT: Duration = Duration::from_secs(5);
+const MOST_SUGGESTED: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -133,11 +134,10 @@ impl Routes {
             return Reply::text(StatusCode::SERVICE_UNAVAILABLE, "stopping");
         };
         let only = parameter(request.uri(), "pipeline");
-        if only
-            .as_ref()
-            .is_some_and(|name| !snapshot.pipelines.contains_key(name))
+        if let Some(name) = &only
+            && !snapshot.pipelines.contains_key(name)
         {
-            return Reply::text(StatusCode::NOT_FOUND, "there is no such pipeline");
+            return no_such_pipeline(&snapshot, name);
         }
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
         match request.uri().path() {
@@ -203,6 +203,22 @@ impl Routes {
         })
         .await
     }
+}
+
+/// A team knows its Pipeline by the name without the namespace.
+fn no_such_pipeline(snapshot: &Snapshot, name: &str) -> Reply {
+    let ending = format!("/{name}");
+    let names = snapshot.pipelines.keys().map(String::as_str);
+    let alike = Vec::from_iter(
+        names
+            .filter(|it| it.ends_with(&ending))
+            .take(MOST_SUGGESTED),
+    );
+    let mut line = "there is no such pipeline".to_owned();
+    if !alike.is_empty() {
+        line += &format!("; did you mean {}?", alike.join(" or "));
+    }
+    Reply::text(StatusCode::NOT_FOUND, &line)
 }
 
 /// Fails only if a pipeline's thread has died. Neither an outage of the API server nor a tenant must restart

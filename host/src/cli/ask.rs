@@ -1,5 +1,6 @@
 //! `status`, `explain` and `redrive`: questions to a running host.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
@@ -9,15 +10,19 @@ use url::Url;
 
 use super::print::{OutputFormat, print, table};
 use crate::admin::Redriven;
+use crate::admin::concern::is_of_other_namespace;
 use crate::admin::explain::{Explanation, STANDBY};
 use crate::admin::status::{PipelineStatus, Status, WatchStatus};
 use crate::base::console::is_stdout_closed;
-use crate::base::{http_client, limits, text};
+use crate::base::{http_client, limits, stderr, text};
 use crate::engine::pipeline::FailingKey;
+use crate::model::Tenant;
 use crate::supervisor::RunFailure;
 
 const MAX_ANSWER_BYTES: usize = 64 * limits::MIB;
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+/// Of the tenants' Pipelines that one other replica holds.
+const MOST_NAMED: usize = 3;
 
 #[derive(clap::Args)]
 pub(super) struct HostArgs {
@@ -120,19 +125,59 @@ impl HostArgs {
     }
 }
 
+/// A line for each of the host's own pipelines, and one for all of the tenants' that are in one place.
+fn referral_lines(elsewhere: Vec<(String, String)>) -> String {
+    let mut lines = Vec::new();
+    let mut by_place = BTreeMap::<_, Vec<_>>::new();
+    for (pipeline, referral) in elsewhere {
+        match Tenant::namespace_of(&pipeline) {
+            Some(_) => by_place.entry(referral).or_default().push(pipeline),
+            None => lines.push(format!("pipeline {pipeline}: {referral}")),
+        }
+    }
+    for (referral, names) in by_place {
+        let subject = match names.len() {
+            1 => format!("pipeline {}", names[0]),
+            ..=MOST_NAMED => format!("each of {}", names.join(", ")),
+            count => {
+                let named = names[..MOST_NAMED].join(", ");
+                format!("each of {named} and {} more", count - MOST_NAMED)
+            }
+        };
+        lines.push(format!("{subject}: {referral}"));
+    }
+    Vec::from_iter(lines.iter().map(|it| text::message(it))).join("\n")
+}
+
 /// Fails if the host could not speak for some pipelines. Each comes with where to ask.
+///
+/// `key` is the object of a question to all pipelines. Few Pipelines watch beyond their own namespace, but a
+/// standby cannot tell which. So those of other namespaces get a note, and are no failure.
 pub(super) fn check_none_elsewhere(
     elsewhere: impl Iterator<Item = (String, String)>,
+    key: Option<&str>,
 ) -> anyhow::Result<()> {
-    let line = |(pipeline, referral)| text::message(&format!("pipeline {pipeline}: {referral}"));
-    let lines = Vec::from_iter(elsewhere.map(line));
-    if lines.is_empty() {
+    let (unlikely, likely): (Vec<_>, Vec<_>) =
+        elsewhere.partition(|it| key.is_some_and(|key| is_of_other_namespace(&it.0, key)));
+    if !unlikely.is_empty() {
+        let note = format!(
+            "note: this host cannot tell whether these Pipelines of other namespaces watch that object\n{}\n",
+            referral_lines(unlikely)
+        );
+        stderr::write(note.as_bytes());
+    }
+    if likely.is_empty() {
         return Ok(());
     }
     bail!(RunFailure(format!(
         "this host is a standby for some of what was asked\n{}",
-        lines.join("\n")
+        referral_lines(likely)
     )))
+}
+
+/// For an answer from which each pipeline is left out.
+pub(super) fn unknown_to_all(key: &str) -> String {
+    text::message(&format!("no pipeline that runs here knows of {key}")) + "\n"
 }
 
 /// A table under the column names in `header`.
@@ -161,7 +206,7 @@ fn pipeline_row(pipeline: &PipelineStatus) -> Vec<String> {
     ]
 }
 
-fn watch_row(watch: WatchStatus) -> Vec<String> {
+fn watch_row(watch: WatchStatus, has_tenants: bool) -> Vec<String> {
     let selectors = format!("{},{}", watch.label_selector, watch.field_selector);
     let selectors = match selectors.trim_matches(',') {
         "" => "-",
@@ -175,7 +220,7 @@ fn watch_row(watch: WatchStatus) -> Vec<String> {
         Some(encoding) => format!("{encoding:?}").to_lowercase(),
         None => "-".to_owned(),
     };
-    vec![
+    let mut row = vec![
         watch.kind,
         watch.namespace.unwrap_or_else(|| "*".to_owned()),
         selectors.to_owned(),
@@ -185,12 +230,21 @@ fn watch_row(watch: WatchStatus) -> Vec<String> {
         heard,
         encoding,
         watch.error.unwrap_or_default(),
-    ]
+    ];
+    if has_tenants {
+        row.insert(1, watch.pipeline.unwrap_or_else(|| "-".to_owned()));
+    }
+    row
 }
 
 fn show_status(status: Status) -> String {
     let pipelines = status.pipelines.iter().map(pipeline_row).collect();
-    let watches = status.watches.into_iter().map(watch_row).collect();
+    let has_tenants = status.watches.iter().any(|it| it.pipeline.is_some());
+    let watches = status.watches.into_iter();
+    let watches = watches.map(|it| watch_row(it, has_tenants)).collect();
+    let whose = if has_tenants { " PIPELINE" } else { "" };
+    let watch_header =
+        format!("WATCH{whose} NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ENCODING ERROR");
     let (mut placements, mut pulled, mut dead_letters) = (Vec::new(), Vec::new(), Vec::new());
     let (mut retrying, mut slowed) = (Vec::new(), Vec::new());
     let of_no_pipeline = |warning| vec!["-".to_owned(), warning];
@@ -236,10 +290,7 @@ fn show_status(status: Status) -> String {
             "PIPELINE PLUGIN STATE OBJECTS QUEUED RETRYING DEAD TRAPS DETAIL",
             pipelines,
         ),
-        (
-            "WATCH NAMESPACE SELECTOR STATE OBJECTS LISTS HEARD ENCODING ERROR",
-            watches,
-        ),
+        (watch_header.as_str(), watches),
         ("PIPELINE PLACEMENT", placements),
         ("PIPELINE PULLED DIGEST SIGNATURE", pulled),
         ("PIPELINE WATCH DEAD-LETTER ATTEMPTS ERROR", dead_letters),
@@ -262,7 +313,8 @@ pub async fn status(args: StatusArgs) -> anyhow::Result<()> {
         let status = args.host.ask(Method::GET, url, show_status).await?;
         // A replica is a standby for some pipelines even when all is well.
         let named = status.pipelines.into_iter().filter(|_| only.is_some());
-        return check_none_elsewhere(named.filter_map(|it| Some((it.name, it.elsewhere?))));
+        let elsewhere = named.filter_map(|it| Some((it.name, it.elsewhere?)));
+        return check_none_elsewhere(elsewhere, None);
     }
     loop {
         let show = |status| show_status(status) + "\n";
@@ -284,6 +336,9 @@ pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
         vec![answer.pipeline, watch, answer.state, detail]
     };
     let show = |answers: Vec<Explanation>| {
+        if answers.is_empty() {
+            return unknown_to_all(&args.key);
+        }
         // The error names the others.
         let of_this_host = answers.into_iter().filter(|it| it.state != STANDBY);
         let rows = Vec::from_iter(of_this_host.map(row));
@@ -299,7 +354,8 @@ pub async fn explain(args: ExplainArgs) -> anyhow::Result<()> {
     let url = args.host.url("/explain", &query)?;
     let answers = args.host.ask(Method::GET, url, show).await?;
     let elsewhere = answers.into_iter().filter(|it| it.state == STANDBY);
-    check_none_elsewhere(elsewhere.map(|it| (it.pipeline, it.detail)))
+    let key = args.pipeline.is_none().then_some(args.key.as_str());
+    check_none_elsewhere(elsewhere.map(|it| (it.pipeline, it.detail)), key)
 }
 
 pub async fn redrive(args: RedriveArgs) -> anyhow::Result<()> {
@@ -318,5 +374,5 @@ pub async fn redrive(args: RedriveArgs) -> anyhow::Result<()> {
         .host
         .url("/redrive", &[("pipeline", args.pipeline.as_deref())])?;
     let answer = args.host.ask(Method::POST, url, show).await?;
-    check_none_elsewhere(answer.elsewhere.into_iter())
+    check_none_elsewhere(answer.elsewhere.into_iter(), None)
 }

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::ask::{HostArgs, check_none_elsewhere, titled_table};
+use super::ask::{HostArgs, check_none_elsewhere, titled_table, unknown_to_all};
 use crate::admin::history::{History, Outcome};
 use crate::base::text;
 
@@ -37,7 +37,11 @@ fn row(outcome: Outcome) -> Vec<String> {
     ]
 }
 
-fn show(history: History) -> String {
+fn show(history: History, key: Option<&str>) -> String {
+    let named = [&history.since, &history.not_running, &history.elsewhere];
+    if let Some(key) = key.filter(|_| named.iter().all(|it| it.is_empty())) {
+        return unknown_to_all(key);
+    }
     let mut shown = String::new();
     let is_empty = history.outcomes.is_empty();
     if !is_empty {
@@ -63,6 +67,8 @@ pub async fn run(args: HistoryArgs) -> anyhow::Result<()> {
         ("pipeline", args.pipeline.as_deref()),
     ];
     let url = args.host.url("/history", &query)?;
+    let show = |history| show(history, args.key.as_deref());
     let answer = args.host.ask(Method::GET, url, show).await?;
-    check_none_elsewhere(answer.elsewhere.into_iter())
+    let key = args.key.as_deref().filter(|_| args.pipeline.is_none());
+    check_none_elsewhere(answer.elsewhere.into_iter(), key)
 }

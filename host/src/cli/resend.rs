@@ -61,7 +61,13 @@ pub async fn run(args: ResendArgs) -> anyhow::Result<()> {
         let line = |error| text::message(&format!("pipeline {}: {error}", resent.pipeline));
         errors.extend(resent.error.as_ref().map(line));
     }
-    let elsewhere = check_none_elsewhere(answer.elsewhere.into_iter());
+    let here = if answer.elsewhere.is_empty() {
+        ""
+    } else {
+        " that runs here"
+    };
+    let key = args.key.as_deref().filter(|_| args.pipeline.is_none());
+    let elsewhere = check_none_elsewhere(answer.elsewhere.into_iter(), key);
     errors.extend(elsewhere.err().map(|error| error.to_string()));
     if !errors.is_empty() {
         bail!(RunFailure(errors.join("\n")));
@@ -70,7 +76,7 @@ pub async fn run(args: ResendArgs) -> anyhow::Result<()> {
         Some(key) if answer.pipelines.iter().all(|it| it.queued == 0) => {
             let key = text::message(&key);
             bail!(RunFailure(format!(
-                "no pipeline has an object {key} to send again\nhelp: `informlet explain {key}` says why"
+                "no pipeline{here} has an object {key} to send again\nhelp: `informlet explain {key}` says why"
             )))
         }
         _ => Ok(()),

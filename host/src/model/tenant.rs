@@ -36,6 +36,11 @@ impl Tenant {
         })
     }
 
+    /// The namespace in a pipeline's name. Only a tenant's has one.
+    pub fn namespace_of(pipeline: &str) -> Option<&str> {
+        Some(pipeline.split_once('/')?.0)
+    }
+
     /// The user that its requests impersonate.
     pub fn user(&self) -> String {
         format!("system:serviceaccount:{}:{TENANT_ACCOUNT}", self.namespace)
