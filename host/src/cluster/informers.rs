@@ -1,6 +1,6 @@
 //! The informers of a run: one per feed, shared by all who need it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -27,6 +27,23 @@ pub enum ListStatus {
     Waiting(String),
     /// A list keeps failing, or is forbidden. It is still being tried.
     Failing(String),
+}
+
+/// Adds to the `message` of one failure the `others` that fail, so that all can be mended at once.
+fn with_others(mut message: String, others: &BTreeSet<String>) -> String {
+    // For the count of the rest, and for what a status puts around the message.
+    const ROOM: usize = 200;
+    for (index, feed) in others.iter().enumerate() {
+        message += match index {
+            0 => "; these cannot be listed or watched either: ",
+            _ => "; ",
+        };
+        if message.len() + feed.len() + ROOM > limits::MESSAGE_BYTES {
+            return format!("{message}{} more", others.len() - index);
+        }
+        message += feed;
+    }
+    message
 }
 
 struct Running {
@@ -216,7 +233,8 @@ impl Informers {
         requests: &[CacheRequest],
         is_new_enough: impl Fn(&Informer) -> bool,
     ) -> ListStatus {
-        let mut waits_for = None;
+        let (mut waits_for, mut first_failure) = (None, None);
+        let mut also_failing = BTreeSet::new();
         let outdated = self.outdated_refusals(requests);
         let is_current = |it: &Informer| !outdated.iter().any(|(other, _)| other.feed == it.feed);
         for (feed, fields) in requests.iter().flat_map(|request| self.needs(request)) {
@@ -229,12 +247,19 @@ impl Informers {
             let progress = informer.map(|it| it.progress.lock());
             let reason = match progress.as_ref().and_then(|it| it.failure.as_ref()) {
                 Some(failure) if failure.is_lasting() => {
-                    return ListStatus::Failing(failure.message.clone());
+                    let first = || (feed.clone(), failure.message.clone());
+                    if first_failure.get_or_insert_with(first).0 != feed {
+                        also_failing.insert(feed.to_string());
+                    }
+                    continue;
                 }
                 Some(failure) => failure.message.clone(),
                 None => format!("listing {feed}"),
             };
             waits_for.get_or_insert(reason);
+        }
+        if let Some((_, message)) = first_failure {
+            return ListStatus::Failing(with_others(message, &also_failing));
         }
         waits_for.map_or(ListStatus::Done, ListStatus::Waiting)
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Objects};
 use crate::model::Resource;
 
-pub const HOW_TO_GRANT: &str = "apply the roles that `informlet rbac` prints for this configuration, or with the chart run `helm upgrade`";
+pub const HOW_TO_GRANT: &str = "the host's administrator must apply the roles that `informlet rbac` prints for this configuration, or with the chart run `helm upgrade`";
 
 /// How long a refusal is believed.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);

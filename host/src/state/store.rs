@@ -100,9 +100,14 @@ impl StateStore {
 
     /// `remedy` is what to try before a reset, which loses the deletes that the state would have shown.
     fn refusal(&self, why: impl std::fmt::Display, remedy: &str) -> StoreError {
-        let reset = self.command("reset");
+        let ways_out = match self.tenant_limit {
+            Some(_) => format!(
+                "ask the host's administrator to {remedy}, or delete the Pipeline and apply it again to start afresh"
+            ),
+            None => format!("{remedy}, or start afresh with {}", self.command("reset")),
+        };
         StoreError::Other(format!(
-            "the state in {} {why}; it is left as it is: {remedy}, or start afresh with {reset}",
+            "the state in {} {why}; it is left as it is: {ways_out}",
             self.name(),
         ))
     }

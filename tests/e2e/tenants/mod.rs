@@ -6,4 +6,6 @@ mod examples;
 mod identity;
 mod lifecycle;
 mod limits;
+mod mending;
+mod questions;
 mod spec;

@@ -54,7 +54,7 @@ pub use writing::{Content, Writing};
 
 use super::RunMode;
 use super::queue::{Event, Origin, Queue, Route, Snapshot, drop_stale};
-use crate::model::Object;
+use crate::model::{Object, Tenant};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -252,7 +252,8 @@ impl Pipeline {
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::from_iter(self.plugin.problems().cloned());
         problems.extend(self.commits.attempts.problem.clone());
-        problems.extend(self.outages.problem());
+        let is_of_tenant = Tenant::namespace_of(&self.shared.name).is_some();
+        problems.extend(self.outages.problem(is_of_tenant));
         if let Some(saver) = &*self.shared.saver.lock() {
             problems.extend(saver.attempts.problem.clone());
         }

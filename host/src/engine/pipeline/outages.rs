@@ -277,11 +277,16 @@ impl Outages {
     }
 
     /// What is wrong with the first grant that holds events up.
-    pub fn problem(&self) -> Option<Problem> {
+    pub fn problem(&self, is_of_tenant: bool) -> Option<Problem> {
         let (grant, breaker) = self.breakers.iter().find(|(_, it)| it.holds_events())?;
         let mut message = format!("events wait for the grant {grant}: {}", breaker.error);
         if breaker.is_unauthorized() {
-            message += "; it is tried every 2 minutes, and at once when its credentials change, or on `informlet redrive`";
+            message +=
+                "; it is tried every 2 minutes, and at once when its credentials change, or ";
+            message += match is_of_tenant {
+                true => "when you suspend and resume the Pipeline",
+                false => "on `informlet redrive`",
+            };
         }
         let reason = Reason::Grant;
         Some(Problem { reason, message })
