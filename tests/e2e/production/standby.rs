@@ -52,8 +52,12 @@ fn each_command_names_the_pod_that_holds_the_pipeline_and_claims_nothing_else() 
     let show = "state show feed -c informlet.yaml";
     site.dir.run(show).exits(0).prints(&["held by", HOLDER]);
     holder.wait_until("its heartbeat to say that it runs the pipeline", || {
-        let leases = site.get("Lease", "").unwrap().to_string();
-        leases.contains(r#"\"informlet-feed\":1"#)
+        let leases = site.get("Lease", "").unwrap();
+        // An offer is eight characters for the pipeline, and the count of its objects if it runs.
+        leases["items"].as_array().unwrap().iter().any(|lease| {
+            let offer = lease["metadata"]["annotations"]["informlet.dev/pipelines"].as_str();
+            offer.and_then(|it| it.get(8..)) == Some("1 ")
+        })
     });
     site.dir
         .run(RESET)
