@@ -14,7 +14,10 @@ mod base {
     pub mod backoff;
     pub mod clock;
     pub mod limits;
+    pub mod memory;
+    pub mod meter;
     pub mod text;
+    pub mod throttle;
     pub mod yaml;
 }
 #[path = "../../../host/src/cluster"]

@@ -64,6 +64,10 @@ pub trait Storage: Send {
         false
     }
 
+    fn next_look(&self) -> Option<std::time::Instant> {
+        None
+    }
+
     fn lock(&mut self) -> Result<(), StoreError> {
         Ok(())
     }
