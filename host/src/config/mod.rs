@@ -27,7 +27,9 @@ use conform::typed;
 pub use entry::PipelineEntry;
 pub use flags::OnePipeline;
 pub use lease::{Lease, is_in_a_release};
-pub use object::{Pipeline, PipelineStatus, SecretKey, pipeline_crd, read_spec, secrets_named};
+pub use object::{
+    Pipeline, PipelineStatus, SecretKey, SecretValues, pipeline_crd, read_spec, secrets_named,
+};
 use place::Place;
 pub use program::Program;
 pub use reference::{OCI_SCHEME, Reference, is_digest};

@@ -8,15 +8,12 @@ use serde::Deserialize;
 
 use crate::base::text;
 use crate::cluster::{ApiError, Cluster, objects_of, rule_to_add};
-use crate::config::SecretKey;
+use crate::config::{SecretKey, SecretValues};
 use crate::model::{Resource, Tenant, is_dns_name};
 
 const VALUE_BYTES: usize = 64 * 1024;
 /// Reading this much more of a Secret costs as much as another request.
 const BYTES_OF_A_REQUEST: usize = 256 * 1024;
-
-/// The text of each, or why there is none.
-pub type Values = BTreeMap<SecretKey, Result<String, String>>;
 
 #[derive(Deserialize)]
 struct Secret {
@@ -67,9 +64,9 @@ pub async fn read(
     cluster: &Cluster,
     tenant: &Tenant,
     keys: &BTreeSet<SecretKey>,
-    last: &Values,
-) -> (Values, u32) {
-    let (mut values, mut cost) = (Values::new(), 0);
+    last: &SecretValues,
+) -> (SecretValues, u32) {
+    let (mut values, mut cost) = (SecretValues::new(), 0);
     for name in BTreeSet::from_iter(keys.iter().map(|it| &it.name)) {
         let secret = read_secret(cluster, tenant, name).await;
         let read = secret.iter().flatten().flat_map(|it| it.data.values());

@@ -10,7 +10,7 @@ use super::observed::Reason;
 use super::stored::Stored;
 use super::{Install, secrets};
 use crate::base::task::blocking;
-use crate::config::{PipelineEntry, SecretKey, read_spec, secrets_named};
+use crate::config::{PipelineEntry, SecretKey, SecretValues, read_spec, secrets_named};
 use crate::engine::RunMode;
 use crate::model::Tenant;
 use crate::plan::Definition;
@@ -24,7 +24,7 @@ pub struct Version {
     /// Or why it cannot be read.
     spec: Arc<Result<Value, String>>,
     keys: BTreeSet<SecretKey>,
-    values: secrets::Values,
+    values: SecretValues,
     /// When they were last read, and the pause that is owed for so many or so large ones.
     last_read: Option<(Instant, Duration)>,
     /// A value that it had has been taken away, and the supervisor has yet to hear of that.
@@ -44,7 +44,7 @@ impl Version {
                 };
             }
             Some(last) => last.values,
-            None => secrets::Values::new(),
+            None => SecretValues::new(),
         };
         let spec = read_spec(spec);
         let pause = if stored.is_terminating {

@@ -13,8 +13,7 @@ use std::path::Path;
 pub use crd::{Pipeline, PipelineStatus, pipeline_crd};
 pub use secret::SecretKey;
 use serde_json::Value;
-use stored::SecretValues;
-pub use stored::read_spec;
+pub use stored::{SecretValues, read_spec};
 
 use super::conform::typed;
 use super::tenant_urls::TenantUrls;

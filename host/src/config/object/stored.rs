@@ -17,7 +17,8 @@ use crate::grant::without_line_break;
 /// A status has no room for more.
 const MOST_FAULTS: usize = 20;
 
-pub(super) type SecretValues = BTreeMap<SecretKey, Result<String, String>>;
+/// The text of each, or why there is none.
+pub type SecretValues = BTreeMap<SecretKey, Result<String, String>>;
 
 pub(super) struct Stored {
     /// Whatever has an error is left out of it, or is empty.
