@@ -143,6 +143,13 @@ impl Install {
         self.team_named(&format!("team-{:08x}", fastrand::u32(..)))
     }
 
+    /// A new team that may list and watch its ConfigMaps.
+    pub fn reading_team(&self) -> Team {
+        let team = self.team();
+        team.allow("list watch", "configmaps");
+        team
+    }
+
     pub fn team_named(&self, namespace: &str) -> Team {
         let labels = json!({LABEL: self.namespace});
         let labelled = object("Namespace", namespace).with("metadata.labels", labels);

@@ -3,7 +3,7 @@
 use informlet_tests::prelude::*;
 use informlet_tests::tenants::{Install, Team};
 
-use super::lifecycle::{FEED, team};
+use super::lifecycle::FEED;
 
 const HOLDING: &str = "{plugin: changes, watch: [{kind: ConfigMap, finalizer: example.com/catalog}], allow: {finalize: [{kind: ConfigMap}]}}";
 
@@ -42,7 +42,7 @@ fn the_lease_and_the_state_go_with_their_pipeline_also_while_no_host_runs() {
     let install = Install::new();
     let own = "pipelines: {own: {plugin: changes, watch: [{kind: Service, namespaces: [.]}], state: cluster}}";
     let host = install.start("", own);
-    let team = team(&install);
+    let team = install.reading_team();
     team.create(config_map("a", "1"));
     let [now, later, renewed, kept] = ["now", "later", "renewed", "kept"].map(|name| {
         let pipeline = team.apply(name, FEED);
@@ -77,7 +77,7 @@ fn the_lease_and_the_state_go_with_their_pipeline_also_while_no_host_runs() {
 fn a_pipeline_with_no_finalizer_does_not_hold_up_its_namespace_while_no_host_runs() {
     let install = Install::with_controllers();
     let host = install.start("", "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.create(config_map("a", "1"));
     let pipeline = team.apply("feed", FEED);
     team.wait_ready("feed");
@@ -98,7 +98,7 @@ fn a_pipeline_with_no_finalizer_does_not_hold_up_its_namespace_while_no_host_run
 fn deleting_a_pipeline_first_releases_its_objects_even_if_it_could_no_longer_run() {
     let install = Install::new();
     let host = install.start("", "");
-    let [live, later] = [(); 2].map(|()| holding(team(&install)));
+    let [live, later] = [(); 2].map(|()| holding(install.reading_team()));
     assert_eq!(
         finalizers(&live, "Pipeline", "holding"),
         json!(["informlet.dev/release"])
@@ -126,7 +126,7 @@ fn deleting_a_pipeline_first_releases_its_objects_even_if_it_could_no_longer_run
 fn an_edit_that_drops_a_finalizer_releases_the_objects_and_a_suspension_does_not() {
     let install = Install::new();
     let host = install.start("", "");
-    let team = holding(team(&install));
+    let team = holding(install.reading_team());
     team.edit("holding", json!({"suspend": true}));
     team.wait_not_ready("holding", &["Suspended"]);
     assert_eq!(
@@ -149,7 +149,7 @@ fn an_edit_that_drops_a_finalizer_releases_the_objects_and_a_suspension_does_not
 fn a_pipeline_that_may_no_longer_release_its_objects_names_them_and_goes() {
     let install = Install::new();
     let host = install.start("", "");
-    let [without_role, without_label] = [(); 2].map(|()| holding(team(&install)));
+    let [without_role, without_label] = [(); 2].map(|()| holding(install.reading_team()));
     without_role.disallow("patch", "configmaps");
     without_label.set_admitted(false);
     without_label.wait_not_ready("holding", &["NotATenant"]);
@@ -171,7 +171,7 @@ fn a_pipeline_that_may_no_longer_release_its_objects_names_them_and_goes() {
 fn a_pipeline_that_is_one_too_many_still_releases_its_objects() {
     let install = Install::new();
     let _host = install.start("", "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("first", FEED);
     let team = holding(team);
     install.configure("limits: {pipelines: 1}", "");

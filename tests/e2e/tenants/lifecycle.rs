@@ -6,13 +6,6 @@ use informlet_tests::tenants::{Install, Team};
 
 pub const FEED: &str = "{plugin: changes, watch: [{kind: ConfigMap}]}";
 
-/// A team that may watch its ConfigMaps.
-pub fn team(install: &Install) -> Team {
-    let team = install.team();
-    team.allow("list watch", "configmaps");
-    team
-}
-
 /// A `changes` that posts to `url`, which is YAML.
 pub fn posting(url: &str) -> String {
     format!(
@@ -46,7 +39,7 @@ fn marks(sink: &Catalog) -> Vec<String> {
     Vec::from_iter(sink.accepted().into_iter().map(|it| line(it.record)))
 }
 
-fn put(team: &Team, name: &str) {
+pub fn put(team: &Team, name: &str) {
     team.create(config_map(name, "1"));
 }
 
@@ -55,7 +48,7 @@ fn kubectl_waits_for_a_pipeline_and_shows_its_objects_and_its_replica() {
     let install = Install::new();
     install.configure("", "");
     let host = install.command().env("POD_NAME", "first").start();
-    let team = team(&install);
+    let team = install.reading_team();
     put(&team, "a");
     put(&team, "b");
     team.apply("feed", FEED);
@@ -117,7 +110,7 @@ fn describe_explains_a_typo_and_a_missing_role_and_each_is_mended_live() {
 fn describe_explains_a_failing_webhook_and_a_call_that_times_out() {
     let (install, sink) = (Install::new(), Catalog::start());
     let _host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("post", posting(&sink.url()));
     team.apply("spin", posting(&sink.url()));
     let config = json!({"body": "until(false; .)"});
@@ -149,7 +142,7 @@ fn describe_explains_a_failing_webhook_and_a_call_that_times_out() {
 fn an_edit_applies_live_and_a_refused_one_leaves_the_last_version_running() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
 
@@ -168,7 +161,7 @@ fn an_edit_applies_live_and_a_refused_one_leaves_the_last_version_running() {
 fn a_suspended_pipeline_sends_nothing_and_then_sends_what_it_missed() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     put(&team, "a");
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
@@ -187,7 +180,7 @@ fn a_suspended_pipeline_sends_nothing_and_then_sends_what_it_missed() {
 fn a_secret_applies_when_it_comes_and_when_it_is_rotated_and_stops_the_flow_when_it_goes() {
     let (install, old, new) = (Install::new(), Catalog::start(), Catalog::start());
     let host = install.start(&urls(&[&old, &new]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     let set_url = |sink: &Catalog| {
         let url = format!("{}/hunter2\n", sink.url().trim_end_matches('/'));
         team.create(object("Secret", "sink").with("data.url", base64(url)));
@@ -225,7 +218,7 @@ fn a_secret_applies_when_it_comes_and_when_it_is_rotated_and_stops_the_flow_when
 fn a_pipeline_is_ready_with_a_rejected_object_unless_it_has_no_other() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     sink.set_rule(|_, record| {
         if record["name"] == "bad" {
             Answer::Refuse(422)
@@ -245,7 +238,7 @@ fn a_pipeline_is_ready_with_a_rejected_object_unless_it_has_no_other() {
 fn a_secret_in_the_settings_that_may_no_longer_be_read_stops_the_pipeline() {
     let install = Install::new();
     let host = install.start("", "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.allow("get", "secrets");
     team.create(object("Secret", "vars").with("data.a", base64("empty")));
     let config = "{at: {fromSecret: {name: vars, key: a}}}";
@@ -266,7 +259,7 @@ fn a_secret_in_the_settings_that_may_no_longer_be_read_stops_the_pipeline() {
 fn a_lowered_limit_stops_a_version_that_runs_on_behind_a_refused_edit() {
     let install = Install::new();
     let host = install.start("", "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("feed", FEED);
     team.wait_ready("feed");
     team.edit("feed", json!({"plugin": "chnges"}));
@@ -282,7 +275,7 @@ fn a_lowered_limit_stops_a_version_that_runs_on_behind_a_refused_edit() {
 fn a_url_that_the_administrator_takes_away_stops_the_flow() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
 
@@ -297,66 +290,10 @@ fn a_url_that_the_administrator_takes_away_stops_the_flow() {
 }
 
 #[test]
-fn a_label_that_is_taken_away_stops_the_flow_and_loses_nothing() {
-    let (install, sink) = (Install::new(), Catalog::start());
-    let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
-    put(&team, "a");
-    team.apply("post", posting(&sink.url()));
-    team.wait_ready("post");
-
-    team.set_admitted(false);
-    team.wait_not_ready("post", &["NotATenant", &install.selector()]);
-    assert_eq!(host.status()["pipelines"], json!([]));
-    assert_eq!(host.status()["watches"], json!([]));
-    put(&team, "b");
-
-    team.set_admitted(true);
-    team.wait_ready("post");
-    host.wait_eq(|| taken(&sink), ["added a", "added b"]);
-}
-
-#[test]
-fn the_hosts_own_namespace_is_never_a_tenant() {
-    let install = Install::new();
-    let own = install.team_named(&install.namespace);
-    own.allow("list watch", "configmaps");
-    let team = team(&install);
-    let host = install.start("", "");
-    own.apply("feed", FEED);
-    team.apply("feed", FEED);
-    team.wait_ready("feed");
-    // Another test's install may be the first to answer.
-    own.wait_not_ready("feed", &["NotATenant"]);
-    let pipelines = host.status()["pipelines"].take();
-    assert_eq!(
-        summaries(pipelines.as_array().unwrap(), &["name"]),
-        [team.key("feed")]
-    );
-}
-
-#[test]
-fn only_the_oldest_pipelines_of_a_namespace_run() {
-    let install = Install::new();
-    let _host = install.start("limits: {pipelines: 2}", "");
-    let (team, neighbour) = (team(&install), team(&install));
-    for name in ["a", "b", "c"] {
-        team.apply(name, FEED);
-    }
-    neighbour.apply("d", FEED);
-    team.wait_not_ready("c", &["TooMany", "2 Pipelines"]);
-    team.wait_ready("b");
-    neighbour.wait_ready("d");
-
-    team.delete("a");
-    team.wait_ready("c");
-}
-
-#[test]
 fn a_pipeline_that_is_edited_in_a_loop_is_slowed_and_told_and_its_last_edit_counts() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&format!("{}, limits: {{pipelines: 1}}", urls(&[&sink])), "");
-    let (team, neighbour) = (team(&install), team(&install));
+    let (team, neighbour) = (install.reading_team(), install.reading_team());
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
 
@@ -381,7 +318,7 @@ fn a_pipeline_that_is_edited_in_a_loop_is_slowed_and_told_and_its_last_edit_coun
 #[test]
 fn a_pipeline_that_no_parser_would_take_is_refused_alone() {
     let install = Install::new();
-    let team = team(&install);
+    let team = install.reading_team();
     let deep = format!("{}1{}", "{a: ".repeat(300), "}".repeat(300));
     // The tests' own client could not read these objects back.
     for (name, config) in [
@@ -397,137 +334,4 @@ fn a_pipeline_that_no_parser_would_take_is_refused_alone() {
     team.wait_event("deep", &["Refused", "levels"]);
     team.wait_event("large", &["Refused", "limit"]);
     assert_eq!(host.status()["warnings"], json!([]));
-}
-
-#[test]
-fn one_replica_runs_each_pipeline_and_no_status_is_written_while_nothing_changes() {
-    let (install, sink) = (Install::new(), Catalog::start());
-    install.configure(&urls(&[&sink]), "");
-    let start = |name| install.command().env("POD_NAME", name).start();
-    let first = start("first");
-    let (team, without_role) = (team(&install), install.team());
-    put(&team, "a");
-    team.apply("post", posting(&sink.url()));
-    team.apply("typo", "{plugin: chnges}");
-    without_role.apply("feed", FEED);
-    let settle = |replica: &str| {
-        let all = [
-            (&team, "post", "Running"),
-            (&team, "typo", "Refused"),
-            (&without_role, "feed", "Waiting"),
-        ];
-        all.map(|(team, name, reason)| {
-            wait_for(&format!("{name} to be {reason} on {replica}"), || {
-                let pipeline = team.pipeline(name)?;
-                let status = &pipeline["status"];
-                let is_settled =
-                    status["replica"] == replica && status["conditions"][0]["reason"] == reason;
-                is_settled.then(|| pipeline["metadata"]["resourceVersion"].clone())
-            })
-        })
-    };
-    let versions = settle("first");
-
-    // Renewals of the heartbeat are the clock.
-    let mut renewals = std::collections::BTreeSet::new();
-    wait_until("six renewals", || {
-        let leases = install
-            .cluster
-            .get("Lease", &format!("{}/", install.namespace))
-            .unwrap();
-        let mut leases = leases["items"].as_array().unwrap().iter();
-        let heartbeat = leases.find(|it| {
-            it["metadata"]["name"]
-                .as_str()
-                .unwrap()
-                .starts_with("first-")
-        });
-        renewals.insert(heartbeat.unwrap()["spec"]["renewTime"].to_string());
-        renewals.len() > 6
-    });
-    assert_eq!(settle("first"), versions);
-
-    let second = start("second");
-    second.wait_until("it to know the Pipelines", || {
-        second.status()["pipelines"][2].is_object()
-    });
-    first.stop();
-    put(&team, "b");
-    settle("second");
-    second.wait_eq(|| taken(&sink), ["added a", "added b"]);
-}
-
-#[test]
-fn a_standby_runs_nothing_and_takes_over_from_a_replica_that_is_cut_off_or_killed() {
-    let (install, sink) = (Install::new(), Catalog::start());
-    install.configure(&urls(&[&sink]), "");
-    let proxy = Proxy::to(install.cluster.addr());
-    let kubeconfig = install.kubeconfig_through(proxy.addr());
-    install.dir.write("through-proxy", kubeconfig.to_string());
-    let first = install.command().args(["--kubeconfig", "through-proxy"]);
-    let first = first.env("POD_NAME", "first").start();
-    let team = team(&install);
-    team.apply("post", posting(&sink.url()));
-    team.wait_ready("post");
-    let holder_for = |host: &Host| host.status()["pipelines"][0]["holder"].clone();
-    let second = install.command().env("POD_NAME", "second").start();
-    second.wait_eq(|| holder_for(&second), "first");
-    assert_eq!(second.status()["watches"], json!([]));
-
-    proxy.refuse();
-    proxy.cut();
-    put(&team, "a");
-    second.wait_eq(|| team.status("post")["replica"].clone(), "second");
-    second.wait_eq(|| taken(&sink), ["added a"]);
-    proxy.restore();
-    first.wait_eq(|| holder_for(&first), "second");
-    assert_eq!(first.status()["watches"], json!([]));
-
-    second.kill();
-    install.cluster.delete("ConfigMap", &team.key("a"));
-    first.wait_eq(|| team.status("post")["replica"].clone(), "first");
-    first.wait_eq(|| taken(&sink).pop(), Some("deleted a".to_owned()));
-}
-
-#[test]
-fn tenants_can_be_added_to_a_running_host_and_removed() {
-    let install = Install::new();
-    let team = team(&install);
-    team.apply("feed", FEED);
-    install.configure("", "");
-    let with_tenants = install.dir.read("informlet.yaml").unwrap();
-    install.dir.write("informlet.yaml", "pipelines: {}");
-    let host = install.replica();
-    host.wait_ready();
-    assert_eq!(host.status()["pipelines"], json!([]));
-
-    install.dir.write("informlet.yaml", with_tenants);
-    team.wait_ready("feed");
-    install.dir.write("informlet.yaml", "pipelines: {}");
-    team.wait_not_ready("feed", &["no longer runs Pipelines"]);
-    assert_eq!(host.status()["watches"], json!([]));
-}
-
-#[test]
-fn a_host_that_may_not_watch_pipelines_says_so_and_stays_ready() {
-    let install = Install::new();
-    install
-        .dir
-        .write("informlet.yaml", "tenants: {namespaceSelector: nobody}");
-    let host = install.replica();
-    host.wait_ready();
-    host.wait_until("a warning", || {
-        mentions(
-            &host.status()["warnings"].to_string(),
-            &["cannot watch pipelines", "403", "informlet rbac"],
-        )
-    });
-    assert!(
-        host.get("/metrics")
-            .body
-            .contains("informlet_tenants_unwatched 1")
-    );
-
-    install.configure("", "");
-    host.wait_eq(|| host.status()["warnings"].clone(), json!([]));
 }

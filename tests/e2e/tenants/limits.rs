@@ -9,13 +9,6 @@ use crate::registries::Registry;
 const FEED: &str = "{plugin: changes, watch: [{kind: ConfigMap}], config: {print: summary}}";
 const MIB: usize = 1 << 20;
 
-/// A team that may watch its ConfigMaps.
-fn reader(install: &Install) -> Team {
-    let team = install.team();
-    team.allow("list watch", "configmaps");
-    team
-}
-
 /// A ConfigMap of half a MiB.
 fn large(name: &str, value: &str) -> Value {
     config_map(name, value).with("data.filler", "x".repeat(MIB / 2))
@@ -29,7 +22,7 @@ fn fill(team: &Team, mebibytes: usize) {
 
 /// A team whose Pipeline `feed` runs.
 fn neighbour(install: &Install) -> Team {
-    let team = reader(install);
+    let team = install.reading_team();
     team.apply("feed", FEED);
     team.wait_ready("feed");
     team
@@ -85,7 +78,7 @@ impl Shop {
 
     /// A team whose Pipeline `probe` runs, with these further keys.
     fn probing(&self, keys: Value) -> Team {
-        let (team, plugin) = (reader(&self.install), plugins::fixture("probe"));
+        let (team, plugin) = (self.install.reading_team(), plugins::fixture("probe"));
         team.apply("probe", keys.with("plugin", self.push("probe", plugin)));
         team.wait_ready("probe");
         team
@@ -96,7 +89,7 @@ impl Shop {
 fn a_list_over_the_memory_limit_is_cut_off_and_an_edit_that_fits_runs() {
     let install = Install::new();
     let host = install.start("limits: {memory: 8Mi}", "");
-    let (team, other) = (reader(&install), neighbour(&install));
+    let (team, other) = (install.reading_team(), neighbour(&install));
     fill(&team, 20);
     team.apply("feed", FEED);
     let words = ["memory limit of 8 MiB", "configmaps", "name fewer `fields`"];
@@ -122,7 +115,7 @@ fn a_list_over_the_memory_limit_is_cut_off_and_an_edit_that_fits_runs() {
 fn a_limit_applies_live_and_a_stop_for_it_costs_no_event_and_invents_none() {
     let install = Install::new();
     let host = install.start("", "");
-    let team = reader(&install);
+    let team = install.reading_team();
     fill(&team, 24);
     team.apply("feed", FEED);
     team.wait_ready("feed");
@@ -202,7 +195,7 @@ fn past_the_total_the_largest_is_stopped_though_another_has_grown() {
 fn a_state_over_its_limit_holds_delivery_until_the_limit_is_raised() {
     let install = Install::new();
     let host = install.start("limits: {state: 16Ki}", "");
-    let team = reader(&install);
+    let team = install.reading_team();
     let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(100_000));
     team.create(config_map("noise", &noise));
     team.apply("feed", FEED);
@@ -289,7 +282,7 @@ fn a_plugin_with_too_much_code_is_refused_and_costs_no_other_pipeline_anything()
 #[test]
 fn code_that_passes_the_total_stops_only_its_own_pipeline() {
     let shop = Shop::open("limits: {totalMemory: 6Mi}");
-    let (team, other) = (reader(&shop.install), neighbour(&shop.install));
+    let (team, other) = (shop.install.reading_team(), neighbour(&shop.install));
     team.apply(
         "large",
         json!({"plugin": shop.push("large", plugins::bundled("filter"))}),
@@ -377,7 +370,7 @@ fn records_over_the_rate_come_late_and_whole_and_the_status_says_so() {
     let install = Install::new();
     install.configure("", "");
     let host = install.command().args(["--drain", "0s"]).start();
-    let (team, other) = (reader(&install), neighbour(&install));
+    let (team, other) = (install.reading_team(), neighbour(&install));
     fill(&team, 5);
     team.apply("feed", FEED.replace("summary", "full"));
     wait_warning(&team, "feed", &["records are slowed", "256 KiB a second"]);

@@ -3,7 +3,7 @@
 use informlet_tests::prelude::*;
 use informlet_tests::tenants::Install;
 
-use super::lifecycle::{posting, taken, team, urls};
+use super::lifecycle::{posting, taken, urls};
 
 #[test]
 fn the_status_names_all_the_watches_that_are_forbidden_and_counts_those_that_do_not_fit() {
@@ -33,7 +33,7 @@ fn the_status_names_all_the_watches_that_are_forbidden_and_counts_those_that_do_
 fn an_edit_or_a_resume_has_the_dead_letters_tried_again() {
     let (install, sink) = (Install::new(), Catalog::start());
     let host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
     let make_dead_letter = |name: &str| {
@@ -58,7 +58,7 @@ fn an_edit_or_a_resume_has_the_dead_letters_tried_again() {
 fn a_webhook_that_refuses_its_credentials_is_not_blamed_on_a_command_that_the_team_lacks() {
     let (install, sink) = (Install::new(), Catalog::start());
     let _host = install.start(&urls(&[&sink]), "");
-    let team = team(&install);
+    let team = install.reading_team();
     team.apply("post", posting(&sink.url()));
     team.wait_ready("post");
 

@@ -1,5 +1,6 @@
 //! Pipeline objects, on the real API server, with a host that has only the chart's roles.
 
+mod admission;
 mod chart;
 mod deleting;
 mod examples;
@@ -8,4 +9,5 @@ mod lifecycle;
 mod limits;
 mod mending;
 mod questions;
+mod replicas;
 mod spec;

@@ -3,12 +3,12 @@
 use informlet_tests::prelude::*;
 use informlet_tests::tenants::{Install, Team};
 
-use super::lifecycle::{FEED, team};
+use super::lifecycle::FEED;
 
 /// A team with the ConfigMap `ca` and the Pipeline `feed`, and another whose `wide` watches that too. Its `news`
 /// does not, and its three others are refused.
 fn teams(install: &Install) -> (Team, Team) {
-    let (ours, theirs) = (team(install), team(install));
+    let (ours, theirs) = (install.reading_team(), install.reading_team());
     ours.create(config_map("ca", "1"));
     ours.apply("feed", FEED);
     theirs.allow_in(&ours.namespace, "list watch", "configmaps");

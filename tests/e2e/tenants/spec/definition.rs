@@ -83,7 +83,7 @@ fn the_server_keeps_any_settings_and_both_forms_of_a_credential() {
 #[test]
 fn a_name_has_up_to_63_characters_and_may_have_dots() {
     let install = Install::new();
-    let (_host, team) = (install.start("", ""), reading_team(&install));
+    let (_host, team) = (install.start("", ""), install.reading_team());
     let spec = format!("{{{CHANGES}}}");
     let refused = team.try_apply(&"a".repeat(64), &spec);
     assert!(

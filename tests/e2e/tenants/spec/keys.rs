@@ -35,7 +35,7 @@ fn the_host_refuses_each_closed_key_whatever_the_server_lets_through() {
         format!("nats://{}", receiver.listener.addr()),
     );
     let _host = install.start(&format!("{MANY}, urls: ['{url}', '{nats}/t']"), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     let http = |keys: &str| format!("allow: {{http: {{chat: {{url: '{url}', {keys}}}}}}}");
     let bus = |keys: &str| {
         format!("allow: {{nats: {{bus: {{url: '{nats}', subjects: [t.a], {keys}}}}}}}")
@@ -103,7 +103,7 @@ fn the_host_refuses_each_closed_key_whatever_the_server_lets_through() {
 fn a_pipeline_names_no_file_or_variable_and_its_errors_point_into_its_spec() {
     let install = Install::new();
     install.dir.write("own.wasm", plugins::bundled("changes"));
-    let (_host, team) = (install.start(MANY, ""), reading_team(&install));
+    let (_host, team) = (install.start(MANY, ""), install.reading_team());
     let cases = [
         (
             "plugin: ./own.wasm".to_owned(),
@@ -153,7 +153,7 @@ fn a_pipeline_names_no_file_or_variable_and_its_errors_point_into_its_spec() {
 fn limits_can_be_lowered_and_not_raised() {
     let install = Install::new();
     let _host = install.start("limits: {memory: 48Mi, concurrency: 2}", "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     let cases = [
         ("backlog: 10001", ["spec.backlog", "at most 10000"]),
         ("concurrency: 3", ["spec.concurrency", "at most 2"]),
@@ -196,7 +196,7 @@ fn a_reconciler_gets_no_more_calls_at_once_than_a_tenant_may_have() {
     let tenants = format!("limits: {{concurrency: 2}}, urls: ['{}']", slow.url());
     let (_host, team) = (
         install.start(&tenants, &probe.registries),
-        reading_team(&install),
+        install.reading_team(),
     );
     for index in 0..12 {
         team.create(config_map(&format!("map-{index}"), "send slow"));
@@ -217,7 +217,7 @@ fn a_reconciler_gets_no_more_calls_at_once_than_a_tenant_may_have() {
 #[test]
 fn a_spec_that_is_too_large_or_too_deep_is_refused() {
     let install = Install::new();
-    let (_host, team) = (install.start("", ""), reading_team(&install));
+    let (_host, team) = (install.start("", ""), install.reading_team());
     let with_vars = |value: String| format!("{CHANGES}, config: {{vars: {{a: {value}}}}}");
     let references = vec!["{fromSecret: {name: a, key: b}}"; 33].join(", ");
     let cases = [

@@ -21,13 +21,6 @@ const MANY: &str = "limits: {pipelines: 100}";
 /// The start of a spec that prints each change to a ConfigMap.
 const CHANGES: &str = "plugin: changes, watch: [{kind: ConfigMap}]";
 
-/// A team whose account may read its own ConfigMaps.
-fn reading_team(install: &Install) -> Team {
-    let team = install.team();
-    team.allow("list watch", "configmaps");
-    team
-}
-
 /// Each case has the keys of a spec, and the words in which the host must refuse it. Gives all that it said.
 #[track_caller]
 fn assert_each_refused(team: &Team, cases: &[(String, Vec<&str>)]) -> String {

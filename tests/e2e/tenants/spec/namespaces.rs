@@ -84,7 +84,7 @@ fn a_grant_with_no_namespaces_is_for_the_pipelines_own() {
     let (install, effector) = (Install::new(), Published::fixture("effector"));
     let (_host, team) = (
         install.start("", &effector.registries),
-        reading_team(&install),
+        install.reading_team(),
     );
     team.allow("get create patch delete", "configmaps");
     let allow = "{apply: [{kind: ConfigMap}]}";

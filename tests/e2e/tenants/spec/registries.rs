@@ -20,7 +20,7 @@ fn a_plugin_or_a_filter_must_come_from_a_prefix_that_is_open_to_tenants() {
         "registries: [{{prefix: '{address}', dropIns: true}}, {{prefix: '{address}/teams', tenants: true}}, \
          {{prefix: '{address}/teams/own', tenants: false}}]"
     );
-    let (_host, team) = (install.start("", &entries), reading_team(&install));
+    let (_host, team) = (install.start("", &entries), install.reading_team());
     let cases = [
         (running(&beside), vec!["open to tenants", "spec.plugin"]),
         (running(&below), vec!["open to tenants", "spec.plugin"]),
@@ -37,7 +37,7 @@ fn a_plugin_or_a_filter_must_come_from_a_prefix_that_is_open_to_tenants() {
 #[test]
 fn a_prefix_that_is_closed_again_stops_its_plugins() {
     let (install, probe) = (Install::new(), Published::fixture("probe"));
-    let (host, team) = (install.start("", &probe.registries), reading_team(&install));
+    let (host, team) = (install.start("", &probe.registries), install.reading_team());
     team.apply("probe", format!("plugin: {}", probe.plugin));
     team.apply("witness", format!("{{{CHANGES}}}"));
     team.wait_ready("probe");
@@ -77,7 +77,7 @@ fn a_refused_signature_or_login_shows_nothing_of_the_hosts_machine() {
         .command()
         .env("DOCKER_CONFIG", dir.path("logins"))
         .start();
-    let team = reading_team(&install);
+    let team = install.reading_team();
     let cases = [
         (running(&unsigned), vec!["is not signed"]),
         (running(&foreign), vec!["not with a key that is trusted"]),

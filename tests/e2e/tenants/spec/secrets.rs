@@ -21,7 +21,7 @@ fn all_that_is_shown(host: &Host, team: &Team, name: &str) -> String {
 fn a_secret_fills_a_url_a_header_a_login_and_a_setting() {
     let (install, receiver) = (Install::new(), Receiver::start());
     let _host = install.start(&format!("urls: ['{}']", receiver.url()), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     team.allow("get", "secrets");
     for (name, value) in [
         ("url", &*format!("{}/hook\n", receiver.url())),
@@ -62,7 +62,7 @@ fn a_secret_logs_in_to_nats() {
     });
     nats.create_stream("teams", &["teams.>"]);
     let _host = install.start(&format!("urls: ['{}/teams']", nats.url()), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     team.allow("get", "secrets");
     team.create(secret("url", &nats.url()));
     team.create(secret("token", "open-sesame\n"));
@@ -81,7 +81,7 @@ fn a_secret_logs_in_to_nats() {
 fn a_value_that_a_server_or_an_error_repeats_is_shown_nowhere() {
     let (install, receiver) = (Install::new(), Receiver::start());
     let host = install.start(&format!("urls: ['{}']", receiver.url()), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     team.allow("get", "secrets");
     team.create(secret(
         "url",
@@ -114,7 +114,7 @@ fn a_value_that_a_server_or_an_error_repeats_is_shown_nowhere() {
 #[test]
 fn a_value_that_the_plugin_logs_or_crashes_with_is_shown_nowhere() {
     let (install, probe) = (Install::new(), Published::fixture("probe"));
-    let (host, team) = (install.start("", &probe.registries), reading_team(&install));
+    let (host, team) = (install.start("", &probe.registries), install.reading_team());
     team.allow("get", "secrets");
     team.create(secret("setting", "open-sesame"));
     // The probe's last words end in the object's key, and here those are the secret.
@@ -143,7 +143,7 @@ fn a_value_that_the_plugin_logs_or_crashes_with_is_shown_nowhere() {
 #[test]
 fn only_a_secret_of_its_own_namespace_can_be_named() {
     let install = Install::new();
-    let (_host, team) = (install.start("", ""), reading_team(&install));
+    let (_host, team) = (install.start("", ""), install.reading_team());
     let neighbour = install.team();
     neighbour.create(secret("theirs", "open-sesame"));
     team.allow_in("*", "get", "secrets");

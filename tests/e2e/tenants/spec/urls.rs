@@ -11,7 +11,7 @@ fn a_url_must_lie_under_an_entry_by_its_parts_and_not_by_its_text() {
     let (install, open, other) = (Install::new(), Receiver::start(), Receiver::start());
     let urls = format!("urls: ['{}/teams/NAMESPACE/']", open.url());
     let _host = install.start(&format!("{MANY}, {urls}"), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     team.create(config_map("a", "1"));
     team.allow("get", "secrets");
     team.create(secret("hook", &format!("{}/private-path", other.url())));
@@ -67,7 +67,7 @@ fn a_plugin_cannot_leave_its_url_by_a_path_a_header_or_a_redirect() {
     let (install, receiver) = (Install::new(), Receiver::start());
     let (effector, url) = (Published::fixture("effector"), receiver.url());
     let host = install.start(&format!("urls: ['{url}/open']"), &effector.registries);
-    let team = reading_team(&install);
+    let team = install.reading_team();
     let allow = format!("{{http: {{chat: {{url: '{url}/open/a'}}}}}}");
     team.apply(
         "sender",
@@ -106,7 +106,7 @@ fn a_url_that_the_host_closes_stops_the_pipeline_that_has_it() {
     let (install, receiver) = (Install::new(), Receiver::start());
     let url = receiver.url();
     let host = install.start(&format!("urls: ['{url}']"), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     team.apply(
         "poster",
         format!("{{{}}}", posting_to(&format!("url: '{url}/a'"))),
@@ -133,7 +133,7 @@ fn subjects_must_lie_under_the_namespaces_prefix_on_each_server() {
     let (install, nats, other) = (Install::new(), Nats::start(), Receiver::start());
     let (url, closed) = (nats.url(), format!("nats://{}", other.listener.addr()));
     let _host = install.start(&format!("{MANY}, urls: ['{url}/teams.NAMESPACE']"), "");
-    let team = reading_team(&install);
+    let team = install.reading_team();
     let own = format!("teams.{}", team.namespace);
     let publishing = |url: &str, subjects: &str| {
         let grant = format!("{{url: '{url}', subjects: [{subjects}]}}");
@@ -184,7 +184,7 @@ fn a_team_cannot_purge_or_displace_the_messages_of_another_in_one_stream() {
         &publisher.registries,
     );
     let [first, second] = [(); 2].map(|()| {
-        let team = reading_team(&install);
+        let team = install.reading_team();
         let grant = format!("{{url: '{url}', subjects: ['teams.{}.>']}}", team.namespace);
         let plugin = &publisher.plugin;
         team.apply(
